@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sparkrec.metrics.registry import METRICS
-from sparkrec.show.glossary import BUSINESS, GROUPS, business_terms, needs
+from sparkrec.report.glossary import BUSINESS, GROUPS, business_terms, needs
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "metrics.md"
 

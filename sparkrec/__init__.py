@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SparkrecError, StoreError
-from sparkrec.inputs.columns import Columns
-from sparkrec.inputs.source import Source
-from sparkrec.plan.baseline import Baseline
-from sparkrec.plan.exclude import Exclude
-from sparkrec.plan.impact import Costs
-from sparkrec.plan.rule import Rule
+from sparkrec.spec.baseline import Baseline
+from sparkrec.spec.columns import Columns
+from sparkrec.spec.exclude import Exclude
+from sparkrec.spec.impact import Costs
+from sparkrec.spec.rule import Rule
+from sparkrec.spec.source import Source
 from sparkrec.version import __version__
 
 if TYPE_CHECKING:
-    from sparkrec.business.measure import impact
-    from sparkrec.evaluation import baseline, evaluate
+    from sparkrec.api.evaluate import baseline, evaluate
+    from sparkrec.api.impact import impact
+    from sparkrec.api.split import Split, split
     from sparkrec.result import Result, load_run
-    from sparkrec.splits import Split, split
 
 __all__ = [
     "Baseline",
@@ -42,13 +42,13 @@ __all__ = [
 
 # Loaded on first use, so that help and config checks do not wait for PySpark.
 _NEEDS_SPARK = {
-    "baseline": "evaluation",
-    "evaluate": "evaluation",
-    "impact": "business.measure",
+    "baseline": "api.evaluate",
+    "evaluate": "api.evaluate",
+    "impact": "api.impact",
     "Result": "result",
     "load_run": "result",
-    "Split": "splits",
-    "split": "splits",
+    "Split": "api.split",
+    "split": "api.split",
 }
 
 

@@ -1,19 +1,20 @@
 """Rows of the small tables, as they are held on the driver."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
 
 Record = dict[str, Any]
+_Row = TypeVar("_Row", bound=Mapping[str, object])
 
 # The segment, and its one value, that holds all users together.
 EVERYONE = "all"
 
 
-def having(rows: Iterable[Record], **values: object) -> list[Record]:
+def having(rows: Iterable[_Row], **values: object) -> list[_Row]:
     return [row for row in rows if all(row.get(name) == value for name, value in values.items())]
 
 
-def distinct(rows: Iterable[Record], column: str) -> list[Any]:
+def distinct(rows: Iterable[Mapping[str, object]], column: str) -> list[Any]:
     """A column's values, in the order in which they first come."""
     return list(dict.fromkeys(row[column] for row in rows))
 

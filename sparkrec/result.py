@@ -6,25 +6,27 @@ from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.cache import Cache
-from sparkrec.diagnostics import Diagnostics
 from sparkrec.errors import ConfigError
-from sparkrec.findings import Findings
-from sparkrec.frames import to_frame
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.scores import USER_METRICS
+from sparkrec.findings.tables import RESULTS
 from sparkrec.metrics.registry import METRICS
-from sparkrec.plan.cutoffs import Cutoffs, CutoffsLike
-from sparkrec.plan.dates import TimeLike
-from sparkrec.plan.identity import DEFAULT_NAME, Run
+from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
-from sparkrec.report.page import html_report
-from sparkrec.show.overview import all_sections
-from sparkrec.show.render import Shown
-from sparkrec.show.section import Section
-from sparkrec.spark_errors import reading
+from sparkrec.report.render import Shown
+from sparkrec.report.section import Section
+from sparkrec.report.sections.overview import all_sections
+from sparkrec.spark.cache import Cache
+from sparkrec.spark.errors import reading
+from sparkrec.spark.frames import to_frame
+from sparkrec.spec.cutoffs import Cutoffs, CutoffsLike
+from sparkrec.spec.dates import TimeLike
+from sparkrec.spec.identity import DEFAULT_NAME, Run
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.load import load_findings, load_trend
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RESULTS, USER_METRICS
 
 PathLike = str | os.PathLike[str]
 
@@ -95,7 +97,7 @@ class Result(Shown):
         return self.findings.run
 
     def table(self, name: str) -> DataFrame:
-        return to_frame(self._spark, self.findings.rows(name), RESULTS[name].types(stamped=False))
+        return to_frame(self._spark, self.findings.rows(RESULTS[name]), RESULTS[name].types(stamped=False))
 
     def sections(self) -> list[Section]:
         return all_sections(self.findings)
@@ -141,7 +143,7 @@ class Result(Shown):
     def to_html(self, path: PathLike | None = None) -> str:
         """The report, as one offline page. A stored run's has its job's trend."""
         findings = self.findings
-        if self._location and findings.run and findings.rows("summary"):
+        if self._location and findings.run and findings.rows(SUMMARY):
             findings = replace(findings, trend=load_trend(self._location, findings.run, *findings.headline))
         return _written(html_report(findings), path)
 

@@ -8,6 +8,8 @@ from deltalake import DeltaTable, QueryBuilder
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
+from sparkrec.findings.tables import RESULTS
+
 ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(os.environ.get("SPARKREC_TEST_DATA", ROOT.parent / "shared" / "data"))
 LISTS = "user_id string, items array<string>"
@@ -35,7 +37,7 @@ def row_of(result, table="summary", **wanted):
     """The one row of a small table with these values; for everyone, unless a segment's value is given."""
     if table in ("summary", "comparisons") and "segment_value" not in wanted:
         wanted["segment"] = "all"
-    [row] = result.findings.rows(table, **wanted)
+    [row] = result.findings.rows(RESULTS[table], **wanted)
     return row
 
 

@@ -8,8 +8,8 @@ import pytest
 
 import sparkrec
 from scripts.build_metrics_page import PAGE, with_tables
-from sparkrec.job.spec import JobSpec
 from sparkrec.metrics.registry import METRICS
+from sparkrec.spec.job.keys import JobSpec
 from tests.support import ROOT, code_blocks, events, lists, value_of
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec import limits
+from sparkrec.analysis.stats import chi_square_p
 from sparkrec.business.events import EventLog
 from sparkrec.errors import InputError
-from sparkrec.frames import aggregate
-from sparkrec.plan.impact import ImpactPlan
 from sparkrec.records import Record
-from sparkrec.stats import chi_square_p
+from sparkrec.spark.frames import aggregate
+from sparkrec.spec import limits
+from sparkrec.spec.impact import ImpactPlan
 
 # The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
 _IMPLAUSIBLE = 0.001

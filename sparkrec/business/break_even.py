@@ -3,9 +3,9 @@
 import math
 from datetime import date, timedelta
 
-from sparkrec.plan.impact import Costs
+from sparkrec.analysis.stats import Estimate
 from sparkrec.records import Record
-from sparkrec.stats import Estimate
+from sparkrec.spec.impact import Costs
 
 _HORIZON_DAYS = 36_500
 

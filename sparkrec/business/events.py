@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec import sql
-from sparkrec.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.frames import aggregate, to_records
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql
-from sparkrec.plan.impact import EVENT_NAMES, ImpactPlan
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spark.cache import Cache
+from sparkrec.spark.frames import aggregate, to_records
+from sparkrec.spec.impact import EVENT_NAMES, ImpactPlan
 
 _YES = ("true", "t", "yes", "y", "1", "recommended", "recommendation")
 _NO = ("false", "f", "no", "n", "0", "other")

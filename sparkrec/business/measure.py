@@ -6,29 +6,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
 
-from pyspark.sql import SparkSession
-
-from sparkrec import limits, sql
+from sparkrec.analysis.stats import Estimate
 from sparkrec.business.arms import Arms, find_arms
 from sparkrec.business.break_even import break_even
 from sparkrec.business.events import EventLog, read_events
 from sparkrec.business.ratios import Ratios
 from sparkrec.business.sums import REVENUE_CHANGE, measure_sides, side
-from sparkrec.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.findings import Findings
-from sparkrec.inputs.columns import Columns
+from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
-from sparkrec.inputs.source import SourceLike
 from sparkrec.inputs.times import MICROS_PER_DAY, wall_clock_sql
 from sparkrec.metrics.business import MEASURES
-from sparkrec.plan.dates import TimeLike, from_micros, parse_micros, show_micros
-from sparkrec.plan.impact import EVENT_NAMES, Costs, ImpactPlan
 from sparkrec.records import EVERYONE, Record
-from sparkrec.result import Result
-from sparkrec.session import session_for
-from sparkrec.spark_errors import reading
-from sparkrec.stats import Estimate
+from sparkrec.spark import sql
+from sparkrec.spark.cache import Cache
+from sparkrec.spec import limits
+from sparkrec.spec.dates import from_micros, parse_micros, show_micros
+from sparkrec.spec.impact import EVENT_NAMES, ImpactPlan
+from sparkrec.spec.source import SourceLike
 
 log = logging.getLogger(__name__)
 
@@ -36,47 +31,6 @@ Measured = Mapping[tuple[str, str, str], Ratios]
 
 _CONTROLS = {"placement": "other", "launch": "before"}
 _DAYS_IN = {"day": 1, "week": 7, "month": 28}
-
-
-def impact(
-    events: SourceLike,
-    *,
-    event_names: Mapping[str, str | Sequence[str]] | None = None,
-    recommended_values: Sequence[str] = (),
-    control_arm: str | None = None,
-    arm_shares: Mapping[str, float] | None = None,
-    launch: TimeLike | None = None,
-    period: str = "week",
-    costs: Costs | None = None,
-    timezone: str = "UTC",
-    columns: Columns | None = None,
-    spark: SparkSession | None = None,
-) -> Result:
-    """Measure clicks, sales and the break-even date from an event log. The result's `impact` has the rows.
-
-    Args:
-        events: One row per event, with a user and the event's name. Further columns give further measures.
-        event_names: The log's names for impression, click, view, interest and purchase.
-        recommended_values: The values of the `recommended` column that mean yes, where it names placements.
-        control_arm: The arm that the others are compared with; by default one called control or A.
-        arm_shares: The share of users that each arm was meant to get; by default equal ones.
-        launch: Compare the time after this with as long a time before it.
-        period: The step of the shares over time: day, week or month.
-        costs: What the break-even date is worked out from.
-        timezone: The zone of times without an offset, and of the periods.
-    """
-    names: Record = dict(event_names or {})
-    plan = ImpactPlan(
-        names, list(recommended_values), control_arm, dict(arm_shares or {}), launch, period, costs, timezone
-    )
-    reader, findings = Reader(session_for(spark, events), columns), Findings()
-    with Cache() as cache, reading():
-        run_impact(reader, events, plan, cache, findings)
-        reader.check_names()
-        cache.check_unchanged()
-    cache.release()
-    findings.inputs = reader.records
-    return Result(reader.spark, findings)
 
 
 @dataclass(frozen=True)

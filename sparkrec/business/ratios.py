@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from sparkrec.analysis.stats import Estimate, Moments
 from sparkrec.metrics.metric import Formula
-from sparkrec.stats import Estimate, Moments
 
 # The numerator and the denominator on the variant's side, then on the control's.
 SUMS = ("y", "w", "control_y", "control_w")

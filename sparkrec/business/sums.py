@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec import sql
+from sparkrec.analysis.stats import Moments
 from sparkrec.business.ratios import SUMS, Ratios
-from sparkrec.frames import aggregate, to_records
 from sparkrec.metrics.business import Measure
-from sparkrec.stats import Moments
+from sparkrec.spark import sql
+from sparkrec.spark.frames import aggregate, to_records
 
 # Revenue per user who is on either side, so that the difference times the users is the extra revenue.
 REVENUE_CHANGE = "revenue_change"

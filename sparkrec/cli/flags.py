@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.job.document import apply_setting, read_document, split_assignment
-from sparkrec.job.spec import JobSpec
-from sparkrec.plan.impact import ImpactPlan
-from sparkrec.plan.split import SplitPlan
-from sparkrec.plan.values import as_list
 from sparkrec.records import Record
+from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.job.document import apply_setting, read_document, split_assignment
+from sparkrec.spec.job.keys import JobSpec
+from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.values import as_list
 
 Inputs = dict[str, list[Record]]
 

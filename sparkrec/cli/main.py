@@ -13,10 +13,10 @@ from sparkrec.cli import flags
 from sparkrec.cli.output import print_sections
 from sparkrec.cli.parser import build_parser
 from sparkrec.errors import SetupError, SparkrecError
-from sparkrec.job.job import parse_job
+from sparkrec.report.glossary import explain_metric, list_metrics
+from sparkrec.report.section import visible
 from sparkrec.secrets import redact
-from sparkrec.show.glossary import explain_metric, list_metrics
-from sparkrec.show.section import visible
+from sparkrec.spec.job.job import parse_job
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 

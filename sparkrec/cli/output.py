@@ -7,10 +7,11 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from sparkrec.findings import Findings
-from sparkrec.show.render import WIDTH, as_text
-from sparkrec.show.section import Section
-from sparkrec.store.schema import RESULTS, USER_METRICS
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.scores import USER_METRICS
+from sparkrec.findings.tables import RESULTS
+from sparkrec.report.render import WIDTH, as_text
+from sparkrec.report.section import Section
 
 _NARROWEST = 80
 
@@ -29,7 +30,9 @@ def print_json(value: object) -> None:
 def as_json(findings: Findings) -> dict[str, Any]:
     stamps = vars(findings.run) if findings.run else {}
     tables = {
-        name: [{column: _finite((row | stamps).get(column)) for column in table.columns} for row in findings.rows(name)]
+        name: [
+            {column: _finite((row | stamps).get(column)) for column in table.columns} for row in findings.rows(table)
+        ]
         for name, table in RESULTS.items()
         if table is not USER_METRICS
     }

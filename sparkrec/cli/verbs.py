@@ -7,30 +7,29 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
-from sparkrec import paths
-from sparkrec.cli import flags
+from sparkrec.api.job import execute, plan_of
+from sparkrec.api.split import split
+from sparkrec.cli import demo, flags
 from sparkrec.cli.output import as_json, print_json, print_sections
 from sparkrec.errors import ConfigError, noting, raise_faults
-from sparkrec.inputs.columns import parse_columns
-from sparkrec.job import demo
-from sparkrec.job.document import read_document, split_assignment, with_dates
-from sparkrec.job.execute import execute, plan_of
-from sparkrec.job.job import Job, parse_job
-from sparkrec.job.structure import structure_job
-from sparkrec.plan.dates import expand, parse_date
-from sparkrec.plan.split import SplitPlan
-from sparkrec.plan.values import check_location, check_whole
+from sparkrec.findings.verdict import PASS
+from sparkrec.report.section import Section
+from sparkrec.report.sections.overview import history_section
 from sparkrec.result import load_run
 from sparkrec.secrets import redact
-from sparkrec.session import start_session
-from sparkrec.show.overview import history_section
-from sparkrec.show.section import Section
-from sparkrec.spark_errors import reading
-from sparkrec.splits import split
+from sparkrec.spark import paths
+from sparkrec.spark.errors import reading
+from sparkrec.spark.session import start_session
+from sparkrec.spec.columns import parse_columns
+from sparkrec.spec.dates import expand, parse_date
+from sparkrec.spec.job.document import read_document, split_assignment, with_dates
+from sparkrec.spec.job.job import Job, parse_job
+from sparkrec.spec.job.structure import structure_job
+from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.values import check_location, check_whole
 from sparkrec.store.load import load_history
 from sparkrec.store.location import Location
 from sparkrec.store.prune import prune
-from sparkrec.verdict import PASS
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from pyspark.sql import types as T
 
-from sparkrec import sql
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
+from sparkrec.spark import sql
 
 TEXT = "string"
 

@@ -9,11 +9,11 @@ from itertools import islice
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, DataType, StructType
 
-from sparkrec import sql
 from sparkrec.errors import InputError
-from sparkrec.inputs.columns import ROLES, Columns, default_names, fold_name, matching
-from sparkrec.inputs.spelling import Spelling
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spec.columns import ROLES, Columns, default_names, fold_name, matching
+from sparkrec.spec.spelling import Spelling
 
 
 @dataclass(frozen=True)

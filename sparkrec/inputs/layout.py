@@ -6,11 +6,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, MapType, StringType
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.columns import fold_name, is_row_index
 from sparkrec.inputs.ids import Keys, id_sql
 from sparkrec.inputs.input import Field, Input, listing, members
 from sparkrec.inputs.lists import as_array, wide_list
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.spec.columns import fold_name, is_row_index
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec import sql
 from sparkrec.errors import InputError
-from sparkrec.inputs.columns import fold_name, is_row_index
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.spark import sql
+from sparkrec.spec.columns import fold_name, is_row_index
 
 _TEXT_ARRAY = T.ArrayType(T.StringType())
 _SCORED_ARRAY = T.ArrayType(T.StructType().add("score", T.DoubleType()).add("item_id", T.StringType()))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from pyspark.sql import types as T
 
-from sparkrec import sql
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
-from sparkrec.inputs.spelling import option_hint
+from sparkrec.spark import sql
+from sparkrec.spec.spelling import option_hint
 
 # How pandas, R and SQL clients write a missing value.
 MISSING_WORDS = "('', 'nan', 'na', 'nat', 'null')"

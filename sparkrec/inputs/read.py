@@ -9,16 +9,16 @@ from typing import Any
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec import delta, paths
 from sparkrec.errors import InputError
-from sparkrec.inputs.columns import Columns
-from sparkrec.inputs.files import Loaded, read_path
+from sparkrec.inputs.files.path import Loaded, read_path
 from sparkrec.inputs.input import Input, check_shared_names
 from sparkrec.inputs.row_filter import filter_rows
-from sparkrec.inputs.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
-from sparkrec.inputs.spelling import Spelling
 from sparkrec.records import Record
-from sparkrec.spark_errors import reading
+from sparkrec.spark import delta, paths
+from sparkrec.spark.errors import reading
+from sparkrec.spec.columns import Columns
+from sparkrec.spec.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
+from sparkrec.spec.spelling import Spelling
 
 log = logging.getLogger(__name__)
 

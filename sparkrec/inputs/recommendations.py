@@ -2,14 +2,15 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec import limits, sql
-from sparkrec.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.frames import aggregate
 from sparkrec.inputs.ids import Keys, id_array_sql, id_sql
 from sparkrec.inputs.input import listing, members
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.spark import sql
+from sparkrec.spark.cache import Cache
+from sparkrec.spark.frames import aggregate
+from sparkrec.spec import limits
 
 
 def gather(layout: Layout, keys: Keys) -> DataFrame:

@@ -10,13 +10,13 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
 
-from sparkrec import sql
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field, by_position, listing
 from sparkrec.inputs.numbers import looks_like_number, number_sql
-from sparkrec.inputs.spelling import Spelling
 from sparkrec.inputs.times import looks_like_date, time_sql, wall_clock_sql
-from sparkrec.spark_errors import first_sentence
+from sparkrec.spark import sql
+from sparkrec.spark.errors import first_sentence
+from sparkrec.spec.spelling import Spelling
 
 _STRING_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"

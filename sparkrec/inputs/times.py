@@ -5,11 +5,11 @@ import re
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec import sql
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
 from sparkrec.inputs.numbers import MISSING_WORDS
-from sparkrec.inputs.spelling import option_hint
+from sparkrec.spark import sql
+from sparkrec.spec.spelling import option_hint
 
 MICROS_PER_DAY = 86_400_000_000
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec import sql
 from sparkrec.errors import InputError
-from sparkrec.inputs.columns import DefaultName
 from sparkrec.inputs.ids import Keys, id_sql
 from sparkrec.inputs.input import Field, listing, members
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.numbers import number_sql
-from sparkrec.plan.settings import Settings
+from sparkrec.spark import sql
+from sparkrec.spec.columns import DefaultName
+from sparkrec.spec.settings import Settings
 
 
 @dataclass(frozen=True)

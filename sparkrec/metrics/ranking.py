@@ -2,7 +2,6 @@
 
 from itertools import accumulate
 
-from sparkrec import sql
 from sparkrec.metrics.metric import Metric
 
 SYMBOLS = (
@@ -17,7 +16,7 @@ _SMALL_HARMONICS = list(accumulate((1 / i for i in range(1, 65)), initial=0.0))
 def _harmonic(n: str) -> str:
     """1 + 1/2 + ... + 1/n. From 65 up, the series is as exact as a double."""
     series = f"ln({n}) + {_EULER_GAMMA}D + 1 / (2D * ({n})) - 1 / (12 * pow({n}, 2)) + 1 / (120 * pow({n}, 4))"
-    return f"if({n} <= 64, {sql.long_array(_SMALL_HARMONICS, 'double')}[{n}], {series})"
+    return f"if({n} <= 64, from_json('{_SMALL_HARMONICS}', 'array<double>')[{n}], {series})"
 
 
 RANKING_METRICS = (

@@ -1,1 +1,1 @@
-"""The HTML report and the Markdown summary, both built from a run's small tables."""
+"""Results, laid out for people: as text, as Markdown and as an HTML page."""

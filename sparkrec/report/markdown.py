@@ -2,18 +2,19 @@
 
 import re
 
-from sparkrec.findings import Findings
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
 from sparkrec.records import at_k
-from sparkrec.show import score_sections
-from sparkrec.show.data_sections import counted_section
-from sparkrec.show.impact_sections import impact_sections
-from sparkrec.show.overview import with_content
-from sparkrec.show.reading import verdict_sentence
-from sparkrec.show.section import Section, visible
+from sparkrec.report.reading import verdict_sentence
+from sparkrec.report.section import Section, visible
+from sparkrec.report.sections import scores as score_sections
+from sparkrec.report.sections.data import counted_section
+from sparkrec.report.sections.impact import impact_sections
+from sparkrec.report.sections.overview import with_content
 
 
 def markdown_summary(findings: Findings) -> str:
-    if findings.rows("summary"):
+    if findings.rows(SUMMARY):
         compared = score_sections.comparisons_section(findings)
         compared.rows = [row for row in compared.rows if row[1] == at_k(*findings.headline)]
         sections = [

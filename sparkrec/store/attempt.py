@@ -6,15 +6,18 @@ from functools import partial
 
 from pyspark.sql import DataFrame
 
-from sparkrec import sql
 from sparkrec.errors import RunExistsError, StoreError
-from sparkrec.findings import Findings
-from sparkrec.frames import to_frame
-from sparkrec.plan.identity import Run, check_rerun
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.runs import RUNS
+from sparkrec.findings.scores import USER_METRICS
+from sparkrec.findings.tables import RESULTS, AnyTable
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spark.frames import to_frame
+from sparkrec.spec.identity import Run, check_rerun
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RESULTS, RUNS, SUMMARY, USER_METRICS, Table
 from sparkrec.store.views import ensure_views
 
 log = logging.getLogger(__name__)
@@ -80,17 +83,17 @@ class Attempt:
         self._check_not_overtaken()
         self._write(RUNS, self._frame(RUNS, [runs.run_row(findings, tables)]))
 
-    def _settled(self, table: Table, frame: DataFrame) -> Record:
+    def _settled(self, table: AnyTable, frame: DataFrame) -> Record:
         while (commit := commits.our_commit(self.location, table.name, self.run)) is None:
             self._check_not_overtaken()
             self._write(table, frame)
         return commit
 
-    def _write(self, table: Table, frame: DataFrame) -> None:
+    def _write(self, table: AnyTable, frame: DataFrame) -> None:
         log.info("Writing %s", table.name)
         commits.replace_rows(self.location, table, self.run, frame)
 
-    def _frame(self, table: Table, rows: list[Record]) -> DataFrame:
+    def _frame(self, table: AnyTable, rows: list[Record]) -> DataFrame:
         return to_frame(self.location.spark, rows, table.types(stamped=False))
 
     def _holdings(self, tables: list[str]) -> list[Record]:

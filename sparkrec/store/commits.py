@@ -10,13 +10,23 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec import sql
-from sparkrec.plan.identity import Run
+from sparkrec.findings.tables import AnyTable
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spec.identity import Run
 from sparkrec.store.location import Location
-from sparkrec.store.schema import PROPERTIES, Table
 
 log = logging.getLogger(__name__)
+
+# Reader 1 and writer 2 are what every warehouse reads. Some platforms switch the rest on by default.
+PROPERTIES = {
+    "delta.minReaderVersion": "1",
+    "delta.minWriterVersion": "2",
+    "delta.enableDeletionVectors": "false",
+    "delta.checkpointPolicy": "classic",
+    "delta.columnMapping.mode": "none",
+    "delta.enableRowTracking": "false",
+}
 
 _TRIES = 8
 _LOST_A_RACE = re.compile(
@@ -39,13 +49,13 @@ def retrying(step: Callable[[], object]) -> None:
             time.sleep(random.uniform(0, 0.5 * attempt))
 
 
-def _definitions(table: Table, names: list[str]) -> str:
+def _definitions(table: AnyTable, names: list[str]) -> str:
     return ", ".join(
         f"`{name}` {table.columns[name][0]} COMMENT {sql.quoted(table.columns[name][1])}" for name in names
     )
 
 
-def ensure_table(location: Location, table: Table) -> None:
+def ensure_table(location: Location, table: AnyTable) -> None:
     """A path's table is made by its first write, which spares a commit."""
     reference = location.reference(table.name)
     if location.has(table.name):
@@ -61,7 +71,7 @@ def ensure_table(location: Location, table: Table) -> None:
         )
 
 
-def _where_it_was_left(location: Location, table: Table) -> str:
+def _where_it_was_left(location: Location, table: AnyTable) -> str:
     """A driver killed within CREATE TABLE leaves a first commit that the catalog never heard of."""
     folder = location.local_folder()
     is_left = folder is not None and (folder / table.name / "_delta_log").exists()
@@ -72,7 +82,7 @@ def _tag(run: Run) -> str:
     return f"sparkrec run {hashlib.sha256(run.run_id.encode()).hexdigest()[:16]} attempt "
 
 
-def replace_rows(location: Location, table: Table, run: Run, rows: DataFrame) -> None:
+def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
     stamps = {name: sql.text(str(value)) for name, value in vars(run).items()}
     values = {name: stamps.get(name, f"`{name}`" if name in rows.columns else "NULL") for name in table.columns}
     frame = rows.select(

@@ -6,11 +6,12 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from sparkrec import delta, paths
 from sparkrec.errors import SparkrecError, StoreError
-from sparkrec.spark_errors import first_sentence
+from sparkrec.findings.table import STAMPS
+from sparkrec.findings.tables import TABLES
+from sparkrec.spark import delta, paths
+from sparkrec.spark.errors import first_sentence
 from sparkrec.store.location import Location
-from sparkrec.store.schema import STAMPS, TABLES
 from sparkrec.store.views import VIEWS
 
 _OUR_DATA_FILE = r"run_id=[^/]*/part-[^/]*[.]parquet"

@@ -2,15 +2,18 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec import sql
 from sparkrec.errors import StoreError
-from sparkrec.findings import Findings
-from sparkrec.frames import to_records
-from sparkrec.plan.identity import Run
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.runs import RUNS
+from sparkrec.findings.scores import USER_METRICS
+from sparkrec.findings.table import STAMPS
 from sparkrec.records import EVERYONE, Record, having
+from sparkrec.spark import sql
+from sparkrec.spark.frames import to_records
+from sparkrec.spec.identity import Run
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RUNS, STAMPS, SUMMARY, USER_METRICS
 
 _TREND_RUNS = 90
 

@@ -12,10 +12,10 @@ from filelock import FileLock, Timeout
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec import delta, paths, sql
-from sparkrec.plan.values import check_location
+from sparkrec.findings.tables import TABLES
 from sparkrec.secrets import redact
-from sparkrec.store.schema import TABLES
+from sparkrec.spark import delta, paths, sql
+from sparkrec.spec.values import check_location
 
 log = logging.getLogger(__name__)
 

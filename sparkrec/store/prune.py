@@ -3,12 +3,14 @@
 import json
 from datetime import date
 
-from sparkrec import sql
-from sparkrec.frames import aggregate, to_records
+from sparkrec.findings.runs import RUNS
+from sparkrec.findings.scores import USER_METRICS
+from sparkrec.findings.table import STAMPS
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spark.frames import aggregate, to_records
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RUNS, STAMPS, USER_METRICS
 
 
 def prune(location: Location, *, before: date | None, user: str | None, name: str | None, act: bool) -> list[Record]:

@@ -8,14 +8,16 @@ from datetime import datetime, timezone
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec import sql
-from sparkrec.findings import Findings
-from sparkrec.frames import aggregate, to_records, union
-from sparkrec.plan.dates import from_micros
-from sparkrec.plan.identity import Run
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.runs import RUNS
+from sparkrec.findings.table import STAMPS
+from sparkrec.findings.tables import SCHEMA_VERSION
 from sparkrec.records import Record
+from sparkrec.spark import sql
+from sparkrec.spark.frames import aggregate, to_records, union
+from sparkrec.spec.dates import from_micros
+from sparkrec.spec.identity import Run
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RUNS, SCHEMA_VERSION, STAMPS
 from sparkrec.version import __version__
 
 _JSON_COLUMNS = ("tables", "config", "inputs", "diagnostics", "details")

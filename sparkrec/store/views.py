@@ -1,8 +1,9 @@
 """Views for a catalog, which show only finished runs."""
 
-from sparkrec import sql
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.runs import RUNS
+from sparkrec.spark import sql
 from sparkrec.store.location import Location
-from sparkrec.store.schema import RUNS, SUMMARY
 
 # Each view's comment, and the columns of which it keeps one run.
 VIEWS = {

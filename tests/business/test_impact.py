@@ -6,10 +6,10 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Costs
+from sparkrec.analysis.stats import Estimate
 from sparkrec.business.break_even import break_even
 from sparkrec.business.sums import measure_sides, side
 from sparkrec.metrics.business import MEASURES
-from sparkrec.stats import Estimate
 from tests.support import frame, row_of
 
 SPENT = {"control": [10, 0, 30, 20], "new": [50, 20, 0, 90, 40]}

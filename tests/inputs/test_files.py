@@ -13,7 +13,7 @@ from sparkrec.inputs.ids import Keys
 from sparkrec.inputs.layout import find_layout
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.recommendations import gather
-from sparkrec.spark_errors import reading
+from sparkrec.spark.errors import reading
 from tests import oracle
 from tests.support import SCORED, frame, value_of
 
@@ -90,7 +90,7 @@ def test_a_folder_and_a_pattern(spark, tmp_path):
 
 
 def test_a_large_file_is_split_between_tasks(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("sparkrec.inputs.files._SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("sparkrec.inputs.files.path._SMALL_FILE_BYTES", 0)
     file = saved(tmp_path, "large.csv", SAME["spreadsheet.csv"])
     before = spark.conf.get("spark.sql.files.maxPartitionBytes")
     spark.conf.set("spark.sql.files.maxPartitionBytes", 50)

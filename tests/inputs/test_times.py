@@ -6,7 +6,7 @@ import pytest
 from sparkrec import InputError, Source
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.times import time_sql
-from sparkrec.spark_errors import reading
+from sparkrec.spark.errors import reading
 from tests.support import frame
 
 SEOUL = ZoneInfo("Asia/Seoul")

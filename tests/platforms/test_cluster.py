@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from sparkrec.job.demo import shop
-from sparkrec.store.schema import TABLES
+from sparkrec.cli.demo import shop
+from sparkrec.findings.tables import TABLES
 from tests.platforms.servers import BIN, executor_of, free_port, running
 from tests.support import REAL_DATA, ROOT, documented_queries
 

@@ -12,7 +12,10 @@ import duckdb_extensions
 import pytest
 
 import sparkrec
-from sparkrec.store.schema import SUMMARY
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.table import Column
+from sparkrec.findings.tables import RESULTS
 from tests.store.support import small_result
 from tests.support import stored, value_of
 
@@ -25,16 +28,16 @@ def test_it_opens_whole(spark):
     assert [value_of(result, "mrr", model=model, k=2) for model in ("good", "poor")] == [1, 0.5]
     assert [value_of(result, "auc", model=model) for model in ("good", "poor")] == [1, 0]
     assert (result.per_user.count(), result.verdict) == (4, "pass")
-    assert result.findings.rows("impact")[0]["value"] == pytest.approx(1 / 3)
+    assert result.findings.rows(IMPACT)[0]["value"] == pytest.approx(1 / 3)
     for table in {folder.name for folder in TABLES.iterdir()} - {"runs", "user_metrics"}:
-        assert len(result.findings.rows(table)) == len(stored(TABLES, table)) > 0
+        assert len(result.findings.rows(RESULTS[table])) == len(stored(TABLES, table)) > 0
     assert "poor is worse than good" in result.to_html()
 
 
 @pytest.mark.slow
 def test_it_takes_a_new_run_and_a_new_column(spark, tmp_path, monkeypatch):
     location = shutil.copytree(TABLES, tmp_path / "tables")
-    monkeypatch.setitem(SUMMARY.values, "added_later", ("DOUBLE", "A column of a later version"))
+    monkeypatch.setitem(SUMMARY.columns, "added_later", Column("DOUBLE", "A column of a later version"))
     small_result(spark).save(location, name="later")
     assert {row["added_later"] for row in stored(location, "summary")} == {None}
     assert value_of(sparkrec.load_run(spark, location, name="later"), "mrr") == 1

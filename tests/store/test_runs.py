@@ -8,7 +8,8 @@ from deltalake import DeltaTable
 
 import sparkrec
 from sparkrec import Rule, RunExistsError, Source, StoreError, load_run
-from sparkrec.store.schema import TABLES
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.tables import TABLES
 from tests.store.support import Stopped, at_commit, attempts, small_result, stop
 from tests.support import events, lists, stored, value_of, versions
 
@@ -138,5 +139,5 @@ def test_in_a_catalog_users_text_stays_text_and_credentials_stay_out(spark, tmp_
 
 
 def test_changed_rules_change_the_rules_id(spark, good, poor):
-    ids = [r.findings.rows("summary")[0]["rules_id"] for r in (good, poor, small_result(spark, population=["u"]))]
+    ids = [r.findings.rows(SUMMARY)[0]["rules_id"] for r in (good, poor, small_result(spark, population=["u"]))]
     assert ids[0] == ids[1] != ids[2]

@@ -1,0 +1,1 @@
+"""From per-user scores to means, intervals, comparisons and verdicts."""

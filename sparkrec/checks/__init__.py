@@ -1,0 +1,1 @@
+"""Counts who and what was scored, and refuses input whose scores would mislead."""

@@ -1,0 +1,96 @@
+"""Catches ids that were meant to match and do not, which would otherwise be a quiet low score."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+
+from sparkrec.errors import InputError
+from sparkrec.inputs.ids import loose_id_sql
+from sparkrec.records import Record
+from sparkrec.scoring.hits import user_rows
+from sparkrec.spark import sql
+from sparkrec.spark.frames import aggregate, to_records, union
+
+_NEAR_MISS_PERCENT = 5
+_IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
+
+
+def user_sides(hits: DataFrame) -> DataFrame:
+    return user_rows(hits).selectExpr(
+        "concat('model ', model) AS input",
+        "'user' AS kind",
+        "string(user) AS id",
+        "rows IS NOT NULL AS ours",
+        "truth_rows IS NOT NULL AS theirs",
+    )
+
+
+def item_sides(hits: DataFrame) -> DataFrame:
+    """The items in each model's lists, beside those in the truth."""
+    users = user_rows(hits)
+    # Every recommendation passes through here, so the ids are made distinct before they are labelled.
+    listed = users.selectExpr("model", "explode(items) AS id").distinct().selectExpr("*", "true AS ours")
+    known = users.selectExpr("model", "explode(relevant) AS id").distinct().selectExpr("*", "false AS ours")
+    return listed.unionByName(known).selectExpr(
+        "concat('model ', model) AS input", "'item' AS kind", "id", "ours", "NOT ours AS theirs"
+    )
+
+
+def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
+    """The user or item ids of any other input, beside those in the truth."""
+    about = (f"{sql.text(name)} AS input", f"'{kind}' AS kind", f"string({kind}) AS id")
+    return ours.selectExpr(*about, "true AS ours", "false AS theirs").unionByName(
+        truth.selectExpr(*about, "false AS ours", "true AS theirs")
+    )
+
+
+def near_misses(all_sides: Sequence[DataFrame]) -> list[Record]:
+    """Per input and kind of id: how many match, how many more nearly do, and an example of those."""
+    if not all_sides:
+        return []
+    ids = aggregate(
+        union(all_sides).where("id IS NOT NULL"),
+        ["input", "kind", "id"],
+        "bool_or(ours) AS ours",
+        "bool_or(theirs) AS theirs",
+    )
+    # Ids that match need no loose form, and counting them in one group spares a shuffle of them all.
+    alike = aggregate(
+        ids.selectExpr("*", f"if(ours AND theirs, NULL, {loose_id_sql('id')}) AS loose"),
+        ["input", "kind", "loose"],
+        "count_if(ours AND theirs) AS exact",
+        "least(count_if(NOT theirs), count_if(NOT ours)) AS near",
+        "min(if(theirs, NULL, id)) AS our_id",
+        "min(if(ours, NULL, id)) AS their_id",
+    )
+    return to_records(
+        aggregate(
+            alike,
+            ["input", "kind"],
+            "sum(exact) AS exact",
+            "sum(near) AS near",
+            "min(our_id) AS our_id",
+            "min(their_id) AS their_id",
+            "min(if(near > 0, struct(our_id, their_id), NULL)) AS example",
+        )
+    )
+
+
+def check_near_misses(found: Record, label: str, other_label: str) -> None:
+    if found["near"] and 100 * found["near"] >= _NEAR_MISS_PERCENT * found["exact"]:
+        example = found["example"]
+        raise InputError(
+            f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
+            f"{found['near']:,} more would but for leading zeros, letter case or padding: for example "
+            f"{example['our_id']!r} here and {example['their_id']!r} there. Write the ids alike in both; "
+            f"a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
+        )
+
+
+def check_any_in_common(found: Record, label: str, other_label: str) -> None:
+    if not found["exact"]:
+        raise InputError(
+            f"{label} and {other_label} have no {found['kind']} in common. The first has ids such as "
+            f"{found['our_id']!r}, the second {found['their_id']!r}. "
+            f"Check that both name the same kind of id. {_IF_MEANT}"
+        )

@@ -1,1 +1,0 @@
-"""From normalised rows to scores and their statistics."""

@@ -1,0 +1,76 @@
+"""The rows of the tables that a decision rests on: means, comparisons and verdicts."""
+
+from typing import Annotated, TypedDict
+
+from sparkrec.findings.table import Table
+
+
+class SummaryRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    segment: Annotated[str, "The column that users are sliced by; all for everyone"]
+    segment_value: Annotated[str, "Its value; all for everyone"]
+    metric: Annotated[str, "The metric's name"]
+    k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
+    value: Annotated[float | None, "The metric's value"]
+    ci_low: Annotated[float | None, "The lower end of the 95% interval of the value"]
+    ci_high: Annotated[float | None, "The upper end of the 95% interval of the value"]
+    users: Annotated[int, "The users that the value is over"]
+    users_served: Annotated[int, "Those of them who have a list"]
+    rules_id: Annotated[str, "A hash of the scoring settings; compare only values with the same one"]
+
+
+SUMMARY = Table(
+    "summary",
+    "Each metric's value, for everyone and by segment",
+    SummaryRow,
+    ("model", "segment", "segment_value", "metric", "k"),
+)
+
+
+class ComparisonRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    control: Annotated[str, "The model that it is compared with"]
+    segment: Annotated[str, "The column that users are sliced by; all for everyone"]
+    segment_value: Annotated[str, "Its value; all for everyone"]
+    metric: Annotated[str, "The metric's name"]
+    k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
+    difference: Annotated[float | None, "The model's value less the control's"]
+    ci_low: Annotated[float | None, "The lower end of the 95% interval of the difference"]
+    ci_high: Annotated[float | None, "The upper end of the 95% interval of the difference"]
+    lift: Annotated[float | None, "The difference as a share of the control's value"]
+    lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
+    lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
+    p_value: Annotated[float | None, "The chance of so large a difference between equals, two-sided"]
+    p_adjusted: Annotated[float | None, "The p-value, Holm-adjusted over the models"]
+    wins: Annotated[int, "Users for whom the model is better"]
+    ties: Annotated[int, "Users for whom both are equal"]
+    losses: Annotated[int, "Users for whom the model is worse"]
+    users: Annotated[int, "Users with a value for both"]
+    overlap: Annotated[float | None, "The mean Jaccard of the two top k"]
+
+
+COMPARISONS = Table(
+    "comparisons",
+    "Each model against the control, on the same users",
+    ComparisonRow,
+    ("model", "control", "segment", "segment_value", "metric", "k"),
+)
+
+
+class GateRow(TypedDict):
+    rule: Annotated[str, "The rule, with its model"]
+    segment: Annotated[str, "The column that users are sliced by; all for everyone"]
+    segment_value: Annotated[str, "Its value; all for everyone"]
+    verdict: Annotated[str, "pass, fail, inconclusive, or skipped for a segment too small to judge"]
+    reason: Annotated[str, "Why, in words"]
+    model: Annotated[str, "The model or baseline"]
+    metric: Annotated[str, "The metric's name"]
+    k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
+    value: Annotated[float | None, "The metric's value, or its margin over the share of the control's"]
+    ci_low: Annotated[float | None, "The lower end of the 95% interval of the value"]
+    ci_high: Annotated[float | None, "The upper end of the 95% interval of the value"]
+    bound: Annotated[float, "What the interval must clear"]
+    users: Annotated[int, "The users judged"]
+
+
+GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))

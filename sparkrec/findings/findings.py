@@ -1,0 +1,79 @@
+"""Everything that a run found but its per-user rows: small, and on the driver."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from typing import cast
+
+from sparkrec.findings.decisions import GATES, SUMMARY
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.table import Row, Table
+from sparkrec.findings.verdict import overall_verdict
+from sparkrec.records import EVERYONE, Record, distinct, having
+from sparkrec.spec.identity import Run
+
+
+@dataclass
+class Findings:
+    """`details` has the counts of the split and the checks of the event log. A stored run has its `run`, and
+    in `trend` the summaries of its job's runs up to it."""
+
+    tables: dict[str, list[Record]] = field(default_factory=dict)
+    diagnostics: Diagnostics = field(default_factory=dict)
+    details: Record = field(default_factory=dict)
+    config: Record = field(default_factory=dict)
+    inputs: list[Record] = field(default_factory=list)
+    started_at: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
+    run: Run | None = None
+    trend: list[Record] = field(default_factory=list)
+
+    def rows(self, table: Table[Row], **values: object) -> list[Row]:
+        return having(cast(list[Row], self.tables.get(table.name, [])), **values)
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.config.get("models", []))
+
+    @property
+    def verdict(self) -> str | None:
+        return overall_verdict(self.rows(GATES))
+
+    @property
+    def figures(self) -> list[tuple[str, int | None]]:
+        """The metrics and cut-offs to show: of a sweep, only the cut-offs named."""
+        shown = {*self.config.get("named_k", []), None}
+        rows = self.rows(SUMMARY, segment=EVERYONE)
+        return list(dict.fromkeys((row["metric"], row["k"]) for row in rows if row["k"] in shown))
+
+    @property
+    def headline(self) -> tuple[str, int | None]:
+        """The figure that stands for the run: the gate's first, or NDCG, or the first one; at 10 if it can be."""
+        for rule in self.config.get("gate", []):
+            return rule["metric"], rule["k"]
+        metric = "ndcg" if "ndcg" in self.config["metrics"] else self.config["metrics"][0]
+        cutoffs = [k for name, k in self.figures if name == metric]
+        return metric, 10 if 10 in cutoffs else cutoffs[0]
+
+    def sort(self) -> None:
+        """Models and metrics as the user gave them, whatever order Spark returned the rows in."""
+        models = {name: i for i, name in enumerate(self.models)}
+        metrics = {name: i for i, name in enumerate(self.config.get("metrics", []))}
+
+        def place(row: Record) -> tuple[object, ...]:
+            return (
+                row.get("line", 0),
+                row.get("rule", ""),
+                models.get(row.get("model", ""), 0),
+                row.get("segment") != EVERYONE,
+                row.get("segment", ""),
+                row.get("segment_value", ""),
+                metrics.get(row.get("metric", ""), 0),
+                row.get("k") or 0,
+                -row.get("threshold", 0),
+                row.get("score_up_to", 0),
+            )
+
+        for rows in self.tables.values():
+            rows.sort(key=place)
+
+    def segments(self) -> list[str]:
+        return [name for name in distinct(self.rows(SUMMARY), "segment") if name != EVERYONE]

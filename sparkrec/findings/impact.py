@@ -1,0 +1,38 @@
+"""What was found in a log of business events."""
+
+from datetime import date
+from typing import Annotated, TypedDict
+
+from sparkrec.findings.table import Table
+
+
+class ImpactRow(TypedDict):
+    comparison: Annotated[str, "overall, placement, arms, launch or period"]
+    variant: Annotated[str, "all, recommended, the arm, after, or the period's first day"]
+    measure: Annotated[str, "The measure's name"]
+    evidence: Annotated[str, "effect for a comparison of arms, else observational"]
+    control: Annotated[str | None, "What the variant is compared with"]
+    value: Annotated[float | None, "The variant's value"]
+    ci_low: Annotated[float | None, "The lower end of the 95% interval of the value"]
+    ci_high: Annotated[float | None, "The upper end of the 95% interval of the value"]
+    users: Annotated[int, "The users that the value is over"]
+    control_value: Annotated[float | None, "The control's value"]
+    control_users: Annotated[int | None, "The users that the control's value is over"]
+    difference: Annotated[float | None, "The variant's value less the control's"]
+    difference_ci_low: Annotated[float | None, "The lower end of the 95% interval of the difference"]
+    difference_ci_high: Annotated[float | None, "The upper end of the 95% interval of the difference"]
+    lift: Annotated[float | None, "The difference as a share of the control's value"]
+    lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
+    lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
+    z: Annotated[float | None, "The difference over its standard error"]
+    p_value: Annotated[float | None, "The chance of so large a difference between equals, two-sided"]
+    break_even_date: Annotated[date | None, "When the set-up is paid for; NULL for never"]
+    earliest_date: Annotated[date | None, "The early end of that date's 95% interval"]
+    latest_date: Annotated[date | None, "The late end of it; NULL for perhaps never"]
+    note: Annotated[str | None, "How to read the break-even"]
+    line: Annotated[int, "The row's place in the printed result", "INT"]
+
+
+IMPACT = Table(
+    "impact", "Clicks, sales and break-even, from an event log", ImpactRow, ("comparison", "variant", "measure")
+)

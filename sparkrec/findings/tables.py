@@ -1,0 +1,18 @@
+"""All stored tables. A table only ever gains columns, and each has a comment for the catalog."""
+
+from collections.abc import Mapping
+
+from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
+from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.runs import RUNS
+from sparkrec.findings.scores import CURVES, DISTRIBUTIONS, SWEEP, USER_METRICS
+from sparkrec.findings.table import Table
+
+SCHEMA_VERSION = 1
+
+AnyTable = Table[Mapping[str, object]]
+
+# In the order of writing. `summary` comes first, so the views drop a run as soon as its replacement begins.
+_IN_ORDER: tuple[AnyTable, ...] = (SUMMARY, USER_METRICS, COMPARISONS, GATES, SWEEP, DISTRIBUTIONS, CURVES, IMPACT)
+RESULTS = {table.name: table for table in _IN_ORDER}
+TABLES = RESULTS | {RUNS.name: RUNS}

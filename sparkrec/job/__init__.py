@@ -1,1 +1,0 @@
-"""Job files, and running them."""

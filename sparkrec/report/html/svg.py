@@ -1,0 +1,165 @@
+"""Small charts as inline SVG. Names stay in the page's own text, where any script shows and lines wrap."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from sparkrec.report.section import visible
+
+# Paul Tol's muted scheme and three of his others, ordered so that the first few differ most.
+_COLOURS = (
+    "#332288",
+    "#CC6677",
+    "#117733",
+    "#EE7733",
+    "#33BBEE",
+    "#882255",
+    "#999933",
+    "#44AA99",
+    "#AA4499",
+    "#555555",
+    "#DDCC77",
+    "#0077BB",
+)
+_SHAPES = (
+    "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+    "M-3.6-3.6h7.2v7.2h-7.2z",
+    "M0-5 4.8 3.6H-4.8z",
+    "M0-5 5 0 0 5-5 0z",
+    "M0 5 4.8-3.6H-4.8z",
+)
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 230, 52, 320, 12, 190
+_MAX_MARKS = 8
+
+Point = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Style:
+    """A colour, and a shape for print and for readers who cannot tell the colours apart."""
+
+    colour: str
+    shape: str
+
+    @classmethod
+    def nth(cls, n: int) -> "Style":
+        return cls(_COLOURS[n % len(_COLOURS)], _SHAPES[n % len(_SHAPES)])
+
+    def mark(self, x: float, y: float) -> str:
+        return f'<path d="{self.shape}" fill="{self.colour}" transform="translate({x:.1f} {y:.1f})"/>'
+
+    @property
+    def swatch(self) -> Markup:
+        return Markup(f'<svg class="swatch" viewBox="-6 -6 12 12" aria-hidden="true">{self.mark(0, 0)}</svg>')
+
+
+@dataclass(frozen=True)
+class Series:
+    """`band` has an x with the ends of its interval."""
+
+    name: str
+    style: Style
+    points: Sequence[Point]
+    band: Sequence[tuple[float, float, float]] = ()
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    show: Callable[[float], str] = lambda value: f"{value:,.6g}"
+    is_whole: bool = False
+    from_zero: bool = True
+
+
+def _ticks(values: Iterable[float], axis: Axis) -> list[float]:
+    spanned = [*values, *([0.0] if axis.from_zero else [])]
+    low, high = min(spanned), max(spanned)
+    rough = (high - low or abs(high) * (not axis.is_whole) or 1) / 4
+    size = 10.0 ** math.floor(math.log10(rough))
+    step = max(next(m * size for m in (1, 2, 5, 10) if m * size >= rough * 0.999), 1 if axis.is_whole else 0)
+    first = math.floor(low / step + 1e-9)
+    return [i * step for i in range(first, max(math.ceil(high / step - 1e-9), first + 1) + 1)]
+
+
+def _scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+    return lambda value: start + (value - low) / (high - low or 1) * (end - start)
+
+
+def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bool = False) -> Markup:
+    xs = _ticks((x for line in series for x, _ in line.points), across)
+    ys = _ticks(
+        [y for line in series for _, y in line.points] + [y for line in series for _, *ends in line.band for y in ends],
+        up,
+    )
+    x, y = _scale(xs[0], xs[-1], _LEFT, _RIGHT), _scale(ys[0], ys[-1], _BOTTOM, _TOP)
+
+    def path(points: Iterable[Point]) -> str:
+        return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
+
+    parts = [
+        f'<path class="{"zero" if tick == 0 else "grid"}" d="M{_LEFT} {y(tick):.1f}H{_RIGHT}"/>'
+        f'<text x="{_LEFT - 6}" y="{y(tick) + 4:.1f}" text-anchor="end">{up.show(tick)}</text>'
+        for tick in ys
+    ]
+    parts += [
+        f'<text x="{x(tick):.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{across.show(tick)}</text>' for tick in xs
+    ]
+    parts.append(f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{across.title}</text>')
+    if diagonal:
+        parts.append(f'<polyline class="zero" stroke-dasharray="4 4" points="{path([(0, 0), (1, 1)])}"/>')
+    for line in series:
+        outline = [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]
+        marks = line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]
+        parts.append(
+            f"<g>{Markup('<title>{}</title>').format(visible(line.name))}"
+            + (f'<polygon points="{path(outline)}" fill="{line.style.colour}" opacity=".12"/>' if outline else "")
+            + f'<polyline points="{path(line.points)}" fill="none" stroke="{line.style.colour}" stroke-width="1.8"/>'
+            + f"{''.join(line.style.mark(x(a), y(b)) for a, b in marks)}</g>"
+        )
+    label = f"{up.title} against {across.title}"
+    return Markup(
+        f'<svg class="chart" role="img" aria-label="{label}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(parts)}</svg>'
+    )
+
+
+def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | None]]) -> list[Markup]:
+    """Each value with its interval, all on one scale that includes 0."""
+    ends = [0.0, *(figure for _, *figures in entries for figure in figures if figure is not None)]
+    x = _scale(min(ends), max(ends), 8, 232)
+    bars = []
+    for style, value, low, high in entries:
+        bar = (
+            ""
+            if low is None or high is None
+            else f'<path d="M{x(low):.1f} 9H{x(high):.1f}" stroke="{style.colour}" stroke-width="2.5"/>'
+        )
+        frame = f'<path class="grid" d="M8 9H232"/><path class="zero" d="M{x(0):.1f} 0V18"/>'
+        bars.append(
+            Markup(
+                f'<svg class="bar" aria-hidden="true" viewBox="0 0 240 18">{frame}{bar}{style.mark(x(value), 9)}</svg>'
+            )
+        )
+    return bars
+
+
+def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
+    """The share of users at 0, then in each tenth up to 1."""
+    parts = []
+    for i, share in enumerate(shares):
+        left, height = 8 + 29 * i + 8 * (i > 0), 86 * share / tallest
+        parts.append(
+            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}"/>'
+        )
+        parts.append(
+            f'<text x="{left + 13}" y="{100 - height:.1f}" text-anchor="middle">{share:.0%}</text>' * (share >= 0.005)
+        )
+    parts += [
+        f'<text x="{left}" y="120" text-anchor="middle">{label}</text>'
+        for left, label in ((21, "0"), (73, "0.1"), (189, "0.5"), (331, "1"))
+    ]
+    return Markup(
+        f'<svg class="chart" role="img" aria-label="users by score" viewBox="0 0 {_WIDTH} 124">'
+        f'{"".join(parts)}<path class="zero" d="M8 104H332"/></svg>'
+    )

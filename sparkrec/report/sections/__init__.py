@@ -1,0 +1,1 @@
+"""The tables that the terminal, a notebook, Markdown and the HTML page all show."""

@@ -1,0 +1,111 @@
+"""The tables of business effect."""
+
+from collections.abc import Callable
+
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.impact import IMPACT
+from sparkrec.metrics.business import MEASURES
+from sparkrec.records import Record, distinct, having
+from sparkrec.report.figures import figure, lift_range, p_value, percent
+from sparkrec.report.section import Section
+
+_LAST_PERIODS = 6
+_CHECKS = {
+    "events_without_user": "events without a user, left out",
+    "events_unmapped": "events with an unknown name, which only show that a user or a visit was there",
+    "events_without_placement": "events that do not say whether they were recommended, taken as not",
+    "events_without_time": "events without a time, left out of periods and the launch",
+    "events_without_visit": "events without a visit, left out of items per visit",
+    "purchases_without_order": "purchases without an order, left out of items per order",
+    "purchases_without_revenue": "purchases without a revenue, which add none",
+    "users_in_several_arms": "users in more than one arm, left out of the arms",
+    "users_without_arm": "users in no arm, left out of the arms",
+}
+
+
+def _shown(row: Record) -> Callable[[float | None], str]:
+    is_share = row["measure"] in MEASURES and MEASURES[row["measure"]].is_share
+    return (lambda value: percent(value, decimals=2)) if is_share else figure
+
+
+def _with_range(row: Record) -> str:
+    show = _shown(row)
+    return show(row["value"]) + ("" if row["ci_low"] is None else f" ({show(row['ci_low'])} to {show(row['ci_high'])})")
+
+
+def impact_sections(findings: Findings) -> list[Section]:
+    if "impact" not in findings.details:
+        return []
+    rows = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES]
+    overall = [[row["measure"], _with_range(row), f"{row['users']:,}"] for row in having(rows, comparison="overall")]
+    sections = [Section("Business measures", ["measure", "value (95% interval)", "users"], overall)]
+    for comparison in ("arms", "launch", "placement"):
+        for variant in distinct(having(rows, comparison=comparison), "variant"):
+            sections.append(_compared(having(rows, comparison=comparison, variant=variant), findings.details["impact"]))
+    return [*sections, _over_time(findings), _money(findings), _checks(findings.details["impact"])]
+
+
+def _compared(rows: list[Record], checks: Record) -> Section:
+    variant, control = rows[0]["variant"], rows[0]["control"]
+    title = {
+        "arms": f"Effect of the arm {variant} against {control}",
+        "launch": f"The {checks.get('launch_window_days', 0):g} days after the launch against before (observational)",
+        "placement": "Recommended against other placements (observational)",
+    }[rows[0]["comparison"]]
+    cells = [
+        [
+            row["measure"],
+            _shown(row)(row["value"]),
+            _shown(row)(row["control_value"]),
+            lift_range(row),
+            "n/a" if row["z"] is None else f"{row['z']:.2f}",
+            p_value(row["p_value"]),
+        ]
+        for row in rows
+    ]
+    return Section(title, ["measure", variant, control, "lift (95% interval)", "z", "p"], cells)
+
+
+def _over_time(findings: Findings) -> Section:
+    rows = findings.rows(IMPACT, comparison="period")
+    periods, measures = distinct(rows, "variant"), distinct(rows, "measure")
+    cells = [
+        [period, *("".join(map(_with_range, having(rows, variant=period, measure=measure))) for measure in measures)]
+        for period in periods[-_LAST_PERIODS:]
+    ]
+    notes = [f"{len(periods) - _LAST_PERIODS:,} earlier ones are in `impact`."] if len(periods) > _LAST_PERIODS else []
+    return Section(
+        "Sales through recommendations (observational)",
+        [f"{findings.config['impact']['period']} from", *measures],
+        cells,
+        notes,
+    )
+
+
+def _money(findings: Findings) -> Section:
+    rows, notes = [], []
+    for extra in findings.rows(IMPACT, measure="extra_revenue_per_day"):
+        about = f"{extra['variant']} against {extra['control']} ({extra['evidence']})"
+        rows.append([about, "extra revenue per day", _with_range(extra)])
+        for row in findings.rows(IMPACT, measure="break_even_days", variant=extra["variant"]):
+            dates = [str(row[name] or "never") for name in ("break_even_date", "earliest_date", "latest_date")]
+            rows.append([about, "break-even", f"{dates[0]} ({dates[1]} to {dates[2]})"])
+            notes.append(f"Break-even of {row['variant']}: {row['note']}.")
+    return Section("Does it pay, with all users served so?", ["", "", "value (95% interval)"], rows, notes, labels=2)
+
+
+def _checks(checks: Record) -> Section:
+    notes = [f"{checks[name]:,} {meaning}." for name, meaning in _CHECKS.items() if checks.get(name)]
+    if checks["unmapped_names"]:
+        notes.append(
+            f"Unknown event names: {', '.join(map(repr, checks['unmapped_names']))}. Map them with event_names."
+        )
+    if "arm_sizes" in checks:
+        sizes = ", ".join(f"{arm} {users:,}" for arm, users in checks["arm_sizes"].items())
+        doubt = (
+            f" These sizes are implausible (p {p_value(checks['arm_sizes_p_value'])}): check the assignment, "
+            "or give arm_shares, before trusting an effect."
+        )
+        notes.append(f"Users per arm: {sizes}.{doubt if checks['arm_sizes_implausible'] else ''}")
+    notes += [f"Not measured: {what}, which needs {need}." for what, need in checks["not_measured"].items()]
+    return Section(f"The event log's {checks['events']:,} rows", notes=notes)

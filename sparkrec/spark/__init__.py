@@ -1,0 +1,1 @@
+"""Sessions, caching, paths, and helpers for SQL and Delta."""

@@ -1,0 +1,55 @@
+"""Dates and times in settings, and those written relative to a run's date."""
+
+import re
+from datetime import date, datetime, time, timedelta, timezone
+
+from sparkrec.errors import ConfigError
+from sparkrec.spec.values import time_zone
+
+TimeLike = str | date
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_PLACEHOLDER = re.compile(r"\{\s*as_of[^{}]*\}")
+_RELATIVE = re.compile(r"\{\s*as_of\s*(?:([-+])\s*(\d{1,5})\s*([dw]))?\s*(?::([^{}]+))?\}")
+
+
+def parse_date(name: str, value: TimeLike | None) -> date:
+    """Today in UTC, where there is no value."""
+    if value is None:
+        return datetime.now(timezone.utc).date()
+    try:
+        return datetime.strptime(re.split("[ T]", str(value))[0], "%Y-%m-%d").date()
+    except ValueError:
+        raise ConfigError(f"{name} must be a date like 2026-09-01, not {value!r}.") from None
+
+
+def expand(text: str, as_of: date) -> str:
+    """Fills in `{as_of}`, `{as_of-7d}` and `{as_of-1d:%Y/%m/%d}`."""
+
+    def filled(placeholder: re.Match[str]) -> str:
+        found = _RELATIVE.fullmatch(placeholder[0])
+        if not found:
+            raise ConfigError(f"{placeholder[0]} is not like {{as_of}}, {{as_of-7d}} or {{as_of-1w:%Y/%m/%d}}.")
+        sign, count, unit, form = found.groups()
+        days = int(sign + count) * (7 if unit == "w" else 1) if count else 0
+        return (as_of + timedelta(days=days)).strftime(form or "%Y-%m-%d")
+
+    return _PLACEHOLDER.sub(filled, text)
+
+
+def parse_micros(name: str, value: TimeLike, zone: str) -> int:
+    """Microseconds since 1970. A date is its midnight, and a time without an offset is taken in `zone`."""
+    try:
+        moment = datetime.fromisoformat(re.sub("Z$", "+00:00", str(value)))
+    except ValueError:
+        raise ConfigError(f"{name} must be a time like 2026-09-01 or 2026-09-01 14:30, not {value!r}.") from None
+    return (moment.replace(tzinfo=moment.tzinfo or time_zone(zone)) - _EPOCH) // timedelta(microseconds=1)
+
+
+def from_micros(micros: float, zone: str) -> datetime:
+    return (_EPOCH + timedelta(microseconds=micros)).astimezone(time_zone(zone))
+
+
+def show_micros(micros: float, zone: str) -> str:
+    moment = from_micros(micros, zone)
+    return moment.strftime("%Y-%m-%d" if moment.time() == time() else "%Y-%m-%d %H:%M:%S")

@@ -1,0 +1,91 @@
+"""The keys of a job file. The command line fills in the same ones."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sparkrec.errors import ConfigError
+from sparkrec.spec.baseline import Baseline
+from sparkrec.spec.columns import parse_columns
+from sparkrec.spec.exclude import Exclude
+from sparkrec.spec.identity import DEFAULT_NAME
+from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.rule import Rule
+from sparkrec.spec.source import Source
+from sparkrec.spec.split import SplitPlan
+
+
+@dataclass
+class SourceSpec:
+    """`name` is a model's, where `recs` is a list."""
+
+    data: str
+    name: str | None = None
+    format: str | None = None
+    where: str | None = None
+    columns: dict[str, str | None] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    version: int | None = None
+
+    def __post_init__(self) -> None:
+        self.source = Source(
+            self.data, self.format, self.where, parse_columns(self.columns), self.options, self.version
+        )
+
+
+@dataclass
+class SplitSpec(SplitPlan):
+    events: SourceSpec | None = None
+
+    def __post_init__(self) -> None:
+        if self.events is None:
+            raise ConfigError("A split needs its `events`.")
+        super().__post_init__()
+
+
+@dataclass
+class ImpactSpec(ImpactPlan):
+    events: SourceSpec | None = None
+
+    def __post_init__(self) -> None:
+        if self.events is None:
+            raise ConfigError("Business effect needs its `events`.")
+        super().__post_init__()
+
+
+@dataclass
+class JobSpec:
+    name: str = DEFAULT_NAME
+    as_of: str | None = None
+    run_id: str | None = None
+
+    recs: list[SourceSpec] = field(default_factory=list)
+    truth: SourceSpec | None = None
+    train: SourceSpec | None = None
+    items: SourceSpec | None = None
+    segments: SourceSpec | None = None
+    split: SplitSpec | None = None
+    impact: ImpactSpec | None = None
+    columns: dict[str, str | None] = field(default_factory=dict)
+
+    k: list[str] = field(default_factory=lambda: ["10"])
+    metrics: list[str] | None = None
+    threshold: float | None = None
+    ordered_truth: bool = False
+    population: SourceSpec | list[str] | None = None
+    trust_ids: bool = False
+    total_users: int | None = None
+    baselines: list[Baseline] = field(default_factory=list)
+    exclude: Exclude | None = None
+    control: str | None = None
+    segment_by: list[str] = field(default_factory=list)
+    gate: list[Rule] = field(default_factory=list)
+    score_threshold: float | None = None
+
+    output: str | None = None
+    replace: bool = False
+    reuse: bool = False
+    per_user_k: list[str] | None = None
+    single_writer: bool = False
+    report: str | None = None
+    markdown: str | None = None
+    spark: dict[str, str] = field(default_factory=dict)

@@ -1,0 +1,39 @@
+from dataclasses import dataclass, field
+
+from sparkrec.errors import ConfigError
+from sparkrec.metrics.registry import find_metric
+from sparkrec.records import EVERYONE
+from sparkrec.spec.values import as_list, check_number, check_whole
+
+
+@dataclass
+class Rule:
+    """A condition for shipping, on a `metric` such as "ndcg@10".
+
+    It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
+    control. Without a `model`, it holds for each one that is neither a baseline nor the control.
+    """
+
+    metric: str
+    k: int | None = None
+    model: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    max_drop: float | None = None
+    segments: list[str] = field(default_factory=lambda: [EVERYONE])
+    min_users: int = 30
+
+    def __post_init__(self) -> None:
+        name, _, k = str(self.metric).partition("@")
+        if k and (not k.strip().isdecimal() or self.k not in (None, int(k))):
+            raise ConfigError(f"A rule's metric is written like ndcg@10, with one k, not {self.metric!r}.")
+        self.metric, self.k = find_metric(name).name, int(k) if k else self.k
+        self.segments = as_list(self.segments) or [EVERYONE]
+        if [self.at_least, self.at_most, self.max_drop].count(None) != 2:
+            raise ConfigError(f"The rule on {name} needs exactly one of at_least, at_most and max_drop.")
+        check_number("at_least", self.at_least)
+        check_number("at_most", self.at_most)
+        check_number("max_drop", self.max_drop)
+        check_whole("min_users", self.min_users)
+        if abs(self.max_drop or 0) >= 1:
+            raise ConfigError(f"max_drop is a share, such as 0.01 for 1%, so it cannot be {self.max_drop}.")

@@ -1,0 +1,102 @@
+import math
+import random
+
+import numpy as np
+import pytest
+from pyspark.ml.evaluation import RegressionEvaluator
+from pyspark.ml.recommendation import ALS
+from sklearn import metrics as judge
+
+import sparkrec
+from sparkrec.findings.scores import CURVES
+from tests.support import EVENTS, SCORED, frame, lists, row_of, value_of
+
+RATED = f"{EVENTS}, rating double"
+ERRORS = ["mse", "rmse", "mae", "r2"]
+
+
+def test_a_missing_prediction_is_counted_and_not_taken_as_zero(spark):
+    ratings = [("u", "a", 4), ("u", "b", 2), ("u", "c", 5), ("flat", "a", 0.1), ("flat", "b", 0.1), ("flat", "c", 0.1)]
+    result = sparkrec.evaluate(
+        {
+            "model": frame(spark, SCORED, [("u", "a", 3), ("u", "b", 2), ("u", "c", math.nan)]),
+            "flat": frame(spark, SCORED, [("flat", item, 1) for item in "abc"]),
+        },
+        frame(spark, RATED, ratings),
+        metrics=ERRORS,
+    )
+    assert value_of(result, "rmse", model="model") == pytest.approx(math.sqrt(0.5))
+    assert [result.diagnostics["model"][name] for name in ("rated_pairs", "pairs_without_prediction")] == [6, 4]
+    assert value_of(result, "r2", model="flat") is None
+    assert "pairs without a prediction" in str(result)
+
+
+def test_als_scores_as_in_mllib(spark):
+    ratings = spark.range(1500, numPartitions=1).selectExpr(
+        "int(id DIV 15) AS user_id", "int(id % 15) AS item_id", "float(1 + id % 3 + pmod(hash(id), 3)) AS rating"
+    )
+    in_test = "user_id < 5 OR hash(user_id, item_id) % 4 = 0"
+    als = ALS(userCol="user_id", itemCol="item_id", rank=2, maxIter=1, numUserBlocks=1, numItemBlocks=1, seed=1)
+    predicted = als.fit(ratings.where(f"NOT ({in_test})")).transform(ratings.where(in_test)).cache()
+    result = sparkrec.evaluate(predicted, ratings.where(in_test), metrics=ERRORS)
+    theirs = {
+        name: RegressionEvaluator(labelCol="rating", metricName=name).evaluate(predicted.dropna()) for name in ERRORS
+    }
+    assert {name: value_of(result, name) for name in ERRORS} == pytest.approx(theirs)
+    assert result.diagnostics["model"]["pairs_without_prediction"] == 5 * 15
+
+
+@pytest.fixture(scope="module")
+def pairs():
+    """User, item, rating, and the scores of a model with many ties and of one with none."""
+    draw = random.Random(6)
+    rated = [(str(user), str(item), draw.randint(1, 5)) for user in range(30) for item in range(user % 40 + 1)]
+    return [(*row, round(row[2] + draw.gauss(0, 2)), row[2] + draw.gauss(0, 1)) for row in rated]
+
+
+@pytest.fixture(scope="module")
+def result(spark, pairs):
+    both = frame(spark, f"{RATED}, tied double, fine double", pairs)
+    return sparkrec.evaluate(
+        {name: both.selectExpr("user_id", "item_id", f"{name} AS score") for name in ("tied", "fine")},
+        both,
+        metrics="auc,auc_user,mae",
+        threshold=4,
+        score_threshold=3.3,
+        control="tied",
+    )
+
+
+@pytest.mark.parametrize(("model", "column"), [("tied", 3), ("fine", 4)])
+@pytest.mark.portable
+def test_auc_and_curves_match_scikit_learn(result, pairs, model, column):
+    users, labels, scores = map(np.array, zip(*((row[0], row[2] >= 4, row[column]) for row in pairs), strict=True))
+    each = [
+        judge.roc_auc_score(labels[users == u], scores[users == u])
+        for u in set(users)
+        if len(set(labels[users == u])) > 1
+    ]
+    assert value_of(result, "auc", model=model) == pytest.approx(judge.roc_auc_score(labels, scores), abs=1e-12)
+    assert value_of(result, "auc_user", model=model) == pytest.approx(np.mean(each), abs=1e-12)
+    assert result.diagnostics[model]["negatives"] == (~labels).sum()
+
+    points = result.findings.rows(CURVES, model=model)
+    assert 10 < len(points) <= 202
+    assert [point["threshold"] for point in points if point["is_chosen"]] == [3.3]
+    for point in points:
+        found = [point[name] for name in ("true_negatives", "false_positives", "false_negatives", "true_positives")]
+        assert found == list(judge.confusion_matrix(labels, scores >= point["threshold"]).ravel())
+
+
+def test_rating_errors_are_compared_on_the_same_pairs(result, pairs):
+    ratings, tied, fine = list(zip(*pairs, strict=True))[2:]
+    row = row_of(result, "comparisons", metric="mae")
+    assert row["difference"] == pytest.approx(
+        judge.mean_absolute_error(ratings, fine) - judge.mean_absolute_error(ratings, tied)
+    )
+    assert row["wins"] > row["losses"]
+
+
+def test_a_metric_of_scores_says_that_it_needs_them(spark):
+    with pytest.raises(sparkrec.InputError, match="auc needs a score"):
+        sparkrec.evaluate(lists(spark, {"u": "a"}), frame(spark, EVENTS, [("u", "a")]), metrics="auc")
