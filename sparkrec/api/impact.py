@@ -1,11 +1,11 @@
 """Business effect, from Python."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
 from sparkrec.business.measure import run_impact
-from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.records import Record
 from sparkrec.result import Result
@@ -49,11 +49,10 @@ def impact(
     plan = ImpactPlan(
         names, list(recommended_values), control_arm, dict(arm_shares or {}), launch, period, costs, timezone
     )
-    reader, findings = Reader(session_for(spark, events), columns), Findings()
+    reader = Reader(session_for(spark, events), columns)
     with Cache() as cache, reading():
-        run_impact(reader, events, plan, cache, findings)
+        findings = run_impact(reader, events, plan, cache)
         reader.check_names()
         cache.check_unchanged()
     cache.release()
-    findings.inputs = reader.records
-    return Result(reader.spark, findings)
+    return Result(reader.spark, replace(findings, inputs=reader.records))

@@ -55,7 +55,10 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     if spec.split:
         _split(reader, spec.split, sources, cache, findings)
     if spec.impact and spec.impact.events:
-        run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache, findings)
+        found = run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
+        findings.tables |= found.tables
+        findings.details |= found.details
+        findings.config |= found.config
     if job.settings:
         per_user = run_evaluation(reader, sources, job.settings, cache, findings)
     reader.check_names()

@@ -42,7 +42,7 @@ class _Span:
     launch_window: int | None
 
 
-def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cache, findings: Findings) -> None:
+def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cache) -> Findings:
     logged = read_events(reader.open("impact", source), plan, cache)
     log.info("Measuring business effect")
     arms, span = find_arms(logged, plan), _span(logged, plan)
@@ -58,14 +58,15 @@ def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cach
         if comparison in measure.comparisons and (comparison, variant, measure.name) in measured
     ]
     rows += _money_rows(measured, logged, plan, arms, span)
-    findings.tables["impact"] = [row | {"line": line} for line, row in enumerate(rows, 1)]
     checks = {name: count for name, count in logged.counts.items() if not name.endswith("_time") or "without" in name}
-    findings.details["impact"] = (
-        checks | (arms.checks if arms else {}) | {"not_measured": _not_measured(logged, plan, arms)}
-    )
+    details = checks | (arms.checks if arms else {}) | {"not_measured": _not_measured(logged, plan, arms)}
     if span and span.launch_window:
-        findings.details["impact"]["launch_window_days"] = span.launch_window / MICROS_PER_DAY
-    findings.config["impact"] = asdict(plan) | {"launch": plan.launch and str(plan.launch)}
+        details["launch_window_days"] = span.launch_window / MICROS_PER_DAY
+    return Findings(
+        tables={"impact": [row | {"line": line} for line, row in enumerate(rows, 1)]},
+        details={"impact": details},
+        config={"impact": asdict(plan) | {"launch": plan.launch and str(plan.launch)}},
+    )
 
 
 def _span(logged: EventLog, plan: ImpactPlan) -> _Span | None:

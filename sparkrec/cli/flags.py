@@ -1,23 +1,71 @@
-"""Writes flags down as a job file would have them, so that one parser checks both."""
+"""Flags that several verbs share. They are written down as a job file would have them, so one parser checks both."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from collections.abc import Iterable
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.records import Record
-from sparkrec.spec.impact import ImpactPlan
-from sparkrec.spec.job.document import apply_setting, read_document, split_assignment
-from sparkrec.spec.job.keys import JobSpec
-from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.job.document import split_assignment
 from sparkrec.spec.values import as_list
+
+SOURCES = "A SOURCE is a catalog table, or a path to Delta, Parquet, ORC, CSV, JSON or TREC files."
 
 Inputs = dict[str, list[Record]]
 
 
-def _given(args: Namespace, kind: Any) -> Record:
+def many(group: _ActionsContainer, flag: str, metavar: str, text: str) -> None:
+    group.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
+
+
+def switch(group: _ActionsContainer, flag: str, text: str) -> None:
+    group.add_argument(flag, action="store_true", default=None, help=text)
+
+
+def add_session(verb: ArgumentParser) -> None:
+    group = verb.add_argument_group("Spark and messages")
+    many(group, "--conf", "KEY=VALUE", "a Spark setting, such as spark.driver.memory=8g")
+    switch(group, "--quiet", "show no progress")
+    switch(group, "--debug", "show the stack trace of a failure")
+
+
+def add_reading(verb: ArgumentParser) -> None:
+    group = verb.add_argument_group(
+        "reading", "INPUT is a model's name, recs, truth, train, items, segments or events."
+    )
+    many(group, "--columns", "[INPUT.]ROLE=NAME,...", "such as user=customer,item=sku")
+    many(group, "--where", "[INPUT:]SQL", "keep only these rows")
+    many(
+        group,
+        "--option",
+        "[INPUT.]KEY=VALUE",
+        "names, encoding, sep, decimal, day_first, format, version, or one of Spark's",
+    )
+
+
+def add_outputs(verb: ArgumentParser) -> None:
+    group = verb.add_argument_group("results")
+    switch(group, "--json", "print one JSON object")
+    group.add_argument("--report", metavar="FILE", help="write the HTML report")
+    group.add_argument("--markdown", metavar="FILE", help="write a Markdown summary")
+    group.add_argument(
+        "--output", metavar="LOCATION", help="store the run in Delta tables: a path, or a catalog schema"
+    )
+    group.add_argument("--name", help="the job's name")
+    group.add_argument("--as-of", metavar="DATE", help="the date that the run is about (default: today, in UTC)")
+    group.add_argument("--run-id", metavar="ID", help="default: NAME-DATE with --as-of, else a new one")
+    switch(group, "--replace", "replace the run if it has finished")
+    switch(group, "--reuse", "return the stored result if the run has finished")
+    switch(group, "--single-writer", "promise that one job at a time writes to this S3 location")
+
+
+def add_location(verb: ArgumentParser) -> None:
+    verb.add_argument("location", metavar="LOCATION", help="a path, or a catalog schema")
+    verb.add_argument("--name", help="only this job's runs")
+
+
+def given(args: Namespace, kind: Any) -> Record:
     values = {field.name: getattr(args, field.name, None) for field in fields(kind)}
     return {key: value for key, value in values.items() if value not in (None, [])}
 
@@ -26,57 +74,7 @@ def pairs(texts: Iterable[str], flag: str) -> dict[str, str]:
     return dict(split_assignment(part, flag) for text in texts for part in as_list(text))
 
 
-def run_document(args: Namespace, path: Path) -> Record:
-    document = {"name": path.stem} | read_document(path)
-    for assignment in args.set:
-        apply_setting(document, assignment)
-    flags = _given(args, JobSpec)
-    # Either flag overrules what the file says of a finished run.
-    return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | flags
-
-
-def evaluate_document(args: Namespace) -> Record:
-    document = _given(args, JobSpec)
-    recs = document["recs"] = [_recs(text) for text in args.recs]
-    inputs: Inputs = {spec["name"]: [spec] for spec in recs if "name" in spec} | {"recs": recs}
-    for role in ("truth", "train", "items", "segments", "population"):
-        if role in document:
-            document[role] = {"data": document[role]}
-            inputs[role] = [document[role]]
-    if args.events or _given(args, SplitPlan):
-        inputs["events"] = [{"data": args.events}] if args.events else []
-        document["split"] = _given(args, SplitPlan) | {"events": next(iter(inputs["events"]), None)}
-    fixed = [{"kind": "fixed", "items": args.fixed}] if args.fixed else []
-    document["baselines"] = [*as_list(args.baselines), *fixed] or None
-    document["exclude"] = {"popular": args.exclude_popular, "items": args.exclude_items, "seen": args.exclude_seen}
-    document["gate"] = [pairs([rule], "--gate") for rule in args.gate]
-    return document | {"columns": _describe_inputs(args, inputs)}
-
-
-def split_document(args: Namespace) -> Record:
-    events = {"data": args.events}
-    columns = _describe_inputs(args, {"events": [events]})
-    return {"split": _given(args, SplitPlan) | {"events": events}, "columns": columns, "as_of": args.as_of}
-
-
-def impact_document(args: Namespace) -> Record:
-    events = {"data": args.events}
-    block = _given(args, ImpactPlan) | {
-        "events": events,
-        "event_names": dict(split_assignment(text, "--event") for text in args.event),
-        "arm_shares": pairs([args.arm_shares or ""], "--arm-shares"),
-        "costs": pairs([args.costs], "--costs") if args.costs else None,
-    }
-    return _given(args, JobSpec) | {"impact": block, "columns": _describe_inputs(args, {"events": [events]})}
-
-
-def _recs(text: str) -> Record:
-    """An = in a partition's folder, or in a URL, names no model."""
-    name, equals, data = text.partition("=")
-    return {"name": name, "data": data} if equals and "/" not in name and not Path(text).exists() else {"data": text}
-
-
-def _describe_inputs(args: Namespace, inputs: Inputs) -> dict[str, str]:
+def describe_inputs(args: Namespace, inputs: Inputs) -> dict[str, str]:
     """Adds each input's own columns, filter and options, and returns the columns of all."""
     everything = list({id(spec): spec for specs in inputs.values() for spec in specs}.values())
     shared: dict[str, str] = {}

@@ -1,0 +1,58 @@
+"""The command's Spark session, and running a job in it."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Mapping
+
+from pyspark.sql import SparkSession
+
+from sparkrec.api.job import execute
+from sparkrec.cli.output import as_json, print_json, print_sections
+from sparkrec.errors import ConfigError
+from sparkrec.findings.verdict import PASS
+from sparkrec.secrets import redact
+from sparkrec.spark.session import start_session
+from sparkrec.spec.job.document import split_assignment
+from sparkrec.spec.job.job import Job
+from sparkrec.store.location import Location
+
+log = logging.getLogger(__name__)
+
+GATE_FAILED = 3
+
+
+def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> SparkSession:
+    # PySpark logs each failed query as JSON, with its stack trace, before we can word it.
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        logging.getLogger(name).disabled = not args.debug
+    given = dict(split_assignment(text, "--conf") for text in args.conf)
+    if not hasattr(args, "is_borrowed"):
+        # A notebook's session is not ours to change. One that we started to fetch the job file is.
+        args.is_borrowed = SparkSession.getActiveSession() is not None
+    return SparkSession.active() if args.is_borrowed else start_session({**(settings or {}), **given})
+
+
+def run_job(args: Namespace, job: Job) -> int:
+    spark = open_session(args, job.spec.spark)
+    if job.spec.output and not args.is_borrowed:
+        _check_catalog_lasts(Location.open(spark, job.spec.output))
+    with execute(spark, job) as result:
+        if job.spec.output:
+            log.info("The run %s is in %s", job.run.run_id, redact(job.spec.output))
+        for file in filter(None, (job.spec.report, job.spec.markdown)):
+            log.info("Wrote %s", file)
+        if args.json:
+            print_json(as_json(result.findings))
+        else:
+            print_sections(result.sections())
+        return 0 if result.verdict in (None, PASS) else GATE_FAILED
+
+
+def _check_catalog_lasts(location: Location) -> None:
+    conf, catalog = location.spark.conf, location.text.split(".")[0].strip("`")
+    is_own_catalog = catalog == "spark_catalog" or not conf.get(f"spark.sql.catalog.{catalog}", None)
+    if location.schema and is_own_catalog and conf.get("spark.sql.catalogImplementation", None) == "in-memory":
+        raise ConfigError(
+            f"{location} names a catalog schema, but this session's catalog ends with it, and the run would be lost. "
+            f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."
+        )

@@ -1,0 +1,34 @@
+"""Run the whole job on generated data."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from sparkrec.cli.flags import (
+    add_session,
+    switch,
+)
+from sparkrec.spec.job.document import read_document
+from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.values import check_location
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(verb: ArgumentParser) -> None:
+    verb.add_argument("--output", default="sparkrec-demo", metavar="FOLDER", help="default: %(default)s")
+    switch(verb, "--json", "print one JSON object")
+    add_session(verb)
+
+
+def run(args: Namespace) -> int:
+    from sparkrec.cli import demo
+    from sparkrec.cli.session import open_session, run_job
+
+    folder = Path(args.output).expanduser()
+    check_location(str(folder.resolve()))
+    demo.check_folder(folder)
+    spark = open_session(args)
+    log.info("Generating a shop in %s", folder)
+    file = demo.write_demo(spark, folder)
+    return run_job(args, parse_job(read_document(file), str(file)))

@@ -1,0 +1,44 @@
+"""Measure business effect from an event log."""
+
+from argparse import ArgumentParser, Namespace
+
+from sparkrec.cli.flags import SOURCES, add_outputs, add_reading, add_session, describe_inputs, given, many, pairs
+from sparkrec.records import Record
+from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.job.document import split_assignment
+from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.job.keys import JobSpec
+
+
+def add_flags(verb: ArgumentParser) -> None:
+    verb.epilog = SOURCES
+    verb.add_argument("events", metavar="SOURCE", help="the event log")
+    many(verb, "--event", "KIND=NAME,...", "the log's names for impression, click, view, interest or purchase")
+    verb.add_argument("--recommended-values", metavar="VALUE,...", help="the placements that are recommendations")
+    verb.add_argument("--control-arm", metavar="ARM", help="default: one called control or A")
+    verb.add_argument("--arm-shares", metavar="ARM=SHARE,...", help="the intended sizes (default: equal)")
+    verb.add_argument("--launch", metavar="TIME", help="compare after this with before")
+    verb.add_argument("--period", metavar="day|week|month", help="for the shares over time (default: week)")
+    verb.add_argument("--costs", metavar="setup=N,per_day=N,margin=N", help="for the break-even date")
+    verb.add_argument("--timezone", metavar="ZONE", help="of times without an offset (default: UTC)")
+    add_reading(verb)
+    add_outputs(verb)
+    add_session(verb)
+
+
+def run(args: Namespace) -> int:
+    job = parse_job(_document(args), "The arguments")
+    from sparkrec.cli.session import run_job
+
+    return run_job(args, job)
+
+
+def _document(args: Namespace) -> Record:
+    events = {"data": args.events}
+    block = given(args, ImpactPlan) | {
+        "events": events,
+        "event_names": dict(split_assignment(text, "--event") for text in args.event),
+        "arm_shares": pairs([args.arm_shares or ""], "--arm-shares"),
+        "costs": pairs([args.costs], "--costs") if args.costs else None,
+    }
+    return given(args, JobSpec) | {"impact": block, "columns": describe_inputs(args, {"events": [events]})}

@@ -1,0 +1,91 @@
+"""Cut an event log into train and test."""
+
+import logging
+from argparse import ArgumentParser, Namespace, _ActionsContainer
+
+from sparkrec.cli.flags import (
+    SOURCES,
+    add_reading,
+    add_session,
+    describe_inputs,
+    given,
+    switch,
+)
+from sparkrec.cli.output import print_json, print_sections
+from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.records import Record
+from sparkrec.spec.columns import parse_columns
+from sparkrec.spec.dates import parse_date
+from sparkrec.spec.job.document import with_dates
+from sparkrec.spec.job.structure import structure_job
+from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.values import check_location
+
+log = logging.getLogger(__name__)
+
+
+def add_flags(verb: ArgumentParser) -> None:
+    verb.epilog = SOURCES
+    verb.add_argument("events", metavar="SOURCE", help="the event log")
+    verb.add_argument("--output", metavar="FOLDER", help="write FOLDER/train and FOLDER/test as Parquet")
+    verb.add_argument("--as-of", metavar="DATE", help="what {as_of-7d} in --cut and --end refers to")
+    switch(verb, "--json", "print one JSON object")
+    add_split_flags(verb)
+    add_reading(verb)
+    add_session(verb)
+
+
+def add_split_flags(group: _ActionsContainer) -> None:
+    group.add_argument("--cut", metavar="TIME", help="train is before this time, test from it on")
+    group.add_argument("--end", metavar="TIME", help="leave out the events from this time on")
+    group.add_argument("--last", metavar="N", help="instead of --cut: each user's last N events are test")
+    group.add_argument(
+        "--share", metavar="SHARE", help="instead of --cut: a random share of each user's events is test"
+    )
+    group.add_argument("--seed", metavar="N", help="for --share, and for ties in --last")
+    group.add_argument("--min-history", metavar="N", help="leave users with fewer train events out of test")
+    switch(group, "--drop-cold-users", "leave users without train events out of test")
+    switch(group, "--drop-cold-items", "leave items without train events out of test")
+    group.add_argument("--timezone", metavar="ZONE", help="of times without an offset (default: UTC)")
+    group.add_argument("--grace-days", metavar="DAYS", help="how long before --end the data may stop (default: 1)")
+
+
+def run(args: Namespace) -> int:
+    from sparkrec.api.job import plan_of
+    from sparkrec.api.split import split
+    from sparkrec.cli.session import open_session
+    from sparkrec.spark import paths
+    from sparkrec.spark.errors import reading
+
+    faults: list[str] = []
+    document = with_dates(_document(args), parse_date("as_of", args.as_of), faults)
+    spec, _ = structure_job(document, faults)
+    with noting(faults):
+        columns = parse_columns(spec.columns)
+    with noting(faults):
+        check_location(args.output or ".")
+    raise_faults(faults, "The arguments")
+    assert spec.split and spec.split.events
+    spark = open_session(args)
+    folders = {part: f"{paths.qualify(spark, args.output)}/{part}" for part in ("train", "test")} if args.output else {}
+    for folder in folders.values():
+        if paths.list_files(spark, folder, recursive=True):
+            raise ConfigError(
+                f"{folder} already holds files, and is left untouched. Remove it, or give another --output."
+            )
+    parts = split(spec.split.events.source, **vars(plan_of(SplitPlan, spec.split)), columns=columns, spark=spark)
+    with reading():
+        for part, folder in folders.items():
+            log.info("Writing %s", folder)
+            getattr(parts, part).write.mode("append").parquet(folder)
+    if args.json:
+        print_json(parts.counts)
+    else:
+        print_sections(parts.sections())
+    return 0
+
+
+def _document(args: Namespace) -> Record:
+    events = {"data": args.events}
+    columns = describe_inputs(args, {"events": [events]})
+    return {"split": given(args, SplitPlan) | {"events": events}, "columns": columns, "as_of": args.as_of}
