@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -116,6 +117,19 @@ def is_spark_frame(value: object) -> bool:
 
 def is_pandas_frame(value: object) -> bool:
     return type(value).__module__.startswith("pandas") and hasattr(value, "columns")
+
+
+def is_score_dict(value: object) -> bool:
+    """Whether this is one source of the form `{user: {item: score}}`, and not a dict of models.
+
+    >>> from sparkrec.spec.source import is_score_dict
+    >>> is_score_dict({"q1": {"d1": 0.5}}), is_score_dict({"bm25": {"q1": {"d1": 0.5}}})
+    (True, False)
+    """
+    if not isinstance(value, Mapping) or not all(isinstance(scores, Mapping) for scores in value.values()):
+        return False
+    first_scores = [next(iter(scores.values())) for scores in value.values() if scores]
+    return bool(first_scores) and not any(isinstance(score, Mapping) for score in first_scores)
 
 
 def format_by_suffix(path: str) -> str | None:
