@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
 from sparkrec.spark import sql
+from sparkrec.spec.spelling import Spelling
 
 TEXT = "string"
 
@@ -43,7 +44,8 @@ def id_sql(field: Field, key: str = TEXT) -> str:
         # The last character spares most ids the search, and the search spares nearly all the regular expression.
         may_have_point = f"endswith({value}, '0') AND contains({value}, '.0')"
         plain = f"regexp_replace({value}, '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
-        return f"CASE WHEN {may_have_point} THEN {plain} WHEN {value} != '' THEN {value} END"
+        in_csv = _csv_cases(field) if field.spelling.is_csv else ""
+        return f"CASE {in_csv}WHEN {may_have_point} THEN {plain} WHEN {value} != '' THEN {value} END"
     if isinstance(kind, T.DecimalType):
         trimmed = f"trim(TRAILING '0' FROM CAST({value} AS STRING))"
         return f"if({value} = floor({value}), CAST(floor({value}) AS STRING), {trimmed})"
@@ -64,6 +66,37 @@ def id_sql(field: Field, key: str = TEXT) -> str:
     raise InputError(f"{field.place} is {kind.simpleString()}, but ids must be numbers or text.")
 
 
+def _csv_cases(field: Field) -> str:
+    """The branches of a CASE for what only a CSV cell holds: a word for a missing id, or an id like 8.8E+12."""
+    value, pattern = field.sql, r"^-?\d(?:[.,](\d+))?[eE]\+(\d\d)$"
+    decimals, exponent = f"length({sql.extract(value, pattern)})", f"int({sql.extract(value, pattern, 2)})"
+    number = f"double(replace({value}, ',', '.'))"
+    # NumPy writes every digit, and R writes 100000 as 1e+05. A spreadsheet rounds from twelve digits on.
+    is_exact = f"({decimals} >= {exponent} AND {exponent} < 15) OR ({decimals} = 0 AND {exponent} < 11)"
+    rounded = field.refuse(
+        "an id that has lost digits, as when a spreadsheet saves a long number, so that distinct ids have become "
+        "equal. Export the file again from its origin, with the ids as text."
+    )
+    return (
+        f"WHEN {sql.is_one_of(value, field.spelling.missing_words)} THEN NULL "
+        f"WHEN contains({value}, '+') AND {sql.matches(value, pattern)} "
+        f"THEN if(({is_exact}) AND {number} = floor({number}), string(floor({number})), {rounded}) "
+    )
+
+
+def label_sql(field: Field) -> str:
+    """A segment's value, spelled as an id is. No word is taken for a missing one, since NA is a country."""
+    return id_sql(replace(field, spelling=Spelling()))
+
+
+def word_sql(field: Field) -> str:
+    """An arm's, an event's or a placement's name as text; NULL where a CSV file says that it is missing."""
+    # An arm or a placement without recommendations may well be called None.
+    words = [word for word in field.spelling.missing_words if word != "None"]
+    value = f"CAST({field.sql} AS STRING)"
+    return f"if({sql.is_one_of(value, words)}, NULL, {value})"
+
+
 def id_array_sql(array: str, element: Field, key: str) -> str:
     """An array's ids, without the missing ones. Clean arrays skip the lambda, which is interpreted."""
     cleaned = f"array_compact(transform({array}, element -> {id_sql(element.at('element'), key)}))"
@@ -71,7 +104,11 @@ def id_array_sql(array: str, element: Field, key: str) -> str:
     if isinstance(element.type, T.IntegralType):
         is_clean = f"NOT array_contains({array}, {2**31 - 1})"
     elif isinstance(element.type, T.StringType):
-        is_clean = f"NOT array_contains({array}, '') AND NOT contains(array_join({array}, ' '), '.0')"
+        joined = f"array_join({array}, ' ')"
+        is_clean = f"NOT array_contains({array}, '') AND NOT contains({joined}, '.0')"
+        if element.spelling.is_csv:
+            signs = "|".join(map(re.escape, (".0", "+", *element.spelling.missing_words)))
+            is_clean = f"NOT array_contains({array}, '') AND NOT {sql.matches(joined, signs)}"
     else:
         return cleaned
     return f"if({is_clean}, CAST({array} AS ARRAY<{key}>), {cleaned})"

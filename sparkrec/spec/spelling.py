@@ -1,10 +1,13 @@
-"""How a source writes the numbers and dates that could be read two ways."""
+"""How a source writes the values that could be read two ways."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sparkrec.errors import ConfigError
+
+# How R, pandas, spreadsheets and SQL clients write a missing value. Letter case counts: "Nan" is a name.
+MISSING_IN_CSV = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "None", "\\N")
 
 
 def option_hint(name: str, value: str) -> str:
@@ -13,11 +16,23 @@ def option_hint(name: str, value: str) -> str:
 
 @dataclass(frozen=True)
 class Spelling:
-    """`decimal` and `day_first` are the user's word; `commas_seen` is what the file's first rows show."""
+    """How one source writes its values.
+
+    Attributes:
+        decimal: The decimal mark, where the user has named it.
+        day_first: Whether 01/02/2026 is in February, where the user has said so.
+        commas_seen: Whether the file's first rows show decimal commas.
+        is_csv: Whether the values are cells of a text file, which a spreadsheet may have rewritten.
+        missing_words: The words that stand for an empty cell.
+        set_columns: The columns of a pandas frame that held Python sets, and so have no order.
+    """
 
     decimal: str | None = None
     day_first: bool | None = None
     commas_seen: bool = False
+    is_csv: bool = False
+    missing_words: tuple[str, ...] = ()
+    set_columns: tuple[str, ...] = ()
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Spelling":
