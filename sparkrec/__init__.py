@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SparkrecError, StoreError
+from sparkrec.metrics.metric import Metric
 from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.columns import Columns
 from sparkrec.spec.exclude import Exclude
@@ -25,6 +26,7 @@ __all__ = [
     "Costs",
     "Exclude",
     "InputError",
+    "Metric",
     "Result",
     "Rule",
     "RunExistsError",

@@ -17,7 +17,3 @@ def having(rows: Iterable[_Row], **values: object) -> list[_Row]:
 def distinct(rows: Iterable[Mapping[str, object]], column: str) -> list[Any]:
     """A column's values, in the order in which they first come."""
     return list(dict.fromkeys(row[column] for row in rows))
-
-
-def at_k(metric: str, k: int | None) -> str:
-    return metric if k is None else f"{metric}@{k}"

@@ -1,18 +1,21 @@
 """What an evaluation returns: tables to query, to print, to store and to report."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.errors import ConfigError
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.scores import USER_METRICS
-from sparkrec.findings.tables import RESULTS
-from sparkrec.metrics.registry import METRICS
+from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.findings.table import columns_of
+from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import Shown
@@ -41,15 +44,13 @@ class Result(Shown):
         self,
         spark: SparkSession,
         findings: Findings,
-        scores: DataFrame | None = None,
+        large_tables: Mapping[str, DataFrame] | None = None,
         cache: Cache | None = None,
         location: Location | None = None,
     ) -> None:
         self.findings = findings
         self._spark, self._cache, self._location = spark, cache or Cache(), location
-        if scores is not None and "user" in scores.columns:
-            scores = scores.selectExpr("*", "string(user) AS user_id")
-        self._scores = scores
+        self._large = dict(large_tables or {})
 
     @property
     def summary(self) -> DataFrame:
@@ -77,10 +78,12 @@ class Result(Shown):
 
     @property
     def per_user(self) -> DataFrame:
-        asked = [METRICS[name] for name in self.findings.config.get("metrics", [])]
-        scores = self.table(USER_METRICS.name) if self._scores is None else self._scores
-        columns = [metric.column for metric in asked if metric.is_mean_of_users]
-        return scores.select(*USER_METRICS.keys, "n_relevant", "n_recommended", "hits", *columns)
+        return self.table(USER_METRICS.name)
+
+    @property
+    def per_request(self) -> DataFrame:
+        """A row per model, request and k. It is empty where each user has one list."""
+        return self.table(REQUEST_METRICS.name)
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -96,8 +99,30 @@ class Result(Shown):
         """The `run_id`, `attempt_id`, `name` and `as_of` of a result that `save` or `load_run` returned."""
         return self.findings.run
 
+    def value(self, figure: str, model: str | None = None, segment: tuple[str, object] | None = None) -> float:
+        """One figure, such as "ndcg@10". It is NaN where the metric is undefined.
+
+        `model` can be left out where there is one. `segment` picks some users, as in ("country", "KR").
+        """
+        return plain.value_of(self.findings, figure, model, segment)
+
+    def to_dict(self) -> dict[str, float]:
+        """Everyone's figures, under names such as "als/ndcg_at_10", which MLflow takes."""
+        return plain.all_values(self.findings)
+
     def table(self, name: str) -> DataFrame:
-        return to_frame(self._spark, self.findings.rows(RESULTS[name]), RESULTS[name].types(stamped=False))
+        """Any table by its stored name."""
+        if name not in RESULTS:
+            raise ConfigError(f"A result has no table {name!r}. {suggest(str(name), RESULTS)}")
+        table = RESULTS[name]
+        if name not in LARGE:
+            return to_frame(self._spark, self.findings.rows(table), table.types(stamped=False))
+        asked = map(self.findings.metric, self.findings.config.get("metrics", []))
+        scores = [metric.column for metric in asked if isinstance(metric, MeanMetric) and metric.is_stored_per_user]
+        types = {name: column.sql_type for name, column in columns_of(table.row).items()} | dict.fromkeys(
+            scores, "DOUBLE"
+        )
+        return self._large[name].select(*types) if name in self._large else to_frame(self._spark, [], types)
 
     def sections(self) -> list[Section]:
         return all_sections(self.findings)
@@ -127,18 +152,19 @@ class Result(Shown):
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None) -> "Result":
         """`save`, for a job that checked its location before it evaluated."""
-        per_user, config = None, self.findings.config
-        if self._scores is not None:
-            stored = Cutoffs(tuple(config["k"]), tuple(config["named_k"]), False).stored(per_user_k)
+        large, config = {}, self.findings.config
+        if self._large:
+            stored = Cutoffs.from_stored(config["k"], config["named_k"]).stored(per_user_k)
             config = config | {"per_user_k": stored}
             if stored:
-                per_user = self.per_user.where(f"k IS NULL OR k IN ({', '.join(map(str, stored))})")
+                is_stored = f"k IS NULL OR k IN ({', '.join(str(k or 'NULL') for k in stored)})"
+                large = {name: self.table(name).where(is_stored) for name in self._large}
         findings = replace(self.findings, config=config, run=attempt.run)
         if not attempt.is_reused:
-            attempt.store(findings, per_user, self._cache.check_unchanged)
+            attempt.store(findings, large, self._cache.check_unchanged)
         if attempt.is_reused:
             return stored_result(attempt.location, None, attempt.run.run_id)
-        return Result(self._spark, findings, self._scores, self._cache, attempt.location)
+        return Result(self._spark, findings, self._large, self._cache, attempt.location)
 
     def to_html(self, path: PathLike | None = None) -> str:
         """The report, as one offline page. A stored run's has its job's trend."""
@@ -172,8 +198,8 @@ def _written(text: str, path: PathLike | None) -> str:
 
 
 def stored_result(location: Location, name: str | None, run_id: str | None) -> Result:
-    findings, per_user = load_findings(location, name, run_id)
-    return Result(location.spark, findings, per_user, location=location)
+    findings, large = load_findings(location, name, run_id)
+    return Result(location.spark, findings, large, location=location)
 
 
 def load_run(spark: SparkSession, location: PathLike, *, name: str | None = None, run_id: str | None = None) -> Result:

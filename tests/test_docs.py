@@ -6,11 +6,11 @@ from dataclasses import fields
 
 import pytest
 
-import sparkrec
 from scripts.build_metrics_page import PAGE, with_tables
 from sparkrec.metrics.registry import METRICS
 from sparkrec.spec.job.keys import JobSpec
-from tests.support import ROOT, code_blocks, events, lists, value_of
+from sparkrec.spec.settings import SETTINGS
+from tests.support import ROOT, code_blocks
 
 PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 
@@ -46,14 +46,6 @@ def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     assert "map@12 0.5000" in (files / "report.html").read_text("utf-8")
 
 
-def test_a_metric_is_one_entry(spark, monkeypatch):
-    names = {}
-    exec(code_blocks("docs/architecture.md", "python")[0], names)
-    monkeypatch.setitem(METRICS, "rbp", names["RBP"])
-    result = sparkrec.evaluate(lists(spark, {"u": "axb"}), events(spark, {"u": "ab"}), metrics="rbp")
-    assert value_of(result, "rbp") == pytest.approx(0.2 * (1 + 0.8**2))
-
-
 def test_the_metrics_page_is_up_to_date():
     page = PAGE.read_text("utf-8")
     assert with_tables(page) == page
@@ -62,7 +54,7 @@ def test_the_metrics_page_is_up_to_date():
 
 def test_every_key_of_a_job_file_is_documented():
     page = (ROOT / "docs/job-files.md").read_text("utf-8")
-    assert [field.name for field in fields(JobSpec) if f"`{field.name}`" not in page] == []
+    assert [key for key in (*SETTINGS, *(field.name for field in fields(JobSpec))) if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES)

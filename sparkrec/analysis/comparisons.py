@@ -8,10 +8,9 @@ from pyspark.sql import DataFrame
 
 from sparkrec.analysis.stats import Estimate, Moments, holm
 from sparkrec.analysis.summary import GROUP
-from sparkrec.metrics.metric import Formula, Metric
-from sparkrec.prepare.segments import by_segment
+from sparkrec.metrics.kinds import Definition, Formula, MeanMetric, RatioMetric
+from sparkrec.prepare.segments import Segments
 from sparkrec.records import Record
-from sparkrec.scoring.variety import shown_at_cutoffs
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, to_records
 
@@ -24,7 +23,7 @@ class Pair:
     """One model and the control in one `group`. `outcomes` counts the users with a higher and a lower value."""
 
     group: Record
-    metric: Metric
+    metric: Definition
     moments: Moments
     difference: Formula
     control: Formula
@@ -60,8 +59,10 @@ def beside_control(frame: DataFrame, control: str, keys: Sequence[str], columns:
     return ours.join(theirs.hint("merge"), [ours[key].eqNullSafe(theirs[f"control_{key}"]) for key in keys])
 
 
-def pair_up(scores: DataFrame, metrics: Sequence[Metric], control: str) -> list[Pair]:
-    joined = beside_control(scores, control, ["user", "k"], [metric.column for metric in metrics])
+def pair_up(
+    scores: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], segments: Segments, control: str
+) -> list[Pair]:
+    joined = beside_control(scores, control, [*unit, "k"], [metric.column for metric in metrics])
     differences = joined.selectExpr(
         "*", *(f"{difference_sql(m.column, f'control_{m.column}')} AS {m.name}_gap" for m in metrics)
     )
@@ -78,17 +79,14 @@ def pair_up(scores: DataFrame, metrics: Sequence[Metric], control: str) -> list[
             lambda means: means.control,
             group[f"{metric.name}_outcomes"],
         )
-        for group in to_records(aggregate(by_segment(differences), GROUP, *columns))
+        for group in to_records(aggregate(segments.spread(differences), GROUP, *columns))
         for metric in metrics
     ]
 
 
-def measure_overlap(hits: DataFrame, cutoffs: Sequence[int], control: str) -> dict[tuple[object, ...], float]:
+def mean_overlaps(overlaps: DataFrame, segments: Segments) -> dict[tuple[object, ...], float]:
     """The mean Jaccard of the two top k, over the users who have either list."""
-    lists = beside_control(hits.where("position = 0 AND counts"), control, ["user"], ["top"])
-    both = shown_at_cutoffs(lists, cutoffs).selectExpr("*", "slice(control_top, 1, k) AS theirs")
-    jaccard = "try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))"
-    means = aggregate(by_segment(both.selectExpr("*", f"{jaccard} AS jaccard")), GROUP, "avg(jaccard)")
+    means = aggregate(segments.spread(overlaps), GROUP, "avg(jaccard)")
     return {tuple(row[:-1]): row[-1] for row in means.collect()}
 
 
@@ -107,7 +105,7 @@ def comparison_rows(pairs: Sequence[Pair], control: str, overlaps: dict[tuple[ob
 def _row(pair: Pair, control: str) -> Record:
     difference, lift = pair.margin(0), pair.lift()
     # A rating metric's outcomes are those of the error, whichever way the metric itself points.
-    is_lower_better = pair.metric.lower_is_better or pair.metric.pooled is not None
+    is_lower_better = pair.metric.lower_is_better or isinstance(pair.metric, RatioMetric)
     wins, losses = reversed(pair.outcomes) if is_lower_better else pair.outcomes
     return pair.group | {
         "control": control,

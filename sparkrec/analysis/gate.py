@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from sparkrec.analysis.comparisons import Pair
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
-from sparkrec.metrics.registry import METRICS
-from sparkrec.records import EVERYONE, Record, at_k, distinct, having
+from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, Record, distinct, having
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.rule import Rule
 from sparkrec.spec.settings import Settings
@@ -18,15 +19,14 @@ def judge(settings: Settings, summary: Sequence[Record], pairs: Sequence[Pair]) 
         (row["rule"], row["segment"], row["segment_value"]): row
         for rule in settings.gate
         for model in settings.models_of(rule, distinct(summary, "model"))
-        for row in _judge_model(rule, model, settings.control, summary, pairs)
+        for row in _judge_model(rule, settings.metric(rule.metric), model, settings.control, summary, pairs)
     }
     return list(rows.values())
 
 
 def _judge_model(
-    rule: Rule, model: str, control: str | None, summary: Sequence[Record], pairs: Sequence[Pair]
+    rule: Rule, metric: Definition, model: str, control: str | None, summary: Sequence[Record], pairs: Sequence[Pair]
 ) -> Iterator[Record]:
-    metric = METRICS[rule.metric]
     figures = having(summary, metric=rule.metric, k=rule.k)
     paired = {
         (pair.group["segment"], pair.group["segment_value"]): pair

@@ -9,8 +9,8 @@ from pyspark.sql import DataFrame
 from sparkrec.analysis.comparisons import Pair, beside_control, difference_sql, outcomes_sql
 from sparkrec.analysis.stats import Moments
 from sparkrec.analysis.summary import GROUP, summary_row
-from sparkrec.metrics.metric import Formula, Metric
-from sparkrec.prepare.segments import Segments, by_segment
+from sparkrec.metrics.kinds import Formula, RatioMetric
+from sparkrec.prepare.segments import Segments
 from sparkrec.records import Record
 from sparkrec.spark.frames import aggregate, to_records
 
@@ -31,26 +31,25 @@ def _by_group(rated: DataFrame, sums: dict[str, str], segments: Segments, *extra
         "min(if(score IS NULL, NULL, grade)) AS lowest",
         "max(if(score IS NULL, NULL, grade)) AS highest",
     )
-    grouped = by_segment(segments.attach(users)).selectExpr("*", "int(NULL) AS k")
+    grouped = segments.spread(segments.attach(users)).selectExpr("*", "int(NULL) AS k")
     moments = f"{Moments.sql({name: name for name in sums})} AS moments"
     return to_records(
         aggregate(grouped, GROUP, moments, "count(*) AS users", "min(lowest) = max(highest) AS is_constant", *extra)
     )
 
 
-def _formula(metric: Metric, group: Record, prefix: str = "") -> Formula:
+def _formula(metric: RatioMetric, group: Record, prefix: str = "") -> Formula:
     def pooled(means: Any) -> Any:
-        assert metric.pooled is not None
         # Rounding would leave constant ratings a tiny variance, and r2 a huge value.
-        if metric.name == "r2" and group["is_constant"]:
+        if metric.needs_varied_ratings and group["is_constant"]:
             raise ZeroDivisionError
         losses = {name: getattr(means, prefix + name) for name in _LOSSES}
-        return metric.pooled(SimpleNamespace(**vars(means) | losses))
+        return metric.of_sums(SimpleNamespace(**vars(means) | losses))
 
     return pooled
 
 
-def summarise_errors(pairs: DataFrame, metrics: Sequence[Metric], segments: Segments) -> list[Record]:
+def summarise_errors(pairs: DataFrame, metrics: Sequence[RatioMetric], segments: Segments) -> list[Record]:
     sums = _RATINGS | _errors("")
     rows = []
     for group in _by_group(pairs.where("grade IS NOT NULL"), sums, segments):
@@ -61,7 +60,7 @@ def summarise_errors(pairs: DataFrame, metrics: Sequence[Metric], segments: Segm
     return rows
 
 
-def pair_up_errors(pairs: DataFrame, metrics: Sequence[Metric], segments: Segments, control: str) -> list[Pair]:
+def pair_up_errors(pairs: DataFrame, metrics: Sequence[RatioMetric], segments: Segments, control: str) -> list[Pair]:
     """On the pairs that both models predict."""
     both = beside_control(pairs.where("grade IS NOT NULL AND score IS NOT NULL"), control, ["user", "item"], ["score"])
     sums = _RATINGS | _errors("") | _errors("control_")
@@ -69,7 +68,7 @@ def pair_up_errors(pairs: DataFrame, metrics: Sequence[Metric], segments: Segmen
     return [_pair(group, metric, sums) for group in _by_group(both, sums, segments, *outcomes) for metric in metrics]
 
 
-def _pair(group: Record, metric: Metric, sums: dict[str, str]) -> Pair:
+def _pair(group: Record, metric: RatioMetric, sums: dict[str, str]) -> Pair:
     ours, theirs = _formula(metric, group), _formula(metric, group, "control_")
     return Pair(
         {name: group[name] for name in GROUP},
@@ -77,5 +76,5 @@ def _pair(group: Record, metric: Metric, sums: dict[str, str]) -> Pair:
         Moments.read(sums, group["moments"]),
         lambda means: ours(means) - theirs(means),
         theirs,
-        group[str(metric.per_user)],
+        group[metric.loss],
     )

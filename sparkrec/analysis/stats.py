@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import mpmath
 
-from sparkrec.metrics.metric import Formula
+from sparkrec.metrics.kinds import Formula
 
 CONFIDENCE = 0.95
 

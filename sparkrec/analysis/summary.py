@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 
 from sparkrec.analysis.stats import Estimate, Moments
-from sparkrec.metrics.metric import Metric
-from sparkrec.prepare.segments import by_segment
+from sparkrec.metrics.kinds import Definition, MeanMetric
+from sparkrec.prepare.segments import Segments
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.spark.frames import aggregate, to_records
 
@@ -16,7 +16,7 @@ _TENTHS = 10
 
 
 def summarise(
-    scores: DataFrame, metrics: Sequence[Metric], spread_of: Metric | None = None
+    scores: DataFrame, metrics: Sequence[MeanMetric], segments: Segments, spread_of: MeanMetric | None = None
 ) -> tuple[list[Record], list[Record]]:
     """The rows of `summary`, and those of `distributions` for one metric that lies between 0 and 1."""
     columns = []
@@ -27,7 +27,7 @@ def summarise(
         # The nudge keeps 0.1 + 0.2 in the same tenth as 0.3.
         tenth = f"ceil({spread_of.column} * {_TENTHS} - 1e-9)"
         columns.append(f"array({', '.join(f'count_if({tenth} = {i})' for i in range(_TENTHS + 1))}) AS tenths")
-    groups = to_records(aggregate(by_segment(scores), GROUP, *columns))
+    groups = to_records(aggregate(segments.spread(scores), GROUP, *columns))
     summary = []
     for group in groups:
         for metric in metrics:
@@ -37,7 +37,7 @@ def summarise(
     return summary, _distribution(having(groups, segment=EVERYONE), spread_of) if spread_of else []
 
 
-def summary_row(group: Record, metric: Metric, estimate: Estimate, users: int, served: int) -> Record:
+def summary_row(group: Record, metric: Definition, estimate: Estimate, users: int, served: int) -> Record:
     low, high = estimate.interval(*metric.bounds)
     return {name: group[name] for name in GROUP} | {
         "metric": metric.name,
@@ -49,13 +49,13 @@ def summary_row(group: Record, metric: Metric, estimate: Estimate, users: int, s
     }
 
 
-def overall_row(model: str, metric: Metric, k: int | None, value: float | None, users: int) -> Record:
+def overall_row(model: str, metric: Definition, k: int | None, value: float | None, users: int) -> Record:
     """For a value that is no mean over users, and so has neither interval nor segments."""
     group = {"model": model, "segment": EVERYONE, "segment_value": EVERYONE, "k": k}
     return summary_row(group, metric, Estimate(value), users, users)
 
 
-def _distribution(groups: Sequence[Record], metric: Metric) -> list[Record]:
+def _distribution(groups: Sequence[Record], metric: Definition) -> list[Record]:
     return [
         {
             "model": group["model"],

@@ -1,90 +1,83 @@
 """The library's way in."""
 
-from collections.abc import Iterable, Mapping
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.findings.findings import Findings
-from sparkrec.inputs.ids import Keys, id_sql, key_type
+from sparkrec.inputs.ids import id_sql, key_type
+from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import find_layout
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import run_evaluation
 from sparkrec.prepare.baselines import baseline_lists
-from sparkrec.prepare.exclusions import Exclusions
-from sparkrec.prepare.train import Train
+from sparkrec.prepare.exclusions import find_exclusions
+from sparkrec.prepare.opened import open_sources
+from sparkrec.prepare.train import read_train
 from sparkrec.result import Result
+from sparkrec.scoring.trial import try_own_metrics
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
 from sparkrec.spark.session import session_for
+from sparkrec.spec import limits
 from sparkrec.spec.baseline import Baseline, as_baseline
 from sparkrec.spec.columns import Columns
-from sparkrec.spec.cutoffs import Cutoffs, CutoffsLike
+from sparkrec.spec.cutoffs import Cutoffs
 from sparkrec.spec.exclude import Exclude
-from sparkrec.spec.rule import Rule
-from sparkrec.spec.settings import Settings
+from sparkrec.spec.settings import SETTINGS, Settings
 from sparkrec.spec.source import SourceLike
-from sparkrec.spec.sources import Sources, name_recs
+from sparkrec.spec.sources import ROLES, Sources
+from sparkrec.spec.values import check_whole
 
 
 def evaluate(
     recommendations: "Mapping[str, SourceLike] | SourceLike | None",
-    truth: SourceLike,
+    truth: "SourceLike | None" = None,
     *,
-    k: CutoffsLike = 10,
-    metrics: str | Iterable[str] | None = None,
-    columns: Columns | None = None,
-    threshold: float | None = None,
-    ordered_truth: bool = False,
-    population: Any = None,
-    trust_ids: bool = False,
     train: "SourceLike | None" = None,
     items: "SourceLike | None" = None,
-    total_users: int | None = None,
-    baselines: Iterable[str | Baseline] = (),
-    exclude: Exclude | None = None,
-    control: str | None = None,
     segments: "SourceLike | None" = None,
-    segment_by: str | Iterable[str] = (),
-    gate: Iterable[Rule] = (),
-    score_threshold: float | None = None,
+    candidates: "SourceLike | None" = None,
+    population: Any = None,
+    columns: Columns | None = None,
     spark: SparkSession | None = None,
+    **settings: Any,
 ) -> Result:
     """Score each model's recommendations against the truth.
 
     Every input is a DataFrame, a table's name, a path, or a `Source`.
 
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
+    >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")
+    >>> sparkrec.evaluate(lists, truth, k=2, metrics="mrr").value("mrr@2")
+    0.5
+
     Args:
         recommendations: Sources by model name, or one source, which may have a `model` column.
-        truth: What the users really chose.
-        k: The cut-offs: one, several, or a sweep such as "1..50".
-        metrics: Their names; `sparkrec metrics` lists them.
+        population: The users who count: "served" for those whom every model serves, "in_truth" to add those with
+            nothing relevant, user ids, or a source of them.
         columns: What the inputs call their columns.
-        threshold: The lowest relevance that counts as relevant.
-        ordered_truth: The truth is a ranking, whose n items get the gains n down to 1.
-        population: "served" for the users whom every model serves; or user ids, or a source of them.
-        trust_ids: Ids that do not match, or only nearly, are meant as they are.
-        train: Earlier events, for baselines, exclusions, popularity and the catalogue.
-        items: The catalogue, with categories, vectors or popularity.
-        total_users: The users that the popularity in `items` is out of.
-        baselines: Further models, built from train.
-        exclude: Items to take out of the lists and the truth.
-        control: The model that the others are compared with.
-        segments: A user column, and one column per way to slice.
-        segment_by: The columns of `segments` to use, by default all; "history" slices by train items.
-        gate: The rules that decide the verdict.
-        score_threshold: The score from which a pair counts as predicted relevant, for the confusion matrix.
         spark: By default the inputs' session, or the active one, or a new local one.
     """
-    arguments = dict(locals())
-    sources = Sources(name_recs(recommendations), truth, train, items, segments, population)
-    settings = Settings.parse(arguments, sources.given, sources.models)
+    sources = Sources.parse(
+        recommendations, population, truth=truth, train=train, items=items, segments=segments, candidates=candidates
+    )
+    checked = Settings.parse(settings, sources.given, sources.models)
     spark = session_for(spark, truth, train, *(source for _, source in sources.recs))
-    reader, findings = Reader(spark, columns), Findings()
+    reader, begun = Reader(spark, columns), Findings()
+    try_own_metrics(spark, checked)
     with Cache() as cache, reading():
-        per_user = run_evaluation(reader, sources, settings, cache, findings)
-    findings.inputs = reader.records
-    return Result(spark, findings, per_user, cache)
+        evaluation = run_evaluation(reader, open_sources(reader, sources), checked, cache)
+    return Result(spark, replace(begun | evaluation.findings, inputs=reader.records), evaluation.large_tables, cache)
+
+
+# The other inputs and the settings are described where they are declared.
+evaluate.__doc__ = inspect.cleandoc(evaluate.__doc__ or "") + "".join(
+    f"\n    {name}: {meaning}" for name, meaning in (ROLES | {name: s.help for name, s in SETTINGS.items()}).items()
+)
 
 
 def baseline(
@@ -97,8 +90,14 @@ def baseline(
     columns: Columns | None = None,
     spark: SparkSession | None = None,
 ) -> DataFrame:
-    """A baseline's top k as `user_id` and `items`, for everyone in train and in `users`."""
-    plan, depth = as_baseline(kind), Cutoffs.parse(k).all[-1]
+    """A baseline's top k as `user_id` and `items`, for everyone in train and in `users`.
+
+    >>> train = spark.sql("SELECT * FROM VALUES (1, 7), (2, 7), (2, 8) AS t(user_id, item_id)")
+    >>> sparkrec.baseline("popular", train, k=2).first()["items"]
+    [7, 8]
+    """
+    plan, depth = as_baseline(kind), Cutoffs.parse(k).greatest
+    check_whole("k", depth, 1, limits.MAX_K)
     reader = Reader(session_for(spark, train), columns)
     with Cache() as cache, reading():
         layout = find_layout(reader.open("train", train))
@@ -106,8 +105,8 @@ def baseline(
         user = served.require("user")
         listed = [*plan.items, *(exclude.items if exclude else ())]
         keys = Keys(key_type([layout.user, user]), key_type([layout.item], listed))
-        history = Train(layout, keys, cache, with_time=plan.kind == "recent_popular")
-        exclusions = Exclusions(exclude or Exclude(), history, keys.item)
+        history = read_train(layout, keys, cache, with_time=plan.kind == "recent_popular")
+        exclusions = find_exclusions(exclude or Exclude(), history, keys.item)
         people = served.frame.selectExpr(f"{id_sql(user, keys.user)} AS user")
         lists = baseline_lists(plan, history, people, depth, exclusions, keys.item)
         allowed = exclusions.from_lists(lists)

@@ -1,23 +1,24 @@
 """Runs a job: checks its location, splits, evaluates, measures, stores and reports."""
 
 import logging
-from dataclasses import fields
+from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.business.measure import run_impact
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import run_evaluation
-from sparkrec.prepare.splits import count_parts, describe, mark_parts
+from sparkrec.prepare.opened import open_sources
+from sparkrec.prepare.splits import split_for_job
 from sparkrec.result import Result, stored_result
+from sparkrec.scoring.trial import try_own_metrics
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
 from sparkrec.spec.impact import ImpactPlan
 from sparkrec.spec.job.job import Job
-from sparkrec.spec.job.keys import SplitSpec
-from sparkrec.spec.sources import Sources
 from sparkrec.spec.split import SplitPlan
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.location import Location
@@ -50,33 +51,22 @@ def execute(spark: SparkSession, job: Job) -> Result:
 
 
 def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
-    spec, sources, per_user = job.spec, job.sources, None
-    reader, findings = (Reader(spark, job.columns), Findings(config={"columns": job.columns.chosen()}, run=job.run))
-    if spec.split:
-        _split(reader, spec.split, sources, cache, findings)
-    if spec.impact and spec.impact.events:
-        found = run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
-        findings.tables |= found.tables
-        findings.details |= found.details
-        findings.config |= found.config
+    spec, reader, parts = job.spec, Reader(spark, job.columns), None
+    findings = Findings(config={"columns": job.columns.chosen()}, run=job.run)
+    large: Mapping[str, DataFrame] = {}
     if job.settings:
-        per_user = run_evaluation(reader, sources, job.settings, cache, findings)
+        try_own_metrics(spark, job.settings)
+    if spec.split and spec.split.events:
+        events = reader.open("events", spec.split.events.source)
+        parts, found = split_for_job(events, plan_of(SplitPlan, spec.split), cache)
+        findings |= found
+    if spec.impact and spec.impact.events:
+        findings |= run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
+    if job.settings:
+        evaluation = run_evaluation(reader, open_sources(reader, job.sources, parts), job.settings, cache)
+        findings, large = findings | evaluation.findings, evaluation.large_tables
     reader.check_names()
-    findings.inputs = reader.records
-    return Result(spark, findings, per_user, cache)
-
-
-def _split(reader: Reader, spec: SplitSpec, sources: Sources, cache: Cache, findings: Findings) -> None:
-    assert spec.events is not None
-    plan, events = plan_of(SplitPlan, spec), reader.open("events", spec.events.source)
-    log.info("Splitting")
-    marked = cache.keep(
-        mark_parts(events, plan).select(*(f.sql for f in events.used()), "user", "item", "time", "part")
-    )
-    findings.details["split"] = count_parts(marked, plan, events.label)
-    findings.config["split"] = describe(plan)
-    sources.train = events.narrowed(f"train from {events.label}", marked.where("part = 'train'"))
-    sources.truth = events.narrowed(f"test from {events.label}", marked.where("part = 'test'"))
+    return Result(spark, replace(findings, inputs=reader.records), large, cache)
 
 
 def plan_of(kind: type[Plan], spec: Any) -> Plan:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from sparkrec.analysis.stats import Estimate, Moments
-from sparkrec.metrics.metric import Formula
+from sparkrec.metrics.kinds import Formula
 
 # The numerator and the denominator on the variant's side, then on the control's.
 SUMS = ("y", "w", "control_y", "control_w")

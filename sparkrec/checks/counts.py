@@ -4,42 +4,57 @@ from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.scoring.hits import user_rows
+from sparkrec.prepare.prepare import Prepared
 from sparkrec.scoring.ordering import LIST_COUNTS
 from sparkrec.scoring.relevant import TRUTH_COUNTS
-from sparkrec.spark.frames import aggregate, to_records
+from sparkrec.spark.frames import aggregate
+from sparkrec.spec.cutoffs import WHOLE_LIST
 
 # With fewer users, many repeats may be a small example and not a request log.
 _REQUEST_LOG_USERS = 100
 _REQUEST_LOG_REPEATS = 0.25
 
-_USER_COUNTS = {
-    "users": "counts",
-    "users_served": "counts AND length > 0",
-    "users_without_list": "counts AND length = 0",
-    "users_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
-    "users_without_truth": "length > 0 AND n_relevant = 0",
-    "users_outside_population": "n_relevant > 0 AND NOT counts",
-    "users_with_list": "length > 0",
-    "users_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
-    "users_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
+# Where users have several lists, these count requests, and are named so.
+_UNIT_COUNTS = {
+    "": "counts",
+    "_served": "counts AND length > 0",
+    "_without_list": "counts AND length = 0",
+    "_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
+    "_without_truth": "length > 0 AND n_relevant = 0 AND NOT counts",
+    "_with_nothing_relevant": "counts AND n_relevant = 0",
+    "_outside_population": "n_relevant > 0 AND NOT counts AND coalesce(logged_by > 0, true)",
+    "_with_list": "length > 0",
+    "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
+    "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
 }
-_SEEN_COUNTS = (
-    "sum(if(counts, size(array_distinct(top)), 0)) AS top_items",
-    "sum(if(counts, size(had), 0)) AS top_items_seen",
-)
+_SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
 
 
-def count_cases(hits: DataFrame, max_k: int) -> Diagnostics:
-    counted = aggregate(
-        user_rows(hits),
-        ["model"],
-        f"count_if(excluded_items > 0 AND length < {max_k}) AS lists_left_short",
-        *(_SEEN_COUNTS if "had" in hits.columns else ()),
-        *(f"count_if({condition}) AS {name}" for name, condition in _USER_COUNTS.items()),
-        *(f"coalesce(sum({name}), 0) AS {name}" for name in (*LIST_COUNTS, *TRUTH_COUNTS)),
-    )
-    return {row.pop("model"): row for row in to_records(counted)}
+def count_cases(lists: DataFrame, inputs: Prepared) -> Diagnostics:
+    noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
+    conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
+    if max_k != WHOLE_LIST:
+        conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
+    if logs := sum(model.is_logged for model in inputs.models):
+        conditions |= {
+            "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
+            "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
+            "requests_not_logged": "logged_by = 0 AND n_relevant > 0 AND request IS NOT NULL",
+            "users_without_request": "n_relevant > 0 AND request IS NULL",
+        }
+    sums = {name: f"int({condition})" for name, condition in conditions.items()}
+    sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if inputs.train else {})
+    if inputs.keys.request:
+        lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
+        of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}
+        sums = of_users | {name: name for name in sums}
+    counted = aggregate(lists, ["model"], *(f"coalesce(sum({value}), 0) AS {name}" for name, value in sums.items()))
+    return {row[0]: dict(zip(sums, row[1:], strict=True)) for row in counted.collect()}
+
+
+def unit_noun(inputs: Prepared) -> str:
+    """What gets a score, as the diagnostics call it."""
+    return "requests" if inputs.keys.request else "users"
 
 
 def usable_rows(counts: dict[str, int]) -> int:
@@ -56,7 +71,13 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
             f"{label}: none of the {counts['rows']:,} rows can be used: {counts['rows_without_id']:,} lack a "
             f"user or an item, and {counts['rows_without_score']:,} a score or a rank. Check the column names."
         )
-    if not counts["users"] + counts["users_outside_population"]:
+    left_out = (
+        "users_outside_population",
+        "requests_outside_population",
+        "requests_not_logged",
+        "users_without_request",
+    )
+    if not counts["users"] + sum(counts.get(case, 0) for case in left_out):
         raise InputError(
             f"{truth_label}: none of the {counts['truth_rows']:,} rows is relevant: "
             f"{counts['truth_rows_without_id']:,} lack a user or an item, {counts['truth_rows_excluded']:,} "
@@ -74,9 +95,11 @@ def check_one_list_each(counts: dict[str, int], label: str) -> None:
         )
 
 
-def check_population(counts: dict[str, int]) -> None:
+def check_population(counts: dict[str, int], noun: str) -> None:
+    if not counts["users"] and not counts[f"{noun}_outside_population"]:
+        raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
     if not counts["users"]:
         raise InputError(
-            f"The population is empty: none of the {counts['users_outside_population']:,} users with a "
+            f"The population is empty: none of the {counts[f'{noun}_outside_population']:,} {noun} with a "
             "relevant item is in it. Check `population` and its user ids."
         )

@@ -7,7 +7,6 @@ from pyspark.sql import DataFrame
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import loose_id_sql
 from sparkrec.records import Record
-from sparkrec.scoring.hits import user_rows
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, to_records, union
 
@@ -15,22 +14,22 @@ _NEAR_MISS_PERCENT = 5
 _IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
 
 
-def user_sides(hits: DataFrame) -> DataFrame:
-    return user_rows(hits).selectExpr(
+def owner_sides(lists: DataFrame, kind: str) -> DataFrame:
+    """The users or the requests in each model's lists, beside those in the truth."""
+    return lists.selectExpr(
         "concat('model ', model) AS input",
-        "'user' AS kind",
-        "string(user) AS id",
+        f"'{kind}' AS kind",
+        f"string({kind}) AS id",
         "rows IS NOT NULL AS ours",
         "truth_rows IS NOT NULL AS theirs",
     )
 
 
-def item_sides(hits: DataFrame) -> DataFrame:
+def item_sides(lists: DataFrame) -> DataFrame:
     """The items in each model's lists, beside those in the truth."""
-    users = user_rows(hits)
     # Every recommendation passes through here, so the ids are made distinct before they are labelled.
-    listed = users.selectExpr("model", "explode(items) AS id").distinct().selectExpr("*", "true AS ours")
-    known = users.selectExpr("model", "explode(relevant) AS id").distinct().selectExpr("*", "false AS ours")
+    listed = lists.selectExpr("model", "explode(items) AS id").distinct().selectExpr("*", "true AS ours")
+    known = lists.selectExpr("model", "explode(relevant) AS id").distinct().selectExpr("*", "false AS ours")
     return listed.unionByName(known).selectExpr(
         "concat('model ', model) AS input", "'item' AS kind", "id", "ours", "NOT ours AS theirs"
     )

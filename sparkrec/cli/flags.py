@@ -8,6 +8,7 @@ from typing import Any
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.records import Record
 from sparkrec.spec.job.document import split_assignment
+from sparkrec.spec.settings import SETTINGS
 from sparkrec.spec.values import as_list
 
 SOURCES = "A SOURCE is a catalog table, or a path to Delta, Parquet, ORC, CSV, JSON or TREC files."
@@ -34,7 +35,7 @@ def add_reading(verb: ArgumentParser) -> None:
     group = verb.add_argument_group(
         "reading", "INPUT is a model's name, recs, truth, train, items, segments or events."
     )
-    many(group, "--columns", "[INPUT.]ROLE=NAME,...", "such as user=customer,item=sku")
+    many(group, "--columns", "[INPUT.]ROLE=NAME,...", "such as user=customer,item=sku,request=visit+page")
     many(group, "--where", "[INPUT:]SQL", "keep only these rows")
     many(
         group,
@@ -65,7 +66,22 @@ def add_location(verb: ArgumentParser) -> None:
     verb.add_argument("--name", help="only this job's runs")
 
 
+def add_settings(group: _ActionsContainer) -> None:
+    """A flag for each setting of an evaluation."""
+    for name, setting in SETTINGS.items():
+        names = [f"--{name.replace('_', '-')}", *([f"-{name}"] if len(name) == 1 else [])]
+        if setting.flag:
+            group.add_argument(*names, metavar=setting.flag, help=as_help(setting.help))
+        elif setting.flag is not None:
+            switch(group, names[0], as_help(setting.help))
+
+
+def as_help(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
+
+
 def given(args: Namespace, kind: Any) -> Record:
+    """The flags that were given for the fields of this dataclass."""
     values = {field.name: getattr(args, field.name, None) for field in fields(kind)}
     return {key: value for key, value in values.items() if value not in (None, [])}
 
@@ -74,12 +90,13 @@ def pairs(texts: Iterable[str], flag: str) -> dict[str, str]:
     return dict(split_assignment(part, flag) for text in texts for part in as_list(text))
 
 
-def describe_inputs(args: Namespace, inputs: Inputs) -> dict[str, str]:
+def describe_inputs(args: Namespace, inputs: Inputs) -> Record:
     """Adds each input's own columns, filter and options, and returns the columns of all."""
     everything = list({id(spec): spec for specs in inputs.values() for spec in specs}.values())
-    shared: dict[str, str] = {}
-    for key, name in pairs(args.columns, "--columns").items():
+    shared: Record = {}
+    for key, text in pairs(args.columns, "--columns").items():
         owner, dot, role = key.rpartition(".")
+        name = text.split("+") if role == "request" and "+" in text else text
         if dot and owner not in inputs:
             raise ConfigError(f"--columns {key}: there is no input {owner!r}. {suggest(owner, inputs)}")
         for spec in inputs[owner] if dot else []:

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.scores import USER_METRICS
-from sparkrec.findings.tables import RESULTS
+from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.report.render import WIDTH, as_text
 from sparkrec.report.section import Section
 
@@ -31,10 +30,10 @@ def as_json(findings: Findings) -> dict[str, Any]:
     stamps = vars(findings.run) if findings.run else {}
     tables = {
         name: [
-            {column: _finite((row | stamps).get(column)) for column in table.columns} for row in findings.rows(table)
+            {column: _finite({**row, **stamps}.get(column)) for column in table.columns} for row in findings.rows(table)
         ]
         for name, table in RESULTS.items()
-        if table is not USER_METRICS
+        if name not in LARGE
     }
     return (
         stamps

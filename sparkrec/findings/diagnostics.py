@@ -2,12 +2,24 @@
 
 Diagnostics = dict[str, dict[str, int]]
 
-# Shown beside the scores wherever they are not zero. docs/inputs.md has the totals that a run also stores.
+# Shown beside the scores wherever they are not zero. docs/who-counts.md has the totals that a run also stores.
 CASES = {
     "users_without_list": "users without a list, scored 0",
     "users_with_empty_list": "of those, users whose list is there but empty",
     "users_without_truth": "users with a list but nothing relevant, left out",
     "users_outside_population": "users outside the chosen population, left out",
+    "users_with_nothing_relevant": "users with nothing relevant, scored 0",
+    "requests_without_list": "requests without a list, scored 0",
+    "requests_with_empty_list": "of those, requests whose list is there but empty",
+    "requests_without_truth": "requests with nothing relevant, left out",
+    "requests_with_nothing_relevant": "requests with nothing relevant, scored 0",
+    "requests_outside_population": "requests outside the chosen population, left out",
+    "requests_not_logged": "requests in the truth that no model logged, left out",
+    "users_without_request": "users in the truth who made no request, left out",
+    "requests_unfinished": "requests whose window outlasts the events, left out",
+    "requests_without_time": "requests without a time, left out",
+    "events_in_no_window": "events in no request's window, left out",
+    "events_without_time": "events without a time, left out",
     "rows_without_id": "recommendations without a user or item, left out",
     "rows_without_score": "recommendations without a score or rank, left out",
     "tied_items": "items tied with an earlier one, ordered by id",
@@ -16,10 +28,11 @@ CASES = {
     "truth_rows_without_relevance": "truth rows without a relevance, left out",
     "truth_repeats": "repeats in the truth, counted once",
     "truth_not_relevant": "truth items whose relevance is too low",
-    "excluded_items": "recommendations of excluded items, taken out",
+    "excluded_items": "recommendations that are excluded or no candidates, taken out",
     "lists_left_short": "lists that this left shorter than the greatest k",
-    "truth_rows_excluded": "truth rows of excluded items, taken out",
+    "truth_rows_excluded": "truth rows that are excluded or no candidates, taken out",
     "users_with_truth_excluded": "users whom this left with nothing relevant",
+    "requests_with_truth_excluded": "requests that this left with nothing relevant",
     "train_rows_without_id": "train rows without a user or item, left out",
     "items_outside_catalogue": "items shown that the catalogue lacks",
     "rated_pairs": "pairs with a rating",
@@ -27,8 +40,10 @@ CASES = {
     "positives": "scored pairs that are relevant (positives)",
     "negatives": "scored pairs that are not (negatives)",
     "relevant_without_score": "relevant pairs without a score, left out of ROC",
+    "scores_not_probabilities": "scores outside 0 to 1, so there is no log loss",
     "id_columns_converted": "id columns of another type than the truth's",
     "user_ids_nearly_matching": "user ids that match but for zeros, case or padding",
+    "request_ids_nearly_matching": "request ids that match but for zeros, case or padding",
     "item_ids_nearly_matching": "item ids that match but for zeros, case or padding",
 }
 
@@ -37,6 +52,9 @@ ONLY_FOR_LISTS = (
     "users_without_list",
     "users_with_empty_list",
     "users_without_truth",
+    "requests_without_list",
+    "requests_with_empty_list",
+    "requests_without_truth",
     "tied_items",
     "lists_left_short",
     "top_items",

@@ -1,6 +1,7 @@
 """Everything that a run found but its per-user rows: small, and on the driver."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import cast
 
@@ -8,11 +9,14 @@ from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
+from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.registry import METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
 from sparkrec.spec.identity import Run
 
 
-@dataclass
+@dataclass(frozen=True)
 class Findings:
     """`details` has the counts of the split and the checks of the event log. A stored run has its `run`, and
     in `trend` the summaries of its job's runs up to it."""
@@ -28,6 +32,21 @@ class Findings:
 
     def rows(self, table: Table[Row], **values: object) -> list[Row]:
         return having(cast(list[Row], self.tables.get(table.name, [])), **values)
+
+    def __or__(self, other: "Findings") -> "Findings":
+        """What two steps of one run found, together."""
+        return replace(
+            self,
+            tables=self.tables | other.tables,
+            diagnostics=self.diagnostics | other.diagnostics,
+            details=self.details | other.details,
+            config=self.config | other.config,
+        )
+
+    def metric(self, name: str) -> Definition:
+        """A metric's definition. That of a user's own metric is stored with the run."""
+        own = (Metric(**keys).definition() for keys in self.config.get("own_metrics", []) if keys["name"] == name)
+        return next(own, None) or METRICS[name]
 
     @property
     def models(self) -> list[str]:
@@ -53,7 +72,7 @@ class Findings:
         cutoffs = [k for name, k in self.figures if name == metric]
         return metric, 10 if 10 in cutoffs else cutoffs[0]
 
-    def sort(self) -> None:
+    def in_order(self) -> "Findings":
         """Models and metrics as the user gave them, whatever order Spark returned the rows in."""
         models = {name: i for i, name in enumerate(self.models)}
         metrics = {name: i for i, name in enumerate(self.config.get("metrics", []))}
@@ -67,13 +86,12 @@ class Findings:
                 row.get("segment", ""),
                 row.get("segment_value", ""),
                 metrics.get(row.get("metric", ""), 0),
-                row.get("k") or 0,
+                row.get("k") or math.inf,
                 -row.get("threshold", 0),
                 row.get("score_up_to", 0),
             )
 
-        for rows in self.tables.values():
-            rows.sort(key=place)
+        return replace(self, tables={name: sorted(rows, key=place) for name, rows in self.tables.items()})
 
     def segments(self) -> list[str]:
         return [name for name in distinct(self.rows(SUMMARY), "segment") if name != EVERYONE]

@@ -3,6 +3,7 @@
 from typing import Annotated, TypedDict
 
 from sparkrec.findings.table import Column, Table
+from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
 
 
@@ -15,12 +16,24 @@ class UserRow(TypedDict):
     hits: Annotated[int, "Relevant items in the top k", "INT"]
 
 
-USER_METRICS = Table(
-    "user_metrics",
-    "Each user's scores",
-    UserRow,
-    ("model", "user_id", "k"),
-    {metric.column: Column("DOUBLE", metric.meaning) for metric in METRICS.values() if metric.is_mean_of_users},
+class RequestRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    user_id: Annotated[str, "The user"]
+    request_id: Annotated[str, "The request; a JSON array where it is several columns"]
+    k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
+    n_relevant: Annotated[int, "The request's relevant items", "INT"]
+    n_recommended: Annotated[int, "The length of the list, up to k", "INT"]
+    hits: Annotated[int, "Relevant items in the top k", "INT"]
+
+
+_SCORE_COLUMNS = {
+    metric.column: Column("DOUBLE", metric.meaning)
+    for metric in METRICS.values()
+    if isinstance(metric, MeanMetric) and metric.is_stored_per_user
+}
+USER_METRICS = Table("user_metrics", "Each user's scores", UserRow, ("model", "user_id", "k"), _SCORE_COLUMNS)
+REQUEST_METRICS = Table(
+    "request_metrics", "Each request's scores", RequestRow, ("model", "user_id", "request_id", "k"), _SCORE_COLUMNS
 )
 
 

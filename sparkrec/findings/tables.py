@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.runs import RUNS
-from sparkrec.findings.scores import CURVES, DISTRIBUTIONS, SWEEP, USER_METRICS
+from sparkrec.findings.scores import CURVES, DISTRIBUTIONS, REQUEST_METRICS, SWEEP, USER_METRICS
 from sparkrec.findings.table import Table
 
 SCHEMA_VERSION = 1
@@ -13,6 +13,18 @@ SCHEMA_VERSION = 1
 AnyTable = Table[Mapping[str, object]]
 
 # In the order of writing. `summary` comes first, so the views drop a run as soon as its replacement begins.
-_IN_ORDER: tuple[AnyTable, ...] = (SUMMARY, USER_METRICS, COMPARISONS, GATES, SWEEP, DISTRIBUTIONS, CURVES, IMPACT)
+_IN_ORDER: tuple[AnyTable, ...] = (
+    SUMMARY,
+    USER_METRICS,
+    REQUEST_METRICS,
+    COMPARISONS,
+    GATES,
+    SWEEP,
+    DISTRIBUTIONS,
+    CURVES,
+    IMPACT,
+)
 RESULTS = {table.name: table for table in _IN_ORDER}
+# The tables with rows per user. They hold personal data, and never come to the driver.
+LARGE = (USER_METRICS.name, REQUEST_METRICS.name)
 TABLES = RESULTS | {RUNS.name: RUNS}

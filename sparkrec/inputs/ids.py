@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyspark.sql import types as T
 
@@ -14,14 +14,6 @@ from sparkrec.spec.spelling import Spelling
 TEXT = "string"
 
 _WHOLE_NUMBER_WITH_POINT = "^(-?[0-9]+)[.]0+$"
-
-
-@dataclass(frozen=True)
-class Keys:
-    """The SQL types in which user and item ids are compared."""
-
-    user: str
-    item: str
 
 
 def key_type(fields: Iterable[Field], literals: Collection[str] = ()) -> str:

@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType, DataType, StructType
 from sparkrec.errors import InputError
 from sparkrec.records import Record
 from sparkrec.spark import sql
-from sparkrec.spec.columns import ROLES, Columns, default_names, fold_name, matching
+from sparkrec.spec.columns import ROLES, Columns, Name, default_names, each_name, fold_name, matching
 from sparkrec.spec.spelling import Spelling
 
 
@@ -47,13 +47,17 @@ def by_position(frame: DataFrame, label: str, spelling: Spelling) -> tuple[DataF
 
 
 class Input:
-    """`fields` are the frame's columns, and `record` is what a run stores about the source."""
+    """`fields` are the frame's columns, and `record` is what a run stores about the source.
+
+    `split` describes the split that made these rows, if one did.
+    """
 
     def __init__(
         self, label: str, frame: DataFrame, spelling: Spelling, own: Columns, shared: Columns, record: Record
     ) -> None:
         self.label = label
         self.record = record
+        self.split: Record | None = None
         self.frame, self.fields = by_position(frame, label, spelling)
         self._own, self._shared = own.chosen(), shared.chosen()
         self._asked: set[str] = set()
@@ -71,20 +75,27 @@ class Input:
     def used(self) -> list[Field]:
         """The columns that a role could name. The others need not be kept, or even be readable."""
         names = [
-            *filter(None, (self._shared | self._own).values()),
+            *(name for names in (self._shared | self._own).values() for name in each_name(names)),
             "rating",
             *(n for r in ROLES for n in default_names(r)),
         ]
         folded = {fold_name(name) for name in names}
         return [f for f in self.fields if fold_name(f.name) in folded or isinstance(f.type, StructType)]
 
-    def narrowed(self, label: str, frame: DataFrame) -> "Input":
+    def narrowed(self, label: str, frame: DataFrame, split: Record | None = None) -> "Input":
         """Some of this input's rows, as an input of their own."""
         part = copy(self)
-        part.label, part.frame = label, frame
+        part.label, part.frame, part.split = label, frame, split or self.split
         return part
 
-    def chosen(self, role: str) -> dict[str, str | None]:
+    def with_names(self, **names: str) -> "Input":
+        """This input, as if its source had given these names, by role."""
+        named = copy(self)
+        named._own = self._own | names
+        self._asked.update(names)
+        return named
+
+    def chosen(self, role: str) -> dict[str, Name]:
         """The user's word on a role: empty where there is none."""
         return {key: name for key, name in (self._shared | self._own).items() if key == role}
 
@@ -105,13 +116,13 @@ class Input:
         """The column by the source's own name for it; else by the job's, or by the default name."""
         self._asked.add(role)
         if role in self._own:
-            name = self._own[role]
+            name = next(iter(each_name(self._own[role])), None)
             found = self.named(name, among) if name else None
             if name and not found and not self._has_anywhere(name):
                 raise self.missing(role, name)
             return found
         if role in self._shared:
-            name = self._shared[role]
+            name = next(iter(each_name(self._shared[role])), None)
             if not name:
                 return None
             if found := self.named(name, among):
@@ -119,10 +130,26 @@ class Input:
                 return found
         return next(filter(None, (self.named(name, among) for name in default_names(role))), None)
 
+    def find_all(self, role: str) -> list[Field]:
+        """For a role that may be several columns. A default name is passed over where another role has the column."""
+        self._asked.add(role)
+        chosen = self._shared | self._own
+        found = {name: self.named(name) for name in each_name(chosen.get(role))}
+        if any(found.values()) or role in self._own:
+            for name in (name for name, field in found.items() if field is None):
+                raise self.missing(role, name)
+            self._shared_found.add(role)
+            return list(filter(None, found.values()))
+        if role in chosen and not found:
+            return []
+        taken = {fold_name(name) for other, names in chosen.items() if other != role for name in each_name(names)}
+        defaults = (self.named(name) for name in default_names(role) if fold_name(name) not in taken)
+        return list(islice(filter(None, defaults), 1))
+
     def require(self, role: str) -> Field:
         if found := self.find(role):
             return found
-        raise self.missing(role, self.chosen(role).get(role) or default_names(role)[0])
+        raise self.missing(role, [*each_name(self.chosen(role).get(role)), *default_names(role)][0])
 
     def missing(self, role: str, name: str) -> InputError:
         return InputError(
@@ -167,4 +194,4 @@ def check_shared_names(shared: Columns, inputs: Sequence[Input]) -> None:
     for role, name in shared.chosen().items():
         askers = [given for given in inputs if role in given._asked and role not in given._own]
         if name and askers and not any(role in given._shared_found for given in askers):
-            raise askers[0].missing(role, name)
+            raise askers[0].missing(role, each_name(name)[0])

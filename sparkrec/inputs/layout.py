@@ -1,26 +1,52 @@
 """Which columns of an input hold its users and items."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, MapType, StringType
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import Keys, id_sql
+from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input, listing, members
+from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.lists import as_array, wide_list
 from sparkrec.inputs.numbers import number_sql
-from sparkrec.spec.columns import fold_name, is_row_index
+from sparkrec.inputs.request import find_request
+from sparkrec.spec.columns import each_name, fold_name, is_row_index
 
 
 @dataclass(frozen=True)
 class Layout:
-    """With an `array`, each row holds a user's items and `item` is SQL on one `element` of it."""
+    """With an `array`, each row holds a list and `item` is SQL on one `element` of it.
+
+    Without a user column, `user` is the request. Without an item column, `item` numbers each list's rows.
+    """
 
     input: Input
     user: Field
     item: Field
     array: Field | None
+    request: Field | None = None
+    has_user: bool = True
+    has_items: bool = True
+
+    @property
+    def is_request_named(self) -> bool:
+        """Whether the request is the column that the user named, and not one with a default name."""
+        names = each_name(self.input.chosen("request").get("request"))
+        return self.request is not None and any(map(self.input.named, names))
+
+    def owner(self, keys: Keys) -> dict[str, str]:
+        """SQL for the `user` and, where there is one, the `request`. A row without its request has no user either."""
+        user = id_sql(self.user, keys.user)
+        if not (self.request and keys.request):
+            return {"user": user}
+        request = id_sql(self.request, keys.request)
+        return {"user": f"if({request} IS NULL, NULL, {user})", "request": request}
+
+    def owner_sql(self, keys: Keys) -> list[str]:
+        return [f"{value} AS {name}" for name, value in self.owner(keys).items()]
 
     @property
     def id_array(self) -> str:
@@ -52,28 +78,42 @@ def item_rows(layout: Layout, frame: DataFrame, keys: Keys, *extra: str) -> Data
     """A row per user and item of the input's `frame`. `is_row` is false where one stands for an empty array."""
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode_outer({layout.array.sql}) AS (place, element)")
-    user = id_sql(layout.user, keys.user)
+    user = layout.owner(keys)["user"]
     return frame.selectExpr(
-        f"{user} AS user",
+        *layout.owner_sql(keys),
         f"if({user} IS NULL, NULL, {id_sql(layout.item, keys.item)}) AS item",
         f"{'place IS NOT NULL' if layout.array else 'true'} AS is_row",
         *extra,
     )
 
 
+class Owner(NamedTuple):
+    """Whose a row is. Without a user column, each request is its own user."""
+
+    user: Field
+    request: Field | None
+    has_user: bool
+
+
+def find_owner(given: Input) -> Owner:
+    user, request = given.find("user"), find_request(given)
+    return Owner(user or request or given.require("user"), request, user is not None)
+
+
 def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
     """With `is_ranking`, the only column beside the user is taken for the list: one item has no order."""
-    user, item, lists = given.require("user"), given.find("item"), given.find("items")
+    user, request, has_user = find_owner(given)
+    item, lists = given.find("item"), given.find("items")
     is_list_chosen = lists is not None and bool(given.chosen("items"))
     if item and not isinstance(item.type, ArrayType | MapType) and not is_list_chosen:
-        return Layout(given, user, item, None)
+        return Layout(given, user, item, None, request, has_user)
     lists = lists or item or wide_list(given, user) or _only_list(given, user, is_ranking)
     if lists is None:
-        return Layout(given, user, given.require("item"), None)
+        return Layout(given, user, given.require("item"), None, request, has_user)
     array = as_array(lists)
     assert isinstance(array.type, ArrayType)
     item = _item_member(given, array) if members(array) else array.at("element", array.type.elementType)
-    return Layout(given, user, item, array)
+    return Layout(given, user, item, array, request, has_user)
 
 
 def _only_list(given: Input, user: Field, is_ranking: bool) -> Field | None:
@@ -83,7 +123,8 @@ def _only_list(given: Input, user: Field, is_ranking: bool) -> Field | None:
         lists = [field for field in lists if field.type.simpleString() not in ("array<double>", "array<float>")]
     if len(lists) > 1:
         raise given.missing("items", "items")
-    others = [field for field in given.fields if field != user and not is_row_index(field.name)]
+    about_lists = [user, *given.find_all("request"), given.find("timestamp")]
+    others = [field for field in given.fields if field not in about_lists and not is_row_index(field.name)]
     if not lists and is_ranking and len(others) == 1 and isinstance(others[0].type, StringType):
         return None if fold_name(others[0].name) in ("score", "rank", "model") else others[0]
     return lists[0] if lists else None

@@ -1,10 +1,11 @@
-"""Recommendations of any shape, gathered into one row per user."""
+"""Recommendations of any shape, gathered into one row per list."""
 
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import Keys, id_array_sql, id_sql
+from sparkrec.inputs.ids import id_array_sql, id_sql
 from sparkrec.inputs.input import listing, members
+from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.spark import sql
@@ -12,16 +13,17 @@ from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec import limits
 
+# `scores` are in the items' order, and NULL where that order is the ranking. The others count the source's rows.
+LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_score", "excluded_items")
+
 
 def gather(layout: Layout, keys: Keys) -> DataFrame:
-    """`user`, `items`, `scores` (in the items' order; NULL where that order is the ranking) and row counts.
-
-    Where the input has a model column, there is a `model` too, and a row for each model and user.
-    """
-    owner = {"user": id_sql(layout.user, keys.user)}
+    """A row per list: its `user`, its `request` and its `model` where the input has those, and the `LIST_COLUMNS`."""
+    owner = layout.owner(keys)
     if model := layout.input.find("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
-    return (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
+    lists = (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
+    return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS)
 
 
 def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, finite: bool) -> DataFrame:
@@ -39,7 +41,7 @@ def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, 
     frame = given.frame
     if model is not None and (column := given.find("model")):
         frame = frame.where(f"CAST({column.sql} AS STRING) = {sql.text(model)}")
-    rows = item_rows(layout, frame, keys, f"0D + {number_sql(score, finite=finite)} AS score")
+    rows = item_rows(layout, frame, keys, f"0D + {number_sql(score, finite=finite)} AS score", "false AS is_excluded")
     return rows.where("item IS NOT NULL AND score IS NOT NULL").drop("is_row")
 
 
@@ -78,8 +80,9 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFr
     several = sql.refuse(
         f"{layout.input.label}: the user '",
         "user",
-        "' has more than one list, and merging lists gives a false low score. "
-        "Keep one list per user, for example the latest.",
+        f"' has more than one list{' in one request' if layout.request else ''}, and merging lists gives a false "
+        "score. Name the columns that tell the lists apart (Columns(request=...), --columns request=NAME), or "
+        "keep one list per user, for example the latest.",
     )
     return lists.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner)}) AS lists").selectExpr(
         *owner,

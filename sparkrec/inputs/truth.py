@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import Keys, id_sql
 from sparkrec.inputs.input import Field, listing, members
+from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.times import time_sql
 from sparkrec.spark import sql
 from sparkrec.spec.columns import DefaultName
 from sparkrec.spec.settings import Settings
 
+# `is_row` is false where a row stands for an empty array.
+TRUTH_COLUMNS = ("item", "grade", "is_row", "is_excluded")
+
 
 @dataclass(frozen=True)
 class Truth:
-    """`rows` has `user`, `item`, `grade`, `is_excluded`, and `is_row`, false where it stands for an empty array.
+    """`rows` has `user`, a `request` where the truth has one, the `TRUTH_COLUMNS`, and for a window the `time`.
 
     For an ordered truth, the grade only orders the items: greatest first.
     """
@@ -26,16 +30,18 @@ class Truth:
 
 
 def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
-    frame, user = layout.input.frame, id_sql(layout.user, keys.user)
+    frame, owner = layout.input.frame, layout.owner(keys)
+    user = owner["user"]
     relevance = None if settings.ordered_truth else _relevance(layout, settings)
     grade = number_sql(relevance, finite=True) if relevance else "1D"
     if settings.ordered_truth and layout.array:
         several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
-        frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {user}) AS lists")
+        frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
         grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, 0D - place)"
     elif settings.ordered_truth:
         grade = layout.score_sql()
-    rows = item_rows(layout, frame, keys, f"{grade} AS grade", "false AS is_excluded")
+    times = [time_sql(layout.input.frame, layout.input.require("timestamp"))] if settings.window else []
+    rows = item_rows(layout, frame, keys, f"{grade} AS grade", "false AS is_excluded", *(f"{t} AS time" for t in times))
     return Truth(rows, relevance)
 
 
@@ -52,7 +58,7 @@ def _relevance(layout: Layout, settings: Settings) -> Field | None:
     rating = None if is_declined else given.named(DefaultName("rating"), fields)
     if not rating and not is_declined and layout.array and layout.array.is_map:
         return members(layout.array)[0]
-    if rating and threshold is None and (settings.judges_lists or settings.judges_scores):
+    if rating and threshold is None and (settings.reads_lists or settings.reads_scores):
         raise InputError(
             f"{rating.place} holds ratings, but nothing says which are relevant, and a bad rating is no hit. "
             "Give the lowest relevant rating (threshold=4, --threshold 4), count every rating above 0 as a "

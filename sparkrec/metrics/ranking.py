@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
 
 SYMBOLS = (
     "r is the number of relevant items, m is min(k, list length), h is the number of hits in the top k, "
@@ -20,106 +20,146 @@ def _harmonic(n: str) -> str:
 
 
 RANKING_METRICS = (
-    Metric(
-        "precision",
-        "The share of the k slots that hold a relevant item.",
-        "h / k",
+    MeanMetric(
+        name="precision",
+        meaning="The share of the k slots that hold a relevant item.",
+        formula="h / k",
         per_user="hits / k",
+        divides_by_k=True,
         same_as="MLlib, trec_eval",
     ),
-    Metric(
-        "precision_listed",
-        "The share of the recommended items that are relevant; a short list is not penalised.",
-        "h / m",
+    MeanMetric(
+        name="precision_listed",
+        meaning="The share of the recommended items that are relevant; a short list is not penalised.",
+        formula="h / m",
         per_user="hits / greatest(n_recommended, 1)",
         same_as="LensKit",
     ),
-    Metric(
-        "recall",
-        "The share of the user's relevant items that the top k holds.",
-        "h / r",
+    MeanMetric(
+        name="recall",
+        meaning="The share of the user's relevant items that the top k holds.",
+        formula="h / r",
         per_user="hits / n_relevant",
         same_as="MLlib, trec_eval",
     ),
-    Metric(
-        "recall_capped",
-        "Recall out of as many relevant items as k slots can hold.",
-        "h / min(k, r)",
+    MeanMetric(
+        name="recall_capped",
+        meaning="Recall out of as many relevant items as k slots can hold.",
+        formula="h / min(k, r)",
         per_user="hits / least(k, n_relevant)",
         same_as="LensKit",
     ),
-    Metric(
-        "f1",
-        "The harmonic mean of precision and recall.",
-        "2h / (k + r)",
+    MeanMetric(
+        name="f1",
+        meaning="The harmonic mean of precision and recall.",
+        formula="2h / (k + r)",
         per_user="2 * hits / (k + n_relevant)",
+        divides_by_k=True,
         same_as="ranx, RecTools",
     ),
-    Metric(
-        "jaccard",
-        "The overlap of the top k and the relevant items, as a share of their union.",
-        "h / (distinct items in the top k + r - h)",
+    MeanMetric(
+        name="jaccard",
+        meaning="The overlap of the top k and the relevant items, as a share of their union.",
+        formula="h / (distinct items in the top k + r - h)",
         per_user="hits / (n_distinct + n_relevant - hits)",
     ),
-    Metric(
-        "map",
-        "Mean average precision: rewards many hits, early. A perfect top k scores 1.",
-        "S / min(k, r)",
+    MeanMetric(
+        name="map",
+        meaning="Mean average precision: rewards many hits, early. A perfect top k scores 1.",
+        formula="S / min(k, r)",
         per_hit="hit_number / position",
         per_user="{total} / least(k, n_relevant)",
         same_as="MLlib, Kaggle, RePlay",
         column_name="ap",
     ),
-    Metric(
-        "map_trec",
-        "Mean average precision out of all relevant items, even those that k slots cannot hold.",
-        "S / r",
+    MeanMetric(
+        name="map_trec",
+        meaning="Mean average precision out of all relevant items, even those that k slots cannot hold.",
+        formula="S / r",
         per_hit="hit_number / position",
         per_user="{total} / n_relevant",
         same_as="trec_eval, ranx, RecTools",
         column_name="ap_trec",
     ),
-    Metric(
-        "ndcg",
-        "How close the list comes to the best possible order; later hits count for less.",
-        "sum of gain / log2(i + 1) over the hit positions i, divided by that of the best min(k, r) gains",
+    MeanMetric(
+        name="ndcg",
+        meaning="How close the list comes to the best possible order; later hits count for less.",
+        formula="sum of gain / log2(i + 1) over the hit positions i, divided by that of the best min(k, r) gains",
         per_hit="gain / log2(position + 1)",
         per_user="coalesce(try_divide({total}, ideal_dcg), 0D)",
         same_as="trec_eval, MLlib",
     ),
-    Metric(
-        "ndcg_exp",
-        "NDCG that weighs high grades far above low ones.",
-        "ndcg with the gain 2^relevance - 1",
+    MeanMetric(
+        name="ndcg_exp",
+        meaning="NDCG that weighs high grades far above low ones.",
+        formula="ndcg with the gain 2^relevance - 1",
         per_hit="gain_exp / log2(position + 1)",
         per_user="coalesce(try_divide({total}, ideal_dcg_exp), 0D)",
+        extras=(Extra.EXPONENTIAL_GAINS,),
         same_as="ranx ndcg_burges",
     ),
-    Metric(
-        "mrr",
-        "Mean reciprocal rank: how early the first hit comes.",
-        "1 / position of the first hit in the top k, else 0",
+    MeanMetric(
+        name="ndcg_binary",
+        meaning="NDCG that counts every relevant item alike, whatever its grade.",
+        formula="ndcg with the gain 1 for every relevant item",
+        per_hit="1 / log2(position + 1)",
+        per_user="{total} / ideal_dcg_binary",
+        same_as="MLlib RankingEvaluator, Recommenders, RePlay, RecTools",
+    ),
+    MeanMetric(
+        name="r_precision",
+        meaning="Precision in as many slots as the user has relevant items.",
+        formula="hits in the top min(r, k) / r",
+        per_hit="if(position <= n_relevant, 1D, 0D)",
+        per_user="{total} / n_relevant",
+        same_as="trec_eval Rprec and ranx, where k is at least r",
+    ),
+    MeanMetric(
+        name="rbp",
+        meaning="Rank-biased precision: precision for a reader who goes on to the next item four times in five.",
+        formula="0.2 x sum of 0.8^(i - 1) over the hit positions i",
+        per_hit="pow(0.8D, position - 1)",
+        per_user="0.2D * {total}",
+        same_as="ranx rbp.8, on binary truth",
+    ),
+    MeanMetric(
+        name="mrr",
+        meaning="Mean reciprocal rank: how early the first hit comes.",
+        formula="1 / position of the first hit in the top k, else 0",
         per_hit="if(hit_number = 1, 1 / position, 0D)",
         per_user="{total}",
     ),
-    Metric(
-        "hit_rate", "The share of users with at least one hit.", "1 if h > 0, else 0", per_user="if(hits > 0, 1D, 0D)"
+    MeanMetric(
+        name="hit_rate",
+        meaning="The share of users with at least one hit.",
+        formula="1 if h > 0, else 0",
+        per_user="if(hits > 0, 1D, 0D)",
     ),
-    Metric(
-        "mar",
-        "Mean average recall: recall averaged over every cut-off up to k. It never falls as k grows.",
-        "mean of recall@1..k",
+    MeanMetric(
+        name="mar",
+        meaning="Mean average recall: recall averaged over every cut-off up to k. It never falls as k grows.",
+        formula="mean of recall@1..k",
         # A hit at position p adds 1 / r at each of the cut-offs p..k.
         per_hit="double(position)",
         per_user="(hits * (k + 1) - {total}) / k / n_relevant",
+        divides_by_k=True,
         same_as="Elliot",
     ),
-    Metric(
-        "maf1",
-        "F1 averaged over every cut-off up to k.",
-        "mean of F1@1..k",
+    MeanMetric(
+        name="maf1",
+        meaning="F1 averaged over every cut-off up to k.",
+        formula="mean of F1@1..k",
         # A hit at position p adds 2 / (i + r) at each cut-off i in p..k: a difference of harmonic numbers.
         per_hit=_harmonic("position + n_relevant - 1"),
         per_user=f"2 * (hits * {_harmonic('k + n_relevant')} - {{total}}) / k",
+        divides_by_k=True,
     ),
+)
+
+SERVED_SHARE = MeanMetric(
+    name="served_share",
+    meaning="The share of the users who have a list. It has no cut-off.",
+    formula="users with a list that is not empty / users",
+    basis=Basis.SERVICE,
+    per_user="if(n_recommended > 0, 1D, 0D)",
 )

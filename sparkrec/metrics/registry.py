@@ -1,16 +1,33 @@
+"""The built-in metrics, by name."""
+
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.metrics.metric import Metric
-from sparkrec.metrics.prediction import PREDICTION_METRICS
-from sparkrec.metrics.ranking import RANKING_METRICS
+from sparkrec.metrics.exposure import EXPOSURE_METRICS
+from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
+from sparkrec.metrics.ratings import RATING_METRICS
+from sparkrec.metrics.scores import SCORE_METRICS
 from sparkrec.metrics.variety import VARIETY_METRICS
 
-METRICS = {metric.name: metric for metric in (*RANKING_METRICS, *VARIETY_METRICS, *PREDICTION_METRICS)}
+METRICS: dict[str, Definition] = {
+    metric.name: metric
+    for metric in (*RANKING_METRICS, SERVED_SHARE, *EXPOSURE_METRICS, *VARIETY_METRICS, *RATING_METRICS, *SCORE_METRICS)
+}
 DEFAULT_METRICS = ("map", "ndcg", "recall", "precision", "f1", "jaccard", "mrr", "hit_rate")
 
+# The value of k that stands for no cut-off.
+ALL = "all"
 
-def find_metric(name: str) -> Metric:
+
+def find_metric(name: str) -> Definition:
     key = name.strip().lower()
     if key not in METRICS:
         hint = "Give the cut-off as k, apart from the name." if "@" in key else suggest(key, METRICS)
         raise ConfigError(f"There is no metric {name!r}. {hint}")
     return METRICS[key]
+
+
+def at_k(metric: str, k: int | None) -> str:
+    """A figure's name, such as ndcg@10, ndcg@all or rmse. A metric that is not built in is a ranking metric."""
+    if k is not None:
+        return f"{metric}@{k}"
+    return metric if metric in METRICS and not METRICS[metric].has_cutoff else f"{metric}@{ALL}"

@@ -22,13 +22,38 @@ def baseline_lists(
     people = users.where("user IS NOT NULL").distinct()
     if train:
         people = people.join(train.users.hint("merge"), "user", "full")
-    return _lists(baseline, train, people, k, exclusions, item_key).selectExpr(
+    return _as_lists(_lists(baseline, train, people, k, exclusions, item_key))
+
+
+def _as_lists(ranked: DataFrame) -> DataFrame:
+    return ranked.selectExpr(
         "*",
         "CAST(NULL AS ARRAY<DOUBLE>) AS scores",
         "bigint(size(items)) AS rows",
         "0L AS rows_without_id",
         "0L AS rows_without_score",
+        "0 AS excluded_items",
     )
+
+
+def ranked_candidates(baseline: Baseline, train: Train, rows: DataFrame, unit: list[str]) -> DataFrame:
+    """The baseline's order of each list's candidates. Its top of the whole catalogue would hold hardly any of them."""
+    if baseline.kind == "random":
+        ids = ", ".join(f"string({name})" for name in (*unit, "item"))
+        score = f"double(xxhash64({baseline.seed}L, {ids}))"
+    else:
+        counted = _recent(train, baseline.days) if baseline.kind == "recent_popular" else train.items
+        # An item that nobody had comes after all others.
+        rows, score = rows.join(counted.hint("merge"), "item", "left"), "coalesce(double(had_by), -2D)"
+    if baseline.kind == "buy_again":
+        rows = rows.join(train.pairs.hint("merge"), ["user", "item"], "left")
+        score = f"coalesce({train.user_count}D + events, {score})"
+    lists = aggregate(
+        rows.selectExpr(*unit, "item", f"{score} AS score"),
+        unit,
+        "sort_array(collect_list(struct(score, string(item), item)), false).item AS items",
+    )
+    return _as_lists(lists)
 
 
 def _lists(
@@ -53,9 +78,9 @@ def _lists(
 
 def _recent(train: Train, days: float) -> DataFrame:
     """Users within the last days of train. Overall popularity ranks the items that nobody had in them."""
-    if train.counts["last_time"] is None:
+    if train.last_time is None:
         raise InputError(f"{train.label}: recent_popular needs times, and every timestamp is missing.")
-    since = train.counts["last_time"] - int(days * MICROS_PER_DAY)
+    since = train.last_time - int(days * MICROS_PER_DAY)
     recent = f"count_if(last_time >= {since}L)"
     return aggregate(train.pairs, ["item"], f"if({recent} > 0, {recent}, -1 / count(*)) AS had_by")
 

@@ -11,7 +11,7 @@ from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input, listing
 from sparkrec.inputs.lists import as_array
 from sparkrec.inputs.numbers import number_sql
-from sparkrec.metrics.metric import Family
+from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
 from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.prepare.train import Train
 from sparkrec.spark import sql
@@ -22,18 +22,20 @@ from sparkrec.spec.settings import Settings
 
 @dataclass(frozen=True)
 class Catalogue:
-    """`items` has `item`, `in_catalogue`, `had_by` and, for diversity, `categories` or a unit `vector`."""
+    """`items` has `item`, `in_catalogue`, `had_by` and, for diversity, `categories` or, with `has_vectors`, a unit
+    `vector`."""
 
     items: DataFrame
     size: int
     total_users: int | None
     least_in_head: float
+    has_vectors: bool
 
 
 def read_catalogue(
     given: Input | None, train: Train | None, settings: Settings, item_key: str, cache: Cache
 ) -> Catalogue | None:
-    total_users = train.counts["users"] if train else settings.total_users
+    total_users = train.user_count if train else settings.total_users
     if given:
         items = _from_table(given, settings, item_key, has_train=train is not None)
         if train:
@@ -52,24 +54,30 @@ def read_catalogue(
         raise InputError(f"{given.label}: an item's popularity is {histogram[0][0]:,}, more than total_users.")
     above = accumulate((count for _, count in histogram), initial=0)
     head = [had_by for (had_by, _), n in zip(histogram, above, strict=False) if n < round(HEAD_SHARE * size, 6)]
-    return Catalogue(items, size, total_users, head[-1])
+    return Catalogue(
+        items,
+        size,
+        total_users,
+        head[-1],
+        has_vectors=given is not None and _describing_vector(given, settings) is not None,
+    )
 
 
 def _from_table(given: Input, settings: Settings, item_key: str, *, has_train: bool) -> DataFrame:
     columns = {"in_catalogue": "bool_or(true)", "had_by": "max(0D)"}
-    for metric in [] if has_train else settings.of_family(Family.POPULARITY):
+    for metric in [] if has_train else settings.of_kind(MeanMetric, Basis.POPULARITY):
         popularity = given.find("popularity")
-        if not popularity or (metric.name == "novelty" and not settings.total_users):
+        needs_total = Extra.TOTAL_USERS in metric.extras
+        if not popularity or (needs_total and not settings.total_users):
             raise InputError(
                 f"{given.label}: {metric.name} needs `train`, or else a popularity column with the number of "
-                f"users who had each item{' and total_users' if metric.name == 'novelty' else ''}."
+                f"users who had each item{' and total_users' if needs_total else ''}."
             )
         columns["had_by"] = f"max({number_sql(popularity, finite=True)})"
-    if settings.of_family(Family.DIVERSITY):
-        category, vector = given.find("category"), given.find("vector")
-        if vector and (not category or (given.chosen("vector") and not given.chosen("category"))):
+    if settings.reads(Basis.LIKENESS):
+        if vector := _describing_vector(given, settings):
             columns["vector"] = f"max({_unit_vector_sql(vector)})"
-        elif category:
+        elif category := given.find("category"):
             columns["categories"] = f"array_distinct(flatten(collect_list({_categories_sql(category)})))"
         else:
             raise InputError(
@@ -78,6 +86,14 @@ def _from_table(given: Input, settings: Settings, item_key: str, *, has_train: b
             )
     rows = given.frame.selectExpr("*", f"{id_sql(given.require('item'), item_key)} AS item").where("item IS NOT NULL")
     return aggregate(rows, ["item"], *(f"{value} AS {name}" for name, value in columns.items()))
+
+
+def _describing_vector(given: Input, settings: Settings) -> Field | None:
+    """The column of vectors, where items are to be compared by it and not by their categories."""
+    if not settings.reads(Basis.LIKENESS):
+        return None
+    is_preferred = given.chosen("vector") and not given.chosen("category")
+    return given.find("vector") if not given.find("category") or is_preferred else None
 
 
 def _categories_sql(field: Field) -> str:

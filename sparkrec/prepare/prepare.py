@@ -1,36 +1,40 @@
-"""Opens an evaluation's inputs, and brings them to fixed names and types."""
+"""Brings the opened inputs to fixed names and types, so that they can be scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import ConfigError, raise_faults
-from sparkrec.inputs.ids import Keys, id_sql, key_type
+from sparkrec.errors import raise_faults
+from sparkrec.inputs.ids import id_sql, key_type
 from sparkrec.inputs.input import Input
-from sparkrec.inputs.layout import Layout, find_layout
-from sparkrec.inputs.read import Reader
+from sparkrec.inputs.keys import Keys
+from sparkrec.inputs.layout import Layout, find_owner
 from sparkrec.inputs.recommendations import by_model, gather
 from sparkrec.inputs.truth import Truth, read_truth
-from sparkrec.metrics.metric import Family
-from sparkrec.prepare.baselines import baseline_lists
+from sparkrec.metrics.kinds import Basis
+from sparkrec.prepare.baselines import baseline_lists, ranked_candidates
+from sparkrec.prepare.candidates import Candidates, read_candidates
 from sparkrec.prepare.catalogue import Catalogue, read_catalogue
-from sparkrec.prepare.exclusions import Exclusions
+from sparkrec.prepare.exclusions import Exclusions, find_exclusions
+from sparkrec.prepare.opened import Opened, Recs
+from sparkrec.prepare.request_columns import settle_requests
+from sparkrec.prepare.requests import Requests, find_requests
 from sparkrec.prepare.segments import Segments, read_segments
-from sparkrec.prepare.train import Train
+from sparkrec.prepare.train import Train, read_train
 from sparkrec.records import EVERYONE
 from sparkrec.spark.cache import Cache
-from sparkrec.spark.frames import to_frame
+from sparkrec.spec import fit
 from sparkrec.spec.baseline import Baseline
-from sparkrec.spec.columns import Columns, fold_name
-from sparkrec.spec.settings import SERVED, Settings, check_summary_size
-from sparkrec.spec.source import Source, as_source
-from sparkrec.spec.sources import Sources, is_collection
-from sparkrec.spec.values import as_ids
+from sparkrec.spec.columns import fold_name
+from sparkrec.spec.settings import Settings
+from sparkrec.spec.sources import Population
 
 
 @dataclass(frozen=True)
 class Model:
-    """A baseline has no `layout`. `is_one_of_many` says that its source holds other models too."""
+    """`lists` are those that get scored. A baseline has no `layout`, and with `is_one_of_many` the source holds other
+    models too."""
 
     name: str
     label: str
@@ -38,102 +42,148 @@ class Model:
     layout: Layout | None = None
     is_one_of_many: bool = False
 
+    @property
+    def is_logged(self) -> bool:
+        """Whether the model has a list per request, and not one per user that is served to each."""
+        return self.layout is not None and self.layout.request is not None
 
+
+@dataclass(frozen=True)
+class Scope:
+    """What makes any model's lists or scored pairs, and the truth, into those that are scored."""
+
+    keys: Keys
+    requests: Requests | None
+    candidates: Candidates | None
+    exclusions: Exclusions
+
+    def on_requests(self, frame: DataFrame, *, is_logged: bool) -> DataFrame:
+        if not self.requests:
+            return frame
+        return self.requests.scored_only(frame) if is_logged else self.requests.serve(frame)
+
+    def of_lists(self, lists: DataFrame, *, is_logged: bool) -> DataFrame:
+        # Before a user's one list is copied to each request.
+        allowed = self.on_requests(self.exclusions.from_lists(lists), is_logged=is_logged)
+        return self.candidates.in_lists(allowed) if self.candidates else allowed
+
+    def of_rows(self, rows: DataFrame) -> DataFrame:
+        allowed = self.exclusions.from_rows(rows)
+        return self.candidates.in_rows(allowed) if self.candidates else allowed
+
+
+@dataclass(frozen=True)
 class Prepared:
-    """`others` has the user or item ids of the optional inputs, by label, to be checked against the truth's."""
+    """`truth` is by unit, with its excluded rows marked. `given_truth` has the rows as the source holds them."""
 
-    def __init__(self, reader: Reader, sources: Sources, settings: Settings, cache: Cache) -> None:
-        self.settings, self.cache = settings, cache
-        recs = [
-            find_layout(reader.open(name or "recommendations", source), is_ranking=True)
-            for name, source in sources.recs
-        ]
-        self.truth_layout = find_layout(reader.open("truth", sources.truth))
-        train = None if sources.train is None else find_layout(reader.open("train", sources.train))
-        items = None if sources.items is None else reader.open("items", sources.items)
-        segments = None if sources.segments is None else reader.open("segments", sources.segments)
-        self.only_served = isinstance(sources.population, str) and sources.population == SERVED
-        population = None if self.only_served else _open_population(reader, sources.population)
-        cache.inputs_are_pinned = reader.is_pinned
+    opened: Opened
+    settings: Settings
+    scope: Scope
+    truth: Truth
+    given_truth: DataFrame
+    train: Train | None
+    population: Population | DataFrame | None
+    segments: Segments
+    catalogue: Catalogue | None
+    models: tuple[Model, ...] = ()
 
-        layouts = [*recs, self.truth_layout, *([train] if train else [])]
-        users = [layout.user for layout in layouts] + [t.require("user") for t in (segments, population) if t]
-        listed = [*settings.exclude.items, *(item for baseline in settings.baselines for item in baseline.items)]
-        item_fields = [layout.item for layout in layouts] + ([items.require("item")] if items else [])
-        self.keys = Keys(key_type(users), key_type(item_fields, listed))
-
-        with_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
-        self.train = Train(train, self.keys, cache, with_time=with_time) if train else None
-        self.exclusions = Exclusions(settings.exclude, self.train, self.keys.item)
-        self._whole_truth = read_truth(self.truth_layout, settings, self.keys)
-        self.truth: Truth = replace(self._whole_truth, rows=self.exclusions.from_rows(self._whole_truth.rows))
-        self.population = self._users_of(population) if population else None
-        self.segments: Segments = read_segments(segments, settings.segment_by, self.train, self.keys.user, cache)
-        self.catalogue: Catalogue | None = None
-        if settings.of_family(Family.POPULARITY, Family.DIVERSITY, Family.EXPOSURE):
-            self.catalogue = read_catalogue(items, self.train, settings, self.keys.item, cache)
-        self.models = [
-            model
-            for (name, source), layout in zip(sources.recs, recs, strict=True)
-            for model in self._models(name, source, layout)
-        ]
-        settings.check_models([model.name for model in self.models])
-        self.models += [Model(b.name, b.name, self.baseline(b)) for b in settings.baselines]
-        check_summary_size(settings, len(self.models), self.segments.value_count)
-        self._check_rule_segments()
-
-        self.others: dict[tuple[str, str], DataFrame] = {}
-        if self.train:
-            self.others |= {(self.train.label, kind): self.train.pairs for kind in ("user", "item")}
-        if items and self.catalogue:
-            self.others[items.label, "item"] = self.catalogue.items.where("in_catalogue")
-        if segments and self.segments.table is not None:
-            self.others[segments.label, "user"] = self.segments.table
-        if population and self.population is not None:
-            self.others[population.label, "user"] = self.population
+    @property
+    def keys(self) -> Keys:
+        return self.scope.keys
 
     @property
     def truth_label(self) -> str:
-        return self.truth_layout.input.label
+        return self.opened.truth.input.label
 
     @property
-    def truth_ids(self) -> DataFrame:
-        return self._whole_truth.rows
+    def shared_counts(self) -> Mapping[str, int]:
+        """The diagnostics that are the same for every model."""
+        of_train = {"train_rows_without_id": self.train.rows_without_id} if self.train else {}
+        return of_train | dict(self.scope.requests.counts if self.scope.requests else {})
 
     def baseline(self, baseline: Baseline) -> DataFrame:
-        users = self.truth_ids.select("user")
-        return baseline_lists(baseline, self.train, users, self.settings.max_k, self.exclusions, self.keys.item)
+        scope = self.scope
+        units = scope.requests.rows if scope.requests else self.given_truth.select("user")
+        if scope.candidates and self.train and baseline.kind != "fixed":
+            rows = units.distinct().join(scope.candidates.rows.hint("merge"), scope.candidates.by)
+            return scope.exclusions.from_lists(ranked_candidates(baseline, self.train, rows, self.keys.unit))
+        depth = self.settings.k.greatest
+        lists = baseline_lists(baseline, self.train, units.select("user"), depth, scope.exclusions, self.keys.item)
+        return scope.of_lists(lists, is_logged=False)
 
-    def _users_of(self, given: Input) -> DataFrame:
-        return self.cache.keep(given.frame.selectExpr(f"{id_sql(given.require('user'), self.keys.user)} AS user"))
 
-    def _models(self, name: str | None, source: Source, layout: Layout) -> list[Model]:
-        lists, label = gather(layout, self.keys), layout.input.label
-        if "model" not in lists.columns:
-            return [Model(name or as_source(source).short_name, label, lists, layout)]
-        parts = by_model(lists, label, name, self.cache)
-        if name is not None:
-            return [Model(name, label, parts[name], layout)]
-        return [Model(model, f"{model} in {label}", part, layout, True) for model, part in parts.items()]
+def prepare(opened: Opened, settings: Settings, cache: Cache) -> Prepared:
+    opened = settle_requests(opened, settings)
+    keys = _keys(opened, settings)
+    with_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
+    train = read_train(opened.train, keys, cache, with_time=with_time) if opened.train else None
+    truth = read_truth(opened.truth, settings, keys)
+    requests = None
+    if keys.request:
+        requests = find_requests(opened.lists, opened.truth, truth.rows, keys, settings.window, cache)
+    candidates = read_candidates(opened.candidates, keys, cache) if opened.candidates else None
+    scope = Scope(keys, requests, candidates, find_exclusions(settings.exclude, train, keys.item))
+    needs_catalogue = settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE)
+    inputs = Prepared(
+        opened,
+        settings,
+        scope,
+        replace(truth, rows=scope.of_rows(requests.truth if requests else truth.rows)),
+        truth.rows,
+        train,
+        _users_of(opened.population, keys, cache) if isinstance(opened.population, Input) else opened.population,
+        read_segments(opened, settings.segment_by, train, keys, cache),
+        read_catalogue(opened.items, train, settings, keys.item, cache) if needs_catalogue else None,
+    )
+    models = [model for recs in opened.recs for model in _models(recs, scope, cache)]
+    raise_faults([*fit.model_faults(settings, [model.name for model in models]), *_segment_faults(inputs)])
+    models += [Model(baseline.name, baseline.name, inputs.baseline(baseline)) for baseline in settings.baselines]
+    fit.check_summary_size(settings, len(models), inputs.segments.value_count)
+    return replace(inputs, models=tuple(models))
 
-    def _check_rule_segments(self) -> None:
-        known = {fold_name(name) for name in (EVERYONE, *self.segments.values)}
-        raise_faults(
-            f"The rule on {rule.metric} names the segment {name!r}, but the segments are "
-            f"{', '.join(map(repr, self.segments.values))}."
-            for rule in self.settings.gate
-            for name in rule.segments
-            if fold_name(name) not in known
+
+def _keys(opened: Opened, settings: Settings) -> Keys:
+    layouts = [layout for layout in (*opened.lists, opened.truth, opened.train, opened.candidates) if layout]
+    users, requests = [layout.user for layout in layouts], [layout.request for layout in layouts if layout.request]
+    if isinstance(opened.population, Input):
+        users.append(find_owner(opened.population).user)
+    if opened.segments:
+        owner = find_owner(opened.segments)
+        users.append(owner.user)
+        requests += [owner.request] if owner.request and requests else []
+    listed = [*settings.exclude.items, *(item for baseline in settings.baselines for item in baseline.items)]
+    items = [layout.item for layout in layouts] + ([opened.items.require("item")] if opened.items else [])
+    return Keys(key_type(users), key_type(items, listed), key_type(requests) if requests else None)
+
+
+def _users_of(given: Input, keys: Keys, cache: Cache) -> DataFrame:
+    return cache.keep(given.frame.selectExpr(f"{id_sql(find_owner(given).user, keys.user)} AS user").distinct())
+
+
+def _models(recs: Recs, scope: Scope, cache: Cache) -> list[Model]:
+    layout, label = recs.layout, recs.layout.input.label
+    lists = gather(layout, scope.keys)
+    has_models = layout.input.find("model") is not None
+    parts = by_model(lists, label, recs.name, cache) if has_models else {recs.name or recs.source_name: lists}
+    is_one_of_many = has_models and recs.name is None
+    return [
+        Model(
+            name,
+            f"{name} in {label}" if is_one_of_many else label,
+            scope.of_lists(part, is_logged=layout.request is not None),
+            layout,
+            is_one_of_many,
         )
+        for name, part in parts.items()
+    ]
 
 
-def _open_population(reader: Reader, population: object) -> Input | None:
-    if population is None:
-        return None
-    if is_collection(population):
-        ids = as_ids("population", population)
-        if not ids:
-            raise ConfigError("The population is empty. Give some user ids, or leave `population` out.")
-        frame = to_frame(reader.spark, [{"user_id": user} for user in ids], {"user_id": "STRING"})
-        population = Source(frame, columns=Columns(user="user_id"))
-    return reader.open("population", as_source(population))  # type: ignore[arg-type]
+def _segment_faults(inputs: Prepared) -> list[str]:
+    known = {fold_name(name) for name in (EVERYONE, *inputs.segments.values)}
+    return [
+        f"The rule on {rule.metric} names the segment {name!r}, but the segments are "
+        f"{', '.join(map(repr, inputs.segments.values))}."
+        for rule in inputs.settings.gate
+        for name in rule.segments
+        if fold_name(name) not in known
+    ]

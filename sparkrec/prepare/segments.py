@@ -1,6 +1,6 @@
-"""Gives each user one value in every segment."""
+"""Gives each list one value in every segment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -9,14 +9,17 @@ from pyspark.sql import types as T
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input, listing
+from sparkrec.inputs.keys import Keys
+from sparkrec.inputs.layout import Layout, find_owner
+from sparkrec.prepare.opened import Opened
 from sparkrec.prepare.train import Train
 from sparkrec.records import EVERYONE
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
-from sparkrec.spark.frames import aggregate
+from sparkrec.spark.frames import aggregate, union
 from sparkrec.spec import limits
 from sparkrec.spec.columns import is_row_index
-from sparkrec.spec.settings import HISTORY
+from sparkrec.spec.fit import HISTORY, LIST_LENGTH
 
 UNKNOWN, AMBIGUOUS = "unknown", "ambiguous"
 
@@ -24,89 +27,149 @@ _HISTORY_BANDS = {100: "100+", 20: "20-99", 5: "5-19", 1: "1-4"}
 
 
 @dataclass(frozen=True)
+class SegmentTable:
+    """`rows` has one row for each value of the columns that it is joined `by`, and `columns` names each segment's."""
+
+    rows: DataFrame
+    by: list[str]
+    columns: Mapping[str, str]
+    otherwise: str = UNKNOWN
+
+
+@dataclass(frozen=True)
 class Segments:
-    """`table` has `user` and a column per segment; `values` gives each segment's value as SQL."""
+    """`given` is the one of the `tables` that the input `segments` makes."""
 
-    table: DataFrame | None
-    train: Train | None
-    values: dict[str, str]
-    value_count: int
+    tables: tuple[SegmentTable, ...] = ()
+    given: SegmentTable | None = None
+    value_count: int = 0
 
-    def attach(self, people: DataFrame) -> DataFrame:
+    @property
+    def values(self) -> dict[str, str]:
+        """Each segment's value as SQL."""
+        return {
+            name: f"coalesce({column}, '{table.otherwise}')"
+            for table in self.tables
+            for name, column in table.columns.items()
+        }
+
+    @property
+    def columns(self) -> list[str]:
+        """What `attach` adds. Without segments there is nothing, which spares every row a column."""
+        return ["segments"] if self.tables else []
+
+    def attach(self, units: DataFrame) -> DataFrame:
         """Adds `segments`: an array of `segment` and `segment_value`."""
-        if not self.values:
-            return people
-        kept = people.columns
-        if self.table is not None:
-            people = people.join(self.table.hint("merge"), "user", "left")
-        if self.train is not None:
-            lengths = self.train.users.selectExpr("user", "size(seen) AS history_length")
-            people = people.join(lengths.hint("merge"), "user", "left")
+        if not self.tables:
+            return units
+        joined = units
+        for table in self.tables:
+            joined = joined.join(table.rows.hint("merge"), table.by, "left")
         pairs = {EVERYONE: sql.text(EVERYONE)} | self.values
         each = (f"struct({sql.text(name)} AS segment, {value} AS segment_value)" for name, value in pairs.items())
-        return people.selectExpr(*kept, f"{sql.array(each)} AS segments")
+        return joined.selectExpr(*units.columns, f"{sql.array(each)} AS segments")
+
+    def spread(self, attached: DataFrame) -> DataFrame:
+        """A row for each `segment` and `segment_value` that a row is in, everyone's included."""
+        if self.tables:
+            return attached.selectExpr("*", "inline(segments)")
+        return attached.selectExpr("*", f"'{EVERYONE}' AS segment", f"'{EVERYONE}' AS segment_value")
 
 
-def by_segment(frame: DataFrame) -> DataFrame:
-    """A row for each segment that the user is in, everyone's included."""
-    if "segments" in frame.columns:
-        return frame.selectExpr("*", "inline(segments)")
-    return frame.selectExpr("*", f"'{EVERYONE}' AS segment", f"'{EVERYONE}' AS segment_value")
-
-
-def read_segments(
-    given: Input | None, names: Sequence[str], train: Train | None, user_key: str, cache: Cache
-) -> Segments:
-    by_history = HISTORY in names and train is not None and not (given and given.named(HISTORY))
-    fields = _fields(given, [name for name in names if name != HISTORY or not by_history]) if given else []
-    values = {field.name: f"coalesce(segment{i}, '{UNKNOWN}')" for i, field in enumerate(fields)}
-    table, value_count = None, 0
+def read_segments(opened: Opened, names: Sequence[str], train: Train | None, keys: Keys, cache: Cache) -> Segments:
+    """A name is looked up in the input `segments`, then among the built-in ones, then in the inputs that hold lists."""
+    given, tables = opened.segments, []
+    others = [name for name in dict.fromkeys(names) if not (given and given.named(name))]
+    holders = [layout for layout in (*opened.lists, opened.truth) if bool(layout.request) == bool(keys.request)]
+    holders = holders[:-1] if opened.is_one_table or not opened.truth.request else holders
+    by_history = HISTORY in others and train is not None
+    for i, name in enumerate(name for name in others if name != HISTORY or not by_history):
+        tables.append(_of_lists(name, f"of_list{i}", holders, opened, keys))
     if given:
-        table = cache.keep(_one_value_each(given, fields, user_key))
-        value_count = _count_values(table, fields)
-    if by_history:
-        bands = " ".join(f"WHEN history_length >= {least} THEN '{band}'" for least, band in _HISTORY_BANDS.items())
-        values[HISTORY] = f"CASE {bands} ELSE '0' END"
+        tables.insert(0, _of_input(given, [name for name in names if name not in others], keys))
+    tables = [SegmentTable(cache.keep(table.rows), table.by, table.columns) for table in tables]
+    value_count = _count_values(tables)
+    if train and by_history:
+        bands = " ".join(f"WHEN size(seen) >= {least} THEN '{band}'" for least, band in _HISTORY_BANDS.items())
+        rows = train.users.selectExpr("user", f"CASE {bands} END AS history")
+        tables.append(SegmentTable(rows, ["user"], {HISTORY: "history"}, otherwise="0"))
         value_count += len(_HISTORY_BANDS) + 1
-    return Segments(table, train if by_history else None, values, value_count)
+    return Segments(tuple(tables), tables[0] if given else None, value_count)
 
 
-def _fields(given: Input, names: Sequence[str]) -> list[Field]:
-    user = given.require("user")
-    fields = [field for field in given.fields if field != user and not is_row_index(field.name)]
-    if names:
-        found = {name: given.named(name) for name in names}
-        for name in (name for name, field in found.items() if field is None):
-            raise InputError(f"{given.label}: segment_by has {name!r}, but the columns are {listing(fields)}.")
-        fields = list(filter(None, found.values()))
+def _of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
+    user, request, has_user = find_owner(given)
+    ids = {"user": id_sql(user, keys.user)}
+    if request and keys.request:
+        ids = (ids if has_user else {}) | {"request": id_sql(request, keys.request)}
+    id_fields = [user, *(given.find_all("request") if "request" in ids else [])]
+    fields = [field for field in given.fields if field not in id_fields and not is_row_index(field.name)]
+    fields = list(filter(None, map(given.named, names))) or fields
     if not fields:
         raise InputError(f"{given.label}: there is no column to slice by beside the user's.")
     for field in fields:
-        if field.name == EVERYONE or [other.name for other in fields].count(field.name) > 1:
+        if [other.name for other in fields].count(field.name) > 1:
             raise InputError(f"{field.place} has a name that another segment has. Rename it.")
-        if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
-            raise InputError(f"{field.place} is {field.type.simpleString()}. Pick plain columns with segment_by.")
-    return fields
-
-
-def _one_value_each(given: Input, fields: Sequence[Field], user_key: str) -> DataFrame:
-    def value(field: Field) -> str:
-        # As ids are spelled, so that the tier 2 is one segment whether a file says 2 or 2.0.
-        spelled = id_sql(field) if isinstance(field.type, T.NumericType | T.StringType) else f"string({field.sql})"
-        return f"nullif(trim({spelled}), '')"
-
+    columns = {field.name: f"segment{i}" for i, field in enumerate(fields)}
     rows = given.frame.selectExpr(
-        f"{id_sql(given.require('user'), user_key)} AS user", *(f"{value(f)} AS v{i}" for i, f in enumerate(fields))
+        *(f"{value} AS {name}" for name, value in ids.items()),
+        *(f"{_value_sql(field)} AS {columns[field.name]}" for field in fields),
     )
-    settled = (f"if(min(v{i}) != max(v{i}), '{AMBIGUOUS}', min(v{i})) AS segment{i}" for i in range(len(fields)))
-    return aggregate(rows.where("user IS NOT NULL"), ["user"], *settled)
+    return _one_value_each(rows, list(ids), columns)
 
 
-def _count_values(table: DataFrame, fields: Sequence[Field]) -> int:
-    counts = list(table.selectExpr(*(f"count(DISTINCT segment{i})" for i in range(len(fields)))).collect()[0])
-    if sum(counts) > limits.MAX_SEGMENT_VALUES:
-        raise InputError(
-            f"{fields[counts.index(max(counts))].place} has {max(counts):,} values, and all segments together "
-            f"may have {limits.MAX_SEGMENT_VALUES:,}. Group them into bands, or pick columns with segment_by."
+def _of_lists(name: str, column: str, holders: Sequence[Layout], opened: Opened, keys: Keys) -> SegmentTable:
+    fields = [(layout, field) for layout in holders if (field := layout.input.named(name))]
+    if fields:
+        rows = union(
+            layout.input.frame.selectExpr(*layout.owner_sql(keys), f"{_value_sql(field)} AS {column}")
+            for layout, field in fields
         )
-    return int(sum(counts))
+        return _one_value_each(rows, keys.unit, {fields[0][1].name: column})
+    served = [layout for layout in opened.lists if layout.request] or opened.lists
+    if name == LIST_LENGTH and served:
+        by = keys.unit if served[0].request else ["user"]
+        lengths = union(_lengths(layout, by, keys) for layout in served)
+        return SegmentTable(aggregate(lengths, by, f"string(max(length)) AS {column}"), by, {name: column})
+    inputs = [*filter(None, [opened.segments]), *(layout.input for layout in holders[:1])]
+    where = "; ".join(f"the columns of {each.label} are {listing(each.fields)}" for each in inputs)
+    raise InputError(f"segment_by has {name!r}, but {where or 'no input has it'}. Give it in the input `segments`.")
+
+
+def _lengths(layout: Layout, by: list[str], keys: Keys) -> DataFrame:
+    model = layout.input.find("model")
+    rows = layout.input.frame.selectExpr(
+        *layout.owner_sql(keys),
+        f"string({model.sql if model else 'NULL'}) AS model",
+        f"{f'greatest(size({layout.array.sql}), 0)' if layout.array else 1} AS items",
+    )
+    return aggregate(rows, [*by, "model"], "sum(items) AS length")
+
+
+def _value_sql(field: Field) -> str:
+    if field.name == EVERYONE:
+        raise InputError(f"{field.place} has a name that another segment has. Rename it.")
+    if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
+        raise InputError(f"{field.place} is {field.type.simpleString()}. Pick plain columns with segment_by.")
+    # As ids are spelled, so that the tier 2 is one segment whether a file says 2 or 2.0.
+    spelled = id_sql(field) if isinstance(field.type, T.NumericType | T.StringType) else f"string({field.sql})"
+    return f"nullif(trim({spelled}), '')"
+
+
+def _one_value_each(rows: DataFrame, by: list[str], columns: Mapping[str, str]) -> SegmentTable:
+    settled = (f"if(min({name}) != max({name}), '{AMBIGUOUS}', min({name})) AS {name}" for name in columns.values())
+    return SegmentTable(aggregate(rows.where(f"{by[0]} IS NOT NULL"), by, *settled), by, columns)
+
+
+def _count_values(tables: Sequence[SegmentTable]) -> int:
+    counts: dict[str, int] = {}
+    for table in tables:
+        found = table.rows.selectExpr(*(f"count(DISTINCT {name})" for name in table.columns.values())).collect()[0]
+        counts |= dict(zip(table.columns, found, strict=True))
+    if sum(counts.values()) > limits.MAX_SEGMENT_VALUES:
+        most = max(counts, key=counts.__getitem__)
+        raise InputError(
+            f"The segment {most!r} has {counts[most]:,} values, and all segments together may have "
+            f"{limits.MAX_SEGMENT_VALUES:,}. Group them into bands, or pick columns with segment_by."
+        )
+    return sum(counts.values())

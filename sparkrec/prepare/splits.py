@@ -1,22 +1,42 @@
 """Cuts an event log into train and test. Membership follows from the rows alone, so nothing needs caching."""
 
+import logging
 from dataclasses import asdict
 
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
+from sparkrec.findings.findings import Findings
 from sparkrec.findings.split import LEFT_OUT_OF_SPLIT
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Input
 from sparkrec.inputs.times import MICROS_PER_DAY, time_sql
+from sparkrec.prepare.opened import Parts
 from sparkrec.records import Record, having
+from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate, to_records
 from sparkrec.spec.dates import show_micros
 from sparkrec.spec.split import SplitPlan
 
+log = logging.getLogger(__name__)
+
 _PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 # Rows without a user would all meet in one task. They need no window, so they are spread out.
 _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
+
+
+def split_for_job(events: Input, plan: SplitPlan, cache: Cache) -> tuple[Parts, Findings]:
+    """The two parts as a job's inputs, and what the split counted."""
+    log.info("Splitting")
+    marked = cache.keep(
+        mark_parts(events, plan).select(*(f.sql for f in events.used()), "user", "item", "time", "part")
+    )
+    found = Findings(details={"split": count_parts(marked, plan, events.label)}, config={"split": describe(plan)})
+    train, test = (
+        events.narrowed(f"{part} from {events.label}", marked.where(f"part = '{part}'"), split=describe(plan))
+        for part in ("train", "test")
+    )
+    return Parts(train, test), found
 
 
 def mark_parts(given: Input, plan: SplitPlan) -> DataFrame:

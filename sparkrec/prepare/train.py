@@ -1,58 +1,47 @@
 """What users had before the test: their items, and each item's popularity."""
 
-from functools import cached_property
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import Keys
+from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.times import time_sql
-from sparkrec.records import Record
 from sparkrec.spark.cache import Cache
-from sparkrec.spark.frames import aggregate, to_records
+from sparkrec.spark.frames import aggregate
 
 
+@dataclass(frozen=True)
 class Train:
-    """`pairs` has `user`, `item`, `events` and, where asked for, the `last_time`."""
+    """`pairs` has `user`, `item`, `events` and `last_time`; `users` has each `user` and the items `seen`; `items` has
+    each `item` and how many users it was `had_by`. Times are read only where a baseline needs them."""
 
-    def __init__(self, layout: Layout, keys: Keys, cache: Cache, *, with_time: bool) -> None:
-        given = layout.input
-        time = time_sql(given.frame, given.require("timestamp")) if with_time else "0L"
-        rows = item_rows(layout, given.frame, keys, f"{time} AS time").where("is_row")
-        self.label = given.label
-        self._cache = cache
-        self._all = cache.keep(aggregate(rows, ["user", "item"], "count(*) AS events", "max(time) AS last_time"))
-        self.pairs = self._all.where("item IS NOT NULL")
+    label: str
+    pairs: DataFrame
+    users: DataFrame
+    items: DataFrame
+    user_count: int
+    longest_history: int
+    rows_without_id: int
+    last_time: int | None
 
-    @cached_property
-    def counts(self) -> Record:
-        counted = aggregate(
-            self._all,
-            [],
-            "count(DISTINCT if(item IS NULL, NULL, user)) AS users",
-            "coalesce(sum(if(item IS NULL, events, 0)), 0) AS train_rows_without_id",
-            "max(last_time) AS last_time",
-        )
-        [counts] = to_records(counted)
-        if not counts["users"]:
-            raise InputError(f"{self.label}: no row has a user and an item. Check the source and its row filter.")
-        return counts
 
-    @cached_property
-    def users(self) -> DataFrame:
-        """`user`, and the items `seen`."""
-        return aggregate(self.pairs, ["user"], "collect_list(item) AS seen")
-
-    @cached_property
-    def items(self) -> DataFrame:
-        """`item`, and how many users it was `had_by`."""
-        return self._cache.keep(aggregate(self.pairs, ["item"], "count(*) AS had_by"), is_derived=True)
-
-    @cached_property
-    def longest_history(self) -> int:
-        return int(self.users.selectExpr("max(size(seen))").collect()[0][0])
+def read_train(layout: Layout, keys: Keys, cache: Cache, *, with_time: bool) -> Train:
+    given = layout.input
+    time = time_sql(given.frame, given.require("timestamp")) if with_time else "0L"
+    rows = item_rows(layout, given.frame, keys, f"{time} AS time").where("is_row")
+    counted = cache.keep(aggregate(rows, ["user", "item"], "count(*) AS events", "max(time) AS last_time"))
+    by_user = aggregate(
+        counted, ["user"], "count(item) AS items", "sum(if(item IS NULL, events, 0)) AS unusable", "max(last_time) AS t"
+    )
+    [totals] = by_user.selectExpr("count_if(items > 0)", "max(items)", "sum(unusable)", "max(t)").collect()
+    if not totals[0]:
+        raise InputError(f"{given.label}: no row has a user and an item. Check the source and its row filter.")
+    pairs = counted.where("item IS NOT NULL")
+    items = cache.keep(aggregate(pairs, ["item"], "count(*) AS had_by"), is_derived=True)
+    return Train(given.label, pairs, aggregate(pairs, ["user"], "collect_list(item) AS seen"), items, *totals)
 
 
 def top_items(counted: DataFrame, n: int) -> DataFrame:

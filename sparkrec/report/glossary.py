@@ -2,15 +2,15 @@
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.business import MEASURES
-from sparkrec.metrics.metric import Family, Metric
+from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.ranking import SYMBOLS
 from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS
 from sparkrec.report.section import Section
 
 GROUPS = {
-    "Ranking": (Family.RANKING,),
-    "Variety and discovery": (Family.EXPOSURE, Family.POPULARITY, Family.DIVERSITY, Family.DISCOVERY),
-    "Predicted ratings and scores": (Family.RATING, Family.ROC),
+    "Ranking": (Basis.HITS, Basis.SERVICE),
+    "Variety and discovery": (Basis.EXPOSURE, Basis.POPULARITY, Basis.LIKENESS, Basis.HISTORY),
+    "Predicted ratings and scores": (Basis.RATINGS, Basis.SCORES),
 }
 BUSINESS = "Business effect"
 
@@ -27,10 +27,10 @@ MONEY = {
 }
 
 
-def needs(metric: Metric) -> str:
-    if metric.has_cutoff:
+def needs(metric: Definition) -> str:
+    if metric.reads_lists:
         return " or ".join(metric.needs)
-    return "scores, and ratings in the truth" if metric.family is Family.RATING else "scores"
+    return "scores, and ratings in the truth" if metric.basis is Basis.RATINGS else "scores"
 
 
 def business_terms() -> dict[str, tuple[str, str]]:
@@ -39,8 +39,8 @@ def business_terms() -> dict[str, tuple[str, str]]:
 
 def list_metrics() -> list[Section]:
     sections = [
-        Section(title, ["", ""], [[m.name, m.meaning] for m in METRICS.values() if m.family in families], labels=2)
-        for title, families in GROUPS.items()
+        Section(title, ["", ""], [[m.name, m.meaning] for m in METRICS.values() if m.basis in bases], labels=2)
+        for title, bases in GROUPS.items()
     ]
     business = [[name, meaning] for name, (meaning, _) in business_terms().items()]
     notes = ["", f"The default is {', '.join(DEFAULT_METRICS)}. `sparkrec metrics NAME` gives a formula."]
@@ -56,10 +56,10 @@ def explain_metric(name: str) -> Section:
     metric = METRICS[key]
     facts = {
         "formula": metric.formula,
-        "where": SYMBOLS if metric.family is Family.RANKING else "",
+        "where": SYMBOLS if metric.basis is Basis.HITS else "",
         "better": "lower" if metric.lower_is_better else "higher",
         "needs": needs(metric),
         "same as": metric.same_as,
-        "per-user column": metric.column if metric.is_mean_of_users else "",
+        "per-user column": metric.column if isinstance(metric, MeanMetric) and metric.is_stored_per_user else "",
     }
     return Section(f"{key}: {metric.meaning}", ["", ""], [[k, v] for k, v in facts.items() if v], labels=2)

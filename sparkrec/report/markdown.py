@@ -4,7 +4,7 @@ import re
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.records import at_k
+from sparkrec.metrics.registry import at_k
 from sparkrec.report.reading import verdict_sentence
 from sparkrec.report.section import Section, visible
 from sparkrec.report.sections import scores as score_sections

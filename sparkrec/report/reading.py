@@ -6,8 +6,8 @@ from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS
-from sparkrec.metrics.registry import METRICS
-from sparkrec.records import EVERYONE, Record, at_k
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, Record
 from sparkrec.report.figures import SIGNIFICANT, figure, lift_range
 
 SMALL_SEGMENT = 30
@@ -19,7 +19,7 @@ def ranked(findings: Findings, metric: str, k: int | None) -> list[Record]:
     """Everyone's rows of `summary` that have a value, best first."""
     rows = findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)
     valued = [row for row in rows if row["value"] is not None]
-    return sorted(valued, key=lambda row: row["value"], reverse=not METRICS[metric].lower_is_better)
+    return sorted(valued, key=lambda row: row["value"], reverse=not findings.metric(metric).lower_is_better)
 
 
 def comparison_of(findings: Findings, row: Record) -> Record | None:
@@ -27,12 +27,14 @@ def comparison_of(findings: Findings, row: Record) -> Record | None:
     return next(iter(findings.rows(COMPARISONS, **keys)), None)
 
 
-def outcome(comparison: Record) -> str:
+def outcome(findings: Findings, comparison: Record) -> str:
     if comparison["p_adjusted"] is None:
         return "too few users"
     if comparison["p_adjusted"] >= SIGNIFICANT:
         return "noise"
-    return "better" if (comparison["difference"] < 0) == METRICS[comparison["metric"]].lower_is_better else "worse"
+    return (
+        "better" if (comparison["difference"] < 0) == findings.metric(comparison["metric"]).lower_is_better else "worse"
+    )
 
 
 def candidates(findings: Findings) -> list[str]:
@@ -46,7 +48,7 @@ def candidates(findings: Findings) -> list[str]:
 def worst_segments(findings: Findings) -> list[tuple[Record, Record | None]]:
     """The candidates' headline by segment, with its comparison. Small segments, mostly noise, come last."""
     metric, k = findings.headline
-    sign, models = -1 if METRICS[metric].lower_is_better else 1, candidates(findings)
+    sign, models = -1 if findings.metric(metric).lower_is_better else 1, candidates(findings)
     compared = {
         (c["model"], c["segment"], c["segment_value"]): c for c in findings.rows(COMPARISONS, metric=metric, k=k)
     }
@@ -86,7 +88,7 @@ def _models_sentence(findings: Findings) -> str:
     if comparison is None:
         verb = "leads with" if len(rows) > 1 else "scores"
         return f"{rows[0]['model']} {verb} {name} {figure(rows[0]['value'])}, over {rows[0]['users']:,} users."
-    word = outcome(comparison)
+    word = outcome(findings, comparison)
     relation = f"is {word} than" if word in ("better", "worse") else "cannot be told apart from"
     change = lift_range(comparison) if comparison["lift"] is not None else figure(comparison["difference"], "+")
     return (

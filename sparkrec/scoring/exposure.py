@@ -1,22 +1,43 @@
 """How all lists together spread over the catalogue, from one count per item."""
 
-import math
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec.analysis.summary import overall_row
-from sparkrec.metrics.metric import Metric
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.metrics.exposure import ExposureTotals
+from sparkrec.metrics.kinds import Basis, GlobalMetric
 from sparkrec.prepare.catalogue import Catalogue
-from sparkrec.records import Record
+from sparkrec.prepare.prepare import Prepared
+from sparkrec.scoring.hits import Hits
+from sparkrec.scoring.scores import GlobalValue, Scores
 from sparkrec.scoring.variety import shown_at_cutoffs
-from sparkrec.spark.frames import aggregate, to_records
+from sparkrec.spark.frames import aggregate
+from sparkrec.spec.cutoffs import as_stored
 
 
-def measure_exposure(hits: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]) -> list[Record]:
-    """Totals per model and k."""
+def score_exposure(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Scores:
+    cutoffs, size = inputs.settings.k.all, inputs.catalogue.size if inputs.catalogue else 0
+    measured = {(row.model, row.k): row.asDict() for row in _totals(hits.lists, inputs.catalogue, cutoffs).collect()}
+    overall, counts = [], {}
+    for model, found in diagnostics.items():
+        lists = found["requests_served" if inputs.keys.request else "users_served"]
+        for k in cutoffs:
+            sums = {name: total for name, total in measured.get((model, k), {}).items() if name not in ("model", "k")}
+            counts[model] = {"items_outside_catalogue": int(sums.pop("outside", 0))}
+            totals = ExposureTotals(size, found["users_with_list"], found["users_served"], lists, **sums)
+            for metric in inputs.settings.of_kind(GlobalMetric, Basis.EXPOSURE):
+                value = metric.of_totals(totals)
+                # Rounding would show one list for all as 1e-16.
+                value = None if value is None else round(value, 12) + 0.0
+                overall.append(GlobalValue(model, metric, as_stored(k), value, metric.users_of(totals)))
+    return Scores(overall=tuple(overall), counts=counts)
+
+
+def _totals(lists: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]) -> DataFrame:
+    """The sums of `ExposureTotals` for each `model` and `k`, and the items `outside` the catalogue."""
     # With these weights, the squared sums over items add up the cosines of all pairs of users.
-    shown = shown_at_cutoffs(hits, cutoffs).selectExpr(
+    shown = shown_at_cutoffs(lists, cutoffs).selectExpr(
         "model", "k", "if(counts, try_divide(1D, sqrt(size(shown))), 0D) AS weight", "explode(shown) AS item"
     )
     items = aggregate(shown, ["model", "k", "item"], "count(*) AS times", "sum(weight) AS weight")
@@ -32,32 +53,14 @@ def measure_exposure(hits: DataFrame, catalogue: Catalogue | None, cutoffs: Sequ
     )
     ranked = alike.selectExpr("*", "sum(listed) OVER (PARTITION BY model, k ORDER BY times DESC) AS down_to")
     size = catalogue.size if catalogue else 0
-    return to_records(
-        aggregate(
-            ranked,
-            ["model", "k"],
-            "sum(listed) AS covered",
-            "sum(items - listed) AS outside",
-            "sum(listed * times) AS listed_places",
-            f"sum(listed * times * ({size} - 2 * down_to + listed)) AS inequality",
-            "sum(items * times) AS places",
-            "sum(items * times * log2(times)) AS concentration",
-            "sum(cosines) AS cosines",
-        )
+    return aggregate(
+        ranked,
+        ["model", "k"],
+        "sum(listed) AS covered",
+        "sum(items - listed) AS outside",
+        "sum(listed * times) AS listed_places",
+        f"sum(listed * times * ({size} - 2 * down_to + listed)) AS inequality",
+        "sum(items * times) AS places",
+        "sum(items * times * log2(times)) AS concentration",
+        "sum(cosines) AS cosines",
     )
-
-
-def exposure_row(metric: Metric, totals: Record, counts: dict[str, int], catalogue_size: int) -> Record:
-    """A row of `summary`. `totals` has only the model and k where nothing was shown."""
-    users = counts["users_served" if metric.name == "personalization" else "users_with_list"]
-    value: float | None = None
-    if metric.name == "coverage":
-        value = totals.get("covered", 0) / catalogue_size
-    elif metric.name == "gini" and totals.get("listed_places"):
-        value = totals["inequality"] / (catalogue_size * totals["listed_places"])
-    elif metric.name == "entropy" and totals.get("places"):
-        value = math.log2(totals["places"]) - totals["concentration"] / totals["places"]
-    elif metric.name == "personalization" and users > 1:
-        value = 1 - (totals["cosines"] - users) / (users * (users - 1))
-    # Rounding would show one list for all as 1e-16.
-    return overall_row(totals["model"], metric, totals["k"], None if value is None else round(value, 12) + 0.0, users)

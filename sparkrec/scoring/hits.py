@@ -1,55 +1,108 @@
 """Finds where each list holds a relevant item. Everything after this reads these few rows, not the lists."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sparkrec.scoring.ordering import LIST_COUNTS
-from sparkrec.scoring.relevant import TRUTH_COUNTS
-from sparkrec.spark import sql
+from sparkrec.inputs.ids import TEXT
+from sparkrec.metrics.kinds import Basis
+from sparkrec.prepare.prepare import Model, Prepared
+from sparkrec.scoring.ordering import LIST_COUNTS, settle_order
+from sparkrec.scoring.population import mark_counted
+from sparkrec.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
+from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import union
 
-# In one array, since each column of a cached frame costs time in every row, NULL or not.
-_TALLY = (*LIST_COUNTS, *TRUTH_COUNTS)
-_GRADED_COLUMNS = (
-    "if(slot = 0, NULL, element_at(gains, int(array_position(relevant, hit)))) AS gain",
-    "if(slot = 0, NULL, element_at(gains_exp, int(array_position(relevant, hit)))) AS gain_exp",
-    "ideal",
-    "ideal_exp",
-)
+_ON_EVERY_ROW = ("counts", "n_relevant", "length")
+_GAINS = {
+    "gain": "if(slot = 0, NULL, element_at(gains, int(array_position(relevant, hit))))",
+    "gain_exp": "if(slot = 0, NULL, try_element_at(gains_exp, int(array_position(relevant, hit))))",
+    "ideal": "ideal",
+    "ideal_exp": "ideal_exp",
+}
 
 
-def find_hits(lists: Mapping[str, DataFrame], people: DataFrame, kept: Mapping[str, str]) -> DataFrame:
-    """For each model, a row per hit at its `position`, and a row per user at position 0.
+@dataclass(frozen=True)
+class Hits:
+    """Two views of the one pass over the recommendations.
 
-    `people` has each user's relevant items. The user's row has the counts for the diagnostics, and `kept`:
-    further columns, as SQL on `items`, `found` and the columns of `people`.
+    Both have `model`, the unit, its `segments` where there are any, `n_relevant`, the list's `length`, and whether it
+    `counts` towards the means.
+
+    `lists` has a row for each model and unit, with the `LIST_COUNTS` (NULL without a list), the `TRUTH_COUNTS` (NULL
+    without truth), how many models it was `logged_by`, and the arrays that `_kept_of_lists` names.
+
+    `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has the hit's `gain`
+    and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains are 1), and the
+    items of a list with repeats in `repeating_list`.
     """
-    # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
-    # apart keeps the partitioning by user that its lists already have.
-    joined = union(
-        frame.hint("merge").join(people, "user", "full").selectExpr(f"{sql.text(model)} AS model", "*")
-        for model, frame in lists.items()
-    )
+
+    lists: DataFrame
+    steps: DataFrame
+
+
+def find_hits(inputs: Prepared, cache: Cache) -> Hits:
+    unit, segments, kept = inputs.keys.unit, inputs.segments.columns, _kept_of_lists(inputs)
+    people = inputs.segments.attach(relevant_items(inputs.truth, inputs.settings, unit))
+    if inputs.train:
+        people = people.join(inputs.train.users.hint("merge"), "user", "left")
+    joined = union(_beside_truth(model, people, inputs, sort_all="top" in kept) for model in inputs.models)
     matched = joined.selectExpr(
         "*", "sort_array(scores) AS ascending", "coalesce(array_intersect(items, relevant), array()) AS found"
     )
     exploded = matched.selectExpr("*", "posexplode(concat(array(NULL), found)) AS (slot, hit)")
     index = "int(array_position(items, hit))"
     by_score = f"size(items) + 1 - int(array_position(ascending, element_at(scores, {index})))"
-    of_user = {"tally": sql.array(f"bigint({name})" for name in _TALLY)} | dict(kept)
-    return exploded.selectExpr(
+    # In one struct, since each column of a cached frame costs time in every row, NULL or not.
+    of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))})"} | kept
+    gains = _GAINS if is_graded(inputs.truth, inputs.settings) else {}
+    rows = exploded.selectExpr(
         "model",
-        "user",
+        *unit,
+        *segments,
         f"CASE WHEN slot = 0 THEN 0 WHEN scores IS NULL THEN {index} ELSE {by_score} END AS position",
         "greatest(size(relevant), 0) AS n_relevant",
         "greatest(size(items), 0) AS length",
         "if(repeated_items > 0, items, NULL) AS repeating_list",
-        *(_GRADED_COLUMNS if "gains" in people.columns else ()),
-        *(["segments"] if "segments" in people.columns else []),
-        *(f"if(slot = 0, {value}, NULL) AS {name}" for name, value in of_user.items()),
+        "truth_rows IS NOT NULL AS is_in_truth",
+        "is_log AND rows IS NOT NULL AS is_logged",
+        *(f"{value} AS {name}" for name, value in gains.items()),
+        *(f"if(slot = 0, {value}, NULL) AS {name}" for name, value in of_list.items()),
+    )
+    marked = mark_counted(rows, inputs).withColumn("tally", F.expr("struct(tally.*, logged_by)"))
+    both = cache.keep(marked.drop("is_in_truth", "is_logged", "logged_by"))
+    shared = ["model", *unit, *segments, *_ON_EVERY_ROW]
+    no_gains = [
+        "1D AS gain",
+        "1D AS gain_exp",
+        *(f"CAST(NULL AS ARRAY<DOUBLE>) AS {n}" for n in ("ideal", "ideal_exp")),
+    ]
+    return Hits(
+        both.where("position = 0").select(*shared, "tally.*", *kept),
+        both.selectExpr(*shared, "position", "repeating_list", *(gains or no_gains)),
     )
 
 
-def user_rows(hits: DataFrame) -> DataFrame:
-    return hits.where("position = 0").selectExpr("*", *(f"tally[{i}] AS {name}" for i, name in enumerate(_TALLY)))
+def _beside_truth(model: Model, people: DataFrame, inputs: Prepared, *, sort_all: bool) -> DataFrame:
+    lists = settle_order(model.lists, inputs.keys.unit, inputs.settings.k.greatest, sort_all=sort_all)
+    # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
+    # apart keeps the partitioning that its lists already have.
+    joined = lists.hint("merge").join(people, inputs.keys.unit, "full")
+    return joined.withColumns({"model": F.lit(model.name), "is_log": F.lit(model.is_logged)})
+
+
+def _kept_of_lists(inputs: Prepared) -> dict[str, str]:
+    """What later steps will read of each list. Nothing else is kept, since lists are long."""
+    settings = inputs.settings
+    kept: dict[str, str] = {}
+    top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
+    if inputs.keys.item == TEXT:
+        kept |= {"items": "items", "relevant": "relevant"}
+    if inputs.train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE):
+        kept["top"] = top
+    if inputs.train:
+        kept["had"] = f"coalesce(array_intersect({top}, seen), array())"
+    if settings.reads(Basis.HISTORY):
+        kept |= {"found": "found", "n_repeat": "greatest(size(array_intersect(relevant, seen)), 0)"}
+    return kept

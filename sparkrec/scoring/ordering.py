@@ -15,18 +15,17 @@ MIN_DEPTH = 500
 _MAY_TIE = "scores IS NOT NULL AND size(array_distinct(try_cast(scores AS ARRAY<TIMESTAMP>))) < size(scores)"
 
 
-def settle_order(lists: DataFrame, max_k: int, *, sort_all: bool) -> DataFrame:
+def settle_order(lists: DataFrame, unit: list[str], max_k: int, *, sort_all: bool) -> DataFrame:
     """Adds the `LIST_COUNTS`. A list that has lost its `scores` is in ranking order, and may be cut."""
     depth = max(max_k, MIN_DEPTH)
     counted = lists.selectExpr(
         "*",
-        *(() if "excluded_items" in lists.columns else ["0 AS excluded_items"]),
         "size(items) - size(array_distinct(items)) AS repeated_items",
         f"if({_MAY_TIE}, size(scores) - size(array_distinct(scores)), 0) AS tied_items",
     )
     needs_sort = "true" if sort_all else f"repeated_items > 0 OR tied_items > 0 OR size(items) > {MIN_DEPTH}"
     return counted.selectExpr(
-        "user",
+        *unit,
         f"CASE WHEN scores IS NULL THEN slice(items, 1, {depth}) "
         f"WHEN {needs_sort} THEN {_best_items(str(depth))} ELSE items END AS items",
         f"if({needs_sort}, NULL, scores) AS scores",

@@ -1,101 +1,126 @@
-"""Runs the metrics of the scores themselves: rating error and ROC."""
+"""Runs the metrics that read each pair of user and item: rating error and ROC."""
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sparkrec.analysis.comparisons import pair_up
-from sparkrec.analysis.rating_error import pair_up_errors, summarise_errors
-from sparkrec.analysis.summary import overall_row, summarise
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import listing
 from sparkrec.inputs.recommendations import scored_pairs
 from sparkrec.inputs.truth import is_relevant_sql
-from sparkrec.metrics.metric import Family
-from sparkrec.prepare.prepare import Prepared
+from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric, MeanMetric
+from sparkrec.prepare.prepare import Model, Prepared
 from sparkrec.scoring import roc
-from sparkrec.scoring.hits import user_rows
-from sparkrec.scoring.outcome import Outcome
+from sparkrec.scoring.hits import Hits
+from sparkrec.scoring.scores import GlobalValue, ListScores, Scores
 from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_records, union
+from sparkrec.spark.cache import Cache
+from sparkrec.spark.frames import aggregate, union
+from sparkrec.spec.sources import Population
 
 _RATING_COUNTS = (
     "count(grade) AS rated_pairs",
     "count_if(grade IS NOT NULL AND score IS NULL) AS pairs_without_prediction",
 )
-_ROC_COUNTS = (
+_SCORE_COUNTS = (
     "count_if(score IS NOT NULL AND is_relevant) AS positives",
     "count_if(score IS NOT NULL AND NOT is_relevant) AS negatives",
     "count_if(score IS NULL AND is_relevant) AS relevant_without_score",
 )
 
 
-def pairs_of(inputs: Prepared) -> DataFrame:
-    """A row per model and pair that is scored or in the truth: `score`, `grade` and `is_relevant`.
+def find_pairs(inputs: Prepared) -> DataFrame | None:
+    """A row per `model`, unit and `item` that is scored or in the truth, with `score`, `grade` and `is_relevant`.
 
-    Baselines have no scores, and so no rows.
+    Baselines have no scores, and so no rows. Where no metric reads the pairs, there is no frame.
     """
-    settings, truth = inputs.settings, inputs.truth
-    ratings = settings.of_family(Family.RATING)
-    asked = next((metric.name for metric in settings.of_family(Family.RATING, Family.ROC)), "score_threshold")
-    if ratings and truth.relevance is None:
+    settings, pair = inputs.settings, [*inputs.keys.unit, "item"]
+    has_ratings = settings.reads(Basis.RATINGS)
+    if not has_ratings and not settings.reads_scores:
+        return None
+    asked = next((metric.name for metric in settings.metrics if not metric.reads_lists), "score_threshold")
+    if has_ratings and inputs.truth.relevance is None:
+        name = next(metric.name for metric in settings.metrics if metric.basis is Basis.RATINGS)
         raise InputError(
-            f"{inputs.truth_label}: {ratings[0].name} needs the true ratings, and the columns are "
-            f"{listing(inputs.truth_layout.input.fields)}. "
+            f"{inputs.truth_label}: {name} needs the true ratings, and the columns are "
+            f"{listing(inputs.opened.truth.input.fields)}. "
             "Name them: Columns(relevance=...), or --columns relevance=NAME."
         )
-    graded = aggregate(truth.rows.where("item IS NOT NULL"), ["user", "item"], "max(grade) AS grade")
+    grade = _only_value("grade", inputs.truth_label, "ratings", asked) if has_ratings else "max(grade)"
+    graded = aggregate(inputs.truth.rows.where("item IS NOT NULL"), pair, f"{grade} AS grade")
     is_relevant = (
         "grade IS NOT NULL" if settings.ordered_truth else f"coalesce({is_relevant_sql(settings.threshold)}, false)"
     )
-    frames = []
-    for model in inputs.models:
-        if model.layout:
-            name = model.name if model.is_one_of_many else None
-            rows = scored_pairs(model.layout, inputs.keys, name, asked, finite=bool(ratings))
-            kept = inputs.exclusions.from_rows(rows).where("item IS NOT NULL")
-            best = aggregate(kept, ["user", "item"], "max(score) AS score")
-            joined = best.hint("merge").join(graded, ["user", "item"], "full")
-            frames.append(joined.selectExpr(f"{sql.text(model.name)} AS model", "*", f"{is_relevant} AS is_relevant"))
+    frames = [
+        _scores_of(model, inputs, asked).hint("merge").join(graded, pair, "full").withColumn("model", F.lit(model.name))
+        for model in inputs.models
+        if model.layout
+    ]
     if not frames:
         raise InputError(f"{asked} needs a model's scores, and baselines have none.")
-    return union(frames)
+    return union(frames).selectExpr("model", *pair, "score", "grade", f"{is_relevant} AS is_relevant")
 
 
-def judge_scores(pairs: DataFrame, hits: DataFrame, inputs: Prepared, outcome: Outcome) -> None:
+def _scores_of(model: Model, inputs: Prepared, asked: str) -> DataFrame:
+    assert model.layout is not None
+    name, finite = model.name if model.is_one_of_many else None, inputs.settings.reads(Basis.RATINGS)
+    rows = scored_pairs(model.layout, inputs.keys, name, asked, finite=finite)
+    kept = inputs.scope.of_rows(inputs.scope.on_requests(rows, is_logged=model.is_logged)).where("item IS NOT NULL")
+    return aggregate(
+        kept, [*inputs.keys.unit, "item"], f"{_only_value('score', model.label, 'scores', asked)} AS score"
+    )
+
+
+def _only_value(column: str, label: str, what: str, asked: str) -> str:
+    """An aggregate over a pair's rows, which refuses values that differ: any choice among them moves the figure."""
+    several = sql.refuse(
+        f"{label}: ",
+        f"concat('the user ', user, ' has the {what} ', min({column}), ' and ', max({column}), ' for the item ', item)",
+        f", and {asked} needs one. Keep one row per user and item, such as the latest, or name the column that tells "
+        "them apart: Columns(request=...), or --columns request=NAME.",
+    )
+    return f"if(min({column}) != max({column}), {several}, max({column}))"
+
+
+def score_pairs(pairs: DataFrame | None, hits: Hits, inputs: Prepared, cache: Cache) -> Scores:
+    if pairs is None:
+        return Scores()
+    settings, population = inputs.settings, inputs.population
+    if population is Population.SERVED:
+        pairs = pairs.join(hits.lists.where("counts").select(*inputs.keys.unit).hint("merge"), inputs.keys.unit, "semi")
+    elif population is not None and not isinstance(population, Population):
+        pairs = pairs.join(population.hint("merge"), "user", "semi")
+    pairs = cache.keep(pairs)
+    has_ratings = settings.reads(Basis.RATINGS)
+    counted = aggregate(
+        pairs,
+        ["model"],
+        *(_RATING_COUNTS if has_ratings else ()),
+        *(_SCORE_COUNTS if settings.reads_scores else ()),
+        "count(DISTINCT if(score IS NULL, NULL, user)) AS scored_users",
+    )
+    counts = {row.model: dict(zip(counted.columns[1:], row[1:], strict=True)) for row in counted.collect()}
+    scores = Scores(ratings=pairs.where("grade IS NOT NULL") if has_ratings else None, counts=counts)
+    if not settings.reads_scores:
+        return scores
+    scored = pairs.where("score IS NOT NULL")
+    for model in (model.name for model in inputs.models if model.name in counts):
+        scores += _pooled(scored.where(F.col("model") == model), model, counts[model]["scored_users"], inputs, cache)
+    if metrics := settings.of_kind(MeanMetric, Basis.SCORES):
+        rows = inputs.segments.attach(roc.within_lists(scored, metrics, inputs.keys.unit).where("n_relevant > 0"))
+        scores += Scores(means=(ListScores(cache.keep(rows, is_derived=True), tuple(metrics)),))
+    return scores
+
+
+def _pooled(scored: DataFrame, model: str, users: int, inputs: Prepared, cache: Cache) -> Scores:
     settings = inputs.settings
-    users = user_rows(hits).where("counts").select("user") if inputs.only_served else inputs.population
-    if users is not None:
-        pairs = pairs.join(users.hint("merge"), "user", "semi")
-    pairs = inputs.cache.keep(pairs)
-    ratings = settings.of_family(Family.RATING)
-    counts = [*(_RATING_COUNTS if ratings else ()), *(_ROC_COUNTS if settings.judges_scores else ())]
-    for row in to_records(
-        aggregate(pairs, ["model"], *counts, "count(DISTINCT if(score IS NULL, NULL, user)) AS scored_users")
-    ):
-        outcome.diagnostics[row.pop("model")] |= row
-    if ratings:
-        outcome.summary += summarise_errors(pairs, ratings, inputs.segments)
-        if settings.control:
-            outcome.pairs += pair_up_errors(pairs, ratings, inputs.segments, settings.control)
-    if settings.judges_scores:
-        _add_roc(pairs.where("score IS NOT NULL"), inputs, outcome)
-
-
-def _add_roc(scored: DataFrame, inputs: Prepared, outcome: Outcome) -> None:
-    settings = inputs.settings
-    metrics = settings.of_family(Family.ROC)
-    for model, counts in outcome.diagnostics.items():
-        if "scored_users" in counts:
-            bands = roc.score_bands(scored.where(f"model = {sql.text(model)}"), settings.score_threshold, inputs.cache)
-            outcome.curves += roc.curve_rows(model, bands, settings.score_threshold)
-            outcome.summary += [
-                overall_row(model, metric, None, roc.pooled_auc(bands), counts["scored_users"])
-                for metric in metrics
-                if not metric.is_mean_of_users
-            ]
-    for metric in (metric for metric in metrics if metric.is_mean_of_users):
-        by_user = roc.auc_by_user(scored, metric).where("n_relevant > 0")
-        scores = inputs.cache.keep(inputs.segments.attach(by_user), is_derived=True)
-        outcome.per_user.append(scores.drop("segments"))
-        outcome.summary += summarise(scores, [metric])[0]
-        if settings.control:
-            outcome.pairs += pair_up(scores, [metric], settings.control)
+    banded = roc.in_bands(scored, settings.score_threshold, cache)
+    totals = roc.score_totals(banded, users, with_precisions=settings.wants(Extra.PRECISION_AT_EVERY_SCORE))
+    overall = tuple(
+        GlobalValue(model, metric, None, metric.of_totals(totals), users, totals.positives + totals.negatives)
+        for metric in settings.of_kind(GlobalMetric, Basis.SCORES)
+    )
+    outside = sum(band["outside"] for band in banded.bands)
+    # Shown only where it is why a figure is missing.
+    counts = {"scores_not_probabilities": outside} if outside and any(each.value is None for each in overall) else {}
+    curves = tuple(roc.curve_rows(model, banded.bands, settings.score_threshold))
+    return Scores(overall=overall, curves=curves, counts={model: counts})

@@ -1,21 +1,32 @@
-"""Who counts towards the means."""
+"""Which lists count towards the means."""
 
 from pyspark.sql import DataFrame
 
-_HAS_TRUTH = "n_relevant > 0"
+from sparkrec.prepare.prepare import Prepared
+from sparkrec.spec.sources import Population
 
 
-def count_everyone(hits: DataFrame) -> DataFrame:
-    """Adds `counts`, which is true for the users with a relevant item."""
-    return hits.selectExpr("*", f"{_HAS_TRUTH} AS counts")
+def mark_counted(rows: DataFrame, inputs: Prepared) -> DataFrame:
+    """Adds `counts`, and the number of models that a request was `logged_by`, which is NULL where none has a log.
 
+    `rows` has `position`, `length`, `n_relevant`, `is_in_truth` and `is_logged`, with position 0 once for each list.
+    """
+    population, models = inputs.population, inputs.models
 
-def count_served(hits: DataFrame, models: int) -> DataFrame:
-    lists = "count_if(position = 0 AND length > 0) OVER (PARTITION BY user)"
-    return hits.selectExpr("*", f"{_HAS_TRUTH} AND {lists} = {models} AS counts")
+    def models_with(condition: str) -> str:
+        if len(models) == 1:
+            return f"int({condition})"
+        return f"int(count_if(position = 0 AND {condition}) OVER (PARTITION BY {', '.join(inputs.keys.unit)}))"
 
-
-def count_only(hits: DataFrame, users: DataFrame) -> DataFrame:
-    listed = users.distinct().selectExpr("user", "true AS is_listed")
-    marked = hits.join(listed.hint("merge"), "user", "left")
-    return marked.selectExpr("*", f"{_HAS_TRUTH} AND is_listed IS NOT NULL AS counts").drop("is_listed")
+    logged_by = models_with("is_logged") if any(model.is_logged for model in models) else "int(NULL)"
+    marked = rows.selectExpr("*", f"{logged_by} AS logged_by")
+    conditions = [
+        "is_in_truth AND user IS NOT NULL" if population is Population.IN_TRUTH else "n_relevant > 0",
+        "coalesce(logged_by > 0, true)",
+    ]
+    if population is Population.SERVED:
+        conditions.append(f"{models_with('length > 0')} = {len(models)}")
+    elif population is not None and not isinstance(population, Population):
+        marked = marked.join(population.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
+        conditions.append("is_listed IS NOT NULL")
+    return marked.selectExpr(*rows.columns, "logged_by", f"{' AND '.join(conditions)} AS counts")

@@ -1,8 +1,9 @@
-"""Each user's relevant items, their gains, and the best DCG that any list could reach."""
+"""Each list's relevant items, their gains, and the best DCG that any list could reach."""
 
 from pyspark.sql import DataFrame
 
 from sparkrec.inputs.truth import Truth, is_relevant_sql
+from sparkrec.metrics.kinds import Extra
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec.settings import Settings
 
@@ -16,26 +17,26 @@ TRUTH_COUNTS = (
 )
 
 _ROW_COUNTS = ("count_if(is_row) AS n", "count(item) AS with_ids", "count_if(is_excluded) AS excluded")
-_BEST_FIRST = "OVER (PARTITION BY user ORDER BY grade DESC NULLS LAST, item ROWS UNBOUNDED PRECEDING)"
 
 
-def relevant_items(truth: Truth, settings: Settings) -> DataFrame:
-    """One row per user: `relevant` and the `TRUTH_COUNTS`.
+def is_graded(truth: Truth, settings: Settings) -> bool:
+    # For rating error alone, a low rating is as good a pair as a high one.
+    return (truth.relevance is not None or settings.ordered_truth) and (settings.reads_lists or settings.reads_scores)
+
+
+def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
+    """One row per unit: `relevant` and the `TRUTH_COUNTS`.
 
     Graded truth adds `gains` and `gains_exp`, in the order of `relevant`, and `ideal` and `ideal_exp`, the
-    best DCG at each cut-off.
+    best DCG at each cut-off. The exponential ones are empty unless a metric asks for them.
     """
-    is_graded = truth.relevance is not None or settings.ordered_truth
-    # For rating error alone, a low rating is as good a pair as a high one.
-    if not is_graded or not (settings.judges_lists or settings.judges_scores):
-        return _binary(truth.rows)
-    return _graded(truth.rows, settings)
+    return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
 
 
-def _binary(rows: DataFrame) -> DataFrame:
-    users = aggregate(rows, ["user"], "collect_set(item) AS relevant", *_ROW_COUNTS)
+def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
+    users = aggregate(rows, unit, "collect_set(item) AS relevant", *_ROW_COUNTS)
     return users.selectExpr(
-        "user",
+        *unit,
         "relevant",
         "n AS truth_rows",
         "n - with_ids - excluded AS truth_rows_without_id",
@@ -46,37 +47,40 @@ def _binary(rows: DataFrame) -> DataFrame:
     )
 
 
-def _graded(rows: DataFrame, settings: Settings) -> DataFrame:
+def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
+    by_unit = f"PARTITION BY {', '.join(unit)}"
+    best_first = f"OVER ({by_unit} ORDER BY grade DESC NULLS LAST, item ROWS UNBOUNDED PRECEDING)"
     pairs = aggregate(
         rows,
-        ["user", "item"],
+        [*unit, "item"],
         "max(if(item IS NULL, NULL, grade)) AS grade",
         *_ROW_COUNTS,
         "count_if(item IS NOT NULL AND grade IS NOT NULL) AS graded",
     )
     if settings.ordered_truth:
-        worst_first = "OVER (PARTITION BY user ORDER BY grade NULLS LAST, CAST(item AS STRING))"
+        worst_first = f"OVER ({by_unit} ORDER BY grade NULLS LAST, CAST(item AS STRING))"
         counted = f"if(grade IS NULL, NULL, double(row_number() {worst_first})) AS grade"
-        pairs = pairs.selectExpr("user", "item", counted, "n", "with_ids", "excluded", "graded")
+        pairs = pairs.selectExpr(*unit, "item", counted, "n", "with_ids", "excluded", "graded")
     is_relevant = is_relevant_sql(settings.threshold)
-    placed = pairs.selectExpr("*", f"row_number() {_BEST_FIRST} AS place", f"first_value(grade) {_BEST_FIRST} AS best")
+    placed = pairs.selectExpr("*", f"row_number() {best_first} AS place", f"first_value(grade) {best_first} AS best")
     # NDCG is a ratio, so gains can be taken as shares of the user's best. Then no finite grade overflows.
     share_exp = "pow(2, grade - best) * expm1(-grade * ln(2)) / expm1(-best * ln(2))"
     gains = placed.selectExpr(
         "*",
         f"if({is_relevant}, if(grade > 0, grade / best, 0D), NULL) AS gain",
-        f"if({is_relevant}, if(grade > 0, {share_exp}, 0D), NULL) AS gain_exp",
+        f"if({is_relevant} AND {settings.wants(Extra.EXPONENTIAL_GAINS)}, if(grade > 0, {share_exp}, 0D), NULL) "
+        "AS gain_exp",
     )
     summed = gains.selectExpr(
         "*",
-        f"sum(gain / log2(place + 1)) {_BEST_FIRST} AS dcg",
-        f"sum(gain_exp / log2(place + 1)) {_BEST_FIRST} AS dcg_exp",
+        f"sum(gain / log2(place + 1)) {best_first} AS dcg",
+        f"sum(gain_exp / log2(place + 1)) {best_first} AS dcg_exp",
     )
     # A running sum never falls, so sorting restores the order that collect_list does not promise.
-    in_reach = f"gain IS NOT NULL AND place <= {settings.max_k}"
+    in_reach = f"gain IS NOT NULL AND place <= {settings.k.greatest}"
     return aggregate(
         summed,
-        ["user"],
+        unit,
         "collect_list(if(gain IS NULL, NULL, item)) AS relevant",
         "collect_list(gain) AS gains",
         "collect_list(gain_exp) AS gains_exp",

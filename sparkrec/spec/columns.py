@@ -3,8 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 from sparkrec.errors import ConfigError, suggest
+
+# A column's name, several of them, or None for no such column.
+Name = str | Sequence[str] | None
 
 
 class DefaultName(str):
@@ -16,7 +20,11 @@ class Columns:
     """What the inputs call their columns. Letter case, spaces and underscores do not matter.
 
     `None` says that there is no such column: `Columns(relevance=None)` makes every truth row relevant, and
-    `Columns(rank=None)` orders by score although a rank is there.
+    `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be
+    several columns.
+
+    >>> sparkrec.Columns(user="customer", item="sku").chosen()
+    {'user': 'customer', 'item': 'sku'}
     """
 
     user: str | None = DefaultName("user_id")
@@ -40,13 +48,16 @@ class Columns:
     order: str | None = DefaultName("order_id")
     visit: str | None = DefaultName("visit_id")
     arm: str | None = DefaultName("arm")
+    request: str | Sequence[str] | None = DefaultName("request_id")
 
     def __post_init__(self) -> None:
-        for role, name in self.chosen().items():
-            if name is not None and not isinstance(name, str):
+        for role in ROLES:
+            name = getattr(self, role)
+            is_several = role == "request" and isinstance(name, list | tuple) and len(name) > 0
+            if name is not None and not all(isinstance(each, str) for each in (name if is_several else [name])):
                 raise ConfigError(f"The {role} column's name must be text, not {name!r}.")
 
-    def chosen(self) -> dict[str, str | None]:
+    def chosen(self) -> dict[str, Name]:
         """The names that the user gave, by role."""
         names = {role: getattr(self, role) for role in ROLES}
         return {role: name for role, name in names.items() if not isinstance(name, DefaultName)}
@@ -54,22 +65,27 @@ class Columns:
 
 ROLES = tuple(field.name for field in fields(Columns))
 
-_SECOND_NAMES = {
-    "score": "prediction",
-    "category": "categories",
-    "vector": "features",
-    "event": "event_type",
-    "visit": "session_id",
-    "arm": "variant",
+_FURTHER_NAMES = {
+    "score": ["prediction"],
+    "category": ["categories"],
+    "vector": ["features"],
+    "event": ["event_type"],
+    "visit": ["session_id"],
+    "arm": ["variant"],
+    "request": ["query_id", "qid"],
 }
 
 
 def default_names(role: str) -> list[str]:
     """The names that a column goes by when the user gives none, in order of preference."""
-    return [getattr(Columns(), role), *([DefaultName(_SECOND_NAMES[role])] if role in _SECOND_NAMES else [])]
+    return [getattr(Columns(), role), *map(DefaultName, _FURTHER_NAMES.get(role, []))]
 
 
-def parse_columns(names: Mapping[str, str | None]) -> Columns:
+def each_name(name: Name) -> list[str]:
+    return [name] if isinstance(name, str) else list(name or [])
+
+
+def parse_columns(names: Mapping[str, Any]) -> Columns:
     """Columns from a job file or the command line, where an empty name says that there is none."""
     for role in names:
         if role not in ROLES:

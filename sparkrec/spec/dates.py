@@ -53,3 +53,22 @@ def from_micros(micros: float, zone: str) -> datetime:
 def show_micros(micros: float, zone: str) -> str:
     moment = from_micros(micros, zone)
     return moment.strftime("%Y-%m-%d" if moment.time() == time() else "%Y-%m-%d %H:%M:%S")
+
+
+_SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
+
+
+def parse_duration(name: str, value: object) -> timedelta:
+    """A timedelta, or text such as 90s, 30m, 2h, 14d or 1w."""
+    found = re.fullmatch(r"(\d{1,7}(?:[.]\d+)?) ?([wdhms])", str(value).strip())
+    length = timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]]) if found else value
+    if not isinstance(length, timedelta) or length <= timedelta():
+        raise ConfigError(f"{name} must be a length of time above 0, like 90s, 30m, 2h, 14d or 1w, not {value!r}.")
+    return length
+
+
+def show_duration(length: timedelta) -> str:
+    """In the greatest of days, hours, minutes and seconds that it is a whole number of."""
+    seconds = length.total_seconds()
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS_IN[unit] == 0), "s")
+    return f"{seconds / _SECONDS_IN[unit]:.12g}{unit}"

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 
 from sparkrec.errors import ConfigError
-from sparkrec.metrics.registry import find_metric
+from sparkrec.metrics.registry import ALL
 from sparkrec.records import EVERYONE
 from sparkrec.spec.values import as_list, check_number, check_whole
 
@@ -15,7 +15,7 @@ class Rule:
     """
 
     metric: str
-    k: int | None = None
+    k: int | str | None = None
     model: str | None = None
     at_least: float | None = None
     at_most: float | None = None
@@ -24,10 +24,11 @@ class Rule:
     min_users: int = 30
 
     def __post_init__(self) -> None:
-        name, _, k = str(self.metric).partition("@")
-        if k and (not k.strip().isdecimal() or self.k not in (None, int(k))):
+        name, _, k = (part.strip() for part in str(self.metric).lower().partition("@"))
+        cutoffs = {str(given).lower() for given in (k, self.k) if given not in (None, "")}
+        if len(cutoffs) > 1 or not all(given.isdecimal() or given == ALL for given in cutoffs):
             raise ConfigError(f"A rule's metric is written like ndcg@10, with one k, not {self.metric!r}.")
-        self.metric, self.k = find_metric(name).name, int(k) if k else self.k
+        self.metric, self.k = name, next((given if given == ALL else int(given) for given in cutoffs), None)
         self.segments = as_list(self.segments) or [EVERYONE]
         if [self.at_least, self.at_most, self.max_drop].count(None) != 2:
             raise ConfigError(f"The rule on {name} needs exactly one of at_least, at_most and max_drop.")
@@ -37,3 +38,7 @@ class Rule:
         check_whole("min_users", self.min_users)
         if abs(self.max_drop or 0) >= 1:
             raise ConfigError(f"max_drop is a share, such as 0.01 for 1%, so it cannot be {self.max_drop}.")
+
+    @property
+    def needs_control(self) -> bool:
+        return self.max_drop is not None

@@ -1,182 +1,227 @@
-"""The settings of an evaluation, and whether they fit its inputs."""
+"""The settings of an evaluation. Each is declared here once, for the library, job files and the command line."""
 
-import hashlib
-import json
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
 
 from sparkrec.errors import ConfigError, noting, raise_faults, suggest
-from sparkrec.metrics.metric import Family, Metric
-from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS, find_metric
-from sparkrec.records import EVERYONE, Record
-from sparkrec.spec import limits
+from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, RatioMetric
+from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.registry import ALL, DEFAULT_METRICS, METRICS, find_metric
+from sparkrec.records import Record
+from sparkrec.spec import fit
 from sparkrec.spec.baseline import Baseline, as_baseline
-from sparkrec.spec.columns import fold_name
-from sparkrec.spec.cutoffs import Cutoffs
+from sparkrec.spec.cutoffs import WHOLE_LIST, Cutoffs, as_stored
+from sparkrec.spec.dates import parse_duration, show_duration
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.rule import Rule
-from sparkrec.spec.values import as_list, as_plan, check_name, check_number, check_whole
+from sparkrec.spec.values import as_list, as_plan, as_switch, check_name, check_number, check_whole
 
-HISTORY = "history"
-SERVED = "served"
+Kind = TypeVar("Kind", MeanMetric, RatioMetric, GlobalMetric[Any])
+
+AVERAGES = ("request", "user")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How one setting is given. `parse` checks a Python value, and `written` is its type in a job file.
+
+    `flag` is what follows its flag in the command's help: empty for a switch, None where the verb has flags of its own.
+    """
+
+    help: str
+    parse: Callable[[str, Any], Any]
+    written: Any
+    flag: str | None
+    default: Any = None
+
+
+def _setting(*declaration: Any, default: Any = None) -> Any:
+    return field(metadata={"setting": Setting(*declaration, default=default)})  # type: ignore[misc]
+
+
+def _optional(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
+    """The value itself, once it is checked."""
+
+    def parse(name: str, value: Any) -> Any:
+        if value is not None:
+            check(name, value)
+        return value
+
+    return parse
+
+
+def _each(parse: Callable[[Any], Any]) -> Callable[[str, Any], tuple[Any, ...]]:
+    def parse_all(_: str, values: Any) -> tuple[Any, ...]:
+        faults: list[str] = []
+        parsed = []
+        for value in as_list(values):
+            with noting(faults):
+                parsed.append(parse(value))
+        raise_faults(faults)
+        return tuple(parsed)
+
+    return parse_all
+
+
+def _metric(value: object) -> Definition | Metric:
+    return as_plan(Metric, value) if isinstance(value, Metric | Mapping) else find_metric(str(value))
+
+
+def _average(name: str, value: object) -> object:
+    if value not in AVERAGES:
+        raise ConfigError(f"There is no {name} {value!r}. {suggest(str(value), AVERAGES)}")
+    return value
 
 
 @dataclass(frozen=True)
 class Settings:
-    cutoffs: Cutoffs
-    metrics: tuple[Metric, ...]
-    threshold: float | None
-    ordered_truth: bool
-    trust_ids: bool
-    baselines: tuple[Baseline, ...]
-    exclude: Exclude
-    control: str | None
-    segment_by: tuple[str, ...]
-    gate: tuple[Rule, ...]
-    score_threshold: float | None
-    total_users: int | None
+    """What an evaluation is asked for, beside its inputs. `parse` makes one, and reports all faults at once."""
+
+    k: Cutoffs = _setting(
+        "The cut-offs: one, several, a sweep such as 1..50, or all for none. The default is 10.",
+        lambda _, k: Cutoffs.parse(k),
+        list[str],
+        "10,20",
+        default=10,
+    )
+    metrics: tuple[Definition, ...] = _setting(
+        "The metrics' names, which `sparkrec metrics` lists, and metrics of your own.",
+        _each(_metric),
+        list[str | Metric],
+        "map,ndcg",
+    )
+    threshold: float | None = _setting(
+        "The lowest relevance that counts as relevant.", _optional(check_number), float, "GRADE"
+    )
+    ordered_truth: bool = _setting(
+        "The truth is a ranking, whose n items get the gains n down to 1.", as_switch, bool, "", default=False
+    )
+    window: timedelta | None = _setting(
+        "How long after a request the user's events count for it, such as 30m.",
+        lambda name, value: None if value is None else parse_duration(name, value),
+        str,
+        "30m",
+    )
+    average: str = _setting(
+        "With several lists per user: request weighs each list alike, and user each user.",
+        _average,
+        str,
+        "request|user",
+        default=AVERAGES[0],
+    )
+    trust_ids: bool = _setting(
+        "Ids that do not match, or only nearly, are meant as they are.", as_switch, bool, "", default=False
+    )
+    score_threshold: float | None = _setting(
+        "The score from which a pair counts as predicted relevant, for the confusion matrix.",
+        _optional(check_number),
+        float,
+        "SCORE",
+    )
+    total_users: int | None = _setting(
+        "The number of users that the popularity in `items` is out of.",
+        _optional(partial(check_whole, low=1)),
+        int,
+        "N",
+    )
+    baselines: tuple[Baseline, ...] = _setting(
+        "Further models, built from train: popular, recent_popular, buy_again or random.",
+        _each(as_baseline),
+        list[Baseline],
+        "popular,...",
+    )
+    exclude: Exclude = _setting(
+        "Items to take out of the lists and the truth.", lambda _, value: as_plan(Exclude, value or {}), Exclude, None
+    )
+    control: str | None = _setting("The model that the others are compared with.", _optional(check_name), str, "MODEL")
+    segment_by: tuple[str, ...] = _setting(
+        "What to slice by: columns of `segments` (by default all) or of the lists, history, or list_length.",
+        _each(str),
+        list[str],
+        "COLUMN,...",
+    )
+    gate: tuple[Rule, ...] = _setting(
+        "The rules that decide the verdict.", _each(partial(as_plan, Rule)), list[Rule], None
+    )
+    own_metrics: tuple[Metric, ...] = ()
 
     @classmethod
-    def parse(cls, given: Record, inputs: Collection[str], models: Sequence[str | None]) -> "Settings":
-        """`given` has `evaluate`'s arguments, `inputs` names the optional inputs that are there, and `models`
-        has None for a source whose models only its rows can tell. Raises all faults at once."""
-        faults: list[str] = []
-
-        def checked(parser: Callable[[Any], Any], value: object) -> Any:
-            with noting(faults):
-                return parser(value)
-
-        def each(parser: Callable[[Any], Any], values: object) -> tuple[Any, ...]:
-            return tuple(filter(None, [checked(parser, value) for value in as_list(values)]))
-
-        cutoffs = checked(Cutoffs.parse, given["k"])
-        names = DEFAULT_METRICS if given["metrics"] is None else as_list(given["metrics"])
-        if not names:
+    def parse(cls, given: Mapping[str, Any], inputs: Collection[str], models: Sequence[str | None]) -> "Settings":
+        """`inputs` names the optional inputs that are there. `models` has None for a source whose models only its
+        rows can tell."""
+        faults = [f"There is no setting {key!r}. {suggest(key, SETTINGS)}" for key in given if key not in SETTINGS]
+        values: Record = {name: setting.parse(name, setting.default) for name, setting in SETTINGS.items()}
+        unfit = set()
+        for name in (name for name in SETTINGS if name in given):
+            try:
+                values[name] = SETTINGS[name].parse(name, given[name])
+            except ConfigError as error:
+                faults += error.faults
+                unfit.add(name)
+        if given.get("metrics") is not None and not values["metrics"] and "metrics" not in unfit:
             faults.append("Name at least one metric, or leave `metrics` out.")
-        if cutoffs and cutoffs.is_sweep:
-            names = [*names, "precision", *([] if "maf1" in names else ["f1"])]
-        checked(lambda value: check_number("threshold", value), given["threshold"])
-        checked(lambda value: check_number("score_threshold", value), given["score_threshold"])
-        checked(lambda value: check_whole("total_users", value, 1), given["total_users"])
-        settings = cls(
-            cutoffs,
-            tuple(dict.fromkeys(each(lambda name: find_metric(str(name)), names))),
-            given["threshold"],
-            bool(given["ordered_truth"]),
-            bool(given["trust_ids"]),
-            each(as_baseline, given["baselines"]),
-            checked(lambda value: as_plan(Exclude, value), given["exclude"] or {}) or Exclude(),
-            given["control"],
-            each(str, given["segment_by"]),
-            each(lambda rule: as_plan(Rule, rule), given["gate"]),
-            given["score_threshold"],
-            given["total_users"],
-        )
-        faults.extend(settings._input_faults(inputs))
-        for rule in settings.gate:
-            faults.extend(settings._rule_faults(rule, inputs))
-        with noting(faults):
-            settings.check_models(models)
+        own = tuple(dict.fromkeys(metric for metric in values["metrics"] if isinstance(metric, Metric)))
+        values["metrics"] = _definitions(values["metrics"], values["k"])
+        settings = cls(**values, own_metrics=own)
+        # A setting that did not fit has its default, which the others must not be held against.
+        faults += fit.faults(settings, inputs, unfit)
+        faults += fit.model_faults(settings, [*models, *([None] if "baselines" in unfit else [])])
         raise_faults(faults)
         return replace(settings, gate=tuple(map(settings._with_cutoff, settings.gate)))
 
+    def metric(self, name: str) -> Definition:
+        return next(metric for metric in self.metrics if metric.name == name)
+
+    def of_kind(self, kind: type[Kind], *bases: Basis) -> list[Kind]:
+        """The job's metrics of one kind, and if any are given, on those bases."""
+        return [metric for metric in self.metrics if isinstance(metric, kind) and metric.basis in (bases or Basis)]
+
+    def reads(self, *bases: Basis) -> bool:
+        return any(metric.basis in bases for metric in self.metrics)
+
+    def wants(self, extra: Extra) -> bool:
+        return any(extra in metric.extras for metric in self.metrics)
+
     @property
-    def max_k(self) -> int:
-        return self.cutoffs.all[-1]
-
-    def of_family(self, *families: Family) -> list[Metric]:
-        return [metric for metric in self.metrics if metric.family in families]
+    def reads_lists(self) -> bool:
+        return any(metric.reads_lists for metric in self.metrics)
 
     @property
-    def judges_lists(self) -> bool:
-        return any(metric.has_cutoff for metric in self.metrics)
-
-    @property
-    def judges_scores(self) -> bool:
-        return bool(self.of_family(Family.ROC)) or self.score_threshold is not None
-
-    def describe(self) -> Record:
-        described = asdict(replace(self, metrics=()))
-        cutoffs = described.pop("cutoffs")
-        names = [metric.name for metric in self.metrics]
-        return described | {"k": cutoffs["all"], "named_k": cutoffs["named"], "metrics": names}
-
-    def check_models(self, given: Sequence[str | None]) -> None:
-        models = [*(name for name in given if name is not None), *(b.name for b in self.baselines)]
-        for name in models:
-            check_name("A model's name", name)
-        faults = [f"Two models are called {name!r}. Name them apart." for name, n in Counter(models).items() if n > 1]
-        if len(models) > limits.MAX_MODELS:
-            faults.append(f"There are more than {limits.MAX_MODELS} models. Evaluate them in several runs.")
-        if None not in given:
-            if not models:
-                faults.append("There is nothing to evaluate. Give recommendations, or a baseline.")
-            wanted = [("control", self.control), *(("A rule's model", rule.model) for rule in self.gate)]
-            faults.extend(
-                f"{what} is {name!r}, but there is no such model. {suggest(str(name), models)}"
-                for what, name in wanted
-                if name is not None and name not in models
-            )
-            if any(not self.models_of(rule, models) for rule in self.gate):
-                faults.append("A rule has no model to judge but the control and the baselines. Give its `model`.")
-        raise_faults(faults)
+    def reads_scores(self) -> bool:
+        return self.reads(Basis.SCORES) or self.score_threshold is not None
 
     def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
+        """The models that a rule judges."""
         others = {self.control, *(baseline.name for baseline in self.baselines)}
         return [rule.model] if rule.model else [model for model in models if model not in others]
 
-    def _input_faults(self, inputs: Collection[str]) -> Iterator[str]:
-        if self.ordered_truth and self.threshold is not None:
-            yield "Every item of an ordered truth is relevant. Drop threshold or ordered_truth."
-        needs: list[tuple[str, tuple[str, ...]]] = [
-            *((f"The metric {metric.name}", metric.needs) for metric in self.metrics if metric.needs),
-            *((f"The baseline {b.kind}", ("train",)) for b in self.baselines if b.kind != "fixed"),
-            *((f"The segment {name!r}", ("segments",)) for name in self.segment_by if name != HISTORY),
-        ]
-        if HISTORY in self.segment_by:
-            needs.append((f"The segment {HISTORY!r}", ("train", "segments")))
-        if self.exclude.popular or self.exclude.seen:
-            needs.append(("Excluding popular or seen items", ("train",)))
-        for who, either in needs:
-            if not set(either) & set(inputs):
-                yield f"{who} needs the input {' or '.join(f'`{name}`' for name in either)}."
-
-    def _rule_faults(self, rule: Rule, inputs: Collection[str]) -> Iterator[str]:
-        metric, about = METRICS[rule.metric], f"The rule on {rule.metric}"
-        if metric not in self.metrics:
-            yield f"{about} names a metric that the job lacks. Add it to `metrics`."
-        if not metric.has_cutoff and rule.k is not None:
-            yield f"{about} has a k, but that metric has no cut-off."
-        elif metric.has_cutoff and self.cutoffs:
-            if rule.k is None and len(self.cutoffs.all) > 1:
-                yield f"{about} must say which k it means, as in {rule.metric}@{self.cutoffs.named[0]}."
-            elif rule.k is not None and rule.k not in self.cutoffs.all:
-                yield f"{about} has k = {rule.k}, which the job lacks. Add it to `k`."
-        if rule.max_drop is not None and self.control in (None, rule.model):
-            yield f"{about} has a max_drop, so it needs a `control` other than its model."
-        known = set(map(fold_name, self.segment_by))
-        for segment in set(rule.segments) - {EVERYONE}:
-            if not metric.has_segments:
-                yield f"{about} names the segment {segment!r}, but that metric has a value only for everyone."
-            elif fold_name(segment) not in known and (known or "segments" not in inputs):
-                yield f"{about} names the segment {segment!r}, which the job lacks. Add it to `segment_by`."
+    def describe(self) -> Record:
+        """The settings as a run stores them."""
+        return asdict(replace(self, metrics=())) | {
+            "k": [as_stored(k) for k in self.k.all],
+            "named_k": [as_stored(k) for k in self.k.named],
+            "metrics": [metric.name for metric in self.metrics],
+            "window": self.window and show_duration(self.window),
+        }
 
     def _with_cutoff(self, rule: Rule) -> Rule:
-        return replace(rule, k=self.max_k) if rule.k is None and METRICS[rule.metric].has_cutoff else rule
+        """From here on a rule's k is as in the tables: a number, or None for no cut-off."""
+        if rule.k is None and self.metric(rule.metric).has_cutoff:
+            return replace(rule, k=as_stored(self.k.greatest))
+        return replace(rule, k=None) if rule.k == ALL else rule
 
 
-def check_summary_size(settings: Settings, models: int, segment_values: int) -> None:
-    rows = models * (segment_values + 1) * len(settings.metrics) * len(settings.cutoffs.all)
-    if rows > limits.MAX_SUMMARY_ROWS:
-        raise ConfigError(
-            f"Models x segment values x metrics x cut-offs come to {rows:,} summary rows, and the limit is "
-            f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
-        )
+SETTINGS: dict[str, Setting] = {each.name: each.metadata["setting"] for each in fields(Settings) if each.metadata}
 
 
-def rules_id(rules: Record) -> str:
-    """A hash of the rules that are in force, so that a rule added to sparkrec leaves old hashes alone."""
-    in_force = {name: value for name, value in rules.items() if value is not None and value is not False}
-    return hashlib.sha256(json.dumps(in_force, sort_keys=True).encode()).hexdigest()[:12]
+def _definitions(asked: Sequence[Definition | Metric], cutoffs: Cutoffs) -> tuple[Definition, ...]:
+    defaults = [METRICS[name] for name in DEFAULT_METRICS]
+    metrics = [metric.definition() if isinstance(metric, Metric) else metric for metric in asked] or [
+        metric for metric in defaults if not (metric.divides_by_k and WHOLE_LIST in cutoffs.all)
+    ]
+    if cutoffs.is_sweep:
+        metrics += [METRICS["precision"], *([] if METRICS["maf1"] in metrics else [METRICS["f1"]])]
+    return tuple(dict.fromkeys(metrics))

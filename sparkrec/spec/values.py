@@ -44,6 +44,19 @@ def check_whole(name: str, value: object, low: int = 0, high: float = math.inf) 
     check_number(name, value, low, high)
 
 
+def as_switch(name: str, value: object) -> bool:
+    """Text is refused, since Python would take "no" for true."""
+    if value is not None and (isinstance(value, str) or value not in (True, False)):
+        raise ConfigError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def set_checked(spec: object, **values: object) -> None:
+    """Gives a frozen dataclass, as it is made, the plain form of its fields."""
+    for name, value in values.items():
+        object.__setattr__(spec, name, value)
+
+
 def check_name(what: str, name: object) -> None:
     if not isinstance(name, str) or not name.strip():
         raise ConfigError(f"{what} must be text that is not blank, not {name!r}.")

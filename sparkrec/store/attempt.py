@@ -1,7 +1,7 @@
 """One attempt at storing a run. Delta commits one table at a time, so `runs` is written last."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from pyspark.sql import DataFrame
@@ -10,7 +10,6 @@ from sparkrec.errors import RunExistsError, StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
-from sparkrec.findings.scores import USER_METRICS
 from sparkrec.findings.tables import RESULTS, AnyTable
 from sparkrec.records import Record
 from sparkrec.spark import sql
@@ -50,11 +49,10 @@ class Attempt:
         if not self.is_reused:
             guards.check_writable(location)
 
-    def store(self, findings: Findings, per_user: DataFrame | None, check_inputs: Callable[[], None]) -> None:
+    def store(self, findings: Findings, large: Mapping[str, DataFrame], check_inputs: Callable[[], None]) -> None:
         """Sets `is_reused` if another attempt finishes first and its result will do."""
         frames = {name: self._frame(RESULTS[name], rows) for name, rows in findings.tables.items() if rows}
-        if per_user is not None:
-            frames[USER_METRICS.name] = per_user
+        frames |= large
         check_inputs()
         try:
             for name in (name for name in RESULTS if name in frames):

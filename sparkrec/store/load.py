@@ -6,8 +6,8 @@ from sparkrec.errors import StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
-from sparkrec.findings.scores import USER_METRICS
 from sparkrec.findings.table import STAMPS
+from sparkrec.findings.tables import LARGE
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.spark import sql
 from sparkrec.spark.frames import to_records
@@ -28,7 +28,7 @@ def _of_job(name: str | None) -> str:
     return "true" if name is None else sql.is_one_of("name", [name])
 
 
-def load_findings(location: Location, name: str | None, run_id: str | None) -> tuple[Findings, DataFrame | None]:
+def load_findings(location: Location, name: str | None, run_id: str | None) -> tuple[Findings, dict[str, DataFrame]]:
     wanted = _of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
     frames = _pinned(location)
     run = next(iter(runs.read_runs(location, wanted, limit=1)), None)
@@ -43,14 +43,13 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> t
         unfinished = run["run_id"] if run else next(iter(held))
         raise StoreError(f"The run {unfinished!r} in {location} is unfinished: it is being written, or needs a retry.")
     rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held[run["run_id"]]}
-    per_user = rows.pop(USER_METRICS.name, None)
+    large = {name: rows.pop(name) for name in LARGE if name in rows}
     findings = Findings(
         {table: to_records(frame) for table, frame in rows.items()},
         **{column: run[column] for column in ("diagnostics", "details", "config", "inputs", "started_at")},
         run=runs.identity(run),
     )
-    findings.sort()
-    return findings, per_user
+    return findings.in_order(), large
 
 
 def load_trend(location: Location, run: Run, metric: str, k: int | None) -> list[Record]:
@@ -79,7 +78,7 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Recor
         run["is_finished"] = runs.is_whole(run, held[run["run_id"]])
         run["summary"] = having(summary, run_id=run["run_id"]) if run["is_finished"] else []
     # A first attempt that stopped has no row in `runs`. It began with a small table, so these show it.
-    small = {table: frame for table, frame in frames.items() if table != USER_METRICS.name}
+    small = {table: frame for table, frame in frames.items() if table not in LARGE}
     if location.has(RUNS.name):
         recorded = location.read(RUNS.name).select("run_id")
         small = {table: frame.join(recorded, "run_id", "anti") for table, frame in small.items()}

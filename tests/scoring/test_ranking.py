@@ -45,7 +45,7 @@ def worked(spark):
 @pytest.mark.serverless
 def test_worked_case(worked, case):
     about = {"model": "lists" if "lists" in case else "scored", "segment_value": case["name"], "k": case["k"]}
-    assert {name: value_of(worked, name, **about) for name in ALL} == pytest.approx(case["means"], abs=1e-9)
+    assert {name: value_of(worked, name, **about) for name in case["means"]} == pytest.approx(case["means"], abs=1e-9)
 
 
 def test_a_thousand_flyers_for_a_hundred_customers(spark):

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 import sparkrec
+from sparkrec.metrics.exposure import EXPOSURE_METRICS
 from sparkrec.metrics.variety import VARIETY_METRICS
 from tests.support import events, frame, lists, row_of, value_of
 
@@ -59,7 +60,7 @@ def result(spark):
         {"model": lists(spark, LISTS)},
         events(spark, TRUTH),
         k=[2, K],
-        metrics=[metric.name for metric in VARIETY_METRICS],
+        metrics=[metric.name for metric in (*EXPOSURE_METRICS, *VARIETY_METRICS)],
         train=events(spark, TRAIN),
         items=frame(spark, "item_id string, category array<string>", CATEGORIES.items()),
         baselines=["popular"],

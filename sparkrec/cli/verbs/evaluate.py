@@ -9,6 +9,8 @@ from sparkrec.cli.flags import (
     add_outputs,
     add_reading,
     add_session,
+    add_settings,
+    as_help,
     describe_inputs,
     given,
     many,
@@ -17,8 +19,11 @@ from sparkrec.cli.flags import (
 )
 from sparkrec.cli.verbs.split import add_split_flags
 from sparkrec.records import Record
+from sparkrec.spec.job.document import parse_value
 from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.job.keys import JobSpec
+from sparkrec.spec.settings import Settings
+from sparkrec.spec.sources import ROLES
 from sparkrec.spec.split import SplitPlan
 from sparkrec.spec.values import as_list
 
@@ -29,26 +34,14 @@ def add_flags(verb: ArgumentParser) -> None:
     inputs.add_argument(
         "--recs", action="extend", nargs="+", default=[], metavar="[NAME=]SOURCE", help="a model's recommendations"
     )
-    inputs.add_argument("--truth", metavar="SOURCE", help="what the users really chose")
-    inputs.add_argument("--train", metavar="SOURCE", help="earlier events, for baselines, exclusions and variety")
-    inputs.add_argument("--items", metavar="SOURCE", help="the catalogue, with categories, vectors or popularity")
-    inputs.add_argument("--segments", metavar="SOURCE", help="a user column, and one column per way to slice")
+    for role, meaning in ROLES.items():
+        inputs.add_argument(f"--{role}", metavar="SOURCE", help=as_help(meaning))
     add_reading(verb)
-    scoring = verb.add_argument_group("scoring")
-    scoring.add_argument("--k", "-k", metavar="10,20", help="the cut-offs, or a sweep such as 1..50 (default: 10)")
-    scoring.add_argument("--metrics", metavar="map,ndcg", help="see `sparkrec metrics`")
-    scoring.add_argument("--threshold", metavar="GRADE", help="the lowest relevance that counts")
-    switch(scoring, "--ordered-truth", "the truth is a ranking itself")
-    scoring.add_argument("--population", metavar="served|SOURCE", help="count only these users")
-    switch(scoring, "--trust-ids", "ids that do not match, or only nearly, are meant")
-    scoring.add_argument("--score-threshold", metavar="SCORE", help="for the confusion matrix")
-    scoring.add_argument("--total-users", metavar="N", help="the users that the popularity in --items is out of")
-    scoring.add_argument("--per-user-k", metavar="10|none", help="the cut-offs whose per-user rows are stored")
-    deciding = verb.add_argument_group("deciding")
-    deciding.add_argument("--baselines", metavar="popular,...", help="popular, recent_popular, buy_again, random")
+    deciding = verb.add_argument_group("scoring and deciding")
+    add_settings(deciding)
+    deciding.add_argument("--population", metavar="served|in_truth|SOURCE", help="the users who count")
+    deciding.add_argument("--per-user-k", metavar="10|none", help="the cut-offs whose per-user rows are stored")
     deciding.add_argument("--fixed", metavar="ID,...", help="a baseline that gives everyone these items")
-    deciding.add_argument("--control", metavar="MODEL", help="compare the others with this one")
-    deciding.add_argument("--segment-by", metavar="COLUMN,...", help="columns of --segments, or history")
     deciding.add_argument("--exclude-popular", metavar="N", help="take out the N most popular items")
     deciding.add_argument("--exclude-items", metavar="ID,...", help="take out these items")
     switch(deciding, "--exclude-seen", "take out each user's train items")
@@ -68,10 +61,12 @@ def run(args: Namespace) -> int:
 
 
 def _document(args: Namespace) -> Record:
-    document = given(args, JobSpec)
+    document = given(args, JobSpec) | given(args, Settings)
+    if args.metrics:
+        document["metrics"] = parse_value(args.metrics, "--metrics") or []
     recs = document["recs"] = [_recs(text) for text in args.recs]
     inputs: Inputs = {spec["name"]: [spec] for spec in recs if "name" in spec} | {"recs": recs}
-    for role in ("truth", "train", "items", "segments", "population"):
+    for role in (*ROLES, "population"):
         if role in document:
             document[role] = {"data": document[role]}
             inputs[role] = [document[role]]

@@ -59,7 +59,7 @@ def run(args: Namespace) -> int:
 
     faults: list[str] = []
     document = with_dates(_document(args), parse_date("as_of", args.as_of), faults)
-    spec, _ = structure_job(document, faults)
+    spec = structure_job(document, faults).spec
     with noting(faults):
         columns = parse_columns(spec.columns)
     with noting(faults):

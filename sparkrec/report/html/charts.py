@@ -10,7 +10,8 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
-from sparkrec.records import EVERYONE, Record, at_k, distinct, having
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, Record, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
 
 Styles = Mapping[str, Style]

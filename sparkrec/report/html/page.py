@@ -11,8 +11,8 @@ from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.scores import CURVES
-from sparkrec.metrics.registry import METRICS
-from sparkrec.records import EVERYONE, Record, at_k, distinct
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, Record, distinct
 from sparkrec.report.figures import figure, lift_range, p_value, percent, with_margin
 from sparkrec.report.glossary import business_terms
 from sparkrec.report.html import charts
@@ -58,7 +58,7 @@ def html_report(findings: Findings) -> str:
     environment.filters["table"] = lambda section: Markup(table_html(section))
     files = resources.files(__package__)
     split = [split_section(findings.details["split"])] if "split" in findings.details else []
-    terms = {name: METRICS[name].meaning for name in findings.config.get("metrics", [])}
+    terms = {name: findings.metric(name).meaning for name in findings.config.get("metrics", [])}
     terms |= {name: business_terms()[name][0] for name in distinct(findings.rows(IMPACT), "measure")}
     return environment.from_string(files.joinpath("page.html").read_text("utf-8")).render(
         css=Markup(files.joinpath("page.css").read_text("utf-8")),
@@ -82,7 +82,7 @@ def _models_part(findings: Findings) -> Record:
         scores.notes.append("The other figures are in `summary`.")
     return {
         "headline": at_k(*findings.headline),
-        "meaning": METRICS[findings.headline[0]].meaning,
+        "meaning": findings.metric(findings.headline[0]).meaning,
         "control": findings.config["control"],
         "styles": styles,
         "leaderboard": _leaderboard(findings, styles),
@@ -93,7 +93,7 @@ def _models_part(findings: Findings) -> Record:
         "sweep": with_content([score_sections.sweep_section(findings)]),
         "spread": charts.spread(findings, styles),
         "segments": _segment_rows(
-            segments[:_MAX_SEGMENT_ROWS], styles, name_models=len({row["model"] for row, _ in segments}) > 1
+            findings, segments[:_MAX_SEGMENT_ROWS], styles, name_models=len({row["model"] for row, _ in segments}) > 1
         ),
         "segment_models": list(dict.fromkeys(row["model"] for row, _ in segments)),
         "segments_left_out": max(len(segments) - _MAX_SEGMENT_ROWS, 0),
@@ -120,7 +120,12 @@ def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:
         remark = lift_range(compared) if compared else "control" * (row["model"] == findings.config["control"])
         lines.append(
             BarRow(
-                row["model"], styles[row["model"]], bar, with_margin(row), remark, outcome(compared) if compared else ""
+                row["model"],
+                styles[row["model"]],
+                bar,
+                with_margin(row),
+                remark,
+                outcome(findings, compared) if compared else "",
             )
         )
     return lines
@@ -139,7 +144,7 @@ def _differences(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
                     bar,
                     figure(row["difference"], "+"),
                     f"{percent(row['lift'], '+')}, p {p_value(row['p_adjusted'])}",
-                    outcome(row),
+                    outcome(findings, row),
                 )
                 for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
             ]
@@ -147,7 +152,7 @@ def _differences(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
 
 
 def _segment_rows(
-    segments: Sequence[tuple[Record, Record | None]], styles: Styles, *, name_models: bool
+    findings: Findings, segments: Sequence[tuple[Record, Record | None]], styles: Styles, *, name_models: bool
 ) -> list[BarRow]:
     # The wide interval of a tiny segment would squeeze all the others.
     drawn = [
@@ -162,7 +167,7 @@ def _segment_rows(
             bar,
             figure(compared["difference"], "+") if compared else with_margin(row),
             (f"at {figure(row['value'])}, " if compared else "") + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
-            outcome(compared) if compared else "",
+            outcome(findings, compared) if compared else "",
         )
         for (row, compared), bar in zip(segments, _bars(drawn, styles), strict=True)
     ]

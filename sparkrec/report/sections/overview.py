@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.records import Record, at_k
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import Record
 from sparkrec.report.figures import figure
 from sparkrec.report.reading import ranked
 from sparkrec.report.section import Section
@@ -58,7 +59,6 @@ def history_section(runs: Sequence[Record]) -> Section:
 def _leader(run: Record) -> str:
     if not run["summary"]:
         return ""
-    findings = Findings({"summary": run["summary"]}, config=run["config"])
-    findings.sort()
+    findings = Findings({"summary": run["summary"]}, config=run["config"]).in_order()
     best = ranked(findings, *findings.headline)[:1]
     return "".join(f"{row['model']} {at_k(*findings.headline)} {figure(row['value'])}" for row in best)

@@ -4,8 +4,8 @@ from sparkrec.findings.decisions import COMPARISONS, GATES
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import CURVES, SWEEP
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
-from sparkrec.metrics.registry import METRICS
-from sparkrec.records import EVERYONE, at_k
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, with_margin
 from sparkrec.report.reading import SMALL_SEGMENT, gate_sentence, outcome, ranked, worst_segments
 from sparkrec.report.section import Section
@@ -21,7 +21,7 @@ def scores_section(findings: Findings) -> Section:
             row["model"]: ("*" if len(found) > 1 and row["value"] == found[0]["value"] else "") + with_margin(row)
             for row in found
         }
-        label = at_k(metric, k) + (" ↓" if METRICS[metric].lower_is_better else "")
+        label = at_k(metric, k) + (" ↓" if findings.metric(metric).lower_is_better else "")
         rows.append([label, *(cells.get(model, MISSING) for model in findings.models)])
     key = ["± is the 95% interval.", *(["* marks the best."] if has_rivals else [])]
     key += ["↓: lower is better."] if any("↓" in row[0] for row in rows) else []
@@ -60,7 +60,7 @@ def comparisons_section(findings: Findings) -> Section:
         [
             row["model"],
             at_k(row["metric"], row["k"]),
-            outcome(row),
+            outcome(findings, row),
             figure(row["difference"], "+"),
             lift_range(row),
             p_value(row["p_adjusted"]),
@@ -69,7 +69,7 @@ def comparisons_section(findings: Findings) -> Section:
         for row in overall
         if (row["metric"], row["k"]) in shown
     ]
-    k = max(findings.config["named_k"])
+    k = findings.config["named_k"][-1]
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
     notes = ["noise: p, adjusted over the models, is 0.05 or more."] if rows else []
     if overlaps:
@@ -84,7 +84,7 @@ def segments_section(findings: Findings) -> Section:
     is_compared = any(comparison for _, comparison in found)
     rows = [
         [f"{row['segment']}: {row['segment_value']}", row["model"], f"{row['users']:,}", with_margin(row)]
-        + ([figure(c["difference"], "+"), outcome(c)] if c else [""] * 2 * is_compared)
+        + ([figure(c["difference"], "+"), outcome(findings, c)] if c else [""] * 2 * is_compared)
         for row, c in found[:_MAX_ROWS]
     ]
     notes = [f"{len(found) - _MAX_ROWS:,} more are in `summary`."] if len(found) > _MAX_ROWS else []

@@ -55,11 +55,16 @@ def split_assignment(text: str, flag: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def parse_value(text: str, flag: str) -> Any:
+    """A flag's value: a list or a mapping as a job file would have it, or else plain text."""
+    is_yaml = text.startswith(("[", "{")) and not text.startswith("{as_of")
+    return _parse(text, flag) if is_yaml else text or None
+
+
 def apply_setting(document: Record, assignment: str) -> None:
     """`a.b=value`. A new path for a source keeps its filter and columns, and an empty value unsets a key."""
     key, text = split_assignment(assignment, "--set")
-    is_yaml = text.startswith(("[", "{")) and not text.startswith("{as_of")
-    value = _parse(text, f"--set {key}") if is_yaml else text or None
+    value = parse_value(text, f"--set {key}")
     steps = key.split(".", 1) if key.startswith("spark.") else key.split(".")
     node: Any = document
     for i, step in enumerate(steps):

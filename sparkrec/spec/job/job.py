@@ -12,8 +12,8 @@ from sparkrec.spec.identity import Run, check_rerun
 from sparkrec.spec.job.document import with_dates
 from sparkrec.spec.job.keys import JobSpec, SourceSpec
 from sparkrec.spec.job.structure import structure_job
-from sparkrec.spec.settings import SERVED, Settings
-from sparkrec.spec.sources import OPTIONAL_INPUTS, Sources
+from sparkrec.spec.settings import SETTINGS, Settings
+from sparkrec.spec.sources import ROLES, Sources, parse_population
 from sparkrec.spec.values import check_location
 
 
@@ -25,17 +25,7 @@ class Job:
     run: Run
     columns: Columns
     settings: Settings | None
-
-    @property
-    def sources(self) -> Sources:
-        spec = self.spec
-        population: object = spec.population
-        if isinstance(spec.population, SourceSpec):
-            population = SERVED if spec.population.data == SERVED else spec.population.source
-        truth, train, items, segments = (
-            source and source.source for source in (spec.truth, spec.train, spec.items, spec.segments)
-        )
-        return Sources([(recs.name, recs.source) for recs in spec.recs], truth, train, items, segments, population)
+    sources: Sources
 
 
 def parse_job(document: Record, where: str) -> Job:
@@ -43,9 +33,9 @@ def parse_job(document: Record, where: str) -> Job:
     as_of = parse_date("as_of", None)
     with noting(faults):
         as_of = parse_date("as_of", document.get("as_of"))
-    spec, unfit = structure_job(with_dates(document, as_of, faults), faults)
+    spec, given, unfit = structure_job(with_dates(document, as_of, faults), faults)
     present = {key for key, value in document.items() if value is not None}
-    faults.extend(_missing_or_doubled(present))
+    faults.extend(_missing_or_doubled(present, len(spec.recs), unfit))
     with noting(faults):
         check_rerun(replace=spec.replace, reuse=spec.reuse)
     with noting(faults):
@@ -56,23 +46,32 @@ def parse_job(document: Record, where: str) -> Job:
         check_location(spec.output or ".")
     settings = None
     if _evaluates(present):
-        inputs = {*(present & set(OPTIONAL_INPUTS)), *(["train"] if "split" in present else [])}
+        inputs = {*(present & set(ROLES)), *(["train", "truth"] if "split" in present else [])}
         # A key that did not fit may have held the model that another key names.
         unknown = [None] if unfit & {"recs", "baselines"} else []
         with noting(faults):
-            settings = Settings.parse(vars(spec), inputs, [*(recs.name for recs in spec.recs), *unknown])
+            settings = Settings.parse(given, inputs, [*(recs.name for recs in spec.recs), *unknown])
         with noting(faults):
-            Cutoffs.parse(spec.k).stored(spec.per_user_k)
+            Cutoffs.parse(given.get("k", SETTINGS["k"].default)).stored(spec.per_user_k)
+    with noting(faults):
+        sources = _sources(spec)
     raise_faults(faults, where)
-    return Job(spec, run, columns, settings)
+    return Job(spec, run, columns, settings, sources)
+
+
+def _sources(spec: JobSpec) -> Sources:
+    given = {role: source.source for role in ROLES if (source := getattr(spec, role))}
+    population = spec.population.source if isinstance(spec.population, SourceSpec) else spec.population
+    recs = tuple((recs.name, recs.source) for recs in spec.recs)
+    return Sources(recs, **given, population=parse_population(population))
 
 
 def _evaluates(present: set[str]) -> bool:
     return "impact" not in present or bool(present & {"recs", "truth", "split", "baselines", "gate"})
 
 
-def _missing_or_doubled(present: set[str]) -> Iterator[str]:
+def _missing_or_doubled(present: set[str], models: int, unfit: set[str]) -> Iterator[str]:
     if "split" in present and present & {"truth", "train"}:
         yield "A `split` makes the train and the truth, so the job cannot have those too."
-    if _evaluates(present) and not present & {"truth", "split"}:
-        yield "There is no `truth`, and no `split` to make one."
+    if _evaluates(present) and not present & {"truth", "split"} and models != 1 and "recs" not in unfit:
+        yield "There is no `truth`, and no `split` to make one. Only one table of `recs` with labels needs neither."

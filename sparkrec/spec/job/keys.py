@@ -4,12 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparkrec.errors import ConfigError
-from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.columns import parse_columns
-from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.identity import DEFAULT_NAME
 from sparkrec.spec.impact import ImpactPlan
-from sparkrec.spec.rule import Rule
 from sparkrec.spec.source import Source
 from sparkrec.spec.split import SplitPlan
 
@@ -22,7 +19,7 @@ class SourceSpec:
     name: str | None = None
     format: str | None = None
     where: str | None = None
-    columns: dict[str, str | None] = field(default_factory=dict)
+    columns: dict[str, str | list[str] | None] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
     version: int | None = None
 
@@ -52,8 +49,10 @@ class ImpactSpec(ImpactPlan):
         super().__post_init__()
 
 
-@dataclass
+@dataclass(frozen=True)
 class JobSpec:
+    """The keys beside those of `Settings`: which run this is, what it reads, and where its results go."""
+
     name: str = DEFAULT_NAME
     as_of: str | None = None
     run_id: str | None = None
@@ -63,23 +62,12 @@ class JobSpec:
     train: SourceSpec | None = None
     items: SourceSpec | None = None
     segments: SourceSpec | None = None
+    candidates: SourceSpec | None = None
     split: SplitSpec | None = None
     impact: ImpactSpec | None = None
-    columns: dict[str, str | None] = field(default_factory=dict)
+    columns: dict[str, str | list[str] | None] = field(default_factory=dict)
 
-    k: list[str] = field(default_factory=lambda: ["10"])
-    metrics: list[str] | None = None
-    threshold: float | None = None
-    ordered_truth: bool = False
     population: SourceSpec | list[str] | None = None
-    trust_ids: bool = False
-    total_users: int | None = None
-    baselines: list[Baseline] = field(default_factory=list)
-    exclude: Exclude | None = None
-    control: str | None = None
-    segment_by: list[str] = field(default_factory=list)
-    gate: list[Rule] = field(default_factory=list)
-    score_threshold: float | None = None
 
     output: str | None = None
     replace: bool = False

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import fields, replace
-from typing import Any, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 from cattrs import Converter, transform_error
 from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn
 
 from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.metric import Metric
 from sparkrec.records import Record
 from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.dates import TimeLike
@@ -16,9 +17,18 @@ from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
 from sparkrec.spec.job.keys import ImpactSpec, JobSpec, SourceSpec, SplitSpec
 from sparkrec.spec.rule import Rule
+from sparkrec.spec.settings import SETTINGS
 from sparkrec.spec.values import as_list
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+
+
+class Structured(NamedTuple):
+    """`settings` is for `Settings.parse`. A key that is `unfit` keeps its default, so that the rest can be checked."""
+
+    spec: JobSpec
+    settings: Record
+    unfit: set[str]
 
 
 def _scalar(parse: Callable[[str], Any], what: str) -> Callable[[Any, Any], Any]:
@@ -48,11 +58,20 @@ def _converter() -> Converter:
     converter.register_structure_hook_func(
         lambda kind: kind == list[str], lambda value, kind: [text(v, kind) for v in as_list(value)]
     )
+    converter.register_structure_hook(int | str | None, text)
+    converter.register_structure_hook(
+        str | list[str] | None,
+        lambda value, _: value and converter.structure(value, list[str] if isinstance(value, list) else str),
+    )
+    converter.register_structure_hook(
+        str | Metric, lambda value, _: converter.structure(value, Metric if isinstance(value, dict) else str)
+    )
     for kind, short_for in (
         (SourceSpec, "data"),
         (Baseline, "kind"),
         (Costs, None),
         (Rule, None),
+        (Metric, None),
         (Exclude, None),
         (SplitSpec, None),
         (ImpactSpec, None),
@@ -86,9 +105,9 @@ def _worded(error: BaseException, _: Any) -> str:
     return str(error) if isinstance(error, ConfigError) else "This must hold keys and values."
 
 
-def structure_job(document: Record, faults: list[str]) -> tuple[JobSpec, set[str]]:
-    """Also returns the keys that did not fit. They keep their defaults, so that the rest can be checked."""
-    converter, types = _converter(), get_type_hints(JobSpec)
+def structure_job(document: Record, faults: list[str]) -> Structured:
+    converter = _converter()
+    types = get_type_hints(JobSpec) | {name: setting.written for name, setting in SETTINGS.items()}
     values, unfit = {}, set()
     for key, value in document.items():
         try:
@@ -101,7 +120,8 @@ def structure_job(document: Record, faults: list[str]) -> tuple[JobSpec, set[str
             for line in transform_error(error, key, _worded):
                 message, _, place = line.rpartition(" @ ")
                 faults.append(f"{place}: {message}")
-    return JobSpec(**values), unfit
+    settings = {name: values.pop(name) for name in SETTINGS if name in values}
+    return Structured(JobSpec(**values), settings, unfit)
 
 
 def _structure_key(converter: Converter, key: str, value: Any, kind: Any) -> Any:
@@ -109,4 +129,4 @@ def _structure_key(converter: Converter, key: str, value: Any, kind: Any) -> Any
         return [replace(spec, name=name) for name, spec in converter.structure(value, dict[str, SourceSpec]).items()]
     if key == "recs":
         return converter.structure(value if isinstance(value, list) else [value], kind)
-    return converter.structure(as_list(value) if key in ("baselines", "gate") else value, kind)
+    return converter.structure(as_list(value) if key in ("metrics", "baselines", "gate") else value, kind)

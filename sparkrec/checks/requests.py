@@ -1,0 +1,39 @@
+"""Refuses requests whose scores would mislead."""
+
+from collections.abc import Sequence
+
+from sparkrec.errors import InputError
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.prepare.prepare import Model, Prepared
+from sparkrec.spec.sources import Population
+
+# A model may have lost some requests, which score 0. Below this share, the logs are of different traffic.
+_LEAST_SHARED = 0.9
+
+
+def check_logs_meet(models: Sequence[Model], diagnostics: Diagnostics, inputs: Prepared) -> None:
+    logged = sorted(
+        (model for model in models if model.is_logged), key=lambda m: diagnostics[m.name]["requests_logged"]
+    )
+    if len(logged) < 2:
+        return
+    counts = diagnostics[logged[0].name]
+    shared, fewest = counts["requests_in_every_log"], counts["requests_logged"]
+    if shared >= _LEAST_SHARED * fewest or (shared and inputs.population is Population.SERVED):
+        return
+    raise InputError(
+        f"The models were logged on different requests, as in an A/B test: {shared:,} of the {fewest:,} requests of "
+        f"{logged[0].name} are in every model's log. They cannot be compared request by request, and scoring the "
+        "others as 0 would be wrong. Evaluate each model in a run of its own, and compare the arms with "
+        "`sparkrec impact`; or let every model answer the same requests"
+        + ("; or count only the shared ones (population='served')." if shared else ".")
+    )
+
+
+def check_events_meet(counts: dict[str, int], inputs: Prepared) -> None:
+    """Without a single event in a window there is no truth, and the usual message would blame the wrong thing."""
+    if inputs.settings.window and not counts.get("truth_rows"):
+        raise InputError(
+            f"{inputs.truth_label}: none of the {inputs.shared_counts['events']:,} events falls in a finished window "
+            "of its user. Check that both logs have the same user ids and time zone, or give a longer window."
+        )

@@ -1,0 +1,72 @@
+"""A run's figures as plain numbers."""
+
+import hashlib
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.spec.columns import fold_name
+
+# MLflow takes names of up to 250 characters, and the metric and the cut-off need some.
+_LONGEST_MODEL_NAME = 150
+
+
+def value_of(findings: Findings, figure: str, model: str | None, segment: tuple[str, object] | None) -> float:
+    rows = findings.rows(SUMMARY)
+    if not rows:
+        raise ConfigError("This result has no scores. Its figures of business effect are in `impact`.")
+    models = distinct(rows, "model")
+    if model is None and len(models) > 1:
+        raise ConfigError(f"There are several models, so say which, as in model={models[0]!r}: {', '.join(models)}.")
+    if model is not None and model not in models:
+        raise ConfigError(f"There is no model {model!r}. {suggest(str(model), models)}")
+    rows, name = having(rows, model=model or models[0]), str(figure).lower().replace(" ", "")
+    figures = {at_k(row["metric"], row["k"]): (row["metric"], row["k"]) for row in rows}
+    # A metric's name alone will do where it has one cut-off.
+    meant = [key for label, key in figures.items() if name in (label, key[0])]
+    if len(meant) != 1:
+        hint = f"Say which k, as in {at_k(*meant[0])}." if meant else suggest(name, figures)
+        raise ConfigError(f"There is no one figure {figure!r} for {rows[0]['model']}. {hint}")
+    rows = having(rows, metric=meant[0][0], k=meant[0][1])
+    if segment is not None and (not isinstance(segment, tuple | list) or len(segment) != 2):
+        raise ConfigError(f"segment is a column and its value, such as ('country', 'KR'), not {segment!r}.")
+    column, value = segment or (EVERYONE, EVERYONE)
+    sliced = [row for row in rows if fold_name(row["segment"]) == fold_name(str(column))]
+    if not sliced:
+        raise ConfigError(f"{figure} has no segment {column!r}. {suggest(str(column), distinct(rows, 'segment'))}")
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    for row in having(sliced, segment_value=text):
+        return math.nan if row["value"] is None else float(row["value"])
+    known = distinct(sliced, "segment_value")[:30]
+    raise ConfigError(f"The segment {column!r} has no value {text!r}. {suggest(text, known)}")
+
+
+def all_values(findings: Findings) -> dict[str, float]:
+    """Everyone's figures, but for those that are undefined."""
+    rows = findings.rows(SUMMARY, segment=EVERYONE)
+    models = plain_names(distinct(rows, "model"))
+    return {
+        f"{models[row['model']]}/{at_k(row['metric'], row['k']).replace('@', '_at_')}": float(row["value"])
+        for row in rows
+        if row["value"] is not None
+    }
+
+
+def plain_names(models: Sequence[str]) -> dict[str, str]:
+    """Names that MLflow takes, also as a folder's. One that had to be changed ends in a hash, so no two collide."""
+    plain = {model: re.sub(r"[^\w. -]|^[. ]|[. ]$", "_", model) for model in models}
+    alike = Counter(name.casefold() for name in plain.values())
+
+    def apart(model: str, name: str) -> str:
+        if name == model and alike[name.casefold()] == 1 and len(name.encode()) <= _LONGEST_MODEL_NAME:
+            return name
+        start = name.encode()[:_LONGEST_MODEL_NAME].decode(errors="ignore")
+        return f"{start}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"
+
+    return {model: apart(model, name) for model, name in plain.items()}

@@ -1,0 +1,80 @@
+"""Metrics of how all lists together spread over the catalogue."""
+
+import math
+from dataclasses import dataclass
+
+from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, GlobalMetric
+from sparkrec.metrics.variety import CATALOGUE
+
+
+@dataclass(frozen=True)
+class ExposureTotals:
+    """Sums over the items that one model shows in its top k, where an item's count is the lists that hold it."""
+
+    catalogue_size: int
+    # Users with a list, and those of them who count towards the means.
+    users_with_list: int
+    users_served: int
+    # The lists that count towards the means, and the sum of the cosines of all ordered pairs of them.
+    lists: int
+    cosines: float = 0
+    # Catalogue items shown, the sum of their counts, and the sum of (2i - n - 1) x count in ascending order.
+    covered: float = 0
+    listed_places: float = 0
+    inequality: float = 0
+    # Over all items shown: the sum of the counts, and of count x log2(count).
+    places: float = 0
+    concentration: float = 0
+
+
+def _gini(totals: ExposureTotals) -> float | None:
+    return totals.inequality / (totals.catalogue_size * totals.listed_places) if totals.listed_places else None
+
+
+def _entropy(totals: ExposureTotals) -> float | None:
+    return math.log2(totals.places) - totals.concentration / totals.places if totals.places else None
+
+
+def _personalization(totals: ExposureTotals) -> float | None:
+    lists = totals.lists
+    return 1 - (totals.cosines - lists) / (lists * (lists - 1)) if lists > 1 else None
+
+
+EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
+    GlobalMetric(
+        name="coverage",
+        meaning="The share of the catalogue that is in anyone's top k.",
+        formula="catalogue items shown / catalogue items, over every list that was served",
+        basis=Basis.EXPOSURE,
+        of_totals=lambda totals: totals.covered / totals.catalogue_size,
+        users_of=lambda totals: totals.users_with_list,
+        needs=CATALOGUE,
+    ),
+    GlobalMetric(
+        name="gini",
+        meaning="How unequally the catalogue is shown: 0 if every item equally often, near 1 if only a few.",
+        formula="sum of (2i - n - 1) x count over the n catalogue items' ascending counts, over n x their total",
+        basis=Basis.EXPOSURE,
+        of_totals=_gini,
+        users_of=lambda totals: totals.users_with_list,
+        needs=CATALOGUE,
+        lower_is_better=True,
+    ),
+    GlobalMetric(
+        name="entropy",
+        meaning="How widely exposure is spread over items, in bits.",
+        formula="-sum of p x log2(p), where p is an item's share of all top-k places in every list that was served",
+        basis=Basis.EXPOSURE,
+        of_totals=_entropy,
+        users_of=lambda totals: totals.users_with_list,
+        bounds=NOT_NEGATIVE,
+    ),
+    GlobalMetric(
+        name="personalization",
+        meaning="How much users' lists differ: 0 if all get the same items, 1 if no two share any.",
+        formula="1 - mean over pairs of users of (items in both top k) / sqrt(the product of their sizes)",
+        basis=Basis.EXPOSURE,
+        of_totals=_personalization,
+        users_of=lambda totals: totals.users_served,
+    ),
+)

@@ -1,0 +1,122 @@
+"""The requests that are scored, and each one's truth."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from pyspark.sql import DataFrame
+
+from sparkrec.errors import InputError
+from sparkrec.inputs.keys import Keys
+from sparkrec.inputs.layout import Layout
+from sparkrec.inputs.times import time_sql
+from sparkrec.inputs.truth import TRUTH_COLUMNS
+from sparkrec.spark.cache import Cache
+from sparkrec.spark.frames import aggregate, union
+from sparkrec.spec.dates import show_duration, show_micros
+
+_UNIT = ["user", "request"]
+# Rows without a user would all meet in one task. They match nothing, so they are spread out.
+_BY_USER = "PARTITION BY user, if(user IS NULL, time, 0)"
+
+
+@dataclass(frozen=True)
+class Requests:
+    """`rows` has each `user` and `request` once, and `truth` the truth's rows by request.
+
+    `are_logged` says that the requests come from the lists, and not from the truth. Those that are `left_out` have no
+    time, or a window that outlasts the events.
+    """
+
+    rows: DataFrame
+    truth: DataFrame
+    are_logged: bool
+    left_out: DataFrame | None = None
+    counts: Mapping[str, int] = field(default_factory=dict)
+
+    def serve(self, by_user: DataFrame) -> DataFrame:
+        """Gives each request its user's rows. Rows without a user stay, to be counted."""
+        served = by_user.join(self.rows.hint("merge"), "user", "left")
+        return served.where("request IS NOT NULL OR user IS NULL")
+
+    def scored_only(self, by_request: DataFrame) -> DataFrame:
+        return by_request if self.left_out is None else by_request.join(self.left_out.hint("merge"), _UNIT, "anti")
+
+
+def find_requests(
+    lists: Sequence[Layout], truth: Layout, events: DataFrame, keys: Keys, window: timedelta | None, cache: Cache
+) -> Requests:
+    """`events` are the truth's rows, which have a `request` where the truth has one, and for a window a `time`."""
+    logged = [layout for layout in lists if layout.request]
+    if not logged:
+        return Requests(events.where("user IS NOT NULL").select(*_UNIT).distinct(), events, are_logged=False)
+    rows = _logged_requests(logged, keys, with_time=window is not None)
+    if truth.request:
+        # Only a model with one list per user reads these rows, so they are not worth keeping.
+        return Requests(rows.select(*_UNIT), events, are_logged=True)
+    rows = cache.keep(rows)
+    if window:
+        return _by_window(rows, cache.keep(events), window, truth.input.label)
+    # A user who made no request keeps the rows, so that they can be counted.
+    of_users = events.join(rows.select(*_UNIT).hint("merge"), "user", "left")
+    return Requests(rows.select(*_UNIT), of_users.select(*_UNIT, *TRUTH_COLUMNS), are_logged=True)
+
+
+def _logged_requests(logged: Sequence[Layout], keys: Keys, *, with_time: bool) -> DataFrame:
+    def rows_of(layout: Layout) -> DataFrame:
+        given = layout.input
+        time = time_sql(given.frame, given.require("timestamp")) if with_time else "0L"
+        return given.frame.selectExpr(*layout.owner_sql(keys), f"{time} AS time")
+
+    return aggregate(union(map(rows_of, logged)).where("user IS NOT NULL"), _UNIT, "min(time) AS time")
+
+
+def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label: str) -> Requests:
+    length = window // timedelta(microseconds=1)
+    last_event, counts = _count_events(requests, events, length)
+    if last_event is None:
+        raise InputError(f"{label}: no row has a user, an item and a time. Check the source and its row filter.")
+    is_finished = f"time + {length}L <= {last_event}L"
+    found = requests.selectExpr(
+        f"count_if({is_finished}) AS finished",
+        f"count_if(NOT {is_finished}) AS requests_unfinished",
+        "count_if(time IS NULL) AS requests_without_time",
+    ).collect()[0]
+    if not found.finished:
+        raise InputError(
+            f"{label}: the events end at {show_micros(last_event, 'UTC')} UTC, and no request's window of "
+            f"{show_duration(window)} has ended by then: {found.requests_unfinished:,} end later, and "
+            f"{found.requests_without_time:,} have no time. Give later events too, or a shorter window."
+        )
+    # Time is cut into stretches as long as the window. A window touches two of them, so a busy user's request
+    # meets only the events near it.
+    stretch = f"floor(time / {length}D)"
+    windows = requests.where(is_finished).selectExpr(
+        *_UNIT, "time AS start", f"explode(array({stretch}, {stretch} + 1)) AS stretch"
+    )
+    near = events.selectExpr("*", f"{stretch} AS stretch").join(windows.hint("merge"), ["user", "stretch"])
+    truth = near.where(f"item IS NOT NULL AND time >= start AND time < start + {length}L")
+    return Requests(
+        requests.where(is_finished).select(*_UNIT),
+        truth.select(*_UNIT, *TRUTH_COLUMNS),
+        are_logged=True,
+        left_out=requests.where(f"NOT coalesce({is_finished}, false)").select(*_UNIT),
+        counts=counts | {name: found[name] for name in ("requests_unfinished", "requests_without_time")},
+    )
+
+
+def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[int | None, dict[str, int]]:
+    """The last event's time, and the events that count for no request. Only the latest request can hold an event."""
+    both = requests.selectExpr("user", "time", "false AS is_event", "true AS has_ids").unionByName(
+        events.where("is_row").selectExpr("user", "time", "true AS is_event", "item IS NOT NULL AS has_ids")
+    )
+    latest = f"max(if(is_event, NULL, time)) OVER ({_BY_USER} ORDER BY time, is_event ROWS UNBOUNDED PRECEDING)"
+    marked = both.selectExpr("*", f"coalesce(time < {latest} + {length}L, false) AS is_in_window").where("is_event")
+    found = marked.selectExpr(
+        "max(if(has_ids, time, NULL)) AS last_event",
+        "count(*) AS events",
+        "count_if(NOT has_ids) AS truth_rows_without_id",
+        "count_if(has_ids AND time IS NULL) AS events_without_time",
+        "count_if(has_ids AND time IS NOT NULL AND NOT is_in_window) AS events_in_no_window",
+    ).collect()[0]
+    return found.last_event, {name: count for name, count in found.asDict().items() if name != "last_event"}
