@@ -8,14 +8,28 @@ from sparkrec.secrets import redact
 
 
 class SparkrecError(Exception):
-    """A fault in the input, the settings or the output location."""
+    """A fault in the input, the settings or the output location. The other errors are kinds of this one.
+
+    >>> try:
+    ...     sparkrec.Exclude(popular=-1)
+    ... except sparkrec.SparkrecError as error:
+    ...     print(error)
+    The number of popular items to exclude must be from 0 to 20,000, not -1.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))
 
 
 class ConfigError(SparkrecError):
-    """An argument or a job file is wrong."""
+    """An argument or a job file is wrong. `faults` lists everything that is.
+
+    >>> try:
+    ...     sparkrec.evaluate("lists.csv", "truth.csv", k=0, metrics="ndgc")
+    ... except sparkrec.ConfigError as error:
+    ...     print(error.faults[1])
+    There is no metric 'ndgc'. Did you mean 'ndcg'?
+    """
 
     def __init__(self, message: str, faults: Iterable[str] = ()) -> None:
         super().__init__(message)
@@ -23,15 +37,38 @@ class ConfigError(SparkrecError):
 
 
 class InputError(SparkrecError):
-    """The data cannot be read, or cannot be what was meant."""
+    """The data cannot be read, or cannot be what was meant.
+
+    >>> try:
+    ...     sparkrec.evaluate(spark.range(1), spark.range(1))
+    ... except sparkrec.InputError as error:
+    ...     print(error)
+    recommendations: there is no user column 'user_id'. The columns are 'id'. ...
+    """
 
 
 class StoreError(SparkrecError):
-    """The location cannot take this run, or does not hold the one asked for."""
+    """The location cannot take this run, or does not hold the one asked for.
+
+    >>> try:
+    ...     sparkrec.load_run(spark, "./nothing-here")
+    ... except sparkrec.StoreError:
+    ...     print("no run yet")
+    no run yet
+    """
 
 
 class RunExistsError(StoreError):
-    """The run has already finished."""
+    """A run with this id has already finished. `save` can replace it or reuse it.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
+    >>> result = sparkrec.evaluate(lists, lists).save("./results", run_id="monday", per_user_k=[])
+    >>> try:
+    ...     result.save("./results", run_id="monday")
+    ... except sparkrec.RunExistsError:
+    ...     print("kept the first")
+    kept the first
+    """
 
 
 class SetupError(SparkrecError):

@@ -66,6 +66,8 @@ def cli(capsys):
 
 @pytest.fixture(scope="session")
 def real_data():
-    if not REAL_DATA.is_dir():
-        pytest.skip("SPARKREC_TEST_DATA names no folder with the Online Retail and TREC data")
+    """A folder that is named must be there, so that CI cannot pass by skipping."""
+    if REAL_DATA is None:
+        pytest.skip("SPARKREC_TEST_DATA names no folder with the Online Retail, TREC and bandit data")
+    assert REAL_DATA.is_dir(), f"SPARKREC_TEST_DATA names {REAL_DATA}, which is no folder"
     return REAL_DATA

@@ -11,7 +11,7 @@ from pyspark.sql.types import ArrayType
 from sparkrec.findings.tables import RESULTS
 
 ROOT = Path(__file__).parent.parent
-REAL_DATA = Path(os.environ.get("SPARKREC_TEST_DATA", ROOT.parent / "shared" / "data"))
+REAL_DATA = Path(folder).resolve() if (folder := os.environ.get("SPARKREC_TEST_DATA")) else None
 LISTS = "user_id string, items array<string>"
 SCORED = "user_id string, item_id string, score double"
 EVENTS = "user_id string, item_id string"

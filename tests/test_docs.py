@@ -24,6 +24,8 @@ def files(spark, tmp_path, monkeypatch):
         "champion.csv": ("user_id,items", "{0},a b"),
         "candidate.csv": ("user_id,items", "{0},b a"),
         "clicks.csv": ("user_id,event,arm", "{0},impression,old\n{0},tap,old\nn{0},impression,new"),
+        "served.csv": ("user_id,request_id,timestamp,items,page", "{0},1,2026-09-01 10:00,a b,home"),
+        "taps.csv": ("user_id,item_id,timestamp", "{0},b,2026-09-01 10:05\n{0},c,2026-09-01 11:00"),
         "submission.csv": ("customer_id,prediction", "{0},0706016001 0372860001 "),
         "transactions.csv": ("t_dat,customer_id,article_id", "2020-09-01,{0},0706016001\n2020-09-20,{0},0372860001"),
     }
@@ -33,7 +35,10 @@ def files(spark, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/deciding.md", "docs/business.md", "docs/tables.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/deciding.md", "docs/business.md", "docs/tables.md", "docs/requests.md", "docs/metrics.md"],
+)
 def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     [example] = code_blocks(page, "python")
     exec(example, {})

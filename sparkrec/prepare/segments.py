@@ -80,11 +80,9 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
     """A name is looked up in the input `segments`, then among the built-in ones, then in the inputs that hold lists."""
     given, tables = opened.segments, []
     others = [name for name in dict.fromkeys(names) if not (given and given.named(name))]
-    holders = [layout for layout in (*opened.lists, opened.truth) if bool(layout.request) == bool(keys.request)]
-    holders = holders[:-1] if opened.is_one_table or not opened.truth.request else holders
     by_history = HISTORY in others and train is not None
     for i, name in enumerate(name for name in others if name != HISTORY or not by_history):
-        tables.append(_of_lists(name, f"of_list{i}", holders, opened, keys))
+        tables.append(_of_lists(name, f"of_list{i}", opened, keys))
     if given:
         tables.insert(0, _of_input(given, [name for name in names if name not in others], keys))
     tables = [SegmentTable(cache.keep(table.rows), table.by, table.columns) for table in tables]
@@ -118,14 +116,16 @@ def _of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
     return _one_value_each(rows, list(ids), columns)
 
 
-def _of_lists(name: str, column: str, holders: Sequence[Layout], opened: Opened, keys: Keys) -> SegmentTable:
+def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTable:
+    """A column of the requests, wherever they are logged; or else of the lists by user."""
+    holders = [*opened.lists, *([opened.truth] if opened.truth.request and not opened.is_one_table else [])]
     fields = [(layout, field) for layout in holders if (field := layout.input.named(name))]
-    if fields:
+    if fields := [(layout, field) for layout, field in fields if layout.request] or fields:
         rows = union(
             layout.input.frame.selectExpr(*layout.owner_sql(keys), f"{_value_sql(field)} AS {column}")
             for layout, field in fields
         )
-        return _one_value_each(rows, keys.unit, {fields[0][1].name: column})
+        return _one_value_each(rows, list(fields[0][0].owner(keys)), {fields[0][1].name: column})
     served = [layout for layout in opened.lists if layout.request] or opened.lists
     if name == LIST_LENGTH and served:
         by = keys.unit if served[0].request else ["user"]

@@ -58,7 +58,7 @@ def test_results_equal_the_local_ones_though_an_executor_is_killed(spark, cli, c
 @pytest.fixture(scope="module")
 def retail(tmp_path_factory):
     """A folder, and knn's NDCG on it. Without the real data, two customers each buy their list's second item."""
-    if REAL_DATA.is_dir():
+    if REAL_DATA:
         return REAL_DATA / "retail", 0.2067
     folder = tmp_path_factory.mktemp("retail")
     bought = [(user, item, day, 1, 1) for user in (1, 2) for item, day in (("a", "2011-10-01"), ("b", "2011-11-02"))]

@@ -48,10 +48,10 @@ def test_als_scores_as_in_mllib(spark):
 
 @pytest.fixture(scope="module")
 def pairs():
-    """User, item, rating, and the scores of a model with many ties and of one with none."""
+    """User, item, rating, and the scores of a model with many ties and of one with none, which are probabilities."""
     draw = random.Random(6)
     rated = [(str(user), str(item), draw.randint(1, 5)) for user in range(30) for item in range(user % 40 + 1)]
-    return [(*row, round(row[2] + draw.gauss(0, 2)), row[2] + draw.gauss(0, 1)) for row in rated]
+    return [(*row, round(row[2] + draw.gauss(0, 2)), 1 / (1 + math.exp(draw.gauss(3 - row[2], 1)))) for row in rated]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def result(spark, pairs):
     return sparkrec.evaluate(
         {name: both.selectExpr("user_id", "item_id", f"{name} AS score") for name in ("tied", "fine")},
         both,
-        metrics="auc,auc_user,mae",
+        metrics="auc,auc_user,pr_auc,log_loss,mae",
         threshold=4,
         score_threshold=3.3,
         control="tied",
@@ -78,6 +78,10 @@ def test_auc_and_curves_match_scikit_learn(result, pairs, model, column):
     ]
     assert value_of(result, "auc", model=model) == pytest.approx(judge.roc_auc_score(labels, scores), abs=1e-12)
     assert value_of(result, "auc_user", model=model) == pytest.approx(np.mean(each), abs=1e-12)
+    assert result.value("pr_auc", model) == pytest.approx(judge.average_precision_score(labels, scores), abs=1e-12)
+    log_loss = pytest.approx(judge.log_loss(labels, scores)) if model == "fine" else None
+    assert value_of(result, "log_loss", model=model) == log_loss
+    assert result.diagnostics[model].get("scores_not_probabilities", 0) == ((scores < 0) | (scores > 1)).sum()
     assert result.diagnostics[model]["negatives"] == (~labels).sum()
 
     points = result.findings.rows(CURVES, model=model)
@@ -94,9 +98,18 @@ def test_rating_errors_are_compared_on_the_same_pairs(result, pairs):
     assert row["difference"] == pytest.approx(
         judge.mean_absolute_error(ratings, fine) - judge.mean_absolute_error(ratings, tied)
     )
-    assert row["wins"] > row["losses"]
+    assert row["wins"] < row["losses"]
 
 
 def test_a_metric_of_scores_says_that_it_needs_them(spark):
     with pytest.raises(sparkrec.InputError, match="auc needs a score"):
         sparkrec.evaluate(lists(spark, {"u": "a"}), frame(spark, EVENTS, [("u", "a")]), metrics="auc")
+
+
+@pytest.mark.parametrize(
+    ("scores", "ratings", "message"), [([4, 1], [4, 4], "scores 1.0 and 4.0"), ([4], [2, 4], "ratings")]
+)
+def test_two_values_for_one_pair_are_refused(spark, scores, ratings, message):
+    predicted, rated = ([("u", "a", value) for value in values] for values in (scores, ratings))
+    with pytest.raises(sparkrec.InputError, match=f"the user u has the {message}"):
+        sparkrec.evaluate(frame(spark, SCORED, predicted), frame(spark, RATED, rated), metrics="rmse")

@@ -2,14 +2,16 @@
 
 import subprocess
 import sys
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
-from sparkrec import ConfigError
-from sparkrec.metrics.registry import METRICS
+from sparkrec import ConfigError, Metric
+from sparkrec.cli.parser import build_parser
+from sparkrec.cli.verbs import evaluate
 from sparkrec.spec.job.document import apply_setting, read_document
 from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.settings import Settings
 from tests.support import ROOT
 
 SMALLEST = "recs: {new: new.csv, old: old.csv}\ntruth: truth.csv\n"
@@ -69,7 +71,7 @@ def test_dates_settings_and_ids_that_yaml_would_retype(tmp_path):
     job = job_from(tmp_path, text, "as_of=2026-09-01", "recs.new=lists/{as_of:%Y/%m}", "k=[5, 20]")
     assert (job.run.run_id, job.run.as_of) == ("home-2026-09-01", date(2026, 9, 1))
     assert (job.spec.recs[0].data, job.spec.recs[0].where) == ("lists/2026/09", "day = '2026-08-31'")
-    assert (job.spec.split.cut, job.settings.cutoffs.all) == ("2026-08-25", (5, 20))
+    assert (job.spec.split.cut, job.settings.k.all) == ("2026-08-25", (5, 20))
     assert job.settings.exclude.items == ["007", "NO"]
 
 
@@ -77,9 +79,35 @@ def test_without_a_date_each_run_is_a_new_one(tmp_path):
     assert job_from(tmp_path, SMALLEST).run.run_id != job_from(tmp_path, SMALLEST).run.run_id
 
 
-@pytest.mark.parametrize("name", METRICS)
-def test_each_metric_explains_itself(cli, name):
-    assert METRICS[name].formula[:20] in cli("metrics", name)[1]
+@pytest.mark.parametrize(
+    ("name", "facts"),
+    [
+        ("map@10", ["S / min(k, r)", "better higher", "per-user column ap"]),
+        ("RMSE", ["sqrt(mse)", "better lower", "ratings in the truth"]),
+        ("coverage", ["needs train or items"]),
+    ],
+)
+def test_a_metric_explains_itself(cli, name, facts):
+    explained = " ".join(cli("metrics", name)[1].split())
+    assert [fact for fact in facts if fact not in explained] == []
+
+
+def test_all_three_ways_in_give_the_same_settings(tmp_path):
+    own = "{name: top, per_hit: 'if(position = 1, 1, 0)', bounds: [0, 1]}"
+    in_file = job_from(tmp_path, f"{SMALLEST}k: [5, all]\nwindow: 30m\ntrust_ids: yes\nmetrics: [mrr, {own}]")
+    flags = ["evaluate", "--recs=a", "--truth=b", "-k=5,all", "--window=30m", "--trust-ids", f"--metrics=[mrr, {own}]"]
+    by_flags = parse_job(evaluate._document(build_parser().parse_args(flags)), "The arguments")
+    top = Metric("top", per_hit="if(position = 1, 1, 0)", bounds=(0, 1))
+    given = {"k": [5, "all"], "window": timedelta(minutes=30), "trust_ids": True, "metrics": ["mrr", top]}
+    assert in_file.settings == by_flags.settings == Settings.parse(given, ["truth"], ["a"])
+
+
+def test_the_library_names_every_faulty_setting():
+    given = {"trust_ids": "no", "treshold": 3, "k": "all", "metrics": "precision", "window": 30}
+    with pytest.raises(ConfigError) as raised:
+        Settings.parse(given, ["truth"], ["a"])
+    for words in ("4 faults", "True or False, not 'no'", "mean 'threshold'?", "no value at k='all'", "like 90s, 30m"):
+        assert words in str(raised.value)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["metrics"], ["run", "conf/retail.yaml", "--check"]])

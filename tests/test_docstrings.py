@@ -1,0 +1,29 @@
+"""Each public name has an example in its docstring, and the examples run."""
+
+import doctest
+
+import pytest
+
+import sparkrec
+
+PUBLIC = {name: getattr(sparkrec, name) for name in sparkrec.__all__ if not name.startswith("_")}
+
+
+def examples(name):
+    found = doctest.DocTestFinder().find(PUBLIC[name], name, module=False, globs={"sparkrec": sparkrec})
+    return [test for test in found if test.examples]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_it_has_an_example(name):
+    assert examples(name)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_example_runs(spark, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for test in examples(name):
+        test.globs["spark"] = spark
+        assert runner.run(test).failed == 0
