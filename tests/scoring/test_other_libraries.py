@@ -61,7 +61,9 @@ def test_ranx(result, monkeypatch):
     assert {name: result.value(name) for name in expected} == pytest.approx(expected)
     binary = {user: {item: min(grade, 1) for item, grade in grades.items()} for user, grades in RELEVANT.items()}
     top = {user: dict(sorted(scores.items(), key=lambda pair: -pair[1])[:K]) for user, scores in RUN.items()}
-    assert result.value("rbp") == pytest.approx(ranx.evaluate(binary, top, "rbp.8", make_comparable=True))
+    assert result.value("rbp") == pytest.approx(
+        ranx.evaluate(ranx.Qrels(binary), ranx.Run(top), "rbp.8", make_comparable=True)
+    )
 
 
 def test_mllib_has_the_binary_ndcg(spark, result):
