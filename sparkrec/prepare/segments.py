@@ -7,7 +7,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import id_sql
+from sparkrec.inputs.ids import id_sql, label_sql
 from sparkrec.inputs.input import Field, Input, listing
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, find_owner
@@ -152,7 +152,7 @@ def _value_sql(field: Field) -> str:
     if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
         raise InputError(f"{field.place} is {field.type.simpleString()}. Pick plain columns with segment_by.")
     # As ids are spelled, so that the tier 2 is one segment whether a file says 2 or 2.0.
-    spelled = id_sql(field) if isinstance(field.type, T.NumericType | T.StringType) else f"string({field.sql})"
+    spelled = label_sql(field) if isinstance(field.type, T.NumericType | T.StringType) else f"string({field.sql})"
     return f"nullif(trim({spelled}), '')"
 
 
