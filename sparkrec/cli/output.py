@@ -1,5 +1,6 @@
 """Results go to stdout, as tables or as JSON."""
 
+import io
 import json
 import math
 import shutil
@@ -17,9 +18,10 @@ _NARROWEST = 80
 
 def print_sections(sections: Iterable[Section]) -> None:
     width = max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else WIDTH
-    encoding = sys.stdout.encoding or "utf-8"
-    # A scheduler's ASCII locale must not fail a run whose results are already stored.
-    print(as_text(sections, width).encode(encoding, "replace").decode(encoding))
+    # Results are UTF-8, like the reports, whatever locale a scheduler sets. A notebook's stream takes text as it is.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    print(as_text(sections, width))
 
 
 def print_json(value: object) -> None:

@@ -1,6 +1,7 @@
 """One spelling for each id, whatever type it came in."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -14,6 +15,12 @@ from sparkrec.spec.spelling import Spelling
 TEXT = "string"
 
 _WHOLE_NUMBER_WITH_POINT = "^(-?[0-9]+)[.]0+$"
+# The Latin letters with an accent, and each one's bare letter.
+_UNACCENTED = {
+    letter: parts[0]
+    for letter in map(chr, [*range(0xE0, 0x180), *range(0x1EA0, 0x1F00)])
+    if len(parts := unicodedata.normalize("NFD", letter)) > 1 and letter.islower()
+}
 
 
 def key_type(fields: Iterable[Field], literals: Collection[str] = ()) -> str:
@@ -107,7 +114,9 @@ def id_array_sql(array: str, element: Field, key: str) -> str:
 
 
 def loose_id_sql(value: str) -> str:
-    """A text id without its padding, leading zeros and letter case."""
+    """A text id without its padding, leading zeros, letter case and accents, which macOS stores as signs apart."""
     padding = sql.text(r"^[\s\p{Z}]+|[\s\p{Z}]+$")
     bare = f"regexp_replace(regexp_replace({value}, {padding}, ''), '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
-    return f"lower(regexp_replace({bare}, '^0+(?=.)', ''))"
+    accented, plain = (sql.text("".join(letters)) for letters in (_UNACCENTED, _UNACCENTED.values()))
+    unaccented = f"translate(lower({bare}), {accented}, {plain})"
+    return sql.substitute(unaccented, r"^0+(?=.)|[\u0300-\u036f]")

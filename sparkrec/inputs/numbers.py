@@ -8,10 +8,10 @@ from pyspark.sql import types as T
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
 from sparkrec.spark import sql
-from sparkrec.spec.spelling import option_hint
+from sparkrec.spec.spelling import MISSING_IN_CSV, option_hint
 
-# How pandas, R and SQL clients write a missing value.
-MISSING_WORDS = "('', 'nan', 'na', 'nat', 'null')"
+# Where a number or a time is expected, these words mean a missing one in any source and any letter case.
+MISSING_WORDS = f"({', '.join(map(sql.text, sorted({'', *map(str.lower, MISSING_IN_CSV)})))})"
 
 _LEADING_GROUP = "^[-+]?[1-9][0-9]{0,2}"
 _EXPONENT = "([eE][-+]?[0-9]+)?$"
@@ -52,7 +52,8 @@ def number_sql(field: Field, *, finite: bool = False) -> str:
 
 def _parse_sql(field: Field) -> str:
     value, spelling = f"trim({field.sql})", field.spelling
-    word = f"lower({value})"
+    # Among the values of a JSON object, Spark puts NaN and Infinity in quotes.
+    word = f"lower(trim(BOTH '\"' FROM {value}))"
     with_comma = f"double(translate({value}, ',.', '.'))"
     with_point = f"double(replace({value}, ',', ''))"
     doubtful = field.refuse(

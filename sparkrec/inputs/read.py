@@ -2,23 +2,25 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from sparkrec.errors import InputError
+from sparkrec.inputs.column_types import with_plain_types
 from sparkrec.inputs.files.path import Loaded, read_path
+from sparkrec.inputs.in_memory import from_pandas, from_score_dict, set_columns
 from sparkrec.inputs.input import Input, check_shared_names
 from sparkrec.inputs.row_filter import filter_rows
 from sparkrec.records import Record
-from sparkrec.spark import delta, paths
+from sparkrec.spark import delta, paths, sql
 from sparkrec.spark.errors import reading
 from sparkrec.spec.columns import Columns
 from sparkrec.spec.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
-from sparkrec.spec.spelling import Spelling
+from sparkrec.spec.spelling import MISSING_IN_CSV, Spelling
 
 log = logging.getLogger(__name__)
 
@@ -41,18 +43,18 @@ class Reader:
         """Whether every source gives the same rows however often it is read."""
         return all(record["version"] is not None for record in self.records)
 
-    def open(self, role: str, value: "SourceLike | Input") -> Input:
-        if isinstance(value, Input):
-            return value
+    def open(self, role: str, value: SourceLike) -> Input:
         source = as_source(value)
         label = source.label(role)
         log.info("Reading %s", label)
         with reading(label):
             loaded = self._load(source, label)
-            spelling = replace(Spelling.from_options(source.options), commas_seen=loaded.has_decimal_commas)
-            frame = loaded.frame
+            spelling, frame = _spelling(source, loaded), loaded.frame
             if source.where:
-                frame = filter_rows(frame, source.where, label, spelling, is_text=loaded.format == "csv")
+                frame = filter_rows(frame, source.where, label, spelling, is_query=loaded.is_query)
+            if source.where or loaded.is_query:
+                frame = frame.where(sql.BARRIER)
+            frame = with_plain_types(frame, label)
             record = {"role": role} | source.describe() | {"format": loaded.format, "version": loaded.version}
             self._opened.append(Input(label, frame, spelling, source.columns, self.columns, record))
         return self._opened[-1]
@@ -62,9 +64,11 @@ class Reader:
 
     def _load(self, source: Source, label: str) -> Loaded:
         if is_pandas_frame(source.data):
-            return Loaded(_from_pandas(self.spark, source.data, label), "pandas")
+            return Loaded(from_pandas(self.spark, source.data, label), "pandas", set_columns=set_columns(source.data))
+        if isinstance(source.data, Mapping):
+            return Loaded(from_score_dict(self.spark, source.data), "dict")
         if source.location is None:
-            return Loaded(source.data, "DataFrame")
+            return Loaded(source.data, "DataFrame", is_query=True)
         if source.format == "table" or (source.format is None and self._is_table(source.location)):
             return self._read_table(source, label)
         return read_path(self.spark, source, self.columns, label)
@@ -89,21 +93,21 @@ class Reader:
         if not delta.is_catalog_table(self.spark, source.data):
             if source.version is not None:
                 raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
-            return Loaded(reader.table(source.data), "table")
+            is_view = self.spark.catalog.getTable(source.data).tableType not in ("MANAGED", "EXTERNAL")
+            return Loaded(reader.table(source.data), "table", is_query=is_view)
         version = delta.latest_version(self.spark, source.data) if source.version is None else source.version
         return Loaded(reader.option("versionAsOf", version).table(source.data), "delta", version)
 
 
-def _from_pandas(spark: SparkSession, table: Any, label: str) -> DataFrame:
-    if table.empty:
-        raise InputError(f"{label}: there are no rows.")
-    table = table.reset_index(drop=not any(name and name not in table.columns for name in table.index.names))
-    # Spark would take a time without a zone in the machine's zone, and NaN among text for the id "NaN".
-    times = {name: str for name, kind in table.dtypes.items() if kind.kind == "M"}
-    cells = table.astype(times).astype(object).where(table.notna(), None)
-    kept = [name for name in table.columns if table[name].notna().any()]
-    rows = [
-        [cell.tolist() if hasattr(cell, "tolist") else cell for cell in row]
-        for row in cells[kept].itertuples(index=False)
-    ]
-    return spark.createDataFrame(rows, [str(name) for name in kept])
+def _spelling(source: Source, loaded: Loaded) -> Spelling:
+    is_csv = loaded.format == "csv"
+    # With Spark's own option, the user has named the one word that means a missing value.
+    named = source.reader_options.get("nullvalue")
+    words = MISSING_IN_CSV if named is None else (named,)
+    return replace(
+        Spelling.from_options(source.options),
+        commas_seen=loaded.has_decimal_commas,
+        is_csv=is_csv,
+        missing_words=words if is_csv else (),
+        set_columns=loaded.set_columns,
+    )

@@ -22,12 +22,14 @@ _STRING_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"
 
 
-def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *, is_text: bool) -> DataFrame:
-    """`is_text` says that the source has no types of its own, as a CSV file has none."""
+def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *, is_query: bool) -> DataFrame:
+    """`is_query` says that the frame may join or filter other rows, as a view does."""
     raw, fields = by_position(frame, label, spelling)
     outline = re.sub(_STRING_LITERAL, "''", where)
-    typed = [field.sql if field.type != StringType() else _typed_sql(raw, field, outline, is_text) for field in fields]
+    typed = [_typed_sql(raw, field, outline) if isinstance(field.type, StringType) else field.sql for field in fields]
     names, kept = [field.name for field in fields], [field.sql for field in fields]
+    if is_query and typed != kept:
+        raw = raw.where(sql.BARRIER)
     try:
         return raw.selectExpr("*", *typed).toDF(*kept, *names).where(where).select(*kept).toDF(*names).alias("source")
     except AnalysisException as error:
@@ -37,18 +39,20 @@ def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *,
         ) from None
 
 
-def _typed_sql(frame: DataFrame, field: Field, outline: str, is_text: bool) -> str:
+def _typed_sql(frame: DataFrame, field: Field, outline: str) -> str:
     column = rf"(?:{re.escape(sql.identifier(field.name))}|\b{re.escape(field.name)}\b)"
 
     def is_used(pattern: str) -> bool:
         return re.search(pattern, outline, re.IGNORECASE) is not None
 
     if is_used(rf"{column}{_OPERATOR}[-+.]*\d|\b\d[\d.]*{_OPERATOR}{column}"):
-        return number_sql(field)
-    if not is_text or not is_used(column) or is_used(rf"{column}\s+(not\s+)?[ri]?like\b"):
+        # The cast takes off a collation, under which Spark refuses regular expressions.
+        return number_sql(field.at(f"CAST({field.sql} AS STRING)"))
+    if not field.spelling.is_csv or not is_used(column) or is_used(rf"{column}\s+(not\s+)?[ri]?like\b"):
         return field.sql
-    sample = [row[0] for row in frame.select(field.sql).dropna().take(100)]
+    present = frame.where(f"NOT ({sql.is_one_of(field.sql, field.spelling.missing_words)})")
+    sample = [row[0] for row in present.select(field.sql).take(100)]
     if sample and all(map(looks_like_date, sample)):
         return wall_clock_sql(time_sql(frame, field))
     is_ordered = is_used(rf"{column}\s*([-+*/]|<(?!>)|>|between\b)|([-+*/<]|(?<!<)>)=?\s*{column}")
-    return number_sql(field) if is_ordered and all(map(looks_like_number, sample)) else field.sql
+    return number_sql(field) if is_ordered and sample and all(map(looks_like_number, sample)) else field.sql

@@ -23,10 +23,13 @@ _NAME_THEN_DAY = rf"^(?:[a-z]+, )?{_MONTH} (\d\d?),? {_YEAR}"
 _DATE = "|".join((_YEAR_FIRST, _YEAR_LAST, _DAY_THEN_NAME, _NAME_THEN_DAY))
 _CLOCK = r"^(?:[ t,]+(\d\d?):(\d\d)(:\d\d(?:[.]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 _USUAL = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d([.]\d+)?$"
-_COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)$"
+# A day such as 20260901, perhaps with its hour, minute, second and millisecond.
+_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
+_COMPACT_PARTS = r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$"
 # A comma after one to three digits may separate thousands.
 _NUMBER = r"^-?\d+([.]\d+)?$|^\d{4,},\d+$"
 _SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
+_SAMPLE_ROWS = 100
 
 
 def looks_like_date(cell: str) -> bool:
@@ -67,8 +70,8 @@ def _instant(local: str, zone: str) -> str:
 
 
 def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
-    """An epoch, whose size tells its unit: 1e11 seconds is the year 5138. Or a day, as 20260901 or as a
-    spreadsheet counts them; but not in a column of epochs, where that would put small ones out of order."""
+    """An epoch, whose size tells its unit: 1e11 seconds is the year 5138. Or a date, as 20260901143000 or as a
+    spreadsheet counts days; but not in a column of epochs, where that would put some of them out of order."""
     text = f"trim(string({field.sql}))"
     number = field.sql if isinstance(field.type, T.NumericType) else f"replace({text}, ',', '.')"
     value = f"try_cast({number} AS DECIMAL(28, 6))"
@@ -77,17 +80,30 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
         f"WHEN abs({value}) < 1e14 THEN bigint({value} * 1000) "
         f"WHEN abs({value}) < 1e17 THEN bigint({value}) ELSE {value} DIV 1000 END"
     )
-    is_compact, is_serial = (
-        f"{value} BETWEEN 19000101 AND 20991231",
-        f"{value} BETWEEN {_SERIAL_1970} AND {_SERIAL_2100}",
+    digits = f"string(floor({value}))"
+    is_compact, is_serial = sql.matches(digits, _COMPACT), f"{value} BETWEEN {_SERIAL_1970} AND {_SERIAL_2100}"
+    forms = frame.where(f"lower({text}) NOT IN {MISSING_WORDS}").selectExpr(
+        f"CASE WHEN {is_compact} THEN 'compact' WHEN {is_serial} THEN 'serial' "
+        f"WHEN {value} IS NULL THEN 'text' ELSE 'epoch' END AS form"
     )
-    is_other = f"lower({text}) NOT IN {MISSING_WORDS} AND NOT coalesce({is_compact} OR {is_serial}, false)"
-    if any(row[0] for row in frame.where(is_other).selectExpr(f"{value} IS NOT NULL").take(1)):
-        return epoch
-    compact = sql.substitute(f"string(bigint({value}))", _COMPACT_DATE, "$1-$2-$3 00:00:00")
+    sample = [row.form for row in forms.take(_SAMPLE_ROWS)]
+    # One stray number must not turn a column of such dates into epochs, centuries away.
+    if 2 * sample.count("compact") > len(sample):
+        epoch = field.refuse(
+            "which is not a time like the other rows' 20260901 or 20260901143000. "
+            "Mend the value, or leave such rows out with `where`."
+        )
+    else:
+        others = [form for form in sample if form in ("epoch", "text")]
+        others = others or [row.form for row in forms.where("form IN ('epoch', 'text')").take(1)]
+        if others[:1] == ["epoch"]:
+            return epoch
+    compact = sql.substitute(f"rpad({digits}, 17, '0')", _COMPACT_PARTS, "$1-$2-$3 $4:$5:$6.$7")
+    no_such_day = field.refuse("which is not a time: there is no such day. Mend the value.")
     serial = wall_clock_sql(f"bigint(round(({value} - {_SERIAL_1970}) * 86400)) * 1000000")
     return (
-        f"CASE WHEN {is_compact} THEN {_instant(compact, sql.text(zone))} "
+        f"CASE WHEN {value} IS NULL THEN NULL "
+        f"WHEN {is_compact} THEN coalesce({_instant(compact, sql.text(zone))}, {no_such_day}) "
         f"WHEN {is_serial} THEN {_instant(f'string({serial})', sql.text(zone))} ELSE {epoch} END"
     )
 

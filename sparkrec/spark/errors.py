@@ -13,12 +13,22 @@ _LACKS_DELTA = re.compile(
 )
 # What Spark says of a file's contents, and what to do about it.
 _UNREADABLE = {
-    "MALFORMED_RECORD|Malformed records|INVALID_JSON_RECORD": "JSON must be one object per line, or one array.",
+    "MALFORMED_RECORD|Malformed records|INVALID_JSON_RECORD": (
+        "JSON must be one object per line, one array, or one object of the form {query: {document: score}}, "
+        "without comments or stray commas, and in UTF-8 unless the option `encoding` names another."
+    ),
+    "MALFORMED_CHARACTER_CODING": "Save the file as UTF-8, or name its encoding with the source's option encoding.",
+    "CANNOT_MERGE_SCHEMAS|CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE|Failed to merge": (
+        "A column has different types in different files. Write the files again with one type; or, if that column "
+        "is not needed, take one file's columns for all with the source's option mergeSchema=false."
+    ),
     "not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer|Malformed ORC": (
         "The file is cut short, or has another format than its name says; `format` names the right one."
     ),
     "not a gzip file|Unexpected end of input stream|incorrect header check": "The compressed file is damaged.",
-    "PARQUET_COLUMN_DATA_TYPE_MISMATCH|Parquet column cannot be converted": "The files' column types differ.",
+    "PARQUET_COLUMN_DATA_TYPE_MISMATCH|Parquet column cannot be converted": (
+        "A column has different types in different files. Write the files again with one type."
+    ),
     "PARQUET_TYPE_ILLEGAL|Illegal Parquet type": "For pandas' times, set spark.sql.legacy.parquet.nanosAsLong.",
     "INVALID_PARAMETER_VALUE.CHARSET": "Spark 4 reads others once spark.sql.legacy.javaCharsets is true.",
     "CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP": "Check the casts in the source's row filter.",

@@ -30,15 +30,19 @@ _SUFFIXES = {
     ".ndjson": "json",
 }
 _COMPRESSIONS = (".gz", ".bz2")
+_SPARK_SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
 
 
 @dataclass(frozen=True)
 class Source:
-    """A DataFrame, a catalog table or a path, and how to read it.
+    """A DataFrame, a catalog table, a path or a dict `{user: {item: score}}`, and how to read it.
 
     `where` is a SQL row filter, `columns` the source's own column names, and `version` picks a version of a
     Delta table other than the latest. `options` goes to Spark's reader, but for three of our own: `names`
     (the columns of a file without a header), `decimal` ("." or ",") and `day_first`.
+
+    >>> sparkrec.Source("u.data", where="rating >= 4", options={"names": "user_id,item_id,rating,timestamp"}).location
+    'u.data'
     """
 
     data: Any
@@ -51,9 +55,13 @@ class Source:
     def __post_init__(self) -> None:
         if isinstance(self.data, os.PathLike):
             object.__setattr__(self, "data", os.fspath(self.data))
-        if self.location is None and not is_spark_frame(self.data) and not is_pandas_frame(self.data):
-            kind = type(self.data).__name__
-            raise ConfigError(f"A source is a Spark or pandas DataFrame, a table's name or a path, not {kind}.")
+        if self.location is None and not any(
+            is_a(self.data) for is_a in (is_spark_frame, is_pandas_frame, is_score_dict)
+        ):
+            raise ConfigError(
+                "A source is a Spark or pandas DataFrame, a table's name, a path, or a dict of the form "
+                f"{{user: {{item: score}}}}, and this {type(self.data).__name__} is none of them."
+            )
         if self.location == "":
             raise ConfigError("A source's name or path is empty.")
         if self.format is not None and self.format not in FORMATS:
@@ -72,7 +80,8 @@ class Source:
     def reader_options(self) -> dict[str, str]:
         """The options for Spark's reader, which ignores the letter case of their names."""
         ours = ("names", "decimal", "day_first")
-        return {key.lower(): str(value) for key, value in self.options.items() if key not in ours}
+        options = {key.lower(): str(value) for key, value in self.options.items() if key not in ours}
+        return {_SPARK_SYNONYMS.get(key, key): value for key, value in options.items()}
 
     def label(self, role: str) -> str:
         """How messages refer to the source."""
@@ -98,7 +107,7 @@ class Source:
         }
 
 
-SourceLike: TypeAlias = "Source | DataFrame | str | os.PathLike[str]"
+SourceLike: TypeAlias = "Source | DataFrame | str | os.PathLike[str] | Mapping[Any, Mapping[Any, float]]"
 
 
 def as_source(value: SourceLike) -> Source:
@@ -134,6 +143,7 @@ def is_score_dict(value: object) -> bool:
 
 def format_by_suffix(path: str) -> str | None:
     name = PurePosixPath(path.lower())
-    if name.suffix in _COMPRESSIONS:
+    # pandas' manual names its files like `recs.parquet.gzip`.
+    if name.suffix in _COMPRESSIONS or name.name.endswith(".parquet.gzip"):
         name = name.with_suffix("")
     return _SUFFIXES.get(name.suffix)

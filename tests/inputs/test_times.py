@@ -1,6 +1,7 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import pytest
 
 from sparkrec import InputError, Source
@@ -14,8 +15,12 @@ MOMENT, MIDNIGHT = datetime(2026, 9, 25, 14, 30, tzinfo=SEOUL), datetime(2026, 9
 
 
 def read_times(rows, **options):
+    return times_of(rows.sparkSession, Source(rows, options=options))
+
+
+def times_of(spark, source):
     with reading():
-        given = Reader(rows.sparkSession, None).open("events", Source(rows, options=options))
+        given = Reader(spark, None).open("events", source)
         micros = given.frame.selectExpr(*(time_sql(given.frame, field, "Asia/Seoul") for field in given.fields))
         return [value and datetime.fromtimestamp(value / 1e6, SEOUL) for row in micros.collect() for value in row]
 
@@ -52,6 +57,22 @@ def test_a_number_is_a_day_only_in_a_column_of_days(spark):
 
     assert numbers(20260925, 46290 + 14.5 / 24) == [MIDNIGHT, MOMENT]
     assert [time.timestamp() for time in numbers(46290, 20260925, 60)] == [46290, 20260925, 60]
+
+
+def test_a_date_and_a_time_in_one_number(spark):
+    compact = ["20260925143000", "202609251430", "20260925143000000", "2026092500", "20260925"]
+    assert read_times(texts(spark, *compact)) == [MOMENT] * 3 + [MIDNIGHT] * 2
+    with pytest.raises(InputError, match="'0', which is not a time like the other rows'"):
+        read_times(frame(spark, "timestamp long", [(0,), (20260925143000,), (20260926143000,)]))
+
+
+@pytest.mark.parametrize(("zone", "name"), [(None, "a.parquet"), ("UTC", "a.parquet"), (None, "a.parquet.gzip")])
+def test_nanoseconds_in_parquet_keep_their_zone_or_their_lack_of_one(spark, tmp_path, zone, name):
+    times = pd.Series([MIDNIGHT, MOMENT]).dt.as_unit("ns")
+    times = times.dt.tz_convert(zone) if zone else times.dt.tz_localize(None)
+    pd.DataFrame({"timestamp": times}).to_parquet(tmp_path / name)
+    source = Source(tmp_path / name, where="timestamp > '2026-09-25 09:00'")
+    assert times_of(spark, source) == [MOMENT]
 
 
 @pytest.mark.portable

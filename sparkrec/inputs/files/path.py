@@ -7,27 +7,36 @@ from pathlib import PurePosixPath
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.files.delimited import describe_sheet, find_header, read_sheet
-from sparkrec.inputs.files.json_records import is_json, read_json
-from sparkrec.inputs.files.text import check_decoded, read_head, read_lines
+from sparkrec.inputs.files.columnar import read_columnar
+from sparkrec.inputs.files.delimited import read_list_lines, read_sheet
+from sparkrec.inputs.files.json_records import is_json, read_records
+from sparkrec.inputs.files.json_scores import holds_scores, read_scores
+from sparkrec.inputs.files.listing import Files, find_files
+from sparkrec.inputs.files.sheet import sheet_with_header, sheet_with_names
+from sparkrec.inputs.files.text import Head, check_is_text, read_head
 from sparkrec.inputs.files.trec import is_trec, read_trec
 from sparkrec.spark import delta, paths
-from sparkrec.spec.columns import ROLES, Columns, default_names
+from sparkrec.spec.columns import ROLES, Columns, default_names, each_name, fold_name
 from sparkrec.spec.source import Source, format_by_suffix
 from sparkrec.spec.values import as_list
 
-# Up to this size a file gains nothing from being split between tasks.
-_SMALL_FILE_BYTES = 64 * 2**20
 _MAGIC = {"PAR1": "parquet", "ORC": "orc"}
 _INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"
 
 
 @dataclass(frozen=True)
 class Loaded:
+    """A source's rows, and what reading has shown about it.
+
+    `is_query` says that the frame may join or filter other rows, as a view does. `Spelling` explains the last two.
+    """
+
     frame: DataFrame
     format: str
     version: int | None = None
+    is_query: bool = False
     has_decimal_commas: bool = False
+    set_columns: tuple[str, ...] = ()
 
 
 def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) -> Loaded:
@@ -46,62 +55,54 @@ def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) 
         return Loaded(frame, "delta", version)
     if source.version is not None:
         raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
-    path = paths.literal(path)
-    files = paths.list_files(spark, path, options, recursive=True)
-    if not files:
-        raise InputError(f"{label}: there is no such file, or it is an empty folder. Check the path.")
-    if len(files) != len(paths.list_files(spark, path, options, recursive=False)):
-        # Spark would skip the subfolders without a word.
-        options["recursivefilelookup"] = "true"
-    kind = source.format or _format_by_names(files, label)
+    files = find_files(spark, path, options, label)
+    kind = source.format or _format_by_names(files)
     if kind not in ("parquet", "orc"):
-        head = read_head(spark, path, options)
-        if not head:
-            raise InputError(f"{label}: there are no rows. The file is empty.")
-        magic = None if kind else next((v for k, v in _MAGIC.items() if head[0].startswith(k)), None)
-        if not magic or head[0].isprintable():
-            return _read_text(spark, path, source, kind, head, options, shared, label)
+        head = read_head(files)
+        magic = None if kind else next((v for k, v in _MAGIC.items() if head.lines[0].startswith(k)), None)
+        if not magic or head.lines[0].isprintable():
+            return _read_text(files, head, kind, source, shared)
         kind = magic
-    return Loaded(spark.read.options(**options).format(kind).load(path), kind)
+    time_names = set(map(fold_name, _column_names(source, shared, "timestamp")))
+
+    def may_hold_times(column: str) -> bool:
+        return fold_name(column) in time_names or column.lower() in (source.where or "").lower()
+
+    return Loaded(read_columnar(files, kind, may_hold_times), kind)
 
 
-def _format_by_names(files: list[str], label: str) -> str | None:
-    examples = {format_by_suffix(file): PurePosixPath(file).name for file in files}
+def _format_by_names(files: Files) -> str | None:
+    examples = {format_by_suffix(file): PurePosixPath(file).name for file in files.found}
     if len(examples) > 1:
         raise InputError(
-            f"{label} holds files of several kinds, such as {' and '.join(map(repr, examples.values()))}. "
+            f"{files.label} holds files of several kinds, such as {' and '.join(map(repr, examples.values()))}. "
             "Pick the right ones with a pattern like folder/*.csv."
         )
     return next(iter(examples))
 
 
-def _read_text(
-    spark: SparkSession,
-    path: str,
-    source: Source,
-    kind: str | None,
-    head: list[str],
-    options: dict[str, str],
-    shared: Columns,
-    label: str,
-) -> Loaded:
+def _column_names(source: Source, shared: Columns, *roles: str) -> list[str]:
+    """Every name that a column with one of these roles could have."""
+    chosen = shared.chosen() | source.columns.chosen()
+    return [name for role in roles for name in (*each_name(chosen.get(role)), *default_names(role))]
+
+
+def _read_text(files: Files, head: Head, kind: str | None, source: Source, shared: Columns) -> Loaded:
+    check_is_text(head, files.label)
+    id_names = _column_names(source, shared, "user", "item", "request")
     if kind == "json" or (kind is None and is_json(head)):
-        check_decoded(head[0][:2], label, options)
-        return Loaded(read_json(spark, path, head, options, label), "json")
-    ends_in_cr = "\r" in head[0]
-    head = [part for line in head for part in line.split("\r") if part.strip()]
+        if holds_scores(head, id_names, files.label):
+            return Loaded(read_scores(files, head), "json")
+        return Loaded(read_records(files, head, _column_names(source, shared, *ROLES)), "json")
     names = [str(name) for name in as_list(source.options.get("names", []))]
-    chosen = [name for name in (shared.chosen() | source.columns.chosen()).values() if name]
-    header = find_header(head, names or [*chosen, *(name for role in ROLES for name in default_names(role))])
-    if header is None:
-        check_decoded(head[0], label, options)
-    if kind == "trec" or (source.format is None and header is None and not names and is_trec(head)):
-        lines = read_lines(spark, path, options, whole_files=False)
-        return Loaded(read_trec(lines, head[0], options, label), "trec")
-    separator = options.pop("delimiter", options.get("sep"))
-    sheet = describe_sheet(head, header, names, separator and separator.replace("\\t", "\t"))
-    sizes = spark.read.options(**options).format("binaryFile").load(path).selectExpr("max(length)")
-    # Only a reader of whole files can split UTF-16 into lines, and only the other one splits at a lone CR.
-    whole_files = "16" in options.get("encoding", "") or (not ends_in_cr and sizes.collect()[0][0] <= _SMALL_FILE_BYTES)
-    frame = read_sheet(spark, path, sheet, options, label, whole_files=whole_files)
-    return Loaded(frame, "csv", has_decimal_commas=sheet.has_decimal_commas)
+    if kind == "trec" or (source.format is None and not names and is_trec(head)):
+        return Loaded(read_trec(files, head), "trec")
+    if not names:
+        sheet = sheet_with_header(files, head, id_names)
+    else:
+        ends_in_list = fold_name(names[-1]) in map(fold_name, _column_names(source, shared, "items"))
+        sheet = sheet_with_names(files, head, names, ends_in_list=ends_in_list)
+        # A list in quotes is one cell, as in any CSV file.
+        if ends_in_list and not any('"' in line for line in head.lines):
+            return Loaded(read_list_lines(files, sheet), "csv")
+    return Loaded(read_sheet(files, sheet, head.line_end), "csv", has_decimal_commas=sheet.has_decimal_commas)
