@@ -80,7 +80,7 @@ def check_near_misses(found: Record, label: str, other_label: str) -> None:
         example = found["example"]
         raise InputError(
             f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
-            f"{found['near']:,} more would but for leading zeros, letter case or padding: for example "
+            f"{found['near']:,} more would but for leading zeros, letter case, accents or padding: for example "
             f"{example['our_id']!r} here and {example['their_id']!r} there. Write the ids alike in both; "
             f"a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
         )

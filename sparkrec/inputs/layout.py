@@ -10,7 +10,7 @@ from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input, listing, members
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.lists import as_array, wide_list
+from sparkrec.inputs.lists import as_array, check_has_order, wide_list
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.request import find_request
 from sparkrec.spec.columns import each_name, fold_name, is_row_index
@@ -110,6 +110,8 @@ def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
     lists = lists or item or wide_list(given, user) or _only_list(given, user, is_ranking)
     if lists is None:
         return Layout(given, user, given.require("item"), None, request, has_user)
+    if is_ranking:
+        check_has_order(lists)
     array = as_array(lists)
     assert isinstance(array.type, ArrayType)
     item = _item_member(given, array) if members(array) else array.at("element", array.type.elementType)

@@ -31,6 +31,11 @@ def as_array(field: Field) -> Field:
     )
 
 
+def check_has_order(field: Field) -> None:
+    if field.name in field.spelling.set_columns:
+        raise InputError(f"{field.place} holds sets, which have no order. Give lists, with the best item first.")
+
+
 def _from_cell(field: Field) -> Field:
     """`a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy or JSON prints it."""
     unwrapped = sql.substitute(field.sql, r"np[.]\w+\(([^)]*)\)", "$1")

@@ -8,6 +8,7 @@ from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field, listing, members
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
+from sparkrec.inputs.lists import check_has_order
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql
 from sparkrec.spark import sql
@@ -35,6 +36,7 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
     relevance = None if settings.ordered_truth else _relevance(layout, settings)
     grade = number_sql(relevance, finite=True) if relevance else "1D"
     if settings.ordered_truth and layout.array:
+        check_has_order(layout.array)
         several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
         frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
         grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, 0D - place)"

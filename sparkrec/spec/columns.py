@@ -94,7 +94,8 @@ def parse_columns(names: Mapping[str, Any]) -> Columns:
 
 
 def fold_name(name: str) -> str:
-    return re.sub(r"[\s_\ufeff]", "", name).casefold()
+    """A name without letter case, spaces, underscores, or the type that RecBole adds, as in `rating:float`."""
+    return re.sub(r"[\s_\ufeff]|:(token|float)(_seq)?$", "", name).casefold()
 
 
 def matching(wanted: str, names: Sequence[str]) -> list[int]:
