@@ -1,33 +1,50 @@
 """Splits, from Python."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.findings.split import SplitCounts
 from sparkrec.inputs.input import Input
 from sparkrec.inputs.read import Reader
-from sparkrec.prepare.splits import count_parts, mark_parts
-from sparkrec.records import Record
+from sparkrec.prepare.event_log import read_event_log
+from sparkrec.prepare.origin import with_origin
+from sparkrec.prepare.rules import filter_rule
+from sparkrec.prepare.split_counts import count_parts
+from sparkrec.prepare.splits import mark_parts
+from sparkrec.prepare.typed_columns import typed_columns
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
 from sparkrec.report.sections.split import split_section
 from sparkrec.spark.errors import reading
 from sparkrec.spark.session import session_for
-from sparkrec.spec.columns import Columns
+from sparkrec.spec.columns import Columns, each_name
 from sparkrec.spec.dates import TimeLike, expand, parse_date
+from sparkrec.spec.rules_id import split_rule
 from sparkrec.spec.source import SourceLike
 from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.values import as_list
 
 
 @dataclass(frozen=True, repr=False)
 class Split(Shown):
-    """`train`, `test` and `left_out` together are the input, with its columns. `left_out` adds the reason."""
+    """The parts of an event log. Together they are the input, with its columns; `left_out` adds the reason.
+
+    >>> log = spark.sql("SELECT * FROM VALUES (1, 7, 100), (1, 8, 200) AS t(user_id, item_id, timestamp)")
+    >>> sparkrec.split(log, last=1).counts["test"]
+    {'rows': 1, 'users': 1, 'items': 1}
+    """
 
     train: DataFrame
     test: DataFrame
     left_out: DataFrame
-    counts: Record
+    counts: SplitCounts
+
+    @property
+    def context(self) -> DataFrame:
+        """The events between `train_until` and test: a model predicts from them, but is not trained on them."""
+        return self.left_out.where("left_out_because = 'context'").drop("left_out_because")
 
     def sections(self) -> list[Section]:
         return [split_section(self.counts)]
@@ -40,6 +57,8 @@ def split(
     end: TimeLike | None = None,
     last: int | None = None,
     share: float | None = None,
+    order_by: str | Sequence[str] | None = None,
+    train_until: TimeLike | None = None,
     seed: int = 0,
     min_history: int = 0,
     drop_cold_users: bool = False,
@@ -52,12 +71,18 @@ def split(
 ) -> Split:
     """Split events by exactly one of `cut`, `last` and `share`.
 
+    >>> log = spark.sql("VALUES (1, 7, '2026-08-30'), (1, 8, '2026-09-02') t(user_id, item_id, timestamp)")
+    >>> sparkrec.split(log, cut="2026-09-01").test.first().item_id
+    8
+
     Args:
-        events: One row per event, with a user, an item and a time.
+        events: One row per event, with a user, a time, and an item or an array of them.
         cut: Events before this time are train, the others test. It may be like "{as_of-7d}".
         end: Events from this time on are left out.
-        last: Each user's last so many events are test.
+        last: Each user's last so many events are test; each request's, where `columns` names a request.
         share: This share of each user's events, drawn by `seed`, is test.
+        order_by: With `last`, columns that say which of two events at the same time came later.
+        train_until: With `last`, train ends at this time, and test is taken from the events after it.
         min_history: Users with fewer train events are left out of test.
         drop_cold_users: Leave users without train events out of test.
         drop_cold_items: Leave items without train events out of test.
@@ -65,20 +90,42 @@ def split(
         grace_days: How long before `end` the data may stop.
         as_of: The date that `cut` and `end` can refer to; by default today.
     """
-    day: date = parse_date("as_of", as_of)
-    cut, end = (expand(time, day) if isinstance(time, str) else time for time in (cut, end))
-    plan = SplitPlan(cut, end, last, share, seed, min_history, drop_cold_users, drop_cold_items, timezone, grace_days)
+    day = parse_date("as_of", as_of)
+    cut, end, train_until = (expand(time, day) if isinstance(time, str) else time for time in (cut, end, train_until))
+    plan = SplitPlan(
+        cut=cut,
+        end=end,
+        last=last,
+        share=share,
+        seed=seed,
+        min_history=min_history,
+        drop_cold_users=drop_cold_users,
+        drop_cold_items=drop_cold_items,
+        timezone=timezone,
+        grace_days=grace_days,
+        order_by=as_list(order_by),
+        train_until=train_until,
+    )
     reader = Reader(session_for(spark, events), columns)
     with reading():
-        given = reader.open("events", events)
-        return parts_of(given, mark_parts(given, plan), plan)
+        return _split(reader.open("events", events), plan)
 
 
-def parts_of(given: Input, marked: DataFrame, plan: SplitPlan) -> Split:
-    left_out = marked.where("part NOT IN ('train', 'test')").withColumnRenamed("part", "left_out_because")
+def _split(given: Input, plan: SplitPlan) -> Split:
+    events = read_event_log(given, plan)
+    # A mistyped request would split users in place of their sessions.
+    if plan.last and each_name(given.chosen("request").get("request")) and not events.layout.is_request_named:
+        raise given.missing("request", each_name(given.chosen("request")["request"])[0])
+    marked = mark_parts(events, plan)
+    counts = count_parts(marked, events, plan)
+    types = typed_columns(events, plan.timezone)
+    rows = marked.selectExpr(
+        *(f"{types.get(field.sql, field.sql)} AS {field.sql}" for field in given.fields), "part AS left_out_because"
+    )
+    train, test = (given.as_given(rows.where(f"left_out_because = '{part}'")) for part in ("train", "test"))
     return Split(
-        given.as_given(marked.where("part = 'train'")),
-        given.as_given(marked.where("part = 'test'")),
-        given.as_given(left_out, "left_out_because"),
-        count_parts(marked, plan, given.label),
+        train,
+        with_origin(test, {"split": split_rule(plan.describe()), "truth_filter": filter_rule(given)}),
+        given.as_given(rows.where("left_out_because NOT IN ('train', 'test')"), "left_out_because"),
+        counts,
     )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.inputs.input import Input
 from sparkrec.metrics.kinds import Definition, MeanMetric
+from sparkrec.prepare.origin import origin_of
 from sparkrec.prepare.prepare import Prepared
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.dates import show_duration
@@ -42,14 +43,26 @@ def scoring_rules(inputs: Prepared) -> ScoringRules:
             "population_of": _population_rule(inputs),
             "served_by": sorted(model.name for model in inputs.models) if is_served else None,
             "exclude": vars(settings.exclude) if settings.exclude else None,
-            "split": split_rule(truth.split),
-            "truth_filter": without_dates(truth.record["where"]),
+            "split": split_rule(truth.split) or origin_of(truth, "split"),
+            "truth_filter": filter_rule(truth),
             "requests": sorted(_request_names(inputs)) if has_requests else None,
             "average": settings.average if has_requests else None,
             "window": settings.window and show_duration(settings.window),
-            "candidates": opened.candidates and source_rule(opened.candidates.input.record),
+            "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
         }
     )
+
+
+def filter_rule(given: Input) -> str | None:
+    """The input's row filter, after that of the events which `split` made it from."""
+    filters = (origin_of(given, "truth_filter"), without_dates(given.record["where"]))
+    return " AND ".join(str(each) for each in filters if each) or None
+
+
+def _candidates_rule(given: Input) -> object:
+    """How the candidates were sampled, wherever they have been kept since; otherwise their source."""
+    name, row_filter = source_rule(given.record)
+    return [origin_of(given, "candidates") or name, row_filter]
 
 
 def _request_names(inputs: Prepared) -> set[str]:

@@ -1,135 +1,125 @@
 """Cuts an event log into train and test. Membership follows from the rows alone, so nothing needs caching."""
 
 import logging
-from dataclasses import asdict
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.split import LEFT_OUT_OF_SPLIT
-from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Input
-from sparkrec.inputs.times import MICROS_PER_DAY, time_sql
+from sparkrec.prepare.event_log import EventLog, item_sql, one_item_per_row, read_event_log
 from sparkrec.prepare.opened import Parts
-from sparkrec.records import Record, having
+from sparkrec.prepare.split_counts import COUNTED_COLUMNS, count_parts
 from sparkrec.spark.cache import Cache
-from sparkrec.spark.frames import aggregate, to_records
-from sparkrec.spec.dates import show_micros
 from sparkrec.spec.split import SplitPlan
 
 log = logging.getLogger(__name__)
 
-_PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 # Rows without a user would all meet in one task. They need no window, so they are spread out.
 _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
 
 
-def split_for_job(events: Input, plan: SplitPlan, cache: Cache) -> tuple[Parts, Findings]:
+def split_for_job(
+    given: Input, plan: SplitPlan, cache: Cache, segment_by: Sequence[str] = ()
+) -> tuple[Parts, Findings]:
     """The two parts as a job's inputs, and what the split counted."""
     log.info("Splitting")
-    marked = cache.keep(
-        mark_parts(events, plan).select(*(f.sql for f in events.used()), "user", "item", "time", "part")
-    )
-    found = Findings(details={"split": count_parts(marked, plan, events.label)}, config={"split": describe(plan)})
+    events = read_event_log(given, plan)
+    marked = cache.keep(mark_parts(events, plan).select(*columns_to_keep(events, segment_by), *COUNTED_COLUMNS))
+    found = Findings(details={"split": count_parts(marked, events, plan)}, config={"split": plan.describe()})
     train, test = (
-        events.narrowed(f"{part} from {events.label}", marked.where(f"part = '{part}'"), split=describe(plan))
+        given.narrowed(f"{part} from {given.label}", marked.where(f"part = '{part}'"), split=dict(plan.describe()))
         for part in ("train", "test")
     )
     return Parts(train, test), found
 
 
-def mark_parts(given: Input, plan: SplitPlan) -> DataFrame:
-    """The input with `user`, `item`, `time`, and `part`: train, test, or the reason for being neither."""
-    needs_time = plan.share is None or plan.end is not None
-    time = time_sql(given.frame, given.require("timestamp"), plan.timezone) if needs_time else "bigint(NULL)"
-    rows = given.frame.selectExpr(
-        "*", f"{id_sql(given.require('user'))} AS user", f"{id_sql(given.require('item'))} AS item", f"{time} AS time"
-    )
-    unusable = (
-        "CASE WHEN user IS NULL OR item IS NULL THEN 'without_id' "
-        f"WHEN {needs_time} AND time IS NULL THEN 'without_time' "
-        f"WHEN time >= {'NULL' if plan.end is None else plan.end_micros} THEN 'after_end' END"
-    )
-    rows = rows.selectExpr("*", f"{unusable} AS part")
-    rows = _reassign(rows, f"coalesce(part, if({_is_test(given, plan)}, 'test', 'train'))")
+def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:
+    """The input's columns that an evaluation can read."""
+    layout, given = events.layout, events.layout.input
+    read = [*given.used(), *filter(None, (layout.array, *map(given.named, segment_by)))]
+    return [field.sql for field in given.fields if any(field.sql in each.sql for each in read)]
+
+
+def mark_parts(events: EventLog, plan: SplitPlan) -> DataFrame:
+    """The rows with their `part`: train, test, or the reason for being neither.
+
+    `is_tie` marks one row wherever the seed had to choose, and `has_context` the rows whose user or request has an
+    event before its test events.
+    """
+    rows = events.rows.selectExpr("*", f"{_settled_part(events, plan)} AS part")
+    if plan.last is not None:
+        rows = _by_last(rows, events, plan)
+    else:
+        rows = rows.selectExpr("*", "false AS is_tie", "true AS has_context")
+        rows = _reassign(rows, "coalesce(part, 'test')") if plan.share is None else _by_share(rows, events, plan)
     if plan.min_history or plan.drop_cold_users:
-        history = f"count_if(part = 'train') OVER ({_BY_USER})"
+        history = f"count_if(part IN ('train', 'context')) OVER ({_BY_USER})"
+        is_cold = f"{plan.drop_cold_users} AND count_if(part = 'train') OVER ({_BY_USER}) = 0"
         rows = _reassign(
             rows,
-            f"CASE WHEN part != 'test' THEN part WHEN {plan.drop_cold_users} AND {history} = 0 THEN 'cold_user' "
+            f"CASE WHEN part != 'test' THEN part WHEN {is_cold} THEN 'cold_user' "
             f"WHEN {history} < {plan.min_history} THEN 'short_history' ELSE part END",
         )
-    if plan.drop_cold_items:
-        known = rows.where("part = 'train'").select("item").distinct().selectExpr("item", "true AS is_known")
-        rows = _reassign(rows.join(known, "item", "left"), "if(part = 'test' AND is_known IS NULL, 'cold_item', part)")
-    return rows.drop("is_known")
+    return _without_cold_items(rows, events) if plan.drop_cold_items else rows
+
+
+def _settled_part(events: EventLog, plan: SplitPlan) -> str:
+    """The part of a row that no other row has a say in; otherwise NULL."""
+    times = ["time"] if events.is_timed else events.order if plan.last else []
+    cases = {
+        "without_id": "user IS NULL OR item IS NULL",
+        "without_request": events.by_request and "request IS NULL",
+        "without_time": " AND ".join(f"{name} IS NULL" for name in times),
+        "after_end": plan.end is not None and f"time >= {plan.end_micros}L",
+        "train": plan.train_end_micros is not None and f"time < {plan.train_end_micros}L",
+    }
+    whens = (f"WHEN {condition} THEN '{part}'" for part, condition in cases.items() if condition)
+    return f"CASE {' '.join(whens)} END"
 
 
 def _reassign(rows: DataFrame, part: str) -> DataFrame:
     return rows.selectExpr(*(name for name in rows.columns if name != "part"), f"{part} AS part")
 
 
-def _is_test(given: Input, plan: SplitPlan) -> str:
-    if plan.cut is not None:
-        return f"time >= {plan.cut_micros}"
-    # Rows that tie on the whole row are interchangeable, so the two sides always add up to the input.
-    whole_row = f"xxhash64(to_json(struct({', '.join(field.sql for field in given.fields)})))"
+def _by_last(rows: DataFrame, events: EventLog, plan: SplitPlan) -> DataFrame:
+    """Rows with the same item at the same moment are copies of one event, and share a place."""
+    moment = ["time", *events.order]
+    latest_first = ", ".join(f"{name} DESC NULLS LAST" for name in moment)
+    owner = f"{_BY_USER}, request"
+    # With `part` first, the rows that are still to be placed come first, and the others take no place from them.
+    ordered = f"{owner} ORDER BY part NULLS FIRST, {latest_first}, xxhash64({plan.seed}L, user, item), item"
+    is_same_moment = " AND ".join(f"lag({name}) OVER ({ordered}) <=> {name}" for name in moment)
+    placed = rows.selectExpr(
+        "*",
+        f"dense_rank() OVER ({ordered}) AS place",
+        f"{is_same_moment} AND lag(item) OVER ({ordered}) != item AS follows_a_tie",
+    )
+    is_earlier = f"part = 'train' OR (part IS NULL AND place > {plan.last})"
+    placed = placed.selectExpr(
+        "*",
+        f"part IS NULL AND place = {plan.last} + 1 AND follows_a_tie AS is_tie",
+        f"count_if({is_earlier}) OVER ({owner}) > 0 AS has_context",
+    )
+    earlier = "train" if plan.train_until is None else "context"
+    return _reassign(placed, f"coalesce(part, if(place <= {plan.last}, 'test', '{earlier}'))")
+
+
+def _by_share(rows: DataFrame, events: EventLog, plan: SplitPlan) -> DataFrame:
     window = f"{_BY_USER}, part"
-    if plan.last is not None:
-        order = f"time DESC, xxhash64({plan.seed}L, user, item), item, {whole_row}"
-        return f"row_number() OVER ({window} ORDER BY {order}) <= {plan.last}"
-    events = f"count(*) OVER ({window})"
-    drawn = f"row_number() OVER ({window} ORDER BY xxhash64({plan.seed}L, user, item), item, {whole_row})"
-    return f"{drawn} <= least(round({events} * {plan.share}), {events} - 1)"
+    order = ", ".join([f"xxhash64({plan.seed}L, user, item)", "item", "time", *events.order])
+    placed = rows.selectExpr("*", f"dense_rank() OVER ({window} ORDER BY {order}) AS place")
+    count = f"bigint(max(place) OVER ({window}))"
+    is_test = f"place <= least(round({count} * {plan.share}), {count} - 1)"
+    return _reassign(placed, f"coalesce(part, if({is_test}, 'test', 'train'))")
 
 
-def count_parts(marked: DataFrame, plan: SplitPlan, label: str) -> Record:
-    """The sizes of all parts, in one pass. Refuses a split that cannot have been meant."""
-    each = marked.selectExpr("part", "time", "stack(2, 'users', user, 'items', item) AS (kind, id)")
-    ids = aggregate(
-        each,
-        ["kind", "id"],
-        *(f"count_if(part = '{part}') AS {part}" for part in _PARTS),
-        "min(time) AS first_time",
-        "max(time) AS last_time",
-    )
-    kinds = to_records(
-        aggregate(
-            ids,
-            ["kind"],
-            *(f"array(sum({part}), count_if({part} > 0 AND id IS NOT NULL)) AS {part}" for part in _PARTS),
-            "count_if(test > 0 AND train = 0) AS cold",
-            "min(first_time) AS first_time",
-            "max(last_time) AS last_time",
-        )
-    )
-    if not kinds:
-        raise InputError(f"{label}: there are no rows. Check the source and its row filter.")
-    [users], [items] = having(kinds, kind="users"), having(kinds, kind="items")
-    counts: Record = {p: {"rows": users[p][0], "users": users[p][1], "items": items[p][1]} for p in _PARTS}
-    counts |= {"cold_users": users["cold"], "cold_items": items["cold"], "plan": describe(plan)}
-    _check(counts, users["first_time"], users["last_time"], plan, label)
-    return counts
-
-
-def describe(plan: SplitPlan) -> Record:
-    return asdict(plan) | {name: value and str(value) for name, value in (("cut", plan.cut), ("end", plan.end))}
-
-
-def _check(counts: Record, first: int | None, last: int | None, plan: SplitPlan, label: str) -> None:
-    span = ""
-    if first is not None and last is not None:
-        span = f" The events run from {show_micros(first, plan.timezone)} to {show_micros(last, plan.timezone)}."
-        if plan.end_micros is not None and plan.end_micros - last > plan.grace_days * MICROS_PER_DAY:
-            raise InputError(
-                f"{label}: the test window ends at {plan.end}, after the data does, and unfinished truth looks "
-                f"like a worse model.{span} Wait for the data, move `end`, or raise grace_days ({plan.grace_days:g})."
-            )
-    for part in ("train", "test"):
-        if not counts[part]["rows"]:
-            left_out = sum(counts[reason]["rows"] for reason in LEFT_OUT_OF_SPLIT)
-            raise InputError(
-                f"{label}: the split leaves {part} empty, with {left_out:,} rows left out.{span} "
-                "Check the cut, and the names of the user, item and timestamp columns."
-            )
+def _without_cold_items(rows: DataFrame, events: EventLog) -> DataFrame:
+    known, item = rows.where("part = 'train'").selectExpr("item AS id"), "item"
+    if events.layout.array:
+        known, item = known.selectExpr("explode(id) AS id"), "get(item, 0)"
+        rows = one_item_per_row(events.layout, rows, "part = 'test'").drop("item")
+        rows = rows.selectExpr("*", f"{item_sql(events.layout)} AS item")
+    known = known.distinct().selectExpr("id", "true AS is_known")
+    joined = rows.selectExpr("*", f"{item} AS id").join(known, "id", "left")
+    return _reassign(joined, "if(part = 'test' AND is_known IS NULL, 'cold_item', part)").drop("id", "is_known")

@@ -5,8 +5,8 @@ import json
 import re
 from collections.abc import Mapping
 
-from sparkrec.records import Record
 from sparkrec.spec.dates import parse_micros
+from sparkrec.spec.split import TIMES
 
 _YEAR = r"(?:19|20)\d\d"
 _CLOCK = r"(?:[ T_]?\d\d(?::?\d\d){0,2}(?:[.]\d+)?(?:Z|[+-]\d\d:?\d\d)?)?"
@@ -21,6 +21,7 @@ _DATES = re.compile(
 )
 # Partition columns, as in year=2026/month=09/day=01.
 _PARTS_OF_DATES = re.compile(r"\b(year|month|week|day|hour)(\s*[<=>]+\s*'?)\d+", re.IGNORECASE)
+_OFFSET = r"[+-]\d\d:\d\d$"
 _MICROS_PER_HOUR = 3_600_000_000
 
 
@@ -42,13 +43,14 @@ def source_rule(record: Mapping[str, object]) -> list[str | None]:
     return [without_dates(None if record[key] is None else str(record[key])) for key in ("data", "where")]
 
 
-def split_rule(plan: Record | None) -> Record | None:
+def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
     """A split's method and settings, with the length of its test window in place of its dates."""
     if plan is None:
         return None
-    rule = {key: value for key, value in plan.items() if value and key not in ("cut", "end", "grace_days")}
-    if plan["cut"] and plan["end"]:
+    rule = {key: value for key, value in plan.items() if value and key not in (*TIMES, "grace_days")}
+    start = plan["cut"] or plan.get("train_until")
+    if start and plan["end"]:
         # In UTC a day has 24 hours, also in the week in which the clocks change.
-        cut, end = (parse_micros(key, re.sub(r"[+-]\d\d:\d\d$", "", plan[key]), "UTC") for key in ("cut", "end"))
-        rule["window_hours"] = (end - cut) / _MICROS_PER_HOUR
-    return rule | {"by_time": bool(plan["cut"])}
+        first, end = (parse_micros("cut", re.sub(_OFFSET, "", str(time)), "UTC") for time in (start, plan["end"]))
+        rule["window_hours"] = (end - first) / _MICROS_PER_HOUR
+    return rule | {"by_time": bool(start)}

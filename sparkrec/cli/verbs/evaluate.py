@@ -17,6 +17,7 @@ from sparkrec.cli.flags import (
     pairs,
     switch,
 )
+from sparkrec.cli.verbs.sample_candidates import add_sampling_flags, sampling_keys
 from sparkrec.cli.verbs.split import add_split_flags
 from sparkrec.records import Record
 from sparkrec.spec.job.document import parse_value
@@ -46,6 +47,7 @@ def add_flags(verb: ArgumentParser) -> None:
     deciding.add_argument("--exclude-items", metavar="ID,...", help="take out these items")
     switch(deciding, "--exclude-seen", "take out each user's train items")
     many(deciding, "--gate", "KEY=VALUE,...", "a rule, such as metric=ndcg@10,max_drop=1%%")
+    add_sampling_flags(deciding)
     splitting = verb.add_argument_group("splitting, instead of --truth and --train")
     splitting.add_argument("--events", metavar="SOURCE", help="the event log to split")
     add_split_flags(splitting)
@@ -76,6 +78,7 @@ def _document(args: Namespace) -> Record:
     fixed = [{"kind": "fixed", "items": args.fixed}] if args.fixed else []
     document["baselines"] = [*as_list(args.baselines), *fixed] or None
     document["exclude"] = {"popular": args.exclude_popular, "items": args.exclude_items, "seen": args.exclude_seen}
+    document["sample_candidates"] = sampling_keys(args)
     document["gate"] = [pairs([rule], "--gate") for rule in args.gate]
     return document | {"columns": describe_inputs(args, inputs)}
 

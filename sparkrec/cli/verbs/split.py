@@ -12,8 +12,9 @@ from sparkrec.cli.flags import (
     switch,
 )
 from sparkrec.cli.output import print_json, print_sections
-from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
+from sparkrec.secrets import redact
 from sparkrec.spec.columns import parse_columns
 from sparkrec.spec.dates import parse_date
 from sparkrec.spec.job.document import with_dates
@@ -38,7 +39,9 @@ def add_flags(verb: ArgumentParser) -> None:
 def add_split_flags(group: _ActionsContainer) -> None:
     group.add_argument("--cut", metavar="TIME", help="train is before this time, test from it on")
     group.add_argument("--end", metavar="TIME", help="leave out the events from this time on")
-    group.add_argument("--last", metavar="N", help="instead of --cut: each user's last N events are test")
+    group.add_argument("--last", metavar="N", help="instead of --cut: each user's, or named request's, last N are test")
+    group.add_argument("--order-by", metavar="COLUMN,...", help="with --last: what orders events at the same time")
+    group.add_argument("--train-until", metavar="TIME", help="with --last: train ends here, and test comes after")
     group.add_argument(
         "--share", metavar="SHARE", help="instead of --cut: a random share of each user's events is test"
     )
@@ -53,8 +56,8 @@ def add_split_flags(group: _ActionsContainer) -> None:
 def run(args: Namespace) -> int:
     from sparkrec.api.job import plan_of
     from sparkrec.api.split import split
+    from sparkrec.cli.folders import empty_folder
     from sparkrec.cli.session import open_session
-    from sparkrec.spark import paths
     from sparkrec.spark.errors import reading
 
     faults: list[str] = []
@@ -67,16 +70,12 @@ def run(args: Namespace) -> int:
     raise_faults(faults, "The arguments")
     assert spec.split and spec.split.events
     spark = open_session(args)
-    folders = {part: f"{paths.qualify(spark, args.output)}/{part}" for part in ("train", "test")} if args.output else {}
-    for folder in folders.values():
-        if paths.list_files(spark, folder, recursive=True):
-            raise ConfigError(
-                f"{folder} already holds files, and is left untouched. Remove it, or give another --output."
-            )
+    written = ["train", "test", *(["context"] if args.train_until else [])] if args.output else []
+    folders = {part: empty_folder(spark, f"{args.output.rstrip('/')}/{part}") for part in written}
     parts = split(spec.split.events.source, **vars(plan_of(SplitPlan, spec.split)), columns=columns, spark=spark)
     with reading():
         for part, folder in folders.items():
-            log.info("Writing %s", folder)
+            log.info("Writing %s", redact(folder))
             getattr(parts, part).write.mode("append").parquet(folder)
     if args.json:
         print_json(parts.counts)

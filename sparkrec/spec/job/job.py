@@ -47,6 +47,7 @@ def parse_job(document: Record, where: str) -> Job:
     settings = None
     if _evaluates(present):
         inputs = {*(present & set(ROLES)), *(["train", "truth"] if "split" in present else [])}
+        inputs |= {"candidates"} if "sample_candidates" in present else set()
         # A key that did not fit may have held the model that another key names.
         unknown = [None] if unfit & {"recs", "baselines"} else []
         with noting(faults):
@@ -73,5 +74,12 @@ def _evaluates(present: set[str]) -> bool:
 def _missing_or_doubled(present: set[str], models: int, unfit: set[str]) -> Iterator[str]:
     if "split" in present and present & {"truth", "train"}:
         yield "A `split` makes the train and the truth, so the job cannot have those too."
+    if "sample_candidates" in present:
+        if "split" not in present and not present >= {"truth", "train"}:
+            yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
+        if "candidates" in present:
+            yield "The job has `candidates` and also samples them. Keep one of the two."
+        if "window" in present:
+            yield "Candidates cannot be sampled for a `window`. Give a truth that has the request, and name it."
     if _evaluates(present) and not present & {"truth", "split"} and models != 1 and "recs" not in unfit:
         yield "There is no `truth`, and no `split` to make one. Only one table of `recs` with labels needs neither."

@@ -7,6 +7,7 @@ from sparkrec.errors import ConfigError
 from sparkrec.spec.columns import parse_columns
 from sparkrec.spec.identity import DEFAULT_NAME
 from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.source import Source
 from sparkrec.spec.split import SplitPlan
 
@@ -29,7 +30,7 @@ class SourceSpec:
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class SplitSpec(SplitPlan):
     events: SourceSpec | None = None
 
@@ -63,6 +64,7 @@ class JobSpec:
     items: SourceSpec | None = None
     segments: SourceSpec | None = None
     candidates: SourceSpec | None = None
+    sample_candidates: Sampling | None = None
     split: SplitSpec | None = None
     impact: ImpactSpec | None = None
     columns: dict[str, str | list[str] | None] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
 from sparkrec.spec.job.keys import ImpactSpec, JobSpec, SourceSpec, SplitSpec
 from sparkrec.spec.rule import Rule
+from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.settings import SETTINGS
 from sparkrec.spec.values import as_list
 
@@ -73,6 +74,7 @@ def _converter() -> Converter:
         (Rule, None),
         (Metric, None),
         (Exclude, None),
+        (Sampling, "negatives"),
         (SplitSpec, None),
         (ImpactSpec, None),
     ):
