@@ -40,11 +40,15 @@ def _parse(text: str | bytes, where: str) -> Any:
 
 def read_document(path: Path) -> Record:
     try:
-        document = _parse(path.read_bytes(), str(path))
+        return parse_document(path.read_bytes(), str(path))
     except OSError as error:
         raise ConfigError(f"The job file {path} cannot be read: {error.strerror}.") from None
+
+
+def parse_document(content: bytes, where: str) -> Record:
+    document = _parse(content, where)
     if not isinstance(document, dict):
-        raise ConfigError(f"{path} must hold keys and values, such as `recs:` and `truth:`.")
+        raise ConfigError(f"{where} must hold keys and values, such as `recs:` and `truth:`.")
     return document
 
 
