@@ -5,16 +5,19 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.secrets import redact
 from sparkrec.spec.columns import fold_name
 
 # MLflow takes names of up to 250 characters, and the metric and the cut-off need some.
 _LONGEST_MODEL_NAME = 150
+_HASH_LENGTH = 12
 
 
 def value_of(findings: Findings, figure: str, model: str | None, segment: tuple[str, object] | None) -> float:
@@ -47,26 +50,46 @@ def value_of(findings: Findings, figure: str, model: str | None, segment: tuple[
     raise ConfigError(f"The segment {column!r} has no value {text!r}. {suggest(text, known)}")
 
 
-def all_values(findings: Findings) -> dict[str, float]:
+class PlainFigure(NamedTuple):
+    """`name` is such as als/ndcg_at_10, and `series` the same without the cut-off."""
+
+    name: str
+    series: str
+    k: int | None
+    value: float
+
+
+def plain_figures(findings: Findings) -> list[PlainFigure]:
     """Everyone's figures, but for those that are undefined."""
     rows = findings.rows(SUMMARY, segment=EVERYONE)
     models = plain_names(distinct(rows, "model"))
-    return {
-        f"{models[row['model']]}/{at_k(row['metric'], row['k']).replace('@', '_at_')}": float(row["value"])
+    return [
+        PlainFigure(
+            f"{models[row['model']]}/{at_k(row['metric'], row['k']).replace('@', '_at_')}",
+            f"{models[row['model']]}/{row['metric']}",
+            row["k"],
+            float(row["value"]),
+        )
         for row in rows
         if row["value"] is not None
-    }
+    ]
+
+
+def all_values(findings: Findings) -> dict[str, float]:
+    return {figure.name: figure.value for figure in plain_figures(findings)}
 
 
 def plain_names(models: Sequence[str]) -> dict[str, str]:
     """Names that MLflow takes, also as a folder's. One that had to be changed ends in a hash, so no two collide."""
-    plain = {model: re.sub(r"[^\w. -]|^[. ]|[. ]$", "_", model) for model in models}
+    plain = {model: re.sub(r"[^\w. -]|^[. ]|[. ]$", "_", redact(model)) for model in models}
+    # Some of MLflow's stores ignore letter case.
     alike = Counter(name.casefold() for name in plain.values())
 
     def apart(model: str, name: str) -> str:
-        if name == model and alike[name.casefold()] == 1 and len(name.encode()) <= _LONGEST_MODEL_NAME:
+        is_plain = name == model and alike[name.casefold()] == 1 and len(name.encode()) <= _LONGEST_MODEL_NAME
+        if is_plain and not re.search(f"-[0-9a-f]{{{_HASH_LENGTH}}}$", name.casefold()):
             return name
         start = name.encode()[:_LONGEST_MODEL_NAME].decode(errors="ignore")
-        return f"{start}-{hashlib.sha256(model.encode()).hexdigest()[:8]}"
+        return f"{start}-{hashlib.sha256(model.encode()).hexdigest()[:_HASH_LENGTH]}"
 
     return {model: apart(model, name) for model, name in plain.items()}
