@@ -10,9 +10,12 @@ impact:
     click: tap
     interest: [zoom, read_reviews, wish]
     purchase: bought
+    return: sent_back
   recommended_values: [carousel, also_bought]  # the placements that are recommendations
   control_arm: old
   arm_shares: {old: 0.9, new: 0.1}  # as designed; other sizes are reported
+  start: 2026-06-01  # optional: only events from here on count,
+  end: 2026-06-29    # and only those before this
   costs: {setup: 40000, per_day: 150, margin: 0.25}
 
 report: ab_test.html

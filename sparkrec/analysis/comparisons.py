@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.analysis.stats import Estimate, Moments, holm
+from sparkrec.analysis.distribution import holm
+from sparkrec.analysis.stats import Estimate, Moments
 from sparkrec.analysis.summary import GROUP
 from sparkrec.metrics.kinds import Definition, Formula, MeanMetric, RatioMetric
 from sparkrec.prepare.segments import Segments

@@ -145,7 +145,11 @@ class Contrast:
 def _mixing_at(score: Mixing, lift: float) -> Mixing:
     """The bounds of model - (1 + lift) x control, from those of a score."""
     a, b = (1 + lift) * score.low, (1 + lift) * score.high
-    return Mixing(score.low - b, score.high - a, score.users) if a < b else Mixing(score.low - a, score.high - b, score.users)
+    return (
+        Mixing(score.low - b, score.high - a, score.users)
+        if a < b
+        else Mixing(score.low - a, score.high - b, score.users)
+    )
 
 
 def _last_accepted(excess: Callable[[float], float], start: float, step: float, limit: float) -> float:
@@ -215,7 +219,10 @@ class TwoSides:
             return self._excess(tried, ALPHA)
 
         lowest = -1.0 if self.floor >= 0 else -math.inf
-        low, high = _last_accepted(excess, plain.value, -0.5, lowest), _last_accepted(excess, plain.value, 0.5, math.inf)
+        low, high = (
+            _last_accepted(excess, plain.value, -0.5, lowest),
+            _last_accepted(excess, plain.value, 0.5, math.inf),
+        )
         return Figure(plain.value, low, high) if math.isfinite(high - low) else Figure(plain.value)
 
     @property

@@ -1,4 +1,4 @@
-"""The normal, t and chi-square distributions, and a root finder. A sweep calls them for every row, so they are quick."""
+"""The normal, t and chi-square distributions, and a root finder: quick, as a sweep calls them for each row."""
 
 import math
 from collections.abc import Callable, Sequence

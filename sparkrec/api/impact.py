@@ -7,7 +7,6 @@ from pyspark.sql import SparkSession
 
 from sparkrec.business.measure import run_impact
 from sparkrec.inputs.read import Reader
-from sparkrec.records import Record
 from sparkrec.result import Result
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
@@ -16,16 +15,19 @@ from sparkrec.spec.columns import Columns
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.impact import Costs, ImpactPlan
 from sparkrec.spec.source import SourceLike
+from sparkrec.spec.values import as_list
 
 
 def impact(
     events: SourceLike,
     *,
     event_names: Mapping[str, str | Sequence[str]] | None = None,
-    recommended_values: Sequence[str] = (),
+    recommended_values: str | Sequence[str] = (),
     control_arm: str | None = None,
     arm_shares: Mapping[str, float] | None = None,
     launch: TimeLike | None = None,
+    start: TimeLike | None = None,
+    end: TimeLike | None = None,
     period: str = "week",
     costs: Costs | None = None,
     timezone: str = "UTC",
@@ -36,18 +38,32 @@ def impact(
 
     Args:
         events: One row per event, with a user and the event's name. Further columns give further measures.
-        event_names: The log's names for impression, click, view, interest and purchase.
+        event_names: The log's names for impression, click, view, interest, purchase and return.
         recommended_values: The values of the `recommended` column that mean yes, where it names placements.
-        control_arm: The arm that the others are compared with; by default one called control or A.
+        control_arm: The arm that the others are compared with; by default the one called control, or else A.
         arm_shares: The share of users that each arm was meant to get; by default equal ones.
         launch: Compare the time after this with as long a time before it.
+        start: Only events from this time on count. By default the period is read from the log.
+        end: Only events before this time count.
         period: The step of the shares over time: day, week or month.
         costs: What the break-even date is worked out from.
         timezone: The zone of times without an offset, and of the periods.
+
+    >>> log = spark.sql("VALUES (1, 'impression'), (1, 'click'), (2, 'impression')").toDF("user_id", "event")
+    >>> sparkrec.impact(log).impact.select("measure", "value").first()
+    Row(measure='click_through_rate', value=0.5)
     """
-    names: Record = dict(event_names or {})
     plan = ImpactPlan(
-        names, list(recommended_values), control_arm, dict(arm_shares or {}), launch, period, costs, timezone
+        event_names={kind: as_list(names) for kind, names in (event_names or {}).items()},
+        recommended_values=as_list(recommended_values),
+        control_arm=control_arm,
+        arm_shares=dict(arm_shares or {}),
+        launch=launch,
+        start=start,
+        end=end,
+        period=period,
+        costs=costs,
+        timezone=timezone,
     )
     reader = Reader(session_for(spark, events), columns)
     with Cache() as cache, reading():

@@ -1,37 +1,35 @@
-"""When the extra profit has paid for the set-up."""
+"""Projects when the extra profit will have paid for the set-up."""
 
 import math
 from datetime import date, timedelta
+from typing import NamedTuple
 
-from sparkrec.analysis.stats import Estimate
-from sparkrec.records import Record
+from sparkrec.analysis.contrasts import Figure
 from sparkrec.spec.impact import Costs
 
 _HORIZON_DAYS = 36_500
 
 
-def break_even(extra_per_day: Estimate, costs: Costs, start: date) -> Record:
-    """The days and the date, with the interval that the extra revenue's gives. NULL is never."""
+class BreakEven(NamedTuple):
+    """The days that it takes and the date, with the intervals that the extra revenue's gives. None is never."""
 
-    def days(extra: float | None) -> float | None:
+    days: Figure
+    on: date | None
+    earliest: date | None
+    latest: date | None
+    note: str
+
+
+def break_even(extra_per_day: Figure, costs: Costs, start: date) -> BreakEven:
+    def days_at(extra: float | None) -> float | None:
         profit = 0 if extra is None else costs.margin * extra - costs.per_day
         return costs.setup / profit if profit > 0 and costs.setup / profit <= _HORIZON_DAYS else None
 
-    def day(extra: float | None) -> date | None:
-        needed = days(extra)
-        return None if needed is None else start + timedelta(days=math.ceil(round(needed, 9)))
-
-    low, high = extra_per_day.interval()
-    if days(extra_per_day.value) is None:
-        note = "never: the extra profit does not cover the costs" + (", though it may" if days(high) else "")
+    days = Figure(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
+    if days.value is None:
+        note = "never: the extra profit does not cover the costs" + ("" if days.low is None else ", though it may")
     else:
-        note = f"counted from {start}" + ("" if days(low) is not None else "; it may never come")
-    return {
-        "value": days(extra_per_day.value),
-        "ci_low": days(high),
-        "ci_high": days(low),
-        "break_even_date": day(extra_per_day.value),
-        "earliest_date": day(high),
-        "latest_date": day(low),
-        "note": note,
-    }
+        may_never_come = days.high is None and extra_per_day.low is not None
+        note = f"counted from {start}" + ("; it may never come" if may_never_come else "")
+    on, earliest, latest = (None if n is None else start + timedelta(days=math.ceil(round(n, 9))) for n in days)
+    return BreakEven(days, on, earliest, latest, note)

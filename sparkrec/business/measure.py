@@ -1,181 +1,207 @@
 """Measures business effect. Only a comparison of arms is called an effect."""
 
 import logging
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import date, timedelta
+from datetime import date
+from typing import NamedTuple
 
-from sparkrec.analysis.stats import Estimate
+from sparkrec.analysis.contrasts import Figure
 from sparkrec.business.arms import Arms, find_arms
 from sparkrec.business.break_even import break_even
+from sparkrec.business.days import covered_days, merged
 from sparkrec.business.events import EventLog, read_events
+from sparkrec.business.periods import DAY, Period, around_launch, period_of
 from sparkrec.business.ratios import Ratios
 from sparkrec.business.sums import REVENUE_CHANGE, measure_sides, side
 from sparkrec.errors import InputError
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.impact import ImpactRow
 from sparkrec.inputs.read import Reader
-from sparkrec.inputs.times import MICROS_PER_DAY, wall_clock_sql
+from sparkrec.inputs.times import wall_clock_sql
 from sparkrec.metrics.business import MEASURES
-from sparkrec.records import EVERYONE, Record
+from sparkrec.records import EVERYONE
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spec import limits
-from sparkrec.spec.dates import from_micros, parse_micros, show_micros
-from sparkrec.spec.impact import EVENT_NAMES, ImpactPlan
+from sparkrec.spec.impact import EVENT_NAMES, TIMES, Costs, ImpactPlan
 from sparkrec.spec.source import SourceLike
 
 log = logging.getLogger(__name__)
 
 Measured = Mapping[tuple[str, str, str], Ratios]
 
-_CONTROLS = {"placement": "other", "launch": "before"}
-_DAYS_IN = {"day": 1, "week": 7, "month": 28}
+
+class _Launch(NamedTuple):
+    before: Period
+    after: Period
 
 
 @dataclass(frozen=True)
-class _Span:
-    """Whole days of the log, and for a launch the equally long times before and after it."""
+class _Comparison:
+    """A variant, what it is compared with, and the periods of both."""
 
-    first_day: date
-    last_day: date
-    launch_window: int | None
+    kind: str
+    variant: str
+    control: str | None = None
+    period: Period | None = None
+    control_period: Period | None = None
 
 
 def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cache) -> Findings:
     logged = read_events(reader.open("impact", source), plan, cache)
     log.info("Measuring business effect")
-    arms, span = find_arms(logged, plan), _span(logged, plan)
+    _check_periods(logged, plan)
+    arms = find_arms(logged, plan)
+    windows = around_launch(logged.days, plan, logged.label) if logged.days else None
+    launch = _Launch(*windows) if windows else None
     events = logged.events.join(arms.members.hint("merge"), "user", "left") if arms else logged.events
     measures = [measure for measure in MEASURES.values() if logged.has.issuperset(measure.needs)]
-    measured = measure_sides(events, list(_sides(logged, plan, arms, span)), measures)
-    controls = _CONTROLS | ({"arms": arms.control} if arms else {})
+    measured = measure_sides(events, list(_sides(logged, plan, arms, launch)), measures)
+    comparisons = list(_comparisons(measured, logged, plan, arms, launch))
     rows = [
-        _row(comparison, variant, controls.get(comparison), measure.name, measured[comparison, variant, measure.name])
-        for comparison in ("overall", "placement", "arms", "launch", "period")
-        for variant in sorted({variant for kind, variant, _ in measured if kind == comparison})
+        _measured_row(comparison, measure.name, ratios)
+        for comparison in comparisons
         for measure in measures
-        if comparison in measure.comparisons and (comparison, variant, measure.name) in measured
+        if comparison.kind in measure.comparisons
+        and (ratios := measured.get((comparison.kind, comparison.variant, measure.name)))
     ]
-    rows += _money_rows(measured, logged, plan, arms, span)
-    checks = {name: count for name, count in logged.counts.items() if not name.endswith("_time") or "without" in name}
-    details = checks | (arms.checks if arms else {}) | {"not_measured": _not_measured(logged, plan, arms)}
-    if span and span.launch_window:
-        details["launch_window_days"] = span.launch_window / MICROS_PER_DAY
+    rows += _projected_rows(measured, comparisons, logged, plan, arms)
+    details = {**logged.counts, **(arms.checks if arms else {}), "not_measured": _not_measured(logged, plan, arms)}
+    times = {name: getattr(plan, name) and str(getattr(plan, name)) for name in TIMES}
     return Findings(
-        tables={"impact": [row | {"line": line} for line, row in enumerate(rows, 1)]},
-        details={"impact": details},
-        config={"impact": asdict(plan) | {"launch": plan.launch and str(plan.launch)}},
+        tables={"impact": [{**row, "line": line} for line, row in enumerate(rows, 1)]},
+        details={"impact": details | ({"launch_window_days": launch.after.days} if launch else {})},
+        config={"impact": asdict(plan) | times},
     )
 
 
-def _span(logged: EventLog, plan: ImpactPlan) -> _Span | None:
-    if "timestamp" not in logged.has:
-        return None
-    first, last = (from_micros(logged.counts[name], plan.timezone).date() for name in ("first_time", "last_time"))
-    if (last - first).days / _DAYS_IN[plan.period] > limits.MAX_PERIODS:
+def _check_periods(logged: EventLog, plan: ImpactPlan) -> None:
+    if len({_start_of(day.day, plan.period) for day in logged.days}) > limits.MAX_PERIODS:
         raise InputError(
-            f"{logged.label}: the events run from {first} to {last}, more than {limits.MAX_PERIODS:,} periods. "
-            "Give a longer `period`, or pick rows with `where`."
+            f"{logged.label}: the events fall in more than {limits.MAX_PERIODS:,} {plan.period}s. "
+            "Give a longer `period`, or a `start` and an `end`."
         )
-    if plan.launch_micros is None:
-        return _Span(first, last, None)
-    start, end = (parse_micros("", day, plan.timezone) for day in (first, last + timedelta(days=1)))
-    window = min(plan.launch_micros - start, end - plan.launch_micros)
-    if window <= 0:
-        launch = show_micros(plan.launch_micros, plan.timezone)
-        raise InputError(
-            f"{logged.label}: the events run from {first} to {last}, not to both sides of the launch, {launch}."
-        )
-    # Whole weeks, so that both sides have the same days of the week.
-    week = 7 * MICROS_PER_DAY
-    return _Span(first, last, window // week * week or window)
 
 
-def _sides(logged: EventLog, plan: ImpactPlan, arms: Arms | None, span: _Span | None) -> Iterator[str]:
+def _start_of(day: date, period: str) -> date:
+    return {"day": day, "week": day - DAY * day.weekday(), "month": day.replace(day=1)}[period]
+
+
+def _sides(logged: EventLog, plan: ImpactPlan, arms: Arms | None, launch: _Launch | None) -> Iterator[str]:
     yield side("overall", f"'{EVERYONE}'", "false")
     if "recommended" in logged.has:
         yield side("placement", "'recommended'", "NOT coalesce(is_recommended, false)")
     if arms:
-        # What users did before the test began would water down its effect.
-        began = _test_began(logged, plan)
-        is_early = "false" if began is None else f"time < {parse_micros('', began, plan.timezone)}"
-        for arm in arms.sizes.keys() - {arms.control}:
+        for arm, period in arms.periods.items():
+            # What users did before and after the test would water down its effect.
+            is_outside = f"NOT {period.holds_sql(plan.timezone)}" if period else "false"
             is_control = (
                 f"WHEN user_arm = {sql.text(arms.control)} THEN true WHEN user_arm = {sql.text(arm)} THEN false"
             )
-            yield side("arms", sql.text(arm), f"CASE WHEN {is_early} THEN NULL {is_control} END")
-    if span and span.launch_window:
-        since = f"time - {plan.launch_micros}"
-        yield side(
-            "launch",
-            "'after'",
-            f"if({since} >= -{span.launch_window} AND {since} < {span.launch_window}, {since} < 0, NULL)",
-        )
-    if span and "recommended" in logged.has:
+            yield side("arms", sql.text(arm), f"CASE WHEN {is_outside} THEN NULL {is_control} END")
+    if launch:
+        before, after = (window.holds_sql(plan.timezone) for window in launch)
+        yield side("launch", "'after'", f"CASE WHEN {before} THEN true WHEN {after} THEN false END")
+    if logged.days and "recommended" in logged.has:
         day = f"date({wall_clock_sql('time', plan.timezone)})"
         start = day if plan.period == "day" else f"trunc({day}, '{plan.period}')"
-        yield side("period", f"if(kind = 'purchase', string({start}), NULL)", "false")
+        yield side("period", f"if(kind IN ('purchase', 'return'), string({start}), NULL)", "false")
 
 
-def _test_began(logged: EventLog, plan: ImpactPlan) -> date | None:
-    first = logged.counts["first_arm_time"]
-    return None if first is None else from_micros(first, plan.timezone).date()
+def _comparisons(
+    measured: Measured, logged: EventLog, plan: ImpactPlan, arms: Arms | None, launch: _Launch | None
+) -> Iterator[_Comparison]:
+    """In the order in which they are printed."""
+    days = merged(logged.days)
+    whole = period_of(days, plan) if days else None
+    yield _Comparison("overall", EVERYONE, None, whole)
+    yield _Comparison("placement", "recommended", "other", whole, whole)
+    if arms:
+        yield from (_Comparison("arms", arm, arms.control, period, period) for arm, period in arms.periods.items())
+    if launch:
+        yield _Comparison("launch", "after", "before", launch.after, launch.before)
+    for start in sorted({variant for kind, variant, _ in measured if kind == "period"}):
+        within = [day for day in days if str(_start_of(day.day, plan.period)) == start]
+        yield _Comparison("period", start, None, period_of(within, plan))
 
 
-def _about(comparison: str, variant: str, control: str | None, measure: str) -> Record:
-    evidence = "effect" if comparison == "arms" else "observational"
-    return {"comparison": comparison, "evidence": evidence, "variant": variant, "control": control, "measure": measure}
-
-
-def _figures(estimate: Estimate, name: str = "value", prefix: str = "", low: float = -math.inf) -> Record:
-    ci_low, ci_high = estimate.interval(low)
-    return {name: estimate.value, f"{prefix}ci_low": ci_low, f"{prefix}ci_high": ci_high}
-
-
-def _row(comparison: str, variant: str, control: str | None, measure: str, ratios: Ratios) -> Record:
-    value = ratios.value()
-    # Returns can make a sum negative; where they have not, neither can chance.
-    floor = 0.0 if (value.value or 0) >= 0 else -math.inf
-    row = _about(comparison, variant, control, measure) | _figures(value, low=floor) | {"users": ratios.users}
-    if control is None:
-        return row
-    difference = ratios.difference()
-    return (
-        row
-        | {"control_value": ratios.control_value().value, "control_users": ratios.control_users}
-        | _figures(difference, "difference", "difference_")
-        | _figures(ratios.lift(), "lift", "lift_")
-        | {"z": difference.t, "p_value": difference.p_value}
+def _row(about: _Comparison, measure: str, figure: Figure, users: int) -> ImpactRow:
+    """With nothing yet about the control's value."""
+    ours, theirs = about.period, about.control_period
+    return ImpactRow(
+        comparison=about.kind,
+        variant=about.variant,
+        measure=measure,
+        evidence="effect" if about.kind == "arms" else "observational",
+        control=about.control,
+        value=figure.value,
+        ci_low=figure.low,
+        ci_high=figure.high,
+        users=users,
+        control_value=None,
+        control_users=None,
+        difference=None,
+        difference_ci_low=None,
+        difference_ci_high=None,
+        lift=None,
+        lift_ci_low=None,
+        lift_ci_high=None,
+        z=None,
+        p_value=None,
+        break_even_date=None,
+        earliest_date=None,
+        latest_date=None,
+        note=None,
+        line=0,
+        first_day=ours.first_day if ours else None,
+        last_day=ours.last_day if ours else None,
+        days=ours.days if ours else None,
+        control_first_day=theirs.first_day if theirs else None,
+        control_last_day=theirs.last_day if theirs else None,
     )
 
 
-def _money_rows(
-    measured: Measured, logged: EventLog, plan: ImpactPlan, arms: Arms | None, span: _Span | None
-) -> Iterator[Record]:
-    """The extra revenue per day were everyone served as the variant is, and the break-even that follows."""
-    if span is None or not logged.has.issuperset(MEASURES["revenue_per_user"].needs):
+def _measured_row(about: _Comparison, measure: str, ratios: Ratios) -> ImpactRow:
+    row = _row(about, measure, ratios.value(), ratios.variant.users)
+    if about.control is not None:
+        sides = ratios.sides
+        row["control_value"], row["control_users"] = sides.control.value, ratios.control.users
+        row["difference"], row["difference_ci_low"], row["difference_ci_high"] = sides.difference()
+        row["lift"], row["lift_ci_low"], row["lift_ci_high"] = sides.lift()
+        row["z"], row["p_value"] = sides.z, sides.p_value
+    return row
+
+
+def _projected_rows(
+    measured: Measured, comparisons: Sequence[_Comparison], logged: EventLog, plan: ImpactPlan, arms: Arms | None
+) -> Iterator[ImpactRow]:
+    """The extra revenue per day if every user got the variant, and the break-even that follows."""
+    if not logged.days or not logged.has.issuperset(MEASURES["revenue_per_user"].needs):
         return
-    launch = None if plan.launch_micros is None else from_micros(plan.launch_micros, plan.timezone).date()
-    start = launch or span.last_day + timedelta(days=1)
-    for (comparison, variant, measure), ratios in sorted(measured.items()):
-        if arms and (comparison, measure) == ("arms", "revenue_per_user"):
-            days = (span.last_day - (_test_began(logged, plan) or span.first_day)).days + 1
-            users, control = sum(arms.sizes.values()), arms.control
-            scale = users / days
-        elif not arms and span.launch_window and (comparison, measure) == ("launch", REVENUE_CHANGE):
-            users, control = ratios.moments.users, _CONTROLS["launch"]
-            scale = users * MICROS_PER_DAY / span.launch_window
-        else:
+    launch = plan.clock("launch")
+    start = launch.date() if launch else covered_days(merged(logged.days))[-1].day + DAY
+    kind, measure = ("arms", "revenue_per_user") if arms else ("launch", REVENUE_CHANGE)
+    for about in comparisons:
+        ratios = measured.get((about.kind, about.variant, measure))
+        if about.kind != kind or about.period is None or ratios is None:
             continue
-        extra = ratios.difference().times(scale)
-        yield (_about(comparison, variant, control, "extra_revenue_per_day") | _figures(extra) | {"users": users})
+        # Revenue per user is over the two arms' users in this period; the other arms would have as many in turn.
+        sizes = arms.checks["arm_sizes"] if arms else {}
+        everyone = arms.users / (sizes[about.variant] + sizes[arms.control]) if arms else 1
+        users = round(ratios.moments.users * everyone)
+        extra = ratios.sides.difference().times(users / about.period.days)
+        yield _row(about, "extra_revenue_per_day", extra, users)
         if plan.costs:
-            yield (
-                _about(comparison, variant, control, "break_even_days")
-                | break_even(extra, plan.costs, start)
-                | {"users": users}
-            )
+            yield _break_even_row(about, extra, users, plan.costs, start)
+
+
+def _break_even_row(about: _Comparison, extra: Figure, users: int, costs: Costs, start: date) -> ImpactRow:
+    even = break_even(extra, costs, start)
+    row = _row(about, "break_even_days", even.days, users)
+    row["break_even_date"], row["earliest_date"], row["latest_date"] = even.on, even.earliest, even.latest
+    row["note"] = even.note
+    return row
 
 
 def _not_measured(logged: EventLog, plan: ImpactPlan, arms: Arms | None) -> dict[str, str]:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 
 from sparkrec.analysis.stats import Moments
-from sparkrec.business.ratios import SUMS, Ratios
+from sparkrec.business.ratios import SUMS, Ratios, Side
 from sparkrec.metrics.business import Measure
 from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_records
+from sparkrec.spark.frames import aggregate
 
 # Revenue per user who is on either side, so that the difference times the users is the extra revenue.
 REVENUE_CHANGE = "revenue_change"
 
 _SALE = "kind = 'purchase'"
+_MONEY = "kind IN ('purchase', 'return')"
 _VIEW = "kind IN ('view', 'click') AND visit_id IS NOT NULL"
 _PER_USER = {
     "users": "max(1)",
@@ -22,9 +23,9 @@ _PER_USER = {
     "interest_actions": "count_if(kind = 'interest')",
     "purchases": f"count_if({_SALE})",
     "units": f"sum(if({_SALE}, units, 0))",
-    "revenue": f"sum(if({_SALE}, revenue, 0))",
+    "revenue": f"sum(if({_MONEY}, revenue, 0))",
     "recommended_units": f"sum(if({_SALE} AND is_recommended, units, 0))",
-    "recommended_revenue": f"sum(if({_SALE} AND is_recommended, revenue, 0))",
+    "recommended_revenue": f"sum(if({_MONEY} AND is_recommended, revenue, 0))",
     "ordered_units": f"sum(if({_SALE} AND order_id IS NOT NULL, units, 0))",
     "orders": f"size(collect_set(if({_SALE}, order_id, NULL)))",
     "visits": "size(collect_set(visit_id))",
@@ -62,17 +63,29 @@ def measure_sides(
     ]
     ratios.append(f"'{REVENUE_CHANGE}', revenue, 1D, control_revenue, 1D")
     each = users.selectExpr(*keys, f"stack({len(ratios)}, {', '.join(ratios)}) AS (measure, {', '.join(SUMS)})")
-    is_on, is_on_control = "(y != 0 OR w != 0)", "(control_y != 0 OR control_w != 0)"
     groups = aggregate(
-        each.where(f"{is_on} OR {is_on_control}"),
+        each.where(f"{_is_on('')} OR {_is_on('control_')}"),
         ["comparison", "variant", "measure"],
         f"{Moments.sql({name: name for name in SUMS})} AS moments",
-        f"count_if({is_on}) AS users",
-        f"count_if({is_on_control}) AS control_users",
+        f"{_side_sql('')} AS ours",
+        f"{_side_sql('control_')} AS theirs",
     )
+    shares = {measure.name for measure in measures if measure.is_share}
     return {
-        (row["comparison"], row["variant"], row["measure"]): Ratios(
-            Moments.read(SUMS, row["moments"]), row["users"], row["control_users"]
+        (row.comparison, row.variant, row.measure): Ratios(
+            Moments.read(SUMS, row.moments), Side(*row.ours), Side(*row.theirs), row.measure in shares
         )
-        for row in to_records(groups)
+        for row in groups.collect()
     }
+
+
+def _is_on(prefix: str) -> str:
+    return f"({prefix}y != 0 OR {prefix}w != 0)"
+
+
+def _side_sql(prefix: str) -> str:
+    """The fields of a `Side`."""
+    y, w = f"{prefix}y", f"{prefix}w"
+    counts = (_is_on(prefix), f"{w} != 0 AND {y} = 0", f"{w} != 0 AND {y} = {w}")
+    extremes = (f"coalesce({end}(try_divide({y}, {w})), 0D)" for end in ("min", "max"))
+    return f"struct({', '.join([*(f'count_if({case})' for case in counts), *extremes])})"

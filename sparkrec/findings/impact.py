@@ -21,16 +21,21 @@ class ImpactRow(TypedDict):
     difference: Annotated[float | None, "The variant's value less the control's"]
     difference_ci_low: Annotated[float | None, "The lower end of the 95% interval of the difference"]
     difference_ci_high: Annotated[float | None, "The upper end of the 95% interval of the difference"]
-    lift: Annotated[float | None, "The difference as a share of the control's value"]
+    lift: Annotated[float | None, "The difference as a share of the control's value, if that is above 0"]
     lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
     z: Annotated[float | None, "The difference over its standard error"]
     p_value: Annotated[float | None, "The chance of so large a difference between equals, two-sided"]
-    break_even_date: Annotated[date | None, "When the set-up is paid for; NULL for never"]
+    break_even_date: Annotated[date | None, "When the set-up is projected to be paid for; NULL for never"]
     earliest_date: Annotated[date | None, "The early end of that date's 95% interval"]
     latest_date: Annotated[date | None, "The late end of it; NULL for perhaps never"]
     note: Annotated[str | None, "How to read the break-even"]
     line: Annotated[int, "The row's place in the printed result", "INT"]
+    first_day: Annotated[date | None, "The first day of the period that the value rests on"]
+    last_day: Annotated[date | None, "Its last day"]
+    days: Annotated[float | None, "Its length, in which a partly logged day counts by its part"]
+    control_first_day: Annotated[date | None, "The first day of the period that the control's value rests on"]
+    control_last_day: Annotated[date | None, "Its last day"]
 
 
 IMPACT = Table(

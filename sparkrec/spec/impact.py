@@ -1,7 +1,11 @@
+"""What a measurement of business effect is asked for."""
+
 from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.spec.dates import TimeLike, parse_micros
+from sparkrec.spec.dates import TimeLike, from_micros, parse_micros
 from sparkrec.spec.values import as_list, as_plan, check_number, time_zone
 
 EVENT_NAMES = {
@@ -10,13 +14,19 @@ EVENT_NAMES = {
     "view": ["view"],
     "interest": ["interest", "zoom", "review", "reviews", "wishlist", "wish_list"],
     "purchase": ["purchase"],
+    "return": ["return", "refund"],
 }
 PERIODS = ("day", "week", "month")
+TIMES = ("launch", "start", "end")
 
 
 @dataclass
 class Costs:
-    """What the recommender cost to set up and costs each day, and the share of revenue that is profit."""
+    """What the recommender cost to set up and costs each day, and the share of revenue that is profit.
+
+    >>> sparkrec.Costs(setup=40000, margin=0.25, per_day=150)
+    Costs(setup=40000, margin=0.25, per_day=150)
+    """
 
     setup: float
     margin: float
@@ -40,6 +50,8 @@ class ImpactPlan:
     period: str = "week"
     costs: Costs | None = None
     timezone: str = "UTC"
+    start: TimeLike | None = None
+    end: TimeLike | None = None
 
     def __post_init__(self) -> None:
         for kind in self.event_names.keys() - EVENT_NAMES.keys():
@@ -54,11 +66,22 @@ class ImpactPlan:
         for arm, share in self.arm_shares.items():
             check_number(f"The share of the arm {arm!r}", share, 1e-9)
         time_zone(self.timezone)
-        _ = self.launch_micros
+        given = [(name, self.micros(name)) for name in ("start", "launch", "end") if getattr(self, name) is not None]
+        for (earlier, first), (later, second) in pairwise(given):
+            if (first or 0) >= (second or 0):
+                raise ConfigError(
+                    f"`{earlier}`, {getattr(self, earlier)}, must come before `{later}`, {getattr(self, later)}."
+                )
 
-    @property
-    def launch_micros(self) -> int | None:
-        return None if self.launch is None else parse_micros("launch", self.launch, self.timezone)
+    def micros(self, name: str) -> int | None:
+        """One of the `TIMES`, in microseconds since 1970."""
+        value = getattr(self, name)
+        return None if value is None else parse_micros(name, value, self.timezone)
+
+    def clock(self, name: str) -> datetime | None:
+        """One of the `TIMES`, as a clock in the plan's zone shows it."""
+        micros = self.micros(name)
+        return None if micros is None else from_micros(micros, self.timezone).replace(tzinfo=None)
 
     def names_of(self, kind: str) -> list[str]:
         """The log's names for a kind of event. A name that the user has given to a kind has no other."""

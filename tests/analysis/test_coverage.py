@@ -84,7 +84,9 @@ def test_the_interval_over_correlated_requests_holds():
     draw = np.random.default_rng(3)
 
     def coverage(users, rate, trials):
-        return np.mean([holds(ratio_of(*correlated_requests(draw, users, rate)).interval(), rate) for _ in range(trials)])
+        return np.mean(
+            [holds(ratio_of(*correlated_requests(draw, users, rate)).interval(), rate) for _ in range(trials)]
+        )
 
     assert_reliable([coverage(*case, TRIALS) for case in product(USERS, RATES)])
     assert coverage(500, 0.2, 2000) == pytest.approx(0.95, abs=0.015)

@@ -1,3 +1,4 @@
+import json
 import math
 from datetime import date, timedelta
 
@@ -6,7 +7,7 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Costs
-from sparkrec.analysis.stats import Estimate
+from sparkrec.analysis.contrasts import Figure
 from sparkrec.business.break_even import break_even
 from sparkrec.business.sums import measure_sides, side
 from sparkrec.metrics.business import MEASURES
@@ -84,8 +85,8 @@ def test_revenue_between_arms_is_welchs_test_and_gives_the_break_even(shop):
 
 
 def test_there_may_be_no_break_even():
-    row = break_even(Estimate(10, 1, 50), Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
-    assert (row["break_even_date"], row["note"][:5]) == (None, "never")
+    row = break_even(Figure(10, 8, 12), Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
+    assert (row.on, row.note[:5]) == (None, "never")
 
 
 def test_implausible_arms_are_reported(spark):
@@ -110,6 +111,53 @@ def test_intervals_cover_a_known_lift_nineteen_times_in_twenty(spark):
     )
     sides = [side("arms", f"string(user DIV {users})", "user % 2 = 0")]
     measured = measure_sides(log, sides, [MEASURES["click_through_rate"]])
-    intervals = [measured["arms", str(trial), "click_through_rate"].lift().interval() for trial in range(trials)]
+    intervals = [measured["arms", str(trial), "click_through_rate"].sides.lift()[1:] for trial in range(trials)]
     covered = sum(low <= lift <= high for low, high in intervals)
     assert stats.binom.ppf(0.001, trials, 0.95) <= covered <= stats.binom.ppf(0.999, trials, 0.95)
+
+
+def test_a_test_lasts_as_long_as_its_arms(spark):
+    """Seven days of a test in which `new` spends 2 more, three later weeks, and a phone with a wrong clock."""
+    log = spark.range(28 * 40).selectExpr("int(id DIV 40) AS day", "id % 40 AS user_id")
+    log = log.union(spark.sql("SELECT 365, 999")).selectExpr(
+        "user_id",
+        "'purchase' AS event",
+        "CASE WHEN day < 7 THEN if(user_id % 2 = 0, 'control', 'new') WHEN day < 14 THEN 'new' ELSE 'NA' END AS arm",
+        "10 + user_id % 5 + if(day < 7 AND user_id % 2 = 1, 2, 0) AS revenue",
+        "date_add(DATE '2026-06-01', day) AS timestamp",
+    )
+    result = sparkrec.impact(log, costs=Costs(setup=1000, margin=0.5, per_day=15))
+    assert row_of(result, "impact", comparison="arms", measure="revenue_per_user")["lift"] == pytest.approx(2 / 12)
+    even = row_of(result, "impact", measure="break_even_days")
+    assert (even["value"], even["break_even_date"]) == (pytest.approx(1000 / (0.5 * 2 * 40 - 15)), date(2026, 8, 8))
+    printed = " ".join(str(result).split())
+    assert "Both arms ran from 2026-06-01 to 2026-06-07 (7 days)" in printed
+    assert "Costs: 1,000 to set up and 15 a day, with 50% of revenue as profit" in printed
+
+
+def test_returns_lower_revenue_and_are_no_conversion(spark):
+    """Half of each arm buys for 20. In A, all of it is returned, in four ways of logging that."""
+    rows = [(user, "impression", None, None, None) for user in range(120)]
+    rows += [(user, "purchase", 1, 20, "carousel" if user % 2 else "search") for user in range(60)]
+    ways = [("purchase", -1, 20), ("purchase", 1, -20), ("purchase", -1, -20), ("Refund", 1, 20)]
+    rows += [(user, *ways[user % 4], "search") for user in range(1, 60, 3)]
+    log = frame(spark, "user_id int, event string, quantity int, revenue double, recommended string", rows)
+    log = log.selectExpr("*", "array('control', 'A', 'B')[user_id % 3] AS arm")
+    result = sparkrec.impact(log, recommended_values="carousel")
+    returned = {row["measure"]: row for row in result.impact.where("variant = 'A'").collect()}
+    assert (returned["conversion_rate"].value, returned["conversion_rate"].control) == (pytest.approx(0.5), "control")
+    assert (returned["revenue_per_user"].value, returned["revenue_per_user"].lift) == (0, -1)
+    assert row_of(result, "impact", measure="unit_share")["value"] == pytest.approx(0.5)
+    wilson = stats.binomtest(20, 40).proportion_ci(method="wilson")
+    assert (returned["conversion_rate"].ci_low, returned["conversion_rate"].ci_high) == pytest.approx(tuple(wilson))
+
+
+def test_arms_that_are_logged_once_need_the_tests_end(spark, cli, tmp_path):
+    rows = [f"{user},assigned,{'AB'[user % 2]},,2026-06-01" for user in range(20)]
+    rows += [f"{user},purchase,,{1 + user % 2},2026-06-{day:02}" for user in range(20) for day in range(1, 9)]
+    (tmp_path / "log.csv").write_text("\n".join(["user_id,event,arm,revenue,timestamp", *rows]))
+    status, _, error = cli("impact", tmp_path / "log.csv")
+    assert (status, "unclear when the test ended" in " ".join(error.split())) == (2, True)
+    _, out, _ = cli("impact", tmp_path / "log.csv", "--start", "2026-06-01", "--end", "2026-06-06", "--json")
+    [extra] = [row for row in json.loads(out)["impact"] if row["measure"] == "extra_revenue_per_day"]
+    assert (extra["value"], extra["days"]) == (pytest.approx(20), 5)

@@ -13,11 +13,13 @@ from sparkrec.spec.job.keys import JobSpec
 def add_flags(verb: ArgumentParser) -> None:
     verb.epilog = SOURCES
     verb.add_argument("events", metavar="SOURCE", help="the event log")
-    many(verb, "--event", "KIND=NAME,...", "the log's names for impression, click, view, interest or purchase")
+    many(verb, "--event", "KIND=NAME,...", "the log's names for impression, click, view, interest, purchase or return")
     verb.add_argument("--recommended-values", metavar="VALUE,...", help="the placements that are recommendations")
-    verb.add_argument("--control-arm", metavar="ARM", help="default: one called control or A")
+    verb.add_argument("--control-arm", metavar="ARM", help="default: the one called control, or else A")
     verb.add_argument("--arm-shares", metavar="ARM=SHARE,...", help="the intended sizes (default: equal)")
     verb.add_argument("--launch", metavar="TIME", help="compare after this with before")
+    verb.add_argument("--start", metavar="TIME", help="only events from this time on count")
+    verb.add_argument("--end", metavar="TIME", help="only events before this time count")
     verb.add_argument("--period", metavar="day|week|month", help="for the shares over time (default: week)")
     verb.add_argument("--costs", metavar="setup=N,per_day=N,margin=N", help="for the break-even date")
     verb.add_argument("--timezone", metavar="ZONE", help="of times without an offset (default: UTC)")

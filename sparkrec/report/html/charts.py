@@ -139,5 +139,6 @@ def _payback(findings: Findings, row: Record) -> Chart:
     line = Series(row["variant"], _NEUTRAL, [(d, profit(d, extra["value"])) for d in days], band)
     up = Axis("profit", lambda money: f"{money / 1000:,g}k" if abs(money) >= 1000 else f"{money:g}")
     return Chart(
-        f"Profit so far of {row['variant']}: even on {row['break_even_date']}", line_chart([line], Axis("days"), up)
+        f"Projected profit if every user got {row['variant']}: it would break even on {row['break_even_date']}",
+        line_chart([line], Axis("days"), up),
     )

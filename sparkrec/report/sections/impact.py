@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.impact import IMPACT, ImpactRow
 from sparkrec.metrics.business import MEASURES
 from sparkrec.records import Record, distinct, having
 from sparkrec.report.figures import figure, lift_range, p_value, percent
@@ -11,6 +11,9 @@ from sparkrec.report.section import Section
 
 _LAST_PERIODS = 6
 _CHECKS = {
+    "events_outside_period": "events that are not from `start` on and before `end`, left out",
+    "return": "returns, which lower revenue and are no purchases",
+    "returns_without_revenue": "returns without an amount, which lower no revenue",
     "events_without_user": "events without a user, left out",
     "events_unmapped": "events with an unknown name, which only show that a user or a visit was there",
     "events_without_placement": "events that do not say whether they were recommended, taken as not",
@@ -23,12 +26,12 @@ _CHECKS = {
 }
 
 
-def _shown(row: Record) -> Callable[[float | None], str]:
+def _shown(row: ImpactRow) -> Callable[[float | None], str]:
     is_share = row["measure"] in MEASURES and MEASURES[row["measure"]].is_share
     return (lambda value: percent(value, decimals=2)) if is_share else figure
 
 
-def _with_range(row: Record) -> str:
+def _with_range(row: ImpactRow) -> str:
     show = _shown(row)
     return show(row["value"]) + ("" if row["ci_low"] is None else f" ({show(row['ci_low'])} to {show(row['ci_high'])})")
 
@@ -38,14 +41,15 @@ def impact_sections(findings: Findings) -> list[Section]:
         return []
     rows = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES]
     overall = [[row["measure"], _with_range(row), f"{row['users']:,}"] for row in having(rows, comparison="overall")]
-    sections = [Section("Business measures", ["measure", "value (95% interval)", "users"], overall)]
+    period = [f"Events {when}." for row in having(rows, comparison="overall")[:1] if (when := _period(row))]
+    sections = [Section("Business measures", ["measure", "value (95% interval)", "users"], overall, period)]
     for comparison in ("arms", "launch", "placement"):
         for variant in distinct(having(rows, comparison=comparison), "variant"):
             sections.append(_compared(having(rows, comparison=comparison, variant=variant), findings.details["impact"]))
     return [*sections, _over_time(findings), _money(findings), _checks(findings.details["impact"])]
 
 
-def _compared(rows: list[Record], checks: Record) -> Section:
+def _compared(rows: list[ImpactRow], checks: Record) -> Section:
     variant, control = rows[0]["variant"], rows[0]["control"]
     title = {
         "arms": f"Effect of the arm {variant} against {control}",
@@ -63,7 +67,23 @@ def _compared(rows: list[Record], checks: Record) -> Section:
         ]
         for row in rows
     ]
-    return Section(title, ["measure", variant, control, "lift (95% interval)", "z", "p"], cells)
+    return Section(title, ["measure", variant, control, "lift (95% interval)", "z", "p"], cells, _basis(rows[0]))
+
+
+def _period(row: ImpactRow) -> str:
+    """Empty for a log without times, and for a run that was stored without its periods."""
+    if row.get("days") is None:
+        return ""
+    return f"from {row['first_day']} to {row['last_day']} ({row['days']:,.4g} day{'s' * (row['days'] != 1)})"
+
+
+def _basis(row: ImpactRow) -> list[str]:
+    """The period that a comparison rests on."""
+    if not _period(row):
+        return []
+    if row["comparison"] == "launch":
+        return [f"After: {_period(row)}. Before: from {row['control_first_day']} to {row['control_last_day']}."]
+    return [f"Both arms ran {_period(row)}." if row["comparison"] == "arms" else f"Events {_period(row)}."]
 
 
 def _over_time(findings: Findings) -> Section:
@@ -73,7 +93,11 @@ def _over_time(findings: Findings) -> Section:
         [period, *("".join(map(_with_range, having(rows, variant=period, measure=measure))) for measure in measures)]
         for period in periods[-_LAST_PERIODS:]
     ]
-    notes = [f"{len(periods) - _LAST_PERIODS:,} earlier ones are in `impact`."] if len(periods) > _LAST_PERIODS else []
+    notes = (
+        [f"{len(periods) - _LAST_PERIODS:,} earlier periods are in the table `impact`."]
+        if len(periods) > _LAST_PERIODS
+        else []
+    )
     return Section(
         "Sales through recommendations (observational)",
         [f"{findings.config['impact']['period']} from", *measures],
@@ -87,11 +111,20 @@ def _money(findings: Findings) -> Section:
     for extra in findings.rows(IMPACT, measure="extra_revenue_per_day"):
         about = f"{extra['variant']} against {extra['control']} ({extra['evidence']})"
         rows.append([about, "extra revenue per day", _with_range(extra)])
+        if _period(extra):
+            notes.append(f"Projected for {extra['variant']} from {extra['users']:,} users' events {_period(extra)}.")
         for row in findings.rows(IMPACT, measure="break_even_days", variant=extra["variant"]):
-            dates = [str(row[name] or "never") for name in ("break_even_date", "earliest_date", "latest_date")]
-            rows.append([about, "break-even", f"{dates[0]} ({dates[1]} to {dates[2]})"])
+            on, *ends = (
+                str(day or "never") for day in (row["break_even_date"], row["earliest_date"], row["latest_date"])
+            )
+            rows.append([about, "break-even", on if extra["ci_low"] is None else f"{on} ({' to '.join(ends)})"])
             notes.append(f"Break-even of {row['variant']}: {row['note']}.")
-    return Section("Does it pay, with all users served so?", ["", "", "value (95% interval)"], rows, notes, labels=2)
+    if rows and (costs := findings.config["impact"]["costs"]):
+        notes.append(
+            f"Costs: {costs['setup']:,.10g} to set up and {costs['per_day']:,.10g} a day, with "
+            f"{100 * costs['margin']:g}% of revenue as profit. The projection assumes that the extra revenue lasts."
+        )
+    return Section("Projected gain if every user got the variant", ["", "", "value (95% interval)"], rows, notes, 2)
 
 
 def _checks(checks: Record) -> Section:
