@@ -265,7 +265,7 @@ class TwoSides:
         """From -1 to 1, and above 0 where the interval of variant - (1 + lift) x control leaves out 0."""
         low, high = self._recovered(lift, alpha)
         assert low is not None and high is not None
-        return max(low, -high) / (abs(low) + abs(high)) if low or high else 0.0
+        return max(low, -high) / (abs(low) + abs(high)) if low and high else -1.0
 
 
 def _reaches(side: Estimate, factor: float, alpha: float) -> tuple[float, float, float]:

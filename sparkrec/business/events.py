@@ -7,9 +7,9 @@ from pyspark.sql import functions as F
 
 from sparkrec.business.days import Day
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import id_sql
+from sparkrec.inputs.ids import id_sql, word_sql
 from sparkrec.inputs.input import Field, Input
-from sparkrec.inputs.numbers import MISSING_WORDS, number_sql
+from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql, wall_clock_sql
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
@@ -62,7 +62,7 @@ def read_events(given: Input, plan: ImpactPlan, cache: Cache) -> EventLog:
         f"{units} AS units",
         f"{revenue} AS revenue",
         *(f"{text(role)} AS {role}_id" for role in ("order", "visit", "item")),
-        f"if(lower({arm}) IN {MISSING_WORDS}, NULL, {arm}) AS arm",
+        f"nullif({arm}, '') AS arm",
     )
     # Shops log a return under a name of its own, or as a purchase with a minus on the quantity, the amount or both.
     is_return = "kind = 'return' OR kind = 'purchase' AND (units < 0 OR revenue < 0)"
@@ -96,7 +96,7 @@ def _is_within(plan: ImpactPlan) -> str:
 
 
 def _word(field: Field, *, fold: bool = True) -> str:
-    word = sql.substitute(f"trim(string({field.sql}))", r"^(\d+)[.]0$", "$1")
+    word = sql.substitute(f"trim({word_sql(field)})", r"^(\d+)[.]0$", "$1")
     return f"lower({word})" if fold else word
 
 

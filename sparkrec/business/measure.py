@@ -67,7 +67,7 @@ def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cach
         and (ratios := measured.get((comparison.kind, comparison.variant, measure.name)))
     ]
     rows += _projected_rows(measured, comparisons, logged, plan, arms)
-    details = {**logged.counts, **(arms.checks if arms else {}), "not_measured": _not_measured(logged, plan, arms)}
+    details = {**logged.counts, "not_measured": _not_measured(logged, plan, arms)} | (dict(arms.checks) if arms else {})
     times = {name: getattr(plan, name) and str(getattr(plan, name)) for name in TIMES}
     return Findings(
         tables={"impact": [{**row, "line": line} for line, row in enumerate(rows, 1)]},

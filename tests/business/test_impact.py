@@ -122,7 +122,7 @@ def test_a_test_lasts_as_long_as_its_arms(spark):
     log = log.union(spark.sql("SELECT 365, 999")).selectExpr(
         "user_id",
         "'purchase' AS event",
-        "CASE WHEN day < 7 THEN if(user_id % 2 = 0, 'control', 'new') WHEN day < 14 THEN 'new' ELSE 'NA' END AS arm",
+        "CASE WHEN day < 7 THEN if(user_id % 2 = 0, 'control', 'new') WHEN day < 14 THEN 'new' END AS arm",
         "10 + user_id % 5 + if(day < 7 AND user_id % 2 = 1, 2, 0) AS revenue",
         "date_add(DATE '2026-06-01', day) AS timestamp",
     )

@@ -50,7 +50,7 @@ def impact_sections(findings: Findings) -> list[Section]:
 
 
 def _compared(rows: list[ImpactRow], checks: Record) -> Section:
-    variant, control = rows[0]["variant"], rows[0]["control"]
+    variant, control = rows[0]["variant"], str(rows[0]["control"])
     title = {
         "arms": f"Effect of the arm {variant} against {control}",
         "launch": f"The {checks.get('launch_window_days', 0):g} days after the launch against before (observational)",
