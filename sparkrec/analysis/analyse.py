@@ -1,12 +1,19 @@
 """From the scores to the small tables: means, comparisons and verdicts."""
 
-from sparkrec.analysis.comparisons import Pair, comparison_rows, mean_overlaps, pair_up
-from sparkrec.analysis.gate import judge
-from sparkrec.analysis.rating_error import pair_up_errors, summarise_errors
-from sparkrec.analysis.summary import overall_row, summarise
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from sparkrec.analysis.comparisons import comparison_rows
+from sparkrec.analysis.evidence import judge
+from sparkrec.analysis.groups import Query, fetch
+from sparkrec.analysis.means import Means
+from sparkrec.analysis.measured import Compared
+from sparkrec.analysis.rating_error import RatingErrors
+from sparkrec.analysis.summary import distribution_rows, of_everyone, summary_row
 from sparkrec.analysis.sweep import sweep_rows
+from sparkrec.findings.scores import DistributionRow
 from sparkrec.inputs.keys import Keys
-from sparkrec.metrics.kinds import Basis, RatioMetric
+from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
 from sparkrec.prepare.rules import ScoringRules
 from sparkrec.prepare.segments import Segments
 from sparkrec.records import Record
@@ -18,28 +25,53 @@ from sparkrec.spec.settings import Settings
 def analyse(
     scores: Scores, settings: Settings, keys: Keys, segments: Segments, rules: ScoringRules
 ) -> dict[str, list[Record]]:
-    """The rows of each small table, by its name."""
-    summary = [overall_row(each.model, each.metric, each.k, each.value, each.users) for each in scores.overall]
-    distributions: list[Record] = []
-    pairs: list[Pair] = []
-    for each in (each for each in scores.means if each.metrics):
-        shares = [metric for metric in each.metrics if metric.basis is Basis.HITS and metric.bounds == (0, 1)]
-        spread_of = min(shares, key=lambda metric: metric.name != "ndcg", default=None)
-        rows, spread = summarise(each.rows, each.metrics, segments, spread_of)
-        summary += rows
-        distributions += [row for row in spread if row["k"] in map(as_stored, settings.k.named)]
-        if settings.control:
-            pairs += pair_up(each.rows, each.metrics, keys.unit, segments, settings.control)
-    if scores.ratings is not None:
-        summary += summarise_errors(scores.ratings, settings.of_kind(RatioMetric), segments)
-        if settings.control:
-            pairs += pair_up_errors(scores.ratings, settings.of_kind(RatioMetric), segments, settings.control)
-    overlaps = {} if scores.overlaps is None else mean_overlaps(scores.overlaps, segments)
-    return {
-        "summary": [row | {"rules_id": rules.id_of(settings.metric(row["metric"]))} for row in summary],
-        "comparisons": comparison_rows(pairs, str(settings.control), overlaps),
-        "gates": judge(settings, summary, pairs),
+    """The rows of each small table, by its name. Spark runs one query for all of them."""
+    steps = _steps(scores, settings, keys, segments)
+    queries = [query for _, query in steps]
+    if scores.overlaps is not None:
+        queries.append(Query(segments.spread(scores.overlaps), {"overlap": "array(avg(jaccard))"}))
+    fetched = fetch(queries)
+    overlaps = {group: found["overlap"][0] for totals in fetched[len(steps) :] for group, found in totals.items()}
+
+    measured = [of_everyone(each) for each in scores.overall]
+    compared: list[Compared] = []
+    distributions: list[DistributionRow] = []
+    for (step, _), totals in zip(steps, fetched, strict=False):
+        measured += step.measured(totals)
+        compared += step.compared(totals)
+        if isinstance(step, Means) and step.spread_of:
+            distributions += distribution_rows(totals, step.spread_of.name, [*map(as_stored, settings.k.named)])
+
+    rules_ids = {metric.name: rules.id_of(metric) for metric in settings.metrics}
+    summary = [summary_row(each, rules_ids[each.metric.name]) for each in measured]
+    models = list(dict.fromkeys(each.group.model for each in measured))
+    tables: dict[str, Sequence[Mapping[str, object]]] = {
+        "summary": summary,
+        "comparisons": comparison_rows(compared, str(settings.control), overlaps),
+        "gates": judge(settings, models, measured, compared),
         "sweep": sweep_rows(summary) if settings.k.is_sweep else [],
         "distributions": distributions,
-        "curves": [dict(row) for row in scores.curves],
+        "curves": list(scores.curves),
     }
+    return cast(dict[str, list[Record]], tables)
+
+
+def _steps(
+    scores: Scores, settings: Settings, keys: Keys, segments: Segments
+) -> list[tuple[Means | RatingErrors, Query]]:
+    """Each kind of scores' query, beside what reads its totals."""
+    how = keys.unit, settings.control, settings.average == "request"
+    steps: list[tuple[Means | RatingErrors, Query]] = []
+    for each in (each for each in scores.means if each.metrics):
+        means = Means(each.metrics, *how, _spread_of(each.metrics))
+        steps.append((means, means.query(each.rows, segments)))
+    if scores.ratings is not None:
+        errors = RatingErrors(settings.of_kind(RatioMetric), *how)
+        steps.append((errors, errors.query(scores.ratings, segments)))
+    return steps
+
+
+def _spread_of(metrics: Sequence[MeanMetric]) -> MeanMetric | None:
+    """The metric whose distribution is kept: NDCG, or else the first ranking metric that lies between 0 and 1."""
+    shares = [metric for metric in metrics if metric.basis is Basis.HITS and metric.bounds == (0, 1)]
+    return min(shares, key=lambda metric: metric.name != "ndcg", default=None)

@@ -16,12 +16,12 @@ from sparkrec.analysis.stats import (
     UNBOUNDED,
     Bounds,
     Estimate,
-    Formula,
     Interval,
     Mixing,
     Moments,
     mixing_for,
 )
+from sparkrec.metrics.kinds import Formula
 
 
 class Figure(NamedTuple):

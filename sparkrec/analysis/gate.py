@@ -1,75 +1,178 @@
-"""Judges the rules. A rule passes or fails only where its whole interval does."""
+"""Judges a rule on its evidence. It passes or fails only where its whole interval does."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from sparkrec.analysis.comparisons import Pair
+from sparkrec.analysis.contrasts import Contrast
+from sparkrec.analysis.distribution import ALPHA, critical_z
+from sparkrec.analysis.reasons import against_bound, against_control, counted
 from sparkrec.analysis.stats import Estimate
+from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, Record, distinct, having
-from sparkrec.spec.columns import fold_name
-from sparkrec.spec.rule import Rule
-from sparkrec.spec.settings import Settings
+from sparkrec.records import EVERYONE
+from sparkrec.spec.rule import MIN_USERS, Rule
+
+# Past so many times the users at hand, an estimate of how many it would take is idle.
+_OUT_OF_REACH = 1000
 
 
-def judge(settings: Settings, summary: Sequence[Record], pairs: Sequence[Pair]) -> list[Record]:
-    """The rows of `gates`."""
-    rows = {
-        (row["rule"], row["segment"], row["segment_value"]): row
-        for rule in settings.gate
-        for model in settings.models_of(rule, distinct(summary, "model"))
-        for row in _judge_model(rule, settings.metric(rule.metric), model, settings.control, summary, pairs)
-    }
-    return list(rows.values())
+@dataclass(frozen=True)
+class Evidence:
+    """What is known in one segment value: the model's value, or for a `max_drop` its contrast with the control's.
+
+    `too_partial` says why the figure cannot earn a pass, and `unlike` why it can earn no verdict at all.
+    `control_users` is how many users the control has a value for here: a model that lacks them is not let off.
+    """
+
+    segment: str
+    segment_value: str
+    users: int
+    found: Estimate | Contrast
+    too_partial: str | None = None
+    unlike: str | None = None
+    control_users: int = 0
 
 
-def _judge_model(
-    rule: Rule, metric: Definition, model: str, control: str | None, summary: Sequence[Record], pairs: Sequence[Pair]
-) -> Iterator[Record]:
-    figures = having(summary, metric=rule.metric, k=rule.k)
-    paired = {
-        (pair.group["segment"], pair.group["segment_value"]): pair
-        for pair in pairs
-        if (pair.group["model"], pair.metric, pair.group["k"]) == (model, metric, rule.k)
-    }
-    is_floor = rule.at_least is not None or (rule.max_drop is not None and not metric.lower_is_better)
-    share = (rule.max_drop or 0) * (1 if is_floor else -1)
-    bound = next((limit for limit in (rule.at_least, rule.at_most) if limit is not None), 0.0)
-    target = f"{bound:g}" if rule.max_drop is None else f"{1 - share:g} x {control}"
-    text = f"{model}: {at_k(rule.metric, rule.k)} {'>=' if is_floor else '<='} {target}"
-    about = {"rule": text, "model": model, "metric": rule.metric, "k": rule.k, "bound": bound}
-    for segment in rule.segments:
-        rows = [row for row in having(figures, model=model) if fold_name(row["segment"]) == fold_name(segment)]
-        # A model without any figure must not pass for lack of one.
-        rows = rows or [{"segment": segment, "segment_value": EVERYONE, "value": None, "users": 0}]
-        for row in rows:
-            value, low, high, users = row["value"], row.get("ci_low"), row.get("ci_high"), row["users"]
-            if not metric.has_segments:
-                if rule.max_drop is not None:
-                    theirs = next((other["value"] for other in having(figures, model=control)), None)
-                    value = None if value is None or theirs is None else value - theirs + share * abs(theirs)
-                low = high = value
-            elif rule.max_drop is not None:
-                pair = paired.get((row["segment"], row["segment_value"]))
-                margin, users = (pair.margin(share), pair.moments.users) if pair else (Estimate(), 0)
-                value, (low, high) = margin.value, margin.interval()
-            if row["segment"] != EVERYONE and users < rule.min_users:
-                verdict, reason = SKIPPED, f"{users} users, fewer than {rule.min_users}"
-            else:
-                subject = "the value" if rule.max_drop is None else "the margin"
-                verdict, reason = _verdict(subject, low, high, bound, is_floor)
-            figures_judged = {"value": value, "ci_low": low, "ci_high": high, "users": users}
-            place = {"segment": row["segment"], "segment_value": row["segment_value"]}
-            yield about | place | figures_judged | {"verdict": verdict, "reason": reason}
+@dataclass(frozen=True)
+class Judge:
+    """One rule for one model. `against` names what a `max_drop` is measured from, such as the control."""
+
+    rule: Rule
+    metric: Definition
+    model: str
+    against: str | None = None
+
+    def rows(self, evidence: Sequence[Evidence]) -> list[GateRow]:
+        """The rows of `gates`. To pass, every segment value must; to fail, one must miss by more than the worst
+        of so many would by chance (Bonferroni's correction)."""
+        judged = sum(each.segment != EVERYONE and each.users >= self.rule.min_users for each in evidence)
+        return [self._row(each, 1 if each.segment == EVERYONE else max(judged, 1)) for each in evidence]
+
+    @property
+    def _is_floor(self) -> bool:
+        return self.rule.at_least is not None or (self.rule.max_drop is not None and not self.metric.lower_is_better)
+
+    @property
+    def _bound(self) -> float:
+        return next((float(limit) for limit in (self.rule.at_least, self.rule.at_most) if limit is not None), 0.0)
+
+    @property
+    def _share(self) -> float:
+        """How much of the control's value is added to the difference, to give the margin."""
+        return (self.rule.max_drop or 0) * (1 if self._is_floor else -1)
+
+    @property
+    def _text(self) -> str:
+        """It has all that can change a verdict, so that two rules are never taken for one."""
+        rule = self.rule
+        target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {self.against}"
+        options = [f"min_users {rule.min_users}"] * (rule.min_users != MIN_USERS)
+        options += ["pass if unsure"] * (rule.if_unsure == PASS)
+        text = f"{self.model}: {at_k(rule.metric, self._k)} {'>=' if self._is_floor else '<='} {target}"
+        return f"{text} ({', '.join(options)})" if options else text
+
+    @property
+    def _k(self) -> int | None:
+        return self.rule.k if isinstance(self.rule.k, int) else None
+
+    def _row(self, evidence: Evidence, among: int) -> GateRow:
+        found = evidence.found
+        estimate = found.margin(self._share) if isinstance(found, Contrast) else found
+        low, high = self._interval(estimate, ALPHA)
+        verdict, reason, needed = self._decide(evidence, estimate, among)
+        return GateRow(
+            rule=self._text,
+            segment=evidence.segment,
+            segment_value=evidence.segment_value,
+            verdict=verdict,
+            reason=reason,
+            model=self.model,
+            metric=self.rule.metric,
+            k=self._k,
+            value=estimate.value,
+            ci_low=low,
+            ci_high=high,
+            bound=self._bound,
+            users=evidence.users,
+            users_needed=needed,
+            if_unsure=self.rule.if_unsure,
+        )
+
+    def _interval(self, estimate: Estimate, alpha: float) -> tuple[float | None, float | None]:
+        if not self.metric.has_segments:
+            return estimate.value, estimate.value
+        return estimate.interval(*(self.metric.bounds if self.rule.max_drop is None else ()), alpha=alpha)
+
+    def _clears(self, value: float) -> bool:
+        return value >= self._bound if self._is_floor else value <= self._bound
+
+    def _decide(self, evidence: Evidence, estimate: Estimate, among: int) -> tuple[str, str, int | None]:
+        """The verdict, its reason, and about how many users would settle it."""
+        rule, is_few = self.rule, evidence.users < self.rule.min_users
+        few = f"only {counted(evidence.users, 'user')}; the rule needs {rule.min_users:,} (min_users)"
+        is_absent = evidence.segment_value == EVERYONE and not evidence.users
+        is_let_off = not evidence.too_partial or evidence.control_users < rule.min_users
+        if is_few and evidence.segment != EVERYONE and is_let_off and not is_absent:
+            return SKIPPED, few, None
+        # A model must not pass for lack of a figure, whatever the rule says of doubt.
+        if estimate.value is None:
+            both = "" if rule.max_drop is None else f" that can be set against {self.against}'s"
+            return INCONCLUSIVE, f"{self.model} has no value{both}", None
+        if evidence.unlike:
+            return INCONCLUSIVE, evidence.unlike, None
+        verdict, reason, needed = self._weigh(evidence, estimate, estimate.value, among)
+        if is_few:
+            verdict, reason, needed = INCONCLUSIVE, few, max(needed or 0, rule.min_users)
+        if evidence.too_partial and verdict != FAIL:
+            return INCONCLUSIVE, f"{reason}; {evidence.too_partial}", None
+        # Without an interval nothing is ever proven, so a value that misses the bound is not waved through.
+        may_be_fine = self._clears(estimate.value) or self._interval(estimate, ALPHA)[0] is not None
+        if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine:
+            return PASS, f"{reason}; no loss is proven, and the rule passes if unsure", needed
+        return verdict, reason + (f"; about {needed:,} users would settle it" if needed else ""), needed
+
+    def _weigh(self, evidence: Evidence, estimate: Estimate, value: float, among: int) -> tuple[str, str, int | None]:
+        low, high = self._interval(estimate, ALPHA)
+        if isinstance(evidence.found, Contrast):
+            reason = against_control(evidence.found, self.metric, str(self.against), self.rule.max_drop or 0)
+        else:
+            reason = against_bound(value, low, high, self._bound, is_floor=self._is_floor)
+        if low is None or high is None:
+            why = (
+                "one user gives no interval" if evidence.users < 2 else "the users do not vary, so there is no interval"
+            )
+            return INCONCLUSIVE, f"{reason}; {why}", None
+        if self._clears(low) and self._clears(high):
+            return PASS, reason, None
+        if not any(end is None or self._clears(end) for end in self._interval(estimate, ALPHA / among)):
+            return FAIL, reason, None
+        if not self._clears(low) and not self._clears(high):
+            reason += f"; among {among:,} segment values, chance could explain that"
+        needed = _users_to_settle(
+            estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among
+        )
+        return INCONCLUSIVE, reason + ("" if needed else "; it is too near the limit for more users to settle"), needed
 
 
-def _verdict(subject: str, low: float | None, high: float | None, bound: float, is_floor: bool) -> tuple[str, str]:
-    if low is None or high is None:
-        return INCONCLUSIVE, f"too few users to give {subject} an interval"
-    found = f"{subject} is {low:.4g}" if low == high else f"{subject} is {low:.4g} to {high:.4g}"
-    if low >= bound if is_floor else high <= bound:
-        return PASS, f"{found}, {'at least' if is_floor else 'at most'} {bound:g}"
-    if high < bound if is_floor else low > bound:
-        return FAIL, f"{found}, {'below' if is_floor else 'above'} {bound:g}"
-    return INCONCLUSIVE, f"{found}, on both sides of {bound:g}"
+def _users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) -> int | None:
+    """With how many users, scoring as these do, the interval would leave out the bound. Two digits, rounded up."""
+    p_value = estimate.p_against(bound)
+    z = critical_z(p_value) if p_value else 0.0
+    if z * z * _OUT_OF_REACH <= critical_z(alpha) ** 2:
+        return None
+    needed = max(users * (critical_z(alpha) / z) ** 2, users + 1)
+    step = 10 ** max(len(str(int(needed))) - 2, 0)
+    return int(math.ceil(needed / step) * step)
+
+
+def without_repeats(rows: Iterable[GateRow]) -> list[GateRow]:
+    """Where two rules ask the same of the same segment value, one row is kept: the one with the worse verdict."""
+    order = (FAIL, INCONCLUSIVE, PASS, SKIPPED)
+    kept: dict[tuple[str, str, str], GateRow] = {}
+    for row in rows:
+        key = row["rule"], row["segment"], row["segment_value"]
+        kept[key] = min(kept.get(key, row), row, key=lambda each: order.index(each["verdict"]))
+    return list(kept.values())

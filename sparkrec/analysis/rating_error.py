@@ -1,80 +1,178 @@
 """The error of predicted ratings: pooled over pairs, with the user as the unit of its interval."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkrec.analysis.comparisons import Pair, beside_control, difference_sql, outcomes_sql
+from sparkrec.analysis.contrasts import Contrast
+from sparkrec.analysis.groups import GROUP, Group, Query, Totals, control_sql
+from sparkrec.analysis.measured import Compared, Measured, signs_sql
 from sparkrec.analysis.stats import Moments
-from sparkrec.analysis.summary import GROUP, summary_row
 from sparkrec.metrics.kinds import Formula, RatioMetric
 from sparkrec.prepare.segments import Segments
-from sparkrec.records import Record
-from sparkrec.spark.frames import aggregate, to_records
-
-_RATINGS = {"pairs": "1D", "rating": "grade", "rating_squared": "grade * grade"}
-_LOSSES = ("squared", "absolute")
+from sparkrec.spark.frames import aggregate
 
 
-def _errors(prefix: str) -> dict[str, str]:
-    return {f"{prefix}squared": f"pow({prefix}score - grade, 2)", f"{prefix}absolute": f"abs({prefix}score - grade)"}
+@dataclass(frozen=True)
+class _Scope:
+    """The rated pairs that some sums are over: those for which `holds` is true of each model's `{score}`.
+
+    `facts` are the same for every model, and `losses` are not.
+    """
+
+    name: str
+    holds: str
+    facts: Mapping[str, str]
+    losses: Mapping[str, str]
+
+    def sums(self, *, paired: bool) -> dict[str, str]:
+        """What each pair adds to each sum."""
+        scores = {"": "score", **({"control_": "control.score"} if paired else {})}
+        holds = [self.holds.format(score=score) for score in scores.values()] + ["control IS NOT NULL"] * paired
+        values = dict(self.facts) | {
+            prefix + name: loss.format(score=score)
+            for prefix, score in scores.items()
+            for name, loss in self.losses.items()
+        }
+        return {name: f"if({' AND '.join(holds)}, {value}, NULL)" for name, value in values.items()}
 
 
-def _by_group(rated: DataFrame, sums: dict[str, str], segments: Segments, *extra: str) -> list[Record]:
-    """Only the pairs with a prediction are summed, so a user without any has NULL sums."""
-    users = aggregate(
-        rated,
-        ["model", "user"],
-        *(f"sum(if(score IS NULL, NULL, {value})) AS {name}" for name, value in sums.items()),
-        "min(if(score IS NULL, NULL, grade)) AS lowest",
-        "max(if(score IS NULL, NULL, grade)) AS highest",
-    )
-    grouped = segments.spread(segments.attach(users)).selectExpr("*", "int(NULL) AS k")
-    moments = f"{Moments.sql({name: name for name in sums})} AS moments"
-    return to_records(
-        aggregate(grouped, GROUP, moments, "count(*) AS users", "min(lowest) = max(highest) AS is_constant", *extra)
-    )
+_PREDICTED = _Scope(
+    "predicted",
+    "{score} IS NOT NULL",
+    {"pairs": "1D", "rating": "grade", "rating_squared": "grade * grade"},
+    {"squared": "pow({score} - grade, 2)", "absolute": "abs({score} - grade)"},
+)
+_RATED = _Scope("rated", "true", {"pairs": "1D"}, {"missing": "if({score} IS NULL, 1D, 0D)"})
 
 
-def _formula(metric: RatioMetric, group: Record, prefix: str = "") -> Formula:
+def _scope_of(metric: RatioMetric) -> _Scope:
+    return _RATED if metric.loss in _RATED.losses else _PREDICTED
+
+
+@dataclass(frozen=True)
+class RatingErrors:
+    """Measures `metrics` on rated pairs: `query` says what Spark adds up, and the other methods read its totals.
+
+    `unit` names the columns of one list. With several lists per user and without `by_request`, each user's pairs
+    together weigh as much as any other's. A comparison of errors is over the pairs that both models predict.
+    """
+
+    metrics: Sequence[RatioMetric]
+    unit: Sequence[str] = ("user",)
+    control: str | None = None
+    by_request: bool = True
+
+    @property
+    def _has_requests(self) -> bool:
+        return len(self.unit) > 1
+
+    def query(self, ratings: DataFrame, segments: Segments) -> Query:
+        """`ratings` has a row per `model`, unit and rated `item`, with the `grade` and the `score`, if any."""
+        pair = [*self.unit, "item"]
+        if self.control:
+            theirs = control_sql("struct(score)", self.control, pair)
+            ratings = ratings.repartition("user").selectExpr("*", f"{theirs} AS control")
+        scopes = {scope.name: scope for scope in map(_scope_of, self.metrics)}.values()
+        parts = [(scope, paired) for scope in scopes for paired in (False, True)[: 1 + bool(self.control)]]
+        sums = {"rated": "1D", "predicted": "if(score IS NULL, 0D, 1D)"}
+        grades = {}
+        for scope, paired in parts:
+            part, each = _part(scope, paired), scope.sums(paired=paired)
+            sums |= {f"{part}_{name}": value for name, value in each.items()}
+            sums[f"{part}_sample"] = f"if({each['pairs']} IS NULL, 0, hash({', '.join(pair)}))"
+            grades[part] = f"{each['pairs']} * grade"
+        lists = aggregate(
+            ratings,
+            ["model", *self.unit],
+            *(f"sum({value}) AS {name}" for name, value in sums.items()),
+            *(f"{end}({grade}) AS {part}_{end}" for part, grade in grades.items() for end in ("min", "max")),
+        )
+        counted = (f"if({part}_pairs IS NULL, 0, 1) AS {part}_lists" for part in grades)
+        users = segments.spread(segments.attach(lists)).selectExpr("*", "int(NULL) AS k", *counted)
+        if self._has_requests:
+            users = aggregate(
+                users,
+                [*GROUP, "user"],
+                *(f"sum({name}) AS {name}" for name in (*sums, *(f"{part}_lists" for part in grades))),
+                *(f"{end}({part}_{end}) AS {part}_{end}" for part in grades for end in ("min", "max")),
+            )
+        aggregates = {"everything": "array(sum(rated), count_if(predicted > 0))"}
+        for scope, paired in parts:
+            aggregates |= self._aggregates(scope, paired)
+        return Query(users, aggregates)
+
+    def _aggregates(self, scope: _Scope, paired: bool) -> dict[str, str]:
+        part = _part(scope, paired)
+        weight = f" / {part}_pairs" if self._has_requests and not self.by_request else ""
+        counts = f"sum({part}_pairs), sum({part}_lists), sum({part}_sample), int(min({part}_min) = max({part}_max))"
+        aggregates = {
+            part: Moments.sql({name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}),
+            f"{part}_counts": f"array({counts})",
+        }
+        for loss in scope.losses:
+            ours = f"{part}_{loss}"
+            at_ends = f"count_if({ours} = 0), count_if({ours} = {part}_pairs)"
+            aggregates[ours] = f"array({signs_sql(f'{ours} - {part}_control_{loss}') if paired else at_ends})"
+        return aggregates
+
+    def measured(self, totals: Totals) -> Iterator[Measured]:
+        for group, found in totals.items():
+            rated, served = map(int, found["everything"])
+            for metric in self.metrics:
+                part, moments, (pairs, lists, sample_id, is_constant) = _read(found, metric, paired=False)
+                differing = moments.users - max(found[f"{part}_{metric.loss}"])
+                estimate = moments.estimate(_formula(metric, is_constant))
+                estimate = estimate.guarded(metric.bounds, differing, moments.effective_users("pairs"))
+                requests = lists if self._has_requests else None
+                yield Measured(group, metric, estimate, moments.users, served, requests, pairs, sample_id, rated)
+
+    def compared(self, totals: Totals) -> Iterator[Compared]:
+        for group, found in totals.items():
+            if self.control not in (None, group.model):
+                pairs = (self._compared(group, metric, found) for metric in self.metrics)
+                yield from (pair for pair in pairs if pair.users)
+
+    def _compared(self, group: Group, metric: RatioMetric, found: Mapping[str, list[float]]) -> Compared:
+        part, moments, (pairs, lists, _, is_constant) = _read(found, metric, paired=True)
+        ours, theirs = _formula(metric, is_constant), _formula(metric, is_constant, "control_")
+        # A user wins by a lower loss, whichever way the metric itself points.
+        losses, wins = map(int, found[f"{part}_{metric.loss}"])
+        contrast = Contrast.paired(
+            moments,
+            lambda s: ours(s) - theirs(s),
+            theirs,
+            differing=wins + losses,
+            bounds=metric.bounds,
+            weight="pairs",
+        )
+        return Compared(
+            group, metric, contrast, moments.users, wins, losses, lists if self._has_requests else None, pairs
+        )
+
+
+def _part(scope: _Scope, paired: bool) -> str:
+    return f"{scope.name}_by_{'both' if paired else 'one'}"
+
+
+def _read(found: Mapping[str, list[float]], metric: RatioMetric, *, paired: bool) -> tuple[str, Moments, list[int]]:
+    """The name, the moments and the counts of the sums that a metric reads."""
+    scope = _scope_of(metric)
+    part = _part(scope, paired)
+    return part, Moments.read(scope.sums(paired=paired), found[part]), [int(n or 0) for n in found[f"{part}_counts"]]
+
+
+def _formula(metric: RatioMetric, has_constant_ratings: int, prefix: str = "") -> Formula:
+    """The metric of the model whose losses have this prefix."""
+    names = _scope_of(metric).losses
+
     def pooled(means: Any) -> Any:
         # Rounding would leave constant ratings a tiny variance, and r2 a huge value.
-        if metric.needs_varied_ratings and group["is_constant"]:
+        if metric.needs_varied_ratings and has_constant_ratings:
             raise ZeroDivisionError
-        losses = {name: getattr(means, prefix + name) for name in _LOSSES}
-        return metric.of_sums(SimpleNamespace(**vars(means) | losses))
+        return metric.of_sums(SimpleNamespace(**vars(means) | {name: getattr(means, prefix + name) for name in names}))
 
     return pooled
-
-
-def summarise_errors(pairs: DataFrame, metrics: Sequence[RatioMetric], segments: Segments) -> list[Record]:
-    sums = _RATINGS | _errors("")
-    rows = []
-    for group in _by_group(pairs.where("grade IS NOT NULL"), sums, segments):
-        moments = Moments.read(sums, group["moments"])
-        for metric in metrics:
-            estimate = moments.estimate(_formula(metric, group))
-            rows.append(summary_row(group, metric, estimate, group["users"], moments.users))
-    return rows
-
-
-def pair_up_errors(pairs: DataFrame, metrics: Sequence[RatioMetric], segments: Segments, control: str) -> list[Pair]:
-    """On the pairs that both models predict."""
-    both = beside_control(pairs.where("grade IS NOT NULL AND score IS NOT NULL"), control, ["user", "item"], ["score"])
-    sums = _RATINGS | _errors("") | _errors("control_")
-    outcomes = (f"{outcomes_sql(difference_sql(loss, f'control_{loss}'))} AS {loss}" for loss in _LOSSES)
-    return [_pair(group, metric, sums) for group in _by_group(both, sums, segments, *outcomes) for metric in metrics]
-
-
-def _pair(group: Record, metric: RatioMetric, sums: dict[str, str]) -> Pair:
-    ours, theirs = _formula(metric, group), _formula(metric, group, "control_")
-    return Pair(
-        {name: group[name] for name in GROUP},
-        metric,
-        Moments.read(sums, group["moments"]),
-        lambda means: ours(means) - theirs(means),
-        theirs,
-        group[metric.loss],
-    )

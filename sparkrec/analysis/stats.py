@@ -6,16 +6,15 @@ metric's bound, until the mixture's mean is z of its own standard errors away. O
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sparkrec.analysis.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
+from sparkrec.metrics.kinds import Formula
 
-# A function of several per-user means, which it reads as attributes of its argument.
-Formula = Callable[[Any], Any]
 Bounds = tuple[float, float]
 Interval = tuple[float, float] | tuple[None, None]
 

@@ -1,70 +1,56 @@
-"""Means over users, with their intervals, for everyone and for each segment."""
+"""The rows of `summary` and `distributions`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 
-from pyspark.sql import DataFrame
-
-from sparkrec.analysis.stats import Estimate, Moments
-from sparkrec.metrics.kinds import Definition, MeanMetric
-from sparkrec.prepare.segments import Segments
-from sparkrec.records import EVERYONE, Record, having
-from sparkrec.spark.frames import aggregate, to_records
-
-GROUP = ["model", "segment", "segment_value", "k"]
-
-_TENTHS = 10
+from sparkrec.analysis.groups import Group, Totals
+from sparkrec.analysis.means import TENTHS
+from sparkrec.analysis.measured import Measured
+from sparkrec.analysis.stats import Estimate
+from sparkrec.findings.decisions import SummaryRow
+from sparkrec.findings.scores import DistributionRow
+from sparkrec.records import EVERYONE
+from sparkrec.scoring.scores import GlobalValue
 
 
-def summarise(
-    scores: DataFrame, metrics: Sequence[MeanMetric], segments: Segments, spread_of: MeanMetric | None = None
-) -> tuple[list[Record], list[Record]]:
-    """The rows of `summary`, and those of `distributions` for one metric that lies between 0 and 1."""
-    columns = []
-    for metric in metrics:
-        columns.append(f"{Moments.sql({'score': metric.column})} AS {metric.name}")
-        columns.append(f"count_if(n_recommended > 0 AND {metric.column} IS NOT NULL) AS {metric.name}_served")
-    if spread_of:
-        # The nudge keeps 0.1 + 0.2 in the same tenth as 0.3.
-        tenth = f"ceil({spread_of.column} * {_TENTHS} - 1e-9)"
-        columns.append(f"array({', '.join(f'count_if({tenth} = {i})' for i in range(_TENTHS + 1))}) AS tenths")
-    groups = to_records(aggregate(segments.spread(scores), GROUP, *columns))
-    summary = []
-    for group in groups:
-        for metric in metrics:
-            moments = Moments.read(["score"], group[metric.name])
-            mean = moments.estimate(lambda means: means.score)
-            summary.append(summary_row(group, metric, mean, moments.users, group[f"{metric.name}_served"]))
-    return summary, _distribution(having(groups, segment=EVERYONE), spread_of) if spread_of else []
+def of_everyone(found: GlobalValue) -> Measured:
+    """For a value that is no mean over users, and so has neither interval nor segments."""
+    group = Group(found.model, EVERYONE, EVERYONE, found.k)
+    return Measured(group, found.metric, Estimate(found.value), found.users, found.users, pairs=found.pairs)
 
 
-def summary_row(group: Record, metric: Definition, estimate: Estimate, users: int, served: int) -> Record:
-    low, high = estimate.interval(*metric.bounds)
-    return {name: group[name] for name in GROUP} | {
-        "metric": metric.name,
-        "value": estimate.value,
+def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
+    model, segment, segment_value, k = measured.group
+    low, high = measured.estimate.interval(*measured.metric.bounds)
+    return {
+        "model": model,
+        "segment": segment,
+        "segment_value": segment_value,
+        "metric": measured.metric.name,
+        "k": k,
+        "value": measured.estimate.value,
         "ci_low": low,
         "ci_high": high,
-        "users": users,
-        "users_served": served,
+        "users": measured.users,
+        "users_served": measured.served,
+        "rules_id": rules_id,
+        "requests": measured.requests,
+        "pairs": measured.pairs,
+        "sample_id": measured.sample_id,
     }
 
 
-def overall_row(model: str, metric: Definition, k: int | None, value: float | None, users: int) -> Record:
-    """For a value that is no mean over users, and so has neither interval nor segments."""
-    group = {"model": model, "segment": EVERYONE, "segment_value": EVERYONE, "k": k}
-    return summary_row(group, metric, Estimate(value), users, users)
-
-
-def _distribution(groups: Sequence[Record], metric: Definition) -> list[Record]:
+def distribution_rows(totals: Totals, metric: str, cutoffs: Collection[int | None]) -> list[DistributionRow]:
+    """Everyone's lists, by the tenth that their score falls in."""
     return [
         {
-            "model": group["model"],
-            "metric": metric.name,
-            "k": group["k"],
-            "score_above": None if i == 0 else (i - 1) / _TENTHS,
-            "score_up_to": i / _TENTHS,
-            "users": users,
+            "model": group.model,
+            "metric": metric,
+            "k": group.k,
+            "score_above": None if i == 0 else (i - 1) / TENTHS,
+            "score_up_to": i / TENTHS,
+            "users": int(count),
         }
-        for group in groups
-        for i, users in enumerate(group["tenths"])
+        for group, found in totals.items()
+        if group.segment == EVERYONE and group.k in cutoffs
+        for i, count in enumerate(found["tenths"])
     ]

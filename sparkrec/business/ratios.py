@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sparkrec.analysis.contrasts import Figure, TwoSides
-from sparkrec.analysis.stats import UNBOUNDED, Bounds, Estimate, Formula, Moments
+from sparkrec.analysis.stats import UNBOUNDED, Bounds, Estimate, Moments
+from sparkrec.metrics.kinds import Formula
 
 # The numerator and the denominator on the variant's side, then on the control's.
 SUMS = ("y", "w", "control_y", "control_w")

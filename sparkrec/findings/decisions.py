@@ -17,6 +17,9 @@ class SummaryRow(TypedDict):
     users: Annotated[int, "The users that the value is over"]
     users_served: Annotated[int, "Those of them who have a list"]
     rules_id: Annotated[str, "A hash of the scoring settings; compare only values with the same one"]
+    requests: Annotated[int | None, "The requests that the value is over; NULL with one list per user"]
+    pairs: Annotated[int | None, "The pairs of user and item that the value is over, for a metric of scores"]
+    sample_id: Annotated[int | None, "A hash of the users, requests or pairs, where models can differ in them"]
 
 
 SUMMARY = Table(
@@ -37,7 +40,7 @@ class ComparisonRow(TypedDict):
     difference: Annotated[float | None, "The model's value less the control's"]
     ci_low: Annotated[float | None, "The lower end of the 95% interval of the difference"]
     ci_high: Annotated[float | None, "The upper end of the 95% interval of the difference"]
-    lift: Annotated[float | None, "The difference as a share of the control's value"]
+    lift: Annotated[float | None, "The difference as a share of the control's value, if that is above 0"]
     lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
     p_value: Annotated[float | None, "The chance of so large a difference between equals, two-sided"]
@@ -47,6 +50,8 @@ class ComparisonRow(TypedDict):
     losses: Annotated[int, "Users for whom the model is worse"]
     users: Annotated[int, "Users with a value for both"]
     overlap: Annotated[float | None, "The mean Jaccard of the two top k"]
+    requests: Annotated[int | None, "Requests with a value for both; NULL with one list per user"]
+    pairs: Annotated[int | None, "Pairs of user and item with a value for both, for rating error"]
 
 
 COMPARISONS = Table(
@@ -71,6 +76,8 @@ class GateRow(TypedDict):
     ci_high: Annotated[float | None, "The upper end of the 95% interval of the value"]
     bound: Annotated[float, "What the interval must clear"]
     users: Annotated[int, "The users judged"]
+    users_needed: Annotated[int | None, "About how many users would settle a verdict that is unsure"]
+    if_unsure: Annotated[str | None, "What the rule makes of doubt: inconclusive or pass"]
 
 
 GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))

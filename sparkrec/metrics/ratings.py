@@ -1,6 +1,7 @@
 """Metrics of predicted ratings.
 
-They read `pairs`, `squared`, `absolute`, `rating` and `rating_squared`, each a sum per user.
+They read `pairs`, `squared`, `absolute`, `rating` and `rating_squared`, each a sum per user over the pairs that have a
+prediction. One whose loss is `missing` reads that and `pairs`, over all rated pairs.
 """
 
 import math
@@ -47,5 +48,12 @@ RATING_METRICS = (
         same_as="MLlib, scikit-learn",
         bounds=(-math.inf, 1.0),
         needs_varied_ratings=True,
+    ),
+    RatioMetric(
+        name="predicted_share",
+        meaning="The share of the rated pairs that have a prediction. Rating error is over only those.",
+        formula="rated pairs that have a prediction / rated pairs",
+        loss="missing",
+        of_sums=lambda sums: 1 - sums.missing / sums.pairs,
     ),
 )

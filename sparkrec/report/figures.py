@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
-from sparkrec.records import Record
+from sparkrec.findings.decisions import ComparisonRow, SummaryRow
+from sparkrec.findings.impact import ImpactRow
 
 MISSING = "n/a"
 SIGNIFICANT = 0.05
@@ -17,15 +18,27 @@ def percent(value: float | None, sign: str = "", decimals: int = 1) -> str:
     return MISSING if value is None else f"{value:{sign},.{decimals}%}"
 
 
-def with_margin(row: Record) -> str:
-    """An interval that the metric's range has cut on one side still shows its full half-width."""
-    if row["value"] is None or row["ci_low"] is None:
-        return figure(row["value"])
-    margin = max(row["value"] - row["ci_low"], row["ci_high"] - row["value"])
-    return f"{figure(row['value'])} ±{figure(margin)}"
+def with_margin(row: SummaryRow) -> str:
+    """The value and its interval: with a ± where that is true to it, and else with both ends."""
+    value, low, high = row["value"], row["ci_low"], row["ci_high"]
+    if value is None or low is None or high is None:
+        return figure(value)
+    shorter, longer = sorted((value - low, high - value))
+    if shorter < 0.9 * longer:
+        return f"{figure(value)} ({figure(low)} to {figure(high)})"
+    return f"{figure(value)} ±{figure(longer)}"
 
 
-def lift_range(row: Record) -> str:
+def sample_size(row: SummaryRow | ComparisonRow) -> str:
+    """What a figure is over, such as "600 pairs of 60 users". An older run has only the users."""
+    users = f"{row['users']:,} user{'s' * (row['users'] != 1)}"
+    for count, thing in ((row.get("pairs"), "pair"), (row.get("requests"), "request")):
+        if count is not None:
+            return f"{count:,} {thing}{'s' * (count != 1)} of {users}"
+    return users
+
+
+def lift_range(row: ComparisonRow | ImpactRow) -> str:
     if row["lift_ci_low"] is None:
         return percent(row["lift"], "+")
     return f"{percent(row['lift'], '+')} ({percent(row['lift_ci_low'], '+')} to {percent(row['lift_ci_high'], '+')})"

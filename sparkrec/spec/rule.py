@@ -1,9 +1,14 @@
+"""A rule of the gate."""
+
 from dataclasses import dataclass, field
 
-from sparkrec.errors import ConfigError
+from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.registry import ALL
 from sparkrec.records import EVERYONE
 from sparkrec.spec.values import as_list, check_number, check_whole
+
+MIN_USERS = 30
+IF_UNSURE = ("inconclusive", "pass")
 
 
 @dataclass
@@ -11,7 +16,12 @@ class Rule:
     """A condition for shipping, on a `metric` such as "ndcg@10".
 
     It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
-    control. Without a `model`, it holds for each one that is neither a baseline nor the control.
+    control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
+    each value of the `segments` that has `min_users` users or more. With `if_unsure="pass"`, only a proven loss
+    stops a release; by default, so does a figure whose interval holds the limit.
+
+    >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
+    10
     """
 
     metric: str
@@ -21,7 +31,8 @@ class Rule:
     at_most: float | None = None
     max_drop: float | None = None
     segments: list[str] = field(default_factory=lambda: [EVERYONE])
-    min_users: int = 30
+    min_users: int = MIN_USERS
+    if_unsure: str = IF_UNSURE[0]
 
     def __post_init__(self) -> None:
         name, _, k = (part.strip() for part in str(self.metric).lower().partition("@"))
@@ -36,6 +47,8 @@ class Rule:
         check_number("at_most", self.at_most)
         check_number("max_drop", self.max_drop)
         check_whole("min_users", self.min_users)
+        if self.if_unsure not in IF_UNSURE:
+            raise ConfigError(f"if_unsure cannot be {self.if_unsure!r}. {suggest(str(self.if_unsure), IF_UNSURE)}")
         if abs(self.max_drop or 0) >= 1:
             raise ConfigError(f"max_drop is a share, such as 0.01 for 1%, so it cannot be {self.max_drop}.")
 

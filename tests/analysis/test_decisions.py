@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import sparkrec
 from sparkrec import Rule
@@ -56,21 +56,24 @@ def result(spark):
     )
 
 
-@pytest.mark.parametrize(("segment", "users"), [("all", USERS), ("small", USERS[100:110])])
+@pytest.mark.parametrize(("segment", "users"), [("all", USERS), ("big", USERS[:100])])
 @pytest.mark.portable
 def test_a_comparison_is_scipys_paired_test(result, segment, users):
     ours, theirs = scores("better", users), scores("champion", users)
     test, gaps = stats.ttest_rel(ours, theirs), np.round(ours - theirs, 12)
     lift = gaps.mean() / theirs.mean()
-    margin = stats.sem(gaps - lift * theirs) / theirs.mean() * stats.t.ppf(0.975, len(users) - 1)
+
+    def rejects(tried):
+        return stats.ttest_rel(ours, (1 + tried) * theirs).pvalue - 0.05
+
     tops = [(set(MODELS["better"][user][:5]), set(MODELS["champion"][user][:5])) for user in users]
     expected = {
         "difference": gaps.mean(),
         "ci_low": test.confidence_interval().low,
         "ci_high": test.confidence_interval().high,
         "lift": lift,
-        "lift_ci_low": lift - margin,
-        "lift_ci_high": lift + margin,
+        "lift_ci_low": optimize.brentq(rejects, -1, lift),
+        "lift_ci_high": optimize.brentq(rejects, lift, 10),
         "p_value": test.pvalue,
         "wins": (gaps > 0).sum(),
         "ties": (gaps == 0).sum(),
@@ -91,14 +94,9 @@ def test_p_values_are_holm_adjusted_over_the_models(result):
 
 def test_identical_models_and_a_single_user(result):
     twin = row_of(result, "comparisons", model="twin", metric="ndcg", k=5)
-    assert [twin[name] for name in ("difference", "ci_low", "lift", "p_value", "ties", "overlap")] == [
-        0,
-        0,
-        0,
-        1,
-        120,
-        1,
-    ]
+    assert [twin[name] for name in ("difference", "lift", "p_value", "ties", "overlap")] == [0, 0, 1, 120, 1]
+    # The next user might differ: as many may as Wilson's interval allows after 0 of 120.
+    assert twin["ci_high"] == pytest.approx(stats.binomtest(0, 120).proportion_ci(method="wilson").high)
     alone = row_of(result, "comparisons", model="better", metric="ndcg", k=5, segment_value="alone")
     assert alone["difference"] == pytest.approx((scores("better", ["110"]) - scores("champion", ["110"]))[0])
     assert (alone["ci_low"], alone["p_value"]) == (None, None)

@@ -83,4 +83,6 @@ def test_two_arms_with_few_hits_get_newcombes_interval():
     wilson = [stats.binomtest(*side).proportion_ci(method="wilson") for side in ((56, 70), (0, 10))]
     expected = 0.8, 0.8 - math.hypot(0.8 - wilson[0].low, wilson[1].high), wilson[0].high
     assert sides.difference() == pytest.approx(expected)
-    assert TwoSides.independent(sides.control, sides.variant, floor=0).lift()[1:] == pytest.approx((-1, -0.65), abs=0.01)
+    assert TwoSides.independent(sides.control, sides.variant, floor=0).lift()[1:] == pytest.approx(
+        (-1, -0.65), abs=0.01
+    )

@@ -1,20 +1,23 @@
 """The report's charts. Each is left out where the run has no data for it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from markupsafe import Markup
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.impact import IMPACT, ImpactRow
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, Record, distinct, having
+from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
 
 Styles = Mapping[str, Style]
+# Any table's rows: a chart picks its columns by name.
+Rows = Sequence[Mapping[str, Any]]
 
 _CURVE_POINTS = 60
 _DATES = Axis("date", lambda day: date.fromordinal(int(day)).strftime("%d %b"), is_whole=True, from_zero=False)
@@ -28,7 +31,7 @@ class Chart:
     style: Style | None = None
 
 
-def _lines(rows: list[Record], styles: Styles, x: str, y: str) -> list[Series]:
+def _lines(rows: Rows, styles: Styles, x: str, y: str) -> list[Series]:
     drawn = [row for row in rows if row[x] is not None and row[y] is not None]
     return [
         Series(model, style, [(row[x], row[y]) for row in found])
@@ -37,7 +40,7 @@ def _lines(rows: list[Record], styles: Styles, x: str, y: str) -> list[Series]:
     ]
 
 
-def _band(rows: list[Record], x: str) -> list[tuple[float, float, float]]:
+def _band(rows: Rows, x: str) -> list[tuple[float, float, float]]:
     return [(row[x], row["ci_low"], row["ci_high"]) for row in rows if row["ci_low"] is not None]
 
 
@@ -78,7 +81,7 @@ def against_coverage(findings: Findings, styles: Styles) -> list[Chart]:
 
 
 def roc(findings: Findings, styles: Styles) -> list[Chart]:
-    rows = []
+    rows: list[Mapping[str, object]] = []
     for model in distinct(findings.rows(CURVES), "model"):
         points = findings.rows(CURVES, model=model)
         origin = {"model": model, "false_positive_rate": 0.0, "recall": 0.0, "precision": None}
@@ -115,28 +118,27 @@ def business(findings: Findings) -> list[Chart]:
     charts = []
     for measure, what in (("unit_share", "units"), ("revenue_share", "revenue")):
         periods = findings.rows(IMPACT, comparison="period", measure=measure)
-        rows = [
+        rows: Rows = [
             row | {"day": date.fromisoformat(row["variant"]).toordinal()} for row in periods if row["value"] is not None
         ]
         if len(rows) > 1:
             line = Series(measure, _NEUTRAL, [(row["day"], row["value"]) for row in rows], _band(rows, "day"))
             up = Axis(measure, lambda share: f"{100 * share:g}%")
             charts.append(Chart(f"Share of {what} through recommendations", line_chart([line], _DATES, up)))
-    return charts + [
-        _payback(findings, row) for row in findings.rows(IMPACT, measure="break_even_days") if row["value"]
-    ]
+    even = findings.rows(IMPACT, measure="break_even_days")
+    return charts + [_payback(findings, row, row["value"]) for row in even if row["value"]]
 
 
-def _payback(findings: Findings, row: Record) -> Chart:
+def _payback(findings: Findings, row: ImpactRow, days_to_even: float) -> Chart:
     costs = findings.config["impact"]["costs"]
     [extra] = findings.rows(IMPACT, measure="extra_revenue_per_day", variant=row["variant"])
 
     def profit(days: float, revenue: float) -> float:
         return float(days * (costs["margin"] * revenue - costs["per_day"]) - costs["setup"])
 
-    days = (0, row["value"], 2 * row["value"])
-    band = [(d, profit(d, extra["ci_low"]), profit(d, extra["ci_high"])) for d in days if extra["ci_low"] is not None]
-    line = Series(row["variant"], _NEUTRAL, [(d, profit(d, extra["value"])) for d in days], band)
+    days, low, high = (0, days_to_even, 2 * days_to_even), extra["ci_low"], extra["ci_high"]
+    band = [] if low is None or high is None else [(d, profit(d, low), profit(d, high)) for d in days]
+    line = Series(row["variant"], _NEUTRAL, [(d, profit(d, extra["value"] or 0)) for d in days], band)
     up = Axis("profit", lambda money: f"{money / 1000:,g}k" if abs(money) >= 1000 else f"{money:g}")
     return Chart(
         f"Projected profit if every user got {row['variant']}: it would break even on {row['break_even_date']}",

@@ -1,37 +1,45 @@
 """The tables of scores, comparisons and verdicts."""
 
-from sparkrec.findings.decisions import COMPARISONS, GATES
+from collections import Counter
+
+from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import CURVES, SWEEP
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, with_margin
-from sparkrec.report.reading import SMALL_SEGMENT, gate_sentence, outcome, ranked, worst_segments
+from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
+from sparkrec.report.reading import SMALL_SEGMENT, are_alike, gate_sentence, outcome, ranked, worst_segments
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
 
 
 def scores_section(findings: Findings) -> Section:
-    rows, has_rivals = [], len(findings.models) > 1
+    rows, has_star, has_unlike = [], False, False
+    usual = _usual_sample(findings)
     for metric, k in findings.figures:
         found = ranked(findings, metric, k)
-        cells = {
-            row["model"]: ("*" if len(found) > 1 and row["value"] == found[0]["value"] else "") + with_margin(row)
-            for row in found
-        }
+        best = found[0]["value"] if len(found) > 1 and are_alike(found) else None
+        cells = {row["model"]: "*" * (row["value"] == best) + with_margin(row) for row in found}
         label = at_k(metric, k) + (" ↓" if findings.metric(metric).lower_is_better else "")
         rows.append([label, *(cells.get(model, MISSING) for model in findings.models)])
-    key = ["± is the 95% interval.", *(["* marks the best."] if has_rivals else [])]
+        sizes = {row["model"]: sample_size(row) for row in found}
+        if not are_alike(found) or any(size != usual for size in sizes.values()):
+            rows.append(["  over", *(sizes.get(model, "") for model in findings.models)])
+        has_star, has_unlike = has_star or best is not None, has_unlike or not are_alike(found)
+    key = ["± is the 95% interval.", *(["* marks the best."] if has_star else [])]
     key += ["↓: lower is better."] if any("↓" in row[0] for row in rows) else []
-    users = findings.diagnostics[findings.models[0]]["users"]
-    return Section(
-        f"Scores over {users:,} user{'s' * (users != 1)}",
-        ["metric", *findings.models],
-        rows,
-        [" ".join(key), *_rules_notes(findings)],
-    )
+    unlike = ["Figures over different users or pairs are not ranked."] if has_unlike else []
+    notes = [" ".join(key), *unlike, *_rules_notes(findings)]
+    return Section(f"Scores over {usual}", ["metric", *findings.models], rows, notes)
+
+
+def _usual_sample(findings: Findings) -> str:
+    """What most figures are over. Any other figure says for itself."""
+    shown, overall = set(findings.figures), findings.rows(SUMMARY, segment=EVERYONE)
+    sizes = Counter(sample_size(row) for row in overall if (row["metric"], row["k"]) in shown)
+    return sizes.most_common(1)[0][0] if sizes else "no users"
 
 
 def _rules_notes(findings: Findings) -> list[str]:
@@ -117,12 +125,17 @@ def sweep_section(findings: Findings) -> Section:
 
 
 def confusion_section(findings: Findings) -> Section:
-    counts = ("true_positives", "false_positives", "false_negatives", "true_negatives")
     rows = [
-        [row["model"], *(f"{row[name]:,}" for name in counts), figure(row["precision"]), figure(row["recall"])]
+        [
+            row["model"],
+            *(f"{count:,}" for count in (row["true_positives"], row["false_positives"])),
+            *(f"{count:,}" for count in (row["false_negatives"], row["true_negatives"])),
+            figure(row["precision"]),
+            figure(row["recall"]),
+        ]
         for row in findings.rows(CURVES, is_chosen=True)
     ]
-    header = ["model", *(name.replace("_", " ") for name in counts), "precision", "recall"]
+    header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
     return Section(f"Pairs scored {findings.config['score_threshold'] or 0:g} or more", header, rows)
 
 

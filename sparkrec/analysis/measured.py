@@ -1,0 +1,49 @@
+"""What the analysis knows of a metric in one group. The tables and the gate are both made from these."""
+
+from dataclasses import dataclass
+
+from sparkrec.analysis.contrasts import Contrast
+from sparkrec.analysis.groups import Group
+from sparkrec.analysis.stats import ROUNDING, Estimate
+from sparkrec.metrics.kinds import Definition
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """A model's own value, and what it is over: `users`, and where they apply, their `requests` or rated `pairs`.
+
+    `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
+    requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
+    """
+
+    group: Group
+    metric: Definition
+    estimate: Estimate
+    users: int
+    served: int
+    requests: int | None = None
+    pairs: int | None = None
+    sample_id: int | None = None
+    rated: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compared:
+    """A model against the control, over the `users` and the `requests` or `pairs` for which both have a value.
+
+    `wins` and `losses` count the users for whom the model is better and worse.
+    """
+
+    group: Group
+    metric: Definition
+    contrast: Contrast
+    users: int
+    wins: int
+    losses: int
+    requests: int | None = None
+    pairs: int | None = None
+
+
+def signs_sql(difference: str) -> str:
+    """The aggregates that count the users with a higher and with a lower value, by more than rounding."""
+    return f"count_if({difference} >= {ROUNDING}), count_if({difference} <= -{ROUNDING})"
