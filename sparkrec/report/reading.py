@@ -1,5 +1,6 @@
 """What the figures say: who is best, what is more than noise, and where a model does worst."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -35,12 +36,15 @@ def comparison_of(findings: Findings, row: SummaryRow) -> ComparisonRow | None:
 
 
 def outcome(findings: Findings, comparison: ComparisonRow) -> str:
+    metric = findings.metric(comparison["metric"])
+    # An unbounded metric has only the t-test, which a handful of users can sway.
+    if comparison["users"] < (2 if math.isfinite(metric.bounds[1] - metric.bounds[0]) else SMALL_SEGMENT):
+        return "too few users"
     if comparison["p_adjusted"] is None or comparison["difference"] is None:
-        return "too few users" if comparison["users"] < 2 else "no variance"
+        return "untestable"
     if comparison["p_adjusted"] >= SIGNIFICANT:
         return "noise"
-    is_lower_better = findings.metric(comparison["metric"]).lower_is_better
-    return "better" if (comparison["difference"] < 0) == is_lower_better else "worse"
+    return "better" if (comparison["difference"] < 0) == metric.lower_is_better else "worse"
 
 
 def candidates(findings: Findings) -> list[str]:

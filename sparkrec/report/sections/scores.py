@@ -13,6 +13,10 @@ from sparkrec.report.reading import SMALL_SEGMENT, are_alike, gate_sentence, out
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
+_POPULATIONS = {
+    "served": "Only the users whom every model serves count.",
+    "in_truth": "Every user in the truth counts, with 0 for those who have nothing relevant.",
+}
 
 
 def scores_section(findings: Findings) -> Section:
@@ -51,14 +55,17 @@ def _rules_notes(findings: Findings) -> list[str]:
     ]
     if excluded:
         notes.append(f"Excluded from lists and truth: {', '.join(excluded)}.")
-    if findings.config["threshold"] is not None:
-        notes.append(f"An item is relevant from {findings.config['threshold']:g} up.")
-    if findings.config["population"]:
-        notes.append(
-            "Only the users whom every model serves count."
-            if findings.config["population"] == "served"
-            else "Only the given users count."
-        )
+    config = findings.config
+    if config["threshold"] is not None:
+        notes.append(f"A rating of {config['threshold']:g} or more counts as relevant.")
+    if config["population"]:
+        notes.append(_POPULATIONS.get(config["population"], "Only the given users count."))
+    if config.get("window"):
+        notes.append(f"A request's relevant items are its user's events within {config['window']} of it.")
+    if config.get("has_requests"):
+        notes.append(f"Each {config['average']} weighs alike. Intervals are over users, not requests.")
+    if config.get("has_candidates"):
+        notes.append("Only the given candidates are ranked. Figures on such samples can put models in another order.")
     return notes
 
 
@@ -79,7 +86,7 @@ def comparisons_section(findings: Findings) -> Section:
     ]
     k = findings.config["named_k"][-1]
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
-    notes = ["noise: p, adjusted over the models, is 0.05 or more."] if rows else []
+    notes = ["noise: p, adjusted over the models, is 0.05 or more. win/tie/loss counts users."] if rows else []
     if overlaps:
         shares = ", ".join(f"{model} {percent(share, decimals=0)}" for model, share in overlaps.items())
         notes.append(f"Overlap with the control's top {k} (Jaccard): {shares}.")
