@@ -55,6 +55,8 @@ _NEEDS_SPARK = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "ml":
+        return import_module("sparkrec.ml")
     if name not in _NEEDS_SPARK:
         raise AttributeError(f"module 'sparkrec' has no attribute {name!r}")
     return getattr(import_module(f"sparkrec.{_NEEDS_SPARK[name]}"), name)

@@ -50,6 +50,7 @@ def add_outputs(verb: ArgumentParser) -> None:
     switch(group, "--json", "print one JSON object")
     group.add_argument("--report", metavar="FILE", help="write the HTML report")
     group.add_argument("--markdown", metavar="FILE", help="write a Markdown summary")
+    group.add_argument("--mlflow", metavar="EXPERIMENT", help="log the figures, settings and report to MLflow")
     group.add_argument(
         "--output", metavar="LOCATION", help="store the run in Delta tables: a path, or a catalog schema"
     )
