@@ -16,6 +16,7 @@ from sparkrec.version import __version__
 if TYPE_CHECKING:
     from sparkrec.api.evaluate import baseline, evaluate
     from sparkrec.api.impact import impact
+    from sparkrec.api.sampling import sample_candidates
     from sparkrec.api.split import Split, split
     from sparkrec.result import Result, load_run
 
@@ -39,6 +40,7 @@ __all__ = [
     "evaluate",
     "impact",
     "load_run",
+    "sample_candidates",
     "split",
 ]
 
@@ -49,6 +51,7 @@ _NEEDS_SPARK = {
     "impact": "api.impact",
     "Result": "result",
     "load_run": "result",
+    "sample_candidates": "api.sampling",
     "Split": "api.split",
     "split": "api.split",
 }
