@@ -30,7 +30,7 @@ def files(spark, tmp_path, monkeypatch):
         "transactions.csv": ("t_dat,customer_id,article_id", "2020-09-01,{0},0706016001\n2020-09-20,{0},0372860001"),
     }
     for name, (header, row) in rows.items():
-        (tmp_path / name).write_text("\n".join([header, *map(row.format, range(5))]))
+        (tmp_path / name).write_text("\n".join([header, *map(row.format, range(40))]))
     return tmp_path
 
 

@@ -15,7 +15,9 @@ from sparkrec.scoring.scores import GlobalValue
 def of_everyone(found: GlobalValue) -> Measured:
     """For a value that is no mean over users, and so has neither interval nor segments."""
     group = Group(found.model, EVERYONE, EVERYONE, found.k)
-    return Measured(group, found.metric, Estimate(found.value), found.users, found.users, pairs=found.pairs)
+    return Measured(
+        group, found.metric, Estimate(found.value), found.users, found.users, None, found.pairs, found.sample_id
+    )
 
 
 def summary_row(measured: Measured, rules_id: str) -> SummaryRow:

@@ -97,26 +97,31 @@ def score_pairs(pairs: DataFrame | None, hits: Hits, inputs: Prepared, cache: Ca
         *(_RATING_COUNTS if has_ratings else ()),
         *(_SCORE_COUNTS if settings.reads_scores else ()),
         "count(DISTINCT if(score IS NULL, NULL, user)) AS scored_users",
-    )
-    counts = {row.model: dict(zip(counted.columns[1:], row[1:], strict=True)) for row in counted.collect()}
+        f"sum(if(score IS NULL, 0, hash({', '.join(inputs.keys.unit)}, item))) AS sample_id",
+    ).collect()
+    counts = {row.model: dict(zip(row.__fields__[1:-1], row[1:-1], strict=True)) for row in counted}
+    sample_ids = {row.model: row.sample_id for row in counted}
     scores = Scores(ratings=pairs.where("grade IS NOT NULL") if has_ratings else None, counts=counts)
     if not settings.reads_scores:
         return scores
     scored = pairs.where("score IS NOT NULL")
     for model in (model.name for model in inputs.models if model.name in counts):
-        scores += _pooled(scored.where(F.col("model") == model), model, counts[model]["scored_users"], inputs, cache)
+        own = scored.where(F.col("model") == model)
+        scores += _pooled(own, model, counts[model]["scored_users"], sample_ids[model], inputs, cache)
     if metrics := settings.of_kind(MeanMetric, Basis.SCORES):
         rows = inputs.segments.attach(roc.within_lists(scored, metrics, inputs.keys.unit).where("n_relevant > 0"))
         scores += Scores(means=(ListScores(cache.keep(rows, is_derived=True), tuple(metrics)),))
     return scores
 
 
-def _pooled(scored: DataFrame, model: str, users: int, inputs: Prepared, cache: Cache) -> Scores:
+def _pooled(scored: DataFrame, model: str, users: int, sample_id: int, inputs: Prepared, cache: Cache) -> Scores:
     settings = inputs.settings
     banded = roc.in_bands(scored, settings.score_threshold, cache)
     totals = roc.score_totals(banded, users, with_precisions=settings.wants(Extra.PRECISION_AT_EVERY_SCORE))
     overall = tuple(
-        GlobalValue(model, metric, None, metric.of_totals(totals), users, totals.positives + totals.negatives)
+        GlobalValue(
+            model, metric, None, metric.of_totals(totals), users, totals.positives + totals.negatives, sample_id
+        )
         for metric in settings.of_kind(GlobalMetric, Basis.SCORES)
     )
     outside = sum(band["outside"] for band in banded.bands)

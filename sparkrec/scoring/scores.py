@@ -21,7 +21,8 @@ class ListScores:
 
 @dataclass(frozen=True)
 class GlobalValue:
-    """A metric's one value for a model. One that is over scored pairs says over how many `pairs`."""
+    """A metric's one value for a model. One that is over scored pairs says over how many `pairs`, and has
+    their hash as `sample_id`."""
 
     model: str
     metric: GlobalMetric[Any]
@@ -29,6 +30,7 @@ class GlobalValue:
     value: float | None
     users: int
     pairs: int | None = None
+    sample_id: int | None = None
 
 
 @dataclass(frozen=True)

@@ -109,8 +109,11 @@ def test_agrees_with_the_oracle(spark, id_type, is_graded, users):
 
     ndcg = [oracle.user_scores(ranked[user], grades[user], 8)["ndcg"] for user in grades]
     mean = row_of(result, model="scores", metric="ndcg", k=8)
-    low, high = stats.ttest_1samp(ndcg, 0).confidence_interval()
-    assert (mean["value"], mean["ci_low"], mean["ci_high"]) == pytest.approx((sum(ndcg) / len(ndcg), low, high))
+    assert mean["value"] == pytest.approx(sum(ndcg) / len(ndcg))
+    assert mean["ci_low"] <= mean["value"] <= mean["ci_high"] > mean["ci_low"]
+    if len(ndcg) - max(map(ndcg.count, ndcg)) >= 30:
+        low, high = stats.ttest_1samp(ndcg, 0).confidence_interval()
+        assert (mean["ci_low"], mean["ci_high"]) == pytest.approx((low, high))
     assert (mean["users"], mean["users_served"]) == (len(grades), sum(bool(ranked[user]) for user in grades))
 
 

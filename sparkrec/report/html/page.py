@@ -7,18 +7,26 @@ from importlib import resources
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, Record, distinct
-from sparkrec.report.figures import figure, lift_range, p_value, percent, with_margin
+from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
 from sparkrec.report.glossary import business_terms
 from sparkrec.report.html import charts
-from sparkrec.report.html.charts import Styles
+from sparkrec.report.html.charts import Rows, Styles
 from sparkrec.report.html.svg import Style, interval_bars
-from sparkrec.report.reading import SMALL_SEGMENT, comparison_of, outcome, ranked, verdict_sentence, worst_segments
+from sparkrec.report.reading import (
+    SMALL_SEGMENT,
+    are_alike,
+    comparison_of,
+    outcome,
+    ranked,
+    verdict_sentence,
+    worst_segments,
+)
 from sparkrec.report.render import table_html
 from sparkrec.report.section import visible
 from sparkrec.report.sections import scores as score_sections
@@ -109,7 +117,7 @@ def _models_part(findings: Findings) -> Record:
     }
 
 
-def _bars(rows: Sequence[Record], styles: Styles, value: str = "value") -> list[Markup]:
+def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
     return interval_bars([(styles[row["model"]], row[value], row["ci_low"], row["ci_high"]) for row in rows])
 
 
@@ -118,6 +126,7 @@ def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:
     for row, bar in zip(rows, _bars(rows, styles), strict=True):
         compared = comparison_of(findings, row)
         remark = lift_range(compared) if compared else "control" * (row["model"] == findings.config["control"])
+        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(row)})".strip()
         lines.append(
             BarRow(
                 row["model"],
@@ -152,11 +161,15 @@ def _differences(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
 
 
 def _segment_rows(
-    findings: Findings, segments: Sequence[tuple[Record, Record | None]], styles: Styles, *, name_models: bool
+    findings: Findings,
+    segments: Sequence[tuple[SummaryRow, ComparisonRow | None]],
+    styles: Styles,
+    *,
+    name_models: bool,
 ) -> list[BarRow]:
     # The wide interval of a tiny segment would squeeze all the others.
     drawn = [
-        (compared | {"value": compared["difference"] or 0} if compared else row)
+        ({**compared, "value": compared["difference"] or 0} if compared else {**row})
         | ({"ci_low": None, "ci_high": None} if row["users"] < 5 else {})
         for row, compared in segments
     ]
