@@ -1,7 +1,7 @@
 """What an evaluation returns: tables to query, to print, to store and to report."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +13,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
-from sparkrec.findings.table import columns_of
 from sparkrec.findings.tables import LARGE, RESULTS
-from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import Shown
@@ -27,17 +25,28 @@ from sparkrec.spark.frames import to_frame
 from sparkrec.spec.cutoffs import Cutoffs, CutoffsLike
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.identity import DEFAULT_NAME, Run
+from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.load import load_findings, load_trend
 from sparkrec.store.location import Location
+from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
+from sparkrec.store.redaction import without_secrets
+from sparkrec.store.reuse import check_reusable
 
 PathLike = str | os.PathLike[str]
 
 
 class Result(Shown):
-    """Its DataFrames have the columns of the stored tables, but for the run's four.
+    """The outcome of an evaluation, or a stored run: its figures, its tables and its report.
 
-    Per-user scores stay cached until `release`, which the end of a `with` block calls.
+    Its DataFrames have the columns of the stored tables, but for the four that name the run. Per-user scores stay
+    cached until `release`, which the end of a `with` block calls.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
+    >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")
+    >>> with sparkrec.evaluate({"als": lists}, truth, metrics="mrr") as result:
+    ...     result.to_dict(), result.per_user.first().hits
+    ({'als/mrr_at_10': 0.5}, 1)
     """
 
     def __init__(
@@ -48,8 +57,9 @@ class Result(Shown):
         cache: Cache | None = None,
         location: Location | None = None,
     ) -> None:
-        self.findings = findings
-        self._spark, self._cache, self._location = spark, cache or Cache(), location
+        self.findings = without_secrets(findings)
+        # A loaded run has no cache: its per-user rows are read from its tables, and never computed again.
+        self._spark, self._cache, self._location = spark, cache, location
         self._large = dict(large_tables or {})
 
     @property
@@ -78,6 +88,7 @@ class Result(Shown):
 
     @property
     def per_user(self) -> DataFrame:
+        """A row per model, user and k. It is refused once a source has changed so that the rows would too."""
         return self.table(USER_METRICS.name)
 
     @property
@@ -117,12 +128,17 @@ class Result(Shown):
         table = RESULTS[name]
         if name not in LARGE:
             return to_frame(self._spark, self.findings.rows(table), table.types(stamped=False))
-        asked = map(self.findings.metric, self.findings.config.get("metrics", []))
-        scores = [metric.column for metric in asked if isinstance(metric, MeanMetric) and metric.is_stored_per_user]
-        types = {name: column.sql_type for name, column in columns_of(table.row).items()} | dict.fromkeys(
-            scores, "DOUBLE"
-        )
-        return self._large[name].select(*types) if name in self._large else to_frame(self._spark, [], types)
+        if name not in self._large:
+            return to_frame(self._spark, [], shown_types(self.findings, name))
+        with reading():
+            rows = self._scores_at(self.findings.config["k"])[name] if name in WITH_SCORES else self._large[name]
+        return rows.select(*shown_types(self.findings, name))
+
+    def _scores_at(self, cutoffs: Collection[int | None]) -> dict[str, DataFrame]:
+        tables = {name: rows for name, rows in self._large.items() if name in WITH_SCORES}
+        if self._cache:
+            return agreeing(self.findings, tables, cutoffs)
+        return {name: at_cutoffs(rows, cutoffs) for name, rows in tables.items()}
 
     def sections(self) -> list[Section]:
         return all_sections(self.findings)
@@ -141,7 +157,8 @@ class Result(Shown):
     ) -> "Result":
         """Store the run in Delta tables under a path or in a catalog schema, and return it as stored.
 
-        A finished run with the same id is refused, unless `replace` replaces it or `reuse` returns it.
+        A finished run with the same id is refused, unless `replace` replaces it or `reuse` returns it. `reuse`
+        refuses a run that had other settings, rules or sources.
         `per_user_k` picks the cut-offs whose per-user rows are stored; `[]` stores none.
         """
         run = Run.new_attempt(name, as_of, run_id)
@@ -152,18 +169,17 @@ class Result(Shown):
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None) -> "Result":
         """`save`, for a job that checked its location before it evaluated."""
-        large, config = {}, self.findings.config
+        config, stored = self.findings.config, None
         if self._large:
             stored = Cutoffs.from_stored(config["k"], config["named_k"]).stored(per_user_k)
-            config = config | {"per_user_k": stored}
-            if stored:
-                is_stored = f"k IS NULL OR k IN ({', '.join(str(k or 'NULL') for k in stored)})"
-                large = {name: self.table(name).where(is_stored) for name in self._large}
+            config = config | {"per_user_k": list(stored)}
         findings = replace(self.findings, config=config, run=attempt.run)
         if not attempt.is_reused:
-            attempt.store(findings, large, self._cache.check_unchanged)
+            large = {name: rows for name, rows in self._large.items() if name not in WITH_SCORES}
+            large |= self._scores_at(stored) if stored else {}
+            attempt.store(findings, large, (self._cache or Cache()).check_unchanged)
         if attempt.is_reused:
-            return stored_result(attempt.location, None, attempt.run.run_id)
+            return reused_result(attempt, findings)
         return Result(self._spark, findings, self._large, self._cache, attempt.location)
 
     def to_html(self, path: PathLike | None = None) -> str:
@@ -178,7 +194,9 @@ class Result(Shown):
         return _written(markdown_summary(self.findings), path)
 
     def release(self) -> None:
-        self._cache.release()
+        """Free the cached per-user scores."""
+        if self._cache:
+            self._cache.release()
 
     def __enter__(self) -> "Result":
         return self
@@ -198,11 +216,25 @@ def _written(text: str, path: PathLike | None) -> str:
 
 
 def stored_result(location: Location, name: str | None, run_id: str | None) -> Result:
-    findings, large = load_findings(location, name, run_id)
-    return Result(location.spark, findings, large, location=location)
+    loaded = load_findings(location, name, run_id)
+    return Result(location.spark, loaded.findings, loaded.large_tables, location=location)
+
+
+def reused_result(attempt: Attempt, asked: Findings) -> Result:
+    """The finished run that the attempt has found, provided that it is the one `asked` for."""
+    stored = stored_result(attempt.location, None, attempt.run.run_id)
+    check_reusable(attempt, stored.findings, without_secrets(asked))
+    return stored
 
 
 def load_run(spark: SparkSession, location: PathLike, *, name: str | None = None, run_id: str | None = None) -> Result:
-    """A stored run: the one with `run_id`, or the latest of the job `name`, or the latest of all."""
+    """A stored run: the one with `run_id`, or the latest of the job `name`, or the latest of all.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
+    >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")
+    >>> saved = sparkrec.evaluate(lists, truth, metrics="served_share").save("./runs", name="home", as_of="2026-09-01")
+    >>> sparkrec.load_run(spark, "./runs", name="home").run.run_id
+    'home-2026-09-01'
+    """
     with reading():
         return stored_result(Location.open(spark, location), name, run_id)

@@ -1,24 +1,32 @@
 """Runs a job: checks its location, splits, evaluates, measures, stores and reports."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from contextlib import suppress
+from dataclasses import asdict, fields, replace
 from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.business.measure import run_impact
+from sparkrec.errors import SparkrecError
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import run_evaluation
 from sparkrec.prepare.opened import open_sources
-from sparkrec.prepare.splits import split_for_job
-from sparkrec.result import Result, stored_result
+from sparkrec.prepare.splits import describe, split_for_job
+from sparkrec.records import Record
+from sparkrec.result import Result, reused_result
 from sparkrec.scoring.trial import try_own_metrics
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
+from sparkrec.spec.columns import Columns
 from sparkrec.spec.impact import ImpactPlan
 from sparkrec.spec.job.job import Job
+from sparkrec.spec.source import Source
+from sparkrec.spec.sources import ROLES, Population
 from sparkrec.spec.split import SplitPlan
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.location import Location
@@ -38,8 +46,8 @@ def execute(spark: SparkSession, job: Job) -> Result:
                 location, job.run, replace=spec.replace, reuse=spec.reuse, single_writer=spec.single_writer
             )
         if attempt and attempt.is_reused:
+            result = reused_result(attempt, _asked_for(spark, job))
             log.info("The run has already finished; this is its stored result")
-            result = stored_result(attempt.location, None, job.run.run_id)
         else:
             result = _compute(spark, job, cache)
             result = result.store(attempt, spec.per_user_k) if attempt else result
@@ -52,7 +60,7 @@ def execute(spark: SparkSession, job: Job) -> Result:
 
 def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     spec, reader, parts = job.spec, Reader(spark, job.columns), None
-    findings = Findings(config={"columns": job.columns.chosen()}, run=job.run)
+    findings = Findings(config=_job_config(job), run=job.run)
     large: Mapping[str, DataFrame] = {}
     if job.settings:
         try_own_metrics(spark, job.settings)
@@ -67,6 +75,43 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
         findings, large = findings | evaluation.findings, evaluation.large_tables
     reader.check_names()
     return Result(spark, replace(findings, inputs=reader.records), large, cache)
+
+
+def _job_config(job: Job) -> Record:
+    """What a job stores beside the settings of its steps. A population's ids are personal, so only their hash is."""
+    ids = job.sources.population
+    hashed = hashlib.sha256(json.dumps(sorted(set(ids))).encode()).hexdigest()[:12] if isinstance(ids, tuple) else None
+    return {"columns": job.columns.chosen(), "population_ids": hashed}
+
+
+def _asked_for(spark: SparkSession, job: Job) -> Findings:
+    """The `config` and the `inputs` that the job would store, as far as they are known without doing it."""
+    spec, config, population = job.spec, _job_config(job), job.sources.population
+    sources = [(name or "recommendations", source) for name, source in job.sources.recs]
+    sources += [(role, source) for role in ROLES if (source := getattr(job.sources, role))]
+    if job.settings:
+        word = population.value if isinstance(population, Population) else population and "given"
+        config |= job.settings.describe() | {"population": word}
+    if isinstance(population, Source):
+        sources.append(("population", population))
+    if spec.split and spec.split.events:
+        config["split"] = describe(plan_of(SplitPlan, spec.split))
+        sources.append(("events", spec.split.events.source))
+    if spec.impact and spec.impact.events:
+        config["impact"] = asdict(plan_of(ImpactPlan, spec.impact))
+        sources.append(("impact", spec.impact.events.source))
+    inputs = [_as_it_is_now(Reader(spark, job.columns), role, source) for role, source in sources]
+    if isinstance(population, tuple):
+        inputs.append({"role": "population"} | Source(spark.range(0), columns=Columns(user="user_id")).describe())
+    return Findings(config=config, inputs=inputs)
+
+
+def _as_it_is_now(reader: Reader, role: str, source: Source) -> Record:
+    """With its latest version. A source that has since been removed does not stop its run from being reused."""
+    described = {"role": role} | source.describe()
+    with suppress(SparkrecError):
+        described["version"] = reader.open(role, source).record["version"]
+    return described
 
 
 def plan_of(kind: type[Plan], spec: Any) -> Plan:

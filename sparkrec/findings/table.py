@@ -1,7 +1,7 @@
 """A stored table, whose columns follow from the type of its rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property
 from typing import Annotated, Generic, NamedTuple, TypedDict, TypeVar, get_args, get_type_hints
@@ -54,6 +54,9 @@ class Table(Generic[Row]):
     @cached_property
     def columns(self) -> dict[str, Column]:
         return STAMPS | columns_of(self.row) | dict(self.further)
+
+    def with_columns(self, columns: Mapping[str, Column]) -> "Table[Row]":
+        return replace(self, further={**self.further, **columns})
 
     def types(self, *, stamped: bool) -> dict[str, str]:
         return {name: column.sql_type for name, column in self.columns.items() if stamped or name not in STAMPS}

@@ -6,6 +6,7 @@ from datetime import date
 from urllib.parse import quote
 
 from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.secrets import redact
 from sparkrec.spec.dates import TimeLike, parse_date
 from sparkrec.spec.values import check_name
 
@@ -30,6 +31,8 @@ class Run:
         attempt_id, day = uuid.uuid4().hex, date.min
         with noting(faults):
             check_name("The job's name", name)
+            if redact(name) != name:
+                raise ConfigError(f"The job's name {name!r} holds a login or a token. Give it a plain name.")
         with noting(faults):
             day = parse_date("as_of", as_of)
         if run_id is None:
@@ -44,13 +47,14 @@ def _check_run_id(run_id: str) -> None:
     check_name("The run id", run_id)
     problems = {
         "holds '${', which Spark would expand": "${" in run_id,
+        "holds a login or a token, which would be stored": redact(run_id) != run_id,
         "holds a control character": not run_id.isprintable(),
         "is Spark's word for a missing partition value": run_id == "__HIVE_DEFAULT_PARTITION__",
         "is too long for a folder's name": len(quote(run_id, safe=" ", errors="replace")) > _MAX_ESCAPED_LENGTH,
     }
     for problem, is_so in problems.items():
         if is_so:
-            raise ConfigError(f"The run id {run_id[:80]!r} {problem}. Give another run id, or another name.")
+            raise ConfigError(f"The run id {redact(run_id)[:80]!r} {problem}. Give another run id, or another name.")
 
 
 def check_rerun(*, replace: bool, reuse: bool) -> None:

@@ -1,7 +1,7 @@
 """One attempt at storing a run. Delta commits one table at a time, so `runs` is written last."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from pyspark.sql import DataFrame
@@ -10,16 +10,22 @@ from sparkrec.errors import RunExistsError, StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
+from sparkrec.findings.table import Stamps
 from sparkrec.findings.tables import RESULTS, AnyTable
-from sparkrec.records import Record
 from sparkrec.spark import sql
 from sparkrec.spark.frames import to_frame
 from sparkrec.spec.identity import Run, check_rerun
 from sparkrec.store import commits, guards, runs
+from sparkrec.store.commits import Written
 from sparkrec.store.location import Location
+from sparkrec.store.per_user import table_for
+from sparkrec.store.runs import Holding
 from sparkrec.store.views import ensure_views
 
 log = logging.getLogger(__name__)
+
+# How often a table is written again after a rival attempt at the same run has overwritten it.
+_REWRITES = 3
 
 
 class Attempt:
@@ -41,7 +47,7 @@ class Attempt:
         held = self._holdings(tables)
         for row in (*held, *filter(None, [earlier])):
             self._check_same_job(row)
-        is_finished = earlier is not None and runs.is_whole(earlier, held)
+        is_finished = earlier is not None and runs.is_finished(location, earlier, held)
         if is_finished and not (replace or reuse):
             raise self._finished("has already finished")
         self._earlier_attempt = earlier and earlier["attempt_id"]
@@ -53,12 +59,14 @@ class Attempt:
         """Sets `is_reused` if another attempt finishes first and its result will do."""
         frames = {name: self._frame(RESULTS[name], rows) for name, rows in findings.tables.items() if rows}
         frames |= large
+        for name in large:
+            commits.check_column_types(self.location, table_for(findings, name))
         check_inputs()
         try:
             for name in (name for name in RESULTS if name in frames):
                 with self.location.locked():
                     self._check_not_overtaken()
-                    self._write(RESULTS[name], frames[name])
+                    self._write(table_for(findings, name), frames[name])
             with self.location.locked():
                 self._finish(findings, frames, check_inputs)
         except RunExistsError:
@@ -69,32 +77,45 @@ class Attempt:
     def _finish(self, findings: Findings, frames: dict[str, DataFrame], check_inputs: Callable[[], None]) -> None:
         """Under one lock: mend what a rival attempt has overwritten, clear what it or an earlier one left."""
         self._check_not_overtaken()
-        tables = {name: self._settled(RESULTS[name], frame) for name, frame in frames.items()}
+        tables = {name: self._settled(table_for(findings, name), frame) for name, frame in frames.items()}
         check_inputs()
         others = [name for name in self.location.tables() if name in RESULTS and name not in frames]
         for name in {row["table"] for row in self._holdings(others)}:
+            self._check_not_overtaken()
             self._write(RESULTS[name], self._frame(RESULTS[name], []))
-        tables |= {name: {"version": self.location.version(name), "rows": 0} for name in others}
+        tables |= {name: Written(version=self.location.version(name), rows=0) for name in others}
         if self.location.schema and SUMMARY.name in tables:
-            commits.retrying(partial(commits.ensure_table, self.location, RUNS))
+            for table in (SUMMARY, RUNS):
+                commits.retrying(partial(commits.ensure_table, self.location, table))
             commits.retrying(partial(ensure_views, self.location))
         self._check_not_overtaken()
         self._write(RUNS, self._frame(RUNS, [runs.run_row(findings, tables)]))
 
-    def _settled(self, table: AnyTable, frame: DataFrame) -> Record:
-        while (commit := commits.our_commit(self.location, table.name, self.run)) is None:
-            self._check_not_overtaken()
-            self._write(table, frame)
-        return commit
+    def _settled(self, table: AnyTable, frame: DataFrame) -> Written:
+        """What the table holds of this attempt, once that is the last to have written there."""
+        for rewrites in range(_REWRITES + 1):
+            if rewrites:
+                self._check_not_overtaken()
+                self._write(table, frame)
+            commit = commits.last_commit(self.location, table.name, self.run.run_id)
+            if commit and commit.attempt_id == self.run.attempt_id:
+                return commit.written
+            # Delta skips a commit that adds and removes nothing.
+            if not self._holdings([table.name]) and frame.isEmpty():
+                return Written(version=self.location.version(table.name), rows=0)
+        raise StoreError(
+            f"The run {self.run.run_id!r} in {self.location} is unfinished: {table.name} was written {_REWRITES + 1} "
+            "times, and never kept this attempt's commit. Stop any other attempt at the same run, and try again."
+        )
 
     def _write(self, table: AnyTable, frame: DataFrame) -> None:
         log.info("Writing %s", table.name)
         commits.replace_rows(self.location, table, self.run, frame)
 
-    def _frame(self, table: AnyTable, rows: list[Record]) -> DataFrame:
+    def _frame(self, table: AnyTable, rows: Sequence[Mapping[str, object]]) -> DataFrame:
         return to_frame(self.location.spark, rows, table.types(stamped=False))
 
-    def _holdings(self, tables: list[str]) -> list[Record]:
+    def _holdings(self, tables: list[str]) -> list[Holding]:
         return runs.holdings({name: self.location.read(name) for name in tables}, self._this_run)[self.run.run_id]
 
     def _latest_runs_version(self) -> int | None:
@@ -110,7 +131,7 @@ class Attempt:
             raise self._finished("was finished by another attempt meanwhile")
         self._runs_version = version
 
-    def _check_same_job(self, row: Record) -> None:
+    def _check_same_job(self, row: Stamps) -> None:
         if row["name"] != self.run.name:
             raise StoreError(
                 f"The run {self.run.run_id!r} in {self.location} belongs to the job {row['name']!r}, not to "

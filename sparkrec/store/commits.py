@@ -6,12 +6,15 @@ import random
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypedDict
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.errors import StoreError
 from sparkrec.findings.tables import AnyTable
-from sparkrec.records import Record
+from sparkrec.secrets import redact
 from sparkrec.spark import sql
 from sparkrec.spec.identity import Run
 from sparkrec.store.location import Location
@@ -31,9 +34,24 @@ PROPERTIES = {
 _TRIES = 8
 _LOST_A_RACE = re.compile(
     r"Concurrent\w+Exception|ProtocolChangedException|MetadataChangedException|DELTA_CONCURRENT|"
-    r"DELTA_PROTOCOL_CHANGED|DELTA_METADATA_CHANGED|ALREADY_EXISTS|DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION"
+    r"DELTA_PROTOCOL_CHANGED|DELTA_METADATA_CHANGED|ALREADY_EXISTS|DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION|"
+    # Another writer has just made the table without a column of ours, or added the same column.
+    r"schema mismatch detected|DELTA_DUPLICATE_COLUMNS_FOUND"
 )
 _RECENT_COMMITS = 100
+
+
+class Written(TypedDict):
+    """What `runs` records of one table: its Delta version after the run's commit, and the run's rows in it."""
+
+    version: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Commit:
+    attempt_id: str
+    written: Written
 
 
 def retrying(step: Callable[[], object]) -> None:
@@ -51,24 +69,41 @@ def retrying(step: Callable[[], object]) -> None:
 
 def _definitions(table: AnyTable, names: list[str]) -> str:
     return ", ".join(
-        f"`{name}` {table.columns[name][0]} COMMENT {sql.quoted(table.columns[name][1])}" for name in names
+        f"`{name}` {table.columns[name].sql_type} COMMENT {_comment(table.columns[name].comment)}" for name in names
     )
 
 
+def _comment(text: str) -> str:
+    """A user's own metric brings its own comment, in which Spark must not expand a `${...}`."""
+    return sql.quoted(redact(text)).replace("$", r"\u0024")
+
+
+def check_column_types(location: Location, table: AnyTable) -> None:
+    """The table's owner may have added a column that has the name of a metric."""
+    present = dict(location.read(table.name).dtypes) if location.has(table.name) else {}
+    for name, kind in present.items():
+        if (ours := table.further.get(name.lower())) and kind.upper() != ours.sql_type:
+            raise StoreError(
+                f"{table.name} in {location} has a column {name!r} of the type {kind}, which cannot hold the metric "
+                "of that name. Give the metric or the column another name."
+            )
+
+
 def ensure_table(location: Location, table: AnyTable) -> None:
-    """A path's table is made by its first write, which spares a commit."""
+    """Adds the columns that the table lacks. A path's table is made by its first write, which spares a commit."""
     reference = location.reference(table.name)
-    if location.has(table.name):
-        present = location.read(table.name).columns
-        if missing := [name for name in table.columns if name not in present]:
-            location.spark.sql(f"ALTER TABLE {reference} ADD COLUMNS ({_definitions(table, missing)})")
-    elif location.schema:
+    if not location.has(table.name):
+        if not location.schema:
+            return
         properties = ", ".join(f"'{key}' = '{value}'" for key, value in PROPERTIES.items())
         location.spark.sql(
             f"CREATE TABLE IF NOT EXISTS {reference} ({_definitions(table, list(table.columns))}) USING delta "
             f"PARTITIONED BY (run_id) COMMENT {sql.quoted(table.comment)} TBLPROPERTIES ({properties})"
             + _where_it_was_left(location, table)
         )
+    present = {name.lower() for name in location.read(table.name).columns}
+    if missing := [name for name in table.columns if name not in present]:
+        location.spark.sql(f"ALTER TABLE {reference} ADD COLUMNS ({_definitions(table, missing)})")
 
 
 def _where_it_was_left(location: Location, table: AnyTable) -> str:
@@ -78,21 +113,22 @@ def _where_it_was_left(location: Location, table: AnyTable) -> str:
     return f" LOCATION {sql.quoted(f'{location.storage()}/{table.name}')}" if is_left else ""
 
 
-def _tag(run: Run) -> str:
-    return f"sparkrec run {hashlib.sha256(run.run_id.encode()).hexdigest()[:16]} attempt "
+def _tag(run_id: str) -> str:
+    return f"sparkrec run {hashlib.sha256(run_id.encode()).hexdigest()[:16]} attempt "
 
 
 def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
     stamps = {name: sql.text(str(value)) for name, value in vars(run).items()}
-    values = {name: stamps.get(name, f"`{name}`" if name in rows.columns else "NULL") for name in table.columns}
+    given = set(rows.columns)
+    values = {name: stamps.get(name, f"`{name}`" if name in given else "NULL") for name in table.columns}
     frame = rows.select(
         *[
-            F.expr(f"CAST({values[name]} AS {kind})").alias(name, metadata={"comment": comment})
+            F.expr(f"CAST({values[name]} AS {kind})").alias(name, metadata={"comment": redact(comment)})
             for name, (kind, comment) in table.columns.items()
         ]
     )
     # A session's dynamic overwrite mode would not go together with a predicate.
-    options = {"userMetadata": _tag(run) + run.attempt_id, "partitionOverwriteMode": "static"}
+    options = {"userMetadata": _tag(run.run_id) + run.attempt_id, "partitionOverwriteMode": "static"}
 
     def commit() -> None:
         ensure_table(location, table)
@@ -106,13 +142,11 @@ def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame)
     retrying(commit)
 
 
-def our_commit(location: Location, table: str, run: Run) -> Record | None:
-    """Its `version` and `rows`, unless another attempt at the run has written to the table since."""
+def last_commit(location: Location, table: str, run_id: str) -> Commit | None:
+    """The last of the table's recent commits that any attempt at the run has made."""
     history = location.spark.sql(f"DESCRIBE HISTORY {location.reference(table)} LIMIT {_RECENT_COMMITS}")
     for commit in history.select("version", "userMetadata", "operationMetrics").collect():
-        if (commit.userMetadata or "").startswith(_tag(run)):
-            is_ours = commit.userMetadata.endswith(run.attempt_id)
-            return (
-                {"version": commit.version, "rows": int(commit.operationMetrics["numOutputRows"])} if is_ours else None
-            )
+        if (commit.userMetadata or "").startswith(_tag(run_id)):
+            written = Written(version=commit.version, rows=int(commit.operationMetrics.get("numOutputRows", 0)))
+            return Commit(commit.userMetadata.removeprefix(_tag(run_id)), written)
     return None

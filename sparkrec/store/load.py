@@ -1,5 +1,9 @@
 """Reads stored runs, and never a mixture of attempts."""
 
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import StoreError
@@ -7,30 +11,53 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
-from sparkrec.findings.tables import LARGE
+from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.spark import sql
 from sparkrec.spark.frames import to_records
 from sparkrec.spec.identity import Run
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
+from sparkrec.store.runs import StoredRun
+
+log = logging.getLogger(__name__)
 
 _TREND_RUNS = 90
 
 
-def _pinned(location: Location) -> dict[str, DataFrame]:
-    """Each table as it is now, so that what is checked is what is read."""
+@dataclass(frozen=True)
+class StoredFindings(Findings):
+    """A loaded run. Its verdict is the one in `runs`, which stands whatever rows of `gates` are deleted."""
+
+    stored_verdict: str | None = None
+
+    @property
+    def verdict(self) -> str | None:
+        return self.stored_verdict
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A run's small tables on the driver, and its large ones by name."""
+
+    findings: Findings
+    large_tables: Mapping[str, DataFrame]
+
+
+def pinned_tables(location: Location) -> dict[str, DataFrame]:
+    """Each table but `runs` as it is now, so that what is checked is what is read."""
     tables = guards.require_tables(location)
     return {name: location.read(name, location.version(name)) for name in tables if name != RUNS.name}
 
 
-def _of_job(name: str | None) -> str:
+def of_job(name: str | None) -> str:
     return "true" if name is None else sql.is_one_of("name", [name])
 
 
-def load_findings(location: Location, name: str | None, run_id: str | None) -> tuple[Findings, dict[str, DataFrame]]:
-    wanted = _of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
-    frames = _pinned(location)
+def load_findings(location: Location, name: str | None, run_id: str | None) -> Loaded:
+    """The run with this id, or else the latest one."""
+    wanted = of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
+    frames = pinned_tables(location)
     run = next(iter(runs.read_runs(location, wanted, limit=1)), None)
     this_run = sql.is_one_of("run_id", [run["run_id"]]) if run else wanted
     held = runs.holdings(frames, this_run)
@@ -39,50 +66,44 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> t
             f" {what} {value!r}" for what, value in (("of the job", name), ("with the id", run_id)) if value
         )
         raise StoreError(f"{location} holds no run{which}. `sparkrec history` lists the runs.")
-    if not run or not runs.is_whole(run, held[run["run_id"]]):
+    if not run or not runs.is_finished(location, run, held[run["run_id"]]):
         unfinished = run["run_id"] if run else next(iter(held))
         raise StoreError(f"The run {unfinished!r} in {location} is unfinished: it is being written, or needs a retry.")
+    for table, count in runs.deleted_rows(run, held[run["run_id"]]).items():
+        if table not in LARGE:
+            log.warning("Of the run %s, %d rows have been deleted from %s", run["run_id"], count, table)
     rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held[run["run_id"]]}
     large = {name: rows.pop(name) for name in LARGE if name in rows}
-    findings = Findings(
-        {table: to_records(frame) for table, frame in rows.items()},
-        **{column: run[column] for column in ("diagnostics", "details", "config", "inputs", "started_at")},
+    return Loaded(findings_of(run, {table: small_rows(table, frame) for table, frame in rows.items()}), large)
+
+
+def findings_of(run: StoredRun, tables: dict[str, list[Record]]) -> Findings:
+    return StoredFindings(
+        tables,
+        diagnostics=run["diagnostics"],
+        details=run["details"],
+        config=run["config"],
+        inputs=run["inputs"],
+        started_at=run["started_at"],
         run=runs.identity(run),
-    )
-    return findings.in_order(), large
+        stored_verdict=run["verdict"],
+    ).in_order()
+
+
+def small_rows(table: str, frame: DataFrame) -> list[Record]:
+    """A column that the stored table has not gained yet is None."""
+    lacking = dict.fromkeys(RESULTS[table].types(stamped=False).keys() - set(frame.columns))
+    return [row | lacking for row in to_records(frame)]
 
 
 def load_trend(location: Location, run: Run, metric: str, k: int | None) -> list[Record]:
     """One figure from the job's last finished run of each date, up to this run's, oldest first."""
-    earlier = runs.read_runs(location, f"{_of_job(run.name)} AND as_of <= DATE '{run.as_of}'", _TREND_RUNS)
+    earlier = runs.read_runs(location, f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}'", _TREND_RUNS)
     figure = f"segment = '{EVERYONE}' AND metric = {sql.text(metric)} AND k <=> {k or 'NULL'}"
     of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
-    rows = to_records(location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
+    rows = small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
     by_date = {
         row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
     }
     by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
     return [row for day in sorted(by_date) for row in by_date[day]]
-
-
-def load_history(location: Location, name: str | None, limit: int) -> list[Record]:
-    """The latest runs, finished or not. A finished one has the `summary` of everyone."""
-    frames = _pinned(location)
-    found = runs.read_runs(location, _of_job(name), limit)
-    listed = sql.is_one_of("run_id", [run["run_id"] for run in found])
-    held = runs.holdings(frames, listed)
-    summary = (
-        to_records(frames[SUMMARY.name].where(f"{listed} AND segment = '{EVERYONE}'")) if SUMMARY.name in frames else []
-    )
-    for run in found:
-        run["is_finished"] = runs.is_whole(run, held[run["run_id"]])
-        run["summary"] = having(summary, run_id=run["run_id"]) if run["is_finished"] else []
-    # A first attempt that stopped has no row in `runs`. It began with a small table, so these show it.
-    small = {table: frame for table, frame in frames.items() if table not in LARGE}
-    if location.has(RUNS.name):
-        recorded = location.read(RUNS.name).select("run_id")
-        small = {table: frame.join(recorded, "run_id", "anti") for table, frame in small.items()}
-    begun: list[Record] = [
-        rows[0] | {"is_finished": False, "summary": []} for rows in runs.holdings(small, _of_job(name)).values()
-    ]
-    return sorted(begun + found, key=lambda run: run["as_of"], reverse=True)[:limit]

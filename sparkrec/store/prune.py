@@ -1,22 +1,20 @@
 """Removes per-user rows, and keeps everything else of their runs."""
 
 import json
+from collections.abc import Sequence
 from datetime import date
 
 from sparkrec.findings.runs import RUNS
-from sparkrec.findings.scores import USER_METRICS
-from sparkrec.findings.table import STAMPS
-from sparkrec.records import Record
+from sparkrec.findings.tables import LARGE
 from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_records
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
+from sparkrec.store.runs import Holding
 
 
-def prune(location: Location, *, before: date | None, user: str | None, name: str | None, act: bool) -> list[Record]:
-    """Per run, the `rows` that go, or that would."""
-    if USER_METRICS.name not in guards.require_tables(location):
-        return []
+def prune(location: Location, *, before: date | None, user: str | None, name: str | None, act: bool) -> list[Holding]:
+    """Per run and table, the `rows` that go, or that would."""
+    tables = [table for table in guards.require_tables(location) if table in LARGE]
     conditions = [
         *([f"as_of < DATE '{before}'"] if before else []),
         *(
@@ -27,42 +25,41 @@ def prune(location: Location, *, before: date | None, user: str | None, name: st
     ]
     goes = " AND ".join(conditions)
     if not act:
-        return _count(location, goes)
+        return _count(location, tables, goes)
     with location.locked():
-        doomed = _count(location, goes)
+        doomed = _count(location, tables, goes)
+        of_runs = sql.is_one_of("run_id", list({row["run_id"] for row in doomed}))
+        for table in {row["table"] for row in doomed}:
+            _execute(location, f"DELETE FROM {location.reference(table)} WHERE {of_runs} AND {goes}")
         if doomed:
-            _delete(location, goes, doomed)
+            _record(location, doomed, _count(location, tables, of_runs), of_runs)
     return doomed
 
 
-def _count(location: Location, goes: str) -> list[Record]:
-    counted = aggregate(location.read(USER_METRICS.name).where(goes), list(STAMPS), "count(*) AS rows")
-    return sorted(to_records(counted), key=lambda row: (row["as_of"], row["run_id"]))
+def _count(location: Location, tables: Sequence[str], where: str) -> list[Holding]:
+    held = runs.holdings({table: location.read(table) for table in tables}, where)
+    return sorted((row for rows in held.values() for row in rows), key=lambda r: (r["as_of"], r["run_id"], r["table"]))
 
 
-def _delete(location: Location, goes: str, doomed: list[Record]) -> None:
-    """`runs` allows both counts while the rows go, so a prune that is killed leaves every run finished."""
-    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in doomed])
-    going = {row["attempt_id"]: row["rows"] for row in doomed}
-    held = runs.holdings({USER_METRICS.name: location.read(USER_METRICS.name)}, of_runs)
-    during, after = {}, {}
+def _record(location: Location, gone: Sequence[Holding], left: Sequence[Holding], of_runs: str) -> None:
+    """Brings the row counts in `runs` up to date. A prune that is killed before this leaves its runs finished too."""
+    counts = {(row["attempt_id"], row["table"]): row["rows"] for row in left}
+    pruned = {(row["attempt_id"], row["table"]) for row in gone}
+    cases = {}
     for run in runs.read_runs(location, of_runs):
-        now, promised = held[run["run_id"]][0]["rows"], run["tables"].get(USER_METRICS.name, {})
-        if run["attempt_id"] in going and now in (promised.get("rows"), promised.get("rows_before_prune")):
-            left = {"version": promised["version"], "rows": now - going[run["attempt_id"]], "pruned": True}
-            after[run["attempt_id"]] = run["tables"] | {USER_METRICS.name: left}
-            during[run["attempt_id"]] = run["tables"] | {USER_METRICS.name: left | {"rows_before_prune": now}}
-    _record(location, during)
-    _execute(location, f"DELETE FROM {location.reference(USER_METRICS.name)} WHERE {of_runs} AND {goes}")
-    _record(location, after)
-
-
-def _record(location: Location, tables: dict[str, Record]) -> None:
-    if tables:
-        cases = " ".join(f"WHEN {sql.text(attempt)} THEN {sql.text(json.dumps(t))}" for attempt, t in tables.items())
-        where = sql.is_one_of("attempt_id", list(tables))
+        attempt = run["attempt_id"]
+        changed = {
+            table: {"version": written["version"], "rows": counts.get((attempt, table), 0), "pruned": True}
+            for table, written in run["tables"].items()
+            if (attempt, table) in pruned
+        }
+        if changed:
+            cases[attempt] = f"WHEN {sql.text(attempt)} THEN {sql.text(json.dumps({**run['tables'], **changed}))}"
+    if cases:
         _execute(
-            location, f"UPDATE {location.reference(RUNS.name)} SET tables = CASE attempt_id {cases} END WHERE {where}"
+            location,
+            f"UPDATE {location.reference(RUNS.name)} SET tables = CASE attempt_id {' '.join(cases.values())} END "
+            f"WHERE {of_runs} AND {sql.is_one_of('attempt_id', list(cases))}",
         )
 
 

@@ -3,20 +3,24 @@
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timezone
+from datetime import date, datetime, timezone
+from typing import TypedDict, cast
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.runs import RUNS
-from sparkrec.findings.table import STAMPS
+from sparkrec.findings.runs import RUNS, RunRow
+from sparkrec.findings.table import STAMPS, Stamps
 from sparkrec.findings.tables import SCHEMA_VERSION
 from sparkrec.records import Record
 from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_records, union
+from sparkrec.spark.frames import aggregate, collect, to_records, union
 from sparkrec.spec.dates import from_micros
 from sparkrec.spec.identity import Run
+from sparkrec.store import commits
+from sparkrec.store.commits import Written
 from sparkrec.store.location import Location
 from sparkrec.version import __version__
 
@@ -24,18 +28,49 @@ _JSON_COLUMNS = ("tables", "config", "inputs", "diagnostics", "details")
 _TIME_COLUMNS = ("started_at", "finished_at")
 
 
-def run_row(findings: Findings, tables: Record) -> Record:
-    described = {name: tables if name == "tables" else getattr(findings, name) for name in _JSON_COLUMNS}
-    return {name: json.dumps(value, default=str, ensure_ascii=False) for name, value in described.items()} | {
-        "started_at": findings.started_at,
-        "finished_at": datetime.now(timezone.utc),
-        "verdict": findings.verdict,
-        "sparkrec_version": __version__,
-        "schema_version": SCHEMA_VERSION,
-    }
+class StoredRun(Stamps):
+    """A row of `runs`, with its JSON parsed."""
+
+    started_at: datetime
+    finished_at: datetime
+    verdict: str | None
+    tables: dict[str, Written]
+    config: Record
+    inputs: list[Record]
+    diagnostics: Diagnostics
+    details: Record
 
 
-def read_runs(location: Location, where: str = "true", limit: int | None = None) -> list[Record]:
+class Holding(TypedDict):
+    """How many `rows` of one attempt a `table` holds."""
+
+    table: str
+    run_id: str
+    attempt_id: str
+    name: str
+    as_of: date
+    rows: int
+
+
+def run_row(findings: Findings, tables: Mapping[str, Written]) -> RunRow:
+    def as_json(value: object) -> str:
+        return json.dumps(value, default=str, ensure_ascii=False)
+
+    return RunRow(
+        finished_at=datetime.now(timezone.utc),
+        tables=as_json(tables),
+        sparkrec_version=__version__,
+        schema_version=SCHEMA_VERSION,
+        started_at=findings.started_at,
+        verdict=findings.verdict,
+        config=as_json(findings.config),
+        inputs=as_json(findings.inputs),
+        diagnostics=as_json(findings.diagnostics),
+        details=as_json(findings.details),
+    )
+
+
+def read_runs(location: Location, where: str = "true", limit: int | None = None) -> list[StoredRun]:
     """The latest first: the greatest `as_of`, then the last to finish."""
     if not location.has(RUNS.name):
         return []
@@ -48,36 +83,45 @@ def read_runs(location: Location, where: str = "true", limit: int | None = None)
     if limit is not None:
         runs = runs.orderBy(F.desc("as_of"), F.desc("finished_at")).limit(limit)
     return [
-        row
-        | {name: json.loads(row[name]) for name in _JSON_COLUMNS}
-        | {name: from_micros(row[name], "UTC") for name in _TIME_COLUMNS}
+        cast(
+            StoredRun,
+            row
+            | {name: json.loads(row[name]) for name in _JSON_COLUMNS}
+            | {name: from_micros(row[name], "UTC") for name in _TIME_COLUMNS},
+        )
         for row in sorted(to_records(runs), key=lambda row: (row["as_of"], row["finished_at"]), reverse=True)
     ]
 
 
-def find_run(location: Location, run_id: str) -> Record | None:
+def find_run(location: Location, run_id: str) -> StoredRun | None:
     return next(iter(read_runs(location, sql.is_one_of("run_id", [run_id]))), None)
 
 
-def identity(row: Record) -> Run:
-    return Run(**{name: row[name] for name in STAMPS})
+def identity(row: Stamps) -> Run:
+    return Run(row["run_id"], row["attempt_id"], row["name"], row["as_of"])
 
 
-def holdings(frames: Mapping[str, DataFrame], where: str) -> dict[str, list[Record]]:
-    """By run id: how many `rows` of which attempt each `table` holds."""
+def holdings(frames: Mapping[str, DataFrame], where: str) -> dict[str, list[Holding]]:
+    """What the tables hold of each run, by its id."""
     stamped = [frame.where(where).selectExpr(f"'{table}' AS table", *STAMPS) for table, frame in frames.items()]
     found = defaultdict(list)
-    for row in to_records(aggregate(union(stamped), ["table", *STAMPS], "count(*) AS rows")) if stamped else []:
+    for row in collect(aggregate(union(stamped), ["table", *STAMPS], "count(*) AS rows"), Holding) if stamped else []:
         found[row["run_id"]].append(row)
     return found
 
 
-def is_whole(run: Record, held: Sequence[Record]) -> bool:
+def deleted_rows(run: StoredRun, held: Sequence[Holding]) -> dict[str, int]:
+    """By table, how many rows fewer it holds than the run's row says."""
+    counts = {row["table"]: row["rows"] for row in held}
+    missing = {table: written["rows"] - counts.get(table, 0) for table, written in run["tables"].items()}
+    return {table: rows for table, rows in missing.items() if rows > 0}
+
+
+def is_finished(location: Location, run: StoredRun, held: Sequence[Holding]) -> bool:
+    """Whether no other attempt has touched the run. Rows that its owner has deleted leave it finished."""
     if any(row["attempt_id"] != run["attempt_id"] for row in held):
         return False
-    counts = {row["table"]: row["rows"] for row in held}
-    for table in counts.keys() | run["tables"].keys():
-        promised = run["tables"].get(table, {"rows": 0})
-        if counts.get(table, 0) not in (promised["rows"], promised.get("rows_before_prune")):
-            return False
-    return True
+    # A rival attempt that has cleared a table leaves no rows to tell by, only its commit.
+    emptied = deleted_rows(run, held).keys() - {row["table"] for row in held}
+    last = [commits.last_commit(location, table, run["run_id"]) for table in emptied if location.has(table)]
+    return all(commit is None or commit.attempt_id == run["attempt_id"] for commit in last)

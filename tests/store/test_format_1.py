@@ -10,14 +10,14 @@ from pathlib import Path
 import duckdb
 import duckdb_extensions
 import pytest
+from deltalake import DeltaTable
 
 import sparkrec
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.table import Column
-from sparkrec.findings.tables import RESULTS
-from tests.store.support import small_result
-from tests.support import stored, value_of
+from sparkrec.findings.tables import LARGE, RESULTS
+from tests.support import events, frame, stored, value_of, versions
 
 TABLES = Path(__file__).with_name("format_1")
 
@@ -35,12 +35,28 @@ def test_it_opens_whole(spark):
 
 
 @pytest.mark.slow
-def test_it_takes_a_new_run_and_a_new_column(spark, tmp_path, monkeypatch):
+def test_it_takes_new_columns_an_own_metric_and_requests(spark, tmp_path, monkeypatch, cli):
+    """In the new run, u has a hit in first place for one request, and in second place for the other."""
     location = shutil.copytree(TABLES, tmp_path / "tables")
     monkeypatch.setitem(SUMMARY.columns, "added_later", Column("DOUBLE", "A column of a later version"))
-    small_result(spark).save(location, name="later")
+    meaning = "It's ${env:HOME} \\ per hit."
+    own = sparkrec.Metric("order", meaning, per_hit="position")
+    served = frame(
+        spark, "user_id string, request_id int, items array<string>", [("u", 1, ["a"]), ("u", 2, ["b", "a"])]
+    )
+    sparkrec.evaluate(served, events(spark, {"u": "a"}), metrics=[own]).save(location, name="later")
     assert {row["added_later"] for row in stored(location, "summary")} == {None}
-    assert value_of(sparkrec.load_run(spark, location, name="later"), "mrr") == 1
+    for table, scores in (("user_metrics", {None, 1.5}), ("request_metrics", {1, 2})):
+        assert {row["order"] for row in stored(location, table)} == scores
+        [column] = [field for field in DeltaTable(location / table).schema().fields if field.name == "order"]
+        assert column.metadata["comment"] == meaning
+    later = sparkrec.load_run(spark, location, name="later")
+    assert (later.value("order"), later.per_request.count()) == (1.5, 2)
+    assert "per hit." in later.to_html()
+    assert cli("prune", location, "--user", "u", "--yes")[0] == 0
+    assert [row["user_id"] for table in LARGE if table in versions(location) for row in stored(location, table)] == [
+        "v"
+    ] * 2
     assert value_of(sparkrec.load_run(spark, location, name="fixture"), "mrr", model="poor", k=2) == 0.5
 
 

@@ -10,8 +10,9 @@ import sparkrec
 from sparkrec import Rule, RunExistsError, Source, StoreError, load_run
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.tables import TABLES
+from sparkrec.store import commits
 from tests.store.support import Stopped, at_commit, attempts, small_result, stop
-from tests.support import events, lists, stored, value_of, versions
+from tests.support import GRADED, SCORED, events, frame, lists, stored, value_of, versions
 
 ODD_ID = 'it\'s a `run`: 10:00+02/ü \\ "x" %20 =;'
 
@@ -95,6 +96,41 @@ def test_prune_shows_first_and_keeps_runs_whole(spark, location, cli):
         (2, "v"),
     ]
     assert value_of(load_run(spark, location, run_id=ODD_ID), "mrr") == 0.5
+
+
+def test_reuse_refuses_other_settings_by_name(written, poor):
+    with pytest.raises(RunExistsError, match=r"k was \[1, 2, 3\], and is now \[2\]; gate was .*at_least: 0.5"):
+        poor.save(written, name="home", as_of="2026-09-02", reuse=True)
+
+
+@pytest.mark.slow
+def test_a_run_stays_finished_after_its_owners_delete_optimize_and_vacuum(spark, location, good, poor):
+    DeltaTable(location / "user_metrics").delete("user_id = 'u'")
+    spark.sql(f"DELETE FROM delta.`{location / 'gates'}`")
+    spark.sql(f"OPTIMIZE delta.`{location / 'user_metrics'}` ZORDER BY (user_id)")
+    for table in ("user_metrics", "gates"):
+        assert DeltaTable(location / table).vacuum(0, dry_run=False, enforce_retention_duration=False)
+    with pytest.raises(RunExistsError, match="has already finished"):
+        poor.save(location, name="home", as_of="2026-09-02")
+    loaded = good.save(location, name="home", as_of="2026-09-02", reuse=True)
+    assert (loaded.value("mrr@2"), loaded.verdict) == (1, good.verdict)
+    assert [row.user_id for row in loaded.per_user.collect()] == ["v"]
+    assert "The gate" in loaded.to_markdown()
+
+
+@pytest.mark.slow
+def test_a_table_without_rows_takes_no_commit_and_no_retry(spark, location):
+    scored, truth = frame(spark, SCORED, [("u", "b", 0.5)]), frame(spark, GRADED, [("u", "a", 1), ("u", "b", 0)])
+    sparkrec.evaluate(scored, truth, metrics="auc_user").save(location, name="roc")
+    [run] = [row for row in stored(location, "runs") if row["name"] == "roc"]
+    assert json.loads(run["tables"])["user_metrics"]["rows"] == 0
+
+
+@pytest.mark.slow
+def test_a_table_that_never_keeps_its_commit_ends_the_attempt(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(commits, "last_commit", lambda *_: None)
+    with pytest.raises(StoreError, match="summary was written 4 times"):
+        small_result(spark).save(tmp_path, per_user_k=[])
 
 
 @pytest.mark.parametrize("stranger", ["notes.txt", "summary/data.csv", "table", "summary table"])

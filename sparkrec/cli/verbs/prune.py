@@ -29,12 +29,13 @@ def run(args: Namespace) -> int:
     with reading():
         location = Location.open(open_session(args), args.location)
         found = prune(location, before=before, user=args.user, name=args.name, act=bool(args.yes))
-    rows = [[str(run["as_of"]), run["name"], run["run_id"], f"{run['rows']:,}"] for run in found]
+    rows = [[str(run["as_of"]), run["name"], run["run_id"], run["table"], f"{run['rows']:,}"] for run in found]
     done = (
-        "Delta keeps the old files until VACUUM runs on user_metrics."
+        f"Delta keeps the old files until VACUUM runs on {' and '.join(sorted({run['table'] for run in found}))}."
         if args.yes
         else "Nothing was changed. Add --yes to delete them."
     )
     title = "Per-user rows deleted" if args.yes else "Per-user rows that would go"
-    print_sections([Section(title, ["as_of", "name", "run_id", "rows"], rows, [done if rows else "None."], labels=3)])
+    header = ["as_of", "name", "run_id", "table", "rows"]
+    print_sections([Section(title, header, rows, [done if rows else "None."], labels=4)])
     return 0

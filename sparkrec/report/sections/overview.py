@@ -4,10 +4,6 @@ from collections.abc import Sequence
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.registry import at_k
-from sparkrec.records import Record
-from sparkrec.report.figures import figure
-from sparkrec.report.reading import ranked
 from sparkrec.report.section import Section
 from sparkrec.report.sections import scores as score_sections
 from sparkrec.report.sections.data import counted_section
@@ -33,32 +29,3 @@ def all_sections(findings: Findings) -> list[Section]:
 
 def with_content(sections: Sequence[Section]) -> list[Section]:
     return [section for section in sections if section.rows or section.notes]
-
-
-def history_section(runs: Sequence[Record]) -> Section:
-    rows = [
-        [
-            str(run["as_of"]),
-            run["name"],
-            run["run_id"],
-            "finished" if run["is_finished"] else "needs a retry",
-            (run["is_finished"] and run["verdict"]) or "",
-            _leader(run),
-        ]
-        for run in runs
-    ]
-    return Section(
-        "Runs, latest first",
-        ["as_of", "name", "run_id", "state", "gate", "best"],
-        rows,
-        [] if rows else ["None."],
-        labels=6,
-    )
-
-
-def _leader(run: Record) -> str:
-    if not run["summary"]:
-        return ""
-    findings = Findings({"summary": run["summary"]}, config=run["config"]).in_order()
-    best = ranked(findings, *findings.headline)[:1]
-    return "".join(f"{row['model']} {at_k(*findings.headline)} {figure(row['value'])}" for row in best)

@@ -1,0 +1,42 @@
+"""The table of a location's runs."""
+
+from collections.abc import Sequence
+
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE
+from sparkrec.report.figures import figure
+from sparkrec.report.section import Section
+from sparkrec.spec.identity import Run
+
+
+def history_section(runs: Sequence[tuple[Run, Findings | None]], *, all_models: bool = False) -> Section:
+    """A run without findings is unfinished. A run that shows several models takes a line for each."""
+    rows = []
+    for run, findings in runs:
+        state = ["finished", findings.verdict or ""] if findings else ["needs a retry", ""]
+        first, *further = (_scores(findings, all_models) if findings else []) or [["", "", ""]]
+        rows.append([str(run.as_of), run.name, run.run_id, *state, *first])
+        rows += [["", "", "", "", "", *score] for score in further]
+    header = ["as_of", "name", "run_id", "state", "gate", "model", "metric", "value"]
+    return Section("Runs, latest first", header, rows, [] if rows else ["None."], labels=7)
+
+
+def judged_models(findings: Findings) -> list[str]:
+    """The models that the gate's first rule judged. Without a gate, those that are no baseline and not the control."""
+    config = findings.config
+    if named := next((rule["model"] for rule in config.get("gate", [])), None):
+        return [named]
+    baselines = {baseline["name"] for baseline in config.get("baselines", [])}
+    own = [model for model in findings.models if model not in baselines]
+    return [model for model in own if model != config.get("control")] or own or findings.models
+
+
+def _scores(findings: Findings, all_models: bool) -> list[list[str]]:
+    if not findings.rows(SUMMARY):
+        return []
+    metric, k = findings.headline
+    models = findings.models if all_models else judged_models(findings)
+    rows = findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)
+    return [[row["model"], at_k(metric, k), figure(row["value"])] for row in rows if row["model"] in models]

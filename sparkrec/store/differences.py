@@ -1,0 +1,128 @@
+"""How two runs differ in their settings and their sources."""
+
+import json
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+from sparkrec.records import Record
+from sparkrec.secrets import HIDDEN
+
+# These change no figure, or only repeat other keys.
+_NO_SETTINGS = ("per_user_k", "rules_id", "has_requests", "has_candidates", "meaning", "formula")
+# The user chooses these dicts' keys, so one more is a difference. Elsewhere it is a setting that is new in sparkrec.
+_FREE_KEYS = ("columns", "options", "event_names", "arm_shares")
+_LONGEST = 200
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One thing that differs between two runs, with both of its values in words."""
+
+    what: str
+    earlier: str
+    later: str
+
+    def __str__(self) -> str:
+        return f"{self.what} was {self.earlier}, and is now {self.later}"
+
+
+def of_settings(earlier: Mapping[str, object], later: Mapping[str, object]) -> list[Difference]:
+    """From two runs' `config`. A key that either lacks does not count, and nor does the order of a list."""
+    return list(_differences((), _as_stored(earlier), _as_stored(later)))
+
+
+def of_sources(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:
+    """From two runs' `inputs`: the names, filters, columns, options and formats, but not the versions."""
+    found = []
+    for role, old, new in _paired(earlier, later):
+        if old is None or new is None or posixpath.normpath(old["data"]) != posixpath.normpath(new["data"]):
+            found.append(Difference(f"the source of {role}", *(in_words(s and s["data"]) for s in (old, new))))
+        if old is None or new is None:
+            continue
+        filters = [source["where"] and " ".join(source["where"].split()) for source in (old, new)]
+        if filters[0] != filters[1]:
+            found.append(Difference(f"the row filter of {role}", *map(in_words, filters)))
+        elif old.get("where_mark") != new.get("where_mark"):
+            found.append(Difference(f"the row filter of {role}", in_words(filters[0]), "another in its hidden part"))
+        for each in _differences((), _reading(old), _reading(new)):
+            found.append(Difference(f"{each.what} of {role}", each.earlier, each.later))
+    return found
+
+
+def of_versions(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:
+    """The Delta tables that both runs read, at other versions."""
+    return [
+        Difference(f"the version of {role}", str(old["version"]), str(new["version"]))
+        for role, old, new in _paired(earlier, later)
+        if old and new and old["data"] == new["data"] and None is not old["version"] != new["version"] is not None
+    ]
+
+
+def in_words(value: object) -> str:
+    """A setting's value, as a job file would write it on one line."""
+
+    def spelled(inner: object) -> str:
+        if isinstance(inner, dict):
+            return "{" + ", ".join(f"{key}: {spelled(each)}" for key, each in inner.items() if _is_set(each)) + "}"
+        return f"[{', '.join(map(spelled, inner))}]" if isinstance(inner, list) else str(inner)
+
+    text = spelled(value) if _is_set(value) else "not set"
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def _is_set(value: object) -> bool:
+    return value is not False and value not in (None, [], {})
+
+
+def _as_stored(value: object) -> Any:
+    return json.loads(json.dumps(value, default=str))
+
+
+def _paired(earlier: Sequence[Record], later: Sequence[Record]) -> Iterator[tuple[str, Record | None, Record | None]]:
+    """By role. Several sources of recommendations without a name share one."""
+    by_role: dict[str, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
+    for side, sources in enumerate((earlier, later)):
+        for source in sorted(_as_stored(sources), key=lambda source: str(source["data"])):
+            by_role[source["role"]][side].append(source)
+    return ((role, old, new) for role, sides in by_role.items() for old, new in zip_longest(*sides))
+
+
+def _reading(source: Record) -> dict[str, object]:
+    """How a source is read. Hadoop's `fs.` options only give access, and a format may be known only on reading."""
+    options = {key.lower(): value for key, value in source["options"].items() if not key.lower().startswith("fs.")}
+    is_known = source["format"] not in (None, "table") and source["data"] != "DataFrame"
+    return {"columns": source["columns"], "options": options} | ({"format": source["format"]} if is_known else {})
+
+
+def _differences(path: tuple[str, ...], old: object, new: object) -> Iterator[Difference]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        is_free = bool(path) and path[-1] in _FREE_KEYS
+        for key in old | new:
+            if is_free or (key in old and key in new and key not in _NO_SETTINGS):
+                yield from _differences((*path, key), old.get(key), new.get(key))
+    elif isinstance(old, list) and isinstance(new, list):
+        gone, added = _lacking(old, new), _lacking(new, old)
+        if gone or added:
+            # Rules and baselines are long, so only those that differ are shown.
+            shown = (gone, added) if gone and added and isinstance(gone[0], dict) else (old, new)
+            yield Difference(".".join(path), *map(in_words, shown))
+    elif old != new and (_is_set(old) or _is_set(new)) and not (HIDDEN in (old, new) and None not in (old, new)):
+        yield Difference(".".join(path), in_words(old), in_words(new))
+
+
+def _lacking(these: list[object], others: list[object]) -> list[object]:
+    plain = {other for other in others if not isinstance(other, dict | list)}
+    nested = [other for other in others if isinstance(other, dict | list)]
+    return [
+        one
+        for one in these
+        if (
+            all(any(_differences((), one, other)) for other in nested)
+            if isinstance(one, dict | list)
+            else one not in plain
+        )
+    ]
