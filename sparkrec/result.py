@@ -32,6 +32,7 @@ from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
 from sparkrec.store.reuse import check_reusable
+from sparkrec.tracking import log_to_mlflow
 
 PathLike = str | os.PathLike[str]
 
@@ -120,6 +121,14 @@ class Result(Shown):
     def to_dict(self) -> dict[str, float]:
         """Everyone's figures, under names such as "als/ndcg_at_10", which MLflow takes."""
         return plain.all_values(self.findings)
+
+    def to_mlflow(self, experiment: str | None = None) -> str:
+        """Log everyone's figures, the settings and the report to MLflow's active run, or else to a new one.
+
+        A new run goes into `experiment`, or by default into MLflow's current one. Returns the id of MLflow's run.
+        """
+        location = str(self._location) if self._location else None
+        return log_to_mlflow(self.findings, self.to_html(), experiment, location)
 
     def table(self, name: str) -> DataFrame:
         """Any table by its stored name."""

@@ -16,13 +16,13 @@ from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import run_evaluation
 from sparkrec.prepare.opened import open_sources
-from sparkrec.prepare.splits import describe, split_for_job
+from sparkrec.prepare.sampling import with_sampled_candidates
+from sparkrec.prepare.splits import split_for_job
 from sparkrec.records import Record
 from sparkrec.result import Result, reused_result
 from sparkrec.scoring.trial import try_own_metrics
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
-from sparkrec.spec.columns import Columns
 from sparkrec.spec.impact import ImpactPlan
 from sparkrec.spec.job.job import Job
 from sparkrec.spec.source import Source
@@ -66,12 +66,15 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
         try_own_metrics(spark, job.settings)
     if spec.split and spec.split.events:
         events = reader.open("events", spec.split.events.source)
-        parts, found = split_for_job(events, plan_of(SplitPlan, spec.split), cache)
+        segment_by = job.settings.segment_by if job.settings else ()
+        parts, found = split_for_job(events, plan_of(SplitPlan, spec.split), cache, segment_by)
         findings |= found
     if spec.impact and spec.impact.events:
         findings |= run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
     if job.settings:
-        evaluation = run_evaluation(reader, open_sources(reader, job.sources, parts), job.settings, cache)
+        opened = open_sources(reader, job.sources, parts)
+        opened = with_sampled_candidates(reader, opened, spec.sample_candidates, job.settings, cache)
+        evaluation = run_evaluation(reader, opened, job.settings, cache)
         findings, large = findings | evaluation.findings, evaluation.large_tables
     reader.check_names()
     return Result(spark, replace(findings, inputs=reader.records), large, cache)
@@ -81,7 +84,8 @@ def _job_config(job: Job) -> Record:
     """What a job stores beside the settings of its steps. A population's ids are personal, so only their hash is."""
     ids = job.sources.population
     hashed = hashlib.sha256(json.dumps(sorted(set(ids))).encode()).hexdigest()[:12] if isinstance(ids, tuple) else None
-    return {"columns": job.columns.chosen(), "population_ids": hashed}
+    sampling = job.spec.sample_candidates and asdict(job.spec.sample_candidates)
+    return {"columns": job.columns.chosen(), "population_ids": hashed, "sample_candidates": sampling}
 
 
 def _asked_for(spark: SparkSession, job: Job) -> Findings:
@@ -95,14 +99,12 @@ def _asked_for(spark: SparkSession, job: Job) -> Findings:
     if isinstance(population, Source):
         sources.append(("population", population))
     if spec.split and spec.split.events:
-        config["split"] = describe(plan_of(SplitPlan, spec.split))
+        config["split"] = plan_of(SplitPlan, spec.split).describe()
         sources.append(("events", spec.split.events.source))
     if spec.impact and spec.impact.events:
         config["impact"] = asdict(plan_of(ImpactPlan, spec.impact))
         sources.append(("impact", spec.impact.events.source))
     inputs = [_as_it_is_now(Reader(spark, job.columns), role, source) for role, source in sources]
-    if isinstance(population, tuple):
-        inputs.append({"role": "population"} | Source(spark.range(0), columns=Columns(user="user_id")).describe())
     return Findings(config=config, inputs=inputs)
 
 

@@ -15,6 +15,8 @@ from sparkrec.secrets import HIDDEN
 _NO_SETTINGS = ("per_user_k", "rules_id", "has_requests", "has_candidates", "meaning", "formula")
 # The user chooses these dicts' keys, so one more is a difference. Elsewhere it is a setting that is new in sparkrec.
 _FREE_KEYS = ("columns", "options", "event_names", "arm_shares")
+# The settings and the scoring rules say all that there is to say of these inputs.
+_MADE_FROM_SETTINGS = (("population", "DataFrame"), ("sampled candidates", "DataFrame"))
 _LONGEST = 200
 
 
@@ -87,7 +89,8 @@ def _paired(earlier: Sequence[Record], later: Sequence[Record]) -> Iterator[tupl
     by_role: dict[str, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
     for side, sources in enumerate((earlier, later)):
         for source in sorted(_as_stored(sources), key=lambda source: str(source["data"])):
-            by_role[source["role"]][side].append(source)
+            if (source["role"], source["data"]) not in _MADE_FROM_SETTINGS:
+                by_role[source["role"]][side].append(source)
     return ((role, old, new) for role, sides in by_role.items() for old, new in zip_longest(*sides))
 
 

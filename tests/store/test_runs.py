@@ -99,7 +99,7 @@ def test_prune_shows_first_and_keeps_runs_whole(spark, location, cli):
 
 
 def test_reuse_refuses_other_settings_by_name(written, poor):
-    with pytest.raises(RunExistsError, match=r"k was \[1, 2, 3\], and is now \[2\]; gate was .*at_least: 0.5"):
+    with pytest.raises(RunExistsError, match=r"k was \[1, 2, 3\], and is now \[2\];.* gate was .*at_least: 0.5"):
         poor.save(written, name="home", as_of="2026-09-02", reuse=True)
 
 
