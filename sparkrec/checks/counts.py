@@ -10,9 +10,11 @@ from sparkrec.scoring.relevant import TRUTH_COUNTS
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec.cutoffs import WHOLE_LIST
 
-# With fewer users, many repeats may be a small example and not a request log.
-_REQUEST_LOG_USERS = 100
-_REQUEST_LOG_REPEATS = 0.25
+# Up to this many lists can all miss, or all repeat one item, by chance.
+HANDFUL = 19
+
+# Counts that only the checks read.
+FOR_CHECKS = ("lists_with_hit", "lists_with_miss", "lists_out_of_order")
 
 # Where users have several lists, these count requests, and are named so.
 _UNIT_COUNTS = {
@@ -33,6 +35,11 @@ _SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_it
 def count_cases(lists: DataFrame, inputs: Prepared) -> Diagnostics:
     noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
+    conditions |= {
+        "lists_with_hit": "n_found > 0",
+        "lists_with_miss": "n_relevant > 0 AND n_found + repeated_items < length",
+        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in lists.columns else "false",
+    }
     if max_k != WHOLE_LIST:
         conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
     if logs := sum(model.is_logged for model in inputs.models):
@@ -82,16 +89,6 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
             f"{truth_label}: none of the {counts['truth_rows']:,} rows is relevant: "
             f"{counts['truth_rows_without_id']:,} lack a user or an item, {counts['truth_rows_excluded']:,} "
             "are excluded, and the others lack a high enough relevance. Check the column names and the threshold."
-        )
-
-
-def check_one_list_each(counts: dict[str, int], label: str) -> None:
-    repeats, rows = counts["repeated_items"], usable_rows(counts) - counts["excluded_items"]
-    if counts["users_with_list"] >= _REQUEST_LOG_USERS and repeats > _REQUEST_LOG_REPEATS * rows:
-        raise InputError(
-            f"{label}: {repeats:,} of {rows:,} rows repeat an item for their user, so users seem to have "
-            "several lists each, as in a request log. Merging them gives a false low score. Keep one list "
-            "per user, for example the latest, or name the column that tells models apart as `model`."
         )
 
 

@@ -1,17 +1,33 @@
 """Catches ids that were meant to match and do not, which would otherwise be a quiet low score."""
 
 from collections.abc import Sequence
+from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import loose_id_sql
-from sparkrec.records import Record
 from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_records, union
+from sparkrec.spark.frames import aggregate, collect, union
 
 _NEAR_MISS_PERCENT = 5
 _IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
+
+
+class Match(TypedDict):
+    """How one input's ids of one kind meet the other side's: `exact`ly, or `near`ly.
+
+    `our_id` and `their_id` are ids that match none, and `our_near` and `their_near` a pair that nearly does.
+    """
+
+    input: str
+    kind: str
+    exact: int
+    near: int
+    our_id: str | None
+    their_id: str | None
+    our_near: str | None
+    their_near: str | None
 
 
 def owner_sides(lists: DataFrame, kind: str) -> DataFrame:
@@ -43,7 +59,7 @@ def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
     )
 
 
-def near_misses(all_sides: Sequence[DataFrame]) -> list[Record]:
+def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
     """Per input and kind of id: how many match, how many more nearly do, and an example of those."""
     if not all_sides:
         return []
@@ -62,31 +78,40 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Record]:
         "min(if(theirs, NULL, id)) AS our_id",
         "min(if(ours, NULL, id)) AS their_id",
     )
-    return to_records(
-        aggregate(
-            alike,
-            ["input", "kind"],
-            "sum(exact) AS exact",
-            "sum(near) AS near",
-            "min(our_id) AS our_id",
-            "min(their_id) AS their_id",
-            "min(if(near > 0, struct(our_id, their_id), NULL)) AS example",
-        )
+    example = "min(if(near > 0, struct(our_id, their_id), NULL))"
+    totals = aggregate(
+        alike,
+        ["input", "kind"],
+        "sum(exact) AS exact",
+        "sum(near) AS near",
+        "min(our_id) AS our_id",
+        "min(their_id) AS their_id",
+        f"{example}.our_id AS our_near",
+        f"{example}.their_id AS their_near",
     )
+    return collect(totals, Match)
 
 
-def check_near_misses(found: Record, label: str, other_label: str) -> None:
+def check_near_misses(found: Match, label: str, other_label: str) -> None:
     if found["near"] and 100 * found["near"] >= _NEAR_MISS_PERCENT * found["exact"]:
-        example = found["example"]
         raise InputError(
             f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
             f"{found['near']:,} more would but for leading zeros, letter case, accents or padding: for example "
-            f"{example['our_id']!r} here and {example['their_id']!r} there. Write the ids alike in both; "
+            f"{found['our_near']!r} here and {found['their_near']!r} there. Write the ids alike in both; "
             f"a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
         )
 
 
-def check_any_in_common(found: Record, label: str, other_label: str) -> None:
+def check_exclusion(found: Match) -> None:
+    """An excluded id that matches nothing may be absent today. One that nearly matches was meant for that item."""
+    if found["near"]:
+        raise InputError(
+            f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would "
+            f"stay in. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
+        )
+
+
+def check_any_in_common(found: Match, label: str, other_label: str) -> None:
     if not found["exact"]:
         raise InputError(
             f"{label} and {other_label} have no {found['kind']} in common. The first has ids such as "

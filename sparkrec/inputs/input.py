@@ -12,6 +12,7 @@ from pyspark.sql.types import ArrayType, DataType, StructType
 from sparkrec.errors import InputError
 from sparkrec.records import Record
 from sparkrec.spark import sql
+from sparkrec.spec.column_names import suggests_grade
 from sparkrec.spec.columns import ROLES, Columns, Name, default_names, each_name, fold_name, matching
 from sparkrec.spec.spelling import Spelling
 
@@ -73,14 +74,22 @@ class Input:
         return frame.select(*(f.sql for f in self.fields), *extra).toDF(*(f.name for f in self.fields), *extra)
 
     def used(self) -> list[Field]:
-        """The columns that a role could name. The others need not be kept, or even be readable."""
-        names = [
-            *(name for names in (self._shared | self._own).values() for name in each_name(names)),
-            "rating",
-            *(n for r in ROLES for n in default_names(r)),
+        """The columns that a role could name, or that may hold grades. The others need not be kept, or be readable."""
+        return [
+            field
+            for field in self.fields
+            if self.may_be(field, *ROLES) or suggests_grade(field.name) or isinstance(field.type, StructType)
         ]
-        folded = {fold_name(name) for name in names}
-        return [f for f in self.fields if fold_name(f.name) in folded or isinstance(f.type, StructType)]
+
+    def has_kept(self, field: Field) -> bool:
+        """Whether the frame still has a column. After a job's split it has only those that are `used`."""
+        return field not in self.fields or field.sql in self.frame.columns
+
+    def may_be(self, field: Field, *roles: str) -> bool:
+        """Whether a column has the chosen or a default name of one of these roles."""
+        chosen = self._shared | self._own
+        names = {fold_name(name) for role in roles for name in (*each_name(chosen.get(role)), *default_names(role))}
+        return not names.isdisjoint(map(fold_name, (field.name, field.name.split(".")[-1])))
 
     def narrowed(self, label: str, frame: DataFrame, split: Record | None = None) -> "Input":
         """Some of this input's rows, as an input of their own."""
@@ -98,6 +107,29 @@ class Input:
     def chosen(self, role: str) -> dict[str, Name]:
         """The user's word on a role: empty where there is none."""
         return {key: name for key, name in (self._shared | self._own).items() if key == role}
+
+    def is_declined(self, role: str) -> bool:
+        """Whether the user has said that there is no such column."""
+        return self.chosen(role) == {role: None}
+
+    def is_named(self, field: Field, role: str) -> bool:
+        """Whether the user named this very column for the role."""
+        names = set(map(fold_name, each_name(self.chosen(role).get(role))))
+        return not names.isdisjoint(map(fold_name, (field.name, field.name.split(".")[-1])))
+
+    def names_itself(self, role: str) -> bool:
+        """Whether the name for a role was given to this source, and not to the whole job."""
+        return bool(self._own.get(role))
+
+    def find_named(self, role: str) -> Field | None:
+        """The column that the user named for a role, if this input has it."""
+        return next(filter(None, map(self.named, each_name(self.chosen(role).get(role)))), None)
+
+    def find_quietly(self, role: str) -> Field | None:
+        """As `find`, but nothing is missing where the input has no such column."""
+        if self.is_declined(role) or self.names_itself(role):
+            return self.find_named(role)
+        return self.find_named(role) or next(filter(None, map(self.named, default_names(role))), None)
 
     def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
         fields = self.fields if among is None else among
@@ -191,6 +223,11 @@ def listing(fields: Iterable[Field]) -> str:
 
 def check_shared_names(shared: Columns, inputs: Sequence[Input]) -> None:
     """A name that fits no input is a typo; for relevance, a silent one would make every row a hit."""
+    for given in inputs:
+        unasked = [(role, name) for role in given._own.keys() - given._asked for name in each_name(given._own[role])]
+        for role, absent in sorted(unasked):
+            if not given._has_anywhere(absent):
+                raise given.missing(role, absent)
     for role, name in shared.chosen().items():
         askers = [given for given in inputs if role in given._asked and role not in given._own]
         if name and askers and not any(role in given._shared_found for given in askers):

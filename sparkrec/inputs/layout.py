@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import ArrayType, MapType, StringType
+from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql
@@ -13,7 +13,12 @@ from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.lists import as_array, check_has_order, wide_list
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.request import find_request
-from sparkrec.spec.columns import each_name, fold_name, is_row_index
+from sparkrec.spark import sql
+from sparkrec.spec.column_names import suggests_item, suggests_list
+from sparkrec.spec.columns import ROLES, each_name, fold_name, is_row_index
+
+_ID_TYPES = (T.IntegralType, T.StringType)
+_PLAIN_TYPES = (T.NumericType, T.StringType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,70 @@ class Layout:
         return f"({self.array.sql})" + self.item.sql.removeprefix("element")
 
     def find(self, role: str) -> Field | None:
-        """A column that describes one item: in the array's structs, or else beside it."""
-        nested = members(self.array) if self.array else []
-        return self.input.find(role, nested) or self.input.find(role)
+        """A column that describes one item: in the array's structs, in an array of the same length, or beside it."""
+        if not self.array:
+            return self.input.find(role)
+        found = self.input.find(role, members(self.array)) or self.input.find(role)
+        if found and found not in members(self.array) and isinstance(found.type, T.ArrayType):
+            return self._in_step(found)
+        return found
+
+    def find_order(self, role: str) -> Field | None:
+        """The rank or the score of each `element` of the array. One value for a whole list orders nothing."""
+        assert self.array is not None
+        found = None if self.array.is_map else self.find(role)
+        if found is None or found not in self.input.fields + self.input.nested:
+            return found
+        if not self.input.is_named(found, role):
+            return None
+        raise InputError(
+            f"{found.place} is named as the {role}, but is no array with a value for each item in {self.array.name!r}, "
+            f"and so cannot order it. To take the lists as they stand, give this source Columns({role}=None)."
+        )
+
+    def _in_step(self, values: Field) -> Field:
+        """Of an array beside the list, the value at the item's `place`."""
+        assert self.array is not None
+        assert isinstance(values.type, T.ArrayType)
+        length, items = (f"greatest(size({array.sql}), 0)" for array in (values, self.array))
+        unequal = sql.refuse(
+            f"{values.place} must have a value for each item in {self.array.name!r}, but one row has ",
+            f"concat({length}, ' for ', {items})",
+            ". Mend it, or name another column.",
+        )
+        return values.at(f"if({length} = {items}, get({values.sql}, place), {unequal})", values.type.elementType)
+
+    def unread(self, *, in_structs: bool = True) -> list[Field]:
+        """The columns of plain values that are no part of the user, the request or the item."""
+        ids = " ".join(field.sql for field in (self.user, self.request, self.item, self.array) if field)
+        inner = members(self.array) if self.array and in_structs and not self.array.is_map else []
+        return [
+            field
+            for field in self.input.fields + self.input.nested + inner
+            if isinstance(field.type, _PLAIN_TYPES) and field.sql not in ids and not is_row_index(field.name)
+        ]
+
+    def each_item(self) -> DataFrame:
+        """The input's frame with a row per item, on which the SQL of any `unread` column works."""
+        frame = self.input.frame
+        return frame.selectExpr("*", f"explode({self.array.sql}) AS element") if self.array else frame
+
+    def element_score_sql(self) -> str | None:
+        """As `score_sql`, for the `element` at a `place` of the array. None where the list stands in its order."""
+        rank, score = self.find_order("rank"), self.find_order("score")
+        if rank:
+            return f"0D - {number_sql(rank)}"
+        return f"0D + {number_sql(score)}" if score and self.input.is_named(score, "score") else None
+
+    def rival_score(self) -> Field | None:
+        """A score that does not order the lists, although the user may expect it to. It must agree with what does."""
+        given, find = self.input, self.find_order if self.array else self.input.find
+        rank, score = find("rank"), find("score")
+        if not score or (rank and given.is_named(rank, "rank")):
+            return None
+        is_named = given.is_named(score, "score")
+        is_passed_over = is_named if rank else self.array is not None and not is_named
+        return score if is_passed_over else None
 
     def score_sql(self) -> str:
         """A number by which the best item is the greatest."""
@@ -105,21 +171,45 @@ def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
     user, request, has_user = find_owner(given)
     item, lists = given.find("item"), given.find("items")
     is_list_chosen = lists is not None and bool(given.chosen("items"))
-    if item and not isinstance(item.type, ArrayType | MapType) and not is_list_chosen:
+    if item and not isinstance(item.type, T.ArrayType | T.MapType) and not is_list_chosen:
         return Layout(given, user, item, None, request, has_user)
-    lists = lists or item or wide_list(given, user) or _only_list(given, user, is_ranking)
+    lists = lists or item or _guess_list(given, user, is_ranking)
     if lists is None:
         return Layout(given, user, given.require("item"), None, request, has_user)
     if is_ranking:
         check_has_order(lists)
     array = as_array(lists)
-    assert isinstance(array.type, ArrayType)
+    assert isinstance(array.type, T.ArrayType)
     item = _item_member(given, array) if members(array) else array.at("element", array.type.elementType)
     return Layout(given, user, item, array, request, has_user)
 
 
+def _guess_list(given: Input, user: Field, is_ranking: bool) -> Field | None:
+    """Numbered columns, or the only list, unless another column could as well hold the items."""
+    guess = wide_list(given, user) or _only_list(given, user, is_ranking)
+    if guess is None or any(given.may_be(member, "item") for member in members(guess)):
+        return guess
+    rivals = [
+        field
+        for field in given.fields
+        if isinstance(field.type, _ID_TYPES)
+        and field.sql not in (guess.sql + user.sql)
+        and not (given.may_be(field, *ROLES) or is_row_index(field.name))
+        and (suggests_item(field.name) or not suggests_list(guess.name.split(" ... ")[0]))
+    ]
+    if not rivals:
+        return guess
+    rival = max(rivals, key=lambda field: suggests_item(field.name)).name
+    if_list = f"name it: Columns(items={guess.name!r})" if given.named(guess.name) else f"drop {listing(rivals)}"
+    raise InputError(
+        f"{given.label}: there is no item column 'item_id', and the items could be in {rival!r} or in {guess.name!r}. "
+        f"Name the item column: Columns(item={rival!r}), --columns item={rival}, or `columns` in a job file. "
+        f"If {guess.name!r} is the list of items, {if_list}."
+    )
+
+
 def _only_list(given: Input, user: Field, is_ranking: bool) -> Field | None:
-    lists = [field for field in given.fields + given.nested if isinstance(field.type, ArrayType | MapType)]
+    lists = [field for field in given.fields + given.nested if isinstance(field.type, T.ArrayType | T.MapType)]
     if len(lists) > 1:
         # Fractions beside a list are its scores.
         lists = [field for field in lists if field.type.simpleString() not in ("array<double>", "array<float>")]
@@ -127,7 +217,7 @@ def _only_list(given: Input, user: Field, is_ranking: bool) -> Field | None:
         raise given.missing("items", "items")
     about_lists = [user, *given.find_all("request"), given.find("timestamp")]
     others = [field for field in given.fields if field not in about_lists and not is_row_index(field.name)]
-    if not lists and is_ranking and len(others) == 1 and isinstance(others[0].type, StringType):
+    if not lists and is_ranking and len(others) == 1 and isinstance(others[0].type, T.StringType):
         return None if fold_name(others[0].name) in ("score", "rank", "model") else others[0]
     return lists[0] if lists else None
 

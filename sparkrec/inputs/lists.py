@@ -36,24 +36,44 @@ def check_has_order(field: Field) -> None:
         raise InputError(f"{field.place} holds sets, which have no order. Give lists, with the best item first.")
 
 
+def _without_wrappers(cell: str) -> str:
+    """`[1, 2]` out of `array([1, 2], dtype=int32)`, `tensor([[1, 2]])`, `[np.int64(1), tensor(2)]` or `c(1, 2)`."""
+    wrappers = {
+        r"(?s)^\s*<tf[.]Tensor:.*?numpy=\s*(.*)>\s*$": "$1",
+        # A batch of one list, and then any one list, inside a call.
+        r"^\s*[\w.]+\(\[(\[[^\[\]]*\])\][^\[\]]*\)\s*$": "$1",
+        r"(?s)^\s*[\w.]+\(\s*(\[.*\])[^\[\]]*\)\s*$": "$1",
+        r"np[.]\w+\(([^)]*)\)": "$1",
+        r"\b(?:tensor|array)\(([^,()\[]*)[^()\[]*\)": "$1",
+        r"(?s)^\s*(?:c|List|Vector|WrappedArray|ArraySeq)\((.*)\)\s*$": "[$1]",
+    }
+    unwrapped = cell
+    for pattern, replacement in wrappers.items():
+        unwrapped = sql.substitute(unwrapped, pattern, replacement)
+    return f"if(contains({cell}, '('), {unwrapped}, {cell})"
+
+
 def _from_cell(field: Field) -> Field:
-    """`a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy or JSON prints it."""
-    unwrapped = sql.substitute(field.sql, r"np[.]\w+\(([^)]*)\)", "$1")
-    inner = sql.substitute(unwrapped, r"^\s*[\[({]|[\])}]\s*$")
+    """`a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy, PyTorch or JSON prints it."""
+    inner = sql.substitute(_without_wrappers(field.sql), r"^\s*[\[({]|[\])}]\s*$")
     unreadable = field.refuse("which is not a whole, plain list of ids such as [30, 10] or 30 10.")
 
-    def each(pattern: str) -> str:
-        return f"regexp_extract_all({inner}, {sql.text(pattern)}, 0)"
+    def each(pattern: str, text: str = "cell_text") -> str:
+        return f"regexp_extract_all({text}, {sql.text(pattern)}, 0)"
 
-    is_quoted = sql.matches(inner, r"""^\s*['"]""")
+    is_quoted = sql.matches("cell_text", r"""^\s*['"]""")
     # Pairs of item and score, or a list that NumPy or pandas has shortened with an ellipsis.
-    is_not_plain = sql.matches(inner, r"""^\s*[\[({]|^\s*(['"]).*?\1\s*:|^\s*\d+: |(^|[\s,])[.]{3}""")
+    is_not_plain = sql.matches("cell_text", r"""^\s*[\[({]|^\s*(['"]).*?\1\s*:|^\s*\d+: |(^|[\s,])[.]{3}""")
+    # NumPy and PyTorch print the float 7 as `7.`.
+    whole = sql.substitute("cell_text", r"(?<![^\s,])(-?\d+)[.](?![^\s,])", "$1")
+    bare = f"if(contains(cell_text, '.'), {whole}, cell_text)"
     parts, words = r"[^\s,;|]([^,;|]*[^\s,;|])?", r"\S+"
-    return field.at(
+    items = (
         f"CASE WHEN {is_not_plain} THEN {unreadable} WHEN {is_quoted} THEN {each(_QUOTED)} "
-        f"WHEN {inner} RLIKE '[,;|]' THEN {each(parts)} ELSE {each(words)} END",
-        _TEXT_ARRAY,
+        f"WHEN cell_text RLIKE '[,;|]' THEN {each(parts, bare)} ELSE {each(words, bare)} END"
     )
+    # The one-element array binds the text, so that it is unwrapped once.
+    return field.at(f"transform(array({inner}), cell_text -> {items})[0]", _TEXT_ARRAY)
 
 
 def _from_map(field: Field, kind: T.MapType) -> Field:

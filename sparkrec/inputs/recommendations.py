@@ -7,6 +7,7 @@ from sparkrec.inputs.ids import id_array_sql, id_sql
 from sparkrec.inputs.input import listing, members
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
+from sparkrec.inputs.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
@@ -15,6 +16,9 @@ from sparkrec.spec import limits
 
 # `scores` are in the items' order, and NULL where that order is the ranking. The others count the source's rows.
 LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_score", "excluded_items")
+# Only lists that could be misread have these, by type. `merge_signs` has an entry for each of the `possible_requests`,
+# and a list `is_out_of_order` where its `rival_score` disagrees with its order.
+DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
 
 
 def gather(layout: Layout, keys: Keys) -> DataFrame:
@@ -23,7 +27,17 @@ def gather(layout: Layout, keys: Keys) -> DataFrame:
     if model := layout.input.find("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
     lists = (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
-    return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS)
+    doubts = [name for name in DOUBT_COLUMNS if name in lists.columns]
+    return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS, *doubts)
+
+
+def name_the_request(layout: Layout, column: str | None = None) -> str:
+    """What to do about several lists. `column` tells them apart, where that is known."""
+    names = [*(field.name for field in layout.input.find_all("request") if layout.request), column or "NAME"]
+    return (
+        f"Score each list by naming what tells them apart (Columns(request={names if names[1:] else names[0]!r}), "
+        f"--columns request={'+'.join(names)}), or keep one list, such as the latest, with `where`."
+    )
 
 
 def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, finite: bool) -> DataFrame:
@@ -32,7 +46,8 @@ def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, 
     `model` picks one from a source that holds several.
     """
     given = layout.input
-    score = layout.find("score") or (layout.array and given.named("rating", members(layout.array)))
+    score = (layout.array and layout.find_order("score")) or layout.find("score")
+    score = score or (layout.array and given.named("rating", members(layout.array)))
     if not score:
         raise InputError(
             f"{given.label}: {metric} needs a score or a predicted rating for each item, and the columns are "
@@ -46,51 +61,103 @@ def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, 
 
 
 def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
+    score, rival = layout.score_sql(), layout.rival_score()
+    requests = {f"values{i}": field for i, field in enumerate(possible_requests(layout))}
+    further = {name: f"hash({field.sql})" for name, field in requests.items()}
+    if rival:
+        further["rivals"] = f"array({number_sql(rival)})"
     rows = layout.input.frame.selectExpr(
-        *(f"{value} AS {name}" for name, value in owner.items()),
+        *(f"{value} AS {name}" for name, value in (owner | further).items()),
         f"{id_sql(layout.item, item_key)} AS item",
-        f"{layout.score_sql()} AS score",
+        f"{score} AS score",
     )
     has_ids = "user IS NOT NULL AND item IS NOT NULL"
     # Worked out apart from the aggregate, which would interpret the conditions.
     usable = rows.selectExpr(
         *owner,
-        f"if({has_ids} AND score IS NOT NULL, item, NULL) AS item",
+        *(f"if({has_ids} AND score IS NOT NULL, {name}, NULL) AS {name}" for name in ("item", *further)),
         f"if({has_ids}, score, NULL) AS score",
         f"if({has_ids}, 0L, 1L) AS lacks_id",
     )
-    # Two plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
+    # Plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
     lists = aggregate(
         usable,
         list(owner),
         "collect_list(item) AS items",
         "collect_list(score) AS scores",
+        *(f"collect_list({name}) AS {name}" for name in further),
         "count(*) AS rows",
         "sum(lacks_id) AS rows_without_id",
     )
-    return lists.selectExpr("*", "rows - rows_without_id - size(items) AS rows_without_score")
+    doubts = [f"{_is_out_of_order('flatten(rivals)', by='scores')} AS is_out_of_order"] if rival else []
+    if requests:
+        doubts.append(f"{sql.array(signs_sql(layout, field, name) for name, field in requests.items())} AS merge_signs")
+    return lists.selectExpr("*", "rows - rows_without_id - size(items) AS rows_without_score", *doubts)
+
+
+def _is_out_of_order(rivals: str, *, by: str | None) -> str:
+    """Whether an item with a lower rival score comes before one with a higher. Without `by`, they stand in order."""
+    if by:
+        rivals = (
+            f"sort_array(zip_with({by}, {rivals}, (own, rival) -> struct(own AS own, rival AS rival)), false).rival"
+        )
+    return f"exists(array(array_compact({rivals})), known -> known != sort_array(known, false))"
 
 
 def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
+    requests = possible_requests(layout)
     lists = layout.input.frame.selectExpr(
         *(f"{value} AS {name}" for name, value in owner.items()),
-        f"coalesce({id_array_sql(layout.id_array, layout.item, item_key)}, array()) AS listed",
+        *(f"{value} AS {name}" for name, value in _array_columns(layout, item_key).items()),
+        *(f"hash({field.sql}) AS value{i}" for i, field in enumerate(requests)),
         f"bigint(greatest(size({layout.id_array}), 0)) AS rows",
     )
-    several = sql.refuse(
+    of_owner = f"OVER (PARTITION BY {', '.join(owner)})"
+    counted = lists.selectExpr(
+        "*",
+        f"count(*) {of_owner} AS lists",
+        *(f"min(value{i}) {of_owner} != max(value{i}) {of_owner} AS differs{i}" for i in range(len(requests))),
+    )
+    cases = [f"WHEN lists > 1 AND differs{i} THEN {_several(layout, field.name)}" for i, field in enumerate(requests)]
+    cases.append(f"WHEN lists > 1 THEN {_several(layout, None)}")
+    scores = "if(user IS NULL, array(), scores)" if "scores" in lists.columns else "CAST(NULL AS ARRAY<DOUBLE>)"
+    return counted.selectExpr(
+        *owner,
+        f"CASE WHEN user IS NULL THEN array() {' '.join(cases)} ELSE listed END AS items",
+        f"{scores} AS scores",
+        "rows",
+        "if(user IS NULL, rows, rows - size(listed) - unscored) AS rows_without_id",
+        "if(user IS NULL, 0L, unscored) AS rows_without_score",
+        *(name for name in DOUBT_COLUMNS if name in lists.columns),
+    )
+
+
+def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
+    """SQL for a row's `listed` ids, their `scores` where those order them, and how many are `unscored`."""
+    assert layout.array is not None
+    array, score, rival = layout.array.sql, layout.element_score_sql(), layout.rival_score()
+
+    def each(value: str) -> str:
+        return f"transform({array}, (element, place) -> {value})"
+
+    ids = f"coalesce({id_array_sql(layout.id_array, layout.item, item_key)}, array())"
+    columns = {"listed": ids, "unscored": "0L"}
+    if score:
+        item = id_sql(layout.item, item_key)
+        listed = f"coalesce(array_compact({each(f'if({score} IS NULL, NULL, {item})')}), array())"
+        scores = f"array_compact({each(f'if({item} IS NULL, NULL, {score})')})"
+        columns = {"listed": listed, "scores": scores, "unscored": f"bigint(size({ids}) - size({listed}))"}
+    if rival:
+        columns["is_out_of_order"] = _is_out_of_order(each(number_sql(rival)), by=score and each(score))
+    return columns
+
+
+def _several(layout: Layout, column: str | None) -> str:
+    where = (" in one request" if layout.request else "") + (f", which differ in {column!r}" if column else "")
+    return sql.refuse(
         f"{layout.input.label}: the user '",
         "user",
-        f"' has more than one list{' in one request' if layout.request else ''}, and merging lists gives a false "
-        "score. Name the columns that tell the lists apart (Columns(request=...), --columns request=NAME), or "
-        "keep one list per user, for example the latest.",
-    )
-    return lists.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner)}) AS lists").selectExpr(
-        *owner,
-        f"CASE WHEN user IS NULL THEN array() WHEN lists > 1 THEN {several} ELSE listed END AS items",
-        "CAST(NULL AS ARRAY<DOUBLE>) AS scores",
-        "rows",
-        "if(user IS NULL, rows, rows - size(listed)) AS rows_without_id",
-        "0L AS rows_without_score",
+        f"' has more than one list{where}, and merging lists gives a false score. {name_the_request(layout, column)}",
     )
 
 

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
-from sparkrec.inputs.input import Field, listing, members
+from sparkrec.inputs.grades import find_relevance
+from sparkrec.inputs.input import Field
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.lists import check_has_order
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql
 from sparkrec.spark import sql
-from sparkrec.spec.columns import DefaultName
 from sparkrec.spec.settings import Settings
 
 # `is_row` is false where a row stands for an empty array.
@@ -33,13 +32,13 @@ class Truth:
 def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
     frame, owner = layout.input.frame, layout.owner(keys)
     user = owner["user"]
-    relevance = None if settings.ordered_truth else _relevance(layout, settings)
+    relevance = find_relevance(layout, settings)
     grade = number_sql(relevance, finite=True) if relevance else "1D"
     if settings.ordered_truth and layout.array:
         check_has_order(layout.array)
         several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
         frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
-        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, 0D - place)"
+        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.element_score_sql() or '0D - place'})"
     elif settings.ordered_truth:
         grade = layout.score_sql()
     times = [time_sql(layout.input.frame, layout.input.require("timestamp"))] if settings.window else []
@@ -49,27 +48,3 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
 
 def is_relevant_sql(threshold: float | None) -> str:
     return "grade > 0" if threshold is None else f"grade >= {sql.number(threshold)}"
-
-
-def _relevance(layout: Layout, settings: Settings) -> Field | None:
-    given, threshold = layout.input, settings.threshold
-    if relevance := layout.find("relevance"):
-        return relevance
-    is_declined = given.chosen("relevance") == {"relevance": None}
-    fields = given.fields + (members(layout.array) if layout.array else [])
-    rating = None if is_declined else given.named(DefaultName("rating"), fields)
-    if not rating and not is_declined and layout.array and layout.array.is_map:
-        return members(layout.array)[0]
-    if rating and threshold is None and (settings.reads_lists or settings.reads_scores):
-        raise InputError(
-            f"{rating.place} holds ratings, but nothing says which are relevant, and a bad rating is no hit. "
-            "Give the lowest relevant rating (threshold=4, --threshold 4), count every rating above 0 as a "
-            f"grade (Columns(relevance={rating.name!r}), --columns relevance={rating.name}), or count "
-            "every row alike (Columns(relevance=None), --columns relevance=)."
-        )
-    if threshold is not None and not rating:
-        raise InputError(
-            f"{given.label}: a threshold needs a relevance column, and the columns are {listing(fields)}. "
-            "Name it: Columns(relevance=...), --columns relevance=NAME, or `columns` in a job file."
-        )
-    return rating

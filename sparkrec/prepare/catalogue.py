@@ -99,7 +99,9 @@ def _describing_vector(given: Input, settings: Settings) -> Field | None:
 def _categories_sql(field: Field) -> str:
     if isinstance(field.type, T.ArrayType):
         return f"array_compact(CAST({field.sql} AS ARRAY<STRING>))"
-    several = f"split(trim(string({field.sql})), {sql.text(' *[|] *')})"
+    # RecBole marks a column whose values are apart by spaces. Elsewhere, `Science Fiction` is one category.
+    separator = " +" if field.name.endswith(":token_seq") else " *[|] *"
+    several = f"split(trim(string({field.sql})), {sql.text(separator)})"
     is_printed_list = f"startswith(string({field.sql}), '[')"
     printed = as_array(field.at(f"string({field.sql})", T.StringType())).sql
     return f"array_remove(if({is_printed_list}, {printed}, {several}), '')"

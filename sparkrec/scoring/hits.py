@@ -6,6 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.inputs.ids import TEXT
+from sparkrec.inputs.recommendations import DOUBT_COLUMNS
 from sparkrec.metrics.kinds import Basis
 from sparkrec.prepare.prepare import Model, Prepared
 from sparkrec.scoring.ordering import LIST_COUNTS, settle_order
@@ -31,7 +32,8 @@ class Hits:
     `counts` towards the means.
 
     `lists` has a row for each model and unit, with the `LIST_COUNTS` (NULL without a list), the `TRUTH_COUNTS` (NULL
-    without truth), how many models it was `logged_by`, and the arrays that `_kept_of_lists` names.
+    without truth), its hits in `n_found`, how many models it was `logged_by`, those of the `DOUBT_COLUMNS` that any
+    model has, and the arrays that `_kept_of_lists` names.
 
     `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has the hit's `gain`
     and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains are 1), and the
@@ -55,7 +57,7 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
     index = "int(array_position(items, hit))"
     by_score = f"size(items) + 1 - int(array_position(ascending, element_at(scores, {index})))"
     # In one struct, since each column of a cached frame costs time in every row, NULL or not.
-    of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))})"} | kept
+    of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))}, size(found) AS n_found)"} | kept
     gains = _GAINS if is_graded(inputs.truth, inputs.settings) else {}
     rows = exploded.selectExpr(
         "model",
@@ -89,13 +91,18 @@ def _beside_truth(model: Model, people: DataFrame, inputs: Prepared, *, sort_all
     # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
     # apart keeps the partitioning that its lists already have.
     joined = lists.hint("merge").join(people, inputs.keys.unit, "full")
-    return joined.withColumns({"model": F.lit(model.name), "is_log": F.lit(model.is_logged)})
+    lacking = {name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in _doubts(inputs) if name not in lists.columns}
+    return joined.withColumns({"model": F.lit(model.name), "is_log": F.lit(model.is_logged), **lacking})
+
+
+def _doubts(inputs: Prepared) -> list[str]:
+    return [name for name in DOUBT_COLUMNS if any(name in model.lists.columns for model in inputs.models)]
 
 
 def _kept_of_lists(inputs: Prepared) -> dict[str, str]:
     """What later steps will read of each list. Nothing else is kept, since lists are long."""
     settings = inputs.settings
-    kept: dict[str, str] = {}
+    kept = {name: name for name in _doubts(inputs) if settings.reads_lists}
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
     if inputs.keys.item == TEXT:
         kept |= {"items": "items", "relevant": "relevant"}

@@ -6,6 +6,8 @@ hit's place is its score's place among the sorted scores, which are plain double
 
 from pyspark.sql import DataFrame
 
+from sparkrec.inputs.recommendations import DOUBT_COLUMNS
+
 LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "tied_items", "repeated_items", "excluded_items")
 
 # Lists up to this long stay whole: the id check sees all of them, and finding a hit in one is cheap.
@@ -30,6 +32,7 @@ def settle_order(lists: DataFrame, unit: list[str], max_k: int, *, sort_all: boo
         f"WHEN {needs_sort} THEN {_best_items(str(depth))} ELSE items END AS items",
         f"if({needs_sort}, NULL, scores) AS scores",
         *LIST_COUNTS,
+        *(name for name in DOUBT_COLUMNS if name in lists.columns),
     )
 
 

@@ -21,7 +21,7 @@ class Columns:
 
     `None` says that there is no such column: `Columns(relevance=None)` makes every truth row relevant, and
     `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be
-    several columns.
+    several columns; `Columns(request=None)` says that each user's rows are one list.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}

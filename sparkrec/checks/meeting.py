@@ -1,0 +1,128 @@
+"""Decides which inputs must have ids in common, and refuses those that do not."""
+
+from pyspark.sql import DataFrame
+
+from sparkrec.checks import counts
+from sparkrec.checks import ids as id_checks
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.inputs.ids import TEXT
+from sparkrec.inputs.input import Input
+from sparkrec.inputs.layout import item_rows
+from sparkrec.metrics.kinds import Basis
+from sparkrec.prepare.prepare import Model, Prepared
+from sparkrec.scoring.hits import Hits
+from sparkrec.spark import sql
+from sparkrec.spark.frames import union
+from sparkrec.spec.fit import HISTORY
+from sparkrec.spec.sources import Population
+
+_EXCLUDE = "exclude"
+
+
+def _other_ids(inputs: Prepared) -> dict[tuple[str, str], DataFrame]:
+    """The user or item ids of the optional inputs, by label and kind, to be checked against the truth's."""
+    opened, scope = inputs.opened, inputs.scope
+    found: dict[tuple[str, str], DataFrame] = {}
+    if inputs.train:
+        found |= {(inputs.train.label, kind): inputs.train.pairs for kind in ("user", "item")}
+    if opened.items and inputs.catalogue:
+        found[opened.items.label, "item"] = inputs.catalogue.items.where("in_catalogue")
+    if opened.segments and inputs.segments.given and "user" in inputs.segments.given.by:
+        found[opened.segments.label, "user"] = inputs.segments.given.rows
+    if isinstance(opened.population, Input) and not isinstance(inputs.population, Population | None):
+        found[opened.population.label, "user"] = inputs.population
+    if opened.candidates and scope.candidates:
+        kinds = [kind for kind in (*scope.candidates.by, "item") if kind != "request" or opened.truth.request]
+        found |= {(opened.candidates.input.label, kind): scope.candidates.rows for kind in kinds}
+    if scope.requests and inputs.settings.window:
+        found[next(model.label for model in inputs.models if model.is_logged), "user"] = scope.requests.rows
+    return found
+
+
+def check_ids(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Diagnostics:
+    """Returns each model's counts of ids that nearly match."""
+    near_misses: Diagnostics = {model: {} for model in diagnostics}
+    sides = [
+        id_checks.sides(f"input {label}", kind, ids, inputs.given_truth)
+        for (label, kind), ids in _other_ids(inputs).items()
+    ]
+    # Integers have one spelling, so they can only fail to match at all, which the counts already show.
+    lacks_match = not all(found[f"{counts.unit_noun(inputs)}_in_both"] for found in diagnostics.values())
+    if not inputs.opened.is_one_table:
+        if inputs.keys.user == TEXT or lacks_match:
+            sides.append(id_checks.owner_sides(hits.lists, "user"))
+        if inputs.opened.truth.request and (inputs.keys.request == TEXT or lacks_match):
+            sides.append(id_checks.owner_sides(hits.lists, "request"))
+        if inputs.keys.item == TEXT:
+            sides.append(id_checks.item_sides(hits.lists))
+    if inputs.settings.exclude.items and inputs.keys.item == TEXT and not inputs.settings.trust_ids:
+        sides.append(_exclusion_sides(inputs, hits.lists.selectExpr("explode(items) AS item")))
+    models = {f"model {model.name}": model for model in inputs.models}
+    # The inputs come first: a baseline's ids are wrong only because its train's are.
+    for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
+        if found["input"] == _EXCLUDE:
+            _check_exclusion(found, inputs)
+            continue
+        model = models.get(found["input"])
+        label = model.label if model else found["input"].removeprefix("input ")
+        if model:
+            near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"]
+        if inputs.settings.trust_ids:
+            continue
+        id_checks.check_near_misses(found, label, inputs.truth_label)
+        if inputs.train and not model and label == inputs.train.label:
+            must_meet = _train_must_meet(found["kind"], inputs, diagnostics)
+        else:
+            # A model's items have a check of their own.
+            must_meet = not model or found["kind"] != "item"
+        if must_meet:
+            id_checks.check_any_in_common(found, label, inputs.truth_label)
+    return near_misses
+
+
+def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> bool:
+    """A split may leave no user or no item on both sides, and its ids are of one kind anyway."""
+    settings = inputs.settings
+    if inputs.opened.train and inputs.opened.train.input.split:
+        return False
+    if kind == "item":
+        return any(found["users"] > counts.HANDFUL for found in diagnostics.values())
+    by_history = inputs.segments.values.get(HISTORY) and not (
+        inputs.opened.segments and inputs.opened.segments.named(HISTORY)
+    )
+    buys_again = any(baseline.kind == "buy_again" for baseline in settings.baselines)
+    return settings.exclude.seen or settings.reads(Basis.HISTORY) or buys_again or bool(by_history)
+
+
+def check_items_meet(model: Model, found: dict[str, int], inputs: Prepared) -> None:
+    """One hit shows that the ids meet, so only a model without any is read again."""
+    is_telling = found[f"{counts.unit_noun(inputs)}_in_both"] > counts.HANDFUL
+    if model.layout and is_telling and not found["lists_with_hit"] and not inputs.opened.is_one_table:
+        for match in id_checks.near_misses(
+            [id_checks.sides("", "item", _given_items(model, inputs), inputs.given_truth)]
+        ):
+            id_checks.check_any_in_common(match, model.label, inputs.truth_label)
+
+
+def _given_items(model: Model, inputs: Prepared) -> DataFrame:
+    """Each `item` that a model's source holds, excluded or not."""
+    assert model.layout is not None
+    frame = model.layout.input.frame
+    if model.is_one_of_many:
+        frame = frame.where(f"string({model.layout.input.require('model').sql}) = {sql.text(model.name)}")
+    return item_rows(model.layout, frame, inputs.keys).select("item")
+
+
+def _exclusion_sides(inputs: Prepared, listed: DataFrame) -> DataFrame:
+    """The ids to exclude, beside the `listed` items and the truth's."""
+    given = f"explode({sql.long_array(inputs.settings.exclude.items, 'string')}) AS item"
+    excluded = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
+    return id_checks.sides(_EXCLUDE, "item", excluded, union([listed, inputs.given_truth.select("item")]))
+
+
+def _check_exclusion(found: id_checks.Match, inputs: Prepared) -> None:
+    """The kept lists have lost the ids that did match, so a near miss is held against the sources themselves."""
+    listed = [_given_items(model, inputs) for model in inputs.models if model.layout]
+    if found["near"] and listed:
+        [found] = id_checks.near_misses([_exclusion_sides(inputs, union(listed))])
+    id_checks.check_exclusion(found)

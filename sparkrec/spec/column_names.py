@@ -1,0 +1,56 @@
+"""What the name of a column suggests that it holds. A hint leads to a question, and never alone to a figure."""
+
+import re
+
+from sparkrec.spec.columns import fold_name
+
+# A grade by one of these names is read as `rating` is. `score` is also what a model gives, so it comes last.
+GRADE_NAMES = ("rating", "ratings", "stars", "grade", "label", "rel", "relevant", "judgement", "judgment", "score")
+
+_GRADE_WORDS = {*GRADE_NAMES, "relevance", "relevancy", "grades", "labels", "qrel", "star", "rated"}
+_OUTCOMES = {
+    *("y", "ytrue", "target", "truth", "groundtruth", "gain", "reward", "overall", "vote", "feedback"),
+    *("click", "clicked", "like", "liked", "purchased", "bought", "converted", "watched", "positive"),
+}
+# With one of these, the column describes the item or is a model's output, as in `average_rating`.
+_NOT_THE_USERS = {
+    *("avg", "average", "mean", "median", "total", "count", "num", "n", "number", "id", "time", "timestamp", "date"),
+    *("at", "predicted", "pred", "content", "age", "mpaa", "credit", "record", "popularity", "seller", "event"),
+}
+_ITEM_WORDS = {
+    *("item", "product", "sku", "article", "movie", "film", "book", "track", "song", "video", "game"),
+    *("doc", "document", "content", "listing", "asin", "isbn", "stock", "iid", "pid"),
+}
+_LIST_WORDS = {
+    *("rec", "reco", "recommendation", "recommended", "pred", "prediction", "predicted", "suggestion", "result"),
+    *("top", "topk", "topn", "rank", "ranked", "ranking", "pos", "position", "slot", "slate", "list", "id"),
+    *("candidate", "label", "truth", "actual", "relevant", "target", "purchase", "purchased", "click", "clicked"),
+    *("basket", "history", "seen"),
+}
+_ID_WORDS = ("id", "code", "no", "number", "key", "idx", "index")
+
+
+def _words(name: str) -> list[str]:
+    """The words of `review.starRating:float` are star and rating."""
+    last_part = re.sub(r":\w+$", "", name).split(".")[-1]
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last_part)]
+
+
+def suggests_grade(name: str) -> bool:
+    words = _words(name)
+    outcome = "".join(words[1:] if words[:1] in (["is"], ["was"], ["has"]) else words)
+    is_graded = bool(_GRADE_WORDS.intersection(words)) and not _NOT_THE_USERS.intersection(words)
+    return is_graded or outcome in _OUTCOMES or fold_name(name) in GRADE_NAMES
+
+
+def suggests_item(name: str) -> bool:
+    """Whether a name ends as that of one item's id does: `sku`, `product_id`, `StockCode`."""
+    words = _words(name)
+    last = words[-2] if len(words) > 1 and words[-1] in _ID_WORDS else "".join(words[-1:])
+    return last in _ITEM_WORDS or last.removesuffix("id") in _ITEM_WORDS
+
+
+def suggests_list(name: str) -> bool:
+    """Whether a name ends as that of a list of items does: `recommendations`, `product_ids`, `rec_1`, or `1`."""
+    words = [word for word in _words(name) if word not in ("k", "n")]
+    return not words or words[-1].removesuffix("s") in _ITEM_WORDS | _LIST_WORDS or words[-1] == "pos"
