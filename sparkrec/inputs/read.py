@@ -55,7 +55,7 @@ class Reader:
             if source.where or loaded.is_query:
                 frame = frame.where(sql.BARRIER)
             frame = with_plain_types(frame, label)
-            record = {"role": role} | source.describe() | {"format": loaded.format, "version": loaded.version}
+            record = {"role": role, **source.describe(), "format": loaded.format, "version": loaded.version}
             self._opened.append(Input(label, frame, spelling, source.columns, self.columns, record))
         return self._opened[-1]
 

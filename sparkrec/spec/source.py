@@ -6,11 +6,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.secrets import redact, redact_options
-from sparkrec.spec.columns import Columns
+from sparkrec.spec.columns import Columns, Name
 from sparkrec.spec.spelling import Spelling
 
 if TYPE_CHECKING:
@@ -31,6 +31,17 @@ _SUFFIXES = {
 }
 _COMPRESSIONS = (".gz", ".bz2")
 _SPARK_SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
+
+
+class SourceRecord(TypedDict):
+    """What a run stores about a source. It holds no secret."""
+
+    data: str
+    format: str | None
+    where: str | None
+    columns: dict[str, Name]
+    options: dict[str, str]
+    version: int | None
 
 
 @dataclass(frozen=True)
@@ -95,7 +106,7 @@ class Source:
         name = PurePosixPath(redact(self.location)).name
         return name.split(".")[0 if format_by_suffix(name) else -1] or "model"
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> SourceRecord:
         """The source as it is stored with a run."""
         return {
             "data": "DataFrame" if self.location is None else redact(self.location),

@@ -147,6 +147,11 @@ def test_scores_in_an_object_longer_than_the_first_look(spark, tmp_path, indent)
     assert read_lists(spark, file) == {query: list(reversed(documents)) for query, documents in scores.items()}
 
 
+def test_a_recbole_sequence_is_a_list(spark, tmp_path):
+    file = saved(tmp_path, "shop.item", "item_id:token\tclass:token_seq\na\tAction Comedy\n")
+    assert read_rows(spark, file) == [("a", ["Action", "Comedy"])]
+
+
 @pytest.mark.portable
 def test_parquet_files_whose_columns_differ_in_folders_that_look_like_numbers(spark, tmp_path):
     for model, columns in (("1.1", {"user_id": [1]}), ("1.10", {"user_id": [2], "relevance": [0]})):

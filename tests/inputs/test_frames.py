@@ -89,6 +89,11 @@ def test_dicts_of_scores_as_a_run_and_as_judgements(spark):
         assert value_of(result, "ndcg", model="model") == pytest.approx(expected)
 
 
+def test_a_set_is_no_ranking(spark):
+    with pytest.raises(InputError, match="holds sets, which have no order"):
+        read_lists(spark, pd.DataFrame({"user_id": [1], "items": [{5, 7}]}))
+
+
 def test_ids_in_32_bit_floats_are_refused_as_in_spark(spark):
     table = pd.DataFrame({"user_id": [1], "item_id": np.array([2**30], "float32"), "score": 1})
     with pytest.raises(InputError, match="cannot keep all its digits"):
