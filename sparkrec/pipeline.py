@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkrec.analysis.analyse import analyse
+from sparkrec.analysis.item_groups import item_group_rows
 from sparkrec.checks.vetting import vet
+from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS, ITEM_SCHEMA
 from sparkrec.inputs.read import Reader
+from sparkrec.prepare.item_columns import read_item_columns
+from sparkrec.prepare.item_groups import ItemGroups, read_item_groups
 from sparkrec.prepare.opened import Opened
 from sparkrec.prepare.prepare import Prepared, prepare
 from sparkrec.prepare.rules import ScoringRules, scoring_rules
@@ -20,6 +25,7 @@ from sparkrec.scoring.lists import score_lists
 from sparkrec.scoring.pairs import find_pairs, score_pairs
 from sparkrec.scoring.per_user import large_tables
 from sparkrec.scoring.scores import Scores
+from sparkrec.scoring.top_lists import TopLists
 from sparkrec.spark.cache import Cache
 from sparkrec.spec.settings import Settings
 
@@ -35,20 +41,31 @@ class Scored:
     scores: Scores
     diagnostics: Diagnostics
     rules: ScoringRules
+    item_groups: ItemGroups | None
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The small tables, which are on the driver, and the large ones by name, which are not."""
+    """The small tables, which are on the driver, and the large ones by name, which are not.
+
+    There are no `lists` where nothing is ranked, or where the rows have no items.
+    """
 
     findings: Findings
     large_tables: Mapping[str, DataFrame]
+    lists: TopLists | None
 
 
 def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
     cache.inputs_are_pinned = reader.is_pinned
+    if settings.keep_lists and not opened.truth.has_items:
+        raise InputError(
+            f"{opened.truth.input.label}: there is no item column, so there are no lists to keep. Name it "
+            "(Columns(item=...), --columns item=NAME), or drop keep_lists."
+        )
     inputs = prepare(opened, settings, cache)
     pairs = find_pairs(inputs)
+    item_groups = read_item_groups(inputs, cache)
     reader.check_names()
     log.info("Finding the hits")
     hits = find_hits(inputs, cache)
@@ -56,7 +73,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     log.info("Scoring")
     scores = score_lists(hits, inputs, counts, cache) + score_pairs(pairs, hits, inputs, cache)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
-    return Scored(inputs, hits, scores, diagnostics, scoring_rules(inputs))
+    return Scored(inputs, hits, scores, diagnostics, scoring_rules(inputs), item_groups)
 
 
 def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Evaluation:
@@ -64,7 +81,18 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
     inputs = scored.inputs
     tables = analyse(scored.scores, settings, inputs.keys, inputs.segments, scored.rules)
     findings = Findings(tables, scored.diagnostics, config=describe(scored))
-    return Evaluation(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k))
+    lists = None
+    if settings.reads_lists and inputs.opened.truth.has_items:
+        lists = TopLists(scored.hits, inputs, read_item_columns(inputs.opened.items, inputs.keys.item))
+        findings |= _about_items(lists, scored.item_groups)
+    return Evaluation(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k), lists)
+
+
+def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:
+    return Findings(
+        {ITEM_GROUPS.name: [dict(row) for row in item_group_rows(lists, groups)]} if groups else {},
+        details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {},
+    )
 
 
 def describe(scored: Scored) -> Record:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Segments that no input has as a column.
 HISTORY, LIST_LENGTH = "history", "list_length"
+# The grouping of items into head, long tail and cold.
+POPULARITY = "popularity"
 
 # An own metric's name becomes a column of `user_metrics`, beside these.
 _TAKEN_NAMES = {
@@ -36,6 +38,9 @@ def faults(settings: Settings, inputs: Collection[str], unfit: Collection[str]) 
         yield "Every item of an ordered truth is relevant. Drop threshold or ordered_truth."
     if settings.ordered_truth and settings.window:
         yield "A window takes the user's events as they come, so they are no ranking. Drop window or ordered_truth."
+    if settings.reads_every_item and not settings.reads_lists and "metrics" not in unfit:
+        asked = "keep_lists" if settings.keep_lists else "item_groups"
+        yield f"{asked} is about ranked lists, but no metric of the job ranks. Add one, such as recall, or drop it."
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:
@@ -64,6 +69,10 @@ def _input_faults(settings: Settings, inputs: Collection[str]) -> Iterator[str]:
         needs.append((f"The segment {HISTORY!r}", ("train", "segments")))
     if settings.exclude.popular or settings.exclude.seen:
         needs.append(("Excluding popular or seen items", ("train",)))
+    for name in settings.item_groups:
+        needs.append(
+            (f"Grouping items by {name!r}", ("train", "items") if fold_name(name) == POPULARITY else ("items",))
+        )
     if settings.window:
         needs.append(("A window", ("truth",)))
     for who, either in needs:

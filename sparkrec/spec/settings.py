@@ -143,6 +143,19 @@ class Settings:
         list[str],
         "COLUMN,...",
     )
+    item_groups: tuple[str, ...] = _setting(
+        "What to group items by, for each group's recall and share of exposure: popularity, or columns of `items`.",
+        _each(str),
+        list[str],
+        "popularity,COLUMN,...",
+    )
+    keep_lists: bool = _setting(
+        "Store each user's top k and relevant items with the run, so that it can be inspected later.",
+        as_switch,
+        bool,
+        "",
+        default=False,
+    )
     gate: tuple[Rule, ...] = _setting(
         "The rules that decide the verdict.", _each(partial(as_plan, Rule)), list[Rule], None
     )
@@ -192,6 +205,11 @@ class Settings:
     @property
     def reads_scores(self) -> bool:
         return self.reads(Basis.SCORES) or self.score_threshold is not None
+
+    @property
+    def reads_every_item(self) -> bool:
+        """Whether all lists' top k and all relevant items are needed, beside the hits."""
+        return self.keep_lists or bool(self.item_groups)
 
     def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
         """The models that a rule judges."""

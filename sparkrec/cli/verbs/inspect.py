@@ -1,0 +1,40 @@
+"""Show the lists of a stored run's worst users, or of given users."""
+
+import json
+from argparse import ArgumentParser, Namespace
+
+from sparkrec.cli.flags import add_location, add_session, switch
+from sparkrec.cli.output import print_json, print_sections
+from sparkrec.report.sections.lists import list_sections
+from sparkrec.spec.inspection import DEFAULT_WORST, Inspection
+from sparkrec.spec.values import as_list
+
+
+def add_flags(verb: ArgumentParser) -> None:
+    verb.epilog = "The run must have been stored with --keep-lists."
+    add_location(verb)
+    verb.add_argument("--run-id", metavar="ID", help="default: the latest run")
+    verb.add_argument("--worst", type=int, metavar="N", help=f"the N worst users (default: {DEFAULT_WORST})")
+    verb.add_argument("--metric", metavar="ndcg@10", help="what they are worst by (default: the run's headline)")
+    verb.add_argument("--users", action="extend", type=as_list, metavar="ID,...", help="these users instead")
+    verb.add_argument("--model", help="only this model, beside the control")
+    verb.add_argument("--show", metavar="COLUMN,...", help="the items' columns to show (default: three, titles first)")
+    switch(verb, "--json", "print a JSON list, with all the items' columns")
+    add_session(verb)
+
+
+def run(args: Namespace) -> int:
+    Inspection.parse(args.worst, args.users, args.model, args.metric)
+    from sparkrec.cli.session import open_session
+    from sparkrec.result import load_run
+    from sparkrec.spark.frames import to_records
+
+    result = load_run(open_session(args), args.location, name=args.name, run_id=args.run_id)
+    lists = result.inspect(args.worst, users=args.users, model=args.model, metric=args.metric)
+    if args.json:
+        # Spark writes NaN as text, and a time with its offset.
+        rows = lists.selectExpr("to_json(struct(*), map('ignoreNullFields', 'false'))").collect()
+        print_json([json.loads(row[0]) for row in rows])
+    else:
+        print_sections(list_sections(to_records(lists), lists.columns, as_list(args.show)))
+    return 0
