@@ -49,6 +49,12 @@ class Columns:
     visit: str | None = DefaultName("visit_id")
     arm: str | None = DefaultName("arm")
     request: str | Sequence[str] | None = DefaultName("request_id")
+    # A log with propensities, a policy, and a reward model's predictions
+    reward: str | None = DefaultName("reward")
+    propensity: str | None = DefaultName("propensity")
+    position: str | None = DefaultName("position")
+    probability: str | None = DefaultName("probability")
+    predicted_reward: str | None = DefaultName("predicted_reward")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -72,6 +78,7 @@ _FURTHER_NAMES = {
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],
+    "propensity": ["propensity_score"],
     "request": ["query_id", "qid"],
 }
 
