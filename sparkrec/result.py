@@ -1,17 +1,19 @@
 """What an evaluation returns: tables to query, to print, to store and to report."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.analysis.inspection import fetch_lists, shown_models, worst_users
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.report.html.page import html_report
@@ -19,14 +21,18 @@ from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
 from sparkrec.report.sections.overview import all_sections
+from sparkrec.scoring.top_lists import TopLists
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
 from sparkrec.spark.frames import to_frame
 from sparkrec.spec.cutoffs import Cutoffs, CutoffsLike
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.identity import DEFAULT_NAME, Run
+from sparkrec.spec.inspection import Inspection
+from sparkrec.spec.values import as_switch
 from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
+from sparkrec.store.lists import check_has_lists, list_rows
 from sparkrec.store.load import load_findings, load_trend
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
@@ -57,11 +63,12 @@ class Result(Shown):
         large_tables: Mapping[str, DataFrame] | None = None,
         cache: Cache | None = None,
         location: Location | None = None,
+        lists: TopLists | None = None,
     ) -> None:
         self.findings = without_secrets(findings)
         # A loaded run has no cache: its per-user rows are read from its tables, and never computed again.
         self._spark, self._cache, self._location = spark, cache, location
-        self._large = dict(large_tables or {})
+        self._large, self._lists = dict(large_tables or {}), lists
 
     @property
     def summary(self) -> DataFrame:
@@ -86,6 +93,10 @@ class Result(Shown):
     @property
     def impact(self) -> DataFrame:
         return self.table("impact")
+
+    @property
+    def item_groups(self) -> DataFrame:
+        return self.table(ITEM_GROUPS.name)
 
     @property
     def per_user(self) -> DataFrame:
@@ -130,6 +141,36 @@ class Result(Shown):
         location = str(self._location) if self._location else None
         return log_to_mlflow(self.findings, self.to_html(), experiment, location)
 
+    def inspect(
+        self,
+        worst: int | None = None,
+        *,
+        users: Iterable[str | int] | str | int | None = None,
+        model: str | None = None,
+        metric: str | None = None,
+    ) -> DataFrame:
+        """The lists of the `worst` users, by default 20, or of the given `users`: a row per model, user and item.
+
+        A row has the item's `position` (NULL for a relevant item that was missed), `is_relevant`, `was_seen`, and the
+        columns of `items`. The worst lost most against the control by `metric`, or else score lowest and had most to
+        find. `model` picks one model. A loaded run must have been stored with `keep_lists`.
+
+        >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 9) AS items")
+        >>> truth = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
+        >>> [(row.item_id, row.position) for row in sparkrec.evaluate(lists, truth).inspect(worst=1).collect()]
+        [('7', 1), ('9', 2), ('8', None)]
+        """
+        asked, config = Inspection.parse(worst, users, model, metric), self.findings.config
+        check_has_lists(self.findings, self._large, self._lists)
+        models = shown_models(self.findings, asked)
+        cutoffs = config["k"] if self._lists else config.get("per_user_k", [])
+        with reading():
+            chosen = asked.users or worst_users(self.findings, self.per_user, cutoffs, asked)
+            return fetch_lists(self.findings, self._list_rows(chosen), chosen, models)
+
+    def _list_rows(self, users: Sequence[str] | None = None) -> DataFrame:
+        return list_rows(self.findings, self._large, self._lists, users)
+
     def table(self, name: str) -> DataFrame:
         """Any table by its stored name."""
         if name not in RESULTS:
@@ -137,6 +178,9 @@ class Result(Shown):
         table = RESULTS[name]
         if name not in LARGE:
             return to_frame(self._spark, self.findings.rows(table), table.types(stamped=False))
+        if name == LISTS.name and self._lists and self.findings.config["keep_lists"]:
+            with reading():
+                return self._list_rows()
         if name not in self._large:
             return to_frame(self._spark, [], shown_types(self.findings, name))
         with reading():
@@ -162,34 +206,39 @@ class Result(Shown):
         replace: bool = False,
         reuse: bool = False,
         per_user_k: CutoffsLike | None = None,
+        keep_lists: bool | None = None,
         single_writer: bool = False,
     ) -> "Result":
         """Store the run in Delta tables under a path or in a catalog schema, and return it as stored.
 
         A finished run with the same id is refused, unless `replace` replaces it or `reuse` returns it. `reuse`
         refuses a run that had other settings, rules or sources.
-        `per_user_k` picks the cut-offs whose per-user rows are stored; `[]` stores none.
+        `per_user_k` picks the cut-offs whose per-user rows are stored; `[]` stores none. `keep_lists` stores the lists
+        too, so that the loaded run can be inspected; by default it is as in the evaluation.
         """
         run = Run.new_attempt(name, as_of, run_id)
+        keeps = None if keep_lists is None else as_switch("keep_lists", keep_lists)
         with reading():
             place = Location.open(self._spark, location)
             attempt = Attempt(place, run, replace=replace, reuse=reuse, single_writer=single_writer)
-            return self.store(attempt, per_user_k)
+            return self.store(attempt, per_user_k, keeps)
 
-    def store(self, attempt: Attempt, per_user_k: CutoffsLike | None) -> "Result":
+    def store(self, attempt: Attempt, per_user_k: CutoffsLike | None, keep_lists: bool | None = None) -> "Result":
         """`save`, for a job that checked its location before it evaluated."""
         config, stored = self.findings.config, None
         if self._large:
             stored = Cutoffs.from_stored(config["k"], config["named_k"]).stored(per_user_k)
             config = config | {"per_user_k": list(stored)}
-        findings = replace(self.findings, config=config, run=attempt.run)
+        if keep_lists is None:
+            keep_lists = bool(config.get("keep_lists") and (self._lists or LISTS.name in self._large))
+        findings = replace(self.findings, config=config | {"keep_lists": keep_lists}, run=attempt.run)
         if not attempt.is_reused:
-            large = {name: rows for name, rows in self._large.items() if name not in WITH_SCORES}
+            large = {LISTS.name: self._list_rows()} if keep_lists else {}
             large |= self._scores_at(stored) if stored else {}
             attempt.store(findings, large, (self._cache or Cache()).check_unchanged)
         if attempt.is_reused:
             return reused_result(attempt, findings)
-        return Result(self._spark, findings, self._large, self._cache, attempt.location)
+        return Result(self._spark, findings, self._large, self._cache, attempt.location, self._lists)
 
     def to_html(self, path: PathLike | None = None) -> str:
         """The report, as one offline page. A stored run's has its job's trend."""

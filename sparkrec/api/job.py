@@ -62,6 +62,7 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     spec, reader, parts = job.spec, Reader(spark, job.columns), None
     findings = Findings(config=_job_config(job), run=job.run)
     large: Mapping[str, DataFrame] = {}
+    lists = None
     if job.settings:
         try_own_metrics(spark, job.settings)
     if spec.split and spec.split.events:
@@ -75,9 +76,9 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
         opened = open_sources(reader, job.sources, parts)
         opened = with_sampled_candidates(reader, opened, spec.sample_candidates, job.settings, cache)
         evaluation = run_evaluation(reader, opened, job.settings, cache)
-        findings, large = findings | evaluation.findings, evaluation.large_tables
+        findings, large, lists = findings | evaluation.findings, evaluation.large_tables, evaluation.lists
     reader.check_names()
-    return Result(spark, replace(findings, inputs=reader.records), large, cache)
+    return Result(spark, replace(findings, inputs=reader.records), large, cache, lists=lists)
 
 
 def _job_config(job: Job) -> Record:

@@ -16,7 +16,7 @@ from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.records import EVERYONE
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, to_frame
-from sparkrec.store.per_user import at_cutoffs, metrics_per_user
+from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, metrics_per_user
 
 _CHANGED = (
     "A source has changed since the evaluation, or gives other rows each time it is read: the per-user scores no "
@@ -35,7 +35,7 @@ def agreeing(
     findings: Findings, large: Mapping[str, DataFrame], cutoffs: Collection[int | None]
 ) -> dict[str, DataFrame]:
     """The large tables at these cut-offs. They are checked now, and again within each query that reads them."""
-    tables = {name: at_cutoffs(rows, cutoffs) for name, rows in large.items()}
+    tables = {name: at_cutoffs(rows, cutoffs) if name in WITH_SCORES else rows for name, rows in large.items()}
     if not metrics_per_user(findings) or USER_METRICS.name not in tables:
         return tables
     first = _disagreements(findings, tables, cutoffs).selectExpr("min(concat(metric, ' of ', model)) AS figure")
