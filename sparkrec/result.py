@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.analysis.inspection import fetch_lists, shown_models, worst_users
+from sparkrec.change.change import Change
+from sparkrec.change.explanation import explain_change
+from sparkrec.change.pair import RunPair
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
@@ -32,8 +37,9 @@ from sparkrec.spec.inspection import Inspection
 from sparkrec.spec.values import as_switch
 from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
+from sparkrec.store.earlier import with_last_run
 from sparkrec.store.lists import check_has_lists, list_rows
-from sparkrec.store.load import load_findings, load_trend
+from sparkrec.store.load import RunData, load_findings, load_trend
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
@@ -121,6 +127,21 @@ class Result(Shown):
     def run(self) -> Run | None:
         """The `run_id`, `attempt_id`, `name` and `as_of` of a result that `save` or `load_run` returned."""
         return self.findings.run
+
+    @property
+    def spark(self) -> SparkSession:
+        return self._spark
+
+    @property
+    def data(self) -> RunData:
+        """The run as `compare` reads it."""
+        return RunData(self.findings, self._large, is_stored=self._cache is None)
+
+    def with_findings(self, findings: Findings) -> "Result":
+        """The same evaluation, after a further step."""
+        other = copy(self)
+        other.findings = findings
+        return other
 
     def value(self, figure: str, model: str | None = None, segment: tuple[str, object] | None = None) -> float:
         """One figure, such as "ndcg@10". It is NaN where the metric is undefined.
@@ -240,16 +261,33 @@ class Result(Shown):
             return reused_result(attempt, findings)
         return Result(self._spark, findings, self._large, self._cache, attempt.location, self._lists)
 
+    def since_last_run(self) -> Change | None:
+        """How a stored run differs from its job's last run before it. None if there is none with a figure in common."""
+        return self._since_last_run
+
+    @cached_property
+    def _since_last_run(self) -> Change | None:
+        if not (self._location and self.run and self.findings.rows(SUMMARY)):
+            return None
+        with reading():
+            both = with_last_run(self._location, self.run)
+            pair = RunPair(*both) if both else None
+            return Change(self._spark, explain_change(pair)) if pair and pair.figures else None
+
     def to_html(self, path: PathLike | None = None) -> str:
-        """The report, as one offline page. A stored run's has its job's trend."""
-        findings = self.findings
+        """The report, as one offline page. A stored run's has its job's trend, and what changed since the last run."""
+        findings = self._with_last_run()
         if self._location and findings.run and findings.rows(SUMMARY):
             findings = replace(findings, trend=load_trend(self._location, findings.run, *findings.headline))
         return _written(html_report(findings), path)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
         """A short summary for a pull request or a chat message."""
-        return _written(markdown_summary(self.findings), path)
+        return _written(markdown_summary(self._with_last_run()), path)
+
+    def _with_last_run(self) -> Findings:
+        change = self.since_last_run()
+        return replace(self.findings, since_last_run=change.explanation if change else None)
 
     def release(self) -> None:
         """Free the cached per-user scores."""

@@ -10,13 +10,18 @@ from sparkrec.analysis.reasons import against_bound, against_control, counted
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
-from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.spec.rule import MIN_USERS, Rule
+from sparkrec.spec.rule import MIN_USERS, PREVIOUS, Rule
 
 # Past so many times the users at hand, an estimate of how many it would take is idle.
 _OUT_OF_REACH = 1000
+
+NO_PREVIOUS_RUN = (
+    "there is no previous run: `previous` names none, and the job's output has no earlier one with the same rules_id "
+    "that passed or had no gate"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,11 @@ class Judge:
         judged = sum(each.segment != EVERYONE and each.users >= self.rule.min_users for each in evidence)
         return [self._row(each, 1 if each.segment == EVERYONE else max(judged, 1)) for each in evidence]
 
+    def unjudged(self, reason: str, segment: str = EVERYONE) -> GateRow:
+        """The row of a rule that has no previous value to be judged against. It leaves the verdict alone."""
+        row = self._row(Evidence(segment, EVERYONE, 0, Estimate()), 1)
+        return row | {"verdict": SKIPPED, "reason": reason}
+
     @property
     def _is_floor(self) -> bool:
         return self.rule.at_least is not None or (self.rule.max_drop is not None and not self.metric.lower_is_better)
@@ -68,7 +78,8 @@ class Judge:
     def _text(self) -> str:
         """It has all that can change a verdict, so that two rules are never taken for one."""
         rule = self.rule
-        target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {self.against}"
+        against = "its previous value" if rule.against == PREVIOUS else self.against
+        target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {against}"
         options = [f"min_users {rule.min_users}"] * (rule.min_users != MIN_USERS)
         options += ["pass if unsure"] * (rule.if_unsure == PASS)
         text = f"{self.model}: {at_k(rule.metric, self._k)} {'>=' if self._is_floor else '<='} {target}"
@@ -166,6 +177,11 @@ def _users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float)
     needed = max(users * (critical_z(alpha) / z) ** 2, users + 1)
     step = 10 ** max(len(str(int(needed))) - 2, 0)
     return int(math.ceil(needed / step) * step)
+
+
+def share_metric_of(metric: Definition) -> str:
+    """The metric that says for how much a model has a value."""
+    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
 
 
 def without_repeats(rows: Iterable[GateRow]) -> list[GateRow]:

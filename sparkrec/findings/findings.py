@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import cast
 
+from sparkrec.findings.change import Explanation
 from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.table import Row, Table
@@ -19,7 +20,7 @@ from sparkrec.spec.identity import Run
 @dataclass(frozen=True)
 class Findings:
     """`details` has the counts of the split and the checks of the event log. A stored run has its `run`, and
-    in `trend` the summaries of its job's runs up to it."""
+    in `trend` the summaries of its job's runs up to it. Its reports also get what has changed `since_last_run`."""
 
     tables: dict[str, list[Record]] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
@@ -29,6 +30,7 @@ class Findings:
     started_at: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     run: Run | None = None
     trend: list[Record] = field(default_factory=list)
+    since_last_run: Explanation | None = None
 
     def rows(self, table: Table[Row], **values: object) -> list[Row]:
         return having(cast(list[Row], self.tables.get(table.name, [])), **values)

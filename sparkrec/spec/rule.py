@@ -8,6 +8,8 @@ from sparkrec.records import EVERYONE
 from sparkrec.spec.values import as_list, check_number, check_whole
 
 MIN_USERS = 30
+PREVIOUS = "previous"
+AGAINST = ("control", PREVIOUS)
 IF_UNSURE = ("inconclusive", "pass")
 
 
@@ -18,7 +20,8 @@ class Rule:
     It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
     control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
     each value of the `segments` that has `min_users` users or more. With `if_unsure="pass"`, only a proven loss
-    stops a release; by default, so does a figure whose interval holds the limit.
+    stops a release; by default, so does a figure whose interval holds the limit. With `against="previous"`, the
+    `max_drop` is from the model's own value in the previous run, and not from the control's.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10
@@ -33,6 +36,7 @@ class Rule:
     segments: list[str] = field(default_factory=lambda: [EVERYONE])
     min_users: int = MIN_USERS
     if_unsure: str = IF_UNSURE[0]
+    against: str = AGAINST[0]
 
     def __post_init__(self) -> None:
         name, _, k = (part.strip() for part in str(self.metric).lower().partition("@"))
@@ -49,9 +53,13 @@ class Rule:
         check_whole("min_users", self.min_users)
         if self.if_unsure not in IF_UNSURE:
             raise ConfigError(f"if_unsure cannot be {self.if_unsure!r}. {suggest(str(self.if_unsure), IF_UNSURE)}")
+        if self.against not in AGAINST:
+            raise ConfigError(f"A rule cannot be against {self.against!r}. {suggest(str(self.against), AGAINST)}")
+        if self.against == PREVIOUS and self.max_drop is None:
+            raise ConfigError(f"The rule on {name} is against the previous run, so it takes a max_drop, not a limit.")
         if abs(self.max_drop or 0) >= 1:
             raise ConfigError(f"max_drop is a share, such as 0.01 for 1%, so it cannot be {self.max_drop}.")
 
     @property
     def needs_control(self) -> bool:
-        return self.max_drop is not None
+        return self.max_drop is not None and self.against != PREVIOUS

@@ -4,10 +4,10 @@ import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
+from sparkrec.findings.change import Difference
 from sparkrec.records import Record
 from sparkrec.secrets import HIDDEN
 
@@ -18,18 +18,6 @@ _FREE_KEYS = ("columns", "options", "event_names", "arm_shares")
 # The settings and the scoring rules say all that there is to say of these inputs.
 _MADE_FROM_SETTINGS = (("population", "DataFrame"), ("sampled candidates", "DataFrame"))
 _LONGEST = 200
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One thing that differs between two runs, with both of its values in words."""
-
-    what: str
-    earlier: str
-    later: str
-
-    def __str__(self) -> str:
-        return f"{self.what} was {self.earlier}, and is now {self.later}"
 
 
 def of_settings(earlier: Mapping[str, object], later: Mapping[str, object]) -> list[Difference]:

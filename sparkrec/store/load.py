@@ -1,7 +1,7 @@
 """Reads stored runs, and never a mixture of attempts."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -18,7 +18,7 @@ from sparkrec.spark.frames import to_records
 from sparkrec.spec.identity import Run
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
-from sparkrec.store.runs import StoredRun
+from sparkrec.store.runs import Holding, StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +37,12 @@ class StoredFindings(Findings):
 
 
 @dataclass(frozen=True)
-class Loaded:
-    """A run's small tables on the driver, and its large ones by name."""
+class RunData:
+    """A run's small tables, and its large ones by name. `is_stored` says that those are read from Delta tables."""
 
     findings: Findings
     large_tables: Mapping[str, DataFrame]
+    is_stored: bool = True
 
 
 def pinned_tables(location: Location) -> dict[str, DataFrame]:
@@ -54,7 +55,7 @@ def of_job(name: str | None) -> str:
     return "true" if name is None else sql.is_one_of("name", [name])
 
 
-def load_findings(location: Location, name: str | None, run_id: str | None) -> Loaded:
+def load_findings(location: Location, name: str | None, run_id: str | None) -> RunData:
     """The run with this id, or else the latest one."""
     wanted = of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
     frames = pinned_tables(location)
@@ -72,9 +73,17 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> L
     for table, count in runs.deleted_rows(run, held[run["run_id"]]).items():
         if table not in LARGE:
             log.warning("Of the run %s, %d rows have been deleted from %s", run["run_id"], count, table)
-    rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held[run["run_id"]]}
+    return read_run(run, frames, held[run["run_id"]])
+
+
+def read_run(
+    run: StoredRun, frames: Mapping[str, DataFrame], held: Sequence[Holding], small: Collection[str] = RESULTS
+) -> RunData:
+    """A finished run, with those of its `small` tables that are wanted."""
+    this_run = sql.is_one_of("run_id", [run["run_id"]])
+    rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held}
     large = {name: rows.pop(name) for name in LARGE if name in rows}
-    return Loaded(findings_of(run, {table: small_rows(table, frame) for table, frame in rows.items()}), large)
+    return RunData(findings_of(run, {name: small_rows(name, rows[name]) for name in rows if name in small}), large)
 
 
 def findings_of(run: StoredRun, tables: dict[str, list[Record]]) -> Findings:
