@@ -71,7 +71,8 @@ def evaluate(
     try_own_metrics(spark, checked)
     with Cache() as cache, reading():
         evaluation = run_evaluation(reader, open_sources(reader, sources), checked, cache)
-    return Result(spark, replace(begun | evaluation.findings, inputs=reader.records), evaluation.large_tables, cache)
+    findings = replace(begun | evaluation.findings, inputs=reader.records)
+    return Result(spark, findings, evaluation.large_tables, cache, lists=evaluation.lists)
 
 
 # The other inputs and the settings are described where they are declared.
