@@ -1,11 +1,9 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
-from pyspark.sql import DataFrame
-
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.prepare.prepare import Prepared
-from sparkrec.scoring.ordering import LIST_COUNTS
+from sparkrec.scoring.hits import LIST_COUNTS, Hits
 from sparkrec.scoring.relevant import TRUTH_COUNTS
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec.cutoffs import WHOLE_LIST
@@ -32,7 +30,8 @@ _UNIT_COUNTS = {
 _SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
 
 
-def count_cases(lists: DataFrame, inputs: Prepared) -> Diagnostics:
+def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
+    lists = hits.lists
     noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
     conditions |= {
@@ -51,6 +50,9 @@ def count_cases(lists: DataFrame, inputs: Prepared) -> Diagnostics:
         }
     sums = {name: f"int({condition})" for name, condition in conditions.items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if inputs.train else {})
+    ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
+    each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
+    lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}
     if inputs.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
         of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}

@@ -41,16 +41,6 @@ def owner_sides(lists: DataFrame, kind: str) -> DataFrame:
     )
 
 
-def item_sides(lists: DataFrame) -> DataFrame:
-    """The items in each model's lists, beside those in the truth."""
-    # Every recommendation passes through here, so the ids are made distinct before they are labelled.
-    listed = lists.selectExpr("model", "explode(items) AS id").distinct().selectExpr("*", "true AS ours")
-    known = lists.selectExpr("model", "explode(relevant) AS id").distinct().selectExpr("*", "false AS ours")
-    return listed.unionByName(known).selectExpr(
-        "concat('model ', model) AS input", "'item' AS kind", "id", "ours", "NOT ours AS theirs"
-    )
-
-
 def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
     """The user or item ids of any other input, beside those in the truth."""
     about = (f"{sql.text(name)} AS input", f"'{kind}' AS kind", f"string({kind}) AS id")

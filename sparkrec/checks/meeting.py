@@ -1,6 +1,7 @@
 """Decides which inputs must have ids in common, and refuses those that do not."""
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkrec.checks import counts
 from sparkrec.checks import ids as id_checks
@@ -10,13 +11,15 @@ from sparkrec.inputs.input import Input
 from sparkrec.inputs.layout import item_rows
 from sparkrec.metrics.kinds import Basis
 from sparkrec.prepare.prepare import Model, Prepared
-from sparkrec.scoring.hits import Hits
+from sparkrec.scoring.hits import SAMPLE_ONE_IN, Hits
 from sparkrec.spark import sql
 from sparkrec.spark.frames import union
 from sparkrec.spec.fit import HISTORY
 from sparkrec.spec.sources import Population
 
 _EXCLUDE = "exclude"
+_WHOLE_UP_TO_ROWS = 1_000_000
+_FEWEST_LISTS_TO_SAMPLE = 50 * SAMPLE_ONE_IN
 
 
 def _other_ids(inputs: Prepared) -> dict[tuple[str, str], DataFrame]:
@@ -48,15 +51,15 @@ def check_ids(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Diagnos
     ]
     # Integers have one spelling, so they can only fail to match at all, which the counts already show.
     lacks_match = not all(found[f"{counts.unit_noun(inputs)}_in_both"] for found in diagnostics.values())
+    listed = _listed_items(hits, inputs, diagnostics) if inputs.keys.item == TEXT else {}
     if not inputs.opened.is_one_table:
         if inputs.keys.user == TEXT or lacks_match:
             sides.append(id_checks.owner_sides(hits.lists, "user"))
         if inputs.opened.truth.request and (inputs.keys.request == TEXT or lacks_match):
             sides.append(id_checks.owner_sides(hits.lists, "request"))
-        if inputs.keys.item == TEXT:
-            sides.append(id_checks.item_sides(hits.lists))
+        sides += [id_checks.sides(f"model {name}", "item", items, inputs.given_truth) for name, items in listed.items()]
     if inputs.settings.exclude.items and inputs.keys.item == TEXT and not inputs.settings.trust_ids:
-        sides.append(_exclusion_sides(inputs, hits.lists.selectExpr("explode(items) AS item")))
+        sides.append(_exclusion_sides(inputs, union(listed.values())))
     models = {f"model {model.name}": model for model in inputs.models}
     # The inputs come first: a baseline's ids are wrong only because its train's are.
     for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
@@ -78,6 +81,25 @@ def check_ids(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Diagnos
         if must_meet:
             id_checks.check_any_in_common(found, label, inputs.truth_label)
     return near_misses
+
+
+def _listed_items(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> dict[str, DataFrame]:
+    """Each `item` in a model's lists, by model. A small source is read again whole; of a large one, a sample tells.
+
+    So it does for a baseline from train, whose own ids are checked whole.
+    """
+    found, fixed = {}, {baseline.name for baseline in inputs.settings.baselines if baseline.items}
+    for model in inputs.models:
+        counted = diagnostics[model.name]
+        is_small = counted["rows"] <= _WHOLE_UP_TO_ROWS or counted["users_with_list"] < _FEWEST_LISTS_TO_SAMPLE
+        if model.layout and is_small:
+            found[model.name] = _given_items(model, inputs)
+        elif model.name in fixed and is_small:
+            found[model.name] = model.lists.selectExpr("explode(items) AS item")
+        else:
+            sampled = hits.lists.where(F.col("model") == model.name)
+            found[model.name] = sampled.selectExpr("explode(sampled_items) AS item")
+    return found
 
 
 def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> bool:

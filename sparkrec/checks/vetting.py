@@ -13,7 +13,7 @@ from sparkrec.scoring.hits import Hits
 
 def vet(hits: Hits, inputs: Prepared) -> Diagnostics:
     settings, truth = inputs.settings, inputs.opened.truth
-    counted = counts.count_cases(hits.lists, inputs)
+    counted = counts.count_cases(hits, inputs)
     diagnostics = {}
     for model in inputs.models:
         check_events_meet(counted.get(model.name, {}), inputs)

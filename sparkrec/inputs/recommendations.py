@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import id_array_sql, id_sql
+from sparkrec.inputs.ids import TEXT, id_array_sql, id_sql
 from sparkrec.inputs.input import listing, members
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
@@ -19,6 +19,8 @@ LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_scor
 # Only lists that could be misread have these, by type. `merge_signs` has an entry for each of the `possible_requests`,
 # and a list `is_out_of_order` where its `rival_score` disagrees with its order.
 DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
+# Text ids that come as rows have their 64-bit hashes beside them. Spark drops that work where nothing reads them.
+HASHES = "hashes"
 
 
 def gather(layout: Layout, keys: Keys) -> DataFrame:
@@ -27,7 +29,7 @@ def gather(layout: Layout, keys: Keys) -> DataFrame:
     if model := layout.input.find("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
     lists = (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
-    doubts = [name for name in DOUBT_COLUMNS if name in lists.columns]
+    doubts = [name for name in (*DOUBT_COLUMNS, HASHES) if name in lists.columns]
     return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS, *doubts)
 
 
@@ -64,6 +66,8 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFram
     score, rival = layout.score_sql(), layout.rival_score()
     requests = {f"values{i}": field for i, field in enumerate(possible_requests(layout))}
     further = {name: f"hash({field.sql})" for name, field in requests.items()}
+    if item_key == TEXT:
+        further[HASHES] = f"xxhash64({id_sql(layout.item)})"
     if rival:
         further["rivals"] = f"array({number_sql(rival)})"
     rows = layout.input.frame.selectExpr(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkrec.inputs.recommendations import HASHES
 from sparkrec.prepare.train import Train, top_items
 from sparkrec.spark import sql
 from sparkrec.spec.exclude import Exclude
@@ -68,6 +69,7 @@ def keeping_items(lists: DataFrame, columns: Sequence[str], stays: Callable[[str
     changed = {
         "items": "kept_items",
         "scores": "kept_scores",
+        HASHES: f"filter({HASHES}, (code, i) -> {stays('items[i]')})",
         "excluded_items": "excluded_items + size(items) - size(kept_items)",
     }
     return filtered.selectExpr(*(f"{changed.get(name, name)} AS {name}" for name in columns))

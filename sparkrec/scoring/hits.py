@@ -1,24 +1,29 @@
 """Finds where each list holds a relevant item. Everything after this reads these few rows, not the lists."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.inputs.ids import TEXT
-from sparkrec.inputs.recommendations import DOUBT_COLUMNS
+from sparkrec.inputs.recommendations import DOUBT_COLUMNS, HASHES
 from sparkrec.metrics.kinds import Basis
 from sparkrec.prepare.prepare import Model, Prepared
-from sparkrec.scoring.ordering import LIST_COUNTS, settle_order
+from sparkrec.scoring.ordering import place_hits, settle_order
 from sparkrec.scoring.population import mark_counted
 from sparkrec.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import union
 
+LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items")
+# One list in so many keeps its text ids, for the check of ids that nearly match.
+SAMPLE_ONE_IN = 20
+
 _ON_EVERY_ROW = ("counts", "n_relevant", "length")
 _GAINS = {
-    "gain": "if(slot = 0, NULL, element_at(gains, int(array_position(relevant, hit))))",
-    "gain_exp": "if(slot = 0, NULL, try_element_at(gains_exp, int(array_position(relevant, hit))))",
+    "gain": "if(hit IS NULL, NULL, element_at(gains, int(array_position(relevant, hit))))",
+    "gain_exp": "if(hit IS NULL, NULL, try_element_at(gains_exp, int(array_position(relevant, hit))))",
     "ideal": "ideal",
     "ideal_exp": "ideal_exp",
 }
@@ -33,9 +38,10 @@ class Hits:
 
     `lists` has a row for each model and unit, with the `LIST_COUNTS` (NULL without a list), the `TRUTH_COUNTS` (NULL
     without truth), its hits in `n_found`, how many models it was `logged_by`, those of the `DOUBT_COLUMNS` that any
-    model has, and the arrays that `_kept_of_lists` names.
+    model has, and the arrays that `_kept_of_lists` names. With text ids, some lists have their `sampled_items`.
 
-    `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has the hit's `gain`
+    `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has whether the hit
+    `is_tied`, its `gain`
     and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains are 1), and the
     items of a list with repeats in `repeating_list`.
     """
@@ -46,16 +52,20 @@ class Hits:
 
 def find_hits(inputs: Prepared, cache: Cache) -> Hits:
     unit, segments, kept = inputs.keys.unit, inputs.segments.columns, _kept_of_lists(inputs)
-    people = inputs.segments.attach(relevant_items(inputs.truth, inputs.settings, unit))
+    are_hashed = _matches_by_hash(inputs, kept)
+    truth = inputs.truth
+    if are_hashed:
+        truth = replace(truth, rows=truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))")))
+    people = inputs.segments.attach(relevant_items(truth, inputs.settings, unit))
     if inputs.train:
         people = people.join(inputs.train.users.hint("merge"), "user", "left")
-    joined = union(_beside_truth(model, people, inputs, sort_all="top" in kept) for model in inputs.models)
-    matched = joined.selectExpr(
-        "*", "sort_array(scores) AS ascending", "coalesce(array_intersect(items, relevant), array()) AS found"
-    )
-    exploded = matched.selectExpr("*", "posexplode(concat(array(NULL), found)) AS (slot, hit)")
-    index = "int(array_position(items, hit))"
-    by_score = f"size(items) + 1 - int(array_position(ascending, element_at(scores, {index})))"
+    joined = union(_beside_truth(model, people, inputs, are_hashed=are_hashed) for model in inputs.models)
+    settled = settle_order(joined, inputs.settings.k.greatest, sort_all="top" in kept, are_hashed=are_hashed)
+    matched = settled.selectExpr("*", "coalesce(array_intersect(items, relevant), array()) AS found")
+    exploded = place_hits(matched.selectExpr("*", "explode(concat(array(NULL), found)) AS hit"), are_hashed=are_hashed)
+    ids = "texts" if are_hashed else "items"
+    if inputs.keys.item == TEXT:
+        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(unit)}), {SAMPLE_ONE_IN}) = 0, {ids}, NULL)"
     # In one struct, since each column of a cached frame costs time in every row, NULL or not.
     of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))}, size(found) AS n_found)"} | kept
     gains = _GAINS if is_graded(inputs.truth, inputs.settings) else {}
@@ -63,14 +73,15 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
         "model",
         *unit,
         *segments,
-        f"CASE WHEN slot = 0 THEN 0 WHEN scores IS NULL THEN {index} ELSE {by_score} END AS position",
+        "position",
+        "is_tied",
         "greatest(size(relevant), 0) AS n_relevant",
         "greatest(size(items), 0) AS length",
-        "if(repeated_items > 0, items, NULL) AS repeating_list",
+        f"if(repeated_items > 0, {ids}, NULL) AS repeating_list",
         "truth_rows IS NOT NULL AS is_in_truth",
         "is_log AND rows IS NOT NULL AS is_logged",
         *(f"{value} AS {name}" for name, value in gains.items()),
-        *(f"if(slot = 0, {value}, NULL) AS {name}" for name, value in of_list.items()),
+        *(f"if(hit IS NULL, {value}, NULL) AS {name}" for name, value in of_list.items()),
     )
     marked = mark_counted(rows, inputs).withColumn("tally", F.expr("struct(tally.*, logged_by)"))
     both = cache.keep(marked.drop("is_in_truth", "is_logged", "logged_by"))
@@ -82,15 +93,26 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
     ]
     return Hits(
         both.where("position = 0").select(*shared, "tally.*", *kept),
-        both.selectExpr(*shared, "position", "repeating_list", *(gains or no_gains)),
+        both.selectExpr(*shared, "position", "is_tied", "repeating_list", *(gains or no_gains)),
     )
 
 
-def _beside_truth(model: Model, people: DataFrame, inputs: Prepared, *, sort_all: bool) -> DataFrame:
-    lists = settle_order(model.lists, inputs.keys.unit, inputs.settings.k.greatest, sort_all=sort_all)
+def _matches_by_hash(inputs: Prepared, kept: Collection[str]) -> bool:
+    """Text ids are matched faster by their 64-bit hashes. That pays where no later step reads the ids themselves, and
+    the lists come as rows, for which Spark hashes in compiled code."""
+    are_rows = all(model.layout and not model.layout.array for model in inputs.models)
+    return inputs.keys.item == TEXT and are_rows and "top" not in kept and not inputs.settings.ordered_truth
+
+
+def _beside_truth(model: Model, people: DataFrame, inputs: Prepared, *, are_hashed: bool) -> DataFrame:
+    lists = (
+        model.lists.withColumnRenamed("items", "texts").withColumnRenamed(HASHES, "items")
+        if are_hashed
+        else model.lists
+    )
     # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
     # apart keeps the partitioning that its lists already have.
-    joined = lists.hint("merge").join(people, inputs.keys.unit, "full")
+    joined = lists.drop(HASHES).hint("merge").join(people, inputs.keys.unit, "full")
     lacking = {name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in _doubts(inputs) if name not in lists.columns}
     return joined.withColumns({"model": F.lit(model.name), "is_log": F.lit(model.is_logged), **lacking})
 
@@ -104,8 +126,6 @@ def _kept_of_lists(inputs: Prepared) -> dict[str, str]:
     settings = inputs.settings
     kept = {name: name for name in _doubts(inputs) if settings.reads_lists}
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
-    if inputs.keys.item == TEXT:
-        kept |= {"items": "items", "relevant": "relevant"}
     if inputs.train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE):
         kept["top"] = top
     if inputs.train:

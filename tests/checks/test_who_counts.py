@@ -30,7 +30,7 @@ def test_every_case_is_counted_and_shown(spark):
         "rows": 11,
         "rows_without_id": 2,
         "rows_without_score": 2,
-        "tied_items": 1,
+        "tied_hits": 1,
         "repeated_items": 1,
         "truth_rows": 9,
         "truth_rows_without_id": 2,
@@ -41,7 +41,7 @@ def test_every_case_is_counted_and_shown(spark):
     assert value_of(result, "hit_rate") == 1 / 4
     assert "users without a list" in str(result)
     assert "excluded" not in str(result)
-    assert "<table>" in result._repr_html_()
+    assert "<table" in result._repr_html_()
 
 
 @pytest.mark.parametrize(("population", "users", "hit_rate"), [("served", 1, 1), (["1", "3", "9"], 2, 0.5)])
