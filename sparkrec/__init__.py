@@ -14,14 +14,17 @@ from sparkrec.spec.source import Source
 from sparkrec.version import __version__
 
 if TYPE_CHECKING:
+    from sparkrec.api.compare import compare
     from sparkrec.api.evaluate import baseline, evaluate
     from sparkrec.api.impact import impact
     from sparkrec.api.sampling import sample_candidates
     from sparkrec.api.split import Split, split
+    from sparkrec.change.change import Change
     from sparkrec.result import Result, load_run
 
 __all__ = [
     "Baseline",
+    "Change",
     "Columns",
     "ConfigError",
     "Costs",
@@ -37,6 +40,7 @@ __all__ = [
     "StoreError",
     "__version__",
     "baseline",
+    "compare",
     "evaluate",
     "impact",
     "load_run",
@@ -47,6 +51,8 @@ __all__ = [
 # Loaded on first use, so that help and config checks do not wait for PySpark.
 _NEEDS_SPARK = {
     "baseline": "api.evaluate",
+    "Change": "change.change",
+    "compare": "api.compare",
     "evaluate": "api.evaluate",
     "impact": "api.impact",
     "Result": "result",

@@ -33,7 +33,7 @@ class ConfigError(SparkrecError):
 
     def __init__(self, message: str, faults: Iterable[str] = ()) -> None:
         super().__init__(message)
-        self.faults = list(faults) or [str(self)]
+        self.faults = list(map(redact, faults)) or [str(self)]
 
 
 class InputError(SparkrecError):

@@ -37,7 +37,15 @@ def files(spark, tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/deciding.md", "docs/business.md", "docs/tables.md", "docs/requests.md", "docs/metrics.md"],
+    [
+        "README.md",
+        "docs/deciding.md",
+        "docs/business.md",
+        "docs/tables.md",
+        "docs/over-time.md",
+        "docs/requests.md",
+        "docs/metrics.md",
+    ],
 )
 def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     [example] = code_blocks(page, "python")

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from sparkrec.analysis.contrasts import Contrast
-from sparkrec.analysis.gate import Evidence, Judge, without_repeats
+from sparkrec.analysis.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
 from sparkrec.analysis.groups import Group
 from sparkrec.analysis.measured import Compared, Measured
 from sparkrec.analysis.reasons import counted
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.decisions import GateRow
-from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.spec.columns import fold_name
-from sparkrec.spec.rule import Rule
+from sparkrec.spec.rule import PREVIOUS, Rule
 from sparkrec.spec.settings import Settings
 
 # A figure that leaves out the hard cases flatters its model. So a pass needs a value for this share of what the
@@ -30,8 +29,12 @@ def judge(
         own = {each.group: each for each in measured if (each.metric.name, each.group.k) == figure}
         paired = {each.group: each for each in compared if (each.metric.name, each.group.k) == figure}
         for model in settings.models_of(rule, models):
+            if rule.against == PREVIOUS:
+                # This stands unless a later step finds a previous run.
+                rows.append(Judge(rule, metric, model).unjudged(NO_PREVIOUS_RUN))
+                continue
             is_excused = any(
-                other.metric == _share_of(metric) and model in settings.models_of(other, models)
+                other.metric == share_metric_of(metric) and model in settings.models_of(other, models)
                 for other in settings.gate
             )
             evidence = _evidence(rule, model, settings.control, own, paired, is_excused)
@@ -70,11 +73,6 @@ def _plain_contrast(ours: Measured, theirs: Measured) -> Contrast:
     return Contrast() if value is None or control is None else Contrast(value - control, control)
 
 
-def _share_of(metric: Definition) -> str:
-    """The metric that says for how much a model has a value."""
-    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
-
-
 def _size(figure: Measured | Compared) -> tuple[int, str]:
     if figure.pairs is not None and figure.metric.has_segments:
         return figure.pairs, "pair"
@@ -91,7 +89,7 @@ def _too_partial(ours: Measured, theirs: Measured | None, both: Compared | None)
         return None
     return (
         f"the figure is over only {counted(size, thing)} of {whole}; "
-        f"if that is enough, say so with a rule on {_share_of(ours.metric)}"
+        f"if that is enough, say so with a rule on {share_metric_of(ours.metric)}"
     )
 
 

@@ -11,10 +11,11 @@ from pyspark.sql import DataFrame
 
 from sparkrec.analysis.contrasts import Contrast
 from sparkrec.analysis.groups import GROUP, Group, Query, Totals, control_sql
-from sparkrec.analysis.measured import Compared, Measured, signs_sql
+from sparkrec.analysis.measured import Compared, Measured, checksum_sql, signs_sql
 from sparkrec.analysis.stats import ROUNDING, Bounds, Estimate, Moments
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.prepare.segments import Segments
+from sparkrec.records import EVERYONE
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate
 
@@ -67,7 +68,7 @@ class Means:
     def measured(self, totals: Totals) -> Iterator[Measured]:
         for group, found in totals.items():
             for i, metric in enumerate(self.metrics):
-                users, mean, variance, served, lists, sample_id, *at_anchors = found[f"own{i}"]
+                users, mean, variance, served, lists, sample_id, checksum, *at_anchors = found[f"own{i}"]
                 moments, weight = Moments(int(users), {"total": mean}, {("total", "total"): variance}), None
                 if self._is_weighted:
                     moments, weight = Moments.read(("total", "lists"), found[f"weighted{i}"]), "lists"
@@ -84,6 +85,7 @@ class Means:
                     int(served),
                     requests,
                     sample_id=None if sample_id is None else int(sample_id),
+                    checksum=checksum if group.segment == EVERYONE else None,
                 )
 
     def compared(self, totals: Totals) -> Iterator[Compared]:
@@ -157,6 +159,7 @@ class Means:
             *(f"count({lists})", f"avg({score})", f"var_samp({score})", f"count_if({totals[f'served{j}']} > 0)"),
             f"sum({lists})" if self._has_requests else "NULL",
             f"sum({totals[f'sample{j}']})" if f"sample{j}" in totals else "NULL",
+            checksum_sql(total if self._is_weighted else score, "user"),
             *(f"count_if(abs({score} - {sql.number(at)}) < {_NUDGE})" for at in _anchors(self.metrics[i].bounds)),
         ]
         weighted = {f"weighted{i}": Moments.sql({"total": total, "lists": lists})} if self._is_weighted else {}

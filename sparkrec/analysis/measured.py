@@ -25,6 +25,7 @@ class Measured:
     pairs: int | None = None
     sample_id: int | None = None
     rated: int | None = None
+    checksum: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,11 @@ class Compared:
     losses: int
     requests: int | None = None
     pairs: int | None = None
+
+
+def checksum_sql(score: str, user: str) -> str:
+    """A sum that changes when two users swap their scores, although the mean does not."""
+    return f"sum({score} * (hash(string({user})) / {2**31}D))"
 
 
 def signs_sql(difference: str) -> str:

@@ -38,6 +38,7 @@ def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
         "requests": measured.requests,
         "pairs": measured.pairs,
         "sample_id": measured.sample_id,
+        "checksum": measured.checksum,
     }
 
 

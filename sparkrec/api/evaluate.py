@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.api.previous import judged, previous_data
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.ids import id_sql, key_type
 from sparkrec.inputs.keys import Keys
@@ -42,6 +43,7 @@ def evaluate(
     segments: "SourceLike | None" = None,
     candidates: "SourceLike | None" = None,
     population: Any = None,
+    previous: Result | None = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
     **settings: Any,
@@ -59,6 +61,7 @@ def evaluate(
         recommendations: Sources by model name, or one source, which may have a `model` column.
         population: The users who count: "served" for those whom every model serves, "in_truth" to add those with
             nothing relevant, user ids, or a source of them.
+        previous: The result that rules with against="previous" are held to, such as one from `load_run`.
         columns: What the inputs call their columns.
         spark: By default the inputs' session, or the active one, or a new local one.
     """
@@ -67,12 +70,13 @@ def evaluate(
     )
     checked = Settings.parse(settings, sources.given, sources.models)
     spark = session_for(spark, truth, train, *(source for _, source in sources.recs))
-    reader, begun = Reader(spark, columns), Findings()
+    reader, earlier = Reader(spark, columns), previous_data(previous, checked)
+    begun = Findings(config={"columns": reader.columns.chosen()})
     try_own_metrics(spark, checked)
     with Cache() as cache, reading():
         evaluation = run_evaluation(reader, open_sources(reader, sources), checked, cache)
-    findings = replace(begun | evaluation.findings, inputs=reader.records)
-    return Result(spark, findings, evaluation.large_tables, cache, lists=evaluation.lists)
+        findings = replace(begun | evaluation.findings, inputs=reader.records)
+        return judged(Result(spark, findings, evaluation.large_tables, cache, lists=evaluation.lists), earlier, checked)
 
 
 # The other inputs and the settings are described where they are declared.

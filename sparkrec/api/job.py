@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.api.previous import check_previous, has_rule_against_previous, judged
 from sparkrec.business.measure import run_impact
-from sparkrec.errors import SparkrecError
+from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import run_evaluation
@@ -29,6 +30,8 @@ from sparkrec.spec.source import Source
 from sparkrec.spec.sources import ROLES, Population
 from sparkrec.spec.split import SplitPlan
 from sparkrec.store.attempt import Attempt
+from sparkrec.store.earlier import previous_run
+from sparkrec.store.load import RunData, load_findings
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)
@@ -49,13 +52,30 @@ def execute(spark: SparkSession, job: Job) -> Result:
             result = reused_result(attempt, _asked_for(spark, job))
             log.info("The run has already finished; this is its stored result")
         else:
+            previous = _named_previous(job, attempt)
             result = _compute(spark, job, cache)
+            if attempt and job.settings and has_rule_against_previous(job.settings):
+                previous = previous or previous_run(attempt.location, job.run, result.findings.config["rules_id"])
+                result = judged(result, previous, job.settings)
             result = result.store(attempt, spec.per_user_k) if attempt else result
         if spec.report:
             result.to_html(spec.report)
         if spec.markdown:
             result.to_markdown(spec.markdown)
     return result
+
+
+def _named_previous(job: Job, attempt: Attempt | None) -> RunData | None:
+    """It is loaded before the evaluation, so that a mistyped id costs no work."""
+    run_id = job.spec.previous
+    check_previous(run_id, job.settings)
+    if run_id is None:
+        return None
+    if attempt is None:
+        raise ConfigError("`previous` names a stored run, so the job needs the `output` that holds it.")
+    if run_id == job.run.run_id:
+        raise ConfigError(f"`previous` is {run_id!r}, which is this run itself. Name an earlier one.")
+    return load_findings(attempt.location, None, run_id)
 
 
 def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
@@ -86,7 +106,12 @@ def _job_config(job: Job) -> Record:
     ids = job.sources.population
     hashed = hashlib.sha256(json.dumps(sorted(set(ids))).encode()).hexdigest()[:12] if isinstance(ids, tuple) else None
     sampling = job.spec.sample_candidates and asdict(job.spec.sample_candidates)
-    return {"columns": job.columns.chosen(), "population_ids": hashed, "sample_candidates": sampling}
+    return {
+        "columns": job.columns.chosen(),
+        "population_ids": hashed,
+        "sample_candidates": sampling,
+        "previous": job.spec.previous,
+    }
 
 
 def _asked_for(spark: SparkSession, job: Job) -> Findings:

@@ -42,7 +42,8 @@ class _Progress(logging.Handler):
         self._start = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"[{time.monotonic() - self._start:4.0f}s] {visible(record.getMessage())}", file=sys.stderr, flush=True)
+        message = visible(redact(record.getMessage()))
+        print(f"[{time.monotonic() - self._start:4.0f}s] {message}", file=sys.stderr, flush=True)
 
 
 def _complain(error: Exception) -> int:

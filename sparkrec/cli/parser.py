@@ -2,10 +2,23 @@
 
 from argparse import ArgumentParser
 
-from sparkrec.cli.verbs import demo, evaluate, history, impact, metrics, prune, report, run, sample_candidates, split
+from sparkrec.cli.verbs import (
+    compare,
+    demo,
+    evaluate,
+    history,
+    impact,
+    inspect,
+    metrics,
+    prune,
+    report,
+    run,
+    sample_candidates,
+    split,
+)
 from sparkrec.version import __version__
 
-_VERBS = (demo, evaluate, run, split, sample_candidates, impact, history, report, prune, metrics)
+_VERBS = (demo, evaluate, run, split, sample_candidates, impact, history, compare, inspect, report, prune, metrics)
 _STATUS = "Exit status: 0 done, 1 failed, 2 bad input or config, 3 a gate failed."
 
 

@@ -20,6 +20,7 @@ class SummaryRow(TypedDict):
     requests: Annotated[int | None, "The requests that the value is over; NULL with one list per user"]
     pairs: Annotated[int | None, "The pairs of user and item that the value is over, for a metric of scores"]
     sample_id: Annotated[int | None, "A hash of the users, requests or pairs, where models can differ in them"]
+    checksum: Annotated[float | None, "For everyone: the scores, weighted by a hash of their user and added up"]
 
 
 SUMMARY = Table(

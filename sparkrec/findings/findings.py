@@ -70,7 +70,9 @@ class Findings:
         """The figure that stands for the run: the gate's first, or NDCG, or the first one; at 10 if it can be."""
         for rule in self.config.get("gate", []):
             return rule["metric"], rule["k"]
-        metric = "ndcg" if "ndcg" in self.config["metrics"] else self.config["metrics"][0]
+        # A stored run's owner may have deleted a metric's rows.
+        metrics = [name for name in self.config["metrics"] if name in dict(self.figures)]
+        metric = "ndcg" if "ndcg" in metrics else metrics[0]
         cutoffs = [k for name, k in self.figures if name == metric]
         return metric, 10 if 10 in cutoffs else cutoffs[0]
 

@@ -4,14 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from sparkrec.findings.decisions import GateRow
+from sparkrec.records import EVERYONE
 
 PASS, FAIL, INCONCLUSIVE, SKIPPED = "pass", "fail", "inconclusive", "skipped"
+
+
+def is_unjudged(row: GateRow) -> bool:
+    """Whether the row is of a rule against the previous run, which had no value to be judged against."""
+    return row["verdict"] == SKIPPED and row["segment_value"] == EVERYONE and not row["users"]
 
 
 def overall_verdict(gates: Sequence[GateRow]) -> str | None:
     """The worst of all. A rule that found no segment large enough to judge is unsure."""
     by_rule = defaultdict(set)
-    for row in gates:
+    for row in (row for row in gates if not is_unjudged(row)):
         by_rule[row["rule"], row["segment"], row.get("if_unsure") or INCONCLUSIVE].add(row["verdict"])
     if not by_rule:
         return None

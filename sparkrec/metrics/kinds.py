@@ -33,6 +33,8 @@ class Basis(Enum):
     RATINGS = auto()
     # The pairs that have a score: `ScoreTotals`, or within one list `positives`, `negatives` and `right_order`.
     SCORES = auto()
+    # The weighted rows of a log with propensities.
+    LOG = auto()
 
 
 class Extra(Enum):
@@ -64,7 +66,7 @@ class Definition:
 
     @property
     def reads_lists(self) -> bool:
-        return self.basis not in (Basis.RATINGS, Basis.SCORES)
+        return self.basis not in (Basis.RATINGS, Basis.SCORES, Basis.LOG)
 
     @property
     def has_cutoff(self) -> bool:

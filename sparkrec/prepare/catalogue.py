@@ -78,7 +78,7 @@ def _from_table(given: Input, settings: Settings, item_key: str, *, has_train: b
         if vector := _describing_vector(given, settings):
             columns["vector"] = f"max({_unit_vector_sql(vector)})"
         elif category := given.find("category"):
-            columns["categories"] = f"array_distinct(flatten(collect_list({_categories_sql(category)})))"
+            columns["categories"] = f"array_distinct(flatten(collect_list({categories_sql(category)})))"
         else:
             raise InputError(
                 f"{given.label}: diversity needs a category or a vector column, and the columns are "
@@ -96,7 +96,7 @@ def _describing_vector(given: Input, settings: Settings) -> Field | None:
     return given.find("vector") if not given.find("category") or is_preferred else None
 
 
-def _categories_sql(field: Field) -> str:
+def categories_sql(field: Field) -> str:
     if isinstance(field.type, T.ArrayType):
         return f"array_compact(CAST({field.sql} AS ARRAY<STRING>))"
     # RecBole marks a column whose values are apart by spaces. Elsewhere, `Science Fiction` is one category.

@@ -12,7 +12,7 @@ from sparkrec.findings.items import BANDS, COLD, HEAD, LONG_TAIL
 from sparkrec.inputs.ids import id_sql, label_sql
 from sparkrec.inputs.input import Field, Input, listing
 from sparkrec.metrics.registry import METRICS
-from sparkrec.prepare.catalogue import _categories_sql, read_catalogue
+from sparkrec.prepare.catalogue import categories_sql, read_catalogue
 from sparkrec.prepare.prepare import Prepared
 from sparkrec.prepare.segments import UNKNOWN
 from sparkrec.spark import sql
@@ -102,7 +102,7 @@ def _values_sql(field: Field, given: Input) -> str:
         return label_sql(value) if isinstance(value.type, T.NumericType | T.StringType) else f"string({value.sql})"
 
     if is_category:
-        return f"transform({_categories_sql(field)}, value -> {spelled(field.at('value', T.StringType()))})"
+        return f"transform({categories_sql(field)}, value -> {spelled(field.at('value', T.StringType()))})"
     if isinstance(field.type, T.ArrayType):
         return f"transform({field.sql}, value -> {spelled(field.at('value', kind))})"
     return f"array({spelled(field)})"

@@ -84,9 +84,9 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
     for i, name in enumerate(name for name in others if name != HISTORY or not by_history):
         tables.append(_of_lists(name, f"of_list{i}", opened, keys))
     if given:
-        tables.insert(0, _of_input(given, [name for name in names if name not in others], keys))
+        tables.insert(0, segments_of_input(given, [name for name in names if name not in others], keys))
     tables = [SegmentTable(cache.keep(table.rows), table.by, table.columns) for table in tables]
-    value_count = _count_values(tables)
+    value_count = count_values(tables)
     if train and by_history:
         bands = " ".join(f"WHEN size(seen) >= {least} THEN '{band}'" for least, band in _HISTORY_BANDS.items())
         rows = train.users.selectExpr("user", f"CASE {bands} END AS history")
@@ -95,7 +95,7 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
     return Segments(tuple(tables), tables[0] if given else None, value_count)
 
 
-def _of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
+def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
     user, request, has_user = find_owner(given)
     ids = {"user": id_sql(user, keys.user)}
     if request and keys.request:
@@ -111,7 +111,7 @@ def _of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
     columns = {field.name: f"segment{i}" for i, field in enumerate(fields)}
     rows = given.frame.selectExpr(
         *(f"{value} AS {name}" for name, value in ids.items()),
-        *(f"{_value_sql(field)} AS {columns[field.name]}" for field in fields),
+        *(f"{value_sql(field)} AS {columns[field.name]}" for field in fields),
     )
     return _one_value_each(rows, list(ids), columns)
 
@@ -122,7 +122,7 @@ def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTabl
     fields = [(layout, field) for layout in holders if (field := layout.input.named(name))]
     if fields := [(layout, field) for layout, field in fields if layout.request] or fields:
         rows = union(
-            layout.input.frame.selectExpr(*layout.owner_sql(keys), f"{_value_sql(field)} AS {column}")
+            layout.input.frame.selectExpr(*layout.owner_sql(keys), f"{value_sql(field)} AS {column}")
             for layout, field in fields
         )
         return _one_value_each(rows, list(fields[0][0].owner(keys)), {fields[0][1].name: column})
@@ -146,7 +146,7 @@ def _lengths(layout: Layout, by: list[str], keys: Keys) -> DataFrame:
     return aggregate(rows, [*by, "model"], "sum(items) AS length")
 
 
-def _value_sql(field: Field) -> str:
+def value_sql(field: Field) -> str:
     if field.name == EVERYONE:
         raise InputError(f"{field.place} has a name that another segment has. Rename it.")
     if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
@@ -161,7 +161,7 @@ def _one_value_each(rows: DataFrame, by: list[str], columns: Mapping[str, str]) 
     return SegmentTable(aggregate(rows.where(f"{by[0]} IS NOT NULL"), by, *settled), by, columns)
 
 
-def _count_values(tables: Sequence[SegmentTable]) -> int:
+def count_values(tables: Sequence[SegmentTable]) -> int:
     counts: dict[str, int] = {}
     for table in tables:
         found = table.rows.selectExpr(*(f"count(DISTINCT {name})" for name in table.columns.values())).collect()[0]

@@ -128,6 +128,8 @@ def _kept_of_lists(inputs: Prepared) -> dict[str, str]:
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
     if inputs.train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE):
         kept["top"] = top
+    if settings.reads_every_item:
+        kept |= {"top": top, "relevant": "relevant"}
     if inputs.train:
         kept["had"] = f"coalesce(array_intersect({top}, seen), array())"
     if settings.reads(Basis.HISTORY):

@@ -73,7 +73,7 @@ class TopLists:
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
         inputs, unit, k = self.inputs, self.inputs.keys.unit, self.inputs.settings.k.greatest
         tops = union(
-            settle_order(self._of_users(model.lists, users), unit, k, sort_all=True).select(
+            settle_order(self._of_users(model.lists, users), k, sort_all=True).select(
                 F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
             )
             for model in inputs.models

@@ -10,6 +10,7 @@ from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import ALL, METRICS
 from sparkrec.records import EVERYONE
+from sparkrec.secrets import redact
 from sparkrec.spec import limits
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.cutoffs import WHOLE_LIST, as_stored
@@ -113,6 +114,8 @@ def model_faults(settings: Settings, given: Sequence[str | None]) -> Iterator[st
     for name in (name for name in models if not isinstance(name, str) or not name.strip()):
         yield f"A model's name must be text that is not blank, not {name!r}."
         return
+    for name in (name for name in models if redact(name) != name):
+        yield f"The model's name {name!r} holds a login or a token, which would be stored. Give it a plain name."
     yield from (f"Two models are called {name!r}. Name them apart." for name, n in Counter(models).items() if n > 1)
     if len(models) > limits.MAX_MODELS:
         yield f"There are more than {limits.MAX_MODELS} models. Evaluate them in several runs."

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.analysis.measured import checksum_sql
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
@@ -28,7 +29,14 @@ _REMEDY = (
 )
 # Spark adds numbers up in no fixed order.
 _ROUNDING = 1e-9
-_TOTALS = {"model": "STRING", "k": "INT", "metric": "STRING", "value": "DOUBLE", "lists": "BIGINT"}
+_TOTALS = {
+    "model": "STRING",
+    "k": "INT",
+    "metric": "STRING",
+    "value": "DOUBLE",
+    "lists": "BIGINT",
+    "checksum": "DOUBLE",
+}
 
 
 def agreeing(
@@ -46,11 +54,15 @@ def agreeing(
 
 
 def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
-    """The figures whose mean, or whose number of scores, is not the summary's."""
+    """The figures whose mean, number of scores or checksum is not the summary's."""
     metrics = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(findings)}
     by_request = REQUEST_METRICS.name in tables and findings.config["average"] == "request"
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]
-    each = (f"struct('{name}' AS metric, avg({c}) AS value, count({c}) AS lists)" for name, c in metrics.items())
+    each = (
+        f"struct('{name}' AS metric, avg({score}) AS value, count({score}) AS lists, "
+        f"{checksum_sql(score, 'user_id')} AS checksum)"
+        for name, score in metrics.items()
+    )
     found = aggregate(rows, ["model", "k"], f"{sql.array(each)} AS totals").selectExpr("model", "k", "inline(totals)")
     summary = [
         {**row, "lists": (by_request and row.get("requests")) or row["users"]}
@@ -58,8 +70,9 @@ def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs:
         if row["metric"] in metrics and row["k"] in (*cutoffs, None)
     ]
     both = found.unionByName(to_frame(rows.sparkSession, summary, _TOTALS)).where("lists > 0")
+    slack = f"{sql.number(_ROUNDING)} * greatest(1D, max(abs(value)))"
     is_same = (
-        "count(*) = 2 AND min(lists) = max(lists) "
-        f"AND max(value) - min(value) <= {sql.number(_ROUNDING)} * greatest(1D, max(abs(value)))"
+        f"count(*) = 2 AND min(lists) = max(lists) AND max(value) - min(value) <= {slack} "
+        f"AND max(checksum) - min(checksum) <= {slack} * sqrt(max(lists))"
     )
     return aggregate(both, ["model", "k", "metric"], f"{is_same} AS is_same").where("NOT is_same")

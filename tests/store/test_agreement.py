@@ -26,9 +26,9 @@ def test_a_source_that_is_rewritten_is_refused_wherever_the_rows_are_read(spark,
 
 
 def test_a_source_that_this_session_overwrites_is_refused(spark, tmp_path):
-    """Spark then fills the cache again, from the new files."""
-    lists(spark, {"u": "a"}).write.parquet(str(tmp_path / "recs"))
-    result = sparkrec.evaluate({"model": tmp_path / "recs"}, events(spark, {"u": "a"}), metrics="hit_rate")
-    lists(spark, {"u": "b"}).write.mode("overwrite").parquet(str(tmp_path / "recs"))
+    """Spark then fills the cache again, from the new files. The mean stays, but the hit is another user's."""
+    lists(spark, {"u": "a", "v": "b"}).write.parquet(str(tmp_path / "recs"))
+    result = sparkrec.evaluate({"model": tmp_path / "recs"}, events(spark, {"u": "a", "v": "a"}), metrics="hit_rate")
+    lists(spark, {"u": "b", "v": "a"}).write.mode("overwrite").parquet(str(tmp_path / "recs"))
     with pytest.raises(sparkrec.InputError, match=CHANGED):
         result.save(tmp_path / "out")

@@ -4,6 +4,7 @@ from sparkrec import ConfigError
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_options
 from sparkrec.spec.identity import Run
+from sparkrec.spec.settings import Settings
 from sparkrec.store.redaction import without_secrets
 
 
@@ -58,3 +59,9 @@ def test_a_run_is_not_named_after_a_secret(name, run_id):
     with pytest.raises(ConfigError, match="a login or a token") as refusal:
         Run.new_attempt(name, None, run_id)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_model_is_not_named_after_a_secret():
+    with pytest.raises(ConfigError, match="a login or a token") as refusal:
+        Settings.parse({"k": 0}, [], ["https://ann:hunter2@host/model"])
+    assert "hunter2" not in f"{refusal.value}{refusal.value.faults}"

@@ -75,6 +75,7 @@ class JobSpec:
     replace: bool = False
     reuse: bool = False
     per_user_k: list[str] | None = None
+    previous: str | None = None
     single_writer: bool = False
     report: str | None = None
     markdown: str | None = None
