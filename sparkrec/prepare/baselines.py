@@ -72,7 +72,9 @@ def _lists(
     if baseline.kind == "buy_again":
         by_events = "sort_array(collect_list(struct(events, CAST(item AS STRING), item)), false).item AS own"
         people = people.join(aggregate(train.pairs, ["user"], by_events).hint("merge"), "user", "left")
-        items = f"slice(array_union(coalesce(own, array()), {items}), 1, {depth})"
+        # Not array_union, which promises no order.
+        people = people.withColumn("own", F.expr(f"coalesce(slice(own, 1, {depth}), array())"))
+        items = f"slice(concat(own, filter({items}, item -> NOT array_contains(own, item))), 1, {depth})"
     return people.selectExpr("user", f"{items} AS items")
 
 
