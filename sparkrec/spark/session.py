@@ -9,9 +9,11 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import pyspark
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import SetupError
@@ -22,6 +24,13 @@ log = logging.getLogger(__name__)
 DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+# The releases of Delta that start on each release of Spark, oldest first. Their own metadata admits more.
+DELTA_FOR_SPARK = {
+    "3.5": ("3.2", "3.3"),
+    "4.0": ("4.0", "4.1", "4.2", "4.3", "4.4"),
+    "4.1": ("4.1", "4.2", "4.3", "4.4"),
+    "4.2": ("4.4",),
 }
 
 
@@ -82,6 +91,18 @@ def _memory_bytes() -> int:
     return min(physical, int(allowed)) if allowed.isdigit() else physical
 
 
+def check_pair(spark_version: str, delta_version: str) -> None:
+    """Refuses versions of PySpark and delta-spark that cannot start together."""
+    spark_release, delta_release = (".".join(version.split(".")[:2]) for version in (spark_version, delta_version))
+    if delta_release in DELTA_FOR_SPARK.get(spark_release, ()):
+        return
+    fitting = spark_release if spark_release in DELTA_FOR_SPARK else list(DELTA_FOR_SPARK)[-1]
+    raise SetupError(
+        f"PySpark {spark_version} and delta-spark {delta_version} are not a pair that sparkrec can start, so run: "
+        f"pip install 'pyspark=={fitting}.*' 'delta-spark=={DELTA_FOR_SPARK[fitting][-1]}.*'"
+    )
+
+
 def _start_local(settings: Mapping[str, str]) -> SparkSession:
     home = os.environ.get("JAVA_HOME")
     if not shutil.which(Path(home, "bin", "java") if home else "java"):
@@ -91,6 +112,7 @@ def _start_local(settings: Mapping[str, str]) -> SparkSession:
         from delta import configure_spark_with_delta_pip
     except ImportError:
         raise SetupError("A local run needs the delta-spark package; install sparkrec with its dependencies.") from None
+    check_pair(pyspark.__version__, metadata.version("delta-spark"))
     log.info("Starting Spark")
     scratch = Path(tempfile.mkdtemp(prefix="sparkrec-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
