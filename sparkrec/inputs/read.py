@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -95,8 +96,15 @@ class Reader:
                 raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
             is_view = self.spark.catalog.getTable(source.data).tableType not in ("MANAGED", "EXTERNAL")
             return Loaded(reader.table(source.data), "table", is_query=is_view)
-        version = delta.latest_version(self.spark, source.data) if source.version is None else source.version
-        return Loaded(reader.option("versionAsOf", version).table(source.data), "delta", version)
+        if source.version is not None:
+            return Loaded(reader.option("versionAsOf", source.version).table(source.data), "delta", source.version)
+        # Whoever may read a table need not be allowed its history.
+        with suppress(PySparkException):
+            version = delta.latest_version(self.spark, source.data)
+            if (pinned := delta.read_pinned(self.spark, source.data, version, source.reader_options)) is not None:
+                return Loaded(pinned, "delta", version)
+        log.info("%s cannot be read at one version, so it is read as it is now", label)
+        return Loaded(reader.table(source.data), "delta", is_query=True)
 
 
 def _spelling(source: Source, loaded: Loaded) -> Spelling:

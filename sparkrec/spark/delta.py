@@ -1,6 +1,7 @@
 """Questions about Delta tables, in SQL, since `DeltaTable` is not there over Spark Connect."""
 
-from pyspark.sql import SparkSession
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.spark import paths, sql
 
@@ -23,3 +24,13 @@ def is_catalog_table(spark: SparkSession, name: str) -> bool:
 
 def latest_version(spark: SparkSession, reference: str) -> int:
     return int(spark.sql(f"DESCRIBE HISTORY {reference} LIMIT 1").select("version").collect()[0][0])
+
+
+def read_pinned(spark: SparkSession, name: str, version: int, options: dict[str, str]) -> DataFrame | None:
+    """A catalog table at one version. None where that is refused, as it is with a row filter or a column mask."""
+    try:
+        frame = spark.read.options(**options).option("versionAsOf", version).table(name)
+        # Over Spark Connect, nothing is resolved until it is asked for.
+        return frame if frame.columns else None
+    except PySparkException:
+        return None

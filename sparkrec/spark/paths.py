@@ -16,6 +16,20 @@ def looks_like_path(text: str) -> bool:
     return "/" in text or text.startswith((".", "~"))
 
 
+def is_url(path: str) -> bool:
+    return bool(_SCHEME.match(path))
+
+
+def without_host(path: str) -> str:
+    """The path within its file system: `/data` of `hdfs://host:8020/data`."""
+    return re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
+
+
+def is_remote(spark: SparkSession) -> bool:
+    """Whether the session is a Spark Connect client, for which a path means the server's disk."""
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
 def scheme(spark: SparkSession, path: str) -> str:
     """The path's file system; empty where the platform does not tell its default one."""
     if found := _SCHEME.match(path):
@@ -36,14 +50,33 @@ def qualify(spark: SparkSession, path: str) -> str:
     return str(Path(path).expanduser().resolve())
 
 
-def local_path(spark: SparkSession, path: str) -> Path | None:
-    if scheme(spark, path) != "file":
-        return None
+def on_disk(path: str) -> Path:
+    """A path of the scheme `file`, as the operating system takes it."""
     return Path(re.sub("^file:(//)?", "", path))
 
 
-def literal(path: str) -> str:
+def local_path(spark: SparkSession, path: str) -> Path | None:
+    """None unless Spark and this process are sure to mean the same file by it."""
+    return on_disk(path) if not is_remote(spark) and scheme(spark, path) == "file" else None
+
+
+def exists(spark: SparkSession, path: str, options: dict[str, str] | None = None) -> bool:
+    """Whether Spark finds a file or a folder of just this name, hidden or not."""
+    try:
+        spark.read.options(**(options or {})).format("binaryFile").load(escape(path)).inputFiles()
+    except AnalysisException as error:
+        if "PATH_NOT_FOUND" in str(error):
+            return False
+        raise
+    return True
+
+
+def as_pattern(spark: SparkSession, path: str, options: dict[str, str]) -> str:
     """Spark takes every path for a pattern. A file that is really called `recs[1].csv` is not one."""
+    return escape(path) if escape(path) != path and exists(spark, path, options) else path
+
+
+def literal(path: str) -> str:
     return escape(path) if Path(path).exists() else path
 
 

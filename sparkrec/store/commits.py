@@ -15,7 +15,8 @@ from pyspark.sql import functions as F
 from sparkrec.errors import StoreError
 from sparkrec.findings.tables import AnyTable
 from sparkrec.secrets import redact
-from sparkrec.spark import sql
+from sparkrec.spark import paths, sql
+from sparkrec.spark.errors import first_sentence
 from sparkrec.spec.identity import Run
 from sparkrec.store.location import Location
 
@@ -38,6 +39,11 @@ _LOST_A_RACE = re.compile(
     # Another writer has just made the table without a column of ours, or added the same column.
     r"schema mismatch detected|DELTA_DUPLICATE_COLUMNS_FOUND"
 )
+_NEEDS_NEWER_TABLES = re.compile(
+    r"deletion.?vectors|checkpointPolicy|v2.?checkpoint|row.?tracking|catalog(Managed|Owned)|min(Reader|Writer)Version",
+    re.IGNORECASE,
+)
+_FOLDER_IN_USE = re.compile(r"DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION|LOCATION_ALREADY_EXISTS")
 _RECENT_COMMITS = 100
 
 
@@ -95,22 +101,34 @@ def ensure_table(location: Location, table: AnyTable) -> None:
     if not location.has(table.name):
         if not location.schema:
             return
-        properties = ", ".join(f"'{key}' = '{value}'" for key, value in PROPERTIES.items())
-        location.spark.sql(
-            f"CREATE TABLE IF NOT EXISTS {reference} ({_definitions(table, list(table.columns))}) USING delta "
-            f"PARTITIONED BY (run_id) COMMENT {sql.quoted(table.comment)} TBLPROPERTIES ({properties})"
-            + _where_it_was_left(location, table)
+        columns = _definitions(table, list(table.columns))
+        create_table(
+            location, table.name, f"({columns}) USING delta PARTITIONED BY (run_id) COMMENT {sql.quoted(table.comment)}"
         )
     present = {name.lower() for name in location.read(table.name).columns}
     if missing := [name for name in table.columns if name not in present]:
         location.spark.sql(f"ALTER TABLE {reference} ADD COLUMNS ({_definitions(table, missing)})")
 
 
-def _where_it_was_left(location: Location, table: AnyTable) -> str:
-    """A driver killed within CREATE TABLE leaves a first commit that the catalog never heard of."""
-    folder = location.local_folder()
-    is_left = folder is not None and (folder / table.name / "_delta_log").exists()
-    return f" LOCATION {sql.quoted(f'{location.storage()}/{table.name}')}" if is_left else ""
+def create_table(location: Location, name: str, definition: str) -> None:
+    """Makes a table with our properties in the location's schema."""
+    properties = ", ".join(f"'{key}' = '{value}'" for key, value in PROPERTIES.items())
+    statement = f"CREATE TABLE IF NOT EXISTS {location.reference(name)} {definition} TBLPROPERTIES ({properties})"
+    try:
+        location.spark.sql(statement)
+    except Exception as error:  # A catalog's own exceptions come through Py4J as they are.
+        reason = first_sentence(error)
+        if _NEEDS_NEWER_TABLES.search(reason):
+            raise StoreError(
+                f"The catalog of {location} refuses plain Delta tables, which every warehouse can read: {reason} "
+                "Store the runs at a path, and register each table with CREATE TABLE name USING delta LOCATION "
+                "'path/table'."
+            ) from None
+        # A driver killed within CREATE TABLE leaves a first commit that the catalog never heard of.
+        folder = f"{location.storage()}/{name}"
+        if not (_FOLDER_IN_USE.search(str(error)) and paths.exists(location.spark, f"{folder}/_delta_log")):
+            raise
+        location.spark.sql(f"{statement} LOCATION {sql.quoted(folder)}")
 
 
 def _tag(run_id: str) -> str:

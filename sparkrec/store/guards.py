@@ -7,15 +7,21 @@ import uuid
 from pathlib import Path
 
 from sparkrec.errors import SparkrecError, StoreError
+from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import TABLES
 from sparkrec.spark import delta, paths
 from sparkrec.spark.errors import first_sentence
+from sparkrec.spark.settings import setting_at_start
+from sparkrec.store import commits
 from sparkrec.store.location import Location
+from sparkrec.store.locks import PROBE, nearest_existing
 from sparkrec.store.views import VIEWS
 
 _OUR_DATA_FILE = r"run_id=[^/]*/part-[^/]*[.]parquet"
-_PROBE = "_sparkrec_probe"
+# Of the log stores that come with Delta, only the one on DynamoDB keeps several drivers apart on S3.
+_UNSAFE_ON_S3 = r"(io[.]delta|org[.]apache[.]spark[.]sql[.]delta)[.]storage[.](?!S3DynamoDBLogStore$)\w+"
+_OR_PROMISE = "if only one job ever writes there at a time, say so with single_writer (--single-writer)."
 
 
 def check_ours(location: Location) -> list[str]:
@@ -69,38 +75,46 @@ def _files(location: Location, folder: str) -> list[str]:
         return [folder.rstrip("/") or local.name]
     name = root.rsplit("/", 1)[-1]
     listed = paths.list_files(location.spark, f"{root}/{folder}", recursive=True)
-    inner = re.sub(r"^[\w+.-]+:(//[^/]*)?", "", root)
-    return [file.split(inner, 1)[-1].lstrip("/") or name for file in listed]
+    inner = paths.without_host(root)
+    return [paths.without_host(file).split(inner, 1)[-1].lstrip("/") or name for file in listed]
 
 
 def check_safe(location: Location, *, single_writer: bool) -> None:
+    """Refuses a location where two writers could lose each other's commits."""
+    if single_writer:
+        return
+    if location.why_no_lock:
+        raise StoreError(
+            f"{location} is {location.why_no_lock}, so two writers can lose each other's Delta commits. Choose a "
+            f"location on HDFS or in cloud storage; or, {_OR_PROMISE}"
+        )
     storage = location.storage()
     scheme = paths.scheme(location.spark, storage) if storage else ""
-    if single_writer or not scheme.startswith("s3") or "DATABRICKS_RUNTIME_VERSION" in os.environ:
+    if not scheme.startswith("s3") or "DATABRICKS_RUNTIME_VERSION" in os.environ:
         return
-    settings = (f"spark.delta.logStore.{scheme}.impl", "spark.delta.logStore.class")
-    stores = [location.spark.conf.get(name, None) for name in settings]
-    if not any(store and "SingleDriver" not in store for store in stores):
+    # Delta takes each key with or without "spark.", and only from the settings that the JVM started with.
+    keys = [f"{start}delta.logStore.{end}" for start in ("spark.", "") for end in (f"{scheme}.impl", "class")]
+    stores = [store for key in keys if (store := setting_at_start(location.spark, key))]
+    if not stores or any(re.fullmatch(_UNSAFE_ON_S3, store.strip()) for store in stores):
         raise StoreError(
-            f"{location} is on S3, where two drivers can lose each other's Delta commits. Set {settings[0]} to "
-            "io.delta.storage.S3DynamoDBLogStore; or, if only one job ever writes there at a time, say so with "
-            "single_writer (--single-writer)."
+            f"{location} is on S3, where two drivers can lose each other's Delta commits. Start Spark with the "
+            f"package delta-storage-s3-dynamodb and --conf {keys[0]}=io.delta.storage.S3DynamoDBLogStore, which has "
+            f"no effect in a running session; or, {_OR_PROMISE}"
         )
 
 
 def check_writable(location: Location) -> None:
+    """Asks for no privilege that storing the run would not need."""
     try:
-        if location.schema:
+        # On Databricks even IF NOT EXISTS takes the privilege to create schemas.
+        if location.schema and not location.is_existing_schema():
             location.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {location.schema}")
         if (folder := location.local_folder()) is not None:
             _probe_folder(folder)
         elif location.schema:
-            probe = location.reference(f"sparkrec_probe_{uuid.uuid4().hex}")
-            location.spark.sql(f"CREATE VIEW {probe} AS SELECT 1 AS one")
-            location.spark.sql(f"DROP VIEW {probe}")
+            _probe_schema(location)
         else:
-            # Spark cannot delete, so one hidden folder stays. Only the first run there pays for it.
-            location.spark.range(0).write.mode("ignore").parquet(f"{location.path}/{_PROBE}")
+            _probe_path(location)
     except SparkrecError:
         raise
     except Exception as error:
@@ -108,8 +122,24 @@ def check_writable(location: Location) -> None:
 
 
 def _probe_folder(folder: Path) -> None:
-    nearest = next(place for place in (folder, *folder.parents) if place.exists())
     logs = [folder / name / "_delta_log" for name in TABLES]
-    for place in (nearest, *filter(Path.exists, logs)):
-        with tempfile.TemporaryFile(dir=place, prefix=_PROBE):
+    for place in (nearest_existing(folder), *filter(Path.exists, logs)):
+        with tempfile.TemporaryFile(dir=place, prefix=PROBE):
             pass
+
+
+def _probe_schema(location: Location) -> None:
+    if location.has(RUNS.name):
+        location.spark.sql(f"DELETE FROM {location.reference(RUNS.name)} WHERE false")
+        return
+    probe = f"sparkrec_probe_{uuid.uuid4().hex}"
+    commits.create_table(location, probe, "(one INT) USING delta")
+    location.spark.sql(f"DROP TABLE {location.reference(probe)}")
+
+
+def _probe_path(location: Location) -> None:
+    """Spark cannot delete, so a hidden folder stays. Only the first runs there pay for it."""
+    probes = f"{location.path}/{PROBE}"
+    if not paths.exists(location.spark, probes):
+        # Two writes to one folder would remove each other's temporary files.
+        location.spark.range(0).write.parquet(f"{probes}/{uuid.uuid4().hex}")

@@ -1,25 +1,21 @@
 """Where runs are kept: a folder of Delta tables, or a catalog schema."""
 
-import logging
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.findings.tables import TABLES
 from sparkrec.secrets import redact
 from sparkrec.spark import delta, paths, sql
+from sparkrec.spark.settings import setting
 from sparkrec.spec.values import check_location
-
-log = logging.getLogger(__name__)
-
-LOCK_FILE = "_sparkrec.lock"
+from sparkrec.store import locks
 
 _NAME_PART = r"[\w-]+|`(?:[^`]|``)+`"
 
@@ -56,13 +52,13 @@ class Location:
 
     def has(self, table: str) -> bool:
         if self.schema:
-            return _schema_exists(self.spark, self.schema) and self.spark.catalog.tableExists(self.reference(table))
+            return self.is_existing_schema() and self.spark.catalog.tableExists(self.reference(table))
         return delta.is_table_folder(self.spark, f"{self.path}/{table}")
 
     def tables(self) -> list[str]:
         if not self.schema:
             return [table for table in TABLES if self.has(table)]
-        if not _schema_exists(self.spark, self.schema):
+        if not self.is_existing_schema():
             return []
         listed = {
             row.tableName for row in self.spark.sql(f"SHOW TABLES IN {self.schema}").collect() if not row.isTemporary
@@ -70,43 +66,52 @@ class Location:
         return [table for table in TABLES if table in listed]
 
     def read(self, table: str, version: int | None = None) -> DataFrame:
-        reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
-        return (
-            reader.table(self.reference(table)) if self.schema else reader.format("delta").load(f"{self.path}/{table}")
-        )
+        """At `version`, unless the table's owner has added a row filter or a column mask, which rule that out."""
+        if not self.schema:
+            reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
+            return reader.format("delta").load(f"{self.path}/{table}")
+        pinned = None if version is None else delta.read_pinned(self.spark, self.reference(table), version, {})
+        return self.spark.table(self.reference(table)) if pinned is None else pinned
 
     def version(self, table: str) -> int:
         return delta.latest_version(self.spark, self.reference(table))
 
+    def is_existing_schema(self) -> bool:
+        return bool(self.schema and _schema_exists(self.spark, self.schema))
+
+    def is_in_session_catalog(self) -> bool:
+        """Whether this is a schema of the catalog that Spark itself keeps, rather than a plug-in's."""
+        first = re.findall(_NAME_PART, self.text)[0].strip("`") if self.schema else None
+        return first is not None and (first == "spark_catalog" or not setting(self.spark, f"spark.sql.catalog.{first}"))
+
     def storage(self) -> str | None:
-        """The path that the tables' files go under, where the catalog tells."""
-        if not self.schema or not _schema_exists(self.spark, self.schema):
+        """The path that the tables' files go under, where the catalog tells. For a schema to come, the warehouse."""
+        if not self.schema:
             return self.path
+        if not self.is_existing_schema():
+            return setting(self.spark, "spark.sql.warehouse.dir") if self.is_in_session_catalog() else None
         facts = self.spark.sql(f"DESCRIBE NAMESPACE {self.schema}").collect()
         return next((str(row[1]) for row in facts if row[0] == "Location" and row[1]), None)
 
     def local_folder(self) -> Path | None:
+        """The storage, if this process is sure to see it on its own disk."""
         storage = self.storage()
         return paths.local_path(self.spark, storage) if storage else None
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """On a local disk two processes can both win one Delta commit. The lock dies with its process."""
-        folder = self.local_folder()
-        if folder is None:
-            yield
-            return
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / LOCK_FILE)
-        try:
-            lock.acquire(timeout=30)
-        except Timeout:
-            log.info("Waiting for another writer to %s", self)
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+    def _folder_to_lock(self) -> Path | None:
+        storage = self.storage()
+        return paths.on_disk(storage) if storage and paths.scheme(self.spark, storage) == "file" else None
+
+    @cached_property
+    def why_no_lock(self) -> str | None:
+        """What keeps a location on a disk from being locked. It is asked once, so that guard and writer agree."""
+        folder = self._folder_to_lock()
+        return locks.why_no_lock(self.spark, folder) if folder else None
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Keeps other writers out. Where that is needed and cannot be done, `check_safe` asks for a promise."""
+        folder = self._folder_to_lock()
+        return locks.holding(folder) if folder and not self.why_no_lock else nullcontext()
 
 
 def _schema_exists(spark: SparkSession, schema: str) -> bool:

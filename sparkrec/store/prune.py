@@ -12,8 +12,18 @@ from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding
 
 
-def prune(location: Location, *, before: date | None, user: str | None, name: str | None, act: bool) -> list[Holding]:
+def prune(
+    location: Location,
+    *,
+    before: date | None,
+    user: str | None,
+    name: str | None,
+    act: bool,
+    single_writer: bool = False,
+) -> list[Holding]:
     """Per run and table, the `rows` that go, or that would."""
+    if act:
+        guards.check_safe(location, single_writer=single_writer)
     tables = [table for table in guards.require_tables(location) if table in LARGE]
     conditions = [
         *([f"as_of < DATE '{before}'"] if before else []),

@@ -1,9 +1,17 @@
 """Views for a catalog, which show only finished runs."""
 
+import logging
+import re
+
+from pyspark.errors import PySparkException
+
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.runs import RUNS
 from sparkrec.spark import sql
+from sparkrec.spark.errors import first_sentence
 from sparkrec.store.location import Location
+
+log = logging.getLogger(__name__)
 
 # Each view's comment, and the columns of which it keeps one run.
 VIEWS = {
@@ -12,9 +20,20 @@ VIEWS = {
 }
 
 _OF_RUN = ("finished_at", "verdict")
+_NOT_ALLOWED = r"PERMISSION_DENIED|INSUFFICIENT_PERMISSIONS|MISSING_CATALOG_ABILITY|does not support views"
 
 
 def ensure_views(location: Location) -> None:
+    """A run is whole without them, so it is stored where the catalog has no views, or they are another user's."""
+    try:
+        _create_views(location)
+    except PySparkException as error:
+        if not re.search(_NOT_ALLOWED, str(error)):
+            raise
+        log.warning("The views in %s were not made or brought up to date: %s", location, first_sentence(error))
+
+
+def _create_views(location: Location) -> None:
     summary, runs = location.reference(SUMMARY.name), location.reference(RUNS.name)
     columns = SUMMARY.columns | {name: RUNS.columns[name] for name in _OF_RUN}
     described = ", ".join(f"{name} COMMENT {sql.quoted(comment)}" for name, (_, comment) in columns.items())

@@ -1,0 +1,30 @@
+"""Reads a session's settings, on platforms that hide most of them too."""
+
+import threading
+
+from pyspark.sql import SparkSession
+
+_ONE_RESET_AT_A_TIME = threading.Lock()
+
+
+def setting(spark: SparkSession, key: str) -> str | None:
+    """None where it is not set. Serverless platforms raise for most keys, even when given a default."""
+    try:
+        return spark.conf.get(key, None)
+    except Exception:  # Each platform refuses with an exception of its own.
+        return None
+
+
+def setting_at_start(spark: SparkSession, key: str) -> str | None:
+    """The value that the JVM started with, whatever `spark.conf.set` has made of it since.
+
+    Only RESET shows it over Spark Connect. The session gets its own value back.
+    """
+    with _ONE_RESET_AT_A_TIME:
+        now = setting(spark, key)
+        if now is None:
+            return None
+        spark.sql(f"RESET `{key}`")
+        at_start = setting(spark, key)
+        spark.conf.set(key, now)
+        return at_start

@@ -1,0 +1,63 @@
+"""The lock of a location on a disk, where two processes can both win one Delta commit."""
+
+import errno
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pyspark.sql import SparkSession
+
+from sparkrec.errors import StoreError
+from sparkrec.spark import paths
+
+log = logging.getLogger(__name__)
+
+LOCK_FILE = "_sparkrec.lock"
+PROBE = "_sparkrec_probe"
+
+_HAS_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+
+
+def _lock(file: Path) -> BaseFileLock:
+    # The fallback is a marker file, which would outlive a killed process and shut out every later one.
+    return FileLock(file, fallback_to_soft=False)
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(place for place in (folder, *folder.parents) if place.exists())
+
+
+def why_no_lock(spark: SparkSession, folder: Path) -> str | None:
+    """Tries a lock as near to the folder as it can without making it. The answer completes "The location is"."""
+    elsewhere = "on the disk of the Spark Connect server, which this process cannot lock"
+    try:
+        with tempfile.NamedTemporaryFile(dir=nearest_existing(folder), prefix=PROBE) as probe:
+            if paths.is_remote(spark) and not paths.exists(spark, f"file:{probe.name}"):
+                return elsewhere
+            with _lock(Path(probe.name)):
+                return None
+    except OSError as error:
+        if error.errno in _HAS_NO_LOCKS:
+            return "on a file system without locks"
+        # A folder of our own disk that cannot be written is refused later, with the reason.
+        return elsewhere if paths.is_remote(spark) else None
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Waits for the folder's lock, which dies with its process."""
+    lock = _lock(folder / LOCK_FILE)
+    try:
+        lock.acquire(timeout=30)
+    except Timeout:
+        log.info("Waiting for another writer to %s", folder)
+        lock.acquire()
+    except OSError as error:
+        raise StoreError(f"{folder} cannot be locked: {error.strerror}. Let this user write to it.") from None
+    try:
+        yield
+    finally:
+        lock.release()
