@@ -23,6 +23,8 @@ with DAG(
         application="{{ var.value.sparkrec_home }}/jobs/launch.py",
         py_files="{{ var.value.sparkrec_home }}/dist/sparkrec.zip",
         files="{{ var.value.sparkrec_job }}",
+        # In cluster mode YARN would take a failed gate for a crash, and run the job again.
+        conf={"spark.yarn.maxAppAttempts": "1"},
         application_args=[
             "run",
             "{{ var.value.sparkrec_job.split('/') | last }}",

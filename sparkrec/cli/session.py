@@ -11,7 +11,9 @@ from sparkrec.cli.output import as_json, print_json, print_sections
 from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
 from sparkrec.secrets import redact
+from sparkrec.spark.documents import report_destination
 from sparkrec.spark.session import start_session
+from sparkrec.spark.settings import setting
 from sparkrec.spec.job.document import split_assignment
 from sparkrec.spec.job.job import Job
 from sparkrec.store.location import Location
@@ -36,11 +38,15 @@ def run_job(args: Namespace, job: Job) -> int:
     spark = open_session(args, job.spec.spark)
     if job.spec.output and not args.is_borrowed:
         _check_catalog_lasts(Location.open(spark, job.spec.output))
+    reports = [path for path in (job.spec.report, job.spec.markdown) if path]
+    for path in reports:
+        # A place that will be refused is refused before the work.
+        report_destination(spark, path)
     with execute(spark, job) as result:
         if job.spec.output:
             log.info("The run %s is in %s", job.run.run_id, redact(job.spec.output))
-        for file in filter(None, (job.spec.report, job.spec.markdown)):
-            log.info("Wrote %s", file)
+        for path in reports:
+            log.info("Wrote %s", redact(path))
         if args.json:
             print_json(as_json(result.findings))
         else:
@@ -49,9 +55,7 @@ def run_job(args: Namespace, job: Job) -> int:
 
 
 def _check_catalog_lasts(location: Location) -> None:
-    conf, catalog = location.spark.conf, location.text.split(".")[0].strip("`")
-    is_own_catalog = catalog == "spark_catalog" or not conf.get(f"spark.sql.catalog.{catalog}", None)
-    if location.schema and is_own_catalog and conf.get("spark.sql.catalogImplementation", None) == "in-memory":
+    if location.is_in_session_catalog() and setting(location.spark, "spark.sql.catalogImplementation") == "in-memory":
         raise ConfigError(
             f"{location} names a catalog schema, but this session's catalog ends with it, and the run would be lost. "
             f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from sparkrec.cli.flags import add_outputs, add_session, given, many, switch
 from sparkrec.records import Record
-from sparkrec.spec.job.document import apply_setting, read_document
+from sparkrec.spec.job.document import apply_setting, parse_document, read_document
 from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.job.keys import JobSpec
 
 
 def add_flags(verb: ArgumentParser) -> None:
-    verb.add_argument("job", metavar="JOB.yaml")
+    verb.add_argument("job", metavar="JOB.yaml", help="a file, a URL that Spark reads, or a name in --files")
     many(verb, "--set", "KEY=VALUE", "change a key, such as as_of=2026-09-01 or recs.als=path")
-    switch(verb, "--check", "only check the file; starts no Spark")
+    switch(verb, "--check", "only check the file; a local one needs no Spark")
     add_outputs(verb)
     add_session(verb)
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(_document(args, _job_file(args)), args.job)
+    job = parse_job(_with_flags(args, _read(args)), args.job)
     if args.check:
         print(f"{args.job} is a valid job. Its sources were not read.")
         return 0
@@ -29,8 +29,8 @@ def run(args: Namespace) -> int:
     return run_job(args, job)
 
 
-def _document(args: Namespace, path: Path) -> Record:
-    document = {"name": path.stem} | read_document(path)
+def _with_flags(args: Namespace, written: Record) -> Record:
+    document = {"name": Path(args.job).stem} | written
     for assignment in args.set:
         apply_setting(document, assignment)
     flags = given(args, JobSpec)
@@ -38,13 +38,12 @@ def _document(args: Namespace, path: Path) -> Record:
     return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | flags
 
 
-def _job_file(args: Namespace) -> Path:
-    """In client mode, `spark-submit --files` leaves its files in a folder of Spark's."""
-    if Path(args.job).exists() or "PYSPARK_GATEWAY_PORT" not in os.environ:
-        return Path(args.job)
-    from pyspark import SparkFiles
-
+def _read(args: Namespace) -> Record:
+    """The job file, from this machine if it is here."""
+    is_url, is_submitted = ":/" in args.job, "PYSPARK_GATEWAY_PORT" in os.environ
+    if Path(args.job).exists() or not (is_url or is_submitted):
+        return read_document(Path(args.job))
     from sparkrec.cli.session import open_session
+    from sparkrec.spark.documents import read_job_file
 
-    open_session(args)
-    return Path(SparkFiles.get(args.job))
+    return parse_document(read_job_file(open_session(args), args.job), args.job)
