@@ -1,4 +1,9 @@
-# A nightly job: databricks bundle deploy --var node_type=... --var output=main.recsys_eval
+# A nightly job, on a cluster of its own or on serverless compute:
+#
+#   databricks bundle deploy --var output=main.recsys_eval --var node_type=...
+#   databricks bundle deploy --var output=main.recsys_eval --target serverless
+#
+# sparkrec itself runs from the synced source: its wheel would bring a second PySpark.
 bundle:
   name: sparkrec
 
@@ -20,19 +25,6 @@ resources:
       tasks:
         - task_key: evaluate_and_gate
           max_retries: 1
-          new_cluster:
-            spark_version: 16.4.x-scala2.12
-            node_type_id: ${var.node_type}
-            num_workers: 2
-            data_security_mode: SINGLE_USER
-          # sparkrec itself runs from the synced source: its wheel would bring a second PySpark.
-          libraries:
-            - pypi: {package: cattrs>=24.1}
-            - pypi: {package: filelock>=3.13}
-            - pypi: {package: Jinja2>=3.1}
-            - pypi: {package: mpmath>=1.3}
-            - pypi: {package: PyYAML>=6.0}
-            - pypi: {package: rich>=13.7}
           spark_python_task:
             python_file: jobs/launch_from_source.py
             parameters:
@@ -41,3 +33,39 @@ resources:
               - --as-of={{job.parameters.as_of}}
               - --output=${var.output}
               - --reuse
+
+targets:
+  default:
+    default: true
+    resources:
+      jobs:
+        sparkrec_nightly:
+          tasks:
+            - task_key: evaluate_and_gate
+              new_cluster:
+                spark_version: 16.4.x-scala2.12
+                node_type_id: ${var.node_type}
+                num_workers: 2
+                data_security_mode: SINGLE_USER
+              libraries:
+                - pypi: {package: cattrs>=24.1}
+                - pypi: {package: filelock>=3.30}
+                - pypi: {package: Jinja2>=3.1}
+                - pypi: {package: mpmath>=1.3}
+                - pypi: {package: PyYAML>=6.0}
+                - pypi: {package: rich>=13.7}
+
+  serverless:
+    variables:
+      node_type: not needed
+    resources:
+      jobs:
+        sparkrec_nightly:
+          tasks:
+            - task_key: evaluate_and_gate
+              environment_key: sparkrec
+          environments:
+            - environment_key: sparkrec
+              spec:
+                environment_version: "3"
+                dependencies: [cattrs>=24.1, filelock>=3.30, Jinja2>=3.1, mpmath>=1.3, PyYAML>=6.0, rich>=13.7]

@@ -10,6 +10,7 @@ from tests.support import ROOT
 
 BUNDLE = yaml.safe_load((ROOT / "databricks.yml").read_text())
 [TASK] = BUNDLE["resources"]["jobs"]["sparkrec_nightly"]["tasks"]
+TARGETS = {name: target["resources"]["jobs"]["sparkrec_nightly"] for name, target in BUNDLE["targets"].items()}
 
 
 def test_the_tasks_parameters_make_a_valid_job(tmp_path):
@@ -32,5 +33,10 @@ def test_the_bundle_and_the_zip_bring_every_dependency_but_spark():
         }
 
     needed = names(requires("sparkrec")) - {"pyspark", "delta-spark"}
-    assert names(library["pypi"]["package"] for library in TASK["libraries"]) == needed
+    [on_a_cluster], [serverless] = TARGETS["default"]["tasks"], TARGETS["serverless"]["tasks"]
+    [environment] = TARGETS["serverless"]["environments"]
+    assert on_a_cluster["task_key"] == serverless["task_key"] == TASK["task_key"]
+    assert serverless["environment_key"] == environment["environment_key"]
+    assert names(library["pypi"]["package"] for library in on_a_cluster["libraries"]) == needed
+    assert names(environment["spec"]["dependencies"]) == needed
     assert names(PACKAGES) >= needed
