@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import ConfigError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
+# The second is what HDFS raises, as a denied access, for a path below a file.
+_NOT_THERE = re.compile(r"PATH_NOT_FOUND|is not a directory")
 
 
 def looks_like_path(text: str) -> bool:
@@ -64,8 +66,8 @@ def exists(spark: SparkSession, path: str, options: dict[str, str] | None = None
     """Whether Spark finds a file or a folder of just this name, hidden or not."""
     try:
         spark.read.options(**(options or {})).format("binaryFile").load(escape(path)).inputFiles()
-    except AnalysisException as error:
-        if "PATH_NOT_FOUND" in str(error):
+    except Exception as error:
+        if _NOT_THERE.search(str(error)):
             return False
         raise
     return True
@@ -91,7 +93,7 @@ def list_files(
     reader = spark.read.options(**(options or {})).option("recursiveFileLookup", recursive)
     try:
         return [unquote(file) for file in reader.format("binaryFile").load(pattern).inputFiles()]
-    except AnalysisException as error:
-        if "PATH_NOT_FOUND" in str(error):
+    except Exception as error:
+        if _NOT_THERE.search(str(error)):
             return []
         raise
