@@ -78,10 +78,6 @@ def as_pattern(spark: SparkSession, path: str, options: dict[str, str]) -> str:
     return escape(path) if escape(path) != path and exists(spark, path, options) else path
 
 
-def literal(path: str) -> str:
-    return escape(path) if Path(path).exists() else path
-
-
 def escape(path: str) -> str:
     return re.sub(r"([\[\]{}*?\\])", r"\\\1", path)
 

@@ -51,7 +51,7 @@ def text_columns(*names: str) -> T.StructType:
 
 def find_files(spark: SparkSession, path: str, options: dict[str, str], label: str) -> Files:
     """The files of an absolute path, which may be a file, a folder or a pattern."""
-    pattern = paths.literal(path)
+    pattern = paths.as_pattern(spark, path, options)
     found = paths.list_files(spark, pattern, options, recursive=True)
     if not found:
         raise InputError(f"{label}: there is no such file, or it is an empty folder. Check the path.")
