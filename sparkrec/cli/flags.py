@@ -60,7 +60,7 @@ def add_outputs(verb: ArgumentParser) -> None:
     group.add_argument("--previous", metavar="RUN_ID", help="the run that rules against the previous one are held to")
     switch(group, "--replace", "replace the run if it has finished")
     switch(group, "--reuse", "return the stored result if the run has finished")
-    switch(group, "--single-writer", "promise that one job at a time writes to this S3 location")
+    switch(group, "--single-writer", "promise that one job at a time writes to this location, as S3 needs")
 
 
 def add_location(verb: ArgumentParser) -> None:

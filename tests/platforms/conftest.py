@@ -35,6 +35,7 @@ def home(tmp_path_factory):
     """What a team deploys: the launcher and the zip. Beside them, a Python that has no package at all."""
     folder = tmp_path_factory.mktemp("home")
     shutil.copytree(ROOT / "jobs", folder / "jobs")
+    (folder / "conf").mkdir()
     subprocess.run([sys.executable, ROOT / "scripts/build_zip.py", folder / "dist/sparkrec.zip"], check=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "bare"], check=True)
     return folder
@@ -44,20 +45,15 @@ def home(tmp_path_factory):
 def cluster(server_settings, home, tmp_path_factory):
     """A standalone master and two workers."""
     folder, port = tmp_path_factory.mktemp("cluster"), free_port()
-    metastore = {
-        "spark.sql.catalogImplementation": "hive",
-        "spark.sql.warehouse.dir": folder / "warehouse",
-        "spark.hadoop.javax.jdo.option.ConnectionURL": f"jdbc:derby:;databaseName={folder}/metastore;create=true",
-    }
-    conf = write_defaults(folder / "conf", server_settings | metastore | {"spark.executor.memory": "2g"})
+    conf = write_defaults(folder / "conf", server_settings | {"spark.driver.memory": "1g"})
     env, url = environment(conf, PYSPARK_PYTHON=home / "bare/bin/python"), f"spark://127.0.0.1:{port}"
 
     with ExitStack() as servers:
         servers.enter_context(standalone("Master", port, folder, env))
         workers = [
             servers.enter_context(
-                standalone("Worker", free_port(), folder, env, "-c", 1, "-m", "2g", "-d", folder / name, url)
+                standalone("Worker", free_port(), folder, env, "-c", 1, "-m", "1g", "-d", folder / name, url)
             )
             for name in "ab"
         ]
-        yield SimpleNamespace(url=url, env=env, folder=folder, workers=workers)
+        yield SimpleNamespace(url=url, env=env, workers=workers)

@@ -14,6 +14,7 @@ import pyspark
 BIN = Path(pyspark.__file__).parent / "bin"
 # Tiny queries end before the optimising compiler could pay for itself.
 QUICK_JVM = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+_LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def free_port():
@@ -44,16 +45,32 @@ def running(command, folder, env, port):
             list(map(str, command)), cwd=folder, env=env, stdout=output, stderr=output, start_new_session=True
         )
     try:
-        deadline = time.monotonic() + 180
-        while not _listens(port):
-            assert process.poll() is None, log.read_text()[-3000:]
-            assert time.monotonic() < deadline, log.read_text()[-3000:]
-            time.sleep(0.3)
+        wait_for(lambda: _listens(port) or process.poll() is not None)
+        assert process.poll() is None, log.read_text()[-3000:]
+        assert _addresses(process) <= _LOOPBACK
         yield process
     finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        end_group(process)
+
+
+def wait_for(condition, seconds=180):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Nothing happened within {seconds} s"
+        time.sleep(0.3)
+    return value
+
+
+def end_group(process):
+    """Kills a process that leads a group of its own, and its children: YARN puts each container in another group."""
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def standalone(kind, port, folder, env, *arguments):
@@ -67,6 +84,10 @@ def executor_of(worker):
     """A worker's children may also include a dead shell, which spark-class leaves behind."""
     [executor] = [child for child in psutil.Process(worker.pid).children() if child.name() == "java"]
     return executor
+
+
+def _addresses(process):
+    return {one.laddr.ip for one in psutil.Process(process.pid).net_connections() if one.status == "LISTEN"}
 
 
 def _listens(port):

@@ -15,7 +15,11 @@ pytestmark = pytest.mark.slow
 def client_env(server_settings, tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("connect"), free_port()
     binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
-    conf = write_defaults(folder / "conf", server_settings | binding | {"spark.sql.session.timeZone": "America/Lima"})
+    for_tests = {
+        "spark.sql.session.timeZone": "America/Lima",
+        "spark.delta.logStore.s3.impl": "io.delta.storage.S3DynamoDBLogStore",
+    }
+    conf = write_defaults(folder / "conf", server_settings | binding | for_tests)
     server = [
         BIN / "spark-submit",
         "--class",
@@ -26,7 +30,9 @@ def client_env(server_settings, tmp_path_factory):
         yield environment(conf, SPARK_REMOTE=f"sc://127.0.0.1:{port}")
 
 
-@pytest.mark.parametrize("arguments", ["-m portable", "-m serverless --serverless --ansi=false"])
+@pytest.mark.parametrize(
+    "arguments", ["-m portable", "-m serverless --serverless --ansi=false", "tests/platforms/over_connect.py"]
+)
 def test_through_spark_connect(client_env, arguments):
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *arguments.split()]
     done = subprocess.run(command, cwd=ROOT, env=client_env, capture_output=True, text=True)
