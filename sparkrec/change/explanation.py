@@ -92,8 +92,7 @@ def _warning(pair: RunPair) -> str:
     unlike = dict.fromkeys(figure.metric for figure, both in pair.figures.items() if not both.is_comparable)
     if not unlike:
         return ""
-    old, new = (run.findings.config.get("rules_id") for run in (pair.earlier, pair.later))
-    if old and old == new:
+    if pair.has_same_rules:
         return f"The scores of {', '.join(unlike)} are not comparable, since the formula differs. "
     rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed_rules(pair))) or "rules_id"
     return f"The scores are not comparable, since the scoring rules differ ({rules}). "

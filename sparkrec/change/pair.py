@@ -46,6 +46,12 @@ class RunPair:
         names = {name: name for name in old.models} | ({now[0]: was[0]} if is_renamed else {})
         return {name: names[name] for name in new.models if name in names}
 
+    @property
+    def has_same_rules(self) -> bool:
+        """Whether the scoring rules are known to be the same. A metric of the user's own may still have changed."""
+        old, new = (run.findings.config.get("rules_id") for run in (self.earlier, self.later))
+        return old is not None and old == new
+
     @cached_property
     def figures(self) -> dict[Figure, Both]:
         """The figures that both runs have, in the later one's order."""

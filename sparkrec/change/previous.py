@@ -49,6 +49,9 @@ def _rows(pair: RunPair, rule: Rule, figure: Figure, users: UserChange | None, s
     if both is None or both.overall[0]["value"] is None:
         yield judge.unjudged(f"{earlier} has no {at_k(figure.metric, figure.k)} of {figure.model}")
         return
+    if not both.is_comparable and pair.has_same_rules:
+        yield judge.unjudged(f"{earlier} has another formula for {figure.metric}")
+        return
     unlike = None if both.is_comparable else f"{earlier} was scored by other rules, so the values are not comparable"
     is_excused = any(
         other.metric == share_metric_of(metric)
