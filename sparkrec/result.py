@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -28,6 +27,7 @@ from sparkrec.report.section import Section
 from sparkrec.report.sections.overview import all_sections
 from sparkrec.scoring.top_lists import TopLists
 from sparkrec.spark.cache import Cache
+from sparkrec.spark.documents import write_report
 from sparkrec.spark.errors import reading
 from sparkrec.spark.frames import to_frame
 from sparkrec.spec.cutoffs import Cutoffs, CutoffsLike
@@ -275,19 +275,27 @@ class Result(Shown):
             return Change(self._spark, explain_change(pair)) if pair and pair.figures else None
 
     def to_html(self, path: PathLike | None = None) -> str:
-        """The report, as one offline page. A stored run's has its job's trend, and what changed since the last run."""
+        """The report, as one offline page. A stored run's has its job's trend, and what changed since the last run.
+
+        `path` is a file, or a URL that Spark can write, where the page is the one file in a folder of that name.
+        """
         findings = self._with_last_run()
         if self._location and findings.run and findings.rows(SUMMARY):
             findings = replace(findings, trend=load_trend(self._location, findings.run, *findings.headline))
-        return _written(html_report(findings), path)
+        return self._written(html_report(findings), path)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
         """A short summary for a pull request or a chat message."""
-        return _written(markdown_summary(self._with_last_run()), path)
+        return self._written(markdown_summary(self._with_last_run()), path)
 
     def _with_last_run(self) -> Findings:
         change = self.since_last_run()
         return replace(self.findings, since_last_run=change.explanation if change else None)
+
+    def _written(self, text: str, path: PathLike | None) -> str:
+        if path is not None:
+            write_report(self._spark, text, path)
+        return text
 
     def release(self) -> None:
         """Free the cached per-user scores."""
@@ -299,16 +307,6 @@ class Result(Shown):
 
     def __exit__(self, *_: object) -> None:
         self.release()
-
-
-def _written(text: str, path: PathLike | None) -> str:
-    if path is not None:
-        try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise ConfigError(f"The report cannot be written to {os.fspath(path)}: {error.strerror}.") from None
-    return text
 
 
 def stored_result(location: Location, name: str | None, run_id: str | None) -> Result:

@@ -14,6 +14,7 @@ def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--before", metavar="DATE", help="runs with an earlier as_of; {as_of-90d} counts from today")
     verb.add_argument("--user", metavar="ID", help="this user's rows")
     switch(verb, "--yes", "delete them; without this, only show what would go")
+    switch(verb, "--single-writer", "promise that nothing else writes there meanwhile, as S3 needs")
     add_session(verb)
 
 
@@ -28,7 +29,14 @@ def run(args: Namespace) -> int:
     before = None if args.before is None else parse_date("--before", expand(args.before, parse_date("", None)))
     with reading():
         location = Location.open(open_session(args), args.location)
-        found = prune(location, before=before, user=args.user, name=args.name, act=bool(args.yes))
+        found = prune(
+            location,
+            before=before,
+            user=args.user,
+            name=args.name,
+            act=bool(args.yes),
+            single_writer=bool(args.single_writer),
+        )
     rows = [[str(run["as_of"]), run["name"], run["run_id"], run["table"], f"{run['rows']:,}"] for run in found]
     done = (
         f"Delta keeps the old files until VACUUM runs on {' and '.join(sorted({run['table'] for run in found}))}."
