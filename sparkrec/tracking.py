@@ -9,7 +9,7 @@ from itertools import count
 from sparkrec.errors import SetupError
 from sparkrec.findings import plain
 from sparkrec.findings.findings import Findings
-from sparkrec.secrets import redact
+from sparkrec.secrets import redact, redact_all
 from sparkrec.spec.values import check_name
 from sparkrec.version import __version__
 
@@ -68,7 +68,7 @@ def _fill(run_id: str, findings: Findings, report: str) -> str:
     taken = client.get_run(run_id).data.params
     prefixes = ("sparkrec" if n == 1 else f"sparkrec_{n}" for n in count(1))
     prefix = next(prefix for prefix in prefixes if f"{prefix}.version" not in taken)
-    settings = {name: _redacted(value) for name, value in ({"version": __version__} | findings.config).items()}
+    settings = redact_all({"version": __version__} | findings.config)
     client.log_batch(
         run_id,
         metrics=[Metric(name, value, now, step) for name, value, step in _points(findings)],
@@ -76,7 +76,7 @@ def _fill(run_id: str, findings: Findings, report: str) -> str:
         tags=[RunTag(f"sparkrec.{name}", str(value)) for name, value in _tags(findings).items()],
         synchronous=True,
     )
-    record = {"settings": settings, "inputs": _redacted(findings.inputs), "diagnostics": findings.diagnostics}
+    record = {"settings": settings, "inputs": redact_all(findings.inputs), "diagnostics": findings.diagnostics}
     client.log_text(run_id, json.dumps(record, indent=2, default=str), f"{prefix}/settings.json")
     client.log_text(run_id, report, f"{prefix}/report.html")
     return run_id
@@ -101,11 +101,3 @@ def _as_params(settings: Mapping[str, object]) -> Iterator[tuple[str, str]]:
 def _tags(findings: Findings) -> dict[str, object]:
     verdict = {"verdict": findings.verdict} if findings.verdict else {}
     return (vars(findings.run) if findings.run else {}) | verdict
-
-
-def _redacted(value: object) -> object:
-    if isinstance(value, Mapping):
-        return {key: _redacted(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(inner) for inner in value]
-    return redact(value) if isinstance(value, str) else value

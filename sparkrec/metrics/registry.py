@@ -3,6 +3,7 @@
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.exposure import EXPOSURE_METRICS
 from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.off_policy import OFF_POLICY_METRICS
 from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
 from sparkrec.metrics.ratings import RATING_METRICS
 from sparkrec.metrics.scores import SCORE_METRICS
@@ -10,7 +11,15 @@ from sparkrec.metrics.variety import VARIETY_METRICS
 
 METRICS: dict[str, Definition] = {
     metric.name: metric
-    for metric in (*RANKING_METRICS, SERVED_SHARE, *EXPOSURE_METRICS, *VARIETY_METRICS, *RATING_METRICS, *SCORE_METRICS)
+    for metric in (
+        *RANKING_METRICS,
+        SERVED_SHARE,
+        *EXPOSURE_METRICS,
+        *VARIETY_METRICS,
+        *RATING_METRICS,
+        *SCORE_METRICS,
+        *OFF_POLICY_METRICS,
+    )
 }
 DEFAULT_METRICS = ("map", "ndcg", "recall", "precision", "f1", "jaccard", "mrr", "hit_rate")
 

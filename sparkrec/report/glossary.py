@@ -11,6 +11,7 @@ GROUPS = {
     "Ranking": (Basis.HITS, Basis.SERVICE),
     "Variety and discovery": (Basis.EXPOSURE, Basis.POPULARITY, Basis.LIKENESS, Basis.HISTORY),
     "Predicted ratings and scores": (Basis.RATINGS, Basis.SCORES),
+    "Off-policy estimates": (Basis.LOG,),
 }
 BUSINESS = "Business effect"
 
@@ -28,7 +29,7 @@ MONEY = {
 
 
 def needs(metric: Definition) -> str:
-    if metric.reads_lists:
+    if metric.reads_lists or metric.basis is Basis.LOG:
         return " or ".join(metric.needs)
     return "scores, and ratings in the truth" if metric.basis is Basis.RATINGS else "scores"
 

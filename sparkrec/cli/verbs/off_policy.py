@@ -1,0 +1,77 @@
+"""Estimate other policies' reward from a log with propensities."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from sparkrec.cli.flags import (
+    SOURCES,
+    Inputs,
+    add_outputs,
+    add_reading,
+    add_session,
+    describe_inputs,
+    given,
+    many,
+    pairs,
+    switch,
+)
+from sparkrec.errors import ConfigError
+from sparkrec.records import Record
+from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.job.keys import JobSpec
+from sparkrec.spec.settings import Settings
+from sparkrec.spec.source import Source
+
+
+def add_flags(verb: ArgumentParser) -> None:
+    verb.epilog = f"{SOURCES} Here an INPUT is log, a policy's name, policies, predicted_reward or segments."
+    verb.add_argument("log", metavar="SOURCE", help="a row per item shown, with its reward and propensity")
+    verb.add_argument(
+        "--policy",
+        action="extend",
+        nargs="+",
+        required=True,
+        metavar="[NAME=]SOURCE",
+        help="a probability per item, or lists",
+    )
+    verb.add_argument("--predicted-reward", metavar="SOURCE", help="a reward model's predictions, for doubly_robust")
+    verb.add_argument("--max-weight", metavar="N", help="a cap on each row's weight")
+    verb.add_argument("--metrics", metavar="ips,snips", help="default: all that the inputs allow")
+    verb.add_argument("--segments", metavar="SOURCE", help="a user or request column, and one column per way to slice")
+    verb.add_argument("--segment-by", metavar="COLUMN,...", help="columns of the segments or of the log")
+    many(verb, "--gate", "KEY=VALUE,...", "a rule, such as metric=snips,max_drop=1%%")
+    switch(verb, "--trust-ids", "ids that do not match, or only nearly, are meant as they are")
+    add_reading(verb)
+    add_outputs(verb)
+    add_session(verb)
+
+
+def run(args: Namespace) -> int:
+    job = parse_job(_document(args), "The arguments")
+    from sparkrec.cli.session import run_job
+
+    return run_job(args, job)
+
+
+def _document(args: Namespace) -> Record:
+    policies: dict[str, Record] = {}
+    for name, data in map(_named, args.policy):
+        if name in policies:
+            raise ConfigError(f"Two policies are called {name!r}. Name them apart, as in --policy NAME=SOURCE.")
+        policies[name] = {"data": data}
+    roles = ("log", "predicted_reward", "segments")
+    sources = {role: {"data": getattr(args, role)} for role in roles if getattr(args, role)}
+    inputs: Inputs = {name: [spec] for name, spec in (policies | sources).items()} | {"policies": [*policies.values()]}
+    block = {role: sources.get(role) for role in roles[:2]} | {"policies": policies, "max_weight": args.max_weight}
+    return (
+        given(args, JobSpec)
+        | given(args, Settings)
+        | {"off_policy": block, "segments": sources.get("segments"), "columns": describe_inputs(args, inputs)}
+        | {"gate": [pairs([rule], "--gate") for rule in args.gate]}
+    )
+
+
+def _named(text: str) -> tuple[str, str]:
+    """An = in a partition's folder, or in a URL, names no policy."""
+    name, equals, data = text.partition("=")
+    return (name, data) if equals and "/" not in name and not Path(text).exists() else (Source(text).short_name, text)

@@ -1,0 +1,120 @@
+"""An off-policy estimate from end to end."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import cast
+
+from pyspark.sql import DataFrame
+
+from sparkrec.analysis.comparisons import comparison_rows
+from sparkrec.analysis.summary import summary_row
+from sparkrec.checks import ids as id_checks
+from sparkrec.counterfactual.estimates import Estimated, estimate_all, judge
+from sparkrec.counterfactual.log import Log, read_log
+from sparkrec.counterfactual.policy import Policy, read_policy
+from sparkrec.counterfactual.predictions import read_predictions
+from sparkrec.counterfactual.sums import Sums
+from sparkrec.counterfactual.weights import add_up
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.off_policy import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
+from sparkrec.inputs.input import Input
+from sparkrec.inputs.read import Reader
+from sparkrec.metrics.off_policy import LOGGED
+from sparkrec.records import EVERYONE, Record
+from sparkrec.spark.cache import Cache
+from sparkrec.spec.columns import fold_name
+from sparkrec.spec.fit import check_summary_size
+from sparkrec.spec.off_policy import OffPolicyPlan
+from sparkrec.spec.rules_id import hash_of, without_dates
+from sparkrec.spec.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Findings:
+    settings, given = plan.settings, reader.open("log", plan.log)
+    opened = {name: reader.open(name, source) for name, source in plan.policies.items()}
+    predicted = reader.open("predicted_reward", plan.predicted_reward) if plan.predicted_reward else None
+    segments = reader.open("segments", plan.segments) if plan.segments else None
+    cache.inputs_are_pinned = reader.is_pinned
+    log = read_log(given, segments, settings.segment_by, cache)
+    check_summary_size(settings, len(opened) + 1, log.segment_values)
+    policies = [read_policy(name, each, log, cache) for name, each in opened.items()]
+    predictions = read_predictions(predicted, log, cache) if predicted else None
+    reader.check_names()
+    if not settings.trust_ids:
+        _check_ids(log, policies, segments)
+    logger.info("Weighing the log")
+    sums = add_up(log, policies, predictions, plan.max_weight)
+    estimated = estimate_all(sums, plan.metrics, log.unit)
+    rules = {
+        "reward": fold_name(log.reward_name),
+        "log_filter": without_dates(plan.log.where),
+        "max_weight": plan.max_weight,
+    }
+    diagnostics = {group.model: _diagnostics(each) for group, each in sums.items() if group.segment == EVERYONE}
+    return Findings(
+        _tables(estimated, settings, [LOGGED, *opened], hash_of(rules)),
+        cast(Diagnostics, diagnostics),
+        {OFF_POLICY: _details(log, policies, estimated)},
+        plan.describe() | {"rules": rules, "rules_id": hash_of(rules)},
+    ).in_order()
+
+
+def _check_ids(log: Log, policies: Sequence[Policy], segments: Input | None) -> None:
+    """An id that only nearly matches would quietly get a weight of 0."""
+    others: dict[tuple[str, str], DataFrame] = {
+        (policy.label, kind): policy.rows for policy in policies for kind in (*policy.context, "item")
+    }
+    if segments and log.segment_table:
+        others |= {(segments.label, kind): log.segment_table.rows for kind in log.segment_table.by}
+    sides = [id_checks.sides(label, kind, rows, log.rows) for (label, kind), rows in others.items()]
+    for found in id_checks.near_misses(sides):
+        id_checks.check_near_misses(found, found["input"], log.label)
+        if found["kind"] != "item":
+            id_checks.check_any_in_common(found, found["input"], log.label)
+
+
+def _tables(
+    estimated: Sequence[Estimated], settings: Settings, models: Sequence[str], rules_id: str
+) -> dict[str, list[Record]]:
+    compared = [each.compared for each in estimated if each.compared.group.model != LOGGED]
+    # A log cannot tell for which users a policy would have been better.
+    no_outcomes = dict.fromkeys(("wins", "ties", "losses"))
+    tables: dict[str, Sequence[Mapping[str, object]]] = {
+        "summary": [summary_row(each.measured, rules_id) for each in estimated],
+        "comparisons": [{**row, **no_outcomes} for row in comparison_rows(compared, LOGGED, {})],
+        "gates": judge(settings, models, estimated),
+    }
+    return cast(dict[str, list[Record]], tables)
+
+
+def _diagnostics(sums: Sums) -> WeightDiagnostics:
+    return WeightDiagnostics(
+        rows=sums.rows,
+        users=sums.moments.users,
+        rewarded_rows=int(sums.rewarded_rows),
+        mean_weight=sums.weight / sums.rows,
+        largest_weight=sums.largest_weight,
+        effective_rows=sums.effective_rows,
+        rows_capped=int(sums.rows_capped),
+        rows_without_list=int(sums.rows_without_list),
+    )
+
+
+def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated]) -> OffPolicyDetails:
+    doubted: dict[tuple[str, str, str, str], list[str]] = {}
+    for each in estimated:
+        if each.doubt:
+            doubted.setdefault((*each.measured.group[:3], each.doubt), []).append(each.measured.metric.name)
+    return OffPolicyDetails(
+        unit=log.unit,
+        lists=[policy.name for policy in policies if policy.is_ordered],
+        first_position=log.first_position,
+        on_predictions=sorted({each.measured.group.model for each in estimated if each.is_on_predictions}),
+        doubts=[
+            Doubt(model=model, segment=segment, segment_value=value, metrics=metrics, reason=reason)
+            for (model, segment, value, reason), metrics in sorted(doubted.items())
+        ],
+    )

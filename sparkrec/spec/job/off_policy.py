@@ -1,0 +1,26 @@
+"""A job's `off_policy` block, with the job's other keys that apply to it."""
+
+from collections.abc import Mapping
+
+from sparkrec.errors import noting, raise_faults
+from sparkrec.spec.job.keys import JobSpec
+from sparkrec.spec.off_policy import OffPolicyPlan
+from sparkrec.spec.sources import ROLES
+
+_OF_OTHER_JOBS = {*ROLES, "recs", "split", "impact", "population", "sample_candidates", "per_user_k"} - {"segments"}
+
+
+def parse_off_policy(spec: JobSpec, settings: Mapping[str, object], present: set[str]) -> OffPolicyPlan | None:
+    """`present` names the keys that the job has."""
+    if not (block := spec.off_policy):
+        return None
+    faults = [
+        f"A job with `off_policy` cannot have `{key}` too. Give that a job of its own."
+        for key in sorted(present & _OF_OTHER_JOBS)
+    ]
+    policies = {name: policy.source for name, policy in block.policies.items()}
+    predicted, segments = (given.source if given else None for given in (block.predicted_reward, spec.segments))
+    with noting(faults):
+        plan = OffPolicyPlan.parse(block.log.source, policies, predicted, segments, block.max_weight, settings)
+    raise_faults(faults)
+    return plan
