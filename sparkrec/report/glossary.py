@@ -17,12 +17,12 @@ BUSINESS = "Business effect"
 
 MONEY = {
     "extra_revenue_per_day": (
-        "The revenue that the variant adds in a day, were all users served so.",
+        "The projected extra revenue in a day, if every user got the variant.",
         "between arms: the difference in revenue per user x all arms' users / the test's days; "
         "at a launch: (revenue after - revenue before) / the days after",
     ),
     "break_even_days": (
-        "The days until the extra profit has paid for the set-up.",
+        "The projected days until the extra profit has paid for the set-up.",
         "setup / (margin x extra_revenue_per_day - per_day); none where that is not positive",
     ),
 }
