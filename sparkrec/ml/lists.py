@@ -23,10 +23,12 @@ def scores_of_als(model: ALSModel, history: DataFrame, users: DataFrame, k: int,
     known = aggregate(history, ["user", "user_index"], f"{'count(*)' if spare_seen else '0'} AS spare")
     known = known.join(users, "user", "semi")
     most = (known.agg(F.max("spare")).collect()[0][0] or 0) if spare_seen else 0
+    # A model that is loaded over Spark Connect lacks its default params.
+    user_column = model.getUserCol() if model.isDefined("userCol") else "user"
     # Users are asked for in bands, so that one long history does not lengthen everybody's list.
     bands, low, high = [], -1, min(_FIRST_BAND, most)
     while low < most:
-        band = known.where(f"spare > {low} AND spare <= {high}").select(F.col("user_index").alias(model.getUserCol()))
+        band = known.where(f"spare > {low} AND spare <= {high}").select(F.col("user_index").alias(user_column))
         bands.append(model.recommendForUserSubset(band, k + high).toDF("user_index", "best"))
         low, high = high, min(high * _BAND_GROWTH, most)
     scored = union(bands).selectExpr("user_index", "inline(best) AS (item_index, score)")

@@ -44,6 +44,7 @@ def test_a_large_sweep_has_k_as_the_step(mlflow):
     assert {point.step: point.value for point in history} == {k: k / 100 for k in range(1, 51)}
 
 
+@pytest.mark.slow
 def test_several_results_join_the_active_run_and_leave_it_open(spark, mlflow):
     with sparkrec.evaluate({"als": lists(spark, {"u": "ab"})}, events(spark, {"u": "b"}), metrics="mrr") as result:
         with mlflow.start_run() as run:
