@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sparkrec.api.compare import compare
     from sparkrec.api.evaluate import baseline, evaluate
     from sparkrec.api.impact import impact
+    from sparkrec.api.off_policy import off_policy
     from sparkrec.api.sampling import sample_candidates
     from sparkrec.api.split import Split, split
     from sparkrec.change.change import Change
@@ -44,6 +45,7 @@ __all__ = [
     "evaluate",
     "impact",
     "load_run",
+    "off_policy",
     "sample_candidates",
     "split",
 ]
@@ -55,6 +57,7 @@ _NEEDS_SPARK = {
     "compare": "api.compare",
     "evaluate": "api.evaluate",
     "impact": "api.impact",
+    "off_policy": "api.off_policy",
     "Result": "result",
     "load_run": "result",
     "sample_candidates": "api.sampling",
