@@ -198,6 +198,7 @@ def test_a_job_is_stored_and_loads_as_it_ran(spark, cli, tmp_path, monkeypatch):
     [row] = [row for row in stored("out", "summary") if (row["model"], row["metric"]) == ("new", "ips")]
     assert (row["k"], row["value"]) == (None, pytest.approx(np.mean((NEW / LOGGING)[visits.item] * visits.reward)))
     assert cli("run", "job.yaml", "--reuse")[:2] == (3, printed)
+    assert cli("run", "job.yaml", "--run-id", "r2")[0] == 3
     uncapped = sparkrec.off_policy(Source("log.csv", columns=Columns(reward="click")), "new.csv")
     assert row_of(uncapped, model="new", metric="ips")["rules_id"] != row["rules_id"]
 
