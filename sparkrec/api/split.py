@@ -13,7 +13,7 @@ from sparkrec.prepare.origin import with_origin
 from sparkrec.prepare.rules import filter_rule
 from sparkrec.prepare.split_counts import count_parts
 from sparkrec.prepare.splits import mark_parts
-from sparkrec.prepare.typed_columns import typed_columns
+from sparkrec.prepare.typed_columns import typed_columns, with_types
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
 from sparkrec.report.sections.split import split_section
@@ -118,10 +118,7 @@ def _split(given: Input, plan: SplitPlan) -> Split:
         raise given.missing("request", each_name(given.chosen("request")["request"])[0])
     marked = mark_parts(events, plan)
     counts = count_parts(marked, events, plan)
-    types = typed_columns(events, plan.timezone)
-    rows = marked.selectExpr(
-        *(f"{types.get(field.sql, field.sql)} AS {field.sql}" for field in given.fields), "part AS left_out_because"
-    )
+    rows = with_types(marked, typed_columns(events, plan.timezone)).withColumnRenamed("part", "left_out_because")
     train, test = (given.as_given(rows.where(f"left_out_because = '{part}'")) for part in ("train", "test"))
     return Split(
         train,

@@ -62,14 +62,15 @@ def as_sampled(candidates: DataFrame, sampling: Sampling) -> DataFrame:
     return with_origin(candidates, {"candidates": asdict(sampling)})
 
 
-def with_sampled_candidates(
-    reader: Reader, opened: Opened, sampling: Sampling | None, settings: Settings, cache: Cache
-) -> Opened:
+def with_sampled_candidates(opened: Opened, sampling: Sampling | None, settings: Settings, cache: Cache) -> Opened:
     """A job's inputs, with the candidates that it samples for itself."""
     if sampling is None:
         return opened
     assert opened.train is not None
     rows = sample(opened.truth, opened.train, sampling, settings.threshold, cache)
     columns = Columns(user="user", item="item", items=None, request="request" if "request" in rows.columns else None)
-    candidates = reader.open("sampled candidates", Source(as_sampled(rows, sampling), columns=columns))
+    # They are no source of the job, so its own reader does not record them.
+    candidates = Reader(rows.sparkSession, None).open(
+        "sampled candidates", Source(as_sampled(rows, sampling), columns=columns)
+    )
     return replace(opened, candidates=find_layout(candidates))

@@ -27,11 +27,15 @@ def split_for_job(
     events = read_event_log(given, plan)
     marked = cache.keep(mark_parts(events, plan).select(*columns_to_keep(events, segment_by), *COUNTED_COLUMNS))
     found = Findings(details={"split": count_parts(marked, events, plan)}, config={"split": plan.describe()})
+    return as_parts(given, marked, plan), found
+
+
+def as_parts(given: Input, marked: DataFrame, plan: SplitPlan) -> Parts:
     train, test = (
         given.narrowed(f"{part} from {given.label}", marked.where(f"part = '{part}'"), split=dict(plan.describe()))
         for part in ("train", "test")
     )
-    return Parts(train, test), found
+    return Parts(train, test)
 
 
 def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:

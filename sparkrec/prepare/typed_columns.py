@@ -1,6 +1,6 @@
 """Gives the columns of a CSV file, which are all text, the types that they can have without loss."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
@@ -64,6 +64,10 @@ def typed_columns(events: EventLog, zone: str) -> dict[str, str]:
             micros = _readable_times(given.frame, field, zone)
             typed |= {field.sql: f"timestamp_micros({micros})"} if micros else {}
     return typed
+
+
+def with_types(rows: DataFrame, types: Mapping[str, str]) -> DataFrame:
+    return rows.selectExpr(*(f"{types.get(name, name)} AS {name}" for name in rows.columns))
 
 
 def _value_sql(field: Field, ids: Collection[Field]) -> str:

@@ -1,6 +1,7 @@
 """Score recommendations against the truth."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from pathlib import Path
 
 from sparkrec.cli.flags import (
@@ -31,12 +32,28 @@ from sparkrec.spec.values import as_list
 
 def add_flags(verb: ArgumentParser) -> None:
     verb.epilog = SOURCES
+    add_scoring_flags(verb, ROLES)
+    splitting = verb.add_argument_group("splitting, instead of --truth and --train")
+    splitting.add_argument("--events", metavar="SOURCE", help="the event log to split")
+    add_split_flags(splitting)
+    add_outputs(verb)
+    add_session(verb)
+
+
+def run(args: Namespace) -> int:
+    job = parse_job(job_document(args, "split", given(args, SplitPlan)), "The arguments")
+    from sparkrec.cli.session import run_job
+
+    return run_job(args, job)
+
+
+def add_scoring_flags(verb: ArgumentParser, roles: Iterable[str]) -> None:
     inputs = verb.add_argument_group("inputs")
     inputs.add_argument(
         "--recs", action="extend", nargs="+", default=[], metavar="[NAME=]SOURCE", help="a model's recommendations"
     )
-    for role, meaning in ROLES.items():
-        inputs.add_argument(f"--{role}", metavar="SOURCE", help=as_help(meaning))
+    for role in roles:
+        inputs.add_argument(f"--{role}", metavar="SOURCE", help=as_help(ROLES[role]))
     add_reading(verb)
     deciding = verb.add_argument_group("scoring and deciding")
     add_settings(deciding)
@@ -48,21 +65,10 @@ def add_flags(verb: ArgumentParser) -> None:
     switch(deciding, "--exclude-seen", "take out each user's train items")
     many(deciding, "--gate", "KEY=VALUE,...", "a rule, such as metric=ndcg@10,max_drop=1%%")
     add_sampling_flags(deciding)
-    splitting = verb.add_argument_group("splitting, instead of --truth and --train")
-    splitting.add_argument("--events", metavar="SOURCE", help="the event log to split")
-    add_split_flags(splitting)
-    add_outputs(verb)
-    add_session(verb)
 
 
-def run(args: Namespace) -> int:
-    job = parse_job(_document(args), "The arguments")
-    from sparkrec.cli.session import run_job
-
-    return run_job(args, job)
-
-
-def _document(args: Namespace) -> Record:
+def job_document(args: Namespace, key: str, plan: Record) -> Record:
+    """The flags as a job file would have them. The `plan` for cutting up the events goes under `key`."""
     document = given(args, JobSpec) | given(args, Settings)
     if args.metrics:
         document["metrics"] = parse_value(args.metrics, "--metrics") or []
@@ -72,9 +78,9 @@ def _document(args: Namespace) -> Record:
         if role in document:
             document[role] = {"data": document[role]}
             inputs[role] = [document[role]]
-    if args.events or given(args, SplitPlan):
+    if args.events or plan:
         inputs["events"] = [{"data": args.events}] if args.events else []
-        document["split"] = given(args, SplitPlan) | {"events": next(iter(inputs["events"]), None)}
+        document[key] = plan | {"events": next(iter(inputs["events"]), None)}
     fixed = [{"kind": "fixed", "items": args.fixed}] if args.fixed else []
     document["baselines"] = [*as_list(args.baselines), *fixed] or None
     document["exclude"] = {"popular": args.exclude_popular, "items": args.exclude_items, "seen": args.exclude_seen}

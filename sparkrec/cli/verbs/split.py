@@ -46,11 +46,16 @@ def add_split_flags(group: _ActionsContainer) -> None:
         "--share", metavar="SHARE", help="instead of --cut: a random share of each user's events is test"
     )
     group.add_argument("--seed", metavar="N", help="for --share, and for ties in --last")
+    add_test_flags(group)
+
+
+def add_test_flags(group: _ActionsContainer) -> None:
+    """The flags that a backtest has too."""
     group.add_argument("--min-history", metavar="N", help="leave users with fewer train events out of test")
     switch(group, "--drop-cold-users", "leave users without train events out of test")
     switch(group, "--drop-cold-items", "leave items without train events out of test")
     group.add_argument("--timezone", metavar="ZONE", help="of times without an offset (default: UTC)")
-    group.add_argument("--grace-days", metavar="DAYS", help="how long before --end the data may stop (default: 1)")
+    group.add_argument("--grace-days", metavar="DAYS", help="how long before test's end the data may stop (default: 1)")
 
 
 def run(args: Namespace) -> int:

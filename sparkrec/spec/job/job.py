@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
+from sparkrec.spec.backtest import parse_settings
 from sparkrec.spec.columns import Columns, parse_columns
 from sparkrec.spec.cutoffs import Cutoffs
 from sparkrec.spec.dates import parse_date
@@ -12,9 +13,12 @@ from sparkrec.spec.identity import Run, check_rerun
 from sparkrec.spec.job.document import with_dates
 from sparkrec.spec.job.keys import JobSpec, SourceSpec
 from sparkrec.spec.job.structure import structure_job
+from sparkrec.spec.sampling import check_can_sample
 from sparkrec.spec.settings import SETTINGS, Settings
 from sparkrec.spec.sources import ROLES, Sources, parse_population
 from sparkrec.spec.values import check_location
+
+_MAKE_TRUTH = {"split", "backtest"}
 
 
 @dataclass(frozen=True)
@@ -44,14 +48,18 @@ def parse_job(document: Record, where: str) -> Job:
         columns = parse_columns(spec.columns)
     with noting(faults):
         check_location(spec.output or ".")
+    if "sample_candidates" in present:
+        with noting(faults):
+            check_can_sample(present)
     settings = None
     if _evaluates(present):
-        inputs = {*(present & set(ROLES)), *(["train", "truth"] if "split" in present else [])}
+        inputs = {*(present & set(ROLES)), *(["train", "truth"] if present & _MAKE_TRUTH else [])}
         inputs |= {"candidates"} if "sample_candidates" in present else set()
         # A key that did not fit may have held the model that another key names.
         unknown = [None] if unfit & {"recs", "baselines"} else []
+        parse = parse_settings if "backtest" in present else Settings.parse
         with noting(faults):
-            settings = Settings.parse(given, inputs, [*(recs.name for recs in spec.recs), *unknown])
+            settings = parse(given, inputs, [*(recs.name for recs in spec.recs), *unknown])
         with noting(faults):
             Cutoffs.parse(given.get("k", SETTINGS["k"].default)).stored(spec.per_user_k)
     with noting(faults):
@@ -68,18 +76,15 @@ def _sources(spec: JobSpec) -> Sources:
 
 
 def _evaluates(present: set[str]) -> bool:
-    return "impact" not in present or bool(present & {"recs", "truth", "split", "baselines", "gate"})
+    return "impact" not in present or bool(present & {"recs", "truth", "baselines", "gate", *_MAKE_TRUTH})
 
 
 def _missing_or_doubled(present: set[str], models: int, unfit: set[str]) -> Iterator[str]:
     if "split" in present and present & {"truth", "train"}:
         yield "A `split` makes the train and the truth, so the job cannot have those too."
-    if "sample_candidates" in present:
-        if "split" not in present and not present >= {"truth", "train"}:
-            yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
-        if "candidates" in present:
-            yield "The job has `candidates` and also samples them. Keep one of the two."
-        if "window" in present:
-            yield "Candidates cannot be sampled for a `window`. Give a truth that has the request, and name it."
-    if _evaluates(present) and not present & {"truth", "split"} and models != 1 and "recs" not in unfit:
+    if "backtest" in present and present & {"truth", "train", "split"}:
+        yield "A `backtest` makes the train and the truth at each cut, so the job cannot have those, or a `split`."
+    if "sample_candidates" in present and not present & _MAKE_TRUTH and not present >= {"truth", "train"}:
+        yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
+    if _evaluates(present) and not present & {"truth", *_MAKE_TRUTH} and models != 1 and "recs" not in unfit:
         yield "There is no `truth`, and no `split` to make one. Only one table of `recs` with labels needs neither."

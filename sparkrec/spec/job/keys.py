@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sparkrec.errors import ConfigError
+from sparkrec.spec.backtest import BacktestPlan
 from sparkrec.spec.columns import parse_columns
 from sparkrec.spec.identity import DEFAULT_NAME
 from sparkrec.spec.impact import ImpactPlan
@@ -28,6 +29,16 @@ class SourceSpec:
         self.source = Source(
             self.data, self.format, self.where, parse_columns(self.columns), self.options, self.version
         )
+
+
+@dataclass(frozen=True)
+class BacktestSpec(BacktestPlan):
+    events: SourceSpec | None = None
+
+    def __post_init__(self) -> None:
+        if self.events is None:
+            raise ConfigError("A backtest needs its `events`.")
+        super().__post_init__()
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,7 @@ class JobSpec:
     candidates: SourceSpec | None = None
     sample_candidates: Sampling | None = None
     split: SplitSpec | None = None
+    backtest: BacktestSpec | None = None
     impact: ImpactSpec | None = None
     columns: dict[str, str | list[str] | None] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
-from sparkrec.spec.job.keys import ImpactSpec, JobSpec, SourceSpec, SplitSpec
+from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, SourceSpec, SplitSpec
 from sparkrec.spec.rule import Rule
 from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.settings import SETTINGS
@@ -76,6 +76,7 @@ def _converter() -> Converter:
         (Exclude, None),
         (Sampling, "negatives"),
         (SplitSpec, None),
+        (BacktestSpec, None),
         (ImpactSpec, None),
     ):
         converter.register_structure_hook(kind, _block(make_dict_structure_fn(kind, converter), short_for))

@@ -1,0 +1,1 @@
+"""An evaluation at each of several cuts, pooled with users as the unit."""

@@ -1,0 +1,203 @@
+import csv
+import gzip
+import json
+import random
+from collections import Counter, defaultdict
+from datetime import date, datetime, timedelta
+from statistics import mean
+
+import pytest
+import statsmodels.api as sm
+
+import sparkrec
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.spec.backtest import BacktestPlan, parse_settings
+from sparkrec.spec.job.job import parse_job
+from tests import oracle
+from tests.support import EVENTS, LISTS, frame, row_of, stored
+
+draw = random.Random(5)
+# Each user keeps to a few items, so a user's scores are alike from fold to fold.
+ROWS = [
+    (f"u{user}", str(draw.randrange(2 + user % 30)), f"2026-01-{draw.randint(1, 20):02}")
+    for user in range(150)
+    for _ in range(8)
+]
+CUTS = ["2026-01-11", "2026-01-16"]
+
+
+def expected_scores(rows, cuts, days, k):
+    """NDCG by baseline, user and cut, in plain Python."""
+    scores = {"popular": {}, "buy_again": {}}
+    for cut in cuts:
+        end = str(date.fromisoformat(cut) + timedelta(days=days))
+        had, truth = defaultdict(Counter), defaultdict(dict)
+        for user, item, time in rows:
+            if time < cut:
+                had[user][item] += 1
+            elif time < end:
+                truth[user][item] = 1
+        popular = oracle.by_score(Counter(item for items in had.values() for item in items).items())[:k]
+        for user, grades in truth.items():
+            again = list(dict.fromkeys([*oracle.by_score(had[user].items()), *popular]))
+            for model, ranked in (("popular", popular), ("buy_again", again)):
+                scores[model][user, cut] = oracle.user_scores(ranked, grades, k)["ndcg"]
+    return scores
+
+
+def assert_matches(result, scores, cuts):
+    """Each fold's mean, the pooled mean, and the pooled difference with statsmodels' errors clustered by user."""
+    for model, by_pair in scores.items():
+        assert row_of(result, model=model, metric="ndcg")["value"] == pytest.approx(mean(by_pair.values()))
+        for cut in cuts:
+            found = row_of(result, model=model, metric="ndcg", segment_value=cut)["value"]
+            assert found == pytest.approx(mean(score for (_, at), score in by_pair.items() if at == cut))
+    gaps = {pair: scores["buy_again"][pair] - score for pair, score in scores["popular"].items()}
+    users = {user: i for i, (user, _) in enumerate(gaps)}
+    clusters = {"groups": [users[user] for user, _ in gaps]}
+    fit = sm.OLS(list(gaps.values()), [1.0] * len(gaps)).fit(cov_type="cluster", cov_kwds=clusters, use_t=True)
+    row = row_of(result, "comparisons", model="buy_again", metric="ndcg")
+    assert [row["ci_low"], row["ci_high"]] == pytest.approx(list(fit.conf_int()[0]))
+    assert (row["users"], row["requests"]) == (len(users), len(gaps))
+    [wins] = (
+        w for w in result.findings.details["backtest"]["wins"] if (w["model"], w["metric"]) == ("buy_again", "ndcg")
+    )
+    assert wins["won"] == sum(sum(gap for (_, at), gap in gaps.items() if at == cut) > 0 for cut in cuts)
+
+
+@pytest.fixture(scope="module")
+def log(spark):
+    return frame(spark, f"{EVENTS}, timestamp string", ROWS)
+
+
+@pytest.fixture(scope="module")
+def backtested(spark, log):
+    """The result, and the last day of each train that the model was fitted on."""
+    last_days = []
+
+    def fit(train):
+        last_days.append(train.selectExpr("max(timestamp)").first()[0])
+        return frame(spark, LISTS, [("u1", ["0"]), ("u2", ["0", "1"])])
+
+    rule = sparkrec.Rule("ndcg", model="buy_again", at_least=0.01, segments=["all", "cut"])
+    settings = {"baselines": "popular,buy_again", "control": "popular", "metrics": "ndcg,coverage", "gate": rule}
+    with sparkrec.backtest(log, {"own": fit}, cuts="2026-01-11..2026-01-19", horizon="5d", k=3, **settings) as result:
+        yield result, last_days
+
+
+@pytest.mark.portable
+def test_folds_and_their_pool_match_the_oracle(backtested):
+    result, last_days = backtested
+    scores = expected_scores(ROWS, CUTS, 5, 3)
+    assert_matches(result, scores, CUTS)
+    assert last_days == ["2026-01-10", "2026-01-15"]
+    rows = result.per_request.where("model = 'popular'").collect()
+    assert {(row.user_id, row.request_id): row.ndcg for row in rows} == pytest.approx(scores["popular"])
+    assert result.diagnostics["own"]["users"] == len({user for user, _ in scores["popular"]})
+
+
+def test_a_value_for_everyone_is_the_weighted_mean_of_the_folds(backtested):
+    result, _ = backtested
+    folds = result.findings.rows(SUMMARY, model="own", metric="coverage", segment="cut")
+    expected = [2 / len({item for _, item, time in ROWS if time < cut}) for cut in CUTS]
+    assert [row["value"] for row in folds] == pytest.approx(expected)
+    assert result.value("coverage@3", "own") == pytest.approx(mean(expected))
+
+
+def test_the_gate_judges_each_cut_and_every_view_shows_the_folds(backtested):
+    result, _ = backtested
+    assert {row.segment_value: row.verdict for row in result.gates.collect()} == dict.fromkeys(["all", *CUTS], "pass")
+    for text in (repr(result), result.to_html(), result.to_markdown()):
+        assert all(words in text for words in ("Folds won against popular", "in the 5d from each cut", CUTS[1]))
+
+
+def test_an_unfinished_last_window_is_refused_before_any_model_is_fitted(log):
+    with pytest.raises(sparkrec.InputError, match=r"from 2026-01-18 to 2026-01-25, is unfinished.*2026-01-20"):
+        sparkrec.backtest(log, {"own": pytest.fail}, cuts=["2026-01-18", "2026-01-05"], horizon="1w")
+
+
+def test_cuts_follow_the_clock_of_their_zone_and_fill_in_sources():
+    plan = BacktestPlan(["2026-03-22..2026-04-06", "2026-01-01T11:00:00Z"], "14d", "1w", timezone="Europe/Berlin")
+    folds = plan.folds()
+    assert [fold.name for fold in folds] == ["2026-01-01 12:00:00", "2026-03-22", "2026-03-29", "2026-04-05"]
+    assert (folds[1].split.end, folds[1].cut) == ("2026-04-05", datetime(2026, 3, 22))
+    filled = folds[1].fill(sparkrec.Source("lists/{cut-1d:%Y/%m/%d}", where="dt = '{cut}'"))
+    assert (filled.data, filled.where) == ("lists/2026/03/21", "dt = '2026-03-22'")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"cuts": []}, "needs `cuts`"),
+        ({"cuts": ["2026-01-01", date(2026, 1, 1)]}, "comes twice"),
+        ({"cuts": "2026-02-01..2026-01-01"}, "ends before it begins"),
+        ({"cuts": "2000-01-01..2026-01-01"}, "more than 100 cuts"),
+        ({"step": "1d"}, "only has a meaning with a range"),
+        ({"horizon": 14}, "length of time"),
+        ({"drop_cold_users": "no"}, "True or False"),
+        ({"models": None}, "nothing to evaluate"),
+        ({"models": {"als": {"2026-01-02": "lists"}}}, "no source for the cut 2026-01-01"),
+        ({"metrics": "coverage", "gate": {"metric": "coverage", "at_least": 0, "segments": "cut"}}, "for everyone"),
+        ({"train": "events"}, "no setting 'train'"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused_before_anything_is_read(arguments, message):
+    usual = {"models": {"als": "lists/{cut}"}, "cuts": ["2026-01-01"], "horizon": "1d"}
+    with pytest.raises(sparkrec.ConfigError, match=message):
+        sparkrec.backtest("never read", **usual | arguments)
+
+
+def test_a_rule_on_the_cut_leaves_the_other_segments_alone():
+    rule = {"metric": "ndcg", "at_least": 0.1, "segments": "cut,country"}
+    settings = parse_settings({"gate": [rule]}, ["segments"], ["als"])
+    assert (settings.segment_by, settings.gate[0].segments, settings.gate[0].k) == ((), ["cut", "country"], 10)
+
+
+def test_a_job_has_a_backtest_or_a_truth():
+    backtest = {"events": "log", "cuts": "{as_of-2w}..{as_of-1w}", "horizon": "1w"}
+    job = {"as_of": "2026-01-15", "backtest": backtest, "baselines": "popular"}
+    assert [fold.name for fold in parse_job(job, "job").spec.backtest.folds()] == ["2026-01-01", "2026-01-08"]
+    with pytest.raises(sparkrec.ConfigError, match="at each cut"):
+        parse_job(job | {"truth": "orders"}, "job")
+
+
+@pytest.mark.slow
+def test_the_verb_scores_a_source_per_cut_and_stores_the_folds(spark, log, cli, tmp_path):
+    log.write.parquet(str(tmp_path / "log"))
+    rated = [(user, item, 1.0, cut) for cut, item in zip(CUTS, "01", strict=True) for user in {row[0] for row in ROWS}]
+    frame(spark, f"{EVENTS}, score double, dt string", rated).write.partitionBy("dt").parquet(str(tmp_path / "lists"))
+    command = (
+        *("backtest", tmp_path / "log", "--cuts", ",".join(CUTS), "--horizon", "5d", "--metrics", "hit_rate"),
+        *("--recs", f"live={tmp_path}/lists/dt={{cut}}", "--segment-by", "history"),
+        *("--output", tmp_path / "runs", "--run-id", "january", "--json"),
+    )
+    status, out, _ = cli(*command)
+    assert status == 0
+    found = {row["segment_value"]: row["value"] for row in stored(tmp_path / "runs", "summary")}
+    for cut, end, item in zip(CUTS, [CUTS[1], "2026-01-21"], "01", strict=True):
+        truth = [row for row in ROWS if cut <= row[2] < end]
+        hit = {user for user, chosen, _ in truth if chosen == item}
+        assert found[cut] == pytest.approx(len(hit) / len({user for user, _, _ in truth}))
+    assert ("1-4" in found, {row["request_id"] for row in stored(tmp_path / "runs", "request_metrics")}) == (
+        True,
+        {*CUTS},
+    )
+    assert json.loads(cli(*command, "--reuse")[1])["details"] == json.loads(out)["details"]
+
+
+@pytest.mark.slow
+def test_popular_against_buy_again_over_four_cuts_of_the_retail_log(spark, real_data):
+    path, cuts = real_data / "retail/online_retail.csv.gz", ["2011-10-01", "2011-10-15", "2011-10-29", "2011-11-12"]
+    with gzip.open(path, "rt", encoding="utf-8") as file:
+        bought = (row for row in csv.DictReader(file) if row["CustomerID"] and float(row["Quantity"]) > 0)
+        rows = [(row["CustomerID"], row["StockCode"], row["InvoiceDate"]) for row in bought]
+    columns = sparkrec.Columns(user="CustomerID", item="StockCode", timestamp="InvoiceDate")
+    with sparkrec.backtest(
+        sparkrec.Source(path, where="Quantity > 0", columns=columns),
+        cuts=f"{cuts[0]}..{cuts[-1]}",
+        horizon="14d",
+        baselines="popular,buy_again",
+        control="popular",
+        metrics="ndcg",
+    ) as result:
+        assert_matches(result, expected_scores(rows, cuts, 14, 10), cuts)
