@@ -69,6 +69,7 @@ def with_sampled_candidates(opened: Opened, sampling: Sampling | None, settings:
     assert opened.train is not None
     rows = sample(opened.truth, opened.train, sampling, settings.threshold, cache)
     columns = Columns(user="user", item="item", items=None, request="request" if "request" in rows.columns else None)
+    source = Source(as_sampled(rows, sampling), columns=columns)
     # They are no source of the job, so its own reader does not record them.
     candidates = Reader(rows.sparkSession, None).open(
         "sampled candidates", Source(as_sampled(rows, sampling), columns=columns)

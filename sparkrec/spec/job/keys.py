@@ -61,6 +61,13 @@ class ImpactSpec(ImpactPlan):
         super().__post_init__()
 
 
+@dataclass
+class MlflowSpec:
+    """Without an `experiment`, the run is logged to MLflow's current one."""
+
+    experiment: str | None = None
+
+
 @dataclass(frozen=True)
 class JobSpec:
     """The keys beside those of `Settings`: which run this is, what it reads, and where its results go."""
@@ -91,4 +98,5 @@ class JobSpec:
     single_writer: bool = False
     report: str | None = None
     markdown: str | None = None
+    mlflow: MlflowSpec | None = None
     spark: dict[str, str] = field(default_factory=dict)

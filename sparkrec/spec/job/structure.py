@@ -15,7 +15,7 @@ from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
-from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, SourceSpec, SplitSpec
+from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, MlflowSpec, SourceSpec, SplitSpec
 from sparkrec.spec.rule import Rule
 from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.settings import SETTINGS
@@ -70,6 +70,7 @@ def _converter() -> Converter:
     for kind, short_for in (
         (SourceSpec, "data"),
         (Baseline, "kind"),
+        (MlflowSpec, "experiment"),
         (Costs, None),
         (Rule, None),
         (Metric, None),
