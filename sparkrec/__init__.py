@@ -14,6 +14,7 @@ from sparkrec.spec.source import Source
 from sparkrec.version import __version__
 
 if TYPE_CHECKING:
+    from sparkrec.api.backtest import backtest
     from sparkrec.api.compare import compare
     from sparkrec.api.evaluate import baseline, evaluate
     from sparkrec.api.impact import impact
@@ -40,6 +41,7 @@ __all__ = [
     "Split",
     "StoreError",
     "__version__",
+    "backtest",
     "baseline",
     "compare",
     "evaluate",
@@ -52,6 +54,7 @@ __all__ = [
 
 # Loaded on first use, so that help and config checks do not wait for PySpark.
 _NEEDS_SPARK = {
+    "backtest": "api.backtest",
     "baseline": "api.evaluate",
     "Change": "change.change",
     "compare": "api.compare",

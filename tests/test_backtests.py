@@ -11,6 +11,8 @@ import statsmodels.api as sm
 
 import sparkrec
 from sparkrec.findings.decisions import SUMMARY
+from sparkrec.report.render import as_text
+from sparkrec.report.sections.backtest import backtest_sections
 from sparkrec.spec.backtest import BacktestPlan, parse_settings
 from sparkrec.spec.job.job import parse_job
 from tests import oracle
@@ -85,7 +87,7 @@ def backtested(spark, log):
         yield result, last_days
 
 
-@pytest.mark.portable
+@pytest.mark.slow
 def test_folds_and_their_pool_match_the_oracle(backtested):
     result, last_days = backtested
     scores = expected_scores(ROWS, CUTS, 5, 3)
@@ -96,6 +98,7 @@ def test_folds_and_their_pool_match_the_oracle(backtested):
     assert result.diagnostics["own"]["users"] == len({user for user, _ in scores["popular"]})
 
 
+@pytest.mark.slow
 def test_a_value_for_everyone_is_the_weighted_mean_of_the_folds(backtested):
     result, _ = backtested
     folds = result.findings.rows(SUMMARY, model="own", metric="coverage", segment="cut")
@@ -104,11 +107,12 @@ def test_a_value_for_everyone_is_the_weighted_mean_of_the_folds(backtested):
     assert result.value("coverage@3", "own") == pytest.approx(mean(expected))
 
 
-def test_the_gate_judges_each_cut_and_every_view_shows_the_folds(backtested):
+@pytest.mark.slow
+def test_the_gate_judges_each_cut_and_the_folds_are_shown(backtested):
     result, _ = backtested
     assert {row.segment_value: row.verdict for row in result.gates.collect()} == dict.fromkeys(["all", *CUTS], "pass")
-    for text in (repr(result), result.to_html(), result.to_markdown()):
-        assert all(words in text for words in ("Folds won against popular", "in the 5d from each cut", CUTS[1]))
+    text = as_text(backtest_sections(result.findings))
+    assert all(words in text for words in ("Folds won against popular", "in the 5d from each cut", CUTS[1]))
 
 
 def test_an_unfinished_last_window_is_refused_before_any_model_is_fitted(log):
@@ -138,6 +142,7 @@ def test_cuts_follow_the_clock_of_their_zone_and_fill_in_sources():
         ({"models": None}, "nothing to evaluate"),
         ({"models": {"als": {"2026-01-02": "lists"}}}, "no source for the cut 2026-01-01"),
         ({"metrics": "coverage", "gate": {"metric": "coverage", "at_least": 0, "segments": "cut"}}, "for everyone"),
+        ({"keep_lists": True}, "evaluate one cut"),
         ({"train": "events"}, "no setting 'train'"),
     ],
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from sparkrec.api.previous import judged, previous_data
 from sparkrec.backtesting.models import Model
 from sparkrec.backtesting.run import Backtest, run_backtest
 from sparkrec.findings.findings import Findings
@@ -43,6 +44,7 @@ def backtest(
     candidates: "SourceLike | None" = None,
     sample_candidates: Mapping[str, Any] | None = None,
     population: Any = None,
+    previous: Result | None = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
     **settings: Any,
@@ -85,12 +87,13 @@ def backtest(
         check_can_sample([*sources.given, *(name for name, value in settings.items() if value is not None)])
     checked = parse_settings(settings, [*sources.given, *["candidates"] * bool(sampling)], [m.name for m in parsed])
     spark = session_for(spark, events)
-    reader, begun = Reader(spark, columns), Findings()
+    reader, earlier = Reader(spark, columns), previous_data(previous, checked)
+    begun = Findings(config={"columns": reader.columns.chosen()})
     try_own_metrics(spark, checked)
     with Cache() as cache, reading():
         evaluation = run_backtest(reader, Backtest(as_source(events), plan, parsed, sources, checked, sampling), cache)
-    findings = replace(begun | evaluation.findings, inputs=reader.records)
-    return Result(spark, findings, evaluation.large_tables, cache)
+        findings = replace(begun | evaluation.findings, inputs=reader.records)
+        return judged(Result(spark, findings, evaluation.large_tables, cache), earlier, checked)
 
 
 def _named(models: Any) -> list[tuple[str | None, Any]]:

@@ -11,12 +11,15 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.previous import check_previous, has_rule_against_previous, judged
+from sparkrec.backtesting.models import Model
+from sparkrec.backtesting.run import Backtest, run_backtest
 from sparkrec.business.measure import run_impact
 from sparkrec.errors import ConfigError, SparkrecError
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
-from sparkrec.pipeline import run_evaluation
-from sparkrec.prepare.opened import open_sources
+from sparkrec.pipeline import Evaluation, run_evaluation
+from sparkrec.prepare.opened import Parts, open_sources
 from sparkrec.prepare.sampling import with_sampled_candidates
 from sparkrec.prepare.splits import split_for_job
 from sparkrec.records import Record
@@ -26,6 +29,7 @@ from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
 from sparkrec.spec.impact import ImpactPlan
 from sparkrec.spec.job.job import Job
+from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import Source
 from sparkrec.spec.sources import ROLES, Population
 from sparkrec.spec.split import SplitPlan
@@ -93,12 +97,19 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     if spec.impact and spec.impact.events:
         findings |= run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
     if job.settings:
-        opened = open_sources(reader, job.sources, parts)
-        opened = with_sampled_candidates(reader, opened, spec.sample_candidates, job.settings, cache)
-        evaluation = run_evaluation(reader, opened, job.settings, cache)
+        evaluation = _evaluate(reader, job, job.settings, parts, cache)
         findings, large, lists = findings | evaluation.findings, evaluation.large_tables, evaluation.lists
     reader.check_names()
     return Result(spark, replace(findings, inputs=reader.records), large, cache, lists=lists)
+
+
+def _evaluate(reader: Reader, job: Job, settings: Settings, parts: Parts | None, cache: Cache) -> Evaluation:
+    plan, sampling = job.spec.backtest, job.spec.sample_candidates
+    if plan and plan.events:
+        models = [Model(name, source) for name, source in job.sources.recs]
+        return run_backtest(reader, Backtest(plan.events.source, plan, models, job.sources, settings, sampling), cache)
+    opened = with_sampled_candidates(open_sources(reader, job.sources, parts), sampling, settings, cache)
+    return run_evaluation(reader, opened, settings, cache)
 
 
 def _job_config(job: Job) -> Record:
@@ -124,6 +135,10 @@ def _asked_for(spark: SparkSession, job: Job) -> Findings:
         config |= job.settings.describe() | {"population": word}
     if isinstance(population, Source):
         sources.append(("population", population))
+    if spec.backtest and spec.backtest.events:
+        config[BACKTEST] = spec.backtest.describe()
+        sources = [(role, fold.fill(source)) for fold in spec.backtest.folds() for role, source in sources]
+        sources.append(("events", spec.backtest.events.source))
     if spec.split and spec.split.events:
         config["split"] = plan_of(SplitPlan, spec.split).describe()
         sources.append(("events", spec.split.events.source))

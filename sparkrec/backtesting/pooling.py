@@ -139,7 +139,9 @@ def _pooled_values(each: Sequence[Scores], diagnostics: Diagnostics) -> Iterator
         weight = sum(fold.users for fold in folds if fold.value is not None)
         value = sum((fold.value or 0) * fold.users for fold in folds) / weight if weight else None
         pairs = None if folds[0].pairs is None else sum(fold.pairs or 0 for fold in folds)
-        yield replace(folds[0], value=value, users=diagnostics[folds[0].model]["users"], pairs=pairs)
+        sample_id = None if pairs is None else hash(tuple(fold.sample_id or 0 for fold in folds))
+        users = diagnostics[folds[0].model]["users"]
+        yield replace(folds[0], value=value, users=users, pairs=pairs, sample_id=sample_id)
 
 
 def _pooled_confusion(each: Sequence[Scores]) -> Iterator[CurveRow]:

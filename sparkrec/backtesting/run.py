@@ -58,7 +58,8 @@ class Backtest:
 
 def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
     """Afterwards `cache` holds each fold's scores, and nothing else is cached."""
-    folds, kept = asked.plan.folds(), []
+    folds = asked.plan.folds()
+    kept: list[KeptFold] = []
     with _released() as until_pooled:
         events = read_log(reader.open("events", asked.events), folds[-1], asked.settings.segment_by, until_pooled)
         counts = [_counted(events, fold) for fold in folds]
@@ -131,7 +132,8 @@ def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts
     ).in_order()
     unchanging = [name for model in asked.models if (name := model.unchanging_name) and len(folds) > 1]
     details = BacktestDetails(folds=counts, wins=count_wins(findings), unchanging=unchanging)
-    return Evaluation(replace(findings, details={BACKTEST: details}), large_tables(scores, POOLED_KEYS, settings.k))
+    large = large_tables(scores, POOLED_KEYS, settings.k)
+    return Evaluation(replace(findings, details={BACKTEST: details}), large, lists=None)
 
 
 def _rules(of_fold: ScoringRules, asked: Backtest) -> ScoringRules:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 
 from sparkrec.cli.verbs import (
+    backtest,
     compare,
     demo,
     evaluate,
@@ -18,7 +19,21 @@ from sparkrec.cli.verbs import (
 )
 from sparkrec.version import __version__
 
-_VERBS = (demo, evaluate, run, split, sample_candidates, impact, history, compare, inspect, report, prune, metrics)
+_VERBS = (
+    demo,
+    evaluate,
+    run,
+    backtest,
+    split,
+    sample_candidates,
+    impact,
+    history,
+    compare,
+    inspect,
+    report,
+    prune,
+    metrics,
+)
 _STATUS = "Exit status: 0 done, 1 failed, 2 bad input or config, 3 a gate failed."
 
 

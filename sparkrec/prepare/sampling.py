@@ -71,7 +71,5 @@ def with_sampled_candidates(opened: Opened, sampling: Sampling | None, settings:
     columns = Columns(user="user", item="item", items=None, request="request" if "request" in rows.columns else None)
     source = Source(as_sampled(rows, sampling), columns=columns)
     # They are no source of the job, so its own reader does not record them.
-    candidates = Reader(rows.sparkSession, None).open(
-        "sampled candidates", Source(as_sampled(rows, sampling), columns=columns)
-    )
+    candidates = Reader(rows.sparkSession, None).open("sampled candidates", source)
     return replace(opened, candidates=find_layout(candidates))

@@ -142,6 +142,8 @@ def parse_settings(given: Mapping[str, Any], inputs: Collection[str], models: Se
     others = {"gate": [*map(_without_cut, rules)], "segment_by": _not_cut(as_list(given.get("segment_by")))}
     with noting(faults):
         settings = Settings.parse({**given, **others}, {*inputs, "train", "truth"}, models)
+        if settings.reads_every_item:
+            faults.append("A backtest keeps only scores. For keep_lists or item_groups, evaluate one cut.")
         faults += [
             f"The rule on {rule.metric} names the segment {CUT!r}, but that metric is judged only for everyone."
             for rule in rules
