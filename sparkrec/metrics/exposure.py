@@ -62,7 +62,7 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
     ),
     GlobalMetric(
         name="entropy",
-        meaning="How widely exposure is spread over items, in bits.",
+        meaning="How widely the lists spread over items. One more is like showing twice as many items evenly.",
         formula="-sum of p x log2(p), where p is an item's share of all top-k places in every list that was served",
         basis=Basis.EXPOSURE,
         of_totals=_entropy,

@@ -83,7 +83,7 @@ RANKING_METRICS = (
     ),
     MeanMetric(
         name="ndcg",
-        meaning="How close the list comes to the best possible order; later hits count for less.",
+        meaning="How near the list is to the best possible one, from 0 to 1. Chosen items count more at the top.",
         formula="sum of gain / log2(i + 1) over the hit positions i, divided by that of the best min(k, r) gains",
         per_hit="gain / log2(position + 1)",
         per_user="coalesce(try_divide({total}, ideal_dcg), 0D)",

@@ -10,7 +10,7 @@ CATALOGUE = ("train", "items")
 VARIETY_METRICS = (
     MeanMetric(
         name="novelty",
-        meaning="How little known the recommended items are, in bits.",
+        meaning="How little known the recommended items are. One more means that half as many users had them.",
         formula="mean over the top k of -log2(share of train users who had the item); unknown items as if had by one",
         basis=Basis.POPULARITY,
         per_user="avg(log2(total_users / greatest(had_by, 1)))",

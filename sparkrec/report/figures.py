@@ -1,5 +1,7 @@
 """Numbers as people read them."""
 
+from collections.abc import Sequence
+
 from sparkrec.findings.decisions import ComparisonRow, SummaryRow
 from sparkrec.findings.impact import ImpactRow
 
@@ -46,3 +48,8 @@ def lift_range(row: ComparisonRow | ImpactRow) -> str:
 
 def p_value(value: float | None) -> str:
     return MISSING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def in_words(names: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

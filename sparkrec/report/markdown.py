@@ -2,32 +2,22 @@
 
 import re
 
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.registry import at_k
-from sparkrec.report.reading import verdict_sentence
+from sparkrec.report.headline import headline
 from sparkrec.report.section import Section, visible
-from sparkrec.report.sections import scores as score_sections
-from sparkrec.report.sections.data import counted_section
-from sparkrec.report.sections.impact import impact_sections
-from sparkrec.report.sections.overview import with_content
+from sparkrec.report.sections.overview import main_sections
 
 
 def markdown_summary(findings: Findings) -> str:
-    if findings.rows(SUMMARY):
-        compared = score_sections.comparisons_section(findings)
-        compared.rows = [row for row in compared.rows if row[1] == at_k(*findings.headline)]
-        sections = [
-            score_sections.scores_section(findings),
-            compared,
-            score_sections.gate_section(findings),
-            counted_section(findings),
-        ]
-    else:
-        sections = impact_sections(findings)
+    first = headline(findings)
     title = f"{findings.run.name}, {findings.run.as_of}" if findings.run else "sparkrec"
-    blocks = [f"### {_escaped(title)}", _escaped(verdict_sentence(findings)), *map(_section, with_content(sections))]
-    return "\n\n".join(blocks) + "\n"
+    blocks = [
+        f"### {_escaped(title)}",
+        " ".join(filter(None, [first.verdict and f"**{_escaped(first.verdict)}**", _escaped(first.standing)])),
+        "\n".join(f"- {_escaped(concern)}" for concern in first.concerns),
+        *map(_section, main_sections(findings)),
+    ]
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _section(section: Section) -> str:
@@ -37,7 +27,7 @@ def _section(section: Section) -> str:
     rule = ["---" if i < section.labels else "--:" for i in range(len(section.header))]
     header, *rows = ([_escaped(cell) for cell in row] for row in (section.header, *section.rows))
     table = ["\n".join(map(line, (header, rule, *rows)))] if rows else []
-    return "\n\n".join([f"**{_escaped(section.title)}**", *table, *map(_escaped, section.notes)])
+    return "\n\n".join([*([f"**{_escaped(section.title)}**"] if section.title else []), *table, *map(_escaped, section.notes)])
 
 
 def _escaped(text: str) -> str:

@@ -3,7 +3,7 @@
 import html
 import io
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from rich import box
 from rich.console import Console
@@ -13,6 +13,10 @@ from rich.text import Text
 from sparkrec.report.section import Section, visible
 
 WIDTH = 120
+
+# A phone fits this many columns side by side.
+_FEW_COLUMNS = 3
+_LONGEST_COLUMN = 60
 
 
 def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
@@ -36,15 +40,23 @@ def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().strip("\n").splitlines())
 
 
-def table_html(section: Section) -> str:
+def table_html(section: Section, links: Mapping[str, str] | None = None) -> str:
+    """`links` has the anchor of each label that the page explains. A cell names its column, for narrow screens."""
+
     def line(tag: str, row: list[str]) -> str:
-        aligned = ("left" if i < section.labels else "right" for i in range(len(row)))
-        cells = (f'<{tag} class="{side}">{_escaped(cell)}</{tag}>' for cell, side in zip(row, aligned, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
+        return f"<tr>{''.join(cell(tag, i, text) for i, text in enumerate(row))}</tr>"
+
+    def cell(tag: str, i: int, text: str) -> str:
+        anchor = (links or {}).get(text.partition("@")[0].removesuffix(" ↓")) if i == 0 and tag == "td" else None
+        content = f'<a href="#{anchor}">{_escaped(text)}</a>' if anchor else _escaped(text)
+        column = f' data-column="{_escaped(section.header[i][:_LONGEST_COLUMN])}"' if tag == "td" and i else ""
+        return f'<{tag} class="{"left" if i < section.labels else "right"}"{column}>{content}</{tag}>'
 
     body = "".join(line("td", row) for row in section.rows)
-    table = f'<div class="wide"><table><thead>{line("th", section.header)}</thead><tbody>{body}</tbody></table></div>'
-    return (table if section.rows else "") + "".join(f'<p class="note">{_escaped(note)}</p>' for note in section.notes)
+    width = "many" if len(section.header) > _FEW_COLUMNS else "few"
+    table = f'<table class="{width}"><thead>{line("th", section.header)}</thead><tbody>{body}</tbody></table>'
+    notes = "".join(f'<p class="note">{_escaped(note)}</p>' for note in section.notes)
+    return (f'<div class="wide">{table}</div>' if section.rows else "") + notes
 
 
 def _escaped(text: str) -> str:

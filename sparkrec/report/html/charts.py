@@ -7,6 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from sparkrec.findings.backtest import BACKTEST
+from sparkrec.spec.backtest import CUT
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT, ImpactRow
@@ -76,7 +78,7 @@ def against_coverage(findings: Findings, styles: Styles) -> list[Chart]:
     lines = _lines(rows, styles, "coverage", "value")
     if not lines or metric == "coverage":
         return []
-    across = Axis(f"share of the catalogue in anyone's top {k}", lambda share: f"{100 * share:g}%")
+    across = Axis(f"share of the catalogue in anyone's {f'top {k}' if k else 'list'}", lambda share: f"{100 * share:g}%")
     return [Chart(at_k(metric, k), line_chart(lines, across, Axis(metric)))]
 
 
@@ -114,6 +116,15 @@ def trend(findings: Findings, styles: Styles) -> list[Chart]:
     return [Chart(at_k(*findings.headline), line_chart(lines, _DATES, Axis(findings.headline[0])))] if lines else []
 
 
+def by_cut(findings: Findings, styles: Styles) -> list[Chart]:
+    """A backtest's headline in each fold."""
+    metric, k = findings.headline
+    found = findings.rows(SUMMARY, segment=CUT, metric=metric, k=k) if BACKTEST in findings.details else []
+    rows = [{**row, "day": date.fromisoformat(row["segment_value"][:10]).toordinal()} for row in found]
+    lines = _lines(rows, styles, "day", "value") if len(distinct(rows, "day")) > 1 else []
+    return [Chart(at_k(metric, k), line_chart(lines, _DATES, Axis(metric)))] if lines else []
+
+
 def business(findings: Findings) -> list[Chart]:
     charts = []
     for measure, what in (("unit_share", "units"), ("revenue_share", "revenue")):
@@ -122,7 +133,7 @@ def business(findings: Findings) -> list[Chart]:
             row | {"day": date.fromisoformat(row["variant"]).toordinal()} for row in periods if row["value"] is not None
         ]
         if len(rows) > 1:
-            line = Series(measure, _NEUTRAL, [(row["day"], row["value"]) for row in rows], _band(rows, "day"))
+            line = Series(what, _NEUTRAL, [(row["day"], row["value"]) for row in rows], _band(rows, "day"))
             up = Axis(measure, lambda share: f"{100 * share:g}%")
             charts.append(Chart(f"Share of {what} through recommendations", line_chart([line], _DATES, up)))
     even = findings.rows(IMPACT, measure="break_even_days")
@@ -142,5 +153,5 @@ def _payback(findings: Findings, row: ImpactRow, days_to_even: float) -> Chart:
     up = Axis("profit", lambda money: f"{money / 1000:,g}k" if abs(money) >= 1000 else f"{money:g}")
     return Chart(
         f"Projected profit if every user got {row['variant']}: it would break even on {row['break_even_date']}",
-        line_chart([line], Axis("days"), up),
+        line_chart([line], Axis("days after the start"), up),
     )

@@ -14,6 +14,12 @@ from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, Record, distinct
 from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
+from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.report.headline import headline
+from sparkrec.report.words import WORDS
+from sparkrec.report.sections import off_policy
+from sparkrec.report.sections.backtest import backtest_sections
+from sparkrec.report.sections.items import item_group_sections
 from sparkrec.report.glossary import business_terms
 from sparkrec.report.html import charts
 from sparkrec.report.html.charts import Rows, Styles
@@ -22,9 +28,9 @@ from sparkrec.report.reading import (
     SMALL_SEGMENT,
     are_alike,
     comparison_of,
-    outcome,
+    outcome_words,
     ranked,
-    verdict_sentence,
+    OVERRULED_NOTE, TOO_SMALL, baselines, is_overruled, segment_name,
     worst_segments,
 )
 from sparkrec.report.render import table_html
@@ -40,7 +46,7 @@ from sparkrec.version import __version__
 _MAX_SEGMENT_ROWS = 400
 _MAX_DIFFERENCE_ROWS = 300
 _MAX_CELLS = 2_000
-_MODELS_ACROSS = 4
+_MODELS_ACROSS = 7
 
 
 @dataclass(frozen=True)
@@ -63,62 +69,83 @@ def html_report(findings: Findings) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else visible(value),
     )
-    environment.filters["table"] = lambda section: Markup(table_html(section))
-    files = resources.files(__package__)
-    split = [split_section(findings.details["split"])] if "split" in findings.details else []
     terms = {name: findings.metric(name).meaning for name in findings.config.get("metrics", [])}
     terms |= {name: business_terms()[name][0] for name in distinct(findings.rows(IMPACT), "measure")}
+    links = {name: f"term-{name.replace(' ', '-').replace('%', '')}" for name in (*terms, *WORDS)}
+    environment.filters["table"] = lambda section: Markup(table_html(section, {name: links[name] for name in terms}))
+    files = resources.files(__package__)
+    split = [split_section(findings.details["split"])] if "split" in findings.details else []
     return environment.from_string(files.joinpath("page.html").read_text("utf-8")).render(
         css=Markup(files.joinpath("page.css").read_text("utf-8")),
         run=findings.run,
         verdict=findings.verdict,
-        sentence=verdict_sentence(findings),
+        first=headline(findings),
         models=_models_part(findings) if findings.rows(SUMMARY) else None,
         business=with_content(impact_sections(findings)),
         business_charts=charts.business(findings),
         read=[*split, inputs_section(findings)],
         terms=terms,
+        words=WORDS,
+        links=links,
         version=__version__,
     )
 
 
-def _models_part(findings: Findings) -> Record:
+def _models_part(findings: Findings) -> dict[str, object]:
+    """What the template shows of the models, by the names that it uses."""
     styles = {model: Style.nth(i) for i, model in enumerate(findings.models)}
-    scores, segments = score_sections.scores_section(findings), worst_segments(findings)
+    is_estimated, segments = is_off_policy(findings), worst_segments(findings)
+    scores = off_policy.estimates_section(findings) if is_estimated else score_sections.scores_section(findings)
+    counted = off_policy.weights_section(findings) if is_estimated else counted_section(findings)
     if len(scores.rows) * len(styles) > _MAX_CELLS:
         scores.rows = scores.rows[: _MAX_CELLS // len(styles)]
-        scores.notes.append("The other figures are in `summary`.")
+        scores.notes.append("The other figures are in the table `summary`.")
+    segment_models = distinct([row for row, _ in segments], "model")
+    shown = segments[:_MAX_SEGMENT_ROWS]
+    sizeable, small = ([each for each in shown if (each[0]["users"] < SMALL_SEGMENT) == is_so] for is_so in (False, True))
     return {
         "headline": at_k(*findings.headline),
+        "metric": findings.headline[0],
+        "k": findings.headline[1],
         "meaning": findings.metric(findings.headline[0]).meaning,
         "control": findings.config["control"],
+        "has_baselines": bool(baselines(findings)),
+        "is_estimated": is_estimated,
         "styles": styles,
         "leaderboard": _leaderboard(findings, styles),
+        "doubts": with_content([off_policy.doubts_section(findings)]) if is_estimated else [],
         "gate": with_content([score_sections.gate_section(findings)]),
         "scores": scores.in_slices(_MODELS_ACROSS),
         "differences": _differences(findings, styles),
+        "overruled": OVERRULED_NOTE * any(is_overruled(findings, row) for row in findings.rows(COMPARISONS)),
+        "backtest": backtest_sections(findings),
+        "by_cut": charts.by_cut(findings, styles),
         "against_k": charts.against_k(findings, styles),
         "sweep": with_content([score_sections.sweep_section(findings)]),
         "spread": charts.spread(findings, styles),
-        "segments": _segment_rows(
-            findings, segments[:_MAX_SEGMENT_ROWS], styles, name_models=len({row["model"] for row, _ in segments}) > 1
-        ),
-        "segment_models": list(dict.fromkeys(row["model"] for row, _ in segments)),
-        "segments_left_out": max(len(segments) - _MAX_SEGMENT_ROWS, 0),
+        "segments": _segment_rows(findings, sizeable, styles, name_models=len(segment_models) > 1),
+        "small_segments": _segment_rows(findings, small, styles, name_models=len(segment_models) > 1),
+        "segment_models": segment_models,
+        "segments_left_out": len(segments) - len(shown),
         "small_segment": SMALL_SEGMENT,
+        "item_groups": item_group_sections(findings, _MODELS_ACROSS),
         "against_coverage": charts.against_coverage(findings, styles),
         "roc": charts.roc(findings, styles),
         "roc_models": distinct(findings.rows(CURVES), "model"),
         "confusion": with_content([score_sections.confusion_section(findings)]),
         "trend": charts.trend(findings, styles),
         "rules_changed": len(distinct(findings.trend, "rules_id")) > 1,
-        "users": findings.diagnostics[findings.models[0]]["users"],
-        "counted": with_content(counted_section(findings).in_slices(_MODELS_ACROSS)),
+        "sample": score_sections.usual_sample(findings),
+        "counted": with_content(counted.in_slices(_MODELS_ACROSS)),
     }
 
 
 def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
     return interval_bars([(styles[row["model"]], row[value], row["ci_low"], row["ci_high"]) for row in rows])
+
+
+def _label(findings: Findings, model: str) -> str:
+    return f"{model} (baseline)" if model in baselines(findings) else model
 
 
 def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:
@@ -129,12 +156,12 @@ def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:
         remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(row)})".strip()
         lines.append(
             BarRow(
-                row["model"],
+                _label(findings, row["model"]),
                 styles[row["model"]],
                 bar,
                 with_margin(row),
                 remark,
-                outcome(findings, compared) if compared else "",
+                outcome_words(findings, compared) if compared else "",
             )
         )
     return lines
@@ -148,12 +175,12 @@ def _differences(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
         if rows:
             found[at_k(metric, k)] = [
                 BarRow(
-                    row["model"],
+                    _label(findings, row["model"]),
                     styles[row["model"]],
                     bar,
                     figure(row["difference"], "+"),
                     f"{percent(row['lift'], '+')}, p {p_value(row['p_adjusted'])}",
-                    outcome(findings, row),
+                    outcome_words(findings, row),
                 )
                 for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
             ]
@@ -167,7 +194,7 @@ def _segment_rows(
     *,
     name_models: bool,
 ) -> list[BarRow]:
-    # The wide interval of a tiny segment would squeeze all the others.
+    # The wide interval of a tiny segment would squeeze the others.
     drawn = [
         ({**compared, "value": compared["difference"] or 0} if compared else {**row})
         | ({"ci_low": None, "ci_high": None} if row["users"] < 5 else {})
@@ -175,12 +202,12 @@ def _segment_rows(
     ]
     return [
         BarRow(
-            f"{row['segment']}: {row['segment_value'][:200]}" + (f" ({row['model']})" if name_models else ""),
+            segment_name(row) + (f" ({row['model']})" if name_models else ""),
             styles[row["model"]],
             bar,
             figure(compared["difference"], "+") if compared else with_margin(row),
-            (f"at {figure(row['value'])}, " if compared else "") + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
-            outcome(findings, compared) if compared else "",
+            (f"{percent(compared['lift'], '+', 0)}, " if compared and compared["lift"] is not None else "") + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
+            outcome_words(findings, compared) if compared else TOO_SMALL * (row["users"] < SMALL_SEGMENT),
         )
         for (row, compared), bar in zip(segments, _bars(drawn, styles), strict=True)
     ]

@@ -1,11 +1,12 @@
-"""Small charts as inline SVG. Names stay in the page's own text, where any script shows and lines wrap."""
+"""Small charts as inline SVG. Each line and point is labelled where it stands, and shows its value on hover."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
+from sparkrec.report.figures import figure
 from sparkrec.report.section import visible
 
 # Paul Tol's muted scheme and three of his others, ordered so that the first few differ most.
@@ -32,6 +33,9 @@ _SHAPES = (
 )
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 230, 52, 320, 12, 190
 _MAX_MARKS = 8
+# The room for labels at the right, their line height, and the most letters that fit.
+_MARGIN, _LINE, _LONGEST_LABEL = 84, 12, 15
+_MAX_HOVER_POINTS = 400
 
 Point = tuple[float, float]
 
@@ -109,6 +113,7 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bo
     parts.append(f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{across.title}</text>')
     if diagonal:
         parts.append(f'<polyline class="zero" stroke-dasharray="4 4" points="{path([(0, 0), (1, 1)])}"/>')
+    is_dense = sum(len(line.points) for line in series) > _MAX_HOVER_POINTS
     for line in series:
         outline = [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]
         marks = line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]
@@ -118,15 +123,40 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bo
             + f'<polyline points="{path(line.points)}" fill="none" stroke="{line.style.colour}" stroke-width="1.8"/>'
             + f"{''.join(line.style.mark(x(a), y(b)) for a, b in marks)}</g>"
         )
+        for a, b in marks if is_dense else line.points:
+            hover = Markup("<title>{}: {} at {}</title>").format(visible(line.name), _hover_value(up, b), across.show(a))
+            parts.append(f'<circle class="hover" cx="{x(a):.1f}" cy="{y(b):.1f}" r="6">{hover}</circle>')
+    parts += _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
     label = f"{up.title} against {across.title}"
     return Markup(
-        f'<svg class="chart" role="img" aria-label="{label}" viewBox="0 0 {_WIDTH} {_HEIGHT}">{"".join(parts)}</svg>'
+        f'<svg class="chart" role="img" aria-label="{label}" viewBox="0 0 {_WIDTH + _MARGIN} {_HEIGHT}">'
+        f'{"".join(parts)}</svg>'
     )
+
+
+def _hover_value(axis: Axis, value: float) -> str:
+    return axis.show(float(f"{value:.4g}"))
+
+
+def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[str]:
+    """Each series' name beside its last point. Names that would cover each other are moved apart."""
+    if len(ends) * _LINE > _BOTTOM:
+        return []
+    placed: list[tuple[float, float]] = []
+    parts = []
+    for line, x, y in sorted(ends, key=lambda end: -end[2]):
+        level = min([y, *(other - _LINE for other_x, other in placed if abs(other_x - x) < _MARGIN)])
+        placed.append((x, level))
+        name = visible(line.name)
+        name = name if len(name) <= _LONGEST_LABEL else f"{name[:6]}…{name[-(_LONGEST_LABEL - 7) :]}"
+        leader = f'<path class="zero" d="M{x + 4:.1f} {y:.1f}L{x + 10:.1f} {level:.1f}"/>' if y - level > 2 else ""
+        parts.append(f'{leader}<text class="name" x="{x + 11:.1f}" y="{level + 4:.1f}">{escape(name)}</text>')
+    return parts
 
 
 def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | None]]) -> list[Markup]:
     """Each value with its interval, all on one scale that includes 0."""
-    ends = [0.0, *(figure for _, *figures in entries for figure in figures if figure is not None)]
+    ends = [0.0, *(end for _, *figures in entries for end in figures if end is not None)]
     x = _scale(min(ends), max(ends), 8, 232)
     bars = []
     for style, value, low, high in entries:
@@ -136,11 +166,9 @@ def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | No
             else f'<path d="M{x(low):.1f} 9H{x(high):.1f}" stroke="{style.colour}" stroke-width="2.5"/>'
         )
         frame = f'<path class="grid" d="M8 9H232"/><path class="zero" d="M{x(0):.1f} 0V18"/>'
-        bars.append(
-            Markup(
-                f'<svg class="bar" aria-hidden="true" viewBox="0 0 240 18">{frame}{bar}{style.mark(x(value), 9)}</svg>'
-            )
-        )
+        hover = figure(value) + (f", with a 95% interval from {figure(low)} to {figure(high)}" if bar else "")
+        drawing = f"<title>{hover}</title>{frame}{bar}{style.mark(x(value), 9)}"
+        bars.append(Markup(f'<svg class="bar" role="img" viewBox="0 0 240 18">{drawing}</svg>'))
     return bars
 
 
@@ -150,7 +178,8 @@ def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
     for i, share in enumerate(shares):
         left, height = 8 + 29 * i + 8 * (i > 0), 86 * share / tallest
         parts.append(
-            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}"/>'
+            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}">'
+            f"<title>{share:.1%} score {f'above {(i - 1) / 10:g} and up to {i / 10:g}' if i else 0}</title></rect>"
         )
         parts.append(
             f'<text x="{left + 13}" y="{100 - height:.1f}" text-anchor="middle">{share:.0%}</text>' * (share >= 0.005)

@@ -10,6 +10,7 @@ from sparkrec.report.figures import figure, lift_range, p_value, percent
 from sparkrec.report.section import Section
 
 _LAST_PERIODS = 6
+_KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."
 _CHECKS = {
     "events_outside_period": "events that are not from `start` on and before `end`, left out",
     "return": "returns, which lower revenue and are no purchases",
@@ -49,10 +50,22 @@ def impact_sections(findings: Findings) -> list[Section]:
     return [*sections, _over_time(findings), _money(findings), _checks(findings.details["impact"])]
 
 
+def main_impact_sections(findings: Findings) -> list[Section]:
+    """The strongest evidence that the log has, what it projects, and what was left out."""
+    if "impact" not in findings.details:
+        return []
+    rows, checks = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES], findings.details["impact"]
+    for comparison in ("arms", "launch", "placement"):
+        if found := having(rows, comparison=comparison):
+            compared = [_compared(having(found, variant=variant), checks) for variant in distinct(found, "variant")]
+            return [*compared, _money(findings), _checks(checks)]
+    return impact_sections(findings)
+
+
 def _compared(rows: list[ImpactRow], checks: Record) -> Section:
     variant, control = rows[0]["variant"], str(rows[0]["control"])
     title = {
-        "arms": f"Effect of the arm {variant} against {control}",
+        "arms": f"Effect of {variant} against {control}, two arms (groups) of the A/B test",
         "launch": f"The {checks.get('launch_window_days', 0):g} days after the launch against before (observational)",
         "placement": "Recommended against other placements (observational)",
     }[rows[0]["comparison"]]
@@ -62,12 +75,11 @@ def _compared(rows: list[ImpactRow], checks: Record) -> Section:
             _shown(row)(row["value"]),
             _shown(row)(row["control_value"]),
             lift_range(row),
-            "n/a" if row["z"] is None else f"{row['z']:.2f}",
             p_value(row["p_value"]),
         ]
         for row in rows
     ]
-    return Section(title, ["measure", variant, control, "lift (95% interval)", "z", "p"], cells, _basis(rows[0]))
+    return Section(title, ["measure", variant, control, "lift (95% interval)", "p"], cells, [*_basis(rows[0]), _KEY])
 
 
 def _period(row: ImpactRow) -> str:

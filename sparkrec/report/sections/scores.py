@@ -1,6 +1,7 @@
 """The tables of scores, comparisons and verdicts."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.findings import Findings
@@ -9,7 +10,7 @@ from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
-from sparkrec.report.reading import SMALL_SEGMENT, are_alike, gate_sentence, outcome, ranked, worst_segments
+from sparkrec.report.reading import OVERRULED_NOTE, SMALL_SEGMENT, are_alike, baselines, is_overruled, outcome_words, ranked, segment_name, worst_segments
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
@@ -21,7 +22,7 @@ _POPULATIONS = {
 
 def scores_section(findings: Findings) -> Section:
     rows, has_star, has_unlike = [], False, False
-    usual = _usual_sample(findings)
+    usual = usual_sample(findings)
     for metric, k in findings.figures:
         found = ranked(findings, metric, k)
         best = found[0]["value"] if len(found) > 1 and are_alike(found) else None
@@ -33,13 +34,16 @@ def scores_section(findings: Findings) -> Section:
             rows.append(["  over", *(sizes.get(model, "") for model in findings.models)])
         has_star, has_unlike = has_star or best is not None, has_unlike or not are_alike(found)
     key = ["± is the 95% interval.", *(["* marks the best."] if has_star else [])]
+    key += [f"@{k} means the top {k} of each list." for _, k in findings.figures[:1] if k]
     key += ["↓: lower is better."] if any("↓" in row[0] for row in rows) else []
     unlike = ["Figures over different users or pairs are not ranked."] if has_unlike else []
-    notes = [" ".join(key), *unlike, *_rules_notes(findings)]
+    simple = baselines(findings)
+    about_baselines = [f"Baselines, which are obvious ways to recommend: {', '.join(simple)}."] if simple else []
+    notes = [" ".join(key), *about_baselines, *unlike, *_rules_notes(findings)]
     return Section(f"Scores over {usual}", ["metric", *findings.models], rows, notes)
 
 
-def _usual_sample(findings: Findings) -> str:
+def usual_sample(findings: Findings) -> str:
     """What most figures are over. Any other figure says for itself."""
     shown, overall = set(findings.figures), findings.rows(SUMMARY, segment=EVERYONE)
     sizes = Counter(sample_size(row) for row in overall if (row["metric"], row["k"]) in shown)
@@ -69,27 +73,31 @@ def _rules_notes(findings: Findings) -> list[str]:
     return notes
 
 
-def comparisons_section(findings: Findings) -> Section:
-    shown, overall = findings.figures, findings.rows(COMPARISONS, segment=EVERYONE)
+def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | None]]) -> Section:
+    overall = findings.rows(COMPARISONS, segment=EVERYONE)
+    shown = [row for row in overall if (row["metric"], row["k"]) in figures]
     rows = [
         [
             row["model"],
             at_k(row["metric"], row["k"]),
-            outcome(findings, row),
+            outcome_words(findings, row),
             figure(row["difference"], "+"),
             lift_range(row),
             p_value(row["p_adjusted"]),
             f"{row['wins']}/{row['ties']}/{row['losses']}",
         ]
-        for row in overall
-        if (row["metric"], row["k"]) in shown
+        for row in shown
     ]
     k = findings.config["named_k"][-1]
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
-    notes = ["noise: p, adjusted over the models, is 0.05 or more. win/tie/loss counts users."] if rows else []
-    if overlaps:
+    key = [
+        "lift: the difference as a share of the control's value. win/tie/loss counts users.",
+        "p: the chance of such a difference between equals, allowing for the number of models. From 0.05 it is noise.",
+    ]
+    notes = [*(key if rows else []), *([OVERRULED_NOTE] if any(is_overruled(findings, row) for row in shown) else [])]
+    if any(share is not None for share in overlaps.values()):
         shares = ", ".join(f"{model} {percent(share, decimals=0)}" for model, share in overlaps.items())
-        notes.append(f"Overlap with the control's top {k} (Jaccard): {shares}.")
+        notes.append(f"Share of items in common with the control's {f'top {k}' if k else 'lists'}: {shares}.")
     header = ["model", "metric", "is", "difference", "lift (95% interval)", "p", "win/tie/loss"]
     return Section(f"Against {findings.config['control']}", header, rows, notes, labels=3)
 
@@ -98,13 +106,13 @@ def segments_section(findings: Findings) -> Section:
     found = worst_segments(findings)
     is_compared = any(comparison for _, comparison in found)
     rows = [
-        [f"{row['segment']}: {row['segment_value']}", row["model"], f"{row['users']:,}", with_margin(row)]
-        + ([figure(c["difference"], "+"), outcome(findings, c)] if c else [""] * 2 * is_compared)
+        [segment_name(row), row["model"], f"{row['users']:,}", with_margin(row)]
+        + ([figure(c["difference"], "+"), outcome_words(findings, c)] if c else [""] * 2 * is_compared)
         for row, c in found[:_MAX_ROWS]
     ]
-    notes = [f"{len(found) - _MAX_ROWS:,} more are in `summary`."] if len(found) > _MAX_ROWS else []
+    notes = [f"{len(found) - _MAX_ROWS:,} more are in the table `summary`."] if len(found) > _MAX_ROWS else []
     if any(row["users"] < SMALL_SEGMENT for row, _ in found):
-        notes.insert(0, f"Segments under {SMALL_SEGMENT} users come last.")
+        notes.insert(0, f"Segments under {SMALL_SEGMENT} users are too small to judge, and come last.")
     header = ["segment", "model", "users", at_k(*findings.headline), *(["difference", "is"] if is_compared else [])]
     return Section("Segments, worst first", header, rows, [" ".join(notes)] if notes else [], labels=2)
 
@@ -125,9 +133,9 @@ def sweep_section(findings: Findings) -> Section:
         ]
         for peak in peaks
     ]
-    header = ["model", peaks[0]["metric"] if peaks else "", "there", *(f"slot {k}" for k in slots)]
+    header = ["model", peaks[0]["metric"] if peaks else "", "its value at that k", *(f"slot {k}" for k in slots)]
     return Section(
-        "Choosing k", header, rows, ["slot n: the hits per user that the nth slot adds."] if rows else [], labels=2
+        "Choosing k", header, rows, ["slot n: how many more items the average user finds if the list has an nth place."] if rows else [], labels=2
     )
 
 
@@ -143,10 +151,10 @@ def confusion_section(findings: Findings) -> Section:
         for row in findings.rows(CURVES, is_chosen=True)
     ]
     header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
-    return Section(f"Pairs scored {findings.config['score_threshold'] or 0:g} or more", header, rows)
+    return Section(f"Pairs of user and item with a score of {findings.config['score_threshold'] or 0:g} or more", header, rows)
 
 
-def gate_section(findings: Findings) -> Section:
+def gate_section(findings: Findings, most_rows: int = 2 * _MAX_ROWS) -> Section:
     if findings.verdict is None:
         return Section("Gate")
     order = (FAIL, INCONCLUSIVE, PASS)
@@ -157,14 +165,14 @@ def gate_section(findings: Findings) -> Section:
     rows = [
         [
             row["rule"],
-            "everyone" if row["segment"] == EVERYONE else f"{row['segment']}: {row['segment_value']}",
+            segment_name(row),
             row["verdict"],
             row["reason"],
         ]
-        for row in judged[: 2 * _MAX_ROWS]
+        for row in judged[:most_rows]
     ]
-    notes = [f"{len(judged) - len(rows):,} more are in `gates`."] if len(judged) > len(rows) else []
+    notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
     if small := list(dict.fromkeys(row["segment_value"] for row in findings.rows(GATES, verdict=SKIPPED))):
         more = f" and {len(small) - 30:,} more" if len(small) > 30 else ""
         notes.append(f"Too small to judge: {', '.join(small[:30])}{more}.")
-    return Section("Gate", ["rule", "for", "verdict", "reason"], rows, [*notes, gate_sentence(findings)], labels=4)
+    return Section("The gate: the rules for shipping", ["rule", "for", "verdict", "reason"], rows, notes, labels=4)

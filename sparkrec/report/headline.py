@@ -1,0 +1,218 @@
+"""What a reader must know first: which model was judged, whether it may ship, and what speaks against it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, overall_verdict
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.report.figures import figure, in_words, lift_range, percent, sample_size
+from sparkrec.report.reading import (
+    BETTER,
+    NOISE,
+    SMALL_SEGMENT,
+    WORSE,
+    are_alike,
+    baselines,
+    candidates,
+    comparison_of,
+    outcome,
+    ranked,
+    segment_name,
+    worst_segments,
+)
+from sparkrec.report.section import Section
+from sparkrec.report.sections.off_policy import off_policy_sentence
+
+_MOST_MODELS, _MOST_RULES, _MOST_LOSSES = 3, 2, 4
+# A metric without an interval is named from this loss on, and a model that has lists for under this share.
+_LARGE_LOSS, _MOST_USERS = 0.2, 0.95
+
+_VERDICTS = {
+    PASS: "{} passes the gate, so by the job's rules it may ship.",
+    FAIL: "{} fails the gate, so it may not ship.",
+    INCONCLUSIVE: "The gate is inconclusive for {}, so it may not ship yet.",
+}
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The gate's `verdict`, if there is a gate; how the judged models stand; and the `concerns` about them."""
+
+    verdict: str
+    standing: str
+    concerns: Sequence[str] = ()
+
+    @property
+    def sentences(self) -> str:
+        return f"{self.verdict} {self.standing}".strip()
+
+    def as_section(self) -> Section:
+        concerns = ["To be aware of:", *(f"- {concern}" for concern in self.concerns)] if self.concerns else []
+        return Section("", notes=[self.sentences, *concerns])
+
+
+def headline(findings: Findings) -> Headline:
+    if not findings.rows(SUMMARY):
+        return Headline("", _impact_sentence(findings) or "The event log has nothing to compare.")
+    models = _judged(findings)
+    shown = models[:_MOST_MODELS]
+    verdict = " ".join(
+        _VERDICTS[found].format(_called(findings, model, is_first=found != INCONCLUSIVE))
+        for model in shown
+        if (found := overall_verdict(findings.rows(GATES, model=model)))
+    )
+    concerns = [concern for model in shown for concern in _rules_not_met(findings, model)]
+    if is_off_policy(findings):
+        return Headline(verdict, off_policy_sentence(findings), concerns)
+    standing = [_standing(findings, model, as_it=bool(verdict) and len(shown) == 1) for model in shown]
+    if len(models) > len(shown):
+        standing.append(f"The tables have {len(models) - len(shown)} more.")
+    for model in shown:
+        concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
+    if findings.config.get("has_candidates"):
+        concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
+    standing += [*_leading_baseline(findings, shown), _impact_sentence(findings)]
+    return Headline(verdict, " ".join(filter(None, standing)), concerns)
+
+
+def _judged(findings: Findings) -> list[str]:
+    """The models that the gate judged, those that it stops first. Without a gate, the best candidates first."""
+    best_first = [*(row["model"] for row in ranked(findings, *findings.headline)), *findings.models]
+    models = sorted(distinct(findings.rows(GATES), "model") or candidates(findings), key=best_first.index)
+    return sorted(models, key=lambda model: overall_verdict(findings.rows(GATES, model=model)) == PASS)
+
+
+def _called(findings: Findings, model: str, *, is_first: bool = False) -> str:
+    return f"{'The' if is_first else 'the'} baseline {model}" if model in baselines(findings) else model
+
+
+def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
+    name, subject = at_k(*findings.headline), "It" if as_it else _called(findings, model, is_first=True)
+    rows = ranked(findings, *findings.headline)
+    for row in having(rows, model=model):
+        if compared := comparison_of(findings, row):
+            word = outcome(findings, compared)
+            relation = f"is {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
+            change = lift_range(compared) if compared["lift"] is not None else figure(compared["difference"], "+")
+            control = _called(findings, compared["control"])
+            return f"{subject} {relation} {control} on {name}: {change}, over {sample_size(compared)}."
+        unlike = "" if are_alike(rows) else " The models' figures are over different users or pairs, so none is the best."
+        return f"{subject} scores {figure(row['value'])} on {name}, over {sample_size(row)}.{unlike}"
+    return f"{subject} has no value for {name}."
+
+
+def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str]:
+    """The best baseline, where it is ahead of a judged model. It beats those whose interval it is clear of."""
+    rows, control = ranked(findings, *findings.headline), findings.config["control"]
+    rivals = [row for row in rows if row["model"] in baselines(findings) and row["model"] not in (*models, control)]
+    if not rivals or not are_alike(rows):
+        return
+    best = rivals[0]
+    behind = [row for row in rows[rows.index(best) :] if row["model"] in (*models, control)]
+    behind = [row for row in behind if row["value"] != best["value"]]
+    if not any(row["model"] in models for row in behind):
+        return
+    beaten = [row["model"] for row in behind if _are_apart(best, row)]
+    if set(beaten) & set(models):
+        whom = "both" if len(beaten) == len({*models, control} - {None}) == 2 else in_words(beaten)
+        yield f"The baseline {best['model']} beats {whom}."
+    else:
+        yield f"The baseline {best['model']} is ahead of {in_words([row['model'] for row in behind])}, perhaps by chance."
+
+
+def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
+    lows, highs = (one["ci_low"], other["ci_low"]), (one["ci_high"], other["ci_high"])
+    ends = [(low, high) for low, high in zip(lows, reversed(highs), strict=True) if low is not None and high is not None]
+    return any(low > high for low, high in ends)
+
+
+def _rules_not_met(findings: Findings, model: str) -> Iterator[str]:
+    rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
+    for row in rows[:_MOST_RULES]:
+        where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
+        state = "fails" if row["verdict"] == FAIL else "is not settled"
+        yield f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
+    if len(rows) > _MOST_RULES:
+        yield f"{len(rows) - _MOST_RULES:,} more checks of {model} fail or are not settled."
+    if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
+        yield f"A rule on {model} found no segment with enough users to judge."
+
+
+def _losses(findings: Findings, model: str) -> Iterator[str]:
+    """The other metrics on which the model is clearly worse than the control, each at its worst cut-off."""
+    losses: list[tuple[float, str, str]] = []
+    for metric, k in (each for each in findings.figures if each[0] != findings.headline[0]):
+        for row in findings.rows(COMPARISONS, model=model, segment=EVERYONE, metric=metric, k=k):
+            if outcome(findings, row) == WORSE:
+                losses.append((abs(row["lift"] or 0), metric, f"{at_k(metric, k)} ({_change(row)})"))
+        if (lift := _lift_without_interval(findings, model, metric, k)) is not None:
+            losses.append((abs(lift), metric, f"{at_k(metric, k)} ({percent(lift, '+', 0)})"))
+    worst_of_each = {metric: (size, text) for size, metric, text in sorted(losses)}
+    named = [text for _, text in sorted(worst_of_each.values(), reverse=True)]
+    if named:
+        more = [f"{len(named) - _MOST_LOSSES} more"] if len(named) > _MOST_LOSSES else []
+        control = findings.config["control"]
+        yield f"{model} is clearly worse than {control} on {in_words([*named[:_MOST_LOSSES], *more])}."
+
+
+def _change(row: ComparisonRow) -> str:
+    if row["lift"] is None:
+        return figure(row["difference"], "+")
+    return percent(row["lift"], "+", 0 if abs(row["lift"]) >= 0.1 else 1)
+
+
+def _lift_without_interval(findings: Findings, model: str, metric: str, k: int | None) -> float | None:
+    """For a metric such as coverage, which has one value for everyone: its lift, if that is a large loss."""
+    definition = findings.metric(metric)
+    values = {row["model"]: row["value"] for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)}
+    ours, theirs = values.get(model), values.get(findings.config["control"])
+    if definition.has_segments or ours is None or not theirs:
+        return None
+    lift = ours / theirs - 1
+    return lift if (lift if definition.lower_is_better else -lift) >= _LARGE_LOSS else None
+
+
+def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
+    sign = -1 if findings.metric(findings.headline[0]).lower_is_better else 1
+    behind = [
+        (row, compared)
+        for row, compared in worst_segments(findings, [model])
+        if compared and row["users"] >= SMALL_SEGMENT and sign * (compared["difference"] or 0) < 0
+    ]
+    for row, compared in behind[:1]:
+        doubt = " That may be chance." if outcome(findings, compared) == NOISE else ""
+        yield (
+            f"{model} does worst for {segment_name(row)}: {_change(compared)} against {compared['control']} "
+            f"on {at_k(*findings.headline)}, over {sample_size(compared)}.{doubt}"
+        )
+
+
+def _few_served(findings: Findings, model: str) -> Iterator[str]:
+    counts = findings.diagnostics.get(model, {})
+    noun = "requests" if "requests" in counts else "users"
+    if (lacking := counts.get(f"{noun}_without_list", 0)) > (1 - _MOST_USERS) * counts.get(noun, 0):
+        yield (
+            f"{model} has a list for only {percent(1 - lacking / counts[noun], decimals=0)} of the {noun}. "
+            f"The other {lacking:,} score 0."
+        )
+    is_about_ratings = findings.config["metrics"] and not findings.metric(findings.headline[0]).reads_lists
+    if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get("rated_pairs", 0):
+        share = 1 - counts["pairs_without_prediction"] / counts["rated_pairs"]
+        yield f"{model} predicts only {percent(share, decimals=0)} of the ratings, and its error is over those alone."
+
+
+def _impact_sentence(findings: Findings) -> str:
+    settings = {"arms": "In the A/B test, {} against {}", "launch": "After the launch", "placement": "Where recommended"}
+    for comparison, setting in settings.items():
+        for measure in ("revenue_per_user", "click_through_rate"):
+            for row in findings.rows(IMPACT, comparison=comparison, measure=measure):
+                change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
+                doubt = "" if row["evidence"] == "effect" else " That is observed, and may have other causes."
+                subject = setting.format(row["variant"], row["control"])
+                return f"{subject}: {measure.replace('_', ' ')} {change}.{doubt}"
+    return ""
