@@ -22,9 +22,9 @@ from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
-from sparkrec.report.render import Shown
+from sparkrec.report.render import Shown, as_text
 from sparkrec.report.section import Section
-from sparkrec.report.sections.overview import all_sections
+from sparkrec.report.sections.overview import all_sections, shown_sections
 from sparkrec.scoring.top_lists import TopLists
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.documents import write_report
@@ -215,7 +215,11 @@ class Result(Shown):
         return {name: at_cutoffs(rows, cutoffs) for name, rows in tables.items()}
 
     def sections(self) -> list[Section]:
-        return all_sections(self.findings)
+        return shown_sections(self.findings)
+
+    def to_text(self) -> str:
+        """Every table as text. A long result, when printed, shows only those that a decision rests on."""
+        return as_text(all_sections(self.findings))
 
     def save(
         self,

@@ -1,18 +1,20 @@
 """Runs the manual's examples."""
 
+import json
 import re
 import shlex
 from dataclasses import fields
 
 import pytest
 
+from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
 from sparkrec.metrics.registry import METRICS
 from sparkrec.spec.job.keys import JobSpec
 from sparkrec.spec.settings import SETTINGS
 from tests.support import ROOT, code_blocks
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture
@@ -57,6 +59,22 @@ def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0
     assert "map@12 0.5000" in (files / "report.html").read_text("utf-8")
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    cells, names = json.loads((ROOT / "docs/tutorial.ipynb").read_text("utf-8"))["cells"], {}
+    for cell in (cell for cell in cells if cell["cell_type"] == "code"):
+        exec("".join(cell["source"]), names)
+    shown = capsys.readouterr().out
+    assert re.search(r"^pass 0[.]\d+$", shown, re.MULTILINE)
+    assert "Taste" in shown
+    assert "als passes the gate" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_reference_is_up_to_date():
+    assert build_reference_page.PAGE.read_text("utf-8") == build_reference_page.reference()
 
 
 def test_the_metrics_page_is_up_to_date():

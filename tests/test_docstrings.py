@@ -5,8 +5,9 @@ import doctest
 import pytest
 
 import sparkrec
+from scripts.build_reference_page import public_names
 
-PUBLIC = {name: getattr(sparkrec, name) for name in sparkrec.__all__ if not name.startswith("_")}
+PUBLIC = public_names()
 
 
 def examples(name):

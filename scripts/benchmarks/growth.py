@@ -33,7 +33,7 @@ def events(spark: SparkSession, data: Workload) -> DataFrame:
 def metrics(spark: SparkSession, data: Workload, rounds: int) -> None:
     tasks = {
         "usual": evaluation(data),
-        "all 14 metrics": evaluation(data, metrics=[metric.name for metric in RANKING_METRICS]),
+        "all ranking metrics": evaluation(data, metrics=[metric.name for metric in RANKING_METRICS]),
         "a sweep of 50 cut-offs": evaluation(data, k="1..50"),
     }
     show("More metrics", race(tasks, rounds)[0], "usual")
@@ -88,7 +88,67 @@ def others(spark: SparkSession, data: Workload, rounds: int) -> None:
         _tenfold(title, task, spark, data, rounds)
 
 
-PARTS = {part.__name__: part for part in (metrics, shapes, users, others, auc)}
+def whole(spark: SparkSession, data: Workload, rounds: int) -> None:
+    """What people run at night, beside the plain evaluation."""
+    job = evaluation(
+        data,
+        k=10,
+        metrics=[*METRICS, "coverage", "novelty", "recall_new"],
+        train=events(spark, data),
+        exclude=sparkrec.Exclude(seen=True),
+        baselines=["popular"],
+        control="popular",
+        segments=spark.range(data.users).selectExpr("id AS user_id", "id % 20 AS country"),
+    )
+    show("A whole job", race({"usual": evaluation(data), "whole": job}, rounds)[0], "usual")
+
+
+def requests(spark: SparkSession, data: Workload, rounds: int) -> None:
+    """The same lists, as five requests for each user."""
+
+    def by_request(path: str, *columns: str) -> DataFrame:
+        return spark.read.parquet(path).selectExpr("user_id DIV 5 AS user_id", "item_id", *columns)
+
+    def with_requests() -> None:
+        request, columns = "user_id AS request_id", sparkrec.Columns(request="request_id")
+        recs, truth = by_request(data.recs, "score", request), by_request(data.truth, request)
+        sparkrec.evaluate(recs, truth, k=CUTOFFS, metrics=METRICS, columns=columns).release()
+
+    def with_window(data: Workload) -> Task:
+        served = "timestamp_seconds(1767225600 + user_id % 5 * 1200) AS timestamp"
+        chosen = "timestamp_seconds(1767225600 + user_id % 5 * 1200 + pmod(hash(item_id), 2400)) AS timestamp"
+        recs, truth = by_request(data.recs, "score", "user_id AS request_id", served), by_request(data.truth, chosen)
+        return lambda: sparkrec.evaluate(recs, truth, k=CUTOFFS, metrics=METRICS, window="30m").release()
+
+    show("Requests", race({"usual": evaluation(data), "as many requests": with_requests}, rounds)[0], "usual")
+    _tenfold("Requests with a window", with_window, spark, replace(data, users=data.users // 4), rounds)
+
+
+def folds(spark: SparkSession, data: Workload, rounds: int) -> None:
+    def backtest(*cuts: str) -> Task:
+        options = {"horizon": "7d", "baselines": ["popular", "buy_again"], "control": "popular"}
+        return lambda: sparkrec.backtest(events(spark, data), {}, cuts=list(cuts), **options).release()
+
+    cuts = [f"2026-03-{day:02}" for day in range(1, 30, 7)]
+    show("A backtest", race({"one fold": backtest(cuts[2]), "five folds": backtest(*cuts)}, rounds)[0], "one fold")
+
+
+def off_policy(spark: SparkSession, data: Workload, rounds: int) -> None:
+    def estimating(data: Workload) -> Task:
+        log = spark.range(10 * data.users).selectExpr(
+            "id DIV 10 AS user_id",
+            "id % 3 + 1 AS position",
+            "pmod(hash(id), 20) AS item_id",
+            "int(pmod(hash(id, 1), 10) = 0) AS reward",
+            "1D / 20 AS propensity",
+        )
+        items = "array(id % 20, (id + 1) % 20, (id + 2) % 20) AS items"
+        return lambda: sparkrec.off_policy(log, {"new": spark.range(data.users).selectExpr("id AS user_id", items)})
+
+    _tenfold("Off-policy estimates", estimating, spark, replace(data, users=data.users // 4), rounds)
+
+
+PARTS = {part.__name__: part for part in (metrics, shapes, users, others, auc, whole, requests, folds, off_policy)}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

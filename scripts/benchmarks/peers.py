@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from scripts.benchmarks.contenders import CONTENDERS, ours
-from scripts.benchmarks.timing import arguments, race, session, show
+from scripts.benchmarks.timing import arguments, plain_session, race, session, show
 from scripts.benchmarks.workload import CUTOFFS, METRICS, Workload
 
 SHAPES = ("rows", "arrays", "text", "shuffled", "ranks", "single")
@@ -16,8 +16,9 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--against", nargs="*", choices=list(CONTENDERS), default=["mllib", "floor"])
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="single is ndcg@10 alone")
+    parser.add_argument("--plain", action="store_true", help="in a session without sparkrec's settings")
     args = parser.parse_args()
-    spark = session("8g")
+    spark = (plain_session if args.plain else session)("8g")
     for shape in args.shapes:
         data = Workload(args.data, args.users, shape=shape.replace("single", "rows")).write(spark)
         metrics, cutoffs = (("ndcg",), (10,)) if shape == "single" else (METRICS, CUTOFFS)

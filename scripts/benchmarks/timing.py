@@ -26,6 +26,13 @@ def session(memory: str = "4g") -> SparkSession:
     return start_session({"spark.driver.memory": memory})
 
 
+def plain_session(memory: str) -> SparkSession:
+    """With Spark's own defaults, as someone has it who calls the library."""
+    settings = {"driver.memory": memory, "driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1"}
+    settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
+    return SparkSession.builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
+
+
 def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict[str, float], dict[str, Any]]:
     """Each contender's median seconds, and what it returned."""
     seconds: dict[str, list[float]] = {name: [] for name in contenders}

@@ -48,6 +48,7 @@ def add_reading(verb: ArgumentParser) -> None:
 def add_outputs(verb: ArgumentParser) -> None:
     group = verb.add_argument_group("results")
     switch(group, "--json", "print one JSON object")
+    switch(group, "--full", "print every table, and not only those that a decision rests on")
     group.add_argument("--report", metavar="FILE", help="write the HTML report")
     group.add_argument("--markdown", metavar="FILE", help="write a Markdown summary")
     group.add_argument("--mlflow", metavar="EXPERIMENT", help="log the figures, settings and report to MLflow")

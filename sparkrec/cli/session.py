@@ -10,6 +10,7 @@ from sparkrec.api.job import execute
 from sparkrec.cli.output import as_json, print_json, print_sections
 from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
+from sparkrec.report.sections.overview import all_sections
 from sparkrec.secrets import redact
 from sparkrec.spark.documents import report_destination
 from sparkrec.spark.session import start_session
@@ -50,7 +51,7 @@ def run_job(args: Namespace, job: Job) -> int:
         if args.json:
             print_json(as_json(result.findings))
         else:
-            print_sections(result.sections())
+            print_sections(all_sections(result.findings) if args.full else result.sections())
         return 0 if result.verdict in (None, PASS) else GATE_FAILED
 
 

@@ -5,6 +5,7 @@ import re
 from sparkrec.findings.findings import Findings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section, visible
+from sparkrec.report.sections.change import since_sections
 from sparkrec.report.sections.overview import main_sections
 
 
@@ -15,7 +16,7 @@ def markdown_summary(findings: Findings) -> str:
         f"### {_escaped(title)}",
         " ".join(filter(None, [first.verdict and f"**{_escaped(first.verdict)}**", _escaped(first.standing)])),
         "\n".join(f"- {_escaped(concern)}" for concern in first.concerns),
-        *map(_section, main_sections(findings)),
+        *map(_section, [*since_sections(findings)[:1], *main_sections(findings)]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--output", default="sparkrec-demo", metavar="FOLDER", help="default: %(default)s")
     switch(verb, "--json", "print one JSON object")
+    switch(verb, "--full", "print every table")
     add_session(verb)
 
 

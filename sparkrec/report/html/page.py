@@ -36,6 +36,7 @@ from sparkrec.report.reading import (
 from sparkrec.report.render import table_html
 from sparkrec.report.section import visible
 from sparkrec.report.sections import scores as score_sections
+from sparkrec.report.sections.change import since_sections
 from sparkrec.report.sections.data import counted_section, inputs_section
 from sparkrec.report.sections.impact import impact_sections
 from sparkrec.report.sections.overview import with_content
@@ -80,6 +81,7 @@ def html_report(findings: Findings) -> str:
         run=findings.run,
         verdict=findings.verdict,
         first=headline(findings),
+        since=since_sections(findings),
         models=_models_part(findings) if findings.rows(SUMMARY) else None,
         business=with_content(impact_sections(findings)),
         business_charts=charts.business(findings),

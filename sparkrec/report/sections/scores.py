@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import CURVES, SWEEP
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_unjudged
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
@@ -155,8 +155,10 @@ def confusion_section(findings: Findings) -> Section:
 
 
 def gate_section(findings: Findings, most_rows: int = 2 * _MAX_ROWS) -> Section:
+    title = "The gate: the rules for shipping"
+    unjudged = [f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)]
     if findings.verdict is None:
-        return Section("Gate")
+        return Section(title, notes=unjudged)
     order = (FAIL, INCONCLUSIVE, PASS)
     judged = sorted(
         (row for row in findings.rows(GATES) if row["verdict"] != SKIPPED),
@@ -172,7 +174,8 @@ def gate_section(findings: Findings, most_rows: int = 2 * _MAX_ROWS) -> Section:
         for row in judged[:most_rows]
     ]
     notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
-    if small := list(dict.fromkeys(row["segment_value"] for row in findings.rows(GATES, verdict=SKIPPED))):
+    skipped = (row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row))
+    if small := list(dict.fromkeys(row["segment_value"] for row in skipped)):
         more = f" and {len(small) - 30:,} more" if len(small) > 30 else ""
         notes.append(f"Too small to judge: {', '.join(small[:30])}{more}.")
-    return Section("The gate: the rules for shipping", ["rule", "for", "verdict", "reason"], rows, notes, labels=4)
+    return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
