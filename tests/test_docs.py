@@ -14,7 +14,12 @@ from sparkrec.spec.job.keys import JobSpec
 from sparkrec.spec.settings import SETTINGS
 from tests.support import ROOT, code_blocks
 
-PAGES = ["README.md", "CONTRIBUTING.md", "CHANGELOG.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = [
+    "README.md",
+    "CONTRIBUTING.md",
+    "CHANGELOG.md",
+    *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")),
+]
 
 
 @pytest.fixture

@@ -29,8 +29,10 @@ from sparkrec.report.section import Section
 from sparkrec.report.sections.off_policy import off_policy_sentence
 
 _MOST_MODELS, _MOST_RULES, _MOST_LOSSES = 3, 2, 4
-# A metric without an interval is named from this loss on, and a model that has lists for under this share.
-_LARGE_LOSS, _MOST_USERS = 0.2, 0.95
+# A clear loss is named from this size on, and that of a metric without an interval from the larger.
+_SMALLEST_LOSS, _LARGE_LOSS = 0.02, 0.2
+# A model with lists for fewer than this share of the users is named.
+_MOST_USERS = 0.95
 
 _VERDICTS = {
     PASS: "{} passes the gate, so by the job's rules it may ship.",
@@ -101,7 +103,9 @@ def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
             change = lift_range(compared) if compared["lift"] is not None else figure(compared["difference"], "+")
             control = _called(findings, compared["control"])
             return f"{subject} {relation} {control} on {name}: {change}, over {sample_size(compared)}."
-        unlike = "" if are_alike(rows) else " The models' figures are over different users or pairs, so none is the best."
+        unlike = (
+            "" if are_alike(rows) else " The models' figures are over different users or pairs, so none is the best."
+        )
         return f"{subject} scores {figure(row['value'])} on {name}, over {sample_size(row)}.{unlike}"
     return f"{subject} has no value for {name}."
 
@@ -122,12 +126,15 @@ def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str
         whom = "both" if len(beaten) == len({*models, control} - {None}) == 2 else in_words(beaten)
         yield f"The baseline {best['model']} beats {whom}."
     else:
-        yield f"The baseline {best['model']} is ahead of {in_words([row['model'] for row in behind])}, perhaps by chance."
+        whom = in_words([row["model"] for row in behind])
+        yield f"The baseline {best['model']} is ahead of {whom}, perhaps by chance."
 
 
 def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
     lows, highs = (one["ci_low"], other["ci_low"]), (one["ci_high"], other["ci_high"])
-    ends = [(low, high) for low, high in zip(lows, reversed(highs), strict=True) if low is not None and high is not None]
+    ends = [
+        (low, high) for low, high in zip(lows, reversed(highs), strict=True) if low is not None and high is not None
+    ]
     return any(low > high for low, high in ends)
 
 
@@ -148,7 +155,7 @@ def _losses(findings: Findings, model: str) -> Iterator[str]:
     losses: list[tuple[float, str, str]] = []
     for metric, k in (each for each in findings.figures if each[0] != findings.headline[0]):
         for row in findings.rows(COMPARISONS, model=model, segment=EVERYONE, metric=metric, k=k):
-            if outcome(findings, row) == WORSE:
+            if outcome(findings, row) == WORSE and abs(row["lift"] or 1) >= _SMALLEST_LOSS:
                 losses.append((abs(row["lift"] or 0), metric, f"{at_k(metric, k)} ({_change(row)})"))
         if (lift := _lift_without_interval(findings, model, metric, k)) is not None:
             losses.append((abs(lift), metric, f"{at_k(metric, k)} ({percent(lift, '+', 0)})"))
@@ -171,7 +178,8 @@ def _lift_without_interval(findings: Findings, model: str, metric: str, k: int |
     definition = findings.metric(metric)
     values = {row["model"]: row["value"] for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)}
     ours, theirs = values.get(model), values.get(findings.config["control"])
-    if definition.has_segments or ours is None or not theirs:
+    is_fair = definition.reads_lists or are_alike(ranked(findings, metric, k))
+    if definition.has_segments or not is_fair or ours is None or not theirs:
         return None
     lift = ours / theirs - 1
     return lift if (lift if definition.lower_is_better else -lift) >= _LARGE_LOSS else None
@@ -201,13 +209,19 @@ def _few_served(findings: Findings, model: str) -> Iterator[str]:
             f"The other {lacking:,} score 0."
         )
     is_about_ratings = findings.config["metrics"] and not findings.metric(findings.headline[0]).reads_lists
-    if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get("rated_pairs", 0):
+    if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
+        "rated_pairs", 0
+    ):
         share = 1 - counts["pairs_without_prediction"] / counts["rated_pairs"]
         yield f"{model} predicts only {percent(share, decimals=0)} of the ratings, and its error is over those alone."
 
 
 def _impact_sentence(findings: Findings) -> str:
-    settings = {"arms": "In the A/B test, {} against {}", "launch": "After the launch", "placement": "Where recommended"}
+    settings = {
+        "arms": "In the A/B test, {} against {}",
+        "launch": "After the launch",
+        "placement": "Where recommended",
+    }
     for comparison, setting in settings.items():
         for measure in ("revenue_per_user", "click_through_rate"):
             for row in findings.rows(IMPACT, comparison=comparison, measure=measure):

@@ -28,7 +28,9 @@ def _section(section: Section) -> str:
     rule = ["---" if i < section.labels else "--:" for i in range(len(section.header))]
     header, *rows = ([_escaped(cell) for cell in row] for row in (section.header, *section.rows))
     table = ["\n".join(map(line, (header, rule, *rows)))] if rows else []
-    return "\n\n".join([*([f"**{_escaped(section.title)}**"] if section.title else []), *table, *map(_escaped, section.notes)])
+    return "\n\n".join(
+        [*([f"**{_escaped(section.title)}**"] if section.title else []), *table, *map(_escaped, section.notes)]
+    )
 
 
 def _escaped(text: str) -> str:

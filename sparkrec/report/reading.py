@@ -2,16 +2,12 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, GateRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS
-from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct
-from sparkrec.report.figures import SIGNIFICANT, figure, lift_range, sample_size
+from sparkrec.report.figures import SIGNIFICANT
 from sparkrec.spec.fit import HISTORY
 
 SMALL_SEGMENT = 30
@@ -87,7 +83,10 @@ def segment_name(row: SummaryRow | GateRow) -> str:
 def worst_segments(findings: Findings, models: Sequence[str] = ()) -> list[tuple[SummaryRow, ComparisonRow | None]]:
     """The judged models' headline by segment, with its comparison. Small segments, mostly noise, come last."""
     metric, k = findings.headline
-    sign, models = -1 if findings.metric(metric).lower_is_better else 1, models or distinct(findings.rows(GATES), "model") or candidates(findings)
+    sign, models = (
+        -1 if findings.metric(metric).lower_is_better else 1,
+        models or distinct(findings.rows(GATES), "model") or candidates(findings),
+    )
     compared = {
         (c["model"], c["segment"], c["segment_value"]): c for c in findings.rows(COMPARISONS, metric=metric, k=k)
     }

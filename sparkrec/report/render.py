@@ -27,7 +27,13 @@ def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
         if section.title:
             console.print(Text(visible(section.title)))
         if section.rows:
-            table = Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(section.header))
+            table = Table(
+                box=box.SIMPLE_HEAD,
+                show_edge=False,
+                collapse_padding=True,
+                pad_edge=False,
+                show_header=any(section.header),
+            )
             for i, name in enumerate(section.header):
                 table.add_column(
                     Text(visible(name)), justify="left" if i < section.labels else "right", overflow="fold"

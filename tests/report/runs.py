@@ -18,7 +18,9 @@ def made_up(verdict="pass", requests=None, **config):
     for model, values in SCORES.items():
         for metric, value, control in zip(("ndcg", "recall_new"), values, SCORES["als"], strict=True):
             places = [("all", "all", USERS, value)]
-            places += [("country", name, n, control * (x if model == "knn" else 1)) for name, (n, x) in COUNTRIES.items()]
+            places += [
+                ("country", name, n, control * (x if model == "knn" else 1)) for name, (n, x) in COUNTRIES.items()
+            ]
             for segment, segment_value, users, ours in places:
                 about = {"model": model, "segment": segment, "segment_value": segment_value, "metric": metric, "k": 10}
                 about |= {"users": users, "requests": requests}

@@ -37,7 +37,11 @@ def test_it_is_about_the_judged_model_and_calls_a_baseline_one():
 def test_every_form_opens_alike(verdict, opening, concern):
     findings = made_up(verdict)
     page = html.unescape(re.sub("<[^>]*>", "", html_report(findings).partition("<header>")[2].partition("<nav")[0]))
-    for text in (page, markdown_summary(findings).replace("**", "").replace("\\", ""), as_text(shown_sections(findings))):
+    for text in (
+        page,
+        markdown_summary(findings).replace("**", "").replace("\\", ""),
+        as_text(shown_sections(findings)),
+    ):
         start = " ".join(text.split())[:600]
         assert opening in start
         assert concern in start

@@ -8,7 +8,6 @@ from typing import Any
 from markupsafe import Markup
 
 from sparkrec.findings.backtest import BACKTEST
-from sparkrec.spec.backtest import CUT
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT, ImpactRow
@@ -16,6 +15,7 @@ from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
+from sparkrec.spec.backtest import CUT
 
 Styles = Mapping[str, Style]
 # Any table's rows: a chart picks its columns by name.
@@ -78,7 +78,9 @@ def against_coverage(findings: Findings, styles: Styles) -> list[Chart]:
     lines = _lines(rows, styles, "coverage", "value")
     if not lines or metric == "coverage":
         return []
-    across = Axis(f"share of the catalogue in anyone's {f'top {k}' if k else 'list'}", lambda share: f"{100 * share:g}%")
+    across = Axis(
+        f"share of the catalogue in anyone's {f'top {k}' if k else 'list'}", lambda share: f"{100 * share:g}%"
+    )
     return [Chart(at_k(metric, k), line_chart(lines, across, Axis(metric)))]
 
 

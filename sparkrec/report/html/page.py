@@ -10,37 +10,41 @@ from markupsafe import Markup
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
+from sparkrec.findings.off_policy import is_off_policy
 from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, Record, distinct
+from sparkrec.records import EVERYONE, distinct
 from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
-from sparkrec.findings.off_policy import is_off_policy
-from sparkrec.report.headline import headline
-from sparkrec.report.words import WORDS
-from sparkrec.report.sections import off_policy
-from sparkrec.report.sections.backtest import backtest_sections
-from sparkrec.report.sections.items import item_group_sections
 from sparkrec.report.glossary import business_terms
+from sparkrec.report.headline import headline
 from sparkrec.report.html import charts
 from sparkrec.report.html.charts import Rows, Styles
 from sparkrec.report.html.svg import Style, interval_bars
 from sparkrec.report.reading import (
+    OVERRULED_NOTE,
     SMALL_SEGMENT,
+    TOO_SMALL,
     are_alike,
+    baselines,
     comparison_of,
+    is_overruled,
     outcome_words,
     ranked,
-    OVERRULED_NOTE, TOO_SMALL, baselines, is_overruled, segment_name,
+    segment_name,
     worst_segments,
 )
 from sparkrec.report.render import table_html
 from sparkrec.report.section import visible
+from sparkrec.report.sections import off_policy
 from sparkrec.report.sections import scores as score_sections
+from sparkrec.report.sections.backtest import backtest_sections
 from sparkrec.report.sections.change import since_sections
 from sparkrec.report.sections.data import counted_section, inputs_section
 from sparkrec.report.sections.impact import impact_sections
+from sparkrec.report.sections.items import item_group_sections
 from sparkrec.report.sections.overview import with_content
 from sparkrec.report.sections.split import split_section
+from sparkrec.report.words import WORDS
 from sparkrec.version import __version__
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.
@@ -104,7 +108,9 @@ def _models_part(findings: Findings) -> dict[str, object]:
         scores.notes.append("The other figures are in the table `summary`.")
     segment_models = distinct([row for row, _ in segments], "model")
     shown = segments[:_MAX_SEGMENT_ROWS]
-    sizeable, small = ([each for each in shown if (each[0]["users"] < SMALL_SEGMENT) == is_so] for is_so in (False, True))
+    sizeable, small = (
+        [each for each in shown if (each[0]["users"] < SMALL_SEGMENT) == is_so] for is_so in (False, True)
+    )
     return {
         "headline": at_k(*findings.headline),
         "metric": findings.headline[0],
@@ -208,7 +214,8 @@ def _segment_rows(
             styles[row["model"]],
             bar,
             figure(compared["difference"], "+") if compared else with_margin(row),
-            (f"{percent(compared['lift'], '+', 0)}, " if compared and compared["lift"] is not None else "") + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
+            (f"{percent(compared['lift'], '+', 0)}, " if compared and compared["lift"] is not None else "")
+            + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
             outcome_words(findings, compared) if compared else TOO_SMALL * (row["users"] < SMALL_SEGMENT),
         )
         for (row, compared), bar in zip(segments, _bars(drawn, styles), strict=True)

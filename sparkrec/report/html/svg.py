@@ -124,13 +124,15 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bo
             + f"{''.join(line.style.mark(x(a), y(b)) for a, b in marks)}</g>"
         )
         for a, b in marks if is_dense else line.points:
-            hover = Markup("<title>{}: {} at {}</title>").format(visible(line.name), _hover_value(up, b), across.show(a))
+            hover = Markup("<title>{}: {} at {}</title>").format(
+                visible(line.name), _hover_value(up, b), across.show(a)
+            )
             parts.append(f'<circle class="hover" cx="{x(a):.1f}" cy="{y(b):.1f}" r="6">{hover}</circle>')
     parts += _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
     label = f"{up.title} against {across.title}"
     return Markup(
         f'<svg class="chart" role="img" aria-label="{label}" viewBox="0 0 {_WIDTH + _MARGIN} {_HEIGHT}">'
-        f'{"".join(parts)}</svg>'
+        f"{''.join(parts)}</svg>"
     )
 
 

@@ -6,7 +6,7 @@ from sparkrec.findings.off_policy import Doubt, details_of, weights_of
 from sparkrec.metrics.off_policy import LOGGED
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
-from sparkrec.report.reading import gate_sentence, outcome, worst_segments
+from sparkrec.report.reading import outcome, worst_segments
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
@@ -125,10 +125,6 @@ def _segments_section(findings: Findings) -> Section:
 
 
 def off_policy_sentence(findings: Findings) -> str:
-    return " ".join([*([gate_sentence(findings)] if findings.verdict else []), _best_sentence(findings)])
-
-
-def _best_sentence(findings: Findings) -> str:
     """Of the best policy among those whose difference from the logged one can be relied on."""
     metric = findings.headline[0]
     compared = findings.rows(COMPARISONS, segment=EVERYONE, metric=metric)

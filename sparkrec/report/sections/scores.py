@@ -10,7 +10,17 @@ from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_unju
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
-from sparkrec.report.reading import OVERRULED_NOTE, SMALL_SEGMENT, are_alike, baselines, is_overruled, outcome_words, ranked, segment_name, worst_segments
+from sparkrec.report.reading import (
+    OVERRULED_NOTE,
+    SMALL_SEGMENT,
+    are_alike,
+    baselines,
+    is_overruled,
+    outcome_words,
+    ranked,
+    segment_name,
+    worst_segments,
+)
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
@@ -135,7 +145,11 @@ def sweep_section(findings: Findings) -> Section:
     ]
     header = ["model", peaks[0]["metric"] if peaks else "", "its value at that k", *(f"slot {k}" for k in slots)]
     return Section(
-        "Choosing k", header, rows, ["slot n: how many more items the average user finds if the list has an nth place."] if rows else [], labels=2
+        "Choosing k",
+        header,
+        rows,
+        ["slot n: how many more items the average user finds if the list has an nth place."] if rows else [],
+        labels=2,
     )
 
 
@@ -151,12 +165,16 @@ def confusion_section(findings: Findings) -> Section:
         for row in findings.rows(CURVES, is_chosen=True)
     ]
     header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
-    return Section(f"Pairs of user and item with a score of {findings.config['score_threshold'] or 0:g} or more", header, rows)
+    return Section(
+        f"Pairs of user and item with a score of {findings.config['score_threshold'] or 0:g} or more", header, rows
+    )
 
 
 def gate_section(findings: Findings, most_rows: int = 2 * _MAX_ROWS) -> Section:
     title = "The gate: the rules for shipping"
-    unjudged = [f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)]
+    unjudged = [
+        f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)
+    ]
     if findings.verdict is None:
         return Section(title, notes=unjudged)
     order = (FAIL, INCONCLUSIVE, PASS)
