@@ -41,7 +41,7 @@ def scores_section(findings: Findings) -> Section:
         rows.append([label, *(cells.get(model, MISSING) for model in findings.models)])
         sizes = {row["model"]: sample_size(row) for row in found}
         if not are_alike(found) or any(size != usual for size in sizes.values()):
-            rows.append(["  over", *(sizes.get(model, "") for model in findings.models)])
+            rows.append(["  counted over", *(sizes.get(model, "") for model in findings.models)])
         has_star, has_unlike = has_star or best is not None, has_unlike or not are_alike(found)
     key = ["± is the 95% interval.", *(["* marks the best."] if has_star else [])]
     key += [f"@{k} means the top {k} of each list." for _, k in findings.figures[:1] if k]
