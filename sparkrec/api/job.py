@@ -14,6 +14,7 @@ from sparkrec.api.previous import check_previous, has_rule_against_previous, jud
 from sparkrec.backtesting.models import Model
 from sparkrec.backtesting.run import Backtest, run_backtest
 from sparkrec.business.measure import run_impact
+from sparkrec.counterfactual.run import run_off_policy
 from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.findings import Findings
@@ -99,6 +100,8 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     if job.settings:
         evaluation = _evaluate(reader, job, job.settings, parts, cache)
         findings, large, lists = findings | evaluation.findings, evaluation.large_tables, evaluation.lists
+    if job.off_policy:
+        findings |= run_off_policy(reader, job.off_policy, cache)
     reader.check_names()
     return Result(spark, replace(findings, inputs=reader.records), large, cache, lists=lists)
 
@@ -145,6 +148,8 @@ def _asked_for(spark: SparkSession, job: Job) -> Findings:
     if spec.impact and spec.impact.events:
         config["impact"] = asdict(plan_of(ImpactPlan, spec.impact))
         sources.append(("impact", spec.impact.events.source))
+    if job.off_policy:
+        config, sources = config | job.off_policy.describe(), job.off_policy.sources
     inputs = [_as_it_is_now(Reader(spark, job.columns), role, source) for role, source in sources]
     return Findings(config=config, inputs=inputs)
 

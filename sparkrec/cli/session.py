@@ -52,6 +52,9 @@ def run_job(args: Namespace, job: Job) -> int:
             print_json(as_json(result.findings))
         else:
             print_sections(all_sections(result.findings) if args.full else result.sections())
+        # Last, so that a tracking server that is down loses nothing.
+        if job.spec.mlflow:
+            log.info("MLflow has it as the run %s", result.to_mlflow(job.spec.mlflow.experiment))
         return 0 if result.verdict in (None, PASS) else GATE_FAILED
 
 

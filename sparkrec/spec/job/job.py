@@ -12,7 +12,9 @@ from sparkrec.spec.dates import parse_date
 from sparkrec.spec.identity import Run, check_rerun
 from sparkrec.spec.job.document import with_dates
 from sparkrec.spec.job.keys import JobSpec, SourceSpec
+from sparkrec.spec.job.off_policy import parse_off_policy
 from sparkrec.spec.job.structure import structure_job
+from sparkrec.spec.off_policy import OffPolicyPlan
 from sparkrec.spec.sampling import check_can_sample
 from sparkrec.spec.settings import SETTINGS, Settings
 from sparkrec.spec.sources import ROLES, Sources, parse_population
@@ -23,13 +25,14 @@ _MAKE_TRUTH = {"split", "backtest"}
 
 @dataclass(frozen=True)
 class Job:
-    """A job that only measures business effect has no `settings`."""
+    """A job that only measures business effect, or makes off-policy estimates, has no `settings`."""
 
     spec: JobSpec
     run: Run
     columns: Columns
     settings: Settings | None
     sources: Sources
+    off_policy: OffPolicyPlan | None = None
 
 
 def parse_job(document: Record, where: str) -> Job:
@@ -64,8 +67,10 @@ def parse_job(document: Record, where: str) -> Job:
             Cutoffs.parse(given.get("k", SETTINGS["k"].default)).stored(spec.per_user_k)
     with noting(faults):
         sources = _sources(spec)
+    with noting(faults):
+        off_policy = parse_off_policy(spec, given, present)
     raise_faults(faults, where)
-    return Job(spec, run, columns, settings, sources)
+    return Job(spec, run, columns, settings, sources, off_policy)
 
 
 def _sources(spec: JobSpec) -> Sources:
@@ -76,6 +81,8 @@ def _sources(spec: JobSpec) -> Sources:
 
 
 def _evaluates(present: set[str]) -> bool:
+    if "off_policy" in present:
+        return False
     return "impact" not in present or bool(present & {"recs", "truth", "baselines", "gate", *_MAKE_TRUTH})
 
 

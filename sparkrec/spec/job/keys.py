@@ -52,6 +52,16 @@ class SplitSpec(SplitPlan):
 
 
 @dataclass
+class OffPolicySpec:
+    """The job's own `metrics`, `segments`, `segment_by`, `gate` and `trust_ids` apply to it."""
+
+    log: SourceSpec
+    policies: dict[str, SourceSpec]
+    predicted_reward: SourceSpec | None = None
+    max_weight: float | None = None
+
+
+@dataclass
 class ImpactSpec(ImpactPlan):
     events: SourceSpec | None = None
 
@@ -86,6 +96,7 @@ class JobSpec:
     split: SplitSpec | None = None
     backtest: BacktestSpec | None = None
     impact: ImpactSpec | None = None
+    off_policy: OffPolicySpec | None = None
     columns: dict[str, str | list[str] | None] = field(default_factory=dict)
 
     population: SourceSpec | list[str] | None = None

@@ -15,7 +15,7 @@ from sparkrec.spec.baseline import Baseline
 from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
-from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, MlflowSpec, SourceSpec, SplitSpec
+from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, MlflowSpec, OffPolicySpec, SourceSpec, SplitSpec
 from sparkrec.spec.rule import Rule
 from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.settings import SETTINGS
@@ -79,6 +79,7 @@ def _converter() -> Converter:
         (SplitSpec, None),
         (BacktestSpec, None),
         (ImpactSpec, None),
+        (OffPolicySpec, None),
     ):
         converter.register_structure_hook(kind, _block(make_dict_structure_fn(kind, converter), short_for))
     converter.register_structure_hook(
