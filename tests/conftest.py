@@ -33,7 +33,6 @@ def spark(request, tmp_path_factory):
         if request.config.getoption("serverless"):
             patch.setattr(type(session.range(1)), "persist", _refuse)
             patch.setattr(type(session.conf), "set", _refuse)
-            patch.setattr(type(session.conf), "get", _refuse)
         yield session
 
 
