@@ -86,7 +86,8 @@ def _judged(findings: Findings) -> list[str]:
     """The models that the gate judged, those that it stops first. Without a gate, the best candidates first."""
     best_first = [*(row["model"] for row in ranked(findings, *findings.headline)), *findings.models]
     models = sorted(distinct(findings.rows(GATES), "model") or candidates(findings), key=best_first.index)
-    return sorted(models, key=lambda model: overall_verdict(findings.rows(GATES, model=model)) == PASS)
+    order = (FAIL, INCONCLUSIVE, PASS, None)
+    return sorted(models, key=lambda model: order.index(overall_verdict(findings.rows(GATES, model=model))))
 
 
 def _called(findings: Findings, model: str, *, is_first: bool = False) -> str:

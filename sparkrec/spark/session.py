@@ -74,6 +74,8 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.sql.warehouse.dir": (scratch / "warehouse").as_uri(),
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(2 * cores),
+        # With so few partitions there is nothing to adapt, and planning a query again after each stage is slow.
+        "spark.sql.adaptive.enabled": "false",
         # A run has more than the default hundred pieces of generated code, and Delta's come again at each commit.
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.databricks.delta.snapshotPartitions": "1",

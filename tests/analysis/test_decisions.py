@@ -117,7 +117,7 @@ def test_a_sweep_names_the_peak_and_what_each_slot_adds(result):
     rows = result.sweep.where("model = 'better'").orderBy("k").collect()
     assert [row.k for row in rows if row.is_peak] == [np.argmax(f1) + 1]
     assert [row.added_hits for row in rows] == pytest.approx(list(np.diff(hits, prepend=0)))
-    assert f"peaks at k = {np.argmax(f1) + 1}" in str(result)
+    assert f"peaks at k = {np.argmax(f1) + 1}" in result.to_text()
 
 
 @pytest.mark.portable
@@ -137,7 +137,7 @@ def test_the_gate_judges_intervals(result):
 
 
 def test_a_rule_that_judged_nobody_does_not_pass():
-    assert overall_verdict([{"rule": "r", "segment": "country", "verdict": "skipped"}]) == "inconclusive"
+    assert overall_verdict([{"rule": "r", "segment": "country", "segment_value": "KR", "verdict": "skipped"}]) == "inconclusive"
 
 
 def test_the_table_marks_the_best_model_and_the_noise(result):
