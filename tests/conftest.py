@@ -6,12 +6,8 @@ from sparkrec.spark.session import is_local, start_session
 from tests.platforms.servers import QUICK_JVM
 from tests.support import REAL_DATA
 
-# On a few rows, compiling a query's code takes far longer than interpreting it.
-INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
-
 
 def pytest_addoption(parser):
-    parser.addoption("--compiled", action="store_true", help="let Spark compile its queries, as it does for users")
     parser.addoption("--ansi", help="true or false; by default as the Spark version has it")
     parser.addoption("--serverless", action="store_true", help="refuse caching and session settings")
 
@@ -27,11 +23,11 @@ def spark(request, tmp_path_factory):
         "spark.driver.memory": "4g",
         "spark.driver.extraJavaOptions": QUICK_JVM,
         "spark.sql.shuffle.partitions": "2",
+        # Spark writes out each plan that it runs, and long expressions make that slow.
         "spark.sql.debug.maxToStringFields": "2",
         "spark.sql.session.timeZone": "Pacific/Auckland",
         "spark.sql.warehouse.dir": tmp_path_factory.mktemp("warehouse").as_uri(),
     }
-    local |= {} if request.config.getoption("compiled") else INTERPRETED
     session = start_session(local if is_local() else {})
     if ansi := request.config.getoption("ansi"):
         session.conf.set("spark.sql.ansi.enabled", ansi)

@@ -57,7 +57,8 @@ def off_policy(
         named = {only.short_name: only}
     predictions, slices = (None if source is None else as_source(source) for source in (predicted_reward, segments))
     plan = OffPolicyPlan.parse(as_source(log), named, predictions, slices, max_weight, settings)
-    reader, begun = Reader(session_for(spark, *(source for _, source in plan.sources)), columns), Findings()
+    reader = Reader(session_for(spark, *(source for _, source in plan.sources)), columns)
+    begun = Findings(config={"columns": reader.columns.chosen()})
     with Cache() as cache, reading():
         findings = run_off_policy(reader, plan, cache)
         cache.check_unchanged()

@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping
 
 from sparkrec.change.pair import RunPair, weight_of
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.change import Figure, SegmentRow, moved
 from sparkrec.findings.decisions import SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.records import EVERYONE
+from sparkrec.spec.backtest import CUT
 
 # A segment value's share of the users, and its mean.
 _Shares = dict[str, tuple[float, float]]
@@ -25,6 +27,10 @@ def split_by_segment(pair: RunPair, figure: Figure) -> list[SegmentRow]:
     if start is None or end is None:
         return []
     known = {segment for segment, _ in both.earlier} - {EVERYONE}
+    cuts = [{value for segment, value in side if segment == CUT} for side in (both.earlier, both.later)]
+    if BACKTEST in pair.later.findings.config and cuts[0] != cuts[1]:
+        # A backtest's cuts move every night, which is no shift among its users.
+        known.discard(CUT)
     for segment in dict.fromkeys(segment for segment, _ in both.later if segment in known):
         old = _shares(both.earlier, segment, pair.earlier.findings)
         new = _shares(both.later, segment, pair.later.findings)

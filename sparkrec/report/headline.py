@@ -7,14 +7,13 @@ from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonR
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.off_policy import is_off_policy
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, overall_verdict
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import figure, in_words, lift_range, percent, sample_size
 from sparkrec.report.reading import (
     BETTER,
     NOISE,
-    SMALL_SEGMENT,
     WORSE,
     are_alike,
     baselines,
@@ -69,9 +68,12 @@ def headline(findings: Findings) -> Headline:
         if (found := overall_verdict(findings.rows(GATES, model=model)))
     )
     concerns = [concern for model in shown for concern in _rules_not_met(findings, model)]
-    if is_off_policy(findings):
-        return Headline(verdict, off_policy_sentence(findings), concerns)
-    standing = [_standing(findings, model, as_it=bool(verdict) and len(shown) == 1) for model in shown]
+    standing = [
+        off_policy_sentence(findings, model)
+        if is_off_policy(findings)
+        else _standing(findings, model, as_it=bool(verdict) and len(shown) == 1)
+        for model in shown
+    ]
     if len(models) > len(shown):
         standing.append(f"The tables have {len(models) - len(shown)} more.")
     for model in shown:
@@ -147,6 +149,8 @@ def _rules_not_met(findings: Findings, model: str) -> Iterator[str]:
         yield f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
     if len(rows) > _MOST_RULES:
         yield f"{len(rows) - _MOST_RULES:,} more checks of {model} fail or are not settled."
+    for row in filter(is_unjudged, findings.rows(GATES, model=model)):
+        yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'
     if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
         yield f"A rule on {model} found no segment with enough users to judge."
 
@@ -191,7 +195,7 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
     behind = [
         (row, compared)
         for row, compared in worst_segments(findings, [model])
-        if compared and row["users"] >= SMALL_SEGMENT and sign * (compared["difference"] or 0) < 0
+        if compared and outcome(findings, compared) in (WORSE, NOISE) and sign * (compared["difference"] or 0) < 0
     ]
     for row, compared in behind[:1]:
         doubt = " That may be chance." if outcome(findings, compared) == NOISE else ""
@@ -204,7 +208,9 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
 def _few_served(findings: Findings, model: str) -> Iterator[str]:
     counts = findings.diagnostics.get(model, {})
     noun = "requests" if "requests" in counts else "users"
-    if (lacking := counts.get(f"{noun}_without_list", 0)) > (1 - _MOST_USERS) * counts.get(noun, 0):
+    # In a backtest, each of a fold's users is one request.
+    lacking = counts.get("requests_without_list", counts.get("users_without_list", 0))
+    if lacking > (1 - _MOST_USERS) * counts.get(noun, 0):
         yield (
             f"{model} has a list for only {percent(1 - lacking / counts[noun], decimals=0)} of the {noun}. "
             f"The other {lacking:,} score 0."

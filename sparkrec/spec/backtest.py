@@ -12,7 +12,7 @@ from sparkrec.errors import ConfigError, noting, raise_faults
 from sparkrec.records import EVERYONE, Record
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.dates import TimeLike, from_micros, parse_duration, parse_micros, show_duration
-from sparkrec.spec.rule import Rule
+from sparkrec.spec.rule import PREVIOUS, Rule
 from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import Source
 from sparkrec.spec.sources import ROLES, Sources
@@ -148,6 +148,12 @@ def parse_settings(given: Mapping[str, Any], inputs: Collection[str], models: Se
             f"The rule on {rule.metric} names the segment {CUT!r}, but that metric is judged only for everyone."
             for rule in rules
             if rule != _without_cut(rule) and not settings.metric(rule.metric).has_segments
+        ]
+        faults += [
+            f"The rule on {rule.metric} names the segment {CUT!r}, but the previous run has other cuts. Judge the "
+            "pooled figure against it, or each cut against a control."
+            for rule in rules
+            if rule != _without_cut(rule) and rule.against == PREVIOUS
         ]
     raise_faults(faults)
     gate = (replace(parsed, segments=rule.segments) for parsed, rule in zip(settings.gate, rules, strict=True))

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import ConfigError, StoreError
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import LISTS
 from sparkrec.scoring.top_lists import TopLists
@@ -14,6 +15,8 @@ from sparkrec.store.agreement import agreeing
 def check_has_lists(findings: Findings, large: Mapping[str, DataFrame], evaluated: TopLists | None) -> None:
     if evaluated or LISTS.name in large:
         return
+    if BACKTEST in findings.config:
+        raise ConfigError("A backtest keeps only scores. To look at lists, evaluate one cut.")
     if findings.config.get("keep_lists"):
         raise StoreError("This run's lists have been pruned. Run it again, or choose a later run.")
     if findings.run and any(findings.metric(name).reads_lists for name in findings.config.get("metrics", [])):

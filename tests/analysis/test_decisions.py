@@ -137,7 +137,10 @@ def test_the_gate_judges_intervals(result):
 
 
 def test_a_rule_that_judged_nobody_does_not_pass():
-    assert overall_verdict([{"rule": "r", "segment": "country", "segment_value": "KR", "verdict": "skipped"}]) == "inconclusive"
+    assert (
+        overall_verdict([{"rule": "r", "segment": "country", "segment_value": "KR", "verdict": "skipped"}])
+        == "inconclusive"
+    )
 
 
 def test_the_table_marks_the_best_model_and_the_noise(result):

@@ -162,6 +162,7 @@ def test_a_table_of_scores_and_labels_matches_scikit_learn(spark):
         assert result.value(f"ndcg@{k or 'all'}") == pytest.approx(theirs)
     assert 0 < result.diagnostics["model"]["requests_without_truth"] == len(groups) - len(judged)
     assert {row.k for row in result.summary.collect()} == {3, None}
+    assert all("ndcg@all" in text for text in (str(result), result.to_html(), result.to_markdown()))
 
 
 def test_row_order_does_not_break_ties_for_the_model(spark):

@@ -46,6 +46,7 @@ def test_all_faults_come_at_once(cli, tmp_path):
         ("gate: [{metric: ndcg, model: newer, at_least: 0.1}]", "no such model"),
         ("gate: [{metric: ndcg, max_drop: 1%}]", "needs a `control`"),
         ("gate: [{metric: ndcg, at_least: 0.1, segments: [country]}]", "segment 'country', which the job lacks"),
+        ("gate: [{metric: ndcg, max_drop: 1%, against: previous}]", "needs the `output` that holds it"),
         ("truth: other.csv", "line 3: the key 'truth' comes twice"),
         ("split: {events: log.csv, cut: 2026-01-01}", "cannot have those too"),
         ("replace: true\nreuse: true", "either replaced or reused"),
@@ -125,3 +126,20 @@ def test_missing_java_is_one_sentence(tmp_path):
         1,
         "sparkrec: Spark needs Java 17 or 21, and there is none on the PATH.\n",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("impact: {events: log.csv}\nmetrics: ndcg", "There is no `truth`"),
+        ("off_policy: {log: a, policies: {new: b}}\nbacktest: {events: c}", "cannot have `backtest` too"),
+        (
+            "backtest: {events: c, cuts: [2026-09-01], horizon: 7d}\nrecs: {new: b}\noutput: ./out\n"
+            "gate: [{metric: ndcg, max_drop: 1%, against: previous, segments: [cut]}]",
+            "the previous run has other cuts",
+        ),
+    ],
+)
+def test_a_key_that_would_do_nothing_is_refused(tmp_path, text, message):
+    with pytest.raises(ConfigError, match=message):
+        job_from(tmp_path, text)

@@ -47,7 +47,7 @@ def _band(rows: Rows, x: str) -> list[tuple[float, float, float]]:
 
 
 def against_k(findings: Findings, styles: Styles) -> list[Chart]:
-    if len(findings.config["k"]) < 2:
+    if len([k for k in findings.config["k"] if k]) < 2:
         return []
     return [
         Chart(metric, line_chart(lines, Axis("k", is_whole=True), Axis(metric)))

@@ -6,7 +6,7 @@ from sparkrec.findings.off_policy import Doubt, details_of, weights_of
 from sparkrec.metrics.off_policy import LOGGED
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
-from sparkrec.report.reading import outcome, worst_segments
+from sparkrec.report.reading import BETTER, WORSE, outcome, worst_segments
 from sparkrec.report.section import Section
 
 _MAX_ROWS = 12
@@ -124,15 +124,13 @@ def _segments_section(findings: Findings) -> Section:
     return Section("Segments, worst first", header, rows, notes, labels=2)
 
 
-def off_policy_sentence(findings: Findings) -> str:
-    """Of the best policy among those whose difference from the logged one can be relied on."""
+def off_policy_sentence(findings: Findings, policy: str) -> str:
+    """How a policy stands against the logged one."""
     metric = findings.headline[0]
-    compared = findings.rows(COMPARISONS, segment=EVERYONE, metric=metric)
-    tested = [row for row in compared if row["p_adjusted"] is not None]
-    if not tested:
-        return f"This log cannot tell how any policy differs from the logged one on {metric}."
-    best = max(tested, key=lambda row: row["difference"] or 0)
-    word = outcome(findings, best)
-    relation = f"is estimated to be {word} than" if word in ("better", "worse") else "cannot be told apart from"
-    change = lift_range(best) if best["lift"] is not None else figure(best["difference"], "+")
-    return f"{best['model']} {relation} the logged policy on {metric}: {change}, from {_log_size(findings)}."
+    for row in findings.rows(COMPARISONS, model=policy, segment=EVERYONE, metric=metric):
+        if row["p_adjusted"] is not None:
+            word = outcome(findings, row)
+            relation = f"is estimated to be {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
+            change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
+            return f"{policy} {relation} the logged policy on {metric}: {change}, from {_log_size(findings)}."
+    return f"This log cannot tell how {policy} differs from the logged policy on {metric}."

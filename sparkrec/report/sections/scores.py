@@ -129,6 +129,8 @@ def segments_section(findings: Findings) -> Section:
 
 def sweep_section(findings: Findings) -> Section:
     cutoffs, peaks = findings.config["k"], findings.rows(SWEEP, is_peak=True)
+    if not peaks:
+        return Section("")
     slots = sorted({cutoffs[round(i * (len(cutoffs) - 1) / 4)] for i in range(5)})
     rows = [
         [
@@ -143,12 +145,12 @@ def sweep_section(findings: Findings) -> Section:
         ]
         for peak in peaks
     ]
-    header = ["model", peaks[0]["metric"] if peaks else "", "its value at that k", *(f"slot {k}" for k in slots)]
+    header = ["model", peaks[0]["metric"], "its value at that k", *(f"slot {k}" for k in slots)]
     return Section(
         "Choosing k",
         header,
         rows,
-        ["slot n: how many more items the average user finds if the list has an nth place."] if rows else [],
+        ["slot n: how many more items the average user finds if the list has an nth place."],
         labels=2,
     )
 

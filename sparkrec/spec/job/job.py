@@ -15,6 +15,7 @@ from sparkrec.spec.job.keys import JobSpec, SourceSpec
 from sparkrec.spec.job.off_policy import parse_off_policy
 from sparkrec.spec.job.structure import structure_job
 from sparkrec.spec.off_policy import OffPolicyPlan
+from sparkrec.spec.rule import PREVIOUS
 from sparkrec.spec.sampling import check_can_sample
 from sparkrec.spec.settings import SETTINGS, Settings
 from sparkrec.spec.sources import ROLES, Sources, parse_population
@@ -65,6 +66,8 @@ def parse_job(document: Record, where: str) -> Job:
             settings = parse(given, inputs, [*(recs.name for recs in spec.recs), *unknown])
         with noting(faults):
             Cutoffs.parse(given.get("k", SETTINGS["k"].default)).stored(spec.per_user_k)
+    if settings and not spec.output and "output" not in unfit and any(r.against == PREVIOUS for r in settings.gate):
+        faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
     with noting(faults):
         sources = _sources(spec)
     with noting(faults):
@@ -83,7 +86,7 @@ def _sources(spec: JobSpec) -> Sources:
 def _evaluates(present: set[str]) -> bool:
     if "off_policy" in present:
         return False
-    return "impact" not in present or bool(present & {"recs", "truth", "baselines", "gate", *_MAKE_TRUTH})
+    return "impact" not in present or bool(present & {"recs", "population", *ROLES, *SETTINGS, *_MAKE_TRUTH})
 
 
 def _missing_or_doubled(present: set[str], models: int, unfit: set[str]) -> Iterator[str]:

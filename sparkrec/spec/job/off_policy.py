@@ -7,7 +7,10 @@ from sparkrec.spec.job.keys import JobSpec
 from sparkrec.spec.off_policy import OffPolicyPlan
 from sparkrec.spec.sources import ROLES
 
-_OF_OTHER_JOBS = {*ROLES, "recs", "split", "impact", "population", "sample_candidates", "per_user_k"} - {"segments"}
+_OF_OTHER_JOBS = {
+    *(ROLES.keys() - {"segments"}),
+    *("recs", "split", "backtest", "impact", "population", "sample_candidates", "per_user_k"),
+}
 
 
 def parse_off_policy(spec: JobSpec, settings: Mapping[str, object], present: set[str]) -> OffPolicyPlan | None:
