@@ -23,7 +23,8 @@ class LogFacts(TypedDict):
     rows: int
     lowest_reward: float
     highest_reward: float
-    lowest_position: int | None
+    rows_at_0: int
+    rows_at_1: int
     odd_position: str | None
 
 
@@ -51,7 +52,7 @@ class Log:
     @property
     def first_position(self) -> int | None:
         """Where a list's first item stands. Positions count from 1, unless the log has a 0."""
-        return int(self.facts["lowest_position"] != 0) if "position" in self.context else None
+        return int(not self.facts["rows_at_0"]) if "position" in self.context else None
 
 
 def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], cache: Cache) -> Log:
@@ -95,7 +96,7 @@ def _facts(rows: DataFrame, position: str) -> LogFacts:
         "count(*) AS rows",
         "min(reward) AS lowest_reward",
         "max(reward) AS highest_reward",
-        f"min(try_cast({position} AS INT)) AS lowest_position",
+        *(f"count_if({position} = '{place}') AS rows_at_{place}" for place in (0, 1)),
         f"min(if({is_whole}, NULL, {position})) AS odd_position",
     )
     return collect(facts, LogFacts)[0]

@@ -90,6 +90,12 @@ def _placed(given: Input, owner: dict[str, Field], log: Log) -> DataFrame:
             f"{given.label} holds lists, whose items stand at positions 1, 2 and so on, but {log.label} has the "
             f"position {log.facts['odd_position']!r}. Give the lists a position column with the log's values."
         )
+    if 0 < log.facts["rows_at_0"] < log.facts["rows_at_1"] / 2:
+        raise InputError(
+            f"{log.label} has {log.facts['rows_at_0']:,} rows at position 0 and {log.facts['rows_at_1']:,} at 1, so it "
+            f"is unclear where the first item of the lists in {given.label} stands. Leave stray rows out with `where`, "
+            "or give the lists a position column with the log's values."
+        )
     if owner:
         layout = find_layout(given, is_ranking=True)
     else:
@@ -106,6 +112,13 @@ def _placed(given: Input, owner: dict[str, Field], log: Log) -> DataFrame:
     if is_scored:
         again = sql.refuse(f"{given.label} has several scores for ", in_words([*owner, "item"]), f". {_ONE_LIST}")
         place = f"if(count(*) OVER ({of_owner}, item) > 1, {again}, {place})"
+    elif order is not None and log.first_position is not None:
+        gap = sql.refuse(
+            f"{given.label} skips a rank before ",
+            in_words([*owner, "item"]),
+            ". If the ranks are the log's slots, call that column position; else number them without gaps.",
+        )
+        place = f"if(max(merit) OVER ({of_owner}) - merit > {place} - 1, {gap}, {place})"
     shift = -1 if log.first_position == 0 else 0
     return rows.selectExpr(*owner, "item", f"string({place} + {shift}) AS position", "1D AS probability")
 

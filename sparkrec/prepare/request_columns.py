@@ -23,7 +23,7 @@ def settle_requests(opened: Opened, settings: Settings) -> Opened:
     lists, truth = opened.lists, opened.truth
     if settings.window:
         lists, truth = _timed(lists, truth), replace(truth, request=None)
-    elif not any(layout.request and _applies(layout) for layout in lists):
+    elif not _have_requests(opened):
         lists = [replace(layout, request=None) for layout in lists]
         truth = truth if truth.is_request_named else replace(truth, request=None)
     logged = [layout for layout in lists if layout.request]
@@ -35,6 +35,21 @@ def settle_requests(opened: Opened, settings: Settings) -> Opened:
         candidates = replace(candidates, request=None)
     recs = (replace(recs, layout=_with_users(layout, lenders)) for recs, layout in zip(opened.recs, lists, strict=True))
     return replace(opened, recs=tuple(recs), truth=_with_users(truth, lenders), candidates=candidates)
+
+
+def _have_requests(opened: Opened) -> bool:
+    """Whether the lists' request columns count. One with a default name may be only a label of a user's one list."""
+    logged, truth = [layout for layout in opened.lists if layout.request], opened.truth
+    needs_them = any(other and other.request and not other.has_user for other in (truth, opened.candidates))
+    if not logged or needs_them or any(map(_applies, logged)):
+        return bool(logged)
+    if truth.request and not (opened.is_one_table or truth.is_request_named) and _applies(truth):
+        raise InputError(
+            f"{truth.request.place} has several values for one user, while each user has one list. If only the rows "
+            f"with the list's request count, name the column: {_NAME_IT}. If all of the user's rows count, give "
+            "Columns(request=None), or --columns request=."
+        )
+    return False
 
 
 def _applies(layout: Layout) -> bool:

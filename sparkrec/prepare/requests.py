@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from sparkrec.errors import InputError
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout
-from sparkrec.inputs.times import time_sql
+from sparkrec.inputs.times import MICROS_PER_DAY, time_sql
 from sparkrec.inputs.truth import TRUTH_COLUMNS
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate, union
@@ -73,9 +73,14 @@ def _logged_requests(logged: Sequence[Layout], keys: Keys, *, with_time: bool) -
 
 def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label: str) -> Requests:
     length = window // timedelta(microseconds=1)
-    last_event, counts = _count_events(requests, events, length)
+    last_event, are_dates, counts = _count_events(requests, events, length)
     if last_event is None:
         raise InputError(f"{label}: no row has a user, an item and a time. Check the source and its row filter.")
+    if are_dates and length < MICROS_PER_DAY:
+        raise InputError(
+            f"{label}: the events have only a date, and no time of day, so none can be placed in a window of "
+            f"{show_duration(window)}. Give their times, or a window of a day or more."
+        )
     is_finished = f"time + {length}L <= {last_event}L"
     found = requests.selectExpr(
         f"count_if({is_finished}) AS finished",
@@ -105,8 +110,11 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
     )
 
 
-def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[int | None, dict[str, int]]:
-    """The last event's time, and the events that count for no request. Only the latest request can hold an event."""
+def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[int | None, bool, dict[str, int]]:
+    """The last event's time, whether all are at midnight, and the events that count for no request.
+
+    An event is in some window just if it is in that of the latest request before it.
+    """
     both = requests.selectExpr("user", "time", "false AS is_event", "true AS has_ids").unionByName(
         events.where("is_row").selectExpr("user", "time", "true AS is_event", "item IS NOT NULL AS has_ids")
     )
@@ -114,9 +122,11 @@ def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[
     marked = both.selectExpr("*", f"coalesce(time < {latest} + {length}L, false) AS is_in_window").where("is_event")
     found = marked.selectExpr(
         "max(if(has_ids, time, NULL)) AS last_event",
+        f"bool_and(time % {MICROS_PER_DAY}L = 0) AS are_dates",
         "count(*) AS events",
         "count_if(NOT has_ids) AS truth_rows_without_id",
         "count_if(has_ids AND time IS NULL) AS events_without_time",
         "count_if(has_ids AND time IS NOT NULL AND NOT is_in_window) AS events_in_no_window",
     ).collect()[0]
-    return found.last_event, {name: count for name, count in found.asDict().items() if name != "last_event"}
+    counts = found.asDict()
+    return counts.pop("last_event"), counts.pop("are_dates"), counts

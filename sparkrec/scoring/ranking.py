@@ -65,7 +65,7 @@ def score_steps(
         *SIZES,
         *carried,
         *(
-            f"if(n_relevant = 0, 0D, {_per_user_sql(metric, f'total{i}')}) AS {sql.identifier(metric.column)}"
+            f"{_per_user_sql(metric, f'total{i}')} AS {sql.identifier(metric.column)}"
             for i, metric in enumerate(metrics)
         ),
     )
@@ -90,7 +90,7 @@ def _per_hit_sql(metric: MeanMetric) -> str:
 def _per_user_sql(metric: MeanMetric, total: str) -> str:
     formula = metric.per_user.replace(TOTAL, total)
     if not metric.is_own:
-        return formula
+        return f"if(n_relevant = 0, 0D, {formula})"
     place = "concat('hits ', hits, ', n_recommended ', n_recommended, ' and n_relevant ', n_relevant)"
     return _checked(metric, "per_user", formula, place, metric.bounds)
 

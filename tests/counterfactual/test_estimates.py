@@ -122,6 +122,8 @@ def slow(*values):
         slow(SHOWN, ("item_id string, chance double", [("a", 0.5), ("b", 0.5)]), "probability=NAME"),
         slow(SHOWN, ("user_id int, items array<string>", [(1, ["a"]), (1, ["b"])]), "2 items for user 1, position 0"),
         slow(SHOWN, ("item_id string, score double", [("a", 1), ("a", 2)]), "several scores for item a"),
+        slow(SHOWN, ("item_id string, rank int", [("a", 1), ("b", 3)]), "skips a rank before item b"),
+        slow([SHOWN[0], *[SHOWN[1]] * 3], ("item_id string, rank int", [("a", 1)]), "1 rows at position 0 and 3 at 1"),
         slow(changed("position", -1), ("item_id string, rank int", [("a", 1)]), "has the position '-1'"),
     ],
 )

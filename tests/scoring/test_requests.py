@@ -136,6 +136,8 @@ def test_a_default_name_that_never_varies_is_no_request(spark):
         log, frame(spark, "user_id int, request_id int, item_id int", [(1, 9, 7)]), metrics="mrr"
     )
     assert (result.value("mrr"), result.per_request.count()) == (1, 0)
+    with pytest.raises(InputError, match="several values for one user, while each user has one list"):
+        sparkrec.evaluate(log, frame(spark, "user_id int, request_id int, item_id int", [(1, 9, 7), (1, 5, 8)]))
 
 
 def test_requests_that_would_mislead_are_refused(spark, served):
@@ -144,6 +146,10 @@ def test_requests_that_would_mislead_are_refused(spark, served):
         sparkrec.evaluate(served, clicks)
     with pytest.raises(InputError, match="no request's window of 7d has ended"):
         sparkrec.evaluate(served, clicks, window="1w")
+    with pytest.raises(InputError, match="only a date"):
+        sparkrec.evaluate(
+            served, clicks.selectExpr("user_id", "item_id", "DATE '2026-06-01' AS timestamp"), window="1h"
+        )
     arms = {page: Source(served, where=f"page = '{page}'") for page in "ab"}
     with pytest.raises(InputError, match=r"A/B test: 0 of the \d+ requests"):
         sparkrec.evaluate(arms, clicks.drop("timestamp"))
