@@ -27,7 +27,7 @@ def test_a_failed_gate_is_stored_and_its_retry_reuses_it(cli, files):
     assert (status, first["run_id"], first["verdict"], first["comparisons"]) == (3, "sparkrec-2026-09-01", "fail", [])
     assert (first["summary"][0]["value"], first["diagnostics"]["new"]["users"]) == (0.5, 40)
     assert "Writing runs" in err
-    assert "The gate fails" in (files / "report.html").read_text()
+    assert "fails the gate" in (files / "report.html").read_text()
     assert [row["verdict"] for row in stored("out", "gates")] == ["fail"]
 
     before = versions("out")

@@ -93,7 +93,7 @@ def test_lists_print_with_their_titles_first():
     row = dict(zip(SHOWN, ("als", "7", None, "a", True, True), strict=True)) | dict.fromkeys(("p", "q", "r"), 1)
     row |= {"Title": "[red]Apple\x1b"}
     text = as_text(list_sections([row], list(row), []))
-    assert re.search(r"User 7\n.*is +Title +p +q\n.*\n +als +a +missed, seen +\[red\]Apple\\x1b", text)
+    assert re.search(r"User 7\n.*is +Title +p +q\n.*\nals +a +missed, seen +\[red\]Apple\\x1b", text)
     with pytest.raises(ConfigError, match="no column 'colour'"):
         list_sections([row], list(row), ["colour"])
 

@@ -159,3 +159,30 @@ def test_an_ordered_truth_has_gains_from_n_down(spark, shape):
     result = sparkrec.evaluate(lists(spark, {"u": "cba"}), truth, metrics="ndcg", ordered_truth=True)
     expected = oracle.user_scores(list("cba"), {"a": 3, "b": 2, "c": 1}, 10)["ndcg"]
     assert value_of(result, "ndcg") == pytest.approx(expected)
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("id_type", ["string", "int"])
+def test_lists_with_a_few_ties_and_repeats(spark, id_type):
+    """Most are placed without a sort, and text ids by their hashes. The last list is long enough to be cut."""
+    draw = random.Random(4)
+    sizes = dict.fromkeys(map(str, range(60)), 30) | {"long": 700}
+    scored = {
+        user: [(item, float(draw.randrange(8 * size))) for item in draw.sample(range(4 * size), size)]
+        for user, size in sizes.items()
+    }
+    for user in ("0", "1"):
+        scored[user].append((scored[user][0][0], 1e3))
+    liked = {user: [item for item, _ in rows[:12]] for user, rows in scored.items()}
+    result = sparkrec.evaluate(
+        frame(spark, f"user_id string, item_id {id_type}, score double", [(u, *r) for u in sizes for r in scored[u]]),
+        frame(spark, f"user_id string, item_id {id_type}", [(u, item) for u in sizes for item in liked[u]]),
+        k=400,
+        metrics="map,jaccard",
+    )
+    for row in result.per_user.collect():
+        expected = oracle.user_scores(
+            oracle.by_score(scored[row.user_id]), dict.fromkeys(map(str, liked[row.user_id]), 1), 400
+        )
+        assert (row.ap, row.jaccard) == pytest.approx((expected["ap"], expected["jaccard"]), abs=1e-12), row.user_id
+    assert result.diagnostics["model"]["tied_hits"] > 30

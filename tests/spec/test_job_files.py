@@ -97,7 +97,7 @@ def test_all_three_ways_in_give_the_same_settings(tmp_path):
     own = "{name: top, per_hit: 'if(position = 1, 1, 0)', bounds: [0, 1]}"
     in_file = job_from(tmp_path, f"{SMALLEST}k: [5, all]\nwindow: 30m\ntrust_ids: yes\nmetrics: [mrr, {own}]")
     flags = ["evaluate", "--recs=a", "--truth=b", "-k=5,all", "--window=30m", "--trust-ids", f"--metrics=[mrr, {own}]"]
-    by_flags = parse_job(evaluate._document(build_parser().parse_args(flags)), "The arguments")
+    by_flags = parse_job(evaluate.job_document(build_parser().parse_args(flags), "split", {}), "The arguments")
     top = Metric("top", per_hit="if(position = 1, 1, 0)", bounds=(0, 1))
     given = {"k": [5, "all"], "window": timedelta(minutes=30), "trust_ids": True, "metrics": ["mrr", top]}
     assert in_file.settings == by_flags.settings == Settings.parse(given, ["truth"], ["a"])

@@ -4,6 +4,7 @@ Its run has the users u and v, each with the relevant item a. The model `good` s
 Of three impressions in its event log, one is clicked.
 """
 
+import re
 import shutil
 from pathlib import Path
 
@@ -31,7 +32,8 @@ def test_it_opens_whole(spark):
     assert result.findings.rows(IMPACT)[0]["value"] == pytest.approx(1 / 3)
     for table in {folder.name for folder in TABLES.iterdir()} - {"runs", "user_metrics"}:
         assert len(result.findings.rows(RESULTS[table])) == len(stored(TABLES, table)) > 0
-    assert "poor is worse than good" in result.to_html()
+    assert "good passes the gate" in result.to_html()
+    assert re.search("poor +mrr@2 .* -50.0%", result.to_text())
 
 
 @pytest.mark.slow
