@@ -63,7 +63,7 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0
-    assert "map@12 0.5000" in (files / "report.html").read_text("utf-8")
+    assert "scores 0.5000 on map@12" in (files / "report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
