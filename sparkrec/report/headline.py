@@ -10,7 +10,7 @@ from sparkrec.findings.off_policy import is_off_policy
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.figures import figure, in_words, lift_range, percent, sample_size
+from sparkrec.report.figures import SIGNIFICANT, figure, in_words, lift_range, percent, sample_size
 from sparkrec.report.reading import (
     BETTER,
     NOISE,
@@ -27,7 +27,7 @@ from sparkrec.report.reading import (
 from sparkrec.report.section import Section
 from sparkrec.report.sections.off_policy import off_policy_sentence
 
-_MOST_MODELS, _MOST_RULES, _MOST_LOSSES = 3, 2, 4
+_MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
 # A clear loss is named from this size on, and that of a metric without an interval from the larger.
 _SMALLEST_LOSS, _LARGE_LOSS = 0.02, 0.2
 # A model with lists for fewer than this share of the users is named.
@@ -61,7 +61,7 @@ def headline(findings: Findings) -> Headline:
     if not findings.rows(SUMMARY):
         return Headline("", _impact_sentence(findings) or "The event log has nothing to compare.")
     models = _judged(findings)
-    shown = models[:_MOST_MODELS]
+    shown = models[: _MOST_JUDGED if findings.verdict else _MOST_CANDIDATES]
     verdict = " ".join(
         _VERDICTS[found].format(_called(findings, model, is_first=found != INCONCLUSIVE))
         for model in shown
@@ -192,13 +192,14 @@ def _lift_without_interval(findings: Findings, model: str, metric: str, k: int |
 
 def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
     sign = -1 if findings.metric(findings.headline[0]).lower_is_better else 1
-    behind = [
+    judged = [
         (row, compared)
         for row, compared in worst_segments(findings, [model])
-        if compared and outcome(findings, compared) in (WORSE, NOISE) and sign * (compared["difference"] or 0) < 0
+        if compared and outcome(findings, compared) in (BETTER, WORSE, NOISE)
     ]
-    for row, compared in behind[:1]:
-        doubt = " That may be chance." if outcome(findings, compared) == NOISE else ""
+    for row, compared in [each for each in judged[:1] if sign * (each[1]["difference"] or 0) < 0]:
+        # Among many segments, the worst looks bad by chance alone.
+        doubt = " That may be chance." if (compared["p_adjusted"] or 0) * len(judged) >= SIGNIFICANT else ""
         yield (
             f"{model} does worst for {segment_name(row)}: {_change(compared)} against {compared['control']} "
             f"on {at_k(*findings.headline)}, over {sample_size(compared)}.{doubt}"
