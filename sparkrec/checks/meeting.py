@@ -108,7 +108,9 @@ def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> b
     if inputs.opened.train and inputs.opened.train.input.split:
         return False
     if kind == "item":
-        return any(found["users"] > counts.HANDFUL for found in diagnostics.values())
+        # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
+        is_shown = any(diagnostics[model.name]["top_items_seen"] for model in inputs.models if model.layout)
+        return not is_shown and any(found["users"] > counts.HANDFUL for found in diagnostics.values())
     by_history = inputs.segments.values.get(HISTORY) and not (
         inputs.opened.segments and inputs.opened.segments.named(HISTORY)
     )

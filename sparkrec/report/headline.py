@@ -67,11 +67,13 @@ def headline(findings: Findings) -> Headline:
         for model in shown
         if (found := overall_verdict(findings.rows(GATES, model=model)))
     )
+    if findings.verdict and not findings.rows(GATES):
+        verdict = f"The gate's verdict was {findings.verdict}. Its rows have since been deleted."
     concerns = [concern for model in shown for concern in _rules_not_met(findings, model)]
     standing = [
         off_policy_sentence(findings, model)
         if is_off_policy(findings)
-        else _standing(findings, model, as_it=bool(verdict) and len(shown) == 1)
+        else _standing(findings, model, as_it=len(shown) == 1 and bool(verdict and findings.rows(GATES)))
         for model in shown
     ]
     if len(models) > len(shown):

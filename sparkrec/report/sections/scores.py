@@ -44,7 +44,7 @@ def scores_section(findings: Findings) -> Section:
             rows.append(["  counted over", *(sizes.get(model, "") for model in findings.models)])
         has_star, has_unlike = has_star or best is not None, has_unlike or not are_alike(found)
     key = ["± is the 95% interval.", *(["* marks the best."] if has_star else [])]
-    key += [f"@{k} means the top {k} of each list." for _, k in findings.figures[:1] if k]
+    key += [f"{at_k(metric, k)} is over the top {k} of each list." for metric, k in findings.figures[:1] if k]
     key += ["↓: lower is better."] if any("↓" in row[0] for row in rows) else []
     unlike = ["Figures over different users or pairs are not ranked."] if has_unlike else []
     simple = baselines(findings)
