@@ -37,7 +37,7 @@ def shared(result, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("is_replacement", [False, True])
+@pytest.mark.parametrize("is_replacement", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_a_stop_before_and_after_each_commit(spark, result, shared, tmp_path, is_replacement):
     """Each attempt is the retry of the one before, and gets one step further. The last has made every commit."""
     location, others = shutil.copytree(shared, tmp_path / "tables"), attempts(shared)
@@ -63,6 +63,7 @@ def test_files_of_a_write_that_never_committed_are_not_someone_elses(spark, resu
     check_retry_heals(spark, result, tmp_path, {})
 
 
+@pytest.mark.thorough
 def test_eight_runs_at_once_into_a_new_location(tmp_path):
     location = tmp_path / "not" / "there"
     writers = [start_writer(location, *jobs) for jobs in ("abcd", "efgh")]
