@@ -60,6 +60,7 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     assert re.search("ndcg|click_through_rate", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0

@@ -9,6 +9,7 @@ from tests.support import ROOT, stored
 TREC_NAMES = {"P": "precision", "recall": "recall", "map_cut": "map_trec", "ndcg_cut": "ndcg", "success": "hit_rate"}
 
 
+@pytest.mark.slow
 def test_retail_tables_as_delta_rs_reads_them(spark, cli, real_data, tmp_path):
     data = real_data / "retail"
     status, *_ = cli(

@@ -153,6 +153,7 @@ def test_the_table_marks_the_best_model_and_the_noise(result):
     }
 
 
+@pytest.mark.slow
 def test_equally_good_models_are_called_different_one_time_in_twenty(spark):
     trials, users = 1000, spark.range(1000 * 60).selectExpr("id AS user_id")
 

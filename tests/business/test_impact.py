@@ -152,6 +152,7 @@ def test_returns_lower_revenue_and_are_no_conversion(spark):
     assert (returned["conversion_rate"].ci_low, returned["conversion_rate"].ci_high) == pytest.approx(tuple(wilson))
 
 
+@pytest.mark.slow
 def test_arms_that_are_logged_once_need_the_tests_end(spark, cli, tmp_path):
     rows = [f"{user},assigned,{'AB'[user % 2]},,2026-06-01" for user in range(20)]
     rows += [f"{user},purchase,,{1 + user % 2},2026-06-{day:02}" for user in range(20) for day in range(1, 9)]

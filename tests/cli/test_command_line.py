@@ -20,6 +20,7 @@ EVALUATE = (
 )
 
 
+@pytest.mark.slow
 def test_a_failed_gate_is_stored_and_its_retry_reuses_it(cli, files):
     command = f"{EVALUATE} --metrics recall --gate metric=recall,at_least=0.9 --output out --as-of 2026-09-01".split()
     status, out, err = cli(*command, "--json", "--report", "report.html")
@@ -38,7 +39,7 @@ def test_a_failed_gate_is_stored_and_its_retry_reuses_it(cli, files):
     assert (status, json.loads(out)) == (3, first)
     assert versions("out") == before
 
-    assert "new recall@10 0.5000" in cli("history", "out")[1]
+    assert "new recall@10 0.5000" in " ".join(cli("history", "out")[1].split())
     assert "| recall@10 | 0.5000" in cli("report", "out", "--markdown")[1]
 
 

@@ -64,6 +64,7 @@ def test_fourteen_metrics_at_five_cutoffs_scan_and_shuffle_like_one(spark, files
     assert not re.search("BroadcastHashJoin|ShuffledHashJoin", many["plans"])
 
 
+@pytest.mark.slow
 def test_segments_and_comparisons_do_not_read_the_lists_again(spark, files):
     with watching(spark) as seen:
         result = sparkrec.evaluate(

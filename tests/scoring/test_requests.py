@@ -46,6 +46,7 @@ def per_request(result, model="model", column="ndcg"):
 
 
 @pytest.mark.portable
+@pytest.mark.slow
 def test_a_window_with_history_baselines_and_segments(spark, served):
     result = sparkrec.evaluate(
         {"model": served},
@@ -108,6 +109,7 @@ def test_truth_with_the_request_leaves_out_those_that_nobody_logged(spark, serve
     )
 
 
+@pytest.mark.slow
 def test_a_named_request_of_the_truth_gets_its_users_list(spark):
     orders = frame(spark, "user_id string, shop int, bill int, item_id string", [
         ("u", 1, 1, "a"), ("u", 1, 2, "b"), ("u", 2, 1, "x"), ("v", 1, 3, "a"), ("v", 1, None, "a"),
@@ -119,6 +121,7 @@ def test_a_named_request_of_the_truth_gets_its_users_list(spark):
     assert result.diagnostics["model"]["truth_rows_without_id"] == 1
 
 
+@pytest.mark.slow
 def test_truth_without_users_borrows_them_and_truth_without_requests_holds_for_each(spark):
     log = frame(spark, "user_id int, qid string, items array<int>", [(1, "p", [7, 8]), (1, "q", [8, 7]), (2, "r", [9])])
     by_request = sparkrec.evaluate(log, frame(spark, "qid string, item_id int", [("p", 8), ("q", 8)]), metrics="mrr")

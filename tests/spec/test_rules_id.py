@@ -40,6 +40,7 @@ def test_a_split_counts_by_its_window_and_not_its_dates():
     assert rule("2026-03-01", "2026-03-08") == rule("2026-03-25", "2026-04-01") != rule("2026-03-01", "2026-03-15")
 
 
+@pytest.mark.slow
 def test_the_population_and_the_truths_filter_are_part_of_it(spark):
     truth = frame(spark, "user_id string, item_id string, kind string", [("u", "a", "buy"), ("v", "b", "view")])
 

@@ -9,6 +9,7 @@ CHANGED = "no longer add up to the summary's hit_rate of model"
 
 
 @pytest.mark.portable
+@pytest.mark.slow
 def test_a_source_that_is_rewritten_is_refused_wherever_the_rows_are_read(spark, tmp_path):
     file = tmp_path / "recs.csv"
     file.write_text("user_id,items\nu,a b\nv,a b\n")

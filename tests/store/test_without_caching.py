@@ -6,6 +6,7 @@ from tests.support import events, lists, stored
 pytestmark = [pytest.mark.serverless, pytest.mark.usefixtures("caching_refused")]
 
 
+@pytest.mark.slow
 def test_a_delta_source_that_changes_leaves_the_tables_in_agreement(spark, tmp_path):
     recs, truth = str(tmp_path / "recs"), str(tmp_path / "truth")
     lists(spark, {"u": "ab"}).write.format("delta").save(recs)
