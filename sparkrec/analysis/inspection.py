@@ -43,7 +43,7 @@ def worst_users(
     `per_user` has the rows of these `cutoffs`. With several models to judge, a user's score is the mean of theirs.
     """
     metric, k = _figure(findings, cutoffs, asked.metric)
-    judged, control = _judged_models(findings, asked), findings.config["control"]
+    judged, control = [asked.model] if asked.model else findings.under_test, findings.config["control"]
     score = f"{'-' if metric.lower_is_better else ''}{sql.identifier(metric.column)}"
     own = f"avg(if({sql.is_one_of('model', judged)}, {score}, NULL))"
     theirs = f"avg(if({sql.is_one_of('model', [control] if control else [])}, {score}, NULL))"
@@ -56,14 +56,6 @@ def worst_users(
     )
     ranked = users.where("score IS NOT NULL").orderBy("loss", "score", F.desc("to_find"), "user_id")
     return [row.user_id for row in ranked.limit(asked.worst).collect()]
-
-
-def _judged_models(findings: Findings, asked: Inspection) -> list[str]:
-    others = [model for model in findings.models if model != findings.config["control"]]
-    baselines = {baseline["name"] for baseline in findings.config["baselines"]}
-    if asked.model:
-        return [asked.model]
-    return [model for model in others if model not in baselines] or others or findings.models
 
 
 def _figure(findings: Findings, cutoffs: Collection[int | None], asked: str | None) -> tuple[MeanMetric, int | None]:

@@ -3,11 +3,13 @@
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 from collections.abc import Iterable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.records import Record
 from sparkrec.spec.job.document import split_assignment
+from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.settings import SETTINGS
 from sparkrec.spec.values import as_list
 
@@ -91,6 +93,20 @@ def given(args: Namespace, kind: Any) -> Record:
 
 def pairs(texts: Iterable[str], flag: str) -> dict[str, str]:
     return dict(split_assignment(part, flag) for text in texts for part in as_list(text))
+
+
+def split_name(text: str) -> tuple[str | None, str]:
+    """The two parts of [NAME=]SOURCE. An = in a partition's folder, or in a URL, ends no name."""
+    name, equals, data = text.partition("=")
+    return (name, data) if equals and "/" not in name and not Path(text).exists() else (None, text)
+
+
+def run_as_job(args: Namespace, document: Record) -> int:
+    """Checks the flags before Spark is imported, so that a mistake in them is told at once."""
+    job = parse_job(document, "The arguments")
+    from sparkrec.cli.session import run_job
+
+    return run_job(args, job)
 
 
 def describe_inputs(args: Namespace, inputs: Inputs) -> Record:

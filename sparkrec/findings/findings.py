@@ -55,6 +55,16 @@ class Findings:
         return list(self.config.get("models", []))
 
     @property
+    def baselines(self) -> list[str]:
+        return [baseline["name"] for baseline in self.config["baselines"]]
+
+    @property
+    def under_test(self) -> list[str]:
+        """The models that the run is about: not the control and the baselines, where there are others."""
+        rest = [model for model in self.models if model != self.config.get("control")]
+        return [model for model in rest if model not in self.baselines] or rest or self.models
+
+    @property
     def verdict(self) -> str | None:
         return overall_verdict(self.rows(GATES))
 

@@ -16,8 +16,6 @@ from sparkrec.report.reading import (
     NOISE,
     WORSE,
     are_alike,
-    baselines,
-    candidates,
     comparison_of,
     outcome,
     ranked,
@@ -89,13 +87,13 @@ def headline(findings: Findings) -> Headline:
 def _judged(findings: Findings) -> list[str]:
     """The models that the gate judged, those that it stops first. Without a gate, the best candidates first."""
     best_first = [*(row["model"] for row in ranked(findings, *findings.headline)), *findings.models]
-    models = sorted(distinct(findings.rows(GATES), "model") or candidates(findings), key=best_first.index)
+    models = sorted(distinct(findings.rows(GATES), "model") or findings.under_test, key=best_first.index)
     order = (FAIL, INCONCLUSIVE, PASS, None)
     return sorted(models, key=lambda model: order.index(overall_verdict(findings.rows(GATES, model=model))))
 
 
 def _called(findings: Findings, model: str, *, is_first: bool = False) -> str:
-    return f"{'The' if is_first else 'the'} baseline {model}" if model in baselines(findings) else model
+    return f"{'The' if is_first else 'the'} baseline {model}" if model in findings.baselines else model
 
 
 def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
@@ -118,7 +116,7 @@ def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
 def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str]:
     """The best baseline, where it is ahead of a judged model. It beats those whose interval it is clear of."""
     rows, control = ranked(findings, *findings.headline), findings.config["control"]
-    rivals = [row for row in rows if row["model"] in baselines(findings) and row["model"] not in (*models, control)]
+    rivals = [row for row in rows if row["model"] in findings.baselines and row["model"] not in (*models, control)]
     if not rivals or not are_alike(rows):
         return
     best = rivals[0]

@@ -61,16 +61,6 @@ def outcome_words(findings: Findings, comparison: ComparisonRow) -> str:
     return outcome(findings, comparison) + OVERRULED * is_overruled(findings, comparison)
 
 
-def baselines(findings: Findings) -> list[str]:
-    return [baseline["name"] for baseline in findings.config["baselines"]]
-
-
-def candidates(findings: Findings) -> list[str]:
-    """The models under test: not the control and the baselines, where there are others."""
-    rest = [model for model in findings.models if model != findings.config.get("control")]
-    return [model for model in rest if model not in baselines(findings)] or rest or findings.models
-
-
 def segment_name(row: SummaryRow | GateRow) -> str:
     if row["segment"] == EVERYONE:
         return "everyone"
@@ -85,7 +75,7 @@ def worst_segments(findings: Findings, models: Sequence[str] = ()) -> list[tuple
     metric, k = findings.headline
     sign, models = (
         -1 if findings.metric(metric).lower_is_better else 1,
-        models or distinct(findings.rows(GATES), "model") or candidates(findings),
+        models or distinct(findings.rows(GATES), "model") or findings.under_test,
     )
     compared = {
         (c["model"], c["segment"], c["segment_value"]): c for c in findings.rows(COMPARISONS, metric=metric, k=k)

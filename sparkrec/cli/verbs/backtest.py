@@ -2,11 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sparkrec.cli.flags import SOURCES, add_outputs, add_session, given
+from sparkrec.cli.flags import SOURCES, add_outputs, add_session, given, run_as_job
 from sparkrec.cli.verbs.evaluate import add_scoring_flags, job_document
 from sparkrec.cli.verbs.split import add_test_flags
 from sparkrec.spec.backtest import BacktestPlan
-from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.sources import ROLES
 
 
@@ -24,7 +23,4 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(job_document(args, "backtest", given(args, BacktestPlan)), "The arguments")
-    from sparkrec.cli.session import run_job
-
-    return run_job(args, job)
+    return run_as_job(args, job_document(args, "backtest", given(args, BacktestPlan)))

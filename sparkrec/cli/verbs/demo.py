@@ -4,10 +4,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sparkrec.cli.flags import (
-    add_session,
-    switch,
-)
+from sparkrec.cli.flags import add_session, switch
 from sparkrec.spec.job.document import read_document
 from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.values import check_location

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
-from pathlib import Path
 
 from sparkrec.cli.flags import (
     SOURCES,
@@ -16,13 +15,14 @@ from sparkrec.cli.flags import (
     given,
     many,
     pairs,
+    run_as_job,
+    split_name,
     switch,
 )
 from sparkrec.cli.verbs.sample_candidates import add_sampling_flags, sampling_keys
 from sparkrec.cli.verbs.split import add_split_flags
 from sparkrec.records import Record
 from sparkrec.spec.job.document import parse_value
-from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.job.keys import JobSpec
 from sparkrec.spec.settings import Settings
 from sparkrec.spec.sources import ROLES
@@ -41,10 +41,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(job_document(args, "split", given(args, SplitPlan)), "The arguments")
-    from sparkrec.cli.session import run_job
-
-    return run_job(args, job)
+    return run_as_job(args, job_document(args, "split", given(args, SplitPlan)))
 
 
 def add_scoring_flags(verb: ArgumentParser, roles: Iterable[str]) -> None:
@@ -90,6 +87,5 @@ def job_document(args: Namespace, key: str, plan: Record) -> Record:
 
 
 def _recs(text: str) -> Record:
-    """An = in a partition's folder, or in a URL, names no model."""
-    name, equals, data = text.partition("=")
-    return {"name": name, "data": data} if equals and "/" not in name and not Path(text).exists() else {"data": text}
+    name, data = split_name(text)
+    return {"data": data} if name is None else {"name": name, "data": data}

@@ -2,11 +2,20 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sparkrec.cli.flags import SOURCES, add_outputs, add_reading, add_session, describe_inputs, given, many, pairs
+from sparkrec.cli.flags import (
+    SOURCES,
+    add_outputs,
+    add_reading,
+    add_session,
+    describe_inputs,
+    given,
+    many,
+    pairs,
+    run_as_job,
+)
 from sparkrec.records import Record
 from sparkrec.spec.impact import ImpactPlan
 from sparkrec.spec.job.document import split_assignment
-from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.job.keys import JobSpec
 
 
@@ -29,10 +38,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(_document(args), "The arguments")
-    from sparkrec.cli.session import run_job
-
-    return run_job(args, job)
+    return run_as_job(args, _document(args))
 
 
 def _document(args: Namespace) -> Record:

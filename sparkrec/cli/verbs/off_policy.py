@@ -1,7 +1,6 @@
 """Estimate other policies' reward from a log with propensities."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from sparkrec.cli.flags import (
     SOURCES,
@@ -13,11 +12,12 @@ from sparkrec.cli.flags import (
     given,
     many,
     pairs,
+    run_as_job,
+    split_name,
     switch,
 )
 from sparkrec.errors import ConfigError
 from sparkrec.records import Record
-from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.job.keys import JobSpec
 from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import Source
@@ -47,10 +47,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(_document(args), "The arguments")
-    from sparkrec.cli.session import run_job
-
-    return run_job(args, job)
+    return run_as_job(args, _document(args))
 
 
 def _document(args: Namespace) -> Record:
@@ -72,6 +69,5 @@ def _document(args: Namespace) -> Record:
 
 
 def _named(text: str) -> tuple[str, str]:
-    """An = in a partition's folder, or in a URL, names no policy."""
-    name, equals, data = text.partition("=")
-    return (name, data) if equals and "/" not in name and not Path(text).exists() else (Source(text).short_name, text)
+    name, data = split_name(text)
+    return Source(data).short_name if name is None else name, data

@@ -25,7 +25,6 @@ from sparkrec.report.reading import (
     SMALL_SEGMENT,
     TOO_SMALL,
     are_alike,
-    baselines,
     comparison_of,
     is_overruled,
     outcome_words,
@@ -117,7 +116,7 @@ def _models_part(findings: Findings) -> dict[str, object]:
         "k": findings.headline[1],
         "meaning": findings.metric(findings.headline[0]).meaning,
         "control": findings.config["control"],
-        "has_baselines": bool(baselines(findings)),
+        "has_baselines": bool(findings.baselines),
         "is_estimated": is_estimated,
         "styles": styles,
         "leaderboard": _leaderboard(findings, styles),
@@ -153,7 +152,7 @@ def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
 
 
 def _label(findings: Findings, model: str) -> str:
-    return f"{model} (baseline)" if model in baselines(findings) else model
+    return f"{model} (baseline)" if model in findings.baselines else model
 
 
 def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:

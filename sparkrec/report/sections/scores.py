@@ -14,7 +14,6 @@ from sparkrec.report.reading import (
     OVERRULED_NOTE,
     SMALL_SEGMENT,
     are_alike,
-    baselines,
     is_overruled,
     outcome_words,
     ranked,
@@ -47,7 +46,7 @@ def scores_section(findings: Findings) -> Section:
     key += [f"{at_k(metric, k)} is over the top {k} of each list." for metric, k in findings.figures[:1] if k]
     key += ["↓: lower is better."] if any("↓" in row[0] for row in rows) else []
     unlike = ["Figures over different users or pairs are not ranked."] if has_unlike else []
-    simple = baselines(findings)
+    simple = findings.baselines
     about_baselines = [f"Baselines, which are obvious ways to recommend: {', '.join(simple)}."] if simple else []
     notes = [" ".join(key), *about_baselines, *unlike, *_rules_notes(findings)]
     return Section(f"Scores over {usual}", ["metric", *findings.models], rows, notes)
