@@ -11,6 +11,7 @@ from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, collect, union
 
 _NEAR_MISS_PERCENT = 5
+_ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
 _IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
 
 
@@ -30,35 +31,31 @@ class Match(TypedDict):
     their_near: str | None
 
 
-def owner_sides(lists: DataFrame, kind: str) -> DataFrame:
-    """The users or the requests in each model's lists, beside those in the truth."""
-    return lists.selectExpr(
+def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
+    """The `sides` of the users or the requests in each model's lists, which have a row per model and `unit`."""
+    ids = lists.selectExpr(
         "concat('model ', model) AS input",
         f"'{kind}' AS kind",
         f"string({kind}) AS id",
         "rows IS NOT NULL AS ours",
         "truth_rows IS NOT NULL AS theirs",
     )
+    return ids if list(unit) == [kind] else aggregate(ids, ["input", "kind", "id"], *_ON_EACH_SIDE)
 
 
 def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
-    """The user or item ids of any other input, beside those in the truth."""
-    about = (f"{sql.text(name)} AS input", f"'{kind}' AS kind", f"string({kind}) AS id")
-    return ours.selectExpr(*about, "true AS ours", "false AS theirs").unionByName(
-        truth.selectExpr(*about, "false AS ours", "true AS theirs")
-    )
+    """A row per user or item `id`, and whether it is `ours` (in the input `name`) and `theirs` (in the truth)."""
+    # Spark reuses the shuffle behind `distinct`, so the truth is read once however many inputs are held against it.
+    theirs = truth.select(kind).distinct().selectExpr(f"string({kind}) AS id", "false AS ours", "true AS theirs")
+    both = ours.selectExpr(f"string({kind}) AS id", "true AS ours", "false AS theirs").unionByName(theirs)
+    return aggregate(both, ["id"], *_ON_EACH_SIDE).selectExpr(f"{sql.text(name)} AS input", f"'{kind}' AS kind", "*")
 
 
 def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
     """Per input and kind of id: how many match, how many more nearly do, and an example of those."""
     if not all_sides:
         return []
-    ids = aggregate(
-        union(all_sides).where("id IS NOT NULL"),
-        ["input", "kind", "id"],
-        "bool_or(ours) AS ours",
-        "bool_or(theirs) AS theirs",
-    )
+    ids = union(all_sides).where("id IS NOT NULL")
     # Ids that match need no loose form, and counting them in one group spares a shuffle of them all.
     alike = aggregate(
         ids.selectExpr("*", f"if(ours AND theirs, NULL, {loose_id_sql('id')}) AS loose"),

@@ -54,9 +54,9 @@ def check_ids(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Diagnos
     listed = _listed_items(hits, inputs, diagnostics) if inputs.keys.item == TEXT else {}
     if not inputs.opened.is_one_table:
         if inputs.keys.user == TEXT or lacks_match:
-            sides.append(id_checks.owner_sides(hits.lists, "user"))
+            sides.append(id_checks.owner_sides(hits.lists, "user", inputs.keys.unit))
         if inputs.opened.truth.request and (inputs.keys.request == TEXT or lacks_match):
-            sides.append(id_checks.owner_sides(hits.lists, "request"))
+            sides.append(id_checks.owner_sides(hits.lists, "request", inputs.keys.unit))
         sides += [id_checks.sides(f"model {name}", "item", items, inputs.given_truth) for name, items in listed.items()]
     if inputs.settings.exclude.items and inputs.keys.item == TEXT and not inputs.settings.trust_ids:
         sides.append(_exclusion_sides(inputs, union(listed.values())))

@@ -41,9 +41,8 @@ class Hits:
     model has, and the arrays that `_kept_of_lists` names. With text ids, some lists have their `sampled_items`.
 
     `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has whether the hit
-    `is_tied`, its `gain`
-    and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains are 1), and the
-    items of a list with repeats in `repeating_list`.
+    `is_tied`, its `gain` and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains
+    are 1), and the items of a list with repeats in `repeating_list`.
     """
 
     lists: DataFrame

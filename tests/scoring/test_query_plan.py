@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 import sparkrec
+from sparkrec.checks import ids
 from sparkrec.metrics.ranking import RANKING_METRICS
 from sparkrec.metrics.registry import METRICS
 from tests.support import ROOT
@@ -31,7 +32,8 @@ def files(spark, tmp_path_factory):
 
 @contextmanager
 def watching(spark):
-    """Gives the `plans` of the block's queries, their `shuffles`, and the `big_reads` of all the lists."""
+    """Gives the `plans` of the block's queries, their `shuffles`, each stage's `rows_read`, and the `big_reads` of all
+    the lists."""
     sql, stages = spark._jsparkSession.sharedState().statusStore(), spark._jsc.sc().statusStore()
     as_list = spark._jvm.scala.collection.JavaConverters.seqAsJavaList
 
@@ -49,7 +51,8 @@ def watching(spark):
     queries = [query for query in as_list(sql.executionsList()) if query.executionId() > first_query]
     seen["plans"] = "\n".join(query.physicalPlanDescription() for query in queries)
     seen["shuffles"] = sum(stage.shuffleWriteRecords() > 0 for stage in ran)
-    seen["big_reads"] = sum(stage.inputRecords() >= USERS * ITEMS for stage in ran)
+    seen["rows_read"] = [stage.inputRecords() for stage in ran]
+    seen["big_reads"] = sum(rows >= USERS * ITEMS for rows in seen["rows_read"])
 
 
 def test_fourteen_metrics_at_five_cutoffs_scan_and_shuffle_like_one(spark, files):
@@ -80,6 +83,15 @@ def test_segments_and_comparisons_do_not_read_the_lists_again(spark, files):
     assert seen["big_reads"] == 1
     assert "Window" in seen["plans"]
     assert not re.search("EvalPython|InPandas|InArrow|ExistingRDD|UDF|CartesianProduct", seen["plans"])
+
+
+def test_the_check_of_ids_reads_the_truth_once_for_all_inputs(spark, files):
+    truth = spark.read.parquet(files["truth"]).selectExpr("string(item_id) AS item")
+    inputs = {name: spark.range(1, 4).selectExpr(f"concat('{name}', id) AS item") for name in ("", "0", "x")}
+    with watching(spark) as seen:
+        found = ids.near_misses([ids.sides(name, "item", rows, truth) for name, rows in inputs.items()])
+    assert {row["input"]: (row["exact"], row["near"]) for row in found} == {"": (3, 0), "0": (0, 3), "x": (0, 0)}
+    assert sum(seen["rows_read"]) == truth.count() + 3 * len(inputs)
 
 
 def test_no_source_file_uses_a_udf_an_rdd_or_the_jvm():
