@@ -7,8 +7,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkrec.errors import ConfigError, InputError
+from sparkrec.spark.settings import with_default
 
 log = logging.getLogger(__name__)
+
+# Without it a kept frame has all 200 shuffle partitions however few its rows, and each later query as many tasks.
+_MAY_MERGE_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
 
 
 class Cache:
@@ -35,7 +39,8 @@ class Cache:
         # would get that evaluation's rows. The optimiser drops the mark, so compiled code is still shared.
         marked = frame.where(f"'{uuid.uuid4().hex}' IS NOT NULL")
         try:
-            self._kept.append(marked.persist())
+            with with_default(frame.sparkSession, _MAY_MERGE_PARTITIONS, "true"):
+                self._kept.append(marked.persist())
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             log.debug("Caching is refused: %s", refusal)
             if not (is_derived or self.inputs_are_pinned):

@@ -1,10 +1,12 @@
-"""Reads a session's settings, on platforms that hide most of them too."""
+"""A session's settings, on platforms that hide most of them too."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
 
-_ONE_RESET_AT_A_TIME = threading.Lock()
+_ONE_CHANGE_AT_A_TIME = threading.Lock()
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
@@ -20,7 +22,7 @@ def setting_at_start(spark: SparkSession, key: str) -> str | None:
 
     Only RESET shows it over Spark Connect. The session gets its own value back.
     """
-    with _ONE_RESET_AT_A_TIME:
+    with _ONE_CHANGE_AT_A_TIME:
         now = setting(spark, key)
         if now is None:
             return None
@@ -28,3 +30,23 @@ def setting_at_start(spark: SparkSession, key: str) -> str | None:
         at_start = setting(spark, key)
         spark.conf.set(key, now)
         return at_start
+
+
+@contextmanager
+def with_default(spark: SparkSession, key: str, value: str) -> Iterator[None]:
+    """Sets a key for the block alone, unless the user has set it or the platform refuses."""
+    with _ONE_CHANGE_AT_A_TIME:
+        is_ours = setting(spark, key) is None and _try_to_set(spark, key, value)
+        try:
+            yield
+        finally:
+            if is_ours:
+                spark.conf.unset(key)
+
+
+def _try_to_set(spark: SparkSession, key: str, value: str) -> bool:
+    try:
+        spark.conf.set(key, value)
+    except Exception:  # Each platform refuses with an exception of its own.
+        return False
+    return True

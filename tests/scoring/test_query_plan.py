@@ -9,6 +9,7 @@ import sparkrec
 from sparkrec.checks import ids
 from sparkrec.metrics.ranking import RANKING_METRICS
 from sparkrec.metrics.registry import METRICS
+from sparkrec.spark.cache import Cache
 from tests.support import ROOT
 
 USERS, ITEMS = 300, 40
@@ -92,6 +93,18 @@ def test_the_check_of_ids_reads_the_truth_once_for_all_inputs(spark, files):
         found = ids.near_misses([ids.sides(name, "item", rows, truth) for name, rows in inputs.items()])
     assert {row["input"]: (row["exact"], row["near"]) for row in found} == {"": (3, 0), "0": (0, 3), "x": (0, 0)}
     assert sum(seen["rows_read"]) == truth.count() + 3 * len(inputs)
+
+
+@pytest.mark.parametrize(("chosen", "partitions"), [(None, 1), ("false", 20)])
+def test_a_few_kept_rows_take_few_partitions_and_the_session_stays_as_it_was(spark, chosen, partitions):
+    key, session = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning", spark.newSession()
+    session.conf.set("spark.sql.adaptive.enabled", "true")
+    session.conf.set("spark.sql.shuffle.partitions", "20")
+    if chosen:
+        session.conf.set(key, chosen)
+    kept = Cache().keep(session.range(1000).selectExpr("id % 500 AS user").distinct())
+    assert len({row[0] for row in kept.selectExpr("spark_partition_id()").collect()}) == partitions
+    assert session.conf.get(key, None) == chosen
 
 
 def test_no_source_file_uses_a_udf_an_rdd_or_the_jvm():
