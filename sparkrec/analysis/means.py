@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.analysis.contrasts import Contrast
 from sparkrec.analysis.groups import GROUP, Group, Query, Totals, control_sql
-from sparkrec.analysis.measured import Compared, Measured, checksum_sql, signs_sql
+from sparkrec.analysis.measured import Compared, Measured, checksum_sql, signs_sql, user_hash_sql
 from sparkrec.analysis.stats import ROUNDING, Bounds, Estimate, Moments
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.prepare.segments import Segments
@@ -63,7 +63,8 @@ class Means:
             aggregates["beside_control"] = f"array(sum({totals['beside_control']}))"
         if self.spread_of:
             aggregates["tenths"] = sql.array(f"sum({totals[f'tenth{i}']})" for i in range(TENTHS + 1))
-        return Query(rows, aggregates)
+        # With many metrics the aggregate shares no work between them, and would hash each user once for each.
+        return Query(rows.selectExpr("*", f"{user_hash_sql('user')} AS user_hash"), aggregates)
 
     def measured(self, totals: Totals) -> Iterator[Measured]:
         for group, found in totals.items():
@@ -159,7 +160,7 @@ class Means:
             *(f"count({lists})", f"avg({score})", f"var_samp({score})", f"count_if({totals[f'served{j}']} > 0)"),
             f"sum({lists})" if self._has_requests else "NULL",
             f"sum({totals[f'sample{j}']})" if f"sample{j}" in totals else "NULL",
-            checksum_sql(total if self._is_weighted else score, "user"),
+            checksum_sql(total if self._is_weighted else score, "user_hash"),
             *(f"count_if(abs({score} - {sql.number(at)}) < {_NUDGE})" for at in _anchors(self.metrics[i].bounds)),
         ]
         weighted = {f"weighted{i}": Moments.sql({"total": total, "lists": lists})} if self._is_weighted else {}

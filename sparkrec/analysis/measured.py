@@ -45,9 +45,14 @@ class Compared:
     pairs: int | None = None
 
 
-def checksum_sql(score: str, user: str) -> str:
+def user_hash_sql(user: str) -> str:
+    """A number from -1 to 1 that follows from the user's id."""
+    return f"(hash(string({user})) / {2**31}D)"
+
+
+def checksum_sql(score: str, user_hash: str) -> str:
     """A sum that changes when two users swap their scores, although the mean does not."""
-    return f"sum({score} * (hash(string({user})) / {2**31}D))"
+    return f"sum({score} * {user_hash})"
 
 
 def signs_sql(difference: str) -> str:

@@ -62,8 +62,9 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.driver.memory": f"{max(_memory_bytes() // 2**21, 512)}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        # Growing the class space step by step would cost a full collection each time.
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=512m",
+        # Growing the class space step by step would cost a full collection each time. Many metrics make one long
+        # generated method, which the JVM would otherwise leave to its interpreter.
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=512m -XX:-DontCompileHugeMethods",
         # With so much memory per core, Spark would clear 64 MB for each sort and each grouping, however small.
         "spark.buffer.pageSize": "4m",
         "spark.ui.enabled": "false",

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.analysis.measured import checksum_sql
+from sparkrec.analysis.measured import checksum_sql, user_hash_sql
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
@@ -60,7 +60,7 @@ def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs:
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]
     each = (
         f"struct('{name}' AS metric, avg({score}) AS value, count({score}) AS lists, "
-        f"{checksum_sql(score, 'user_id')} AS checksum)"
+        f"{checksum_sql(score, user_hash_sql('user_id'))} AS checksum)"
         for name, score in metrics.items()
     )
     found = aggregate(rows, ["model", "k"], f"{sql.array(each)} AS totals").selectExpr("model", "k", "inline(totals)")
