@@ -191,6 +191,7 @@ def test_the_verb_scores_a_source_per_cut_and_stores_the_folds(spark, log, cli, 
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_popular_against_buy_again_over_four_cuts_of_the_retail_log(spark, real_data):
     path, cuts = real_data / "retail/online_retail.csv.gz", ["2011-10-01", "2011-10-15", "2011-10-29", "2011-11-12"]
     with gzip.open(path, "rt", encoding="utf-8") as file:

@@ -173,6 +173,7 @@ def test_overwriting_and_saving_beside_an_evaluator_of_sparks(spark, needs_ml, t
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_implicit_als_is_tuned_on_the_retail_data_and_mlflow_shows_the_result(spark, real_data, mlflow):
     train = spark.read.parquet(str(real_data / "retail/train.parquet"))
     bought = train.groupBy("user_id", "item_id").count()

@@ -13,7 +13,7 @@ import pyspark
 
 BIN = Path(pyspark.__file__).parent / "bin"
 # Tiny queries end before the optimising compiler could pay for itself.
-QUICK_JVM = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m"
+QUICK_JVM = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:MetaspaceSize=256m"
 _LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 

@@ -150,6 +150,7 @@ def test_a_report_replaces_an_earlier_one_and_nothing_else(spark, hadoop, inputs
         result.save(f"{hadoop.url}/shop")
 
 
+@pytest.mark.thorough
 def test_four_runs_at_once_into_a_new_location(spark, hadoop):
     location = f"{hadoop.url}/not/there"
     writers = [start_writer(location, *jobs) for jobs in ("ab", "cd")]
