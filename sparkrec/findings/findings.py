@@ -56,7 +56,7 @@ class Findings:
 
     @property
     def baselines(self) -> list[str]:
-        return [baseline["name"] for baseline in self.config["baselines"]]
+        return [baseline["name"] for baseline in self.config.get("baselines", [])]
 
     @property
     def under_test(self) -> list[str]:

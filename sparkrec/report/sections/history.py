@@ -28,8 +28,7 @@ def judged_models(findings: Findings) -> list[str]:
     config = findings.config
     if named := next((rule["model"] for rule in config.get("gate", [])), None):
         return [named]
-    baselines = {baseline["name"] for baseline in config.get("baselines", [])}
-    own = [model for model in findings.models if model not in baselines]
+    own = [model for model in findings.models if model not in findings.baselines]
     return [model for model in own if model != config.get("control")] or own or findings.models
 
 
