@@ -55,6 +55,7 @@ class Columns:
     position: str | None = DefaultName("position")
     probability: str | None = DefaultName("probability")
     predicted_reward: str | None = DefaultName("predicted_reward")
+    cost: str | None = DefaultName("cost")
 
     def __post_init__(self) -> None:
         for role in ROLES:
