@@ -24,6 +24,7 @@ def off_policy(
     *,
     predicted_reward: "SourceLike | None" = None,
     max_weight: float | None = None,
+    align_positions: bool | None = None,
     segments: "SourceLike | None" = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
@@ -41,11 +42,13 @@ def off_policy(
 
     Args:
         log: A row per item shown, with its reward and its propensity: the chance that the logging policy showed it
-            there. It may have a position, a request and a user.
+            there. It may have a position, a request and a user. A `cost` may stand for the reward, with the other sign.
         policies: Sources by name, or one source. Each is a probability per item, for whichever of user, request and
             position it names; or lists, in any shape that `evaluate` takes.
         predicted_reward: A reward model's prediction for every item shown, keyed like a policy. It adds doubly_robust.
         max_weight: A cap on each row's weight, which trades noise for bias.
+        align_positions: For a policy or predictions whose positions start elsewhere than the log's. True moves their
+            first position to the log's first, and False takes the same number for the same slot.
         segments: A user or request column, and one column per way to slice.
         settings: `metrics`, `segment_by`, `gate` and `trust_ids`, as in `evaluate`. `segment_by` may name columns of
             the log, and a rule's `max_drop` is measured from `logged`.
@@ -56,7 +59,7 @@ def off_policy(
         only = as_source(policies)  # type: ignore[arg-type]
         named = {only.short_name: only}
     predictions, slices = (None if source is None else as_source(source) for source in (predicted_reward, segments))
-    plan = OffPolicyPlan.parse(as_source(log), named, predictions, slices, max_weight, settings)
+    plan = OffPolicyPlan.parse(as_source(log), named, predictions, slices, max_weight, settings, align_positions)
     reader = Reader(session_for(spark, *(source for _, source in plan.sources)), columns)
     begun = Findings(config={"columns": reader.columns.chosen()})
     with Cache() as cache, reading():

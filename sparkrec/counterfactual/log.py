@@ -6,7 +6,9 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.counterfactual.context import find_context, ids_sql, present
+from sparkrec.counterfactual.context import find_context, ids_sql
+from sparkrec.counterfactual.positions import lowest_positions, start_of
+from sparkrec.counterfactual.reward import Reward, find_reward
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import TEXT, id_sql
 from sparkrec.inputs.input import Field, Input, listing
@@ -23,8 +25,8 @@ class LogFacts(TypedDict):
     rows: int
     lowest_reward: float
     highest_reward: float
-    rows_at_0: int
-    rows_at_1: int
+    rows_above_0: int
+    rows_below_0: int
     odd_position: str | None
 
 
@@ -33,13 +35,15 @@ class Log:
     """`rows` has `item`, `reward`, `propensity`, the columns of the `context`, and those that `segments` reads.
 
     `segments` has each segment's value as SQL. `segment_table` is what the input `segments` adds to the rows.
+    `rows_at` counts the rows at each of the lowest positions.
     """
 
     label: str
     rows: DataFrame
     context: list[str]
-    reward_name: str
+    reward: Reward
     facts: LogFacts
+    rows_at: dict[int, float]
     segments: Mapping[str, str]
     segment_values: int
     segment_table: SegmentTable | None
@@ -51,21 +55,20 @@ class Log:
 
     @property
     def first_position(self) -> int | None:
-        """Where a list's first item stands. Positions count from 1, unless the log has a 0."""
-        return int(not self.facts["rows_at_0"]) if "position" in self.context else None
+        """Where a list's first item stands. Positions count from 1, unless the log starts at 0."""
+        return int(start_of(self.rows_at) != 0) if "position" in self.context else None
 
 
 def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], cache: Cache) -> Log:
     context = find_context(given)
     if not given.chosen("position") and "position" not in context and (rank := given.find("rank")):
         context["position"] = rank
-    reward, own = given.require("reward"), _own_segments(given, segments, segment_by)
+    reward, own = find_reward(given), _own_segments(given, segments, segment_by)
     columns = {name: f"own{i}" for i, name in enumerate(own)}
-    if_no_reward = "Write 0 where an item earned nothing, or leave such rows out with `where`."
     rows = given.frame.selectExpr(
         *(f"{id_sql(field)} AS {role}" for role, field in context.items()),
         *ids_sql({"item": given.require("item")}),
-        f"{present(reward, number_sql(reward, finite=True), if_no_reward)} AS reward",
+        f"{reward.sql} AS reward",
         f"{_propensity_sql(given.require('propensity'))} AS propensity",
         *(f"{value_sql(field)} AS {columns[name]}" for name, field in own.items()),
     )
@@ -78,7 +81,8 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
         raise InputError(f"{given.label}: there are no rows. Check the source and its row filter.")
     values = {name: f"coalesce({column}, '{UNKNOWN}')" for name, column in columns.items()}
     value_count = count_values([SegmentTable(rows, [], columns)] if columns else [])
-    return Log(given.label, rows, list(context), reward.name, facts, values, value_count, table)
+    rows_at = lowest_positions(rows) if "position" in context else {}
+    return Log(given.label, rows, list(context), reward, facts, rows_at, values, value_count, table)
 
 
 def _propensity_sql(field: Field) -> str:
@@ -96,7 +100,8 @@ def _facts(rows: DataFrame, position: str) -> LogFacts:
         "count(*) AS rows",
         "min(reward) AS lowest_reward",
         "max(reward) AS highest_reward",
-        *(f"count_if({position} = '{place}') AS rows_at_{place}" for place in (0, 1)),
+        "count_if(reward > 0) AS rows_above_0",
+        "count_if(reward < 0) AS rows_below_0",
         f"min(if({is_whole}, NULL, {position})) AS odd_position",
     )
     return collect(facts, LogFacts)[0]

@@ -90,9 +90,10 @@ def _placed(given: Input, owner: dict[str, Field], log: Log) -> DataFrame:
             f"{given.label} holds lists, whose items stand at positions 1, 2 and so on, but {log.label} has the "
             f"position {log.facts['odd_position']!r}. Give the lists a position column with the log's values."
         )
-    if 0 < log.facts["rows_at_0"] < log.facts["rows_at_1"] / 2:
+    at_0, at_1 = (log.rows_at.get(position, 0) for position in (0, 1))
+    if log.first_position == 0 and at_0 < at_1 / 2:
         raise InputError(
-            f"{log.label} has {log.facts['rows_at_0']:,} rows at position 0 and {log.facts['rows_at_1']:,} at 1, so it "
+            f"{log.label} has {at_0:,} rows at position 0 and {at_1:,} at 1, so it "
             f"is unclear where the first item of the lists in {given.label} stands. Leave stray rows out with `where`, "
             "or give the lists a position column with the log's values."
         )

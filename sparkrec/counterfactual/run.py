@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 from pyspark.sql import DataFrame
@@ -12,9 +13,11 @@ from sparkrec.checks import ids as id_checks
 from sparkrec.counterfactual.estimates import Estimated, estimate_all, judge
 from sparkrec.counterfactual.log import Log, read_log
 from sparkrec.counterfactual.policy import Policy, read_policy
-from sparkrec.counterfactual.predictions import read_predictions
+from sparkrec.counterfactual.positions import find_offset, start_of
+from sparkrec.counterfactual.predictions import Predictions, read_predictions
 from sparkrec.counterfactual.sums import Sums
 from sparkrec.counterfactual.weights import add_up
+from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.off_policy import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
@@ -43,13 +46,14 @@ def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Finding
     policies = [read_policy(name, each, log, cache) for name, each in opened.items()]
     predictions = read_predictions(predicted, log, cache) if predicted else None
     reader.check_names()
+    policies, predictions = _settled(log, policies, predictions, plan.align_positions)
     if not settings.trust_ids:
         _check_ids(log, policies, segments)
     logger.info("Weighing the log")
     sums = add_up(log, policies, predictions, plan.max_weight)
     estimated = estimate_all(sums, plan.metrics, log.unit)
     rules = {
-        "reward": fold_name(log.reward_name),
+        log.reward.role: fold_name(log.reward.field.name),
         "log_filter": without_dates(plan.log.where),
         "max_weight": plan.max_weight,
     }
@@ -60,6 +64,26 @@ def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Finding
         {OFF_POLICY: _details(log, policies, estimated)},
         plan.describe() | {"rules": rules, "rules_id": hash_of(rules)},
     ).in_order()
+
+
+def _settled(
+    log: Log, policies: list[Policy], predictions: Predictions | None, align_positions: bool | None
+) -> tuple[list[Policy], Predictions | None]:
+    """With their positions as the log counts them. All that the settings leave open is asked in one message."""
+    questions = [log.reward.question(log.facts["rows_above_0"], log.facts["rows_below_0"])]
+
+    def placed(given: Policy | Predictions, size: str) -> DataFrame:
+        offset = find_offset(given.label, given.rows, size, start_of(log.rows_at))
+        if offset and align_positions is None:
+            questions.append(offset.question)
+        return offset.aligned(given.rows) if offset and align_positions else given.rows
+
+    # A position's probabilities add up to 1 for each user or request, however many items share them.
+    policies = [each if each.is_ordered else replace(each, rows=placed(each, "sum(probability)")) for each in policies]
+    predictions = predictions and replace(predictions, rows=placed(predictions, "count(*)"))
+    if any(questions):
+        raise InputError("\n".join(filter(None, questions)))
+    return policies, predictions
 
 
 def _check_ids(log: Log, policies: Sequence[Policy], segments: Input | None) -> None:

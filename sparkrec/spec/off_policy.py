@@ -8,7 +8,7 @@ from sparkrec.metrics.off_policy import LOGGED, OFF_POLICY_METRICS, OffPolicyMet
 from sparkrec.records import Record
 from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import Source
-from sparkrec.spec.values import check_number
+from sparkrec.spec.values import as_switch, check_number
 
 # The settings of an evaluation that mean the same here.
 SHARED_SETTINGS = ("metrics", "segment_by", "gate", "trust_ids")
@@ -23,6 +23,7 @@ class OffPolicyPlan:
     predicted_reward: Source | None
     segments: Source | None
     max_weight: float | None
+    align_positions: bool | None
     settings: Settings
 
     @classmethod
@@ -34,10 +35,12 @@ class OffPolicyPlan:
         segments: Source | None,
         max_weight: float | None,
         given: Mapping[str, object],
+        align_positions: bool | None = None,
     ) -> "OffPolicyPlan":
         """`given` has the `SHARED_SETTINGS`. All faults are reported at once."""
         faults = [
-            f"Off-policy estimates have no setting {name!r}. They take {', '.join(SHARED_SETTINGS)} and max_weight."
+            f"Off-policy estimates have no setting {name!r}. They take {', '.join(SHARED_SETTINGS)}, max_weight and "
+            "align_positions."
             for name in given
             if name not in SHARED_SETTINGS
         ]
@@ -45,6 +48,8 @@ class OffPolicyPlan:
             faults.append("There is no policy to estimate. Give one or more, by name.")
         with noting(faults):
             check_number("max_weight", max_weight, 1)
+        with noting(faults):
+            aligns = None if align_positions is None else as_switch("align_positions", align_positions)
         sources = {"log": log, "predicted_reward": predicted_reward, "segments": segments}
         inputs = {role for role, source in sources.items() if source is not None}
         possible = [metric.name for metric in OFF_POLICY_METRICS if inputs >= set(metric.needs)]
@@ -60,7 +65,7 @@ class OffPolicyPlan:
                 faults.append(f"An off-policy rule's max_drop is measured from {LOGGED}. Leave `against` out.")
         raise_faults(faults)
         cap = None if max_weight is None else float(max_weight)
-        return cls(log, policies, predicted_reward, segments, cap, settings)
+        return cls(log, policies, predicted_reward, segments, cap, aligns, settings)
 
     @property
     def metrics(self) -> list[OffPolicyMetric]:
@@ -74,5 +79,9 @@ class OffPolicyPlan:
 
     def describe(self) -> Record:
         """The settings as a run stores them."""
-        own = {"models": [LOGGED, *self.policies], "max_weight": self.max_weight}
+        own = {
+            "models": [LOGGED, *self.policies],
+            "max_weight": self.max_weight,
+            "align_positions": self.align_positions,
+        }
         return self.settings.describe() | {"k": [None], "named_k": [None]} | own

@@ -7,10 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from pyspark.sql.types import DoubleType
 from scipy import stats
 
 import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Rule, Source
+from sparkrec.counterfactual.reward import Reward
+from sparkrec.inputs.input import Field
+from sparkrec.spec.spelling import Spelling
 from tests.counterfactual.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
 from tests.support import frame, row_of, stored
 
@@ -130,6 +134,52 @@ def slow(*values):
 def test_a_log_or_a_policy_that_cannot_be_right_is_refused(spark, log, policy, message):
     with pytest.raises(InputError, match=message):
         sparkrec.off_policy(frame(spark, LOG, log), {"new": frame(spark, *policy)})
+
+
+def test_a_cost_and_a_policy_that_counts_from_0_are_asked_about_together(spark):
+    # A click is -1. The last row is odd in both ways, and must hide neither doubt.
+    shown = [(user, position, "ab"[user % 2], -(user % 2), 0.5) for user in range(12) for position in (1, 2)]
+    log = frame(spark, LOG, [*shown, (12, 0, "a", 1, 0.5)])
+    policy = {"new": frame(spark, CHANCES, [(0, "b", 1), (1, "a", 1), (2, "a", 1)])}
+    with pytest.raises(InputError) as asked:
+        sparkrec.off_policy(log, policy)
+    answers = ('Columns(cost="reward")', "--columns reward=reward", "align_positions=True", "--align-positions no")
+    assert all(
+        words in str(asked.value) for words in ("new: the positions start at 0, but the log's start at 1", *answers)
+    )
+    result = sparkrec.off_policy(
+        log.where("position > 0"), policy, columns=Columns(cost="reward"), align_positions=True, metrics="ips"
+    )
+    # The policy shows b in the first slot, where 6 of the 24 rows have it, each with a click and a weight of 2.
+    assert result.to_dict() == pytest.approx({"logged/ips": 12 / 24, "new/ips": 6 * 2 / 24})
+    assert "cost with the other sign" in " ".join(str(result).split())
+
+
+@pytest.mark.slow
+def test_the_other_answers_and_predictions_that_count_from_0(spark, cli, tmp_path):
+    shown = pd.DataFrame({"position": [1, 2], "item_id": "a", "reward": [-1, 0], "propensity": 0.5})
+    shown.to_csv(tmp_path / "log.csv", index=False)
+    pd.DataFrame({"position": [0, 1, 2], "item_id": list("baa")}).to_csv(tmp_path / "new.csv", index=False)
+    answers = ("--columns", "reward=reward", "--align-positions", "no", "--metrics", "ips", "--json")
+    found = json.loads(cli("off-policy", tmp_path / "log.csv", "--policy", tmp_path / "new.csv", *answers)[1])
+    assert {row["model"]: row["value"] for row in found["summary"]} == {"logged": -1 / 2, "new": -2 / 2}
+    costs, always_a = shown.rename(columns={"reward": "cost"}), frame(spark, "item_id string", [("a",)])
+    predicted = frame(spark, f"position int, {PREDICTED}", [(0, "a", 0.6), (1, "a", 0.2)])
+    with pytest.raises(InputError, match="predicted_reward: the positions start at 0"):
+        sparkrec.off_policy(costs, always_a, predicted_reward=predicted)
+    result = sparkrec.off_policy(costs, {"new": always_a}, predicted_reward=predicted, align_positions=True)
+    assert result.value("doubly_robust", "new") == pytest.approx((0.6 + 2 * (1 - 0.6) + 0.2 + 2 * (0 - 0.2)) / 2)
+    with pytest.raises(InputError, match="has both a reward, 'reward', and a cost, 'cost'"):
+        sparkrec.off_policy(shown.assign(cost=3), always_a)
+
+
+@pytest.mark.parametrize(
+    ("above", "below", "is_asked"),
+    [(0, 2, True), (1, 500, True), (50, 10**5, True), (0, 0, False), (500, 1, False), (1, 2, False), (50, 5000, False)],
+)
+def test_a_few_odd_rows_do_not_decide_whether_a_reward_is_asked_about(above, below, is_asked):
+    field = Field("c0", "reward", DoubleType(), "log", Spelling())
+    assert bool(Reward(field, "reward", is_named=False).question(above, below)) == is_asked
 
 
 @pytest.mark.slow

@@ -36,6 +36,9 @@ def add_flags(verb: ArgumentParser) -> None:
     )
     verb.add_argument("--predicted-reward", metavar="SOURCE", help="a reward model's predictions, for doubly_robust")
     verb.add_argument("--max-weight", metavar="N", help="a cap on each row's weight")
+    verb.add_argument(
+        "--align-positions", metavar="yes|no", help="move a policy's first position to the log's, where they differ"
+    )
     verb.add_argument("--metrics", metavar="ips,snips", help="default: all that the inputs allow")
     verb.add_argument("--segments", metavar="SOURCE", help="a user or request column, and one column per way to slice")
     verb.add_argument("--segment-by", metavar="COLUMN,...", help="columns of the segments or of the log")
@@ -59,7 +62,8 @@ def _document(args: Namespace) -> Record:
     roles = ("log", "predicted_reward", "segments")
     sources = {role: {"data": getattr(args, role)} for role in roles if getattr(args, role)}
     inputs: Inputs = {name: [spec] for name, spec in (policies | sources).items()} | {"policies": [*policies.values()]}
-    block = {role: sources.get(role) for role in roles[:2]} | {"policies": policies, "max_weight": args.max_weight}
+    block: Record = {role: sources.get(role) for role in roles[:2]} | {"policies": policies}
+    block |= {"max_weight": args.max_weight, "align_positions": args.align_positions}
     return (
         given(args, JobSpec)
         | given(args, Settings)

@@ -36,6 +36,10 @@ def estimates_section(findings: Findings) -> Section:
         cells = {row["model"]: with_margin(row) for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric)}
         rows.append([metric, *(cells.get(model, MISSING) for model in findings.models)])
     notes = [f"± is the 95% interval, with {details['unit']}s taken as independent. {LOGGED} is the log's own mean."]
+    if "cost" in findings.config["rules"]:
+        notes.append("The reward is the log's cost with the other sign, so higher is better.")
+    if findings.config.get("align_positions"):
+        notes.append("Positions that started elsewhere than the log's were moved to start where the log's do.")
     if cap := findings.config["max_weight"]:
         notes.append(f"Weights are capped at {cap:g}.")
     if details["lists"]:
