@@ -62,7 +62,7 @@ def backtest(
     Args:
         models: By name: a function that takes train and returns lists; a source with `{cut}` in its path or row
             filter; or a dict with a source for each cut. With `baselines` alone there need be none.
-        cuts: Times, or a range such as "2026-06-01..2026-09-01". They may be like "{as_of-14d}".
+        cuts: Times, or a range such as "2026-06-01..2026-09-01". They may be like "{as_of-14d}", or epoch numbers.
         horizon: How long the truth runs from each cut, such as "14d".
         step: How far apart the cuts of a range are; by default the horizon.
         grace_days: How long before the last window's end the data may stop; by default 1, or a tenth of a horizon

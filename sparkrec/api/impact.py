@@ -42,7 +42,7 @@ def impact(
         recommended_values: The values of the `recommended` column that mean yes, where it names placements.
         control_arm: The arm that the others are compared with; by default the one called control, or else A.
         arm_shares: The share of users that each arm was meant to get; by default equal ones.
-        launch: Compare the time after this with as long a time before it.
+        launch: Compare the time after this with as long a time before it. Any time may be an epoch number.
         start: Only events from this time on count. By default the period is read from the log.
         end: Only events before this time count.
         period: The step of the shares over time: day, week or month.

@@ -9,6 +9,7 @@ from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
 from sparkrec.inputs.numbers import MISSING_WORDS
 from sparkrec.spark import sql
+from sparkrec.spec.dates import COMPACT, EPOCH_UNITS, SERIAL_1970, SERIAL_2100
 from sparkrec.spec.spelling import option_hint
 
 MICROS_PER_DAY = 86_400_000_000
@@ -23,12 +24,9 @@ _NAME_THEN_DAY = rf"^(?:[a-z]+, )?{_MONTH} (\d\d?),? {_YEAR}"
 _DATE = "|".join((_YEAR_FIRST, _YEAR_LAST, _DAY_THEN_NAME, _NAME_THEN_DAY))
 _CLOCK = r"^(?:[ t,]+(\d\d?):(\d\d)(:\d\d(?:[.]\d+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 _USUAL = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d([.]\d+)?$"
-# A day such as 20260901, perhaps with its hour, minute, second and millisecond.
-_COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
 _COMPACT_PARTS = r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$"
 # A comma after one to three digits may separate thousands.
 _NUMBER = r"^-?\d+([.]\d+)?$|^\d{4,},\d+$"
-_SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
 _SAMPLE_ROWS = 100
 
 
@@ -70,18 +68,15 @@ def _instant(local: str, zone: str) -> str:
 
 
 def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
-    """An epoch, whose size tells its unit: 1e11 seconds is the year 5138. Or a date, as 20260901143000 or as a
-    spreadsheet counts days; but not in a column of epochs, where that would put some of them out of order."""
+    """An epoch, or a date as 20260901143000 or as a spreadsheet counts days; but no date in a column of epochs,
+    where that would put some of them out of order."""
     text = f"trim(string({field.sql}))"
     number = field.sql if isinstance(field.type, T.NumericType) else f"replace({text}, ',', '.')"
     value = f"try_cast({number} AS DECIMAL(28, 6))"
-    epoch = (
-        f"CASE WHEN abs({value}) < 1e11 THEN bigint({value} * 1000000) "
-        f"WHEN abs({value}) < 1e14 THEN bigint({value} * 1000) "
-        f"WHEN abs({value}) < 1e17 THEN bigint({value}) ELSE {value} DIV 1000 END"
-    )
+    units = (f"WHEN abs({value}) < {limit} THEN bigint({value} * {unit})" for limit, unit in EPOCH_UNITS.items())
+    epoch = f"CASE {' '.join(units)} ELSE {value} DIV 1000 END"
     digits = f"string(floor({value}))"
-    is_compact, is_serial = sql.matches(digits, _COMPACT), f"{value} BETWEEN {_SERIAL_1970} AND {_SERIAL_2100}"
+    is_compact, is_serial = sql.matches(digits, COMPACT), f"{value} BETWEEN {SERIAL_1970} AND {SERIAL_2100}"
     forms = frame.where(f"lower({text}) NOT IN {MISSING_WORDS}").selectExpr(
         f"CASE WHEN {is_compact} THEN 'compact' WHEN {is_serial} THEN 'serial' "
         f"WHEN {value} IS NULL THEN 'text' ELSE 'epoch' END AS form"
@@ -100,7 +95,7 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
             return epoch
     compact = sql.substitute(f"rpad({digits}, 17, '0')", _COMPACT_PARTS, "$1-$2-$3 $4:$5:$6.$7")
     no_such_day = field.refuse("which is not a time: there is no such day. Mend the value.")
-    serial = wall_clock_sql(f"bigint(round(({value} - {_SERIAL_1970}) * 86400)) * 1000000")
+    serial = wall_clock_sql(f"bigint(round(({value} - {SERIAL_1970}) * 86400)) * 1000000")
     return (
         f"CASE WHEN {value} IS NULL THEN NULL "
         f"WHEN {is_compact} THEN coalesce({_instant(compact, sql.text(zone))}, {no_such_day}) "

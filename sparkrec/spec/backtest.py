@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from datetime import datetime, time, timedelta
+from datetime import datetime, timedelta
 from itertools import count as counting
 from itertools import islice, pairwise, takewhile
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 from sparkrec.errors import ConfigError, noting, raise_faults
 from sparkrec.records import EVERYONE, Record
 from sparkrec.spec.columns import fold_name
-from sparkrec.spec.dates import TimeLike, from_micros, parse_duration, parse_micros, show_duration
+from sparkrec.spec.dates import TimeLike, from_micros, parse_duration, parse_micros, show_clock, show_duration
 from sparkrec.spec.rule import PREVIOUS, Rule
 from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import Source
@@ -37,7 +37,7 @@ class Fold:
 
     @property
     def name(self) -> str:
-        return _show(self.cut)
+        return show_clock(self.cut)
 
     def fill(self, source: Source) -> Source:
         """With `{cut}`, `{cut-1d}` or `{cut:%Y/%m/%d}` filled in, in its path and its row filter."""
@@ -55,7 +55,7 @@ class Fold:
             raise ConfigError(f"{placeholder[0]} is not like {{cut}}, {{cut-1d}} or {{cut:%Y/%m/%d}}.")
         sign, length, form = found.groups()
         moment = self.cut + int(f"{sign}1") * parse_duration(placeholder[0], length) if length else self.cut
-        return moment.strftime(form) if form else _show(moment)
+        return moment.strftime(form) if form else show_clock(moment)
 
 
 def names_the_cut(source: Source) -> bool:
@@ -91,7 +91,9 @@ class BacktestPlan:
             timezone=self.timezone,
             grace_days=usual_grace if self.grace_days is None else self.grace_days,
         )
-        return [Fold(cut, replace(first, cut=_show(cut), end=_show(cut + horizon))) for cut in self._cuts(horizon)]
+        return [
+            Fold(cut, replace(first, cut=show_clock(cut), end=show_clock(cut + horizon))) for cut in self._cuts(horizon)
+        ]
 
     def moment(self, value: TimeLike) -> datetime:
         """What a clock in the backtest's zone shows at that time."""
@@ -117,7 +119,7 @@ class BacktestPlan:
         if len(cuts) > MAX_CUTS:
             raise ConfigError(f"There are more than {MAX_CUTS} cuts. Give a longer `step`, or a shorter range.")
         for twice in (earlier for earlier, later in pairwise(cuts) if earlier == later):
-            raise ConfigError(f"The cut {_show(twice)} comes twice.")
+            raise ConfigError(f"The cut {show_clock(twice)} comes twice.")
         return cuts
 
     def _range(self, text: str, step: timedelta) -> Iterable[datetime]:
@@ -126,10 +128,6 @@ class BacktestPlan:
         if last < first:
             raise ConfigError(f"The range of cuts {text} ends before it begins.")
         return islice(takewhile(lambda cut: cut <= last, (first + i * step for i in counting())), MAX_CUTS + 1)
-
-
-def _show(moment: datetime) -> str:
-    return str(moment.date() if moment.time() == time() else moment)
 
 
 def parse_settings(given: Mapping[str, Any], inputs: Collection[str], models: Sequence[str | None]) -> Settings:

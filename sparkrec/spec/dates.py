@@ -2,12 +2,23 @@
 
 import re
 from datetime import date, datetime, time, timedelta, timezone
+from decimal import Decimal
 
 from sparkrec.errors import ConfigError
 from sparkrec.spec.values import time_zone
 
-TimeLike = str | date
+TimeLike = str | date | float
 
+# What a number means as a time, in a log's rows and in a setting alike.
+# A day such as 20260901, perhaps with its hour, minute, second and millisecond.
+COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
+# A day as a spreadsheet counts them.
+SERIAL_1970, SERIAL_2100 = 25_569, 73_051
+# Any other is an epoch, whose size tells its unit: 1e11 seconds is the year 5138. These are the microseconds in
+# the unit of a number below each limit. Larger numbers are nanoseconds.
+EPOCH_UNITS = {10**11: 1_000_000, 10**14: 1_000, 10**17: 1}
+
+_NUMBER = re.compile(r"-?\d+([.]\d+)?(e[-+]?\d\d?)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _PLACEHOLDER = re.compile(r"\{\s*as_of[^{}]*\}")
 _RELATIVE = re.compile(r"\{\s*as_of\s*(?:([-+])\s*(\d{1,5})\s*([dw]))?\s*(?::([^{}]+))?\}")
@@ -39,11 +50,39 @@ def expand(text: str, as_of: date) -> str:
 
 def parse_micros(name: str, value: TimeLike, zone: str) -> int:
     """Microseconds since 1970. A date is its midnight, and a time without an offset is taken in `zone`."""
+    text = str(value)
     try:
-        moment = datetime.fromisoformat(re.sub("Z$", "+00:00", str(value)))
-    except ValueError:
-        raise ConfigError(f"{name} must be a time like 2026-09-01 or 2026-09-01 14:30, not {value!r}.") from None
+        is_number = _NUMBER.fullmatch(text)
+        moment = _from_number(Decimal(text)) if is_number else datetime.fromisoformat(re.sub("Z$", "+00:00", text))
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            f"{name} must be a time like 2026-09-01 or 2026-09-01 14:30, or an epoch like 1788220800, not {value!r}."
+        ) from None
     return (moment.replace(tzinfo=moment.tzinfo or time_zone(zone)) - _EPOCH) // timedelta(microseconds=1)
+
+
+def _from_number(number: Decimal) -> datetime:
+    digits = str(int(number))
+    if re.match(COMPACT, digits):
+        full = digits.ljust(17, "0")
+        return datetime.strptime(f"{full[:8]} {full[8:]}", "%Y%m%d %H%M%S%f")
+    if SERIAL_1970 <= number <= SERIAL_2100:
+        return _EPOCH.replace(tzinfo=None) + timedelta(seconds=round((number - SERIAL_1970) * 86_400))
+    micros = next((number * unit for limit, unit in EPOCH_UNITS.items() if abs(number) < limit), number / 1000)
+    return _EPOCH + timedelta(microseconds=int(micros))
+
+
+def as_time(name: str, value: TimeLike | None, zone: str) -> TimeLike | None:
+    """A number becomes the time that it stands for, as a clock in `zone` shows it. Other values stay as they are."""
+    if value is None or not _NUMBER.fullmatch(str(value)):
+        return value
+    moment = from_micros(parse_micros(name, value, zone), zone)
+    # When the clocks go back, only the offset tells the repeated hour from the first.
+    return str(moment) if moment.fold else show_clock(moment.replace(tzinfo=None))
+
+
+def show_clock(moment: datetime) -> str:
+    return str(moment.date() if moment.time() == time() else moment)
 
 
 def from_micros(micros: float, zone: str) -> datetime:

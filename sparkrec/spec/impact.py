@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import pairwise
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.spec.dates import TimeLike, from_micros, parse_micros
+from sparkrec.spec.dates import TimeLike, as_time, from_micros, parse_micros
 from sparkrec.spec.values import as_list, as_plan, check_number, time_zone
 
 EVENT_NAMES = {
@@ -66,6 +66,8 @@ class ImpactPlan:
         for arm, share in self.arm_shares.items():
             check_number(f"The share of the arm {arm!r}", share, 1e-9)
         time_zone(self.timezone)
+        for name in TIMES:
+            setattr(self, name, as_time(name, getattr(self, name), self.timezone))
         given = [(name, self.micros(name)) for name in ("start", "launch", "end") if getattr(self, name) is not None]
         for (earlier, first), (later, second) in pairwise(given):
             if (first or 0) >= (second or 0):

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import TypedDict, cast
 
 from sparkrec.errors import ConfigError
-from sparkrec.spec.dates import TimeLike, parse_micros
+from sparkrec.spec.dates import TimeLike, as_time, parse_micros
 from sparkrec.spec.values import as_list, as_switch, check_name, check_number, check_whole, set_checked, time_zone
 
 TIMES = ("cut", "end", "train_until")
@@ -68,6 +68,7 @@ class SplitPlan:
             drop_cold_users=as_switch("drop_cold_users", self.drop_cold_users),
             drop_cold_items=as_switch("drop_cold_items", self.drop_cold_items),
             order_by=as_list(self.order_by) or None,
+            **{name: as_time(name, getattr(self, name), self.timezone) for name in TIMES},
         )
         for name in ("order_by", "train_until"):
             if getattr(self, name) and self.last is None:

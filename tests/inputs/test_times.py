@@ -4,10 +4,14 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import pytest
 
-from sparkrec import InputError, Source
+from sparkrec import ConfigError, InputError, Source
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.times import time_sql
 from sparkrec.spark.errors import reading
+from sparkrec.spec.backtest import BacktestPlan
+from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.split import SplitPlan
 from tests.support import frame
 
 SEOUL = ZoneInfo("Asia/Seoul")
@@ -64,6 +68,34 @@ def test_a_date_and_a_time_in_one_number(spark):
     assert read_times(texts(spark, *compact)) == [MOMENT] * 3 + [MIDNIGHT] * 2
     with pytest.raises(InputError, match="'0', which is not a time like the other rows'"):
         read_times(frame(spark, "timestamp long", [(0,), (20260925143000,), (20260926143000,)]))
+
+
+SECONDS = int(MOMENT.timestamp())
+NUMBERS = [SECONDS, SECONDS * 10**3, SECONDS * 10**6, SECONDS * 10**9, 20260925143000, 202609251430, 46290.604167]
+
+
+@pytest.mark.parametrize("number", [*NUMBERS, float(SECONDS), SECONDS * 1e9, str(SECONDS)])
+def test_a_setting_that_is_a_number_becomes_the_time_that_it_would_be_in_a_log(number):
+    shown, zone = "2026-09-25 14:30:00", {"timezone": "Asia/Seoul"}
+    assert SplitPlan(cut=number, end=20260926, **zone) == SplitPlan(cut=shown, end="2026-09-26", **zone)
+    assert SplitPlan(last=1, train_until=number, **zone).train_end_micros == SECONDS * 10**6
+    assert ImpactPlan(start=0, launch=number, **zone) == ImpactPlan(start="1970-01-01 09:00:00", launch=shown, **zone)
+    folds = BacktestPlan([f"{number}..{SECONDS + 86400}"], "1d", **zone).folds()
+    assert [fold.name for fold in folds] == [shown, "2026-09-26 14:30:00"]
+    job = {"split": {"events": "log", "cut": str(number), **zone}, "baselines": "popular"}
+    assert parse_job(job, "job").spec.split.cut == shown
+
+
+def test_an_epoch_keeps_its_fraction_and_its_side_of_a_change_of_the_clocks():
+    repeated = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"), fold=1).timestamp()
+    for seconds in (repeated, repeated - 3600, repeated + 86400.25):
+        assert SplitPlan(cut=seconds, timezone="Europe/Berlin").train_end_micros == seconds * 10**6
+
+
+@pytest.mark.parametrize("number", [20260231, 20260139, 10**30, float("nan"), True])
+def test_a_number_that_is_no_time_is_refused_as_a_setting(number):
+    with pytest.raises(ConfigError, match="cut must be a time like"):
+        SplitPlan(cut=number)
 
 
 @pytest.mark.parametrize(("zone", "name"), [(None, "a.parquet"), ("UTC", "a.parquet"), (None, "a.parquet.gzip")])
