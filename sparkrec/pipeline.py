@@ -66,7 +66,6 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     inputs = prepare(opened, settings, cache)
     pairs = find_pairs(inputs)
     item_groups = read_item_groups(inputs, cache)
-    reader.check_names()
     log.info("Finding the hits")
     hits = find_hits(inputs, cache)
     counts = vet(hits, inputs)

@@ -11,12 +11,12 @@ from sparkrec.api.previous import judged, previous_data
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.ids import id_sql, key_type
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import find_layout
 from sparkrec.inputs.read import Reader
+from sparkrec.inputs.shape import find_layout
 from sparkrec.pipeline import run_evaluation
 from sparkrec.prepare.baselines import baseline_lists
 from sparkrec.prepare.exclusions import find_exclusions
-from sparkrec.prepare.opened import open_sources
+from sparkrec.prepare.opening import open_sources
 from sparkrec.prepare.train import read_train
 from sparkrec.result import Result
 from sparkrec.scoring.trial import try_own_metrics
@@ -74,7 +74,7 @@ def evaluate(
     begun = Findings(config={"columns": reader.columns.chosen()})
     try_own_metrics(spark, checked)
     with Cache() as cache, reading():
-        evaluation = run_evaluation(reader, open_sources(reader, sources), checked, cache)
+        evaluation = run_evaluation(reader, open_sources(reader, sources, checked), checked, cache)
         findings = replace(begun | evaluation.findings, inputs=reader.records)
         return judged(Result(spark, findings, evaluation.large_tables, cache, lists=evaluation.lists), earlier, checked)
 

@@ -20,7 +20,8 @@ from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.findings import Findings
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import Evaluation, run_evaluation
-from sparkrec.prepare.opened import Parts, open_sources
+from sparkrec.prepare.opened import Parts
+from sparkrec.prepare.opening import open_sources
 from sparkrec.prepare.sampling import with_sampled_candidates
 from sparkrec.prepare.splits import split_for_job
 from sparkrec.records import Record
@@ -93,7 +94,7 @@ def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:
     if spec.split and spec.split.events:
         events = reader.open("events", spec.split.events.source)
         segment_by = job.settings.segment_by if job.settings else ()
-        parts, found = split_for_job(events, plan_of(SplitPlan, spec.split), cache, segment_by)
+        parts, found = split_for_job(reader, events, plan_of(SplitPlan, spec.split), cache, segment_by)
         findings |= found
     if spec.impact and spec.impact.events:
         findings |= run_impact(reader, spec.impact.events.source, plan_of(ImpactPlan, spec.impact), cache)
@@ -111,7 +112,7 @@ def _evaluate(reader: Reader, job: Job, settings: Settings, parts: Parts | None,
     if plan and plan.events:
         models = [Model(name, source) for name, source in job.sources.recs]
         return run_backtest(reader, Backtest(plan.events.source, plan, models, job.sources, settings, sampling), cache)
-    opened = with_sampled_candidates(open_sources(reader, job.sources, parts), sampling, settings, cache)
+    opened = with_sampled_candidates(open_sources(reader, job.sources, settings, parts), sampling, settings, cache)
     return run_evaluation(reader, opened, settings, cache)
 
 

@@ -1,10 +1,19 @@
 """Sampled candidates, from Python."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.inputs.doubts import open_questions
+from sparkrec.inputs.grades import with_grades
 from sparkrec.inputs.ids import id_sql
-from sparkrec.inputs.layout import Layout, find_layout
+from sparkrec.inputs.input import Input
+from sparkrec.inputs.layout import Layout
+from sparkrec.inputs.questions import ask
 from sparkrec.inputs.read import Reader
+from sparkrec.inputs.shape import find_layout
 from sparkrec.prepare.sampling import as_sampled, sample
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.errors import reading
@@ -12,6 +21,7 @@ from sparkrec.spark.frames import aggregate
 from sparkrec.spark.session import session_for
 from sparkrec.spec.columns import Columns, default_names, each_name
 from sparkrec.spec.sampling import Sampling
+from sparkrec.spec.settings import Settings
 from sparkrec.spec.source import SourceLike
 
 
@@ -23,6 +33,7 @@ def sample_candidates(
     seed: int = 0,
     *,
     threshold: float | None = None,
+    gains: Mapping[Any, float] | None = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
 ) -> DataFrame:
@@ -41,15 +52,29 @@ def sample_candidates(
         by: "uniform", or "popularity" for chances in proportion to an item's users in train.
         seed: The same seed and data give the same table.
         threshold: The lowest relevance that counts as relevant.
+        gains: What each value of the relevance column is worth, as in `evaluate`.
     """
     sampling = Sampling(negatives, by, seed)
+    settings = Settings.parse({"threshold": threshold, "gains": gains}, ["truth"], [None])
     reader = Reader(session_for(spark, truth, train), columns)
     with Cache() as cache, reading():
-        layout, history = find_layout(reader.open("truth", truth)), find_layout(reader.open("train", train))
+        layout, history = _graded(reader.open("truth", truth), settings), find_layout(reader.open("train", train))
+        for each in (layout, history):
+            reader.remember(each.input, each.roles)
         reader.check_names()
-        candidates = _named(sample(layout, history, sampling, threshold, cache), layout, reader.columns)
+        candidates = _named(sample(layout, history, sampling, settings, cache), layout, reader.columns)
     cache.release()
     return as_sampled(candidates, sampling)
+
+
+def _graded(given: Input, settings: Settings) -> Layout:
+    """Without a threshold or gains every rated item is a candidate, so that an evaluation can still choose any."""
+    layout = find_layout(given)
+    if settings.threshold is None and not settings.gains:
+        return layout.with_roles(relevance=layout.find("relevance"))
+    graded = with_grades(replace(layout, doubts=()), settings)
+    ask(open_questions(graded))
+    return graded
 
 
 def _named(rows: DataFrame, truth: Layout, columns: Columns) -> DataFrame:
@@ -57,7 +82,7 @@ def _named(rows: DataFrame, truth: Layout, columns: Columns) -> DataFrame:
     default, requests = Columns(), each_name(columns.request or Columns().request)
     names = {"user": columns.user or default.user} if truth.has_user else {}
     key = "request" if truth.has_user else "user"
-    parts = truth.input.find_all("request")
+    parts = truth.roles["request"]
     if key in rows.columns and len(requests) == len(parts) > 1:
         assert truth.request is not None
         values = aggregate(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.findings.reading import READING, ReadColumn
 from sparkrec.findings.split import SplitCounts
 from sparkrec.inputs.input import Input
 from sparkrec.inputs.read import Reader
@@ -16,6 +17,7 @@ from sparkrec.prepare.splits import mark_parts
 from sparkrec.prepare.typed_columns import typed_columns, with_types
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
+from sparkrec.report.sections.data import reading_section
 from sparkrec.report.sections.split import split_section
 from sparkrec.spark.errors import reading
 from sparkrec.spark.session import session_for
@@ -40,6 +42,7 @@ class Split(Shown):
     test: DataFrame
     left_out: DataFrame
     counts: SplitCounts
+    reading: list[ReadColumn]
 
     @property
     def context(self) -> DataFrame:
@@ -47,7 +50,7 @@ class Split(Shown):
         return self.left_out.where("left_out_because = 'context'").drop("left_out_because")
 
     def sections(self) -> list[Section]:
-        return [split_section(self.counts)]
+        return [split_section(self.counts), reading_section([self.reading])]
 
 
 def split(
@@ -108,14 +111,15 @@ def split(
     )
     reader = Reader(session_for(spark, events), columns)
     with reading():
-        return _split(reader.open("events", events), plan)
+        return _split(reader, reader.open("events", events), plan)
 
 
-def _split(given: Input, plan: SplitPlan) -> Split:
+def _split(reader: Reader, given: Input, plan: SplitPlan) -> Split:
     events = read_event_log(given, plan)
+    reader.remember(given, events.layout.roles, as_list(plan.order_by))
     # A mistyped request would split users in place of their sessions.
-    if plan.last and each_name(given.chosen("request").get("request")) and not events.layout.is_request_named:
-        raise given.missing("request", each_name(given.chosen("request")["request"])[0])
+    if plan.last and (names := each_name(given.names.get("request"))) and not events.layout.is_request_named:
+        raise given.missing("request", names[0])
     marked = mark_parts(events, plan)
     counts = count_parts(marked, events, plan)
     rows = with_types(marked, typed_columns(events, plan.timezone)).withColumnRenamed("part", "left_out_because")
@@ -125,4 +129,5 @@ def _split(given: Input, plan: SplitPlan) -> Split:
         with_origin(test, {"split": split_rule(plan.describe()), "truth_filter": filter_rule(given)}),
         given.as_given(rows.where("left_out_because NOT IN ('train', 'test')"), "left_out_because"),
         counts,
+        reader.records[0][READING],
     )

@@ -25,7 +25,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.split import SplitCounts
 from sparkrec.inputs.read import Reader
 from sparkrec.pipeline import Evaluation, Scored, describe, score
-from sparkrec.prepare.opened import open_sources
+from sparkrec.prepare.opening import open_sources
 from sparkrec.prepare.rules import ScoringRules
 from sparkrec.prepare.sampling import with_sampled_candidates
 from sparkrec.records import Record
@@ -62,6 +62,7 @@ def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
     kept: list[KeptFold] = []
     with _released() as until_pooled:
         events = read_log(reader.open("events", asked.events), folds[-1], asked.settings.segment_by, until_pooled)
+        reader.remember(events.whole.layout.input, events.whole.layout.roles)
         counts = [_counted(events, fold) for fold in folds]
         for i, fold in enumerate(folds, 1):
             log.info("Cut %s, %d of %d", fold.name, i, len(folds))
@@ -92,7 +93,7 @@ def _counted(events: FoldedLog, fold: Fold) -> SplitCounts:
 def _score(reader: Reader, asked: Backtest, events: FoldedLog, fold: Fold, cache: Cache) -> Scored:
     settings = of_one_fold(asked.settings)
     recs = tuple((model.name, model.source(fold, events.train)) for model in asked.models)
-    opened = open_sources(reader, fold.fill_all(replace(asked.sources, recs=recs)), events.parts(fold, cache))
+    opened = open_sources(reader, fold.fill_all(replace(asked.sources, recs=recs)), settings, events.parts(fold, cache))
     # A model cannot be called after a path that changes with the cut.
     named = (
         lists if model.unchanging_name else replace(lists, source_name="model")

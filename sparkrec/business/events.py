@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from sparkrec.business.days import Day
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql, word_sql
-from sparkrec.inputs.input import Field, Input
+from sparkrec.inputs.input import Field, Input, Roles
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql, wall_clock_sql
 from sparkrec.spark import sql
@@ -38,8 +38,14 @@ class EventLog:
     days: list[Day]
 
 
+def event_roles(given: Input) -> Roles:
+    """The price is only for a log without a revenue."""
+    roles = dict(given.find_roles("user", "event", *_OPTIONAL))
+    return roles | {"price": []} if roles["revenue"] else roles
+
+
 def read_events(given: Input, plan: ImpactPlan, cache: Cache) -> EventLog:
-    found = {role: field for role in _OPTIONAL if (field := given.find(role))}
+    found = {role: fields[0] for role, fields in event_roles(given).items() if fields and role in _OPTIONAL}
 
     def number(role: str) -> str:
         return number_sql(found[role], finite=True) if role in found else "double(NULL)"

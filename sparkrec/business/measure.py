@@ -10,7 +10,7 @@ from sparkrec.analysis.contrasts import Figure
 from sparkrec.business.arms import Arms, find_arms
 from sparkrec.business.break_even import break_even
 from sparkrec.business.days import covered_days, merged
-from sparkrec.business.events import EventLog, read_events
+from sparkrec.business.events import EventLog, event_roles, read_events
 from sparkrec.business.periods import DAY, Period, around_launch, period_of
 from sparkrec.business.ratios import Ratios
 from sparkrec.business.sums import REVENUE_CHANGE, measure_sides, side
@@ -49,7 +49,9 @@ class _Comparison:
 
 
 def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cache) -> Findings:
-    logged = read_events(reader.open("impact", source), plan, cache)
+    given = reader.open("impact", source)
+    logged = read_events(given, plan, cache)
+    reader.remember(given, event_roles(given))
     log.info("Measuring business effect")
     _check_periods(logged, plan)
     arms = find_arms(logged, plan)

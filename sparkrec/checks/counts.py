@@ -8,11 +8,8 @@ from sparkrec.scoring.relevant import TRUTH_COUNTS
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec.cutoffs import WHOLE_LIST
 
-# Up to this many lists can all miss, or all repeat one item, by chance.
-HANDFUL = 19
-
 # Counts that only the checks read.
-FOR_CHECKS = ("lists_with_hit", "lists_with_miss", "lists_out_of_order")
+FOR_CHECKS = ("lists_of_several_items", "lists_with_repeats", "lists_with_extra", "items_found", "items_beside_truth")
 
 # Where users have several lists, these count requests, and are named so.
 _UNIT_COUNTS = {
@@ -22,7 +19,7 @@ _UNIT_COUNTS = {
     "_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
     "_without_truth": "length > 0 AND n_relevant = 0 AND NOT counts",
     "_with_nothing_relevant": "counts AND n_relevant = 0",
-    "_outside_population": "n_relevant > 0 AND NOT counts AND coalesce(logged_by > 0, true)",
+    "_outside_population": "n_relevant > 0 AND NOT counts AND is_answered",
     "_with_list": "length > 0",
     "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
     "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
@@ -35,9 +32,13 @@ def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
     noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
     conditions |= {
-        "lists_with_hit": "n_found > 0",
-        "lists_with_miss": "n_relevant > 0 AND n_found + repeated_items < length",
+        "lists_of_several_items": "length > 1",
+        "lists_with_repeats": "repeated_items > 0",
+        "lists_with_extra": "extra_lists > 0",
+        "items_found": "n_found",
+        "items_beside_truth": "if(n_relevant > 0, greatest(length - repeated_items, n_found), 0)",
         "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in lists.columns else "false",
+        "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in lists.columns else "0",
     }
     if max_k != WHOLE_LIST:
         conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
@@ -45,7 +46,7 @@ def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
         conditions |= {
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
             "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
-            "requests_not_logged": "logged_by = 0 AND n_relevant > 0 AND request IS NOT NULL",
+            "requests_not_logged": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
             "users_without_request": "n_relevant > 0 AND request IS NULL",
         }
     sums = {name: f"int({condition})" for name, condition in conditions.items()}

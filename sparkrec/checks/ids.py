@@ -6,11 +6,11 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
+from sparkrec.inputs.evidence import is_widespread
 from sparkrec.inputs.ids import loose_id_sql
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, collect, union
 
-_NEAR_MISS_PERCENT = 5
 _ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
 _IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
 
@@ -19,12 +19,14 @@ class Match(TypedDict):
     """How one input's ids of one kind meet the other side's: `exact`ly, or `near`ly.
 
     `our_id` and `their_id` are ids that match none, and `our_near` and `their_near` a pair that nearly does.
+    `twins` counts the pairs of such ids on one side that nearly match each other.
     """
 
     input: str
     kind: str
     exact: int
     near: int
+    twins: int
     our_id: str | None
     their_id: str | None
     our_near: str | None
@@ -57,11 +59,13 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         return []
     ids = union(all_sides).where("id IS NOT NULL")
     # Ids that match need no loose form, and counting them in one group spares a shuffle of them all.
+    twins = " + ".join(f"count_if(NOT {side}) * (count_if(NOT {side}) - 1) DIV 2" for side in ("ours", "theirs"))
     alike = aggregate(
         ids.selectExpr("*", f"if(ours AND theirs, NULL, {loose_id_sql('id')}) AS loose"),
         ["input", "kind", "loose"],
         "count_if(ours AND theirs) AS exact",
         "least(count_if(NOT theirs), count_if(NOT ours)) AS near",
+        f"{twins} AS twins",
         "min(if(theirs, NULL, id)) AS our_id",
         "min(if(ours, NULL, id)) AS their_id",
     )
@@ -71,6 +75,7 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         ["input", "kind"],
         "sum(exact) AS exact",
         "sum(near) AS near",
+        "sum(twins) AS twins",
         "min(our_id) AS our_id",
         "min(their_id) AS their_id",
         f"{example}.our_id AS our_near",
@@ -80,7 +85,8 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
 
 
 def check_near_misses(found: Match, label: str, other_label: str) -> None:
-    if found["near"] and 100 * found["near"] >= _NEAR_MISS_PERCENT * found["exact"]:
+    """Where letter case tells ids apart, chance makes at least as many twins within the inputs as between them."""
+    if is_widespread(found["near"], found["near"] + found["exact"]) and found["near"] > 2 * found["twins"]:
         raise InputError(
             f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
             f"{found['near']:,} more would but for leading zeros, letter case, accents or padding: for example "

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 from sparkrec.checks import counts
 from sparkrec.checks import ids as id_checks
 from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.inputs.evidence import HANDFUL
 from sparkrec.inputs.ids import TEXT
 from sparkrec.inputs.input import Input
 from sparkrec.inputs.layout import item_rows
@@ -110,7 +111,7 @@ def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> b
     if kind == "item":
         # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
         is_shown = any(diagnostics[model.name]["top_items_seen"] for model in inputs.models if model.layout)
-        return not is_shown and any(found["users"] > counts.HANDFUL for found in diagnostics.values())
+        return not is_shown and any(found["users"] > HANDFUL for found in diagnostics.values())
     by_history = inputs.segments.values.get(HISTORY) and not (
         inputs.opened.segments and inputs.opened.segments.named(HISTORY)
     )
@@ -120,8 +121,8 @@ def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> b
 
 def check_items_meet(model: Model, found: dict[str, int], inputs: Prepared) -> None:
     """One hit shows that the ids meet, so only a model without any is read again."""
-    is_telling = found[f"{counts.unit_noun(inputs)}_in_both"] > counts.HANDFUL
-    if model.layout and is_telling and not found["lists_with_hit"] and not inputs.opened.is_one_table:
+    is_telling = found[f"{counts.unit_noun(inputs)}_in_both"] > HANDFUL
+    if model.layout and is_telling and not found["items_found"] and not inputs.opened.is_one_table:
         for match in id_checks.near_misses(
             [id_checks.sides("", "item", _given_items(model, inputs), inputs.given_truth)]
         ):
@@ -131,10 +132,7 @@ def check_items_meet(model: Model, found: dict[str, int], inputs: Prepared) -> N
 def _given_items(model: Model, inputs: Prepared) -> DataFrame:
     """Each `item` that a model's source holds, excluded or not."""
     assert model.layout is not None
-    frame = model.layout.input.frame
-    if model.is_one_of_many:
-        frame = frame.where(f"string({model.layout.input.require('model').sql}) = {sql.text(model.name)}")
-    return item_rows(model.layout, frame, inputs.keys).select("item")
+    return item_rows(model.layout, model.given_rows, inputs.keys).select("item")
 
 
 def _exclusion_sides(inputs: Prepared, listed: DataFrame) -> DataFrame:

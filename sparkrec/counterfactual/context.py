@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.inputs.ids import id_sql
-from sparkrec.inputs.input import Field, Input
+from sparkrec.inputs.input import Field, Input, Roles
 from sparkrec.inputs.request import find_request
 from sparkrec.spark import sql
 
@@ -14,6 +14,10 @@ from sparkrec.spark import sql
 def find_context(given: Input) -> dict[str, Field]:
     found = {"user": given.find("user"), "request": find_request(given), "position": given.find("position")}
     return {role: field for role, field in found.items() if field}
+
+
+def context_roles(given: Input, *others: str) -> Roles:
+    return given.find_roles("user", "request", "position", "item", *others)
 
 
 def present(field: Field, value: str, remedy: str = "Mend such rows, or leave them out with `where`.") -> str:

@@ -6,14 +6,15 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.counterfactual.context import find_context, ids_sql
+from sparkrec.counterfactual.context import context_roles, find_context, ids_sql
 from sparkrec.counterfactual.positions import lowest_positions, start_of
 from sparkrec.counterfactual.reward import Reward, find_reward
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import TEXT, id_sql
-from sparkrec.inputs.input import Field, Input, listing
+from sparkrec.inputs.input import Field, Input, Roles, listing
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.reading import SEGMENT
 from sparkrec.prepare.segments import UNKNOWN, SegmentTable, count_values, segments_of_input, value_sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import collect
@@ -47,6 +48,7 @@ class Log:
     segments: Mapping[str, str]
     segment_values: int
     segment_table: SegmentTable | None
+    roles: Roles
 
     @property
     def unit(self) -> str:
@@ -61,9 +63,11 @@ class Log:
 
 def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], cache: Cache) -> Log:
     context = find_context(given)
-    if not given.chosen("position") and "position" not in context and (rank := given.find("rank")):
-        context["position"] = rank
+    roles = dict(context_roles(given, "propensity"))
+    if "position" not in given.names and "position" not in context and (rank := given.find("rank")):
+        context["position"], roles["rank"] = rank, [rank]
     reward, own = find_reward(given), _own_segments(given, segments, segment_by)
+    roles |= {"reward": [], "cost": [], reward.role: [reward.field], SEGMENT: list(own.values())}
     columns = {name: f"own{i}" for i, name in enumerate(own)}
     rows = given.frame.selectExpr(
         *(f"{id_sql(field)} AS {role}" for role, field in context.items()),
@@ -82,7 +86,7 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
     values = {name: f"coalesce({column}, '{UNKNOWN}')" for name, column in columns.items()}
     value_count = count_values([SegmentTable(rows, [], columns)] if columns else [])
     rows_at = lowest_positions(rows) if "position" in context else {}
-    return Log(given.label, rows, list(context), reward, facts, rows_at, values, value_count, table)
+    return Log(given.label, rows, list(context), reward, facts, rows_at, values, value_count, table, roles)
 
 
 def _propensity_sql(field: Field) -> str:

@@ -6,12 +6,16 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, MapType
 
-from sparkrec.counterfactual.context import find_context, ids_sql, in_words, present
+from sparkrec.counterfactual.context import context_roles, find_context, ids_sql, in_words, present
 from sparkrec.counterfactual.log import Log
 from sparkrec.errors import InputError
-from sparkrec.inputs.input import Field, Input
-from sparkrec.inputs.layout import Layout, find_layout
+from sparkrec.inputs.doubts import open_questions
+from sparkrec.inputs.input import Field, Input, Roles
+from sparkrec.inputs.layout import Layout
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.order import with_order
+from sparkrec.inputs.questions import ask
+from sparkrec.inputs.shape import find_layout
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate, collect
@@ -32,6 +36,7 @@ class Policy:
     label: str
     rows: DataFrame
     context: list[str]
+    roles: Roles
     is_lists: bool
     is_ordered: bool = False
 
@@ -47,13 +52,15 @@ def read_policy(name: str, given: Input, log: Log, cache: Cache) -> Policy:
     _check_one_model(given)
     item = given.find("item")
     has_rows = item is not None and not isinstance(item.type, ArrayType | MapType)
-    has_order = not has_rows or bool(given.find("rank") or given.find("score"))
+    has_order = not has_rows or any(given.find_named(role) or given.by_default(role) for role in ("rank", "score"))
     if probability or "position" in context or not has_order:
         chance = _probability_sql(probability) if probability else "1D"
         rows = given.frame.selectExpr(*ids_sql(context | {"item": given.require("item")}), f"{chance} AS probability")
-        policy = Policy(name, given.label, rows, list(context), is_lists=not probability)
+        policy = Policy(name, given.label, rows, list(context), context_roles(given, "probability"), not probability)
     else:
-        policy = Policy(name, given.label, _placed(given, context, log), [*context, "position"], True, is_ordered=True)
+        lists = _ordered_lists(given, context)
+        roles, placed = {**context_roles(given, "probability"), **lists.roles}, _placed(lists, context, log)
+        policy = Policy(name, given.label, placed, [*context, "position"], roles, is_lists=True, is_ordered=True)
     rows = cache.keep(aggregate(policy.rows, [*policy.context, "item"], "sum(probability) AS probability"))
     policy = replace(policy, rows=rows)
     _check_sums(policy)
@@ -83,8 +90,21 @@ def _check_one_model(given: Input) -> None:
             )
 
 
-def _placed(given: Input, owner: dict[str, Field], log: Log) -> DataFrame:
-    """Each listed item, with its position as the log counts them. Without an `owner`, all users get one list."""
+def _ordered_lists(given: Input, owner: dict[str, Field]) -> Layout:
+    """Without an `owner`, all users get one list."""
+    if owner:
+        layout = find_layout(given, is_ranking=True)
+    else:
+        item = given.require("item")
+        layout = Layout(given, item, item, None).with_roles(item=item, items=None)
+    ordered = with_order(layout)
+    ask(open_questions(ordered))
+    return ordered
+
+
+def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
+    """Each listed item, with its position as the log counts them."""
+    given = layout.input
     if log.facts["odd_position"] is not None:
         raise InputError(
             f"{given.label} holds lists, whose items stand at positions 1, 2 and so on, but {log.label} has the "
@@ -97,17 +117,13 @@ def _placed(given: Input, owner: dict[str, Field], log: Log) -> DataFrame:
             f"is unclear where the first item of the lists in {given.label} stands. Leave stray rows out with `where`, "
             "or give the lists a position column with the log's values."
         )
-    if owner:
-        layout = find_layout(given, is_ranking=True)
-    else:
-        layout = Layout(given, given.require("item"), given.require("item"), None)
-    frame, order = given.frame, layout.element_score_sql() if layout.array else layout.score_sql()
+    frame, order = given.frame, layout.merit_sql()
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode({layout.array.sql}) AS (place, element)")
-    merit = present(layout.find("rank") or layout.find("score") or layout.item, order) if order else "0D - place"
+    merit = present(layout.column("rank") or layout.column("score") or layout.item, order) if order else "0D - place"
     rows = frame.selectExpr(*ids_sql(owner | {"item": layout.item}), f"{merit} AS merit")
     # Equal places stay equal, so that two lists of one user add up to 2 and are refused. Scores may tie.
-    is_scored = order is not None and not layout.find("rank")
+    is_scored = order is not None and not layout.column("rank")
     of_owner = f"PARTITION BY {', '.join(owner) or '0'}"
     place = f"rank() OVER ({of_owner} ORDER BY merit DESC{', item DESC' if is_scored else ''})"
     if is_scored:

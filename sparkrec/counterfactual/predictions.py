@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.counterfactual.context import find_context, ids_sql, in_words, joined
+from sparkrec.counterfactual.context import context_roles, find_context, ids_sql, in_words, joined
 from sparkrec.counterfactual.log import Log
 from sparkrec.counterfactual.policy import Policy, check_log_has
-from sparkrec.inputs.input import Input
+from sparkrec.inputs.input import Input, Roles
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
@@ -21,6 +21,7 @@ class Predictions:
     label: str
     rows: DataFrame
     context: list[str]
+    roles: Roles
 
     def attach(self, shown: DataFrame, by: str) -> DataFrame:
         """Adds `predicted` to rows that `by` shows. A row without a prediction stops the job."""
@@ -60,4 +61,5 @@ def read_predictions(given: Input, log: Log, cache: Cache) -> Predictions:
         ". Name the user, request or position that they go by, or keep one with `where`.",
     )
     one_each = f"if(min(predicted) < max(predicted), {several}, min(predicted)) AS predicted"
-    return Predictions(given.label, cache.keep(aggregate(rows, list(keys), one_each)), list(context))
+    roles = {**context_roles(given), "predicted_reward": [field]}
+    return Predictions(given.label, cache.keep(aggregate(rows, list(keys), one_each)), list(context), roles)

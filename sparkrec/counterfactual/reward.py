@@ -1,12 +1,12 @@
 """The column that says what a row earned: a reward, or a cost, which is a reward with the other sign."""
 
 from dataclasses import dataclass
-from shlex import quote
 
 from sparkrec.counterfactual.context import present
 from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field, Input
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.questions import setting
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Reward:
             return None
         return (
             f"{self.field.place} is below 0 in {rows_below_0:,} of the rows and above 0 in {rows_above_0 or 'none'}, "
-            f"as a cost would be. If lower is better, say {_setting('cost', self.field)}. If higher is better, say "
-            f"{_setting('reward', self.field)}."
+            f"as a cost would be. If lower is better, say {setting('cost', self.field.name)}. If higher is better, say "
+            f"{setting('reward', self.field.name)}."
         )
 
 
@@ -45,11 +45,7 @@ def find_reward(given: Input) -> Reward:
         reward, cost = (each.field for each in chosen)
         raise InputError(
             f"{given.label} has both a reward, {reward.name!r}, and a cost, {cost.name!r}, but only one can be "
-            f"estimated. Name that one alone: {_setting('reward', reward)} for the reward, and "
-            f"{_setting('cost', cost)} for the cost."
+            f"estimated. Name that one alone: {setting('reward', reward.name)} for the reward, and "
+            f"{setting('cost', cost.name)} for the cost."
         )
     return chosen[0] if chosen else Reward(given.require("reward"), "reward", is_named=False)
-
-
-def _setting(role: str, field: Field) -> str:
-    return f'Columns({role}="{field.name}") or --columns {quote(f"{role}={field.name}")}'

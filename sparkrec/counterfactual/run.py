@@ -17,13 +17,14 @@ from sparkrec.counterfactual.positions import find_offset, start_of
 from sparkrec.counterfactual.predictions import Predictions, read_predictions
 from sparkrec.counterfactual.sums import Sums
 from sparkrec.counterfactual.weights import add_up
-from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.off_policy import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
 from sparkrec.inputs.input import Input
+from sparkrec.inputs.questions import ask
 from sparkrec.inputs.read import Reader
 from sparkrec.metrics.off_policy import LOGGED
+from sparkrec.prepare.segments import segment_roles
 from sparkrec.records import EVERYONE, Record
 from sparkrec.spark.cache import Cache
 from sparkrec.spec.columns import fold_name
@@ -45,6 +46,14 @@ def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Finding
     check_summary_size(settings, len(opened) + 1, log.segment_values)
     policies = [read_policy(name, each, log, cache) for name, each in opened.items()]
     predictions = read_predictions(predicted, log, cache) if predicted else None
+    reader.remember(given, log.roles, settings.segment_by)
+    for each, policy in zip(opened.values(), policies, strict=True):
+        reader.remember(each, policy.roles)
+    if predicted and predictions:
+        reader.remember(predicted, predictions.roles)
+    if segments and log.segment_table:
+        by_request = "request" in log.segment_table.by
+        reader.remember(segments, segment_roles(segments, settings.segment_by, by_request=by_request))
     reader.check_names()
     policies, predictions = _settled(log, policies, predictions, plan.align_positions)
     if not settings.trust_ids:
@@ -81,8 +90,7 @@ def _settled(
     # A position's probabilities add up to 1 for each user or request, however many items share them.
     policies = [each if each.is_ordered else replace(each, rows=placed(each, "sum(probability)")) for each in policies]
     predictions = predictions and replace(predictions, rows=placed(predictions, "count(*)"))
-    if any(questions):
-        raise InputError("\n".join(filter(None, questions)))
+    ask(filter(None, questions))
     return policies, predictions
 
 

@@ -1,80 +1,138 @@
-"""Finds the truth's grades, and asks about a column that may hold them."""
+"""Finds the truth's grades, and what else in its source could say which rows are relevant."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.input import Field, listing, members
-from sparkrec.inputs.layout import Layout
+from sparkrec.inputs.ids import label_sql
+from sparkrec.inputs.input import Field, listing
+from sparkrec.inputs.layout import Doubt, Layout
+from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.order import with_order
 from sparkrec.metrics.kinds import Basis
-from sparkrec.spec.column_names import GRADE_NAMES, suggests_grade
-from sparkrec.spec.columns import DefaultName, fold_name
+from sparkrec.spark import sql
+from sparkrec.spec.column_names import GRADE_NAMES, suggests_grade, suggests_grade_in_words, suggests_kind_of_event
+from sparkrec.spec.columns import fold_name
 from sparkrec.spec.settings import Settings
+from sparkrec.spec.spelling import Holds
+
+_GIVE_GAINS = "gains={'VALUE': 1, 'OTHER': 0} or --gains VALUE=1,OTHER=0"
 
 
-def find_relevance(layout: Layout, settings: Settings) -> Field | None:
-    """The column of grades. Without one, every row is relevant."""
+def with_grades(layout: Layout, settings: Settings, *, default: Field | None = None) -> Layout:
+    """Adds the relevance. Without one, every row is relevant. `default` is a labelled table's label."""
     given = layout.input
     if settings.ordered_truth:
-        if named := given.find_named("relevance"):
+        for named in given.find_named("relevance"):
             raise InputError(
                 f"{named.place} is named as the relevance, but an ordered truth takes its gains from the order. "
                 "Drop ordered_truth, or that name."
             )
-        return None
-    if relevance := layout.find("relevance"):
-        return relevance
-    grade = None if given.is_declined("relevance") else _unnamed_grade(layout, settings)
-    if settings.threshold is not None and not grade:
+        return with_order(layout)
+    is_settled, suspects = given.is_settled("relevance"), _suspects(layout)
+    relevance = layout.find("relevance") or (
+        None if is_settled else default or _usual_grade(layout, suspects, settings)
+    )
+    layout = layout.with_roles(relevance=relevance)
+    if not relevance and (settings.threshold is not None or settings.gains):
+        likely = suspects[0].name if suspects else "NAME"
         raise InputError(
-            f"{given.label}: a threshold needs a relevance column, and the columns are "
-            f"{listing(given.fields + (members(layout.array) if layout.array else []))}. "
-            "Name it: Columns(relevance=...), --columns relevance=NAME, or `columns` in a job file."
+            f"{given.label}: {'`gains`' if settings.gains else 'a threshold'} needs a relevance column, and the "
+            f"columns are {listing(given.fields + layout.members)}. Name it, as in {given.answer('relevance', likely)}."
         )
-    return grade
+    if is_settled or not (relevance or settings.reads_lists or settings.reads_scores):
+        return layout
+    if not relevance:
+        _check_is_no_ranking(layout)
+    # Beside a grade, `score` is a model's: the same table often holds the predictions too.
+    others = [f for f in suspects if f != relevance and not (relevance and given.may_be(f, "score"))]
+    return layout.with_doubts(*(_doubt(layout, field) for field in others))
 
 
-def _unnamed_grade(layout: Layout, settings: Settings) -> Field | None:
-    """A column with a usual name for a grade is read once a threshold, or rating error, says what to make of it."""
-    given, in_structs = layout.input, members(layout.array) if layout.array else []
-    judges_relevance = settings.reads_lists or settings.reads_scores
-    if rating := given.named(DefaultName("rating"), given.fields + in_structs):
-        if settings.threshold is None and judges_relevance:
-            raise _question(rating, "holds ratings")
-        return rating
+def _suspects(layout: Layout) -> list[Field]:
+    """The unread columns that by their name and type hold grades or kinds of event. A `score` comes last."""
+    given = layout.input
+    found = [
+        field
+        for field in layout.unread()
+        if field.holds is not Holds.TIMES
+        and (_may_be_in_words(field) or (suggests_grade(field.name) and field.holds is not Holds.WORDS))
+    ]
+    return sorted(found, key=lambda field: given.may_be(field, "score"))
+
+
+def _may_be_in_words(field: Field) -> bool:
+    return suggests_grade_in_words(field.name) or suggests_kind_of_event(field.name)
+
+
+def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> Field | None:
+    """A column with a usual name is read once a threshold, `gains` or rating error says what to make of it."""
+    given = layout.input
     if layout.array and layout.array.is_map:
-        return in_structs[0]
-    likely = [field for field in layout.unread() if suggests_grade(field.name)]
-    # A table of predictions has the model's score beside the grade.
-    others = [field for field in likely if not given.may_be(field, "score")]
-    if settings.threshold is not None:
-        return _only_usual(others or likely)
-    if not judges_relevance:
-        return _only_usual(others) if settings.reads(Basis.RATINGS) else None
-    for field in sorted(likely, key=lambda field: field not in others):
-        if not _is_always_one(layout, field):
-            raise _question(field, "looks like a grade")
-    for role in ("rank", "score"):
-        if given.names_itself(role) and (named := given.find_named(role)):
+        return layout.members[0]
+    free = [field for field in suspects if not given.role_given_to(field, but="relevance")]
+    if settings.gains:
+        in_words = [field for field in layout.unread() if suggests_grade(field.name) or field in free]
+        return in_words[0] if len(in_words) == 1 else None
+    is_rating_error = settings.reads(Basis.RATINGS) and not (settings.reads_lists or settings.reads_scores)
+    if settings.threshold is None and not is_rating_error:
+        return None
+    usual = [field for field in free if fold_name(field.name) in GRADE_NAMES]
+    if settings.threshold is None:
+        usual = [field for field in usual if not given.may_be(field, "score")]
+    return next(iter(sorted(usual, key=lambda field: GRADE_NAMES.index(fold_name(field.name)))), None)
+
+
+def _check_is_no_ranking(layout: Layout) -> None:
+    given = layout.input
+    for role in (role for role in ("rank", "score") if given.own.get(role)):
+        for named in given.find_named(role):
             raise InputError(
                 f"{named.place} is named as the {role}, which truth has only where it is a ranking. Say so "
                 f"(ordered_truth=True, --ordered-truth), name it as the relevance, or count every row alike "
-                "(Columns(relevance=None), --columns relevance=)."
+                f"({given.answer('relevance', None)})."
             )
-    return None
 
 
-def _only_usual(fields: list[Field]) -> Field | None:
-    usual = [field for field in fields if fold_name(field.name) in GRADE_NAMES]
-    return usual[0] if len(usual) == 1 else None
+def _doubt(layout: Layout, field: Field) -> Doubt:
+    given, relevance = layout.input, layout.column("relevance")
+    name_it, all_alike = given.answer("relevance", field.name), given.answer("relevance", None)
+    if relevance:
+        question = given.which_of("relevance", [relevance, field])
+    elif suggests_kind_of_event(field.name) or field.holds is Holds.WORDS:
+        what = "the kind of event" if suggests_kind_of_event(field.name) else "a grade"
+        question = (
+            f"{field.place} looks like {what}, but nothing says which of its values are hits. Name it ({name_it}) "
+            f"and say what each value is worth ({_GIVE_GAINS}), keep only the hits with `where`, or count every row "
+            f"alike ({all_alike})."
+        )
+    else:
+        question = (
+            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade is no hit. Count "
+            f"every grade above 0 ({name_it}), add the lowest relevant one (threshold=4 or --threshold 4), or count "
+            f"every row alike ({all_alike})."
+        )
+    return Doubt(question, field, about_numbers=not _may_be_in_words(field))
 
 
-def _is_always_one(layout: Layout, field: Field) -> bool:
-    """A log of positives often marks each with a 1, which changes nothing."""
-    is_one = f"lower(string({field.sql})) RLIKE '^(1([.]0*)?|true)$'"
-    return not layout.each_item().where(f"NOT coalesce({is_one}, false)").take(1)
-
-
-def _question(field: Field, finding: str) -> InputError:
-    return InputError(
-        f"{field.place} {finding}, but nothing says which are relevant, and a bad grade is no hit. Count every grade "
-        f"above 0 (Columns(relevance={field.name!r}), --columns relevance={field.name}), add the lowest relevant one "
-        "(threshold=4, --threshold 4), or count every row alike (Columns(relevance=None), --columns relevance=)."
+def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:
+    """Each row's grade as a double; NULL where it is missing."""
+    field = layout.column("relevance")
+    if field is None:
+        return "1D"
+    if not gains:
+        advice = f" If the values are grades or kinds of event, say what each is worth: {_GIVE_GAINS}."
+        return number_sql(field, finite=True, if_words=advice)
+    if isinstance(field.type, T.BooleanType):
+        field = replace(field, sql=f"int({field.sql})", type=T.IntegerType())
+    text = f"trim({label_sql(field)})"
+    # A text file may write yes as True or TRUE, and Python's True is 1.
+    value = f"CASE lower({text}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+    cases = [f"WHEN {sql.text(word)} THEN {sql.number(gain)}" for word, gain in gains.items()]
+    is_missing = f"{text} IS NULL OR {sql.is_one_of(text, ['', *field.spelling.missing_words])}"
+    unlisted = field.refuse(
+        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is no hit."
     )
+    return f"CASE {value} {' '.join(cases)} ELSE if({is_missing}, NULL, {unlisted}) END"

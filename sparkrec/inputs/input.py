@@ -1,20 +1,26 @@
 """A source that has been opened, and the look-up of its columns by role."""
 
-from collections.abc import Iterable, Sequence
-from copy import copy
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
 from pyspark.sql import DataFrame
-from pyspark.sql.types import ArrayType, DataType, StructType
+from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
+from sparkrec.inputs.questions import ask, collecting, setting
 from sparkrec.records import Record
 from sparkrec.spark import sql
-from sparkrec.spec.column_names import suggests_grade
-from sparkrec.spec.columns import ROLES, Columns, Name, default_names, each_name, fold_name, matching
-from sparkrec.spec.spelling import Spelling
+from sparkrec.spec.columns import Name, can_share_a_column, default_names, each_name, fold_name, matching
+from sparkrec.spec.spelling import Holds, Spelling
+
+_HELD_BY_TYPE = {
+    (T.NumericType, T.BooleanType): Holds.NUMBERS,
+    (T.DateType, T.TimestampType, T.TimestampNTZType): Holds.TIMES,
+    (T.ArrayType, T.MapType): Holds.LISTS,
+}
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Field:
 
     sql: str
     name: str
-    type: DataType
+    type: T.DataType
     label: str
     spelling: Spelling
     is_map: bool = False
@@ -32,7 +38,21 @@ class Field:
     def place(self) -> str:
         return f"{self.label}: the column {self.name!r}"
 
-    def at(self, expression: str, kind: DataType | None = None) -> "Field":
+    @property
+    def holds(self) -> Holds:
+        if isinstance(self.type, T.StringType):
+            return dict(self.spelling.contents).get(self.name, Holds.ANY_TEXT)
+        return next((held for types, held in _HELD_BY_TYPE.items() if isinstance(self.type, types)), Holds.OTHER)
+
+    @property
+    def is_member(self) -> bool:
+        """Whether this is a field of the structs in an array."""
+        return self.sql.startswith("element.")
+
+    def is_called(self, names: Iterable[str]) -> bool:
+        return not set(map(fold_name, names)).isdisjoint(map(fold_name, (self.name, self.name.split(".")[-1])))
+
+    def at(self, expression: str, kind: T.DataType | None = None) -> "Field":
         """The same column, or a part of it, reached another way."""
         return replace(self, sql=expression, type=kind or self.type)
 
@@ -47,89 +67,89 @@ def by_position(frame: DataFrame, label: str, spelling: Spelling) -> tuple[DataF
     return frame.toDF(*(field.sql for field in fields)), fields
 
 
-class Input:
-    """`fields` are the frame's columns, and `record` is what a run stores about the source.
+# For each role that was looked for in an input, the columns that have it.
+Roles = Mapping[str, Sequence[Field]]
 
-    `split` describes the split that made these rows, if one did.
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A source's rows, and what the user has said of its columns. Looking up a role goes by names alone.
+
+    Attributes:
+        fields: The frame's columns.
+        own: The names that the user gave to this source, by role.
+        shared: Those given to the whole job.
+        record: What a run stores about the source.
+        split: The split that made these rows, if one did.
     """
 
-    def __init__(
-        self, label: str, frame: DataFrame, spelling: Spelling, own: Columns, shared: Columns, record: Record
-    ) -> None:
-        self.label = label
-        self.record = record
-        self.split: Record | None = None
-        self.frame, self.fields = by_position(frame, label, spelling)
-        self._own, self._shared = own.chosen(), shared.chosen()
-        self._asked: set[str] = set()
-        self._shared_found: set[str] = set()
+    label: str
+    frame: DataFrame
+    fields: list[Field]
+    own: Mapping[str, Name]
+    shared: Mapping[str, Name]
+    record: Record
+    split: Record | None = None
 
     @cached_property
     def nested(self) -> list[Field]:
         """The fields inside structs, with names such as `input.userId`."""
         return [inner for field in self.fields for inner in _nested(field)]
 
+    @property
+    def names(self) -> dict[str, Name]:
+        """The names that hold for this input, by role."""
+        return {**self.shared, **self.own}
+
     def as_given(self, frame: DataFrame, *extra: str) -> DataFrame:
         """Rows of this input under the user's column names again."""
         return frame.select(*(f.sql for f in self.fields), *extra).toDF(*(f.name for f in self.fields), *extra)
 
-    def used(self) -> list[Field]:
-        """The columns that a role could name, or that may hold grades. The others need not be kept, or be readable."""
-        return [
-            field
-            for field in self.fields
-            if self.may_be(field, *ROLES) or suggests_grade(field.name) or isinstance(field.type, StructType)
-        ]
-
     def has_kept(self, field: Field) -> bool:
-        """Whether the frame still has a column. After a job's split it has only those that are `used`."""
+        """Whether the frame still has a column. After a job's split it lacks those that no role could read."""
         return field not in self.fields or field.sql in self.frame.columns
-
-    def may_be(self, field: Field, *roles: str) -> bool:
-        """Whether a column has the chosen or a default name of one of these roles."""
-        chosen = self._shared | self._own
-        names = {fold_name(name) for role in roles for name in (*each_name(chosen.get(role)), *default_names(role))}
-        return not names.isdisjoint(map(fold_name, (field.name, field.name.split(".")[-1])))
 
     def narrowed(self, label: str, frame: DataFrame, split: Record | None = None) -> "Input":
         """Some of this input's rows, as an input of their own."""
-        part = copy(self)
-        part.label, part.frame, part.split = label, frame, split or self.split
-        return part
+        return replace(self, label=label, frame=frame, split=split or self.split)
 
-    def with_names(self, **names: str) -> "Input":
-        """This input, as if its source had given these names, by role."""
-        named = copy(self)
-        named._own = self._own | names
-        self._asked.update(names)
-        return named
-
-    def chosen(self, role: str) -> dict[str, Name]:
-        """The user's word on a role: empty where there is none."""
-        return {key: name for key, name in (self._shared | self._own).items() if key == role}
+    def may_be(self, field: Field, *roles: str) -> bool:
+        """Whether a column has the chosen or a default name of one of these roles."""
+        return field.is_called(name for role in roles for name in (*self._names_of(role), *default_names(role)))
 
     def is_declined(self, role: str) -> bool:
         """Whether the user has said that there is no such column."""
-        return self.chosen(role) == {role: None}
+        return role in self.names and self.names[role] is None
 
     def is_named(self, field: Field, role: str) -> bool:
         """Whether the user named this very column for the role."""
-        names = set(map(fold_name, each_name(self.chosen(role).get(role))))
-        return not names.isdisjoint(map(fold_name, (field.name, field.name.split(".")[-1])))
+        return field.is_called(self._names_of(role))
 
-    def names_itself(self, role: str) -> bool:
-        """Whether the name for a role was given to this source, and not to the whole job."""
-        return bool(self._own.get(role))
+    def is_settled(self, role: str) -> bool:
+        """Whether the user has named a column of this input for the role, or said that it has none."""
+        return self.is_declined(role) or any(map(self.has_anywhere, self._names_of(role)))
 
-    def find_named(self, role: str) -> Field | None:
-        """The column that the user named for a role, if this input has it."""
-        return next(filter(None, map(self.named, each_name(self.chosen(role).get(role)))), None)
+    def role_given_to(self, field: Field, but: str) -> str | None:
+        """The other role for which the user has named this column, and which keeps it from being the default here."""
+        if self.record["format"] == "trec":
+            # These files have no header, so the columns' names are our own.
+            return None
+        others = (role for role in self.names if role != but and not can_share_a_column(role, but))
+        return next((role for role in others if self.is_named(field, role)), None)
 
-    def find_quietly(self, role: str) -> Field | None:
-        """As `find`, but nothing is missing where the input has no such column."""
-        if self.is_declined(role) or self.names_itself(role):
-            return self.find_named(role)
-        return self.find_named(role) or next(filter(None, map(self.named, default_names(role))), None)
+    def is_filtered_on(self, field: Field) -> bool:
+        without_texts = re.sub(sql.STRING_LITERAL, "", self.record["where"] or "").replace("`", "")
+        return re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", without_texts, re.IGNORECASE) is not None
+
+    def answer(self, role: str, name: Name) -> str:
+        """The setting that gives a column this role. It is for this input alone where it could mislead the others."""
+        others = (
+            default for other in ("rank", "score", "relevance") if other != role for default in default_names(other)
+        )
+        is_taken = not set(map(fold_name, others)).isdisjoint(map(fold_name, each_name(name)))
+        if not (is_taken or role in self.names):
+            return setting(role, name)
+        return setting(role, name, "recs" if self.record["role"] == "recommendations" else self.record["role"])
 
     def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
         fields = self.fields if among is None else among
@@ -144,65 +164,78 @@ class Input:
             )
         return found[0] if found else None
 
-    def find(self, role: str, among: Sequence[Field] | None = None) -> Field | None:
-        """The column by the source's own name for it; else by the job's, or by the default name."""
-        self._asked.add(role)
-        if role in self._own:
-            name = next(iter(each_name(self._own[role])), None)
-            found = self.named(name, among) if name else None
-            if name and not found and not self._has_anywhere(name):
+    def find_named(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that the user named for a role. An input may lack the job's name for it, but not its own."""
+        found = {name: self.named(name, among) for name in self._names_of(role)}
+        if role in self.own or any(found.values()):
+            for name in (name for name in found if not self.has_anywhere(name)):
                 raise self.missing(role, name)
-            return found
-        if role in self._shared:
-            name = next(iter(each_name(self._shared[role])), None)
-            if not name:
-                return None
-            if found := self.named(name, among):
-                self._shared_found.add(role)
-                return found
-        return next(filter(None, (self.named(name, among) for name in default_names(role))), None)
+        return list(filter(None, found.values()))
 
-    def find_all(self, role: str) -> list[Field]:
-        """For a role that may be several columns. A default name is passed over where another role has the column."""
-        self._asked.add(role)
-        chosen = self._shared | self._own
-        found = {name: self.named(name) for name in each_name(chosen.get(role))}
-        if any(found.values()) or role in self._own:
-            for name in (name for name, field in found.items() if field is None):
-                raise self.missing(role, name)
-            self._shared_found.add(role)
-            return list(filter(None, found.values()))
-        if role in chosen and not found:
+    def by_default(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that have a default name of a role, unless the user has settled it or given them another."""
+        if role in self.own or self.is_settled(role):
             return []
-        taken = {fold_name(name) for other, names in chosen.items() if other != role for name in each_name(names)}
-        defaults = (self.named(name) for name in default_names(role) if fold_name(name) not in taken)
-        return list(islice(filter(None, defaults), 1))
+        found = filter(None, (self.named(name, among) for name in default_names(role)))
+        return [field for field in found if not self.role_given_to(field, but=role)]
+
+    def find_all(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that have a role. There are several only where the user has named them."""
+        if len(defaults := self.by_default(role, among)) > 1:
+            raise InputError(self.which_of(role, defaults))
+        return self.find_named(role, among) or defaults
+
+    def find(self, role: str, among: Sequence[Field] | None = None) -> Field | None:
+        return next(iter(self.find_all(role, among)), None)
+
+    def find_roles(self, *roles: str) -> Roles:
+        """Asks in one message about all the roles that are in doubt."""
+        points: list[str] = []
+        found = {}
+        for role in roles:
+            with collecting(points):
+                found[role] = self.find_all(role)
+        ask(points)
+        return found
 
     def require(self, role: str) -> Field:
         if found := self.find(role):
             return found
-        raise self.missing(role, [*each_name(self.chosen(role).get(role)), *default_names(role)][0])
+        raise self.missing(role, [*self._names_of(role), *default_names(role)][0])
+
+    def which_of(self, role: str, fields: Sequence[Field]) -> str:
+        """The question where several columns could have a role."""
+        answers = " ".join(f"For {field.name!r}, give {self.answer(role, field.name)}." for field in fields)
+        return f"{self.label}: the columns {listing(fields)} could each be the {role}. {answers}"
 
     def missing(self, role: str, name: str) -> InputError:
+        if (field := self.named(name)) and (other := self.role_given_to(field, but=role)):
+            return InputError(
+                f"{field.place} is named as the {other}, so it is not taken for the {role}. If it is both, give "
+                f"{self.answer(role, field.name)}. Otherwise name the right one of {listing(self.fields)}."
+            )
         return InputError(
             f"{self.label}: there is no {role} column {str(name)!r}. "
             f"The columns are {listing(self.fields + self.nested)}. "
             f"Name the right one: Columns({role}=...), --columns {role}=NAME, or `columns` in a job file."
         )
 
-    def _has_anywhere(self, name: str) -> bool:
+    def has_anywhere(self, name: str) -> bool:
         inner = [member for field in self.fields + self.nested for member in members(field)]
         return bool(self.named(name) or self.named(name, inner))
 
+    def _names_of(self, role: str) -> list[str]:
+        return each_name(self.names.get(role))
+
 
 def _nested(field: Field) -> list[Field]:
-    if not isinstance(field.type, StructType):
+    if not isinstance(field.type, T.StructType):
         return []
     inner = [replace(f, name=f"{field.name}.{f.name}") for f in _struct_fields(field, field.sql, field.type)]
     return [deeper for f in inner for deeper in (f, *_nested(f))]
 
 
-def _struct_fields(owner: Field, struct: str, kind: StructType) -> list[Field]:
+def _struct_fields(owner: Field, struct: str, kind: T.StructType) -> list[Field]:
     return [
         replace(owner, sql=f"{struct}.{sql.identifier(f.name)}", name=f.name, type=f.dataType)
         for f in kind.fields
@@ -212,23 +245,10 @@ def _struct_fields(owner: Field, struct: str, kind: StructType) -> list[Field]:
 
 def members(array: Field) -> list[Field]:
     """The fields of an array of structs, as SQL on one `element`."""
-    if not isinstance(array.type, ArrayType) or not isinstance(array.type.elementType, StructType):
+    if not isinstance(array.type, T.ArrayType) or not isinstance(array.type.elementType, T.StructType):
         return []
     return _struct_fields(array, "element", array.type.elementType)
 
 
 def listing(fields: Iterable[Field]) -> str:
     return ", ".join(repr(field.name[:60]) for field in islice(fields, 50)) or "none"
-
-
-def check_shared_names(shared: Columns, inputs: Sequence[Input]) -> None:
-    """A name that fits no input is a typo; for relevance, a silent one would make every row a hit."""
-    for given in inputs:
-        unasked = [(role, name) for role in given._own.keys() - given._asked for name in each_name(given._own[role])]
-        for role, absent in sorted(unasked):
-            if not given._has_anywhere(absent):
-                raise given.missing(role, absent)
-    for role, name in shared.chosen().items():
-        askers = [given for given in inputs if role in given._asked and role not in given._own]
-        if name and askers and not any(role in given._shared_found for given in askers):
-            raise askers[0].missing(role, each_name(name)[0])

@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql
-from sparkrec.inputs.input import Field, Input
+from sparkrec.inputs.input import Field
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.spark import sql
-from sparkrec.spec.columns import fold_name, is_row_index
+from sparkrec.spec.columns import fold_name
 
 _TEXT_ARRAY = T.ArrayType(T.StringType())
 _SCORED_ARRAY = T.ArrayType(T.StructType().add("score", T.DoubleType()).add("item_id", T.StringType()))
@@ -85,20 +86,16 @@ def _from_map(field: Field, kind: T.MapType) -> Field:
     return replace(field.at(entries, _SCORED_ARRAY), is_map=True)
 
 
-def wide_list(given: Input, user: Field) -> Field | None:
-    """Numbered columns such as `rec_1 ... rec_10`, as one array in numeric order."""
+def numbered_columns(fields: Iterable[Field]) -> list[list[Field]]:
+    """Each family of columns such as `rec_1 ... rec_10`, in numeric order."""
     families: dict[str, dict[int, Field]] = defaultdict(dict)
-    for field in given.fields:
+    for field in fields:
         numbered = re.fullmatch(r"(\D*)(\d+)", fold_name(field.name))
-        if numbered and field != user and not is_row_index(field.name) and "score" not in numbered[1]:
+        if numbered and "score" not in numbered[1]:
             families[numbered[1]][int(numbered[2])] = field
-    found = [[family[n] for n in sorted(family)] for family in families.values() if len(family) > 1]
-    if len(found) > 1:
-        raise InputError(
-            f"{given.label}: the columns from {found[0][0].name!r} on and those from {found[1][0].name!r} on "
-            "could each be the list. Keep one of the two sets."
-        )
-    if not found:
-        return None
-    array = found[0][0].at(f"array_compact({sql.array(map(id_sql, found[0]))})", _TEXT_ARRAY)
-    return replace(array, name=f"{found[0][0].name} ... {found[0][-1].name}")
+    return [[family[n] for n in sorted(family)] for family in families.values() if len(family) > 1]
+
+
+def wide_list(columns: Sequence[Field]) -> Field:
+    array = columns[0].at(f"array_compact({sql.array(map(id_sql, columns))})", _TEXT_ARRAY)
+    return replace(array, name=f"{columns[0].name} ... {columns[-1].name}")

@@ -13,6 +13,8 @@ from sparkrec.spec.spelling import MISSING_IN_CSV, option_hint
 # Where a number or a time is expected, these words mean a missing one in any source and any letter case.
 MISSING_WORDS = f"({', '.join(map(sql.text, sorted({'', *map(str.lower, MISSING_IN_CSV)})))})"
 
+YES_AND_NO = ("true", "false", "yes", "no")
+
 _LEADING_GROUP = "^[-+]?[1-9][0-9]{0,2}"
 _EXPONENT = "([eE][-+]?[0-9]+)?$"
 _PLAIN = f"^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+){_EXPONENT}"
@@ -36,10 +38,13 @@ def shows_decimal_commas(cells: Iterable[str], separator: str) -> bool:
     return is_clear and all(re.match(_DOUBTFUL_POINT, cell) for cell in points)
 
 
-def number_sql(field: Field, *, finite: bool = False) -> str:
-    """The value as a double; NULL where it is missing or NaN. Text that is no number stops the job."""
+def number_sql(field: Field, *, finite: bool = False, if_words: str = "") -> str:
+    """The value as a double; NULL where it is missing or NaN.
+
+    Text that is no number stops the job, with `if_words` as further advice.
+    """
     if isinstance(field.type, T.StringType):
-        value = _parse_sql(field)
+        value = _parse_sql(field, if_words)
     elif isinstance(field.type, T.NumericType | T.BooleanType | T.NullType):
         value = f"nanvl(CAST({field.sql} AS DOUBLE), NULL)"
     else:
@@ -50,7 +55,7 @@ def number_sql(field: Field, *, finite: bool = False) -> str:
     return f"if(abs({value}) = double('inf'), {infinite}, {value})"
 
 
-def _parse_sql(field: Field) -> str:
+def _parse_sql(field: Field, if_words: str) -> str:
     value, spelling = f"trim({field.sql})", field.spelling
     # Among the values of a JSON object, Spark puts NaN and Infinity in quotes.
     word = f"lower(trim(BOTH '\"' FROM {value}))"
@@ -70,7 +75,7 @@ def _parse_sql(field: Field) -> str:
         forms = {_DOUBTFUL_POINT: doubtful, _GROUPED_BY_POINTS: with_comma} | forms
     else:
         forms = {_PLAIN: forms[_PLAIN], _DOUBTFUL_COMMA: doubtful} | forms
-    unreadable = field.refuse("which is not a number. Mend the value, or leave such rows out with `where`.")
+    unreadable = field.refuse(f"which is not a number. Mend the value, or leave such rows out with `where`.{if_words}")
     return (
         f"CASE {' '.join(f'WHEN {sql.matches(value, form)} THEN {read}' for form, read in forms.items())} "
         f"WHEN {value} IS NULL OR {word} IN {MISSING_WORDS} THEN NULL "

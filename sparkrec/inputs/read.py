@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +12,12 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import InputError
+from sparkrec.findings.reading import READING
 from sparkrec.inputs.column_types import with_plain_types
 from sparkrec.inputs.files.path import Loaded, read_path
 from sparkrec.inputs.in_memory import from_pandas, from_score_dict, set_columns
-from sparkrec.inputs.input import Input, check_shared_names
+from sparkrec.inputs.input import Field, Input, Roles, by_position
+from sparkrec.inputs.reading import check_names, describe_reading
 from sparkrec.inputs.row_filter import filter_rows
 from sparkrec.records import Record
 from sparkrec.spark import delta, paths, sql
@@ -34,15 +37,21 @@ class Reader:
         self.columns = Columns() if columns is None else columns
         check_columns(self.columns)
         self._opened: list[Input] = []
+        self._roles: dict[int, dict[str, list[Field]]] = defaultdict(dict)
+        self._named_by_settings: list[str] = []
 
     @property
     def records(self) -> list[Record]:
-        return [given.record for given in self._opened]
+        """What a run stores about each source, and how it was read."""
+        return [
+            given.record | {READING: describe_reading(given, self._roles_of(given), self._named_by_settings)}
+            for given in self._opened
+        ]
 
     @property
     def is_pinned(self) -> bool:
         """Whether every source gives the same rows however often it is read."""
-        return all(record["version"] is not None for record in self.records)
+        return all(given.record["version"] is not None for given in self._opened)
 
     def open(self, role: str, value: SourceLike) -> Input:
         source = as_source(value)
@@ -57,11 +66,22 @@ class Reader:
                 frame = frame.where(sql.BARRIER)
             frame = with_plain_types(frame, label)
             record = {"role": role, **source.describe(), "format": loaded.format, "version": loaded.version}
-            self._opened.append(Input(label, frame, spelling, source.columns, self.columns, record))
+            rows, fields = by_position(frame, label, spelling)
+            self._opened.append(Input(label, rows, fields, source.columns.chosen(), self.columns.chosen(), record))
         return self._opened[-1]
 
+    def remember(self, given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> None:
+        """Notes how an input, or a part that a split made of it, is read."""
+        for role, fields in roles.items():
+            self._roles_of(given).setdefault(role, []).extend(fields)
+        self._named_by_settings += named_by_settings
+
+    def _roles_of(self, given: Input) -> dict[str, list[Field]]:
+        # The parts of a source share its record.
+        return self._roles[id(given.record)]
+
     def check_names(self) -> None:
-        check_shared_names(self.columns, self._opened)
+        check_names(self.columns.chosen(), [(given, self._roles_of(given)) for given in self._opened])
 
     def _load(self, source: Source, label: str) -> Loaded:
         if is_pandas_frame(source.data):
@@ -118,4 +138,5 @@ def _spelling(source: Source, loaded: Loaded) -> Spelling:
         is_csv=is_csv,
         missing_words=words if is_csv else (),
         set_columns=loaded.set_columns,
+        contents=loaded.contents,
     )

@@ -4,7 +4,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import TEXT, id_array_sql, id_sql
-from sparkrec.inputs.input import listing, members
+from sparkrec.inputs.input import listing
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
@@ -15,9 +15,10 @@ from sparkrec.spark.frames import aggregate
 from sparkrec.spec import limits
 
 # `scores` are in the items' order, and NULL where that order is the ranking. The others count the source's rows.
-LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_score", "excluded_items")
+# Of several arrays for one list, one is taken, and the others are its `extra_lists`.
+LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_score", "excluded_items", "extra_lists")
 # Only lists that could be misread have these, by type. `merge_signs` has an entry for each of the `possible_requests`,
-# and a list `is_out_of_order` where its `rival_score` disagrees with its order.
+# and a list `is_out_of_order` where its `rival` score disagrees with its order.
 DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
 # Text ids that come as rows have their 64-bit hashes beside them. Spark drops that work where nothing reads them.
 HASHES = "hashes"
@@ -26,44 +27,27 @@ HASHES = "hashes"
 def gather(layout: Layout, keys: Keys) -> DataFrame:
     """A row per list: its `user`, its `request` and its `model` where the input has those, and the `LIST_COLUMNS`."""
     owner = layout.owner(keys)
-    if model := layout.input.find("model"):
+    if model := layout.column("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
     lists = (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
     doubts = [name for name in (*DOUBT_COLUMNS, HASHES) if name in lists.columns]
     return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS, *doubts)
 
 
-def name_the_request(layout: Layout, column: str | None = None) -> str:
-    """What to do about several lists. `column` tells them apart, where that is known."""
-    names = [*(field.name for field in layout.input.find_all("request") if layout.request), column or "NAME"]
-    return (
-        f"Score each list by naming what tells them apart (Columns(request={names if names[1:] else names[0]!r}), "
-        f"--columns request={'+'.join(names)}), or keep one list, such as the latest, with `where`."
-    )
-
-
-def scored_pairs(layout: Layout, keys: Keys, model: str | None, metric: str, *, finite: bool) -> DataFrame:
-    """`user`, `item` and the model's `score`, whatever rank or position stands beside it.
-
-    `model` picks one from a source that holds several.
-    """
-    given = layout.input
-    score = (layout.array and layout.find_order("score")) or layout.find("score")
-    score = score or (layout.array and given.named("rating", members(layout.array)))
+def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, finite: bool) -> DataFrame:
+    """`user`, `item` and `score` of the source's rows in `frame`, whatever rank stands beside them."""
+    given, score = layout.input, layout.column("score")
     if not score:
         raise InputError(
             f"{given.label}: {metric} needs a score or a predicted rating for each item, and the columns are "
             f"{listing(given.fields)}. Name it: Columns(score=...), --columns score=NAME, or `columns` in a job file."
         )
-    frame = given.frame
-    if model is not None and (column := given.find("model")):
-        frame = frame.where(f"CAST({column.sql} AS STRING) = {sql.text(model)}")
     rows = item_rows(layout, frame, keys, f"0D + {number_sql(score, finite=finite)} AS score", "false AS is_excluded")
     return rows.where("item IS NOT NULL AND score IS NOT NULL").drop("is_row")
 
 
 def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
-    score, rival = layout.score_sql(), layout.rival_score()
+    score, rival = layout.merit_sql(), layout.rival
     requests = {f"values{i}": field for i, field in enumerate(possible_requests(layout))}
     further = {name: f"hash({field.sql})" for name, field in requests.items()}
     if item_key == TEXT:
@@ -95,8 +79,10 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFram
     )
     doubts = [f"{_is_out_of_order('flatten(rivals)', by='scores')} AS is_out_of_order"] if rival else []
     if requests:
-        doubts.append(f"{sql.array(signs_sql(layout, field, name) for name, field in requests.items())} AS merge_signs")
-    return lists.selectExpr("*", "rows - rows_without_id - size(items) AS rows_without_score", *doubts)
+        doubts.append(f"{sql.array(signs_sql(layout, name) for name in requests)} AS merge_signs")
+    return lists.selectExpr(
+        "*", "rows - rows_without_id - size(items) AS rows_without_score", "0L AS extra_lists", *doubts
+    )
 
 
 def _is_out_of_order(rivals: str, *, by: str | None) -> str:
@@ -109,29 +95,27 @@ def _is_out_of_order(rivals: str, *, by: str | None) -> str:
 
 
 def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
-    requests = possible_requests(layout)
     lists = layout.input.frame.selectExpr(
         *(f"{value} AS {name}" for name, value in owner.items()),
         *(f"{value} AS {name}" for name, value in _array_columns(layout, item_key).items()),
-        *(f"hash({field.sql}) AS value{i}" for i, field in enumerate(requests)),
         f"bigint(greatest(size({layout.id_array}), 0)) AS rows",
     )
-    of_owner = f"OVER (PARTITION BY {', '.join(owner)})"
+    has_scores = "scores" in lists.columns
+    # The order only settles which of an owner's several lists is taken, and is the same in every run.
+    of_owner = f"PARTITION BY {', '.join(owner)} ORDER BY listed DESC{', scores' * has_scores}"
     counted = lists.selectExpr(
         "*",
-        f"count(*) {of_owner} AS lists",
-        *(f"min(value{i}) {of_owner} != max(value{i}) {of_owner} AS differs{i}" for i in range(len(requests))),
+        f"row_number() OVER ({of_owner}) AS number",
+        f"count(*) OVER ({of_owner} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS lists",
     )
-    cases = [f"WHEN lists > 1 AND differs{i} THEN {_several(layout, field.name)}" for i, field in enumerate(requests)]
-    cases.append(f"WHEN lists > 1 THEN {_several(layout, None)}")
-    scores = "if(user IS NULL, array(), scores)" if "scores" in lists.columns else "CAST(NULL AS ARRAY<DOUBLE>)"
-    return counted.selectExpr(
+    return counted.where("number = 1 OR user IS NULL").selectExpr(
         *owner,
-        f"CASE WHEN user IS NULL THEN array() {' '.join(cases)} ELSE listed END AS items",
-        f"{scores} AS scores",
+        "if(user IS NULL, array(), listed) AS items",
+        f"{'if(user IS NULL, array(), scores)' if has_scores else 'CAST(NULL AS ARRAY<DOUBLE>)'} AS scores",
         "rows",
         "if(user IS NULL, rows, rows - size(listed) - unscored) AS rows_without_id",
         "if(user IS NULL, 0L, unscored) AS rows_without_score",
+        "if(user IS NULL, 0L, lists - 1) AS extra_lists",
         *(name for name in DOUBT_COLUMNS if name in lists.columns),
     )
 
@@ -139,7 +123,7 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFr
 def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
     """SQL for a row's `listed` ids, their `scores` where those order them, and how many are `unscored`."""
     assert layout.array is not None
-    array, score, rival = layout.array.sql, layout.element_score_sql(), layout.rival_score()
+    array, score, rival = layout.array.sql, layout.merit_sql(), layout.rival
 
     def each(value: str) -> str:
         return f"transform({array}, (element, place) -> {value})"
@@ -154,15 +138,6 @@ def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
     if rival:
         columns["is_out_of_order"] = _is_out_of_order(each(number_sql(rival)), by=score and each(score))
     return columns
-
-
-def _several(layout: Layout, column: str | None) -> str:
-    where = (" in one request" if layout.request else "") + (f", which differ in {column!r}" if column else "")
-    return sql.refuse(
-        f"{layout.input.label}: the user '",
-        "user",
-        f"' has more than one list{where}, and merging lists gives a false score. {name_the_request(layout, column)}",
-    )
 
 
 def by_model(lists: DataFrame, label: str, name: str | None, cache: Cache) -> dict[str, DataFrame]:

@@ -8,10 +8,11 @@ from pyspark.sql import types as T
 from sparkrec.inputs.ids import id_sql
 from sparkrec.inputs.input import Field, Input
 from sparkrec.spark import sql
+from sparkrec.spec.spelling import Spelling
 
 
 def find_request(given: Input) -> Field | None:
-    """The request as one id. Whether a default name applies is settled later, from all inputs together."""
+    """The request as one id."""
     parts = given.find_all("request")
     return as_request(parts) if parts else None
 
@@ -24,6 +25,16 @@ def as_request(parts: Sequence[Field]) -> Field:
     is_whole = " AND ".join(f"{part} IS NOT NULL" for part in each)
     joined = ids[0].at(f"if({is_whole}, to_json({sql.array(each)}), NULL)", T.StringType())
     return replace(joined, name=" + ".join(part.name for part in parts))
+
+
+def user_or_guest(user: Field, request: Field, known_user: str = "NULL") -> Field:
+    """A request without a user, as of a visitor who is not signed in, is its own user.
+
+    `known_user` is SQL for the user that other rows give the request.
+    """
+    guest = f"concat('guest of request ', {id_sql(request)})"
+    either = user.at(f"coalesce({id_sql(user)}, {known_user}, {guest})", T.StringType())
+    return replace(either, spelling=Spelling())
 
 
 def _as_id(field: Field) -> Field:

@@ -18,14 +18,13 @@ from sparkrec.spark import sql
 from sparkrec.spark.errors import first_sentence
 from sparkrec.spec.spelling import Spelling
 
-_STRING_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"
 
 
 def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *, is_query: bool) -> DataFrame:
     """`is_query` says that the frame may join or filter other rows, as a view does."""
     raw, fields = by_position(frame, label, spelling)
-    outline = re.sub(_STRING_LITERAL, "''", where)
+    outline = re.sub(sql.STRING_LITERAL, "''", where)
     typed = [_typed_sql(raw, field, outline) if isinstance(field.type, StringType) else field.sql for field in fields]
     names, kept = [field.name for field in fields], [field.sql for field in fields]
     if is_query and typed != kept:

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.inputs.grades import find_relevance
+from sparkrec.inputs.grades import grade_sql
 from sparkrec.inputs.input import Field
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.lists import check_has_order
-from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.times import time_sql
 from sparkrec.spark import sql
 from sparkrec.spec.settings import Settings
@@ -32,18 +31,17 @@ class Truth:
 def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
     frame, owner = layout.input.frame, layout.owner(keys)
     user = owner["user"]
-    relevance = find_relevance(layout, settings)
-    grade = number_sql(relevance, finite=True) if relevance else "1D"
+    grade = grade_sql(layout, settings.gains)
     if settings.ordered_truth and layout.array:
         check_has_order(layout.array)
         several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
         frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
-        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.element_score_sql() or '0D - place'})"
+        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.merit_sql() or '0D - place'})"
     elif settings.ordered_truth:
-        grade = layout.score_sql()
-    times = [time_sql(layout.input.frame, layout.input.require("timestamp"))] if settings.window else []
+        grade = str(layout.merit_sql())
+    times = [time_sql(layout.input.frame, field) for field in layout.roles["timestamp"]] if settings.window else []
     rows = item_rows(layout, frame, keys, f"{grade} AS grade", "false AS is_excluded", *(f"{t} AS time" for t in times))
-    return Truth(rows, relevance)
+    return Truth(rows, layout.column("relevance"))
 
 
 def is_relevant_sql(threshold: float | None) -> str:

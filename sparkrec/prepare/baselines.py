@@ -33,6 +33,7 @@ def _as_lists(ranked: DataFrame) -> DataFrame:
         "0L AS rows_without_id",
         "0L AS rows_without_score",
         "0 AS excluded_items",
+        "0L AS extra_lists",
     )
 
 

@@ -8,15 +8,18 @@ from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import id_sql
-from sparkrec.inputs.input import Field, Input, listing
+from sparkrec.inputs.input import Field, Input, Roles, listing
 from sparkrec.inputs.lists import as_array
 from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.reading import ITEM_GROUP
 from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
 from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.prepare.train import Train
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate
+from sparkrec.spec.columns import fold_name
+from sparkrec.spec.fit import POPULARITY
 from sparkrec.spec.settings import Settings
 
 
@@ -30,6 +33,18 @@ class Catalogue:
     total_users: int | None
     least_in_head: float
     has_vectors: bool
+
+
+def item_roles(given: Input, settings: Settings, *, has_train: bool) -> Roles:
+    """The columns of the input `items` that the settings read."""
+    by_columns = [name for name in settings.item_groups if fold_name(name) != POPULARITY]
+    roles = {"item": [given.require("item")]}
+    if not has_train and (settings.reads(Basis.POPULARITY) or len(by_columns) < len(settings.item_groups)):
+        roles["popularity"] = given.find_all("popularity")
+    if settings.reads(Basis.LIKENESS):
+        vector = _describing_vector(given, settings)
+        roles |= {"vector": [vector] if vector else [], "category": [] if vector else given.find_all("category")}
+    return roles | {ITEM_GROUP: list(filter(None, map(given.named, by_columns)))}
 
 
 def read_catalogue(
@@ -92,8 +107,8 @@ def _describing_vector(given: Input, settings: Settings) -> Field | None:
     """The column of vectors, where items are to be compared by it and not by their categories."""
     if not settings.reads(Basis.LIKENESS):
         return None
-    is_preferred = given.chosen("vector") and not given.chosen("category")
-    return given.find("vector") if not given.find("category") or is_preferred else None
+    is_preferred = "vector" in given.names and "category" not in given.names
+    return given.find("vector") if (is_preferred and given.find("vector")) or not given.find("category") else None
 
 
 def categories_sql(field: Field) -> str:

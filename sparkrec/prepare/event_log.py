@@ -1,15 +1,18 @@
 """An event log of any shape, as rows with the few columns that a split goes by."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.ids import TEXT, id_array_sql, id_sql
-from sparkrec.inputs.input import Field, Input, listing, members
-from sparkrec.inputs.layout import Layout, find_layout
+from sparkrec.inputs.input import Field, Input, listing
+from sparkrec.inputs.layout import Layout
+from sparkrec.inputs.reading import ORDER_BY
+from sparkrec.inputs.request import user_or_guest
+from sparkrec.inputs.shape import find_layout
 from sparkrec.inputs.times import looks_like_date, time_sql
 from sparkrec.spec.split import SplitPlan
 from sparkrec.spec.values import as_list
@@ -39,7 +42,7 @@ def read_event_log(given: Input, plan: SplitPlan) -> EventLog:
     frame, time = given.frame, layout.find("timestamp")
     order = [_order_field(layout, name) for name in as_list(plan.order_by)]
     # A row with a time of its own is one event, such as an order. Otherwise each element of its array is one.
-    if layout.array and (any(map(_is_in_array, [*filter(None, [time]), *order])) or not (time or order)):
+    if layout.array and (any(field.is_member for field in filter(None, [time, *order])) or not (time or order)):
         frame = one_item_per_row(layout, frame).selectExpr("*", f"get({layout.array.sql}, 0) AS element")
     has_limits = plan.train_end_micros is not None or plan.end is not None
     is_timed = has_limits or (plan.last is not None and (time is not None or not order))
@@ -49,9 +52,11 @@ def read_event_log(given: Input, plan: SplitPlan) -> EventLog:
         # A share needs a time only to tell a repeat from a copy, so it need not be readable.
         keys = [time.sql]
     request = layout.request if plan.last and layout.is_request_named and layout.has_user else None
+    user = user_or_guest(layout.user, layout.request) if layout.request and layout.has_user else layout.user
+    layout = replace(layout, roles={**layout.with_roles(timestamp=time).roles, ORDER_BY: order})
     rows = frame.selectExpr(
         *(field.sql for field in given.fields),
-        f"{id_sql(layout.user)} AS user",
+        f"{id_sql(user)} AS user",
         f"{id_sql(request) if request else 'string(NULL)'} AS request",
         f"{item_sql(layout)} AS item",
         f"{micros} AS time",
@@ -80,13 +85,9 @@ def one_item_per_row(layout: Layout, rows: DataFrame, where: str = "true") -> Da
     return rows.selectExpr(*(f"explode({pieces}) AS {name}" if name == array.sql else name for name in rows.columns))
 
 
-def _is_in_array(field: Field) -> bool:
-    return field.sql.startswith("element.")
-
-
 def _order_field(layout: Layout, name: str) -> Field:
     given = layout.input
-    inner = members(layout.array) if layout.array else []
+    inner = layout.members
     field = given.named(name, inner) or given.named(name)
     if field is None:
         raise InputError(

@@ -31,7 +31,7 @@ def read_item_columns(given: Input | None, item_key: str) -> ItemColumns | None:
     if given is None:
         return None
     item = given.require("item")
-    vectors = set(map(fold_name, each_name(given.chosen("vector").get("vector"))))
+    vectors = set(map(fold_name, each_name(given.names.get("vector"))))
     vectors |= set(map(fold_name, default_names("vector")[:1]))
     fields = [
         field

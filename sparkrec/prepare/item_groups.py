@@ -94,7 +94,7 @@ def _values_sql(field: Field, given: Input) -> str:
     kind = field.type.elementType if isinstance(field.type, T.ArrayType) else field.type
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.BinaryType | T.UserDefinedType):
         raise InputError(f"{field.place} is {field.type.simpleString()}. Group items by a plain column, or an array.")
-    categories = each_name(given.chosen("category").get("category")) or default_names("category")
+    categories = each_name(given.names.get("category")) or default_names("category")
     is_category = isinstance(kind, T.StringType) and fold_name(field.name) in map(fold_name, categories)
 
     def spelled(value: Field) -> str:

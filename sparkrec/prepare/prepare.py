@@ -9,8 +9,9 @@ from sparkrec.errors import raise_faults
 from sparkrec.inputs.ids import id_sql, key_type
 from sparkrec.inputs.input import Input
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import Layout, find_owner
+from sparkrec.inputs.layout import Layout
 from sparkrec.inputs.recommendations import by_model, gather
+from sparkrec.inputs.shape import find_owner
 from sparkrec.inputs.truth import Truth, read_truth
 from sparkrec.metrics.kinds import Basis
 from sparkrec.prepare.baselines import baseline_lists, ranked_candidates
@@ -18,11 +19,11 @@ from sparkrec.prepare.candidates import Candidates, read_candidates
 from sparkrec.prepare.catalogue import Catalogue, read_catalogue
 from sparkrec.prepare.exclusions import Exclusions, find_exclusions
 from sparkrec.prepare.opened import Opened, Recs
-from sparkrec.prepare.request_columns import settle_requests
 from sparkrec.prepare.requests import Requests, find_requests
 from sparkrec.prepare.segments import Segments, read_segments
 from sparkrec.prepare.train import Train, read_train
 from sparkrec.records import EVERYONE
+from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spec import fit
 from sparkrec.spec.baseline import Baseline
@@ -41,6 +42,13 @@ class Model:
     lists: DataFrame
     layout: Layout | None = None
     is_one_of_many: bool = False
+
+    @property
+    def given_rows(self) -> DataFrame:
+        """The model's rows as its source holds them."""
+        assert self.layout is not None
+        frame, column = self.layout.input.frame, self.layout.column("model")
+        return frame.where(f"string({column.sql}) = {sql.text(self.name)}") if column and self.is_one_of_many else frame
 
     @property
     def is_logged(self) -> bool:
@@ -113,7 +121,6 @@ class Prepared:
 
 
 def prepare(opened: Opened, settings: Settings, cache: Cache) -> Prepared:
-    opened = settle_requests(opened, settings)
     keys = _keys(opened, settings)
     with_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
     train = read_train(opened.train, keys, cache, with_time=with_time) if opened.train else None
@@ -163,7 +170,7 @@ def _users_of(given: Input, keys: Keys, cache: Cache) -> DataFrame:
 def _models(recs: Recs, scope: Scope, cache: Cache) -> list[Model]:
     layout, label = recs.layout, recs.layout.input.label
     lists = gather(layout, scope.keys)
-    has_models = layout.input.find("model") is not None
+    has_models = layout.column("model") is not None
     parts = by_model(lists, label, recs.name, cache) if has_models else {recs.name or recs.source_name: lists}
     is_one_of_many = has_models and recs.name is None
     return [

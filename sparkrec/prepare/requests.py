@@ -7,10 +7,12 @@ from datetime import timedelta
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
+from sparkrec.inputs.evidence import is_most, is_widespread
 from sparkrec.inputs.keys import Keys
 from sparkrec.inputs.layout import Layout
 from sparkrec.inputs.times import MICROS_PER_DAY, time_sql
 from sparkrec.inputs.truth import TRUTH_COLUMNS
+from sparkrec.prepare.log_end import day_sql, end_of_log
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import aggregate, union
 from sparkrec.spec.dates import show_duration, show_micros
@@ -24,13 +26,11 @@ _BY_USER = "PARTITION BY user, if(user IS NULL, time, 0)"
 class Requests:
     """`rows` has each `user` and `request` once, and `truth` the truth's rows by request.
 
-    `are_logged` says that the requests come from the lists, and not from the truth. Those that are `left_out` have no
-    time, or a window that outlasts the events.
+    Those that are `left_out` have no time, or a window that outlasts the events.
     """
 
     rows: DataFrame
     truth: DataFrame
-    are_logged: bool
     left_out: DataFrame | None = None
     counts: Mapping[str, int] = field(default_factory=dict)
 
@@ -49,17 +49,19 @@ def find_requests(
     """`events` are the truth's rows, which have a `request` where the truth has one, and for a window a `time`."""
     logged = [layout for layout in lists if layout.request]
     if not logged:
-        return Requests(events.where("user IS NOT NULL").select(*_UNIT).distinct(), events, are_logged=False)
+        return Requests(events.where("user IS NOT NULL").select(*_UNIT).distinct(), events)
     rows = _logged_requests(logged, keys, with_time=window is not None)
     if truth.request:
-        # Only a model with one list per user reads these rows, so they are not worth keeping.
-        return Requests(rows.select(*_UNIT), events, are_logged=True)
+        # Only a model with one list per user reads these rows, so they are not worth keeping. It serves the requests
+        # that the logs lack too.
+        of_truth = events.where("user IS NOT NULL").select(*_UNIT)
+        return Requests(rows.select(*_UNIT).unionByName(of_truth).distinct(), events)
     rows = cache.keep(rows)
     if window:
         return _by_window(rows, cache.keep(events), window, truth.input.label)
     # A user who made no request keeps the rows, so that they can be counted.
     of_users = events.join(rows.select(*_UNIT).hint("merge"), "user", "left")
-    return Requests(rows.select(*_UNIT), of_users.select(*_UNIT, *TRUTH_COLUMNS), are_logged=True)
+    return Requests(rows.select(*_UNIT), of_users.select(*_UNIT, *TRUTH_COLUMNS))
 
 
 def _logged_requests(logged: Sequence[Layout], keys: Keys, *, with_time: bool) -> DataFrame:
@@ -76,17 +78,20 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
     last_event, are_dates, counts = _count_events(requests, events, length)
     if last_event is None:
         raise InputError(f"{label}: no row has a user, an item and a time. Check the source and its row filter.")
-    if are_dates and length < MICROS_PER_DAY:
-        raise InputError(
-            f"{label}: the events have only a date, and no time of day, so none can be placed in a window of "
-            f"{show_duration(window)}. Give their times, or a window of a day or more."
-        )
     is_finished = f"time + {length}L <= {last_event}L"
     found = requests.selectExpr(
         f"count_if({is_finished}) AS finished",
         f"count_if(NOT {is_finished}) AS requests_unfinished",
         "count_if(time IS NULL) AS requests_without_time",
+        f"count_if(time % {MICROS_PER_DAY}L != 0) AS within_a_day",
+        "count(time) AS timed",
     ).collect()[0]
+    if are_dates and (length < MICROS_PER_DAY or is_widespread(found.within_a_day, found.timed)):
+        raise InputError(
+            f"{label}: the events have only a date, and no time of day, so nothing says which of a day's events fall "
+            f"in a window of {show_duration(window)} that starts or ends within that day. Give the events their times; "
+            "or give each list only the date from which events count for it, and a window of a day or more."
+        )
     if not found.finished:
         raise InputError(
             f"{label}: the events end at {show_micros(last_event, 'UTC')} UTC, and no request's window of "
@@ -104,14 +109,13 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
     return Requests(
         requests.where(is_finished).select(*_UNIT),
         truth.select(*_UNIT, *TRUTH_COLUMNS),
-        are_logged=True,
         left_out=requests.where(f"NOT coalesce({is_finished}, false)").select(*_UNIT),
         counts=counts | {name: found[name] for name in ("requests_unfinished", "requests_without_time")},
     )
 
 
 def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[int | None, bool, dict[str, int]]:
-    """The last event's time, whether all are at midnight, and the events that count for no request.
+    """When the events end, whether most are at midnight, and the events that count for no request.
 
     An event is in some window just if it is in that of the latest request before it.
     """
@@ -120,13 +124,20 @@ def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[
     )
     latest = f"max(if(is_event, NULL, time)) OVER ({_BY_USER} ORDER BY time, is_event ROWS UNBOUNDED PRECEDING)"
     marked = both.selectExpr("*", f"coalesce(time < {latest} + {length}L, false) AS is_in_window").where("is_event")
-    found = marked.selectExpr(
-        "max(if(has_ids, time, NULL)) AS last_event",
-        f"bool_and(time % {MICROS_PER_DAY}L = 0) AS are_dates",
-        "count(*) AS events",
-        "count_if(NOT has_ids) AS truth_rows_without_id",
-        "count_if(has_ids AND time IS NULL) AS events_without_time",
-        "count_if(has_ids AND time IS NOT NULL AND NOT is_in_window) AS events_in_no_window",
-    ).collect()[0]
-    counts = found.asDict()
-    return counts.pop("last_event"), counts.pop("are_dates"), counts
+    counts = {
+        "events": "true",
+        "truth_rows_without_id": "NOT has_ids",
+        "events_without_time": "has_ids AND time IS NULL",
+        "events_in_no_window": "has_ids AND time IS NOT NULL AND NOT is_in_window",
+    }
+    days = aggregate(
+        marked.selectExpr("*", f"if(has_ids, {day_sql('time')}, NULL) AS day"),
+        ["day"],
+        "max(time) AS last_time",
+        f"count_if(time % {MICROS_PER_DAY}L = 0) AS at_midnight",
+        *(f"count_if({condition}) AS {name}" for name, condition in counts.items()),
+    ).collect()
+    timed = [row for row in days if row.day is not None]
+    are_dates = is_most(sum(row.at_midnight for row in timed), sum(row.events for row in timed))
+    end = end_of_log((row.last_time, row.events) for row in timed)
+    return end, are_dates, {name: sum(row[name] for row in days) for name in counts}

@@ -6,12 +6,13 @@ from dataclasses import asdict, replace
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
+from sparkrec.inputs.grades import grade_sql
 from sparkrec.inputs.ids import key_type
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import Layout, find_layout, item_rows
-from sparkrec.inputs.numbers import number_sql
+from sparkrec.inputs.layout import Layout, item_rows
 from sparkrec.inputs.read import Reader
-from sparkrec.inputs.truth import is_relevant_sql, read_truth
+from sparkrec.inputs.shape import find_layout
+from sparkrec.inputs.truth import is_relevant_sql
 from sparkrec.prepare.negatives import draw_negatives
 from sparkrec.prepare.opened import Opened
 from sparkrec.prepare.origin import with_origin
@@ -25,7 +26,7 @@ from sparkrec.spec.source import Source
 log = logging.getLogger(__name__)
 
 
-def sample(truth: Layout, train: Layout, sampling: Sampling, threshold: float | None, cache: Cache) -> DataFrame:
+def sample(truth: Layout, train: Layout, sampling: Sampling, settings: Settings, cache: Cache) -> DataFrame:
     """Rows of `user`, `item` and, where the truth has a named one beside its user, `request`."""
     log.info("Sampling candidates")
     if train.has_user and not truth.has_user:
@@ -38,8 +39,9 @@ def sample(truth: Layout, train: Layout, sampling: Sampling, threshold: float | 
         key_type([truth.user, train.user]), key_type([truth.item, train.item]), key_type([request]) if request else None
     )
     history = read_train(replace(train, request=None), keys, cache, with_time=False)
-    rows = _graded(replace(truth, request=request), keys, threshold).where("item IS NOT NULL")
-    relevant = rows.where(is_relevant_sql(threshold)).select(*keys.unit, "item").distinct()
+    grade = f"{grade_sql(truth, settings.gains)} AS grade"
+    rows = item_rows(replace(truth, request=request), truth.input.frame, keys, grade).where("item IS NOT NULL")
+    relevant = rows.where(is_relevant_sql(settings.threshold)).select(*keys.unit, "item").distinct()
     if not relevant.take(1):
         raise InputError(
             f"{truth.input.label}: no row has a user and a relevant item. Check the source and its filter."
@@ -47,14 +49,6 @@ def sample(truth: Layout, train: Layout, sampling: Sampling, threshold: float | 
     barred = history.pairs.select("user", "item").unionByName(rows.select("user", "item")).distinct()
     weights = history.items.selectExpr("item", f"{'had_by' if sampling.by == 'popularity' else '1L'} AS weight")
     return relevant.unionByName(draw_negatives(relevant.select(*keys.unit).distinct(), weights, barred, sampling))
-
-
-def _graded(truth: Layout, keys: Keys, threshold: float | None) -> DataFrame:
-    """Without a threshold every rated item is a candidate, so that an evaluation can still choose any threshold."""
-    if threshold is not None:
-        return read_truth(truth, Settings.parse({"threshold": threshold}, ["truth"], [None]), keys).rows
-    relevance = truth.find("relevance")
-    return item_rows(truth, truth.input.frame, keys, f"{number_sql(relevance) if relevance else '1D'} AS grade")
 
 
 def as_sampled(candidates: DataFrame, sampling: Sampling) -> DataFrame:
@@ -67,7 +61,7 @@ def with_sampled_candidates(opened: Opened, sampling: Sampling | None, settings:
     if sampling is None:
         return opened
     assert opened.train is not None
-    rows = sample(opened.truth, opened.train, sampling, settings.threshold, cache)
+    rows = sample(opened.truth, opened.train, sampling, settings, cache)
     columns = Columns(user="user", item="item", items=None, request="request" if "request" in rows.columns else None)
     source = Source(as_sampled(rows, sampling), columns=columns)
     # They are no source of the job, so its own reader does not record them.

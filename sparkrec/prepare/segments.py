@@ -7,10 +7,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.errors import InputError
-from sparkrec.inputs.ids import id_sql, label_sql
-from sparkrec.inputs.input import Field, Input, listing
+from sparkrec.inputs.ids import TEXT, id_sql, label_sql
+from sparkrec.inputs.input import Field, Input, Roles, listing
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import Layout, find_owner
+from sparkrec.inputs.layout import Layout
+from sparkrec.inputs.reading import SEGMENT
+from sparkrec.inputs.request import user_or_guest
+from sparkrec.inputs.shape import find_owner
 from sparkrec.prepare.opened import Opened
 from sparkrec.prepare.train import Train
 from sparkrec.records import EVERYONE
@@ -95,14 +98,21 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
     return Segments(tuple(tables), tables[0] if given else None, value_count)
 
 
+def segment_roles(given: Input, names: Sequence[str], *, by_request: bool) -> Roles:
+    """Of the input `segments`: its ids, and the columns that are named, or else all the others."""
+    owner = find_owner(given)
+    ids = {**owner.roles, **({} if by_request or not owner.has_user else {"request": []})}
+    others = [f for f in given.fields if f not in (*ids["user"], *ids["request"]) and not is_row_index(f.name)]
+    return ids | {SEGMENT: list(filter(None, map(given.named, names))) or others}
+
+
 def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
-    user, request, has_user = find_owner(given)
-    ids = {"user": id_sql(user, keys.user)}
-    if request and keys.request:
-        ids = (ids if has_user else {}) | {"request": id_sql(request, keys.request)}
-    id_fields = [user, *(given.find_all("request") if "request" in ids else [])]
-    fields = [field for field in given.fields if field not in id_fields and not is_row_index(field.name)]
-    fields = list(filter(None, map(given.named, names))) or fields
+    owner, fields = find_owner(given), segment_roles(given, names, by_request=bool(keys.request))[SEGMENT]
+    ids = {"user": id_sql(owner.user, keys.user)}
+    if owner.request and keys.request:
+        if keys.user == TEXT:
+            ids["user"] = id_sql(user_or_guest(owner.user, owner.request))
+        ids = (ids if owner.has_user else {}) | {"request": id_sql(owner.request, keys.request)}
     if not fields:
         raise InputError(f"{given.label}: there is no column to slice by beside the user's.")
     for field in fields:
@@ -137,7 +147,7 @@ def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTabl
 
 
 def _lengths(layout: Layout, by: list[str], keys: Keys) -> DataFrame:
-    model = layout.input.find("model")
+    model = layout.column("model")
     rows = layout.input.frame.selectExpr(
         *layout.owner_sql(keys),
         f"string({model.sql if model else 'NULL'}) AS model",

@@ -8,6 +8,7 @@ from sparkrec.errors import InputError
 from sparkrec.findings.split import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
 from sparkrec.inputs.times import MICROS_PER_DAY
 from sparkrec.prepare.event_log import EventLog
+from sparkrec.prepare.log_end import day_sql, end_of_log
 from sparkrec.spark.frames import aggregate
 from sparkrec.spec.dates import show_micros
 from sparkrec.spec.split import SplitPlan
@@ -20,7 +21,7 @@ _PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCounts:
     """The sizes of all parts, in one pass."""
     ids = aggregate(
-        marked.selectExpr("part", "time", "is_tie", "has_context", f"inline({_ids_sql(events)})"),
+        marked.selectExpr("part", "time", "is_tie", "has_context", f"inline({_ids_sql(events, plan)})"),
         ["kind", "id"],
         *(f"count_if(part = '{part}') AS {part}" for part in _PARTS),
         "count_if(is_tie) AS ties",
@@ -28,6 +29,7 @@ def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCo
         "max(if(part = 'train', time, NULL)) > min(if(part = 'test', time, NULL)) AS has_later_train",
         "min(time) AS first_time",
         "max(time) AS last_time",
+        "count_if(part != 'without_id') AS events",
     )
     totals = aggregate(
         ids,
@@ -39,13 +41,15 @@ def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCo
         "count_if(has_later_train) AS with_later_train",
         "min(first_time) AS first_time",
         "max(last_time) AS last_time",
+        "collect_list(if(kind = 'day' AND id IS NOT NULL AND events > 0, array(last_time, events), NULL)) AS days",
     )
     kinds = {row.kind: row for row in totals.collect()}
     if not kinds:
         raise InputError(f"{events.label}: there are no rows. Check the source and its row filter.")
     users, items, requests = kinds["user"], kinds["item"], kinds.get("request")
     sizes = {part: PartSize(rows=users[part][0], users=users[part][1], items=items[part][1]) for part in _PARTS}
-    _check(sizes, users.first_time, users.last_time, plan, events.label)
+    last_time = end_of_log(map(tuple, kinds["day"].days)) if "day" in kinds else users.last_time
+    _check(sizes, users.first_time, last_time, plan, events.label)
     others = {
         "cold_users": users.cold,
         "cold_items": items.cold,
@@ -58,9 +62,11 @@ def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCo
     return cast(SplitCounts, sizes | others)
 
 
-def _ids_sql(events: EventLog) -> str:
+def _ids_sql(events: EventLog, plan: SplitPlan) -> str:
     """An array of the `kind` and `id` of each thing that a row counts towards."""
     ids = ["struct('user' AS kind, user AS id)"]
+    if plan.end is not None:
+        ids.append(f"struct('day' AS kind, string({day_sql('time')}) AS id)")
     if events.by_request:
         ids.append("struct('request' AS kind, to_json(array(user, request)) AS id)")
     if not events.layout.array:

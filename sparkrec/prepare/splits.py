@@ -4,14 +4,19 @@ import logging
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
 
 from sparkrec.findings.findings import Findings
-from sparkrec.inputs.input import Input
+from sparkrec.inputs.input import Field, Input
+from sparkrec.inputs.read import Reader
 from sparkrec.prepare.event_log import EventLog, item_sql, one_item_per_row, read_event_log
 from sparkrec.prepare.opened import Parts
 from sparkrec.prepare.split_counts import COUNTED_COLUMNS, count_parts
 from sparkrec.spark.cache import Cache
+from sparkrec.spec.column_names import suggests_grade, suggests_kind_of_event
+from sparkrec.spec.columns import ROLES
 from sparkrec.spec.split import SplitPlan
+from sparkrec.spec.values import as_list
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +25,12 @@ _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
 
 
 def split_for_job(
-    given: Input, plan: SplitPlan, cache: Cache, segment_by: Sequence[str] = ()
+    reader: Reader, given: Input, plan: SplitPlan, cache: Cache, segment_by: Sequence[str] = ()
 ) -> tuple[Parts, Findings]:
     """The two parts as a job's inputs, and what the split counted."""
     log.info("Splitting")
     events = read_event_log(given, plan)
+    reader.remember(given, events.layout.roles, as_list(plan.order_by))
     marked = cache.keep(mark_parts(events, plan).select(*columns_to_keep(events, segment_by), *COUNTED_COLUMNS))
     found = Findings(details={"split": count_parts(marked, events, plan)}, config={"split": plan.describe()})
     return as_parts(given, marked, plan), found
@@ -41,8 +47,15 @@ def as_parts(given: Input, marked: DataFrame, plan: SplitPlan) -> Parts:
 def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:
     """The input's columns that an evaluation can read."""
     layout, given = events.layout, events.layout.input
-    read = [*given.used(), *filter(None, (layout.array, *map(given.named, segment_by)))]
+    read = [field for field in given.fields if _may_be_read(given, field)]
+    read += filter(None, (layout.array, *map(given.named, segment_by)))
     return [field.sql for field in given.fields if any(field.sql in each.sql for each in read)]
+
+
+def _may_be_read(given: Input, field: Field) -> bool:
+    """The other columns need not be kept, or be readable."""
+    is_telling = suggests_grade(field.name) or suggests_kind_of_event(field.name)
+    return given.may_be(field, *ROLES) or is_telling or isinstance(field.type, StructType)
 
 
 def mark_parts(events: EventLog, plan: SplitPlan) -> DataFrame:

@@ -43,7 +43,7 @@ def typed_columns(events: EventLog, zone: str) -> dict[str, str]:
     fields = [field for field in given.fields if isinstance(field.type, StringType) and field.sql not in lists]
     if given.record["format"] != "csv" or not fields:
         return {}
-    ids, time = [layout.user, layout.item, *given.find_all("request")], given.find("timestamp")
+    ids, time = [layout.user, layout.item, *layout.roles["request"]], layout.column("timestamp")
     typed = {}
     for found in _survey(given.frame, fields, ids):
         field = fields[found["place"]]

@@ -13,10 +13,11 @@ from sparkrec.prepare.prepare import Model, Prepared
 from sparkrec.scoring.ordering import place_hits, settle_order
 from sparkrec.scoring.population import mark_counted
 from sparkrec.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
+from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import union
 
-LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items")
+LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items", "extra_lists")
 # One list in so many keeps its text ids, for the check of ids that nearly match.
 SAMPLE_ONE_IN = 20
 
@@ -37,12 +38,14 @@ class Hits:
     `counts` towards the means.
 
     `lists` has a row for each model and unit, with the `LIST_COUNTS` (NULL without a list), the `TRUTH_COUNTS` (NULL
-    without truth), its hits in `n_found`, how many models it was `logged_by`, those of the `DOUBT_COLUMNS` that any
-    model has, and the arrays that `_kept_of_lists` names. With text ids, some lists have their `sampled_items`.
+    without truth), its hits in `n_found`, what `mark_counted` adds, those of the `DOUBT_COLUMNS` that any model has,
+    and the arrays that `_kept_of_lists` names. A list with repeats has its items in `repeating_list`. With text ids,
+    some lists have their `sampled_items`.
 
     `steps` has a row for each `position` at which a list's hits go up, and one for position 0. It has whether the hit
     `is_tied`, its `gain` and `gain_exp`, the best DCG at each cut-off in `ideal` and `ideal_exp` (NULL where all gains
-    are 1), and the items of a list with repeats in `repeating_list`.
+    are 1), and for a list with repeats, its `distinct_items` at each cut-off. A hit's row holds nothing that grows with
+    the list, so memory grows with the rows and not with their square.
     """
 
     lists: DataFrame
@@ -60,9 +63,15 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
         people = people.join(inputs.train.users.hint("merge"), "user", "left")
     joined = union(_beside_truth(model, people, inputs, are_hashed=are_hashed) for model in inputs.models)
     settled = settle_order(joined, inputs.settings.k.greatest, sort_all="top" in kept, are_hashed=are_hashed)
-    matched = settled.selectExpr("*", "coalesce(array_intersect(items, relevant), array()) AS found")
+    distinct = f"transform({sql.array(inputs.settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
+    matched = settled.selectExpr(
+        "*",
+        "coalesce(array_intersect(items, relevant), array()) AS found",
+        f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
+    )
     exploded = place_hits(matched.selectExpr("*", "explode(concat(array(NULL), found)) AS hit"), are_hashed=are_hashed)
     ids = "texts" if are_hashed else "items"
+    kept["repeating_list"] = f"if(repeated_items > 0, {ids}, NULL)"
     if inputs.keys.item == TEXT:
         kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(unit)}), {SAMPLE_ONE_IN}) = 0, {ids}, NULL)"
     # In one struct, since each column of a cached frame costs time in every row, NULL or not.
@@ -76,14 +85,15 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
         "is_tied",
         "greatest(size(relevant), 0) AS n_relevant",
         "greatest(size(items), 0) AS length",
-        f"if(repeated_items > 0, {ids}, NULL) AS repeating_list",
+        "distinct_items",
         "truth_rows IS NOT NULL AS is_in_truth",
-        "is_log AND rows IS NOT NULL AS is_logged",
+        "is_log",
+        "NOT is_baseline AND rows IS NOT NULL AS is_answer",
         *(f"{value} AS {name}" for name, value in gains.items()),
         *(f"if(hit IS NULL, {value}, NULL) AS {name}" for name, value in of_list.items()),
     )
-    marked = mark_counted(rows, inputs).withColumn("tally", F.expr("struct(tally.*, logged_by)"))
-    both = cache.keep(marked.drop("is_in_truth", "is_logged", "logged_by"))
+    marked = mark_counted(rows, inputs).withColumn("tally", F.expr("struct(tally.*, logged_by, is_answered)"))
+    both = cache.keep(marked.drop("is_in_truth", "is_log", "is_answer", "logged_by", "is_answered"))
     shared = ["model", *unit, *segments, *_ON_EVERY_ROW]
     no_gains = [
         "1D AS gain",
@@ -92,7 +102,7 @@ def find_hits(inputs: Prepared, cache: Cache) -> Hits:
     ]
     return Hits(
         both.where("position = 0").select(*shared, "tally.*", *kept),
-        both.selectExpr(*shared, "position", "is_tied", "repeating_list", *(gains or no_gains)),
+        both.selectExpr(*shared, "position", "is_tied", "distinct_items", *(gains or no_gains)),
     )
 
 
@@ -113,7 +123,8 @@ def _beside_truth(model: Model, people: DataFrame, inputs: Prepared, *, are_hash
     # apart keeps the partitioning that its lists already have.
     joined = lists.drop(HASHES).hint("merge").join(people, inputs.keys.unit, "full")
     lacking = {name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in _doubts(inputs) if name not in lists.columns}
-    return joined.withColumns({"model": F.lit(model.name), "is_log": F.lit(model.is_logged), **lacking})
+    about = {"model": model.name, "is_log": model.is_logged, "is_baseline": model.layout is None}
+    return joined.withColumns({name: F.lit(value) for name, value in about.items()} | lacking)
 
 
 def _doubts(inputs: Prepared) -> list[str]:

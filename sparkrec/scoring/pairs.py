@@ -62,8 +62,7 @@ def find_pairs(inputs: Prepared) -> DataFrame | None:
 
 def _scores_of(model: Model, inputs: Prepared, asked: str) -> DataFrame:
     assert model.layout is not None
-    name, finite = model.name if model.is_one_of_many else None, inputs.settings.reads(Basis.RATINGS)
-    rows = scored_pairs(model.layout, inputs.keys, name, asked, finite=finite)
+    rows = scored_pairs(model.layout, model.given_rows, inputs.keys, asked, finite=inputs.settings.reads(Basis.RATINGS))
     kept = inputs.scope.of_rows(inputs.scope.on_requests(rows, is_logged=model.is_logged)).where("item IS NOT NULL")
     return aggregate(
         kept, [*inputs.keys.unit, "item"], f"{_only_value('score', model.label, 'scores', asked)} AS score"

@@ -44,7 +44,7 @@ def score_steps(
             if metric.per_hit
         ),
     )
-    at_cutoffs = summed.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where(
+    at_cutoffs = summed.selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)").where(
         "position <= k AND k < next_position"
     )
     in_reach = "greatest(least(k, n_relevant), 1)"
@@ -53,9 +53,9 @@ def score_steps(
         "*",
         "hit_number AS hits",
         "least(k, length) AS n_recommended",
-        "if(repeating_list IS NULL, least(k, length), size(array_distinct(slice(repeating_list, 1, k)))) AS n_distinct",
-        f"if(ideal IS NULL, {binary}, try_element_at(ideal, {in_reach})) AS ideal_dcg",
-        f"if(ideal_exp IS NULL, {binary}, try_element_at(ideal_exp, {in_reach})) AS ideal_dcg_exp",
+        "coalesce(get(distinct_items, cutoff), least(k, length)) AS n_distinct",
+        f"if(ideal IS NULL, {binary}, get(ideal, least(cutoff, size(ideal) - 1))) AS ideal_dcg",
+        f"if(ideal_exp IS NULL, {binary}, get(ideal_exp, least(cutoff, size(ideal_exp) - 1))) AS ideal_dcg_exp",
         f"{binary} AS ideal_dcg_binary",
     )
     return facts.selectExpr(

@@ -28,7 +28,8 @@ def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFra
     """One row per unit: `relevant` and the `TRUTH_COUNTS`.
 
     Graded truth adds `gains` and `gains_exp`, in the order of `relevant`, and `ideal` and `ideal_exp`, the
-    best DCG at each cut-off. The exponential ones are empty unless a metric asks for them.
+    best DCG at each cut-off, up to the first that takes in every relevant item. The exponential ones are
+    empty unless a metric asks for them.
     """
     return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
 
@@ -49,7 +50,8 @@ def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
 
 def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
     by_unit = f"PARTITION BY {', '.join(unit)}"
-    best_first = f"OVER ({by_unit} ORDER BY grade DESC NULLS LAST, item ROWS UNBOUNDED PRECEDING)"
+    in_order = f"{by_unit} ORDER BY grade DESC NULLS LAST, item"
+    best_first = f"OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
     pairs = aggregate(
         rows,
         [*unit, "item"],
@@ -75,17 +77,18 @@ def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
         "*",
         f"sum(gain / log2(place + 1)) {best_first} AS dcg",
         f"sum(gain_exp / log2(place + 1)) {best_first} AS dcg_exp",
+        f"count(gain) OVER ({in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS last_place",
     )
     # A running sum never falls, so sorting restores the order that collect_list does not promise.
-    in_reach = f"gain IS NOT NULL AND place <= {settings.k.greatest}"
+    is_kept = f"gain IS NOT NULL AND (place = last_place OR place IN ({', '.join(map(str, settings.k.all))}))"
     return aggregate(
         summed,
         unit,
         "collect_list(if(gain IS NULL, NULL, item)) AS relevant",
         "collect_list(gain) AS gains",
         "collect_list(gain_exp) AS gains_exp",
-        f"sort_array(collect_list(if({in_reach}, dcg, NULL))) AS ideal",
-        f"sort_array(collect_list(if({in_reach}, dcg_exp, NULL))) AS ideal_exp",
+        f"sort_array(collect_list(if({is_kept}, dcg, NULL))) AS ideal",
+        f"sort_array(collect_list(if({is_kept}, dcg_exp, NULL))) AS ideal_exp",
         "sum(n) AS truth_rows",
         "sum(n - with_ids - excluded) AS truth_rows_without_id",
         "sum(with_ids - graded) AS truth_rows_without_relevance",

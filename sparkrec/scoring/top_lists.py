@@ -62,8 +62,8 @@ class TopLists:
     def _lists(self, users: Sequence[str] | None) -> DataFrame:
         """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""
         unit, population = self.inputs.keys.unit, self.inputs.population
-        # A request that no model logged was left out of the evaluation, and so was a user outside a given population.
-        lists = self._of_users(self.hits.lists, users).dropna(subset=unit).where("coalesce(logged_by > 0, true)")
+        # A request that no model answered was left out of the evaluation, and so was a user outside a given population.
+        lists = self._of_users(self.hits.lists, users).dropna(subset=unit).where("is_answered")
         if population is not None and not isinstance(population, str):
             lists = lists.join(population, "user", "semi")
         if not {"top", "relevant"} <= set(lists.columns):

@@ -59,5 +59,6 @@ def _steps(spark: SparkSession) -> DataFrame:
         "true AS counts",
         "1D AS gain",
         "1D AS gain_exp",
-        *(f"CAST(NULL AS ARRAY<DOUBLE>) AS {name}" for name in ("ideal", "ideal_exp", "repeating_list")),
+        "CAST(NULL AS ARRAY<INT>) AS distinct_items",
+        *(f"CAST(NULL AS ARRAY<DOUBLE>) AS {name}" for name in ("ideal", "ideal_exp")),
     )

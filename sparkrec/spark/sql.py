@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 _OPEN, _CLOSE = "<<sparkrec:", ":sparkrec>>"
 _REFUSAL = re.compile(f"{_OPEN}(.*?){_CLOSE}", re.DOTALL)
 
+# Matches a quoted text in a user's SQL.
+STRING_LITERAL = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+
 # A condition that holds for every row, but that the optimiser moves no filter across. Without it, a filter that holds
 # a `refuse` could be pushed below the user's own join or filter, and refuse a value that is not in the input.
 BARRIER = "spark_partition_id() >= 0"

@@ -84,8 +84,23 @@ _FURTHER_NAMES = {
 }
 
 
+_OF_EVERY_LOG = {"user", "item", "timestamp"}
+_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm"}
+
+
+def can_share_a_column(named: str, other: str) -> bool:
+    """Whether a column that the user named for one role may still be the default of the `other`.
+
+    A request can be made of the user and the time. And a quantity that is named as the relevance is still the quantity
+    of the business effect that the same job measures.
+    """
+    if other in _OF_EVERY_LOG:
+        return named == "request" and other != "item"
+    return named not in _OF_EVERY_LOG and (named in _OF_BUSINESS) != (other in _OF_BUSINESS)
+
+
 def default_names(role: str) -> list[str]:
-    """The names that a column goes by when the user gives none, in order of preference."""
+    """The names that a column goes by when the user gives none."""
     return [getattr(Columns(), role), *map(DefaultName, _FURTHER_NAMES.get(role, []))]
 
 

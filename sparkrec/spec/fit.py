@@ -37,6 +37,8 @@ def faults(settings: Settings, inputs: Collection[str], unfit: Collection[str]) 
     """`unfit` names the settings that could not be read."""
     if settings.ordered_truth and settings.threshold is not None:
         yield "Every item of an ordered truth is relevant. Drop threshold or ordered_truth."
+    if settings.ordered_truth and settings.gains:
+        yield "An ordered truth takes its gains from the order. Drop gains or ordered_truth."
     if settings.ordered_truth and settings.window:
         yield "A window takes the user's events as they come, so they are no ranking. Drop window or ordered_truth."
     if settings.reads_every_item and not settings.reads_lists and "metrics" not in unfit:

@@ -17,7 +17,7 @@ from sparkrec.spec.cutoffs import WHOLE_LIST, Cutoffs, as_stored
 from sparkrec.spec.dates import parse_duration, show_duration
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.rule import Rule
-from sparkrec.spec.values import as_list, as_plan, as_switch, check_name, check_number, check_whole
+from sparkrec.spec.values import as_ids, as_list, as_plan, as_switch, check_name, check_number, check_whole
 
 Kind = TypeVar("Kind", MeanMetric, RatioMetric, GlobalMetric[Any])
 
@@ -70,6 +70,22 @@ def _metric(value: object) -> Definition | Metric:
     return as_plan(Metric, value) if isinstance(value, Metric | Mapping) else find_metric(str(value))
 
 
+def _gains(name: str, given: object) -> dict[str, float]:
+    """The values are spelled as ids are, so that 2 and 2.0 are one grade. True and False are 1 and 0."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise ConfigError(f"{name} must give each value its worth, as in {{'purchase': 1, 'view': 0}}, not {given!r}.")
+    gains: dict[str, float] = {}
+    for value, gain in given.items():
+        word = str(value).strip()
+        [word] = as_ids(f"The values in {name}", [{"true": "1", "false": "0"}.get(word.lower(), word)])
+        check_number(f"The gain of {word!r}", "" if gain is None else gain)
+        if gains.setdefault(word, float(gain)) != gain:
+            raise ConfigError(f"{name} gives the value {word!r} two different gains.")
+    return gains
+
+
 def _average(name: str, value: object) -> object:
     if value not in AVERAGES:
         raise ConfigError(f"There is no {name} {value!r}. {suggest(str(value), AVERAGES)}")
@@ -95,6 +111,12 @@ class Settings:
     )
     threshold: float | None = _setting(
         "The lowest relevance that counts as relevant.", _optional(check_number), float, "GRADE"
+    )
+    gains: Mapping[str, float] = _setting(
+        "What each value of the relevance column is worth, for grades in letters or several kinds of event.",
+        _gains,
+        dict[str, float],
+        "VALUE=GAIN,...",
     )
     ordered_truth: bool = _setting(
         "The truth is a ranking, whose n items get the gains n down to 1.", as_switch, bool, "", default=False
@@ -205,6 +227,11 @@ class Settings:
     @property
     def reads_scores(self) -> bool:
         return self.reads(Basis.SCORES) or self.score_threshold is not None
+
+    @property
+    def needs_scores(self) -> bool:
+        """Whether a metric reads the models' scores themselves, and not only their order."""
+        return self.reads_scores or self.reads(Basis.RATINGS)
 
     @property
     def reads_every_item(self) -> bool:

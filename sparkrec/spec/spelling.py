@@ -2,12 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from sparkrec.errors import ConfigError
 
 # How R, pandas, spreadsheets and SQL clients write a missing value. Letter case counts: "Nan" is a name.
 MISSING_IN_CSV = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "NaT", "None", "\\N")
+
+
+class Holds(Enum):
+    """What a column holds, as far as its type, or the first lines of its text file, can say."""
+
+    # Yes and no are numbers too.
+    NUMBERS = auto()
+    TIMES = auto()
+    LISTS = auto()
+    WORDS = auto()
+    # A column of the type string, in which any of the others may be written.
+    ANY_TEXT = auto()
+    OTHER = auto()
 
 
 def option_hint(name: str, value: str) -> str:
@@ -25,6 +39,7 @@ class Spelling:
         is_csv: Whether the values are cells of a text file, which a spreadsheet may have rewritten.
         missing_words: The words that stand for an empty cell.
         set_columns: The columns of a pandas frame that held Python sets, and so have no order.
+        contents: What each column of a text file holds, by its name.
     """
 
     decimal: str | None = None
@@ -33,6 +48,7 @@ class Spelling:
     is_csv: bool = False
     missing_words: tuple[str, ...] = ()
     set_columns: tuple[str, ...] = ()
+    contents: tuple[tuple[str, Holds], ...] = ()
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> "Spelling":

@@ -7,13 +7,15 @@ import pytest
 import sparkrec
 from sparkrec import Columns, InputError, Source
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import find_layout
+from sparkrec.inputs.order import with_order
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.recommendations import gather
-from sparkrec.inputs.truth import read_truth
-from sparkrec.spec.column_names import suggests_grade
-from sparkrec.spec.settings import Settings
-from tests.support import EVENTS, SCORED, events, frame, lists, value_of
+from sparkrec.inputs.shape import find_layout
+from sparkrec.prepare.event_log import read_event_log
+from sparkrec.prepare.splits import columns_to_keep
+from sparkrec.spec import column_names
+from sparkrec.spec.split import SplitPlan
+from tests.support import EVENTS, events, frame, lists, value_of
 
 KEYS = Keys("string", "string")
 
@@ -22,50 +24,30 @@ def opened(spark, schema, rows=(), **names):
     return Reader(spark, None).open("input", Source(frame(spark, schema, rows), columns=Columns(**names)))
 
 
-def relevance_of(given, **settings):
-    found = read_truth(find_layout(given), Settings.parse(settings, ["truth"], ["model"]), KEYS).relevance
-    return found and found.name
+NAMES = {
+    column_names.suggests_grade: (
+        "label Book-Rating rating:float review.stars relevanceScore is_click y_true score is_purchase",
+        "quantity price average_rating rated_at record_label click_time country release purchase_date",
+    ),
+    column_names.suggests_kind_of_event: (
+        "event event_type eventName action behavior_type type",
+        "event_time event_id device_type name transaction",
+    ),
+    column_names.suggests_score: ("final_score y_pred predictedRating proba", "credit_score prediction_date rating"),
+    column_names.suggests_session: (
+        "session_id sessionid user_session page_view_id visit",
+        "session_length order_id is_session list",
+    ),
+}
 
 
-def test_the_usual_names_of_a_grade():
-    grades = ["label", "Book-Rating", "rating:float", "review.stars", "relevanceScore", "is_click", "y_true", "score"]
-    others = ["quantity", "price", "average_rating", "rated_at", "record_label", "click_time", "country", "release"]
-    assert [name for name in grades + others if suggests_grade(name)] == grades
+@pytest.mark.parametrize("suggests", NAMES, ids=lambda suggests: suggests.__name__)
+def test_what_a_name_suggests(suggests):
+    telling, others = (names.split() for names in NAMES[suggests])
+    assert [name for name in telling + others if suggests(name)] == telling
 
 
-@pytest.mark.parametrize(
-    ("schema", "row", "name"),
-    [
-        (f"{EVENTS}, score double, label int", ("u", "a", 0.3, 0), "label"),
-        (f"{EVENTS}, score string", ("u", "a", "2"), "score"),
-        (f"{EVENTS}, clicked boolean", ("u", "a", None), "clicked"),
-        (
-            "user_id string, items array<struct<item_id:string,grade:int>>",
-            ("u", [{"item_id": "a", "grade": 0}]),
-            "grade",
-        ),
-    ],
-)
-def test_a_grade_under_another_name_is_asked_about(spark, schema, row, name):
-    with pytest.raises(InputError, match=f"'{name}' looks like a grade.*relevance={name}"):
-        relevance_of(opened(spark, schema, [row]))
-
-
-def test_what_settles_the_question(spark):
-    table = (f"{EVENTS}, score double, label int", [("u", "a", 0.3, 0)])
-    assert relevance_of(opened(spark, *table), threshold=1) == "label"
-    assert relevance_of(opened(spark, *table), metrics="rmse") == "label"
-    assert relevance_of(opened(spark, *table, relevance=None)) is None
-    assert relevance_of(opened(spark, f"{EVENTS}, label int, quantity int", [("u", "a", 1, 6)])) is None
-    with pytest.raises(InputError, match="a threshold needs a relevance column"):
-        relevance_of(opened(spark, f"{EVENTS}, stars int, label int"), threshold=1)
-
-
-def test_a_name_that_truth_cannot_use_is_refused(spark):
-    with pytest.raises(InputError, match=r"'place' is named as the rank.*ordered_truth"):
-        relevance_of(opened(spark, f"{EVENTS}, place int", rank="place"))
-    with pytest.raises(InputError, match="'stars' is named as the relevance"):
-        relevance_of(opened(spark, f"{SCORED}, stars int", relevance="stars"), ordered_truth=True)
+def test_a_sources_own_name_must_fit_even_where_no_step_reads_it(spark):
     reader = Reader(spark, None)
     reader.open("truth", Source(frame(spark, EVENTS, []), columns=Columns(timestamp="when")))
     with pytest.raises(InputError, match="no timestamp column 'when'"):
@@ -73,16 +55,9 @@ def test_a_name_that_truth_cannot_use_is_refused(spark):
 
 
 def test_a_split_keeps_what_may_be_a_grade(spark):
-    given = opened(spark, f"{EVENTS}, title string, Stars int, sold string", timestamp="sold")
-    assert [field.name for field in given.used()] == ["user_id", "item_id", "Stars", "sold"]
-
-
-def test_where_every_item_is_a_hit_an_unread_column_is_asked_about(spark):
-    shown = [("u", "a", 1, 2.5, "KR", "skipped"), ("u", "b", 3, 4.0, "KR", "opened")]
-    truth = frame(spark, f"{EVENTS}, quantity int, price double, country string, outcome string", shown)
-    with pytest.raises(InputError, match=r"is a hit.*not read: 'outcome'[.] .*relevance=None"):
-        sparkrec.evaluate(lists(spark, {"u": "ab"}), truth, metrics="mrr")
-    assert value_of(sparkrec.evaluate(lists(spark, {"u": "ab"}), truth.drop("outcome"), metrics="mrr"), "mrr") == 1
+    given = opened(spark, f"{EVENTS}, title string, Stars int, sold date, action string", timestamp="sold")
+    kept = columns_to_keep(read_event_log(given, SplitPlan(last=1)), [])
+    assert [f.name for f in given.fields if f.sql in kept] == ["user_id", "item_id", "Stars", "sold", "action"]
 
 
 @pytest.mark.parametrize(
@@ -103,6 +78,7 @@ def test_a_guess_that_leaves_no_doubt_stands(spark):
         "country string, rec_1 int, rec_2 int": "rec_1 ... rec_2",
         "a1 int, a2 int, timestamp string": "a1 ... a2",
         "country string, recommendedItems array<int>": "recommendedItems",
+        "x1 int, x2 int, weights array<double>, recommendations array<int>": "recommendations",
         "source string, shelf array<struct<item_id:int,tag:string>>": "shelf",
     }
     assert {schema: find_layout(opened(spark, f"user_id int, {schema}")).array.name for schema in schemas} == schemas
@@ -128,12 +104,6 @@ def test_a_rank_or_a_named_score_orders_an_array(spark):
     expected = dict.fromkeys(recs, 1) | {"in order": 1 / 3, "declined": 1 / 3}
     assert {model: value_of(result, "mrr", model=model) for model in recs} == pytest.approx(expected)
     assert result.diagnostics["rank"]["rows_without_score"] == 1
-
-
-def test_a_score_that_disagrees_with_the_order_is_asked_about(spark):
-    logged = frame(spark, f"{EVENTS}, rank int, p double", [("u", "a", 1, 0.1), ("u", "b", 2, 0.9)])
-    with pytest.raises(InputError, match=r"'p' is named as the score, but the column 'rank' orders 1 .*rank=None"):
-        sparkrec.evaluate(logged, events(spark, {"u": "a"}), columns=Columns(score="p"), metrics="mrr")
 
 
 @pytest.mark.slow
@@ -174,7 +144,7 @@ def test_lists_as_array_libraries_print_them(spark):
         "v1.|1.5": ["v1.", "1.5"],
     }
     given = opened(spark, "user_id string, items string", [(cell, cell) for cell in expected])
-    assert {row.user: row["items"] for row in gather(find_layout(given), KEYS).collect()} == expected
+    assert {row.user: row["items"] for row in gather(with_order(find_layout(given)), KEYS).collect()} == expected
 
 
 @pytest.mark.slow

@@ -8,26 +8,27 @@ import pytest
 import sparkrec
 from sparkrec import Columns, Exclude, InputError
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import find_layout
+from sparkrec.inputs.order import with_order
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.recommendations import gather
+from sparkrec.inputs.shape import find_layout
 from tests.support import EVENTS, LISTS, SCORED, events, frame, value_of
 
 # A list's items, ranks or scores, and values of a further column, a character each; and the signs that it shows.
 BY_RANK = {
-    "two days": ("abcdef", "123123", "xxxyyy", {"restarts", "is_even"}),
+    "two days": ("abcdef", "123123", "xxxyyy", {"restarts"}),
     "a short second list": ("abcdefg", "1234512", "xxxxxyy", {"restarts"}),
-    "an item moves": ("abca", "1213", "xxyy", {"rescores"}),
-    "two days of two shelves": ("abcdefgh", "12121212", "xxxxyyyy", {"is_even"}),
+    "two days of two shelves": ("abcdefgh", "12121212", "xxxxyyyy", {"restarts"}),
     "ranks run on": ("abcdef", "123456", "xyxyxy", set()),
     "one tie": ("abcdef", "113456", "xyxyxy", set()),
     "all tied": ("abcdef", "111111", "xxxyyy", set()),
     "ties and a value for each item": ("abcd", "1122", "wxyz", set()),
 }
 BY_SCORE = {
-    "top three on two days": ("abcdef", "963852", "xxxyyy", {"is_even"}),
-    "scored again": ("abcda", "98765", "xxxyy", {"rescores"}),
-    "bought again, scored alike": ("abcda", "98769", "xxxyy", set()),
+    "top three on two days": ("abcdef", "963852", "xxxyyy", {"is_even", "is_grouped"}),
+    "scores start again": ("abcdefg", "9879865", "xxxyyyy", {"restarts", "is_grouped"}),
+    "uneven groups": ("abcda", "98769", "xxxyy", {"is_grouped"}),
+    "a value for each item": ("abcd", "9876", "wxyz", set()),
 }
 
 
@@ -40,14 +41,14 @@ def test_the_signs_of_several_lists(spark, order, cases):
         for item, number, value in zip(*columns, strict=True)
     ]
     given = Reader(spark, None).open("recs", frame(spark, f"{EVENTS}, {order} int, day string", rows))
-    found = gather(find_layout(given), Keys("string", "string")).collect()
+    found = gather(with_order(find_layout(given)), Keys("string", "string")).collect()
     shown = {row.user: {sign for sign, holds in row.merge_signs[0].asDict().items() if holds} for row in found}
     assert shown == {case: signs for case, (*_, signs) in cases.items()}
 
 
 def test_lists_without_a_further_column_carry_no_signs(spark):
-    given = Reader(spark, None).open("recs", frame(spark, f"{SCORED}, rank int, model string, price double", []))
-    assert "merge_signs" not in gather(find_layout(given), Keys("string", "string")).columns
+    given = Reader(spark, None).open("recs", frame(spark, f"{SCORED}, rank int, price double", []))
+    assert "merge_signs" not in gather(with_order(find_layout(given)), Keys("string", "string")).columns
 
 
 @pytest.fixture(scope="module")

@@ -86,11 +86,11 @@ def test_names_match_whatever_their_case_and_each_source_has_its_own(spark):
 
 ONE = (EVENTS, [("u", "a")])
 REFUSED = {
-    "two lists": ((LISTS, [("u", ["a"]), ("u", ["b"])]), ONE, "'u' has more than one list"),
+    "two lists": ((LISTS, [("u", ["a"]), ("u", ["b"])]), ONE, "1 of the users have more than one list"),
     "request log": (
         (SCORED, [(str(u), item, score) for u in range(100) for score, item in enumerate("aba")]),
         (EVENTS, [("1", "a")]),
-        "100 of 300 rows repeat",
+        "for 100 of the 100 users, an item comes again",
     ),
     "no common user": ((LISTS, [("v", ["a"])]), ONE, "no user in common.*'v'.*'u'.*trust_ids"),
     "no common integer user": (
@@ -103,7 +103,11 @@ REFUSED = {
     "no recommendations": ((SCORED, []), ONE, "no recommendations"),
     "no truth": ((LISTS, [("u", ["a"])]), (EVENTS, []), "no rows"),
     "nothing relevant": ((LISTS, [("u", ["a"])]), (GRADED, [("u", "a", 0)]), "none of the 1 rows is relevant"),
-    "ratings": ((LISTS, [("u", ["a"])]), (f"{EVENTS}, rating int", [("u", "a", 1)]), "nothing says which are relevant"),
+    "ratings": (
+        (LISTS, [("u", ["a"])]),
+        (f"{EVENTS}, rating int", [("u", "a", 1), ("u", "b", 5)]),
+        "nothing says which are relevant",
+    ),
     "no order": (("user_id int, item_id int", [(1, 1)]), ONE, "nothing says which item comes first"),
     "no user column": (("customer string, items array<string>", []), ONE, "no user column.*'customer', 'items'"),
     "two user columns": ((f"userId string, {LISTS}", []), ONE, "'userId', 'user_id' could each be"),

@@ -12,9 +12,10 @@ import pytest
 import sparkrec
 from sparkrec import Columns, InputError, Source
 from sparkrec.inputs.keys import Keys
-from sparkrec.inputs.layout import find_layout
+from sparkrec.inputs.order import with_order
 from sparkrec.inputs.read import Reader
 from sparkrec.inputs.recommendations import gather
+from sparkrec.inputs.shape import find_layout
 from sparkrec.spark.errors import reading
 from tests import oracle
 from tests.support import SCORED, frame, value_of
@@ -33,7 +34,7 @@ def json_lines(records):
 def read_lists(spark, source):
     """Each user's ranking, as the engine is given it."""
     with reading():
-        layout = find_layout(Reader(spark, None).open("recs", source), is_ranking=True)
+        layout = with_order(find_layout(Reader(spark, None).open("recs", source), is_ranking=True))
         rows = gather(layout, Keys("string", "string")).collect()
     return {
         row.user: oracle.by_score(zip(row["items"], row.scores, strict=True)) if row.scores else row["items"]

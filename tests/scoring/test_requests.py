@@ -133,14 +133,39 @@ def test_truth_without_users_borrows_them_and_truth_without_requests_holds_for_e
     assert (by_user.value("mrr"), by_user.diagnostics["model"]["users_without_request"]) == (0.75, 1)
 
 
-def test_a_default_name_that_never_varies_is_no_request(spark):
-    log = frame(spark, "user_id int, request_id int, items array<int>", [(1, 5, [7]), (2, 6, [7])])
+def test_a_request_counts_if_any_model_answers_it(spark):
+    """The candidate answers one of three requests. Only the baseline has a list for the user w."""
+    truth = frame(spark, BY_REQUEST, [("u", 1, "a"), ("u", 2, "b"), ("v", 3, "b"), ("w", 4, "a")])
+    models = {
+        "champion": lists(spark, {"u": "ab", "v": "ab"}),
+        "candidate": frame(spark, "user_id string, request_id int, items array<string>", [("u", 1, ["a"])]),
+    }
+    fixed = sparkrec.Baseline("fixed", items=["a"])
+    result = sparkrec.evaluate(models, truth, metrics="mrr,served_share", baselines=[fixed])
+    assert [result.value("mrr", model) for model in models] == pytest.approx([(1 + 1 / 2 + 1 / 2) / 3, 1 / 3])
+    assert result.value("served_share", "candidate") == pytest.approx(1 / 3)
+    assert result.diagnostics["candidate"]["requests_not_logged"] == 1
+
+
+@pytest.mark.portable
+def test_a_request_without_a_user_is_its_own_user(spark):
+    """The request 7 is not the user 7. In request 2 the visitor signs in before clicking."""
+    served = [(7, 1, [10, 20]), (None, 2, [10, 20]), (None, 7, [10, 20]), (None, 8, [20, 30, 10])]
+    clicks = [(7, 1, 10), (7, 2, 20), (None, 7, 20), (None, 8, 10)]
     result = sparkrec.evaluate(
-        log, frame(spark, "user_id int, request_id int, item_id int", [(1, 9, 7)]), metrics="mrr"
+        frame(spark, "user_id int, request_id int, items array<int>", served),
+        frame(spark, "user_id int, request_id int, item_id int", clicks),
+        metrics="mrr",
     )
-    assert (result.value("mrr"), result.per_request.count()) == (1, 0)
-    with pytest.raises(InputError, match="several values for one user, while each user has one list"):
-        sparkrec.evaluate(log, frame(spark, "user_id int, request_id int, item_id int", [(1, 9, 7), (1, 5, 8)]))
+    row = row_of(result)
+    assert (row["value"], row["requests"], row["users"]) == (pytest.approx((1 + 1 / 2 + 1 / 2 + 1 / 3) / 4), 4, 3)
+
+
+def test_a_split_keeps_the_requests_without_a_user(spark):
+    log = [(None, request, f"i{time}", time) for request in (1, 2) for time in (100, 200)] + [(None, None, "i", 300)]
+    parts = sparkrec.split(frame(spark, f"{BY_REQUEST}, timestamp int", log), last=1)
+    assert (parts.counts["test"], parts.counts["without_id"]["rows"]) == ({"rows": 2, "users": 2, "items": 1}, 1)
+    assert "user = user_id; request = request_id" in str(parts)
 
 
 def test_requests_that_would_mislead_are_refused(spark, served):

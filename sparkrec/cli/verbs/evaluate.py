@@ -69,6 +69,8 @@ def job_document(args: Namespace, key: str, plan: Record) -> Record:
     document = given(args, JobSpec) | given(args, Settings)
     if args.metrics:
         document["metrics"] = parse_value(args.metrics, "--metrics") or []
+    if args.gains:
+        document["gains"] = pairs([args.gains], "--gains")
     recs = document["recs"] = [_recs(text) for text in args.recs]
     inputs: Inputs = {spec["name"]: [spec] for spec in recs if "name" in spec} | {"recs": recs}
     for role in (*ROLES, "population"):

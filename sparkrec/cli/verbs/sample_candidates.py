@@ -3,7 +3,7 @@
 import logging
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
-from sparkrec.cli.flags import SOURCES, add_reading, add_session, describe_inputs
+from sparkrec.cli.flags import SOURCES, add_reading, add_session, describe_inputs, pairs
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
 from sparkrec.secrets import redact
@@ -24,6 +24,7 @@ def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--by", dest="negatives_by", metavar="uniform|popularity", help="default: uniform")
     verb.add_argument("--seed", dest="negatives_seed", metavar="N", help="default: 0")
     verb.add_argument("--threshold", metavar="GRADE", help="the lowest relevance that counts as relevant")
+    verb.add_argument("--gains", metavar="VALUE=GAIN,...", help="what each value of the relevance column is worth")
     add_reading(verb)
     add_session(verb)
 
@@ -68,4 +69,9 @@ def run(args: Namespace) -> int:
 def _document(args: Namespace) -> Record:
     sources = {"truth": {"data": args.truth}, "train": {"data": args.train}}
     columns = describe_inputs(args, {role: [source] for role, source in sources.items()})
-    return sources | {"columns": columns, "threshold": args.threshold, "sample_candidates": sampling_keys(args)}
+    return sources | {
+        "columns": columns,
+        "threshold": args.threshold,
+        "gains": pairs([args.gains], "--gains") or None,
+        "sample_candidates": sampling_keys(args),
+    }

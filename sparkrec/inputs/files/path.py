@@ -18,6 +18,7 @@ from sparkrec.inputs.files.trec import is_trec, read_trec
 from sparkrec.spark import delta, paths
 from sparkrec.spec.columns import ROLES, Columns, default_names, each_name, fold_name
 from sparkrec.spec.source import Source, format_by_suffix
+from sparkrec.spec.spelling import Holds
 from sparkrec.spec.values import as_list
 
 _MAGIC = {"PAR1": "parquet", "ORC": "orc"}
@@ -28,7 +29,7 @@ _INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"
 class Loaded:
     """A source's rows, and what reading has shown about it.
 
-    `is_query` says that the frame may join or filter other rows, as a view does. `Spelling` explains the last two.
+    `is_query` says that the frame may join or filter other rows, as a view does. `Spelling` explains the last three.
     """
 
     frame: DataFrame
@@ -37,6 +38,7 @@ class Loaded:
     is_query: bool = False
     has_decimal_commas: bool = False
     set_columns: tuple[str, ...] = ()
+    contents: tuple[tuple[str, Holds], ...] = ()
 
 
 def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) -> Loaded:
@@ -105,4 +107,9 @@ def _read_text(files: Files, head: Head, kind: str | None, source: Source, share
         # A list in quotes is one cell, as in any CSV file.
         if ends_in_list and not any('"' in line for line in head.lines):
             return Loaded(read_list_lines(files, sheet), "csv")
-    return Loaded(read_sheet(files, sheet, head.line_end), "csv", has_decimal_commas=sheet.has_decimal_commas)
+    return Loaded(
+        read_sheet(files, sheet, head.line_end),
+        "csv",
+        has_decimal_commas=sheet.has_decimal_commas,
+        contents=tuple(zip(sheet.names, sheet.contents, strict=True)),
+    )

@@ -5,14 +5,15 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
+from statistics import mode
 
 from sparkrec.errors import InputError
 from sparkrec.inputs.files.listing import Files
 from sparkrec.inputs.files.text import Head, check_decoded
-from sparkrec.inputs.numbers import looks_like_number, shows_decimal_commas
+from sparkrec.inputs.numbers import YES_AND_NO, looks_like_number, shows_decimal_commas
 from sparkrec.inputs.times import looks_like_date
 from sparkrec.spec.columns import fold_name
-from sparkrec.spec.spelling import MISSING_IN_CSV, option_hint
+from sparkrec.spec.spelling import MISSING_IN_CSV, Holds, option_hint
 
 Row = list[str]
 
@@ -35,6 +36,7 @@ class Sheet:
         above: The rows that are no data: titles, and the header.
         has_decimal_commas: Whether the first rows leave no doubt that a comma is the decimal mark.
         has_digits: For each column, whether its first values all have a digit, as ids, numbers and times do.
+        contents: For each column, what most of its first values are.
     """
 
     separator: str
@@ -42,6 +44,7 @@ class Sheet:
     above: list[Row]
     has_decimal_commas: bool
     has_digits: list[bool]
+    contents: list[Holds]
 
 
 def sheet_with_header(files: Files, head: Head, id_names: Collection[str]) -> Sheet:
@@ -117,14 +120,25 @@ def _sheet(head: Head, separator: str, names: list[str], rows: list[Row], start:
     quotes_before = accumulate((line.count('"') for line in head.lines), initial=0)
     # After an odd number of quotes, a line goes on with a value and starts no row.
     starts = [row for row, quotes in zip(rows, quotes_before, strict=False) if quotes % 2 == 0 and row in sample]
-    has_digits = [_all_have_digits(row[i] for row in starts if i < len(row)) for i in range(len(names))]
+    columns = [_values(row[i] for row in starts if i < len(row)) for i in range(len(names))]
+    has_digits = [bool(values) and all(re.search(r"\d", value) for value in values) for values in columns]
     has_commas = shows_decimal_commas((cell for row in sample for cell in row), separator)
-    return Sheet(separator, names, rows[:start], has_commas, has_digits)
+    return Sheet(separator, names, rows[:start], has_commas, has_digits, list(map(_content, columns)))
 
 
-def _all_have_digits(cells: Iterable[str]) -> bool:
-    values = [cell for cell in cells if cell and cell not in MISSING_IN_CSV and cell.lower() not in TOTALS]
-    return bool(values) and all(re.search(r"\d", value) for value in values)
+def _values(cells: Iterable[str]) -> list[str]:
+    return [cell for cell in cells if cell and cell not in MISSING_IN_CSV and cell.lower() not in TOTALS]
+
+
+def _content(values: Sequence[str]) -> Holds:
+    def held(value: str) -> Holds:
+        if looks_like_number(value) or value.lower() in YES_AND_NO:
+            return Holds.NUMBERS
+        if looks_like_date(value):
+            return Holds.TIMES
+        return Holds.LISTS if re.match(r"([\w.]+\()?\[.*[\])]$", value) else Holds.WORDS
+
+    return mode(map(held, values)) if values else Holds.ANY_TEXT
 
 
 def _shape(row: Row) -> tuple[str, ...]:

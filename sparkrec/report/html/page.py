@@ -11,6 +11,7 @@ from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, Sum
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.findings.reading import readings
 from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct
@@ -38,7 +39,7 @@ from sparkrec.report.sections import off_policy
 from sparkrec.report.sections import scores as score_sections
 from sparkrec.report.sections.backtest import backtest_sections
 from sparkrec.report.sections.change import since_sections
-from sparkrec.report.sections.data import counted_section, inputs_section
+from sparkrec.report.sections.data import counted_section, inputs_section, reading_section
 from sparkrec.report.sections.impact import impact_sections
 from sparkrec.report.sections.items import item_group_sections
 from sparkrec.report.sections.overview import with_content
@@ -88,7 +89,7 @@ def html_report(findings: Findings) -> str:
         models=_models_part(findings) if findings.rows(SUMMARY) else None,
         business=with_content(impact_sections(findings)),
         business_charts=charts.business(findings),
-        read=[*split, inputs_section(findings)],
+        read=with_content([*split, inputs_section(findings), reading_section(readings(findings.inputs))]),
         terms=terms,
         words=WORDS,
         links=links,

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.findings.reading import readings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section
 from sparkrec.report.sections import scores as score_sections
 from sparkrec.report.sections.backtest import backtest_sections
-from sparkrec.report.sections.data import counted_section
+from sparkrec.report.sections.data import counted_section, reading_section
 from sparkrec.report.sections.impact import impact_sections, main_impact_sections
 from sparkrec.report.sections.items import item_group_sections
 from sparkrec.report.sections.off_policy import off_policy_sections
@@ -37,10 +38,11 @@ def _lines(sections: Sequence[Section]) -> int:
 
 def main_sections(findings: Findings) -> list[Section]:
     """The tables that a decision rests on, below the headline."""
+    reading = reading_section(readings(findings.inputs))
     if is_off_policy(findings):
-        return with_content([*off_policy_sections(findings), score_sections.gate_section(findings)])
+        return with_content([*off_policy_sections(findings), score_sections.gate_section(findings), reading])
     if not findings.rows(SUMMARY):
-        return with_content(main_impact_sections(findings))
+        return with_content([*main_impact_sections(findings), reading])
     return with_content(
         [
             *score_sections.scores_section(findings).in_slices(MODELS_ACROSS),
@@ -48,6 +50,7 @@ def main_sections(findings: Findings) -> list[Section]:
             *backtest_sections(findings),
             score_sections.gate_section(findings, most_rows=6),
             *counted_section(findings).in_slices(MODELS_ACROSS),
+            reading,
         ]
     )
 
@@ -68,7 +71,8 @@ def all_sections(findings: Findings) -> list[Section]:
             *counted_section(findings).in_slices(MODELS_ACROSS),
         ]
     sections += [split_section(findings.details["split"])] if "split" in findings.details else []
-    return with_content([*sections, *impact_sections(findings), score_sections.gate_section(findings)])
+    sections += [*impact_sections(findings), score_sections.gate_section(findings)]
+    return with_content([*sections, reading_section(readings(findings.inputs))])
 
 
 def with_content(sections: Sequence[Section]) -> list[Section]:
