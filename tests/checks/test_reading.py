@@ -230,7 +230,7 @@ ASKED = {
     ),
     "the only score is named as the relevance": (
         Case(shown("score int", rising), shown("score int", rising), {"columns": Columns(relevance="score")}),
-        "'score' is named as the relevance, so it is not taken for the score.*--columns score=score",
+        "'score' is named as the relevance, so it is not taken for the score unless.*--columns score=score",
     ),
     "sessions": (lists_are("score double, session_id string", falling, own_half), "request='session_id'.*request=None"),
     "a label": (truth_is("score double, label int", falling, is_taken), "'label' looks like a grade.*relevance=label"),
