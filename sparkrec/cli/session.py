@@ -13,7 +13,7 @@ from sparkrec.findings.verdict import PASS
 from sparkrec.report.sections.overview import all_sections
 from sparkrec.secrets import redact
 from sparkrec.spark.documents import report_destination
-from sparkrec.spark.session import start_session
+from sparkrec.spark.session import running_session, start_session
 from sparkrec.spark.settings import setting
 from sparkrec.spec.job.document import split_assignment
 from sparkrec.spec.job.job import Job
@@ -31,7 +31,7 @@ def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> 
     given = dict(split_assignment(text, "--conf") for text in args.conf)
     if not hasattr(args, "is_borrowed"):
         # A notebook's session is not ours to change. One that we started to fetch the job file is.
-        args.is_borrowed = SparkSession.getActiveSession() is not None
+        args.is_borrowed = running_session() is not None
     return SparkSession.active() if args.is_borrowed else start_session({**(settings or {}), **given})
 
 

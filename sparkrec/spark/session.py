@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pyspark
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import SetupError
@@ -33,17 +35,31 @@ DELTA_FOR_SPARK = {
     "4.2": ("4.4",),
 }
 
+_ONE_START_AT_A_TIME = threading.Lock()
+
 
 def session_for(spark: SparkSession | None, *sources: Any) -> SparkSession:
     frames = (source.data if isinstance(source, Source) else source for source in sources)
     of_frames = next((frame.sparkSession for frame in frames if is_spark_frame(frame)), None)
-    return spark or of_frames or SparkSession.getActiveSession() or start_session({})
+    return spark or of_frames or running_session() or start_session({})
+
+
+def running_session() -> SparkSession | None:
+    """This thread's session, or else the process's: a new thread has no active one of its own."""
+    try:
+        session = SparkSession.active()
+    except PySparkRuntimeError:
+        return None
+    # PySpark still names a session whose context was stopped, and has no public way to tell.
+    context = getattr(session, "_sc", None)
+    return None if context is not None and context._jsc is None else session
 
 
 def start_session(settings: Mapping[str, str]) -> SparkSession:
     """Under `spark-submit` or Spark Connect, the cluster's settings hold."""
-    if is_local() and not SparkSession.getActiveSession():
-        return _start_local(settings)
+    with _ONE_START_AT_A_TIME:
+        if is_local() and not running_session():
+            return _start_local(settings)
     builder = SparkSession.builder
     for key, value in settings.items():
         builder = builder.config(key, value)
