@@ -9,7 +9,6 @@ from pyspark.ml import evaluation
 from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkrec.api.evaluate import evaluate
 from sparkrec.errors import ConfigError, InputError
@@ -145,12 +144,14 @@ class Evaluator(evaluation.Evaluator, DefaultParamsReadable["Evaluator"], Defaul
                 raise InputError("A threshold needs ratings. Name their column: TopK(..., ratingCol=...).")
             return graded
         if graded == RATING:
-            lowest, highest = held_out.agg(F.min(RATING), F.max(RATING)).collect()[0]
-            if lowest != highest and (lowest, highest) != (0, 1):
+            facts = f"min({RATING})", f"max({RATING})", f"bool_and({RATING} IN (0, 1))"
+            lowest, highest, are_binary = held_out.selectExpr(*facts).collect()[0]
+            if lowest != highest and not are_binary:
                 raise InputError(
                     f"The ratings go from {lowest} to {highest}, but nothing says which are relevant, and a bad "
-                    "rating is no hit. Give the lowest relevant one, as in Evaluator(..., threshold=4). If they "
-                    "count events, give ALS implicitPrefs=True."
+                    "rating is no hit. Give the lowest relevant one, as in "
+                    f"Evaluator(..., threshold={4 if lowest < 4 <= highest else highest}). If they count events, "
+                    "give ALS implicitPrefs=True."
                 )
         return f"double({graded} > 0)" if graded else "1D"
 

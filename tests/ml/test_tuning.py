@@ -95,6 +95,9 @@ def test_a_bad_rating_is_no_hit_and_nothing_stays_cached(spark):
     assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
     with pytest.raises(InputError, match=r"from 1.0 to 5.0.*threshold=4"):
         Evaluator("mrr@2").evaluate(lists)
+    shares = [{"item": item, "rating": rating} for item, rating in ((6, 0), (7, 0.1), (8, 1))]
+    with pytest.raises(InputError, match=r"from 0.0 to 1.0.*threshold=1"):
+        Evaluator("mrr@2").evaluate(frame(spark, LISTED, [(1, [7, 8], shares)]))
     with pytest.raises(InputError, match="without TopK"):
         Evaluator("rmse").evaluate(lists)
 
