@@ -6,8 +6,10 @@ from collections import Counter, defaultdict
 from datetime import date, datetime, timedelta
 from statistics import mean
 
+import numpy as np
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 import sparkrec
 from sparkrec.findings.decisions import SUMMARY
@@ -16,6 +18,7 @@ from sparkrec.report.sections.backtest import backtest_sections
 from sparkrec.spec.backtest import BacktestPlan, parse_settings
 from sparkrec.spec.job.job import parse_job
 from tests import oracle
+from tests.backtesting.simulated import Fold, analysed
 from tests.support import EVENTS, LISTS, frame, row_of, stored
 
 draw = random.Random(5)
@@ -47,8 +50,16 @@ def expected_scores(rows, cuts, days, k):
     return scores
 
 
+def reach_over_folds(by_pair, cuts):
+    """Half of the t interval over the folds' means, of which each weighs by its size."""
+    folds = [[score for (_, at), score in by_pair.items() if at == cut] for cut in cuts]
+    weights = np.array([len(fold) for fold in folds]) / len(by_pair)
+    return stats.t.ppf(0.975, len(cuts) - 1) * np.std([*map(mean, folds)], ddof=1) * np.sqrt(weights @ weights)
+
+
 def assert_matches(result, scores, cuts):
-    """Each fold's mean, the pooled mean, and the pooled difference with statsmodels' errors clustered by user."""
+    """Each fold's mean, the pooled mean, and the pooled difference's interval: the wider of statsmodels', clustered
+    by user, and t over the folds."""
     for model, by_pair in scores.items():
         assert row_of(result, model=model, metric="ndcg")["value"] == pytest.approx(mean(by_pair.values()))
         for cut in cuts:
@@ -59,7 +70,22 @@ def assert_matches(result, scores, cuts):
     clusters = {"groups": [users[user] for user, _ in gaps]}
     fit = sm.OLS(list(gaps.values()), [1.0] * len(gaps)).fit(cov_type="cluster", cov_kwds=clusters, use_t=True)
     row = row_of(result, "comparisons", model="buy_again", metric="ndcg")
-    assert [row["ci_low"], row["ci_high"]] == pytest.approx(list(fit.conf_int()[0]))
+    reach = max(fit.conf_int()[0][1] - fit.params[0], reach_over_folds(gaps, cuts))
+    assert [row["ci_low"], row["ci_high"]] == pytest.approx([fit.params[0] - reach, fit.params[0] + reach])
+    # The simulations of these intervals add up in NumPy what Spark does here.
+    numbers = {user: i for i, user in enumerate(users)}
+    by_cut = (
+        [
+            (numbers[user], scores["buy_again"][user, at], old)
+            for (user, at), old in scores["popular"].items()
+            if at == cut
+        ]
+        for cut in cuts
+    )
+    simulated = analysed([Fold(*map(np.array, zip(*rows, strict=True))) for rows in by_cut])
+    for name in ("ci_low", "ci_high", "p_value", "lift_ci_low", "lift_ci_high"):
+        assert row[name] == pytest.approx(simulated.comparison[name])
+    assert row_of(result, model="buy_again", metric="ndcg")["ci_high"] == pytest.approx(simulated.summary["ci_high"])
     assert (row["users"], row["requests"]) == (len(users), len(gaps))
     [wins] = (
         w for w in result.findings.details["backtest"]["wins"] if (w["model"], w["metric"]) == ("buy_again", "ndcg")
@@ -81,7 +107,7 @@ def backtested(spark, log):
         last_days.append(train.selectExpr("max(timestamp)").first()[0])
         return frame(spark, LISTS, [("u1", ["0"]), ("u2", ["0", "1"])])
 
-    rule = sparkrec.Rule("ndcg", model="buy_again", at_least=0.01, segments=["all", "cut"])
+    rule = sparkrec.Rule("ndcg", model="buy_again", at_least=0.01, segments=["cut"])
     settings = {"baselines": "popular,buy_again", "control": "popular", "metrics": "ndcg,coverage", "gate": rule}
     with sparkrec.backtest(log, {"own": fit}, cuts="2026-01-11..2026-01-19", horizon="5d", k=3, **settings) as result:
         yield result, last_days
@@ -110,9 +136,39 @@ def test_a_value_for_everyone_is_the_weighted_mean_of_the_folds(backtested):
 @pytest.mark.slow
 def test_the_gate_judges_each_cut_and_the_folds_are_shown(backtested):
     result, _ = backtested
-    assert {row.segment_value: row.verdict for row in result.gates.collect()} == dict.fromkeys(["all", *CUTS], "pass")
+    assert {row.segment_value: row.verdict for row in result.gates.collect()} == dict.fromkeys(CUTS, "pass")
     text = as_text(backtest_sections(result.findings))
     assert all(words in text for words in ("Folds won against popular", "in the 5d from each cut", CUTS[1]))
+    assert "With only 2 cuts, such an interval is very wide" in " ".join(text.split())
+
+
+@pytest.mark.slow
+@pytest.mark.portable
+def test_each_user_counts_once_and_a_segments_interval_allows_for_the_folds(spark):
+    """Users 0 to 99 have a list, which holds their own item. Users 0 to 39 and 100 to 109 buy on each of three days."""
+    days, buyers = ["2026-01-02", "2026-01-03", "2026-01-04"], [*range(40), *range(100, 110)]
+    hit_below = dict(zip(days, (4, 20, 36), strict=True))
+    rows = [(user, user, "2026-01-01") for user in range(110)]
+    rows += [(user, user + (user >= hit_below[day]), day) for day in days for user in buyers]
+    scored = [(user, user + wrong, 1 - wrong / 2) for user in range(100) for wrong in (0, 200)]
+    with sparkrec.backtest(
+        frame(spark, "user_id int, item_id int, timestamp string", rows),
+        {"m": frame(spark, "user_id int, item_id int, score double", scored)},
+        cuts=days,
+        horizon="1d",
+        k=1,
+        metrics="hit_rate,coverage,personalization,auc",
+        segments=frame(spark, "user_id int, has_list string", [(user, str(user < 100)) for user in range(110)]),
+    ) as result:
+        users = {row["metric"]: row["users"] for row in result.findings.rows(SUMMARY, segment="all")}
+        assert users == {"hit_rate": 50, "coverage": 100, "personalization": 40, "auc": 100}
+        expected = {"users_with_list": 100, "users_without_truth": 60, "users_without_list": 10, "scored_users": 100}
+        expected |= {"requests": 150, "requests_without_list": 30}
+        assert {name: result.diagnostics["m"][name] for name in expected} == expected
+        assert {row["segment"] for row in result.findings.rows(SUMMARY)} == {"all", "cut", "has_list"}
+        row = row_of(result, metric="hit_rate", segment_value="True")
+        # The folds' rates are 0.1, 0.5 and 0.9, whose t interval is wider than all that a rate can be.
+        assert (row["value"], row["ci_low"], row["ci_high"]) == (pytest.approx(0.5), 0, 1)
 
 
 def test_an_unfinished_last_window_is_refused_before_any_model_is_fitted(log):

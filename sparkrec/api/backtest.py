@@ -51,8 +51,8 @@ def backtest(
 ) -> Result:
     """An evaluation at each of several cuts: train is all before the cut, and the truth the `horizon` from it.
 
-    The segment `cut` has each fold. The overall figures are means over all pairs of user and cut, with intervals over
-    users. The arguments that are not listed here are those of `split` and `evaluate`.
+    The segment `cut` has each fold. The overall figures are means over all pairs of user and cut, with the wider of
+    the intervals over users and over folds. The arguments that are not listed here are those of `split` and `evaluate`.
 
     >>> log = spark.sql("SELECT 1 AS user_id, 7 AS item_id, date_add('2026-09-01', int(id)) AS timestamp FROM range(3)")
     >>> result = sparkrec.backtest(log, baselines="popular", cuts="2026-09-02..2026-09-03", horizon="1d", metrics="mrr")

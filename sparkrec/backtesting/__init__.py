@@ -1,1 +1,1 @@
-"""An evaluation at each of several cuts, pooled with users as the unit."""
+"""An evaluation at each of several cuts, pooled over users and folds."""

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 from pyspark.sql import DataFrame
 
-from sparkrec.checks.counts import unit_noun
+from sparkrec.analysis.folds import WITHIN
+from sparkrec.backtesting.counts import of_lists, user_cases, users_of
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.scores import CurveRow
 from sparkrec.inputs.ids import TEXT
@@ -28,14 +30,14 @@ POOLED_KEYS = Keys(TEXT, TEXT, TEXT)
 class KeptFold:
     """What is left of a fold once its inputs and hits are released. The frames have the pooled unit and segments.
 
-    `units` has a row per `model` and unit, which says whether it `counts` and `is_served`.
+    `units` has a row per `model` and unit, with a column for each of the `user_counts`: whether it counts towards it.
     """
 
     name: str
     scores: Scores
     units: DataFrame
     diagnostics: Diagnostics
-    counted: dict[str, int]
+    user_counts: list[str]
 
     @property
     def frames(self) -> list[DataFrame]:
@@ -66,7 +68,7 @@ def keep_fold(name: str, scored: Scored, lasting: Cache, until_pooled: Cache) ->
     def kept(frame: DataFrame, cache: Cache) -> DataFrame:
         return cache.keep(_with_segment(in_fold(frame, name), name), is_derived=True)
 
-    scores, lists = scored.scores, scored.hits.lists.where("user IS NOT NULL")
+    scores = scored.scores
     unit = [*scored.inputs.keys.unit, *scored.inputs.segments.columns]
     pooled = replace(
         scores,
@@ -74,9 +76,9 @@ def keep_fold(name: str, scored: Scored, lasting: Cache, until_pooled: Cache) ->
         overlaps=None if scores.overlaps is None else kept(scores.overlaps, until_pooled),
         ratings=None if scores.ratings is None else until_pooled.keep(in_fold(scores.ratings, name), is_derived=True),
     )
-    units = kept(lists.selectExpr("model", *unit, "counts", "length > 0 AS is_served"), until_pooled)
-    counted = {model: found[unit_noun(scored.inputs)] for model, found in scored.diagnostics.items()}
-    return KeptFold(name, pooled, units, scored.diagnostics, counted)
+    lists, cases = user_cases(scored)
+    units = kept(lists.selectExpr("model", *unit, *(f"{case} AS {name}" for name, case in cases.items())), until_pooled)
+    return KeptFold(name, pooled, units, of_lists(scored), list(cases))
 
 
 def in_fold(rows: DataFrame, name: str) -> DataFrame:
@@ -87,31 +89,41 @@ def in_fold(rows: DataFrame, name: str) -> DataFrame:
 
 
 def _with_segment(rows: DataFrame, name: str) -> DataFrame:
+    """Adds the segment `cut`, and each other segment within this fold, which its interval over the folds needs."""
+
     def only(segment: str, value: str) -> str:
         return f"array(struct({sql.text(segment)} AS segment, {sql.text(value)} AS segment_value))"
 
     others = [sql.identifier(column) for column in rows.columns if column != "segments"]
     segments = "segments" if "segments" in rows.columns else only(EVERYONE, EVERYONE)
-    return rows.selectExpr(*others, f"concat({segments}, {only(CUT, name)}) AS segments")
+    within = (
+        f"transform(filter({segments}, s -> s.segment != {sql.text(EVERYONE)}), "
+        f"s -> struct(concat({sql.text(name + WITHIN)}, s.segment) AS segment, s.segment_value AS segment_value))"
+    )
+    return rows.selectExpr(*others, f"concat({segments}, {only(CUT, name)}, {within}) AS segments")
 
 
 def pooled_segments(folds: Sequence[KeptFold]) -> PooledSegments:
-    units = union(fold.units for fold in folds)
+    units = union(fold.units.select(*POOLED_KEYS.unit, "segments") for fold in folds)
     return PooledSegments(of_units=aggregate(units, POOLED_KEYS.unit, "first(segments) AS segments"))
 
 
 def pooled_diagnostics(folds: Sequence[KeptFold]) -> Diagnostics:
-    """Each case's count over all folds. Only `users` and `users_served` count a user once."""
+    """Each case's count over all folds. A count of users has each user once, at however many cuts the case held."""
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for fold in folds:
         for model, found in fold.diagnostics.items():
-            totals[model].update(found | {"requests": fold.counted[model]})
-    by_user = aggregate(
-        union(fold.units for fold in folds).where("counts"), ["model", "user"], "bool_or(is_served) AS is_served"
-    )
-    distinct = aggregate(by_user, ["model"], "count(*) AS users", "count_if(is_served) AS users_served").collect()
-    users = {row.model: {"users": row.users, "users_served": row.users_served} for row in distinct}
-    return {model: dict(found) | users[model] for model, found in totals.items()}
+            totals[model].update(found)
+    names = list(dict.fromkeys(name for fold in folds for name in fold.user_counts))
+    # A fold in which nobody has several requests may have other counts than the rest.
+    units = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (fold.units for fold in folds))
+    by_user = aggregate(units, ["model", "user"], *(f"bool_or({name}) AS {name}" for name in names))
+    distinct = aggregate(by_user, ["model"], *(f"count_if({name}) AS {name}" for name in names)).collect()
+    users = {row.model: row for row in distinct}
+    return {
+        model: {name: users[model][name] if name in names else count for name, count in found.items()}
+        for model, found in totals.items()
+    }
 
 
 def pooled_scores(folds: Sequence[KeptFold], diagnostics: Diagnostics) -> Scores:
@@ -140,7 +152,7 @@ def _pooled_values(each: Sequence[Scores], diagnostics: Diagnostics) -> Iterator
         value = sum((fold.value or 0) * fold.users for fold in folds) / weight if weight else None
         pairs = None if folds[0].pairs is None else sum(fold.pairs or 0 for fold in folds)
         sample_id = None if pairs is None else hash(tuple(fold.sample_id or 0 for fold in folds))
-        users = diagnostics[folds[0].model]["users"]
+        users = users_of(folds[0].metric, diagnostics[folds[0].model])
         yield replace(folds[0], value=value, users=users, pairs=pairs, sample_id=sample_id)
 
 

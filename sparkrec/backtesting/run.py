@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from sparkrec.analysis.analyse import analyse
+from sparkrec.analysis.folds import Folds
 from sparkrec.analysis.summary import of_everyone, summary_row
 from sparkrec.backtesting.folds import FoldedLog, naming, read_log
 from sparkrec.backtesting.models import Model
@@ -113,13 +114,15 @@ def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> 
             f"{', '.join(earlier[0].diagnostics)}. Every cut needs the same ones: give each source a name, or pick "
             "the models with `where`."
         )
-    check_summary_size(inputs.settings, len(models), inputs.segments.value_count + folds)
+    # Each segment value is also measured within each fold.
+    check_summary_size(inputs.settings, len(models), inputs.segments.value_count * (1 + folds) + folds)
 
 
 def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Evaluation:
     settings, diagnostics, rules = asked.settings, pooled_diagnostics(folds), _rules(last.rules, asked)
     scores = pooled_scores(folds, diagnostics)
-    tables = analyse(scores, settings, POOLED_KEYS, pooled_segments(folds), rules)
+    over_folds = Folds(asked.plan.starts())
+    tables = analyse(scores, settings, POOLED_KEYS, pooled_segments(folds), rules, over_folds)
     by_fold: list[Record] = [
         {**summary_row(of_everyone(found), rules.id), "segment": CUT, "segment_value": fold.name}
         for fold in folds
@@ -132,7 +135,9 @@ def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts
         config=config | {"has_requests": True, BACKTEST: asked.plan.describe()},
     ).in_order()
     unchanging = [name for model in asked.models if (name := model.unchanging_name) and len(folds) > 1]
-    details = BacktestDetails(folds=counts, wins=count_wins(findings), unchanging=unchanging)
+    details = BacktestDetails(
+        folds=counts, wins=count_wins(findings), unchanging=unchanging, more_cuts_help=over_folds.limited
+    )
     large = large_tables(scores, POOLED_KEYS, settings.k)
     return Evaluation(replace(findings, details={BACKTEST: details}), large, lists=None)
 

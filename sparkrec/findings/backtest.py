@@ -27,12 +27,25 @@ class Wins(TypedDict):
     lost: int
 
 
+class Limited(TypedDict):
+    """A figure whose interval is the one over the folds. It is `of` the "value", or of the "difference"."""
+
+    model: str
+    metric: str
+    k: int | None
+    of: str
+
+
 class BacktestDetails(TypedDict):
-    """`folds` has each cut's split, earliest first. `unchanging` names the sources of lists that served every cut."""
+    """`folds` has each cut's split, earliest first. `unchanging` names the sources of lists that served every cut.
+
+    `more_cuts_help` has the figures whose intervals more cuts would narrow. An older run lacks it.
+    """
 
     folds: list[SplitCounts]
     wins: list[Wins]
     unchanging: list[str]
+    more_cuts_help: list[Limited]
 
 
 def count_wins(findings: Findings) -> list[Wins]:

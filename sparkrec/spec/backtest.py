@@ -95,6 +95,11 @@ class BacktestPlan:
             Fold(cut, replace(first, cut=show_clock(cut), end=show_clock(cut + horizon))) for cut in self._cuts(horizon)
         ]
 
+    def starts(self) -> dict[str, float]:
+        """When each fold begins, by its name: in horizons from the first cut."""
+        folds, horizon = self.folds(), parse_duration("horizon", self.horizon)
+        return {fold.name: (fold.cut - folds[0].cut) / horizon for fold in folds}
+
     def moment(self, value: TimeLike) -> datetime:
         """What a clock in the backtest's zone shows at that time."""
         return from_micros(parse_micros("A cut", value, self.timezone), self.timezone).replace(tzinfo=None)

@@ -13,6 +13,8 @@ from sparkrec.report.section import Section
 from sparkrec.spec.backtest import CUT
 
 _COLUMNS_ACROSS = 6
+# With fewer, t over the folds is more than 1.5 times the normal distribution's 1.96.
+_FEW_CUTS = 5
 
 
 def backtest_sections(findings: Findings) -> list[Section]:
@@ -39,12 +41,34 @@ def _folds(findings: Findings, details: BacktestDetails) -> Section:
     ]
     title = f"{at_k(metric, k)} in the {findings.config[BACKTEST]['horizon']} from each cut"
     header = ["cut", "train rows", "test rows", "test users", *findings.models]
-    return Section(title, header, rows, list(_notes(details)))
+    return Section(title, header, rows, [*_about_intervals(findings, details), *_notes(details)])
+
+
+def _about_intervals(findings: Findings, details: BacktestDetails) -> Iterator[str]:
+    cuts, figure = len(details["folds"]), findings.headline
+    limited = [each for each in details.get("more_cuts_help", []) if (each["metric"], each["k"]) == figure]
+    if cuts == 1:
+        yield (
+            "One cut cannot show how periods differ, so the intervals and the gate speak of this window alone. "
+            "For a claim about other periods, give five cuts or more."
+        )
+    elif limited:
+        names = [
+            each["model"] + (f" against {findings.config['control']}" if each["of"] == "difference" else "")
+            for each in limited
+        ]
+        few = f" With only {cuts} cuts, such an interval is very wide: give five or more." if cuts < _FEW_CUTS else ""
+        yield (
+            f"More cuts would narrow the pooled interval of {at_k(*figure)}, which comes from how the cuts differ, "
+            f"for: {', '.join(names)}.{few}"
+        )
 
 
 def _notes(details: BacktestDetails) -> Iterator[str]:
     folds = details["folds"]
-    yield "In the pooled figures, a request is a user's list at one cut. Cases are counted once per cut."
+    yield "In the pooled figures, a request is a user's list at one cut."
+    if "more_cuts_help" in details:  # An older run added its counts of users up.
+        yield "A count of users has each user once, if the case held at one cut or more."
     if left_out := _left_out(folds):
         yield left_out
     if any(str(earlier["plan"]["end"]) > str(later["plan"]["cut"]) for earlier, later in pairwise(folds)):
