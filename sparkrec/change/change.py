@@ -5,7 +5,7 @@ from itertools import chain
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.findings.change import ChangeRow, Difference, Explanation, PartRow, SegmentRow
+from sparkrec.findings.change import ChangeRow, Difference, Explanation, PartRow, SegmentRow, SizePart
 from sparkrec.findings.table import columns_of
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
@@ -45,6 +45,11 @@ class Change(Shown):
     def parts(self) -> DataFrame:
         """A row per model, metric, k and `cause`. A figure's five contributions add up to its change."""
         return self._frame(PartRow, chain(*self.explanation.parts.values()))
+
+    @property
+    def sizes(self) -> list[SizePart]:
+        """What a change in the truth's size or in the lists' length can explain of the headline figure's change."""
+        return self.explanation.sizes
 
     @property
     def segments(self) -> DataFrame:

@@ -5,6 +5,7 @@ from sparkrec.change.context import changed_rules, what_else
 from sparkrec.change.pair import Both, RunPair, name_of
 from sparkrec.change.segments import split_by_segment
 from sparkrec.change.sentence import explain
+from sparkrec.change.sizes import size_parts
 from sparkrec.change.users import UserChange, UserChanges, follow_users
 from sparkrec.errors import ConfigError
 from sparkrec.findings.change import ChangeRow, Explanation, Figure
@@ -27,12 +28,16 @@ def explain_change(pair: RunPair) -> Explanation:
     parts = {figure: change.parts() for figure, change in users.whole.items()}
     segments = {figure: split_by_segment(pair, figure) for figure in shown}
     headline = _headline(new, [summary[figure] for figure in shown])
+    causes = parts.get(headline, [])
+    amount = causes[-1]["contribution"] if causes else summary[headline]["change"] or 0.0
+    sizes = size_parts(pair, headline, amount, has_user_rows=bool(causes))
     sentence = explain(
         summary[headline],
         new.metric(headline.metric),
         pair.figures[headline],
-        parts.get(headline, []),
+        causes,
         segments[headline],
+        sizes,
     )
     models = [model for model in pair.models if model in (headline.model, *judged_models(new))]
     return Explanation(
@@ -47,6 +52,7 @@ def explain_change(pair: RunPair) -> Explanation:
         segments,
         what_else(pair, models),
         _missing(pair, shown, users),
+        sizes,
     )
 
 

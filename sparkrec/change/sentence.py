@@ -1,4 +1,4 @@
-"""The one sentence that names the largest cause of a change."""
+"""The one sentence that names the largest cause of a change, after any change in the truth or the lists' length."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,11 +6,15 @@ from typing import NamedTuple
 from sparkrec.analysis.reasons import counted
 from sparkrec.analysis.stats import ROUNDING
 from sparkrec.change.pair import Both
-from sparkrec.findings.change import ChangeRow, PartRow, SegmentRow, mix_of, within_of
+from sparkrec.findings.change import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
 from sparkrec.report.figures import figure, percent
+from sparkrec.report.sections.change import size_words
+
+# Beside the largest cause, another is named from this share of the change on.
+_WORTH_NAMING = 0.2
 
 
 class Reason(NamedTuple):
@@ -18,10 +22,16 @@ class Reason(NamedTuple):
 
     words: str
     contribution: float
+    is_ranking: bool = False
 
 
 def explain(
-    row: ChangeRow, metric: Definition, both: Both, parts: Sequence[PartRow], segments: Sequence[SegmentRow]
+    row: ChangeRow,
+    metric: Definition,
+    both: Both,
+    parts: Sequence[PartRow],
+    segments: Sequence[SegmentRow],
+    sizes: Sequence[SizePart],
 ) -> str:
     """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list."."""
     subject, change = f"{row['model']}: {at_k(row['metric'], row['k'])}", row["change"]
@@ -32,19 +42,35 @@ def explain(
     size = figure(abs(change)) if row["relative_change"] is None else _rounded(abs(row["relative_change"]))
     moved = f"{subject} {'rose' if change > 0 else 'fell'} by {size}"
     split = [each for each in segments if each["mix"] is not None]
-    reasons = from_parts(parts, split, metric) if parts else _from_summaries(change, both, split, metric)
-    if not reasons:
+    of_sizes = sum(each["contribution"] for each in sizes)
+    if parts:
+        reasons = _from_parts(parts, split, metric, of_sizes)
+    else:
+        reasons = _from_summaries(change, both, split, metric, of_sizes)
+    largest = max(reasons, key=lambda reason: reason.contribution / change, default=None)
+    clauses = []
+    # The ranking is never blamed without a word on the sizes that changed beside it.
+    if sizes and (largest is None or largest.is_ranking or of_sizes / change >= _WORTH_NAMING):
+        clauses.append(f"{' and '.join(map(size_words, sizes))} can explain {_share(of_sizes / change)} of that")
+    if largest and (not clauses or largest.contribution / change >= min(_WORTH_NAMING, of_sizes / change)):
+        share = largest.contribution / change
+        offset = ", which other changes partly offset" if share > 1.005 else ""
+        clauses.append(f"{_share(share)} of {'it' if clauses else 'that'} is {largest.words}{offset}")
+    if not clauses:
         return f"{moved}, from {figure(row['earlier'])} to {figure(row['later'])}."
-    largest = max(reasons, key=lambda reason: reason.contribution / change)
-    share = largest.contribution / change
-    if share > 1.005:
-        return f"{moved}; all of that is {largest.words}, which other changes partly offset."
-    return f"{moved}; {'all' if share > 0.995 else _rounded(share)} of that is {largest.words}."
+    return f"{moved}; {', and '.join(clauses)}."
 
 
-def from_parts(parts: Sequence[PartRow], segments: Sequence[SegmentRow], metric: Definition) -> list[Reason]:
+def _share(share: float) -> str:
+    return "all" if share > 0.995 else _rounded(share) if share > 0 else "none"
+
+
+def _from_parts(
+    parts: Sequence[PartRow], segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+) -> list[Reason]:
     """Users who left and users who joined are many and mostly cancel, so they count as one cause."""
     left, joined, lost, gained, same = parts
+    rest = same["contribution"] - of_sizes
     who = left["contribution"] + joined["contribution"]
     turnover = f"who was scored: {counted(left['users'], 'user')} left, and {joined['users']:,} joined"
     return [
@@ -52,14 +78,17 @@ def from_parts(parts: Sequence[PartRow], segments: Sequence[SegmentRow], metric:
         Reason(f"{counted(lost['users'], 'user')} who lost their list", lost["contribution"]),
         Reason(f"{counted(gained['users'], 'user')} who gained a list", gained["contribution"]),
         Reason(
-            f"{_quality(metric, same['contribution'])} "
+            f"{_quality(metric, rest)} "
             + (_place(segments, same["contribution"]) or f"for the same {counted(same['users'], 'user')}"),
-            same["contribution"],
+            rest,
+            is_ranking=True,
         ),
     ]
 
 
-def _from_summaries(change: float, both: Both, segments: Sequence[SegmentRow], metric: Definition) -> list[Reason]:
+def _from_summaries(
+    change: float, both: Both, segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+) -> list[Reason]:
     """Without per-user rows the causes are rougher: how many have a list, the mix of segments, and the rest."""
     reasons = [*filter(None, [_service(both, metric)])]
     if reasons and reasons[0].contribution / change > 0.5:
@@ -69,7 +98,8 @@ def _from_summaries(change: float, both: Both, segments: Sequence[SegmentRow], m
     mix = max((mix_of(segments, name) for name in distinct(segments, "segment")), key=lambda mix: mix / change)
     place = _place(segments, change - mix) or "within segments"
     shift = [Reason(words, mix) for words in filter(None, [_shift(segments, mix)])]
-    return [*shift, Reason(f"{_quality(metric, change - mix)} {place}", change - mix)]
+    rest = change - mix - of_sizes
+    return [*shift, Reason(f"{_quality(metric, rest)} {place}", rest, is_ranking=True)]
 
 
 def _service(both: Both, metric: Definition) -> Reason | None:

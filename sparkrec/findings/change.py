@@ -44,6 +44,18 @@ class SegmentRow(FigureRow):
     within: Annotated[float | None, "The part that comes from the value's moving"]
 
 
+class SizePart(TypedDict):
+    """A size that changed, as a mean per list in both runs, and the most of a figure's change that it can explain.
+
+    The `cause` is "truth" for the number of relevant items, or "length" for the list's length up to k.
+    """
+
+    cause: str
+    earlier: float
+    later: float
+    contribution: float
+
+
 class Figure(NamedTuple):
     """One number of a run. `model` is its name in the later run."""
 
@@ -69,7 +81,7 @@ class Explanation:
     """All that `compare` says of two runs, whose ids are `earlier` and `later` where they are stored.
 
     The `sentence` is about the `headline`. `shown` leaves out the cut-offs that only a sweep has. `missing` says in
-    sentences what could not be worked out, and why.
+    sentences what could not be worked out, and why. `sizes` are of the headline, and part of its `same_service`.
     """
 
     earlier: str
@@ -83,6 +95,7 @@ class Explanation:
     segments: dict[Figure, list[SegmentRow]]
     differences: list[Difference]
     missing: list[str]
+    sizes: list[SizePart]
 
 
 def moved(row: SegmentRow) -> float:

@@ -47,6 +47,7 @@ def run(args: Namespace) -> int:
             "is_comparable": found.is_comparable,
             "summary": list(found.summary.values()),
             "parts": list(chain(*found.parts.values())),
+            "sizes": found.sizes,
             "segments": list(chain(*found.segments.values())),
             "differences": list(map(asdict, found.differences)),
             "missing": found.missing,

@@ -1,6 +1,6 @@
 """The tables that show a change."""
 
-from sparkrec.findings.change import ChangeRow, Explanation, mix_of, moved, within_of
+from sparkrec.findings.change import ChangeRow, Explanation, SizePart, mix_of, moved, within_of
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct
@@ -22,6 +22,15 @@ def since_sections(findings: Findings) -> list[Section]:
     if (found := findings.since_last_run) is None:
         return []
     return [Section(f"Since the last run, {found.earlier}", notes=[found.sentence]), *change_sections(found)[1:]]
+
+
+def size_words(size: SizePart) -> str:
+    """Such as "shorter lists (their length went from 10 to 3)"."""
+    has_grown = size["later"] > size["earlier"]
+    was, now = (f"{round(mean, 2):,g}" for mean in (size["earlier"], size["later"]))
+    if size["cause"] == "truth":
+        return f"a {'larger' if has_grown else 'smaller'} truth (relevant items per list went from {was} to {now})"
+    return f"{'longer' if has_grown else 'shorter'} lists (their length went from {was} to {now})"
 
 
 def _about(found: Explanation) -> str:
@@ -64,7 +73,12 @@ def _causes(found: Explanation) -> Section:
         ),
         ("users who lost their list", f"{lost['users']:,}", lost["contribution"]),
         ("users who gained a list", f"{gained['users']:,}", gained["contribution"]),
-        ("users with a list in both runs, or in neither", f"{same['users']:,}", same["contribution"]),
+        *((size_words(size), "", size["contribution"]) for size in found.sizes),
+        (
+            f"{'the rest, among ' if found.sizes else ''}users with a list in both runs, or in neither",
+            f"{same['users']:,}",
+            same["contribution"] - sum(size["contribution"] for size in found.sizes),
+        ),
     ]
     is_rise = (found.summary[found.headline]["change"] or 0) > 0
     rows = [
