@@ -5,6 +5,7 @@ from typing import cast
 
 from sparkrec.analysis.comparisons import comparison_rows
 from sparkrec.analysis.evidence import judge
+from sparkrec.analysis.folds import Folds
 from sparkrec.analysis.groups import Query, fetch
 from sparkrec.analysis.means import Means
 from sparkrec.analysis.measured import Compared
@@ -23,7 +24,7 @@ from sparkrec.spec.settings import Settings
 
 
 def analyse(
-    scores: Scores, settings: Settings, keys: Keys, segments: Segments, rules: ScoringRules
+    scores: Scores, settings: Settings, keys: Keys, segments: Segments, rules: ScoringRules, folds: Folds | None = None
 ) -> dict[str, list[Record]]:
     """The rows of each small table, by its name. Spark runs one query for all of them."""
     steps = _steps(scores, settings, keys, segments)
@@ -41,6 +42,8 @@ def analyse(
         compared += step.compared(totals)
         if isinstance(step, Means) and step.spread_of:
             distributions += distribution_rows(totals, step.spread_of.name, [*map(as_stored, settings.k.named)])
+    if folds:
+        measured, compared = folds.widened(measured), folds.widened(compared)
 
     rules_ids = {metric.name: rules.id_of(metric) for metric in settings.metrics}
     summary = [summary_row(each, rules_ids[each.metric.name]) for each in measured]

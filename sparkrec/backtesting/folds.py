@@ -11,13 +11,14 @@ from pyspark.sql import DataFrame
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.findings.split import SplitCounts
 from sparkrec.inputs.input import Input
-from sparkrec.inputs.times import MICROS_PER_DAY
 from sparkrec.prepare.event_log import EventLog, read_event_log
+from sparkrec.prepare.log_end import day_sql, end_of_log
 from sparkrec.prepare.opened import Parts
 from sparkrec.prepare.split_counts import count_parts
 from sparkrec.prepare.splits import as_parts, columns_to_keep, mark_parts
 from sparkrec.prepare.typed_columns import typed_columns, with_types
 from sparkrec.spark.cache import Cache
+from sparkrec.spark.frames import aggregate
 from sparkrec.spec.backtest import Fold
 from sparkrec.spec.dates import show_micros
 
@@ -63,11 +64,10 @@ def read_log(given: Input, last: Fold, segment_by: Sequence[str], cache: Cache) 
 
 
 def _check_finished(rows: DataFrame, last: Fold, label: str) -> None:
-    plan, [(latest,)] = (
-        last.split,
-        rows.where("user IS NOT NULL AND item IS NOT NULL").selectExpr("max(time)").collect(),
-    )
-    if latest is not None and (plan.end_micros or 0) - latest > plan.grace_days * MICROS_PER_DAY:
+    events = rows.where("user IS NOT NULL AND item IS NOT NULL AND time IS NOT NULL")
+    days = aggregate(events.selectExpr("time", f"{day_sql('time')} AS day"), ["day"], "max(time)", "count(*)")
+    plan, latest = last.split, end_of_log(row[1:] for row in days.collect())
+    if latest is not None and plan.outlasts(latest):
         raise InputError(
             f"{label}: the last window, from {plan.cut} to {plan.end}, is unfinished, since the events end at "
             f"{show_micros(latest, plan.timezone)}. Unfinished truth looks like a worse model. Wait for the data, "

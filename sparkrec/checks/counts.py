@@ -27,7 +27,8 @@ _UNIT_COUNTS = {
 _SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
 
 
-def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
+def case_conditions(hits: Hits, inputs: Prepared) -> dict[str, str]:
+    """For each count of lists, the condition on a row of `hits.lists`."""
     lists = hits.lists
     noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
@@ -49,7 +50,12 @@ def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
             "requests_not_logged": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
             "users_without_request": "n_relevant > 0 AND request IS NULL",
         }
-    sums = {name: f"int({condition})" for name, condition in conditions.items()}
+    return conditions
+
+
+def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
+    lists = hits.lists
+    sums = {name: f"int({condition})" for name, condition in case_conditions(hits, inputs).items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if inputs.train else {})
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))

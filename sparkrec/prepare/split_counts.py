@@ -6,7 +6,6 @@ from pyspark.sql import DataFrame
 
 from sparkrec.errors import InputError
 from sparkrec.findings.split import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
-from sparkrec.inputs.times import MICROS_PER_DAY
 from sparkrec.prepare.event_log import EventLog
 from sparkrec.prepare.log_end import day_sql, end_of_log
 from sparkrec.spark.frames import aggregate
@@ -79,7 +78,7 @@ def _check(sizes: dict[str, PartSize], first: int | None, last: int | None, plan
     span = ""
     if first is not None and last is not None:
         span = f" The events run from {show_micros(first, plan.timezone)} to {show_micros(last, plan.timezone)}."
-        if plan.end_micros is not None and plan.end_micros - last > plan.grace_days * MICROS_PER_DAY:
+        if plan.outlasts(last):
             raise InputError(
                 f"{label}: the test window ends at {plan.end}, after the data does, and unfinished truth looks "
                 f"like a worse model.{span} Wait for the data, move `end`, or raise grace_days ({plan.grace_days:g})."

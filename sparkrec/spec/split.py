@@ -1,6 +1,7 @@
 """How an event log is to be split."""
 
 from dataclasses import asdict, dataclass
+from datetime import timedelta
 from typing import TypedDict, cast
 
 from sparkrec.errors import ConfigError
@@ -85,6 +86,11 @@ class SplitPlan:
     @property
     def end_micros(self) -> int | None:
         return self._micros("end")
+
+    def outlasts(self, last_event: int) -> bool:
+        """Whether the test window ends more than `grace_days` after this time, in microseconds."""
+        end = self.end_micros
+        return end is not None and timedelta(microseconds=end - last_event) / timedelta(days=1) > self.grace_days
 
     def describe(self) -> StoredPlan:
         times = {name: getattr(self, name) and str(getattr(self, name)) for name in TIMES}

@@ -76,7 +76,8 @@ def _rules_notes(findings: Findings) -> list[str]:
     if config.get("window"):
         notes.append(f"A request's relevant items are its user's events within {config['window']} of it.")
     if config.get("has_requests"):
-        notes.append(f"Each {config['average']} weighs alike. Intervals are over users, not requests.")
+        over = "users and over cuts" if len(config.get("backtest", {}).get("cuts", [])) > 1 else "users, not requests"
+        notes.append(f"Each {config['average']} weighs alike. Intervals are over {over}.")
     if config.get("has_candidates"):
         notes.append("Only the given candidates are ranked. Figures on such samples can put models in another order.")
     return notes

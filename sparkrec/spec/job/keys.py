@@ -59,6 +59,7 @@ class OffPolicySpec:
     policies: dict[str, SourceSpec]
     predicted_reward: SourceSpec | None = None
     max_weight: float | None = None
+    align_positions: bool | None = None
 
 
 @dataclass

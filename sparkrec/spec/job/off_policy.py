@@ -24,6 +24,8 @@ def parse_off_policy(spec: JobSpec, settings: Mapping[str, object], present: set
     policies = {name: policy.source for name, policy in block.policies.items()}
     predicted, segments = (given.source if given else None for given in (block.predicted_reward, spec.segments))
     with noting(faults):
-        plan = OffPolicyPlan.parse(block.log.source, policies, predicted, segments, block.max_weight, settings)
+        plan = OffPolicyPlan.parse(
+            block.log.source, policies, predicted, segments, block.max_weight, settings, block.align_positions
+        )
     raise_faults(faults)
     return plan
