@@ -73,6 +73,11 @@ class Contrast:
         mixing = mixing_for(bounds, moments.effective_users(weight))
         return cls(gap, theirs, *spread, moments.users - 1, mixing, differing, bounds[0])
 
+    @property
+    def value(self) -> float | None:
+        """The model's own value."""
+        return None if self.difference is None or self.control is None else self.control + self.difference
+
     def margin(self, share: float = 0.0) -> Estimate:
         """The difference, plus that share of the control's size. With 0.01, it is above 0 unless the model's
         value is more than 1% lower."""

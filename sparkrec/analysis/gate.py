@@ -1,22 +1,19 @@
 """Judges a rule on its evidence. It passes or fails only where its whole interval does."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sparkrec.analysis.contrasts import Contrast
-from sparkrec.analysis.distribution import ALPHA, critical_z
-from sparkrec.analysis.reasons import against_bound, against_control, counted
+from sparkrec.analysis.distribution import ALPHA
+from sparkrec.analysis.power import smallest_max_drop, users_to_settle
+from sparkrec.analysis.reasons import against_bound, against_control, counted, not_ruled_out
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, SKIPPED
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.spec.rule import MIN_USERS, PREVIOUS, Rule
-
-# Past so many times the users at hand, an estimate of how many it would take is idle.
-_OUT_OF_REACH = 1000
 
 NO_PREVIOUS_RUN = (
     "there is no previous run: `previous` names none, and the job's output has no earlier one with the same rules_id "
@@ -94,6 +91,8 @@ class Judge:
         estimate = found.margin(self._share) if isinstance(found, Contrast) else found
         low, high = self._interval(estimate, ALPHA)
         verdict, reason, needed = self._decide(evidence, estimate, among)
+        contrast = found if isinstance(found, Contrast) and not evidence.unlike else Contrast()
+        lift = contrast.lift()
         return GateRow(
             rule=self._text,
             segment=evidence.segment,
@@ -110,6 +109,12 @@ class Judge:
             users=evidence.users,
             users_needed=needed,
             if_unsure=self.rule.if_unsure,
+            model_value=found.value,
+            control_value=contrast.control,
+            lift=lift.value,
+            lift_ci_low=lift.low,
+            lift_ci_high=lift.high,
+            smallest_max_drop=smallest_max_drop(contrast),
         )
 
     def _interval(self, estimate: Estimate, alpha: float) -> tuple[float | None, float | None]:
@@ -142,8 +147,16 @@ class Judge:
         # Without an interval nothing is ever proven, so a value that misses the bound is not waved through.
         may_be_fine = self._clears(estimate.value) or self._interval(estimate, ALPHA)[0] is not None
         if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine:
-            return PASS, f"{reason}; no loss is proven, and the rule passes if unsure", needed
-        return verdict, reason + (f"; about {needed:,} users would settle it" if needed else ""), needed
+            return PASS, f"{reason}; {self._doubt_left(evidence.found)}", needed
+        if needed:
+            reason += f"; about {needed:,} users would settle it"
+        if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
+            reason += _what_can_be_settled(evidence.found)
+        return verdict, reason, needed
+
+    def _doubt_left(self, found: Estimate | Contrast) -> str:
+        drop = not_ruled_out(found, self.metric) if isinstance(found, Contrast) else None
+        return PASSED_UNSURE + (f", but a drop of up to {drop} is not ruled out" if drop else "")
 
     def _weigh(self, evidence: Evidence, estimate: Estimate, value: float, among: int) -> tuple[str, str, int | None]:
         low, high = self._interval(estimate, ALPHA)
@@ -162,21 +175,17 @@ class Judge:
             return FAIL, reason, None
         if not self._clears(low) and not self._clears(high):
             reason += f"; among {among:,} segment values, chance could explain that"
-        needed = _users_to_settle(
-            estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among
-        )
+        needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
         return INCONCLUSIVE, reason + ("" if needed else "; it is too near the limit for more users to settle"), needed
 
 
-def _users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) -> int | None:
-    """With how many users, scoring as these do, the interval would leave out the bound. Two digits, rounded up."""
-    p_value = estimate.p_against(bound)
-    z = critical_z(p_value) if p_value else 0.0
-    if z * z * _OUT_OF_REACH <= critical_z(alpha) ** 2:
-        return None
-    needed = max(users * (critical_z(alpha) / z) ** 2, users + 1)
-    step = 10 ** max(len(str(int(needed))) - 2, 0)
-    return int(math.ceil(needed / step) * step)
+def _what_can_be_settled(contrast: Contrast) -> str:
+    share = smallest_max_drop(contrast)
+    if share is None:
+        return ""
+    if share >= 1:
+        return "; this much data can settle no max_drop"
+    return f"; this much data can settle a max_drop of {100 * share:.2g}% or more"
 
 
 def share_metric_of(metric: Definition) -> str:

@@ -16,6 +16,21 @@ def against_bound(value: float, low: float | None, high: float | None, bound: fl
 
 def against_control(contrast: Contrast, metric: Definition, control: str, max_drop: float) -> str:
     """Such as "between 1.7% worse and 6.2% better than als; the rule allows 5% worse"."""
+    gains, form = _gains(contrast, metric)
+    words = [f"{abs(gain):{form}} {'worse' if gain < 0 else 'better'}" for gain in gains]
+    found = f"between {words[0]} and {words[1]} than" if len(words) > 1 else f"{words[0]} than"
+    allowed = f"allows {100 * max_drop:g}% worse" if max_drop > 0 else f"needs {-100 * max_drop:g}% better"
+    return f"{found if any(gains) else 'the same as'} {control}; the rule {allowed if max_drop else 'allows no drop'}"
+
+
+def not_ruled_out(contrast: Contrast, metric: Definition) -> str | None:
+    """The largest drop within the interval, such as "23.5%". None if there is no interval, or it holds no drop."""
+    gains, form = _gains(contrast, metric)
+    return f"{-gains[0]:{form}}" if len(gains) > 1 and gains[0] < 0 else None
+
+
+def _gains(contrast: Contrast, metric: Definition) -> tuple[list[float], str]:
+    """By how much the model is better, at the worse and the better end of the interval, and the format for that."""
     lift, difference = contrast.lift(), contrast.margin()
     ends = [end for end in difference.interval() if end is not None]
     if lift.low is not None and lift.high is not None:
@@ -25,8 +40,4 @@ def against_control(contrast: Contrast, metric: Definition, control: str, max_dr
     else:
         # A control near 0 has no lift to speak of, so the change is in the metric's own units.
         changes, form = ends or [difference.value or 0.0], ".3g"
-    gains = sorted(-change if metric.lower_is_better else change for change in changes)
-    words = [f"{abs(gain):{form}} {'worse' if gain < 0 else 'better'}" for gain in gains]
-    found = f"between {words[0]} and {words[1]} than" if len(words) > 1 else f"{words[0]} than"
-    allowed = f"allows {100 * max_drop:g}% worse" if max_drop > 0 else f"needs {-100 * max_drop:g}% better"
-    return f"{found if any(gains) else 'the same as'} {control}; the rule {allowed if max_drop else 'allows no drop'}"
+    return sorted(-change if metric.lower_is_better else change for change in changes), form

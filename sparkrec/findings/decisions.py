@@ -77,8 +77,14 @@ class GateRow(TypedDict):
     ci_high: Annotated[float | None, "The upper end of the 95% interval of the value"]
     bound: Annotated[float, "What the interval must clear"]
     users: Annotated[int, "The users judged"]
-    users_needed: Annotated[int | None, "About how many users would settle a verdict that is unsure"]
+    users_needed: Annotated[int | None, "About how many users would settle a verdict that is unsure, 4 times in 5"]
     if_unsure: Annotated[str | None, "What the rule makes of doubt: inconclusive or pass"]
+    model_value: Annotated[float | None, "The model's own value of the metric, over the users judged"]
+    control_value: Annotated[float | None, "What a max_drop is measured from: the control's value, or earlier runs'"]
+    lift: Annotated[float | None, "The model's value less control_value, as a share of that, if it is above 0"]
+    lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
+    lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
+    smallest_max_drop: Annotated[float | None, "The least max_drop that an equally good model would pass 4 times in 5"]
 
 
 GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))

@@ -7,6 +7,8 @@ from sparkrec.findings.decisions import GateRow
 from sparkrec.records import EVERYONE
 
 PASS, FAIL, INCONCLUSIVE, SKIPPED = "pass", "fail", "inconclusive", "skipped"
+# The reason says this of a pass that only `if_unsure` allowed.
+PASSED_UNSURE = "no loss is proven, and the rule passes if unsure"
 
 
 def is_unjudged(row: GateRow) -> bool:

@@ -67,9 +67,40 @@ def test_reasons_are_in_plain_words():
 def test_an_inconclusive_verdict_says_how_many_users_would_settle_it():
     rule = Rule("hit_rate@10", at_least=0.37)
     row = for_everyone(rule, mean_of(hits(40, 100)))
-    assert row["users_needed"] == pytest.approx(1.96**2 * 0.4 * 0.6 / 0.03**2, rel=0.1)
+    assert row["users_needed"] == pytest.approx(2.8**2 * 0.4 * 0.6 / 0.03**2, rel=0.1)
     assert f"about {row['users_needed']:,} users would settle it" in row["reason"]
-    assert for_everyone(rule, mean_of(hits(0.4 * row["users_needed"], row["users_needed"])))["verdict"] == "pass"
+    users, draw = row["users_needed"], np.random.default_rng(7)
+    verdicts = [for_everyone(rule, mean_of(hits(n, users)), users)["verdict"] for n in draw.binomial(users, 0.4, 1000)]
+    assert verdicts.count("pass") / 1000 == pytest.approx(0.8, abs=0.04)
+
+
+def equally_good(draw, users=2000):
+    """Two models' scores. Users differ in how easy they are to serve, so the two go together."""
+    ease = draw.beta(1, 4, users)
+    return 1.0 * (draw.random(users) < ease), 1.0 * (draw.random(users) < ease)
+
+
+def test_a_row_has_both_values_the_lift_and_the_margin_that_the_data_can_settle():
+    ours, theirs = equally_good(np.random.default_rng(8))
+    row = for_everyone(Rule("hit_rate@10", max_drop=0.01), contrast_of(ours, theirs), len(ours))
+    assert (row["model_value"], row["control_value"]) == pytest.approx((ours.mean(), theirs.mean()))
+    assert row["value"] == pytest.approx(ours.mean() - 0.99 * theirs.mean())
+    assert row["lift_ci_low"] < row["lift"] == pytest.approx(ours.mean() / theirs.mean() - 1)
+    settled = 2.8 * stats.sem(ours - theirs) / theirs.mean()
+    assert row["smallest_max_drop"] == pytest.approx(settled, rel=0.001)
+    assert row["reason"].endswith(f"this much data can settle a max_drop of {settled:.0%} or more")
+    floor = for_everyone(Rule("hit_rate@10", at_least=0.1), mean_of(ours), len(ours))
+    assert (floor["model_value"], floor["control_value"], floor["lift"]) == (pytest.approx(ours.mean()), None, None)
+
+
+def test_an_equally_good_model_passes_the_smallest_max_drop_four_times_in_five():
+    draw = np.random.default_rng(9)
+
+    def trial(max_drop):
+        return for_everyone(Rule("hit_rate@10", max_drop=max_drop), contrast_of(*equally_good(draw, 20_000)), 20_000)
+
+    smallest = trial(0.01)["smallest_max_drop"]
+    assert np.mean([trial(smallest)["verdict"] == "pass" for _ in range(400)]) == pytest.approx(0.8, abs=0.05)
 
 
 def test_a_model_past_the_allowed_drop_passes_one_time_in_twenty_at_most():
