@@ -25,6 +25,8 @@ TENTHS = 10
 _ALWAYS_SCORED = (Basis.HITS, Basis.SERVICE)
 # The nudge keeps 0.1 + 0.2 with 0.3, and a perfect score that rounding has touched with 1.
 _NUDGE = 1e-9
+# Scores with more excess kurtosis than an exponential distribution's are a pile, from which a few users stand out.
+_PILED = 6
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,13 @@ class Means:
     def measured(self, totals: Totals) -> Iterator[Measured]:
         for group, found in totals.items():
             for i, metric in enumerate(self.metrics):
-                users, mean, variance, served, lists, sample_id, checksum, *at_anchors = found[f"own{i}"]
+                users, mean, variance, served, lists, sample_id, checksum, *shape = found[f"own{i}"]
                 moments, weight = Moments(int(users), {"total": mean}, {("total", "total"): variance}), None
                 if self._is_weighted:
                     moments, weight = Moments.read(("total", "lists"), found[f"weighted{i}"]), "lists"
                 estimate = moments.estimate((lambda s: s.total / s.lists) if weight else (lambda s: s.total))
-                if at_anchors and users > 1:
-                    differing = users - _commonest(users, mean, variance, _anchors(metric.bounds), at_anchors)
+                if shape and users > 1:
+                    differing = users - _commonest(users, mean, variance, anchors(metric.bounds), shape)
                     estimate = estimate.guarded(metric.bounds, differing, moments.effective_users(weight))
                 requests = int(lists or 0) if self._has_requests else None
                 yield Measured(
@@ -161,7 +163,7 @@ class Means:
             f"sum({lists})" if self._has_requests else "NULL",
             f"sum({totals[f'sample{j}']})" if f"sample{j}" in totals else "NULL",
             checksum_sql(total if self._is_weighted else score, "user_hash"),
-            *(f"count_if(abs({score} - {sql.number(at)}) < {_NUDGE})" for at in _anchors(self.metrics[i].bounds)),
+            *_shape_sql(score, self.metrics[i].bounds),
         ]
         weighted = {f"weighted{i}": Moments.sql({"total": total, "lists": lists})} if self._is_weighted else {}
         return {f"own{i}": sql.array(own)} | weighted
@@ -177,20 +179,31 @@ class Means:
         return {f"paired{i}": Moments.sql(values), f"signs{i}": signs}
 
 
-def _anchors(bounds: Bounds) -> list[float]:
+def anchors(bounds: Bounds) -> list[float]:
     """The scores that users pile up at: a bounded metric's ends, and 0."""
     low, high = bounds
     return [low, high, *([0.0] if low < 0 < high else [])] if math.isfinite(high - low) else []
 
 
-def _commonest(users: float, mean: float, variance: float, anchors: Sequence[float], counts: Sequence[float]) -> float:
-    """How many users share the commonest score: an anchor, or else one that all the other users have.
+def _shape_sql(score: str, bounds: Bounds) -> list[str]:
+    """How many users are at each anchor, and then the excess kurtosis of the other users' scores."""
+    is_at = [f"abs({score} - {sql.number(at)}) < {_NUDGE}" for at in anchors(bounds)]
+    counts = [f"count_if({condition})" for condition in is_at]
+    return [*counts, f"kurtosis(if({' OR '.join(is_at)}, NULL, {score}))"] if is_at else []
+
+
+def _commonest(users: float, mean: float, variance: float, piles: Sequence[float], shape: Sequence[float]) -> float:
+    """How many users share the commonest score: an anchor, or else one that all or nearly all the other users have.
 
     That is the 0.1 of precision@10 where nearly everyone hits their one item. An exact mode would cost a shuffle.
     """
+    *counts, kurtosis = shape
     others = users - sum(counts)
-    total = users * mean - sum(count * at for count, at in zip(counts, anchors, strict=True))
+    total = users * mean - sum(count * at for count, at in zip(counts, piles, strict=True))
     all_squares = (users - 1) * variance + users * mean * mean
-    squares = all_squares - sum(count * at * at for count, at in zip(counts, anchors, strict=True))
-    are_alike = others > 0 and squares - total * total / others <= 1e-11 * all_squares
-    return max(*counts, others * are_alike)
+    squares = all_squares - sum(count * at * at for count, at in zip(counts, piles, strict=True))
+    if others > 0 and squares - total * total / others <= 1e-11 * all_squares:
+        return max(*counts, others)
+    # Where a small share of the users stand out from a pile, the kurtosis is about 1 over that share.
+    in_pile = others - others / (kurtosis + 3) if (kurtosis or 0) > _PILED else 0
+    return max(*counts, in_pile)

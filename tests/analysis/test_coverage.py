@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import sparkrec
 from sparkrec.analysis.contrasts import TwoSides
 from tests.analysis.samples import contrast_of, hits, mean_of, ratio_of
+from tests.support import LISTS, events, frame, row_of
 
 USERS = (5, 15, 50, 200, 1000, 5000)
 RATES = (0.003, 0.03, 0.2, 0.6)
-TRIALS = 150
+TRIALS = 250
 # What a hit scores: always 1 for a hit rate, and by its position for MRR.
 GAINS = {"hit_rate": np.ones(1), "mrr": 1 / np.arange(1, 11)}
 
@@ -21,9 +23,9 @@ def scores(draw, users, rate, gains, luck=None):
 
 
 def assert_reliable(coverages):
-    print(round(np.mean(coverages), 3), round(min(coverages), 3))
-    assert np.mean(coverages) >= 0.94
-    assert min(coverages) >= 0.85
+    """As the manual states it."""
+    assert np.mean(coverages) >= 0.95
+    assert min(coverages) >= 0.88
 
 
 def holds(interval, truth):
@@ -48,6 +50,45 @@ def test_a_means_interval_holds(gains):
         return holds(mean_of(scores(draw, users, rate, gains)).interval(), rate * gains.mean())
 
     assert_reliable([np.mean([trial(*case) for _ in range(TRIALS)]) for case in product(USERS, RATES)])
+
+
+@pytest.mark.parametrize("others", [(0.2,), (0, 0.2), (0.2, 0.9), (0.2, 0.2, 0.2, 0.3, 0.5)])
+def test_a_means_interval_holds_where_most_users_have_one_score_between_the_bounds(others):
+    """As for precision@10, where most users hit their one item."""
+    draw = np.random.default_rng(5)
+
+    def trial(users, rate):
+        found = np.where(draw.random(users) < rate, draw.choice(others, users), 0.1)
+        return holds(mean_of(found).interval(), 0.1 * (1 - rate) + rate * np.mean(others))
+
+    assert_reliable([np.mean([trial(*case) for _ in range(TRIALS)]) for case in product(USERS, RATES)])
+
+
+def test_the_simulations_get_the_intervals_of_a_real_evaluation(spark):
+    """Each model gives each user so many hits in their top 10."""
+    counts = {
+        "sparse": [0] * 95 + [1, 1, 2, 3, 10],
+        "alike": [1] * 100,
+        "piled": [1] * 96 + [2, 2, 5, 0],
+        "spread": [user % 11 for user in range(100)],
+    }
+    relevant, missed = "abcdefghij", "klmnopqrst"
+    rows = [
+        (model, str(user), list(relevant[:count] + missed[count:]))
+        for model, of_users in counts.items()
+        for user, count in enumerate(of_users)
+    ]
+    served = frame(spark, f"model string, {LISTS}", rows)
+    truth = events(spark, {str(user): relevant for user in range(100)})
+    with sparkrec.evaluate(served, truth, metrics="precision", control="alike") as result:
+        for model, of_users in counts.items():
+            row = row_of(result, model=model)
+            assert (row["ci_low"], row["ci_high"]) == pytest.approx(mean_of(np.divide(of_users, 10)).interval(0, 1))
+        row, contrast = (
+            row_of(result, "comparisons", model="piled"),
+            contrast_of(np.divide(counts["piled"], 10), [0.1] * 100),
+        )
+        assert (row["ci_low"], row["ci_high"]) == pytest.approx(contrast.margin().interval())
 
 
 @pytest.mark.parametrize(("gains", "lift"), [(GAINS["hit_rate"], 0), (GAINS["hit_rate"], -0.9), (GAINS["mrr"], 0.3)])
