@@ -9,7 +9,7 @@ from sparkrec.prepare.origin import origin_of
 from sparkrec.prepare.prepare import Prepared
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.dates import show_duration
-from sparkrec.spec.rules_id import hash_of, source_rule, split_rule, without_dates
+from sparkrec.spec.rules_id import hash_of, row_filter_rule, source_rule, split_rule
 from sparkrec.spec.sources import Population
 
 
@@ -55,7 +55,7 @@ def scoring_rules(inputs: Prepared) -> ScoringRules:
 
 def filter_rule(given: Input) -> str | None:
     """The input's row filter, after that of the events which `split` made it from."""
-    filters = (origin_of(given, "truth_filter"), without_dates(given.record["where"]))
+    filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
     return " AND ".join(str(each) for each in filters if each) or None
 
 

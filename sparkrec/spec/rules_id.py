@@ -4,23 +4,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from sparkrec.spec.dates import parse_micros
+from sparkrec.spec.moving_dates import Filled, path_without_dates, with_offsets, without_dates
 from sparkrec.spec.split import TIMES
 
-_YEAR = r"(?:19|20)\d\d"
-_CLOCK = r"(?:[ T_]?\d\d(?::?\d\d){0,2}(?:[.]\d+)?(?:Z|[+-]\d\d:?\d\d)?)?"
-_DATES = re.compile(
-    rf"""(?<![0-9]) (?:
-        {_YEAR} (?P<mark>[-/._]?) (?:0[1-9]|1[0-2]) (?P=mark) [0-3]\d {_CLOCK}
-      | {_YEAR} [-/.] \d\d? (?:[-/.]\d\d?)?
-      | \d\d? [-/.] \d\d? [-/.] {_YEAR} {_CLOCK}
-      | [12]\d{{9}} (?:\d{{3}})* (?=\s*(?:$|\)|and\b|or\b|[Ll]\b))
-    ) (?![0-9])""",
-    re.VERBOSE | re.IGNORECASE,
-)
-# Partition columns, as in year=2026/month=09/day=01.
-_PARTS_OF_DATES = re.compile(r"\b(year|month|week|day|hour)(\s*[<=>]+\s*'?)\d+", re.IGNORECASE)
 _OFFSET = r"[+-]\d\d:\d\d$"
 _MICROS_PER_HOUR = 3_600_000_000
 
@@ -31,16 +20,16 @@ def hash_of(rules: Mapping[str, object]) -> str:
     return hashlib.sha256(json.dumps(in_force, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def without_dates(text: str | None) -> str | None:
-    """A path or a row filter as it is every night: without its dates, and whatever its spacing."""
-    if text is None:
-        return None
-    return " ".join(_PARTS_OF_DATES.sub(r"\1\2DATE", _DATES.sub("DATE", text)).split())
+def row_filter_rule(record: Mapping[str, Any]) -> str | None:
+    """A source's row filter as it is every night, from what a run stores about the source."""
+    template = record["template"].get("where")
+    return with_offsets(template) if template else without_dates(record["where"])
 
 
-def source_rule(record: Mapping[str, object]) -> list[str | None]:
-    """A source by its name and its filter, from what a run stores about it."""
-    return [without_dates(None if record[key] is None else str(record[key])) for key in ("data", "where")]
+def source_rule(record: Mapping[str, Any]) -> list[str | None]:
+    """A source's name and its row filter as they are every night."""
+    template = record["template"].get("data")
+    return [with_offsets(template) if template else path_without_dates(record["data"]), row_filter_rule(record)]
 
 
 def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
@@ -53,4 +42,7 @@ def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
         # In UTC a day has 24 hours, also in the week in which the clocks change.
         first, end = (parse_micros("cut", re.sub(_OFFSET, "", str(time)), "UTC") for time in (start, plan["end"]))
         rule["window_hours"] = (end - first) / _MICROS_PER_HOUR
+    elif isinstance(start, Filled):
+        # Without an end, the window reaches to where the log stops, which moves with the run's date.
+        rule["starts"] = with_offsets(start.template)
     return rule | {"by_time": bool(start)}

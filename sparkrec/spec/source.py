@@ -34,7 +34,10 @@ _SPARK_SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
 
 
 class SourceRecord(TypedDict):
-    """What a run stores about a source. It holds no secret."""
+    """What a run stores about a source. It holds no secret.
+
+    `template` has the `data` and the `where` as a job wrote them, if they have an `{as_of}`.
+    """
 
     data: str
     format: str | None
@@ -42,6 +45,7 @@ class SourceRecord(TypedDict):
     columns: dict[str, Name]
     options: dict[str, str]
     version: int | None
+    template: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,19 @@ class Source:
             "columns": self.columns.chosen(),
             "options": redact_options(self.options),
             "version": self.version,
+            "template": {},
         }
+
+
+@dataclass(frozen=True)
+class JobSource(Source):
+    """A job's source. `template` has its `data` and its `where` from before their `{as_of}` was filled in."""
+
+    template: dict[str, str] = field(default_factory=dict)
+
+    def describe(self) -> SourceRecord:
+        template = {key: redact(text) if key == "data" else text for key, text in self.template.items()}
+        return super().describe() | {"template": template}
 
 
 SourceLike: TypeAlias = "Source | DataFrame | str | os.PathLike[str] | Mapping[Any, Mapping[Any, float]]"

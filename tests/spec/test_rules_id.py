@@ -5,7 +5,9 @@ import hashlib
 import pytest
 
 import sparkrec
-from sparkrec.spec.rules_id import split_rule, without_dates
+from sparkrec.spec.job.job import parse_job
+from sparkrec.spec.moving_dates import path_without_dates, without_dates
+from sparkrec.spec.rules_id import source_rule, split_rule
 from tests.support import frame, lists, row_of
 
 
@@ -17,8 +19,17 @@ from tests.support import frame, lists, row_of
         ("dt BETWEEN 20260923 AND 20260930", "dt BETWEEN 20260924 AND 20261001"),
         ("at > 1790000000000 AND at < 1790086400000", "at > 1790086400000 AND at < 1790172800000"),
         ("year = 2026 AND month = 9 AND day = 30", "year = 2026 AND month = 10 AND day = 1"),
-        ("/cohorts/2026/09/30/users.csv", "/cohorts/2026/10/01/users.csv"),
-        ("prod.active_20260930", "prod.active_20261001"),
+        ("yyyy = '2026' AND mm = '12' AND dd = '31'", "yyyy = '2027' AND mm = '01' AND dd = '01'"),
+        ("p_day = 30 AND p_month = 9 AND p_year = 2026", "p_day = 1 AND p_month = 10 AND p_year = 2026"),
+        ("year(at) = 2026 AND month(at) = 9 AND day(at) = 30", "year(at) = 2026 AND month(at) = 10 AND day(at) = 1"),
+        ("dt = '2026-09-30' AND hour = 23", "dt = '2026-10-01' AND hour = 0"),
+        ("dt = make_date(2026, 9, 30)", "dt = make_date(2026, 10, 1)"),
+        ("dt = '30-Sep-26' OR dt = 'Sep 30, 2026'", "dt = '01-Oct-26' OR dt = 'Oct 1, 2026'"),
+        ("dt IN ('01/09/2026', '02/09/2026')", "dt IN ('12/09/2026', '13/09/2026')"),
+        ("week >= 100 AND week < 102", "week >= 101 AND week < 103"),
+        ("joined > '2020-01-01' AND dt = '2026-09-30'", "joined > '2020-01-01' AND dt = '2026-10-01'"),
+        # The second of these days has 23 hours.
+        ("at >= 1774652400 AND at < 1774738800", "at >= 1774738800 AND at < 1774821600"),
     ],
 )
 def test_dates_that_move_are_no_change(tonight, tomorrow):
@@ -26,11 +37,46 @@ def test_dates_that_move_are_no_change(tonight, tomorrow):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"),
-    [("price > 2000", "price > 2010"), ("shop = 10203040", "shop = 10203041"), ("stars >= 3.5", "stars >= 4.5")],
+    "path", ["/cohorts/{}/{}/{}/users.csv", "prod.active_{}{}{}", "/v20200101/yyyy={}/mm={}/dd={}", "/y={}/m={}/d={}/a"]
 )
-def test_other_numbers_are_a_change(one, other):
+def test_dates_in_a_path_are_no_change(path):
+    assert path_without_dates(path.format(2026, "09", "30")) == path_without_dates(path.format(2026, "10", "01"))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("price > 2000", "price > 2010"),
+        ("shop = 10203040", "shop = 10203041"),
+        ("stars >= 3.5", "stars >= 4.5"),
+        ("mm = 35", "mm = 50"),
+        ("year >= 1990", "year >= 2020"),
+        ("hour < 6", "hour < 23"),
+        ("dt = '2026-09-01' AND hour BETWEEN 0 AND 5", "dt = '2026-09-01' AND hour BETWEEN 6 AND 11"),
+        ("dt >= '2026-09-01' AND dt < '2026-09-02'", "dt >= '2026-09-01' AND dt < '2026-09-29'"),
+        ("dt BETWEEN DATE '2026-09-01' AND DATE '2026-09-02'", "dt BETWEEN DATE '2026-09-01' AND DATE '2026-09-29'"),
+        (
+            "'2026-09-01 00:00' <= at AND at < '2026-09-01 06:00'",
+            "'2026-09-01 00:00' <= at AND at < '2026-09-01 12:00'",
+        ),
+        ("at > 1790000000 AND at < 1790086400", "at > 1790000000 AND at < 1792419200"),
+        ("week >= 100 AND week < 101", "week >= 100 AND week < 104"),
+    ],
+)
+def test_other_numbers_and_other_lengths_of_time_are_a_change(one, other):
     assert without_dates(one) != without_dates(other)
+
+
+def test_a_job_counts_by_its_template():
+    def rule(as_of, where):
+        document = {"as_of": as_of, "recs": "r.csv", "truth": {"data": "/{as_of:%j}", "where": where}}
+        return source_rule(parse_job(document, "job").sources.truth.describe())
+
+    where = "dt >= '{as_of-7d}' AND tag = '{as_of:%a%d}' AND joined > '2020-01-01'"
+    first = rule("2026-09-01", where)
+    assert first == rule("2027-01-01", where) == rule("2026-09-01", where.replace("-7d", " - 1w"))
+    assert first != rule("2026-09-01", where.replace("-7d", "-28d"))
+    assert first != rule("2026-09-01", where.replace("2020", "2021"))
 
 
 def test_a_split_counts_by_its_window_and_not_its_dates():

@@ -9,7 +9,7 @@ import yaml
 
 from sparkrec.errors import ConfigError, noting
 from sparkrec.records import Record
-from sparkrec.spec.dates import expand
+from sparkrec.spec.moving_dates import filled
 
 
 class _Loader(yaml.SafeLoader):
@@ -95,5 +95,5 @@ def with_dates(node: Any, as_of: date, faults: list[str]) -> Any:
     if isinstance(node, list):
         return [with_dates(value, as_of, faults) for value in node]
     with noting(faults):
-        return expand(node, as_of) if isinstance(node, str) else node
+        return filled(node, as_of) if isinstance(node, str) else node
     return str(as_of)

@@ -8,8 +8,9 @@ from sparkrec.spec.backtest import BacktestPlan
 from sparkrec.spec.columns import parse_columns
 from sparkrec.spec.identity import DEFAULT_NAME
 from sparkrec.spec.impact import ImpactPlan
+from sparkrec.spec.moving_dates import Filled
 from sparkrec.spec.sampling import Sampling
-from sparkrec.spec.source import Source
+from sparkrec.spec.source import JobSource
 from sparkrec.spec.split import SplitPlan
 
 
@@ -26,9 +27,10 @@ class SourceSpec:
     version: int | None = None
 
     def __post_init__(self) -> None:
-        self.source = Source(
-            self.data, self.format, self.where, parse_columns(self.columns), self.options, self.version
-        )
+        texts = {"data": self.data, "where": self.where}
+        template = {key: text.template for key, text in texts.items() if isinstance(text, Filled)}
+        data, where, columns = str(self.data), self.where and str(self.where), parse_columns(self.columns)
+        self.source = JobSource(data, self.format, where, columns, self.options, self.version, template)
 
 
 @dataclass(frozen=True)

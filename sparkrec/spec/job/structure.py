@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 from cattrs import Converter, transform_error
 from cattrs.errors import ForbiddenExtraKeysError
-from cattrs.gen import make_dict_structure_fn
+from cattrs.gen import make_dict_structure_fn, override
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.metric import Metric
@@ -16,6 +16,7 @@ from sparkrec.spec.dates import TimeLike
 from sparkrec.spec.exclude import Exclude
 from sparkrec.spec.impact import Costs
 from sparkrec.spec.job.keys import BacktestSpec, ImpactSpec, JobSpec, MlflowSpec, OffPolicySpec, SourceSpec, SplitSpec
+from sparkrec.spec.moving_dates import Filled
 from sparkrec.spec.rule import Rule
 from sparkrec.spec.sampling import Sampling
 from sparkrec.spec.settings import SETTINGS
@@ -55,7 +56,12 @@ def _converter() -> Converter:
     converter.register_structure_hook(int, _scalar(int, "a whole number"))
     converter.register_structure_hook(float, _scalar(_number, "a number"))
     converter.register_structure_hook(bool, _scalar(lambda word: _BOOLEANS[word.lower()], "true or false"))
-    converter.register_structure_hook(TimeLike | None, lambda value, kind: value and text(value, kind))
+
+    def with_template(value: Any, kind: Any) -> Any:
+        """For the times, paths and filters whose templates `rules_id` goes by."""
+        return value if isinstance(value, Filled) else text(value, kind)
+
+    converter.register_structure_hook(TimeLike | None, lambda value, kind: value and with_template(value, kind))
     converter.register_structure_hook_func(
         lambda kind: kind == list[str], lambda value, kind: [text(v, kind) for v in as_list(value)]
     )
@@ -67,8 +73,10 @@ def _converter() -> Converter:
     converter.register_structure_hook(
         str | Metric, lambda value, _: converter.structure(value, Metric if isinstance(value, dict) else str)
     )
+    as_filled = override(struct_hook=with_template)
+    source = make_dict_structure_fn(SourceSpec, converter, data=as_filled, where=as_filled)
+    converter.register_structure_hook(SourceSpec, _block(source, "data"))
     for kind, short_for in (
-        (SourceSpec, "data"),
         (Baseline, "kind"),
         (MlflowSpec, "experiment"),
         (Costs, None),
