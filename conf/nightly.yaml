@@ -29,6 +29,8 @@ metrics: [ndcg, map, recall, coverage, novelty]
 gate:  # anything but a pass exits with 3, after the results are stored
   - {metric: ndcg@10, max_drop: 1%}
   - {metric: ndcg@10, max_drop: 10%, segments: [country], min_users: 500}
+  - {metric: ndcg@10, max_drop: 10%, against: previous}  # from the mean of the last 28 accepted runs
+  - {metric: ndcg@10, at_least: 0.05}                    # that mean would follow a slow decline; a floor does not
   - {metric: coverage@10, at_least: 0.2}
 
 output: prod.recsys_eval  # a catalog schema, or a path

@@ -9,6 +9,7 @@ from sparkrec.analysis.measured import Compared, Measured
 from sparkrec.analysis.reasons import counted
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.verdict import SKIPPED
 from sparkrec.records import EVERYONE
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.rule import PREVIOUS, Rule
@@ -31,7 +32,7 @@ def judge(
         for model in settings.models_of(rule, models):
             if rule.against == PREVIOUS:
                 # This stands unless a later step finds a previous run.
-                rows.append(Judge(rule, metric, model).unjudged(NO_PREVIOUS_RUN))
+                rows.append(Judge(rule, metric, model).unjudged(SKIPPED, NO_PREVIOUS_RUN))
                 continue
             is_excused = any(
                 other.metric == share_metric_of(metric) and model in settings.models_of(other, models)

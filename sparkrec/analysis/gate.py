@@ -15,10 +15,7 @@ from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.spec.rule import MIN_USERS, PREVIOUS, Rule
 
-NO_PREVIOUS_RUN = (
-    "there is no previous run: `previous` names none, and the job's output has no earlier one with the same rules_id "
-    "that passed or had no gate"
-)
+NO_PREVIOUS_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
 
 
 @dataclass(frozen=True)
@@ -53,10 +50,10 @@ class Judge:
         judged = sum(each.segment != EVERYONE and each.users >= self.rule.min_users for each in evidence)
         return [self._row(each, 1 if each.segment == EVERYONE else max(judged, 1)) for each in evidence]
 
-    def unjudged(self, reason: str, segment: str = EVERYONE) -> GateRow:
-        """The row of a rule that has no previous value to be judged against. It leaves the verdict alone."""
+    def unjudged(self, verdict: str, reason: str, segment: str = EVERYONE) -> GateRow:
+        """The row of a rule that has no earlier value to be judged against."""
         row = self._row(Evidence(segment, EVERYONE, 0, Estimate()), 1)
-        return row | {"verdict": SKIPPED, "reason": reason}
+        return row | {"verdict": verdict, "reason": reason}
 
     @property
     def _is_floor(self) -> bool:
@@ -75,7 +72,7 @@ class Judge:
     def _text(self) -> str:
         """It has all that can change a verdict, so that two rules are never taken for one."""
         rule = self.rule
-        against = "its previous value" if rule.against == PREVIOUS else self.against
+        against = "its mean in earlier runs" if rule.against == PREVIOUS else self.against
         target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {against}"
         options = [f"min_users {rule.min_users}"] * (rule.min_users != MIN_USERS)
         options += ["pass if unsure"] * (rule.if_unsure == PASS)
@@ -146,7 +143,9 @@ class Judge:
             return INCONCLUSIVE, f"{reason}; {evidence.too_partial}", None
         # Without an interval nothing is ever proven, so a value that misses the bound is not waved through.
         may_be_fine = self._clears(estimate.value) or self._interval(estimate, ALPHA)[0] is not None
-        if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine:
+        # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
+        is_judged = not (is_few and rule.against == PREVIOUS)
+        if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine and is_judged:
             return PASS, f"{reason}; {self._doubt_left(evidence.found)}", needed
         if needed:
             reason += f"; about {needed:,} users would settle it"

@@ -1,7 +1,7 @@
 """The library's way in."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,7 @@ def evaluate(
     segments: "SourceLike | None" = None,
     candidates: "SourceLike | None" = None,
     population: Any = None,
-    previous: Result | None = None,
+    previous: Result | Sequence[Result] | None = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
     **settings: Any,
@@ -61,7 +61,8 @@ def evaluate(
         recommendations: Sources by model name, or one source, which may have a `model` column.
         population: The users who count: "served" for those whom every model serves, "in_truth" to add those with
             nothing relevant, user ids, or a source of them.
-        previous: The result that rules with against="previous" are held to, such as one from `load_run`.
+        previous: What rules with against="previous" are held to: one result, such as one from `load_run`, or a list of
+            them, oldest first. Of a list, the last 28 count that their gate did not stop.
         columns: What the inputs call their columns.
         spark: By default the inputs' session, or the active one, or a new local one.
     """

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.api.previous import check_previous, has_rule_against_previous, judged
+from sparkrec.api.previous import check_previous, judged
 from sparkrec.backtesting.models import Model
 from sparkrec.backtesting.run import Backtest, run_backtest
 from sparkrec.business.measure import run_impact
+from sparkrec.change.previous import rules_against_previous
 from sparkrec.counterfactual.run import run_off_policy
 from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.backtest import BACKTEST
@@ -36,9 +37,9 @@ from sparkrec.spec.source import Source
 from sparkrec.spec.sources import ROLES, Population
 from sparkrec.spec.split import SplitPlan
 from sparkrec.store.attempt import Attempt
-from sparkrec.store.earlier import previous_run
-from sparkrec.store.load import RunData, load_findings
+from sparkrec.store.earlier import earlier_runs, named_run
 from sparkrec.store.location import Location
+from sparkrec.store.runs import StoredRun
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +59,10 @@ def execute(spark: SparkSession, job: Job) -> Result:
             result = reused_result(attempt, _asked_for(spark, job))
             log.info("The run has already finished; this is its stored result")
         else:
-            previous = _named_previous(job, attempt)
+            named = _named_previous(job, attempt)
             result = _compute(spark, job, cache)
-            if attempt and job.settings and has_rule_against_previous(job.settings):
-                previous = previous or previous_run(attempt.location, job.run, result.findings.config["rules_id"])
-                result = judged(result, previous, job.settings)
+            if attempt and job.settings and (rules := rules_against_previous(job.settings)):
+                result = judged(result, earlier_runs(attempt.location, job.run, named, rules), job.settings)
             result = result.store(attempt, spec.per_user_k) if attempt else result
         if spec.report:
             result.to_html(spec.report)
@@ -71,7 +71,7 @@ def execute(spark: SparkSession, job: Job) -> Result:
     return result
 
 
-def _named_previous(job: Job, attempt: Attempt | None) -> RunData | None:
+def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:
     """It is loaded before the evaluation, so that a mistyped id costs no work."""
     run_id = job.spec.previous
     check_previous(run_id, job.settings)
@@ -81,7 +81,7 @@ def _named_previous(job: Job, attempt: Attempt | None) -> RunData | None:
         raise ConfigError("`previous` names a stored run, so the job needs the `output` that holds it.")
     if run_id == job.run.run_id:
         raise ConfigError(f"`previous` is {run_id!r}, which is this run itself. Name an earlier one.")
-    return load_findings(attempt.location, None, run_id)
+    return named_run(attempt.location, run_id)
 
 
 def _compute(spark: SparkSession, job: Job, cache: Cache) -> Result:

@@ -1,36 +1,30 @@
-"""Holds a result to the previous run, for `evaluate` and for a job."""
+"""Holds a result to earlier runs, for `evaluate` and for a job."""
+
+from collections.abc import Sequence
 
 from sparkrec.api.compare import data_of
-from sparkrec.change.previous import judged_against
+from sparkrec.change.previous import given_runs, judged_against, rules_against_previous
 from sparkrec.errors import ConfigError
 from sparkrec.result import Result
-from sparkrec.spark.errors import reading
-from sparkrec.spec.rule import PREVIOUS
 from sparkrec.spec.settings import Settings
-from sparkrec.store.load import RunData
+from sparkrec.store.earlier import EarlierRuns
 
 
 def check_previous(previous: object, settings: Settings | None) -> None:
-    if previous is not None and not has_rule_against_previous(settings):
+    if previous is not None and not rules_against_previous(settings):
         raise ConfigError(
             "`previous` names the run that a rule is judged against, but no rule has against='previous'. "
             "Add that to a rule with a max_drop, or leave `previous` out."
         )
 
 
-def has_rule_against_previous(settings: Settings | None) -> bool:
-    return settings is not None and any(rule.against == PREVIOUS for rule in settings.gate)
-
-
-def previous_data(previous: Result | None, settings: Settings) -> RunData | None:
+def previous_data(previous: Result | Sequence[Result] | None, settings: Settings) -> EarlierRuns | None:
     """What `evaluate` was given as `previous`, checked before any work is done."""
     check_previous(previous, settings)
-    return None if previous is None else data_of("previous", previous)
+    given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
+    return given_runs([data_of("previous", each).findings for each in given])
 
 
-def judged(result: Result, previous: RunData | None, settings: Settings) -> Result:
-    """The result, with its rules against the previous run judged. Without such a run, it is as it was."""
-    if previous is None:
-        return result
-    with reading():
-        return result.with_findings(judged_against(previous, result.data, settings))
+def judged(result: Result, earlier: EarlierRuns | None, settings: Settings) -> Result:
+    """The result, with its rules against earlier runs judged. Without any such run, it is as it was."""
+    return result if earlier is None else result.with_findings(judged_against(earlier, result.findings, settings))

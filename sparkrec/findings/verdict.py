@@ -12,8 +12,13 @@ PASSED_UNSURE = "no loss is proven, and the rule passes if unsure"
 
 
 def is_unjudged(row: GateRow) -> bool:
-    """Whether the row is of a rule against the previous run, which had no value to be judged against."""
+    """Whether the row is of a rule against earlier runs, on a job's first run."""
     return row["verdict"] == SKIPPED and row["segment_value"] == EVERYONE and not row["users"]
+
+
+def is_accepted(verdict: str | None) -> bool:
+    """Whether a run with this verdict was let through: it passed, or had no rule to be judged by."""
+    return verdict in (None, PASS)
 
 
 def overall_verdict(gates: Sequence[GateRow]) -> str | None:

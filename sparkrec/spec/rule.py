@@ -20,8 +20,9 @@ class Rule:
     It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
     control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
     each value of the `segments` that has `min_users` users or more. With `if_unsure="pass"`, only a proven loss
-    stops a release; by default, so does a figure whose interval holds the limit. With `against="previous"`, the
-    `max_drop` is from the model's own value in the previous run, and not from the control's.
+    stops a release; with "inconclusive", so does a figure whose interval holds the limit. With `against="previous"`,
+    the `max_drop` is from the model's own mean over the last 28 accepted runs, and not from the control's value.
+    `if_unsure` is by default "pass" for such a rule, and "inconclusive" for any other.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10
@@ -35,7 +36,7 @@ class Rule:
     max_drop: float | None = None
     segments: list[str] = field(default_factory=lambda: [EVERYONE])
     min_users: int = MIN_USERS
-    if_unsure: str = IF_UNSURE[0]
+    if_unsure: str | None = None
     against: str = AGAINST[0]
 
     def __post_init__(self) -> None:
@@ -51,6 +52,9 @@ class Rule:
         check_number("at_most", self.at_most)
         check_number("max_drop", self.max_drop)
         check_whole("min_users", self.min_users)
+        if self.if_unsure is None:
+            # Nights differ by chance, so proof of no loss would be lacking on many a good one.
+            self.if_unsure = "pass" if self.against == PREVIOUS else "inconclusive"
         if self.if_unsure not in IF_UNSURE:
             raise ConfigError(f"if_unsure cannot be {self.if_unsure!r}. {suggest(str(self.if_unsure), IF_UNSURE)}")
         if self.against not in AGAINST:

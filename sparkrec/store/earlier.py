@@ -1,39 +1,83 @@
 """Finds the runs that another is compared with. Only their summaries and their per-user rows are read."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime
 from itertools import dropwhile, islice
+from typing import NamedTuple, cast
 
 from sparkrec.errors import StoreError
 from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.verdict import PASS
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.verdict import is_accepted
+from sparkrec.records import EVERYONE, Record
 from sparkrec.spark import sql
 from sparkrec.spec.identity import Run
+from sparkrec.spec.rule import Rule
 from sparkrec.store import runs
-from sparkrec.store.load import RunData, of_job, pinned_tables, read_run
+from sparkrec.store.load import RunData, findings_of, load_findings, of_job, pinned_tables, read_run, small_rows
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
 
 # How many of a job's rows in `runs` are looked at, at most, for a finished one.
 _LOOKED_AT = 100
-_RULES_ID = "get_json_object(config, '$.rules_id')"
+# And how many for the last one that started a gate's bar anew, and for the accepted ones since.
+_SEARCHED_FOR_A_START = 1000
 _HAS_SCORES = "get_json_object(config, '$.models') IS NOT NULL"
 
 
-def previous_run(location: Location, run: Run, rules_id: str) -> RunData | None:
-    """The job's last finished run before this `as_of` with these scoring rules, of those that passed or had no gate."""
-    if not location.has(SUMMARY.name):
+class EarlierRuns(NamedTuple):
+    """A job's `accepted` runs that may count towards a gate's bar, latest first, and the job's `latest` earlier run."""
+
+    accepted: Sequence[Findings]
+    latest: Findings
+
+
+def named_run(location: Location, run_id: str) -> StoredRun:
+    """The row of the run that `previous` names. One that is missing or unfinished is refused."""
+    load_findings(location, None, run_id)
+    return cast(StoredRun, runs.find_run(location, run_id))
+
+
+def earlier_runs(location: Location, run: Run, named: StoredRun | None, rules: Sequence[Rule]) -> EarlierRuns | None:
+    """With the rows of `summary` that the rules read. None on a job's first run."""
+    before = f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}' AND run_id != {sql.text(run.run_id)}"
+    found = runs.read_runs(location, f"{before} AND {_HAS_SCORES}", _SEARCHED_FOR_A_START)
+    if not found and not named:
         return None
-    before = f"{of_job(run.name)} AND as_of < DATE '{run.as_of}' AND run_id != {sql.text(run.run_id)}"
-    may_be_bar = f"coalesce(verdict, '{PASS}') = '{PASS}' AND coalesce({_RULES_ID} = {sql.text(rules_id)}, true)"
-    found = runs.read_runs(location, f"{before} AND {may_be_bar} AND {_HAS_SCORES}", _LOOKED_AT)
-    # Version 0.1 has the hash only in the rows of `summary`.
-    if unknown := [row["run_id"] for row in found if "rules_id" not in row["config"]]:
-        alike = location.read(SUMMARY.name).where(
-            f"{sql.is_one_of('run_id', unknown)} AND rules_id = {sql.text(rules_id)}"
-        )
-        unlike = set(unknown) - {row.run_id for row in alike.select("run_id").distinct().collect()}
-        found = [row for row in found if row["run_id"] not in unlike]
-    return next(_finished(location, found), None)
+    start = named
+    if not start and (naming := next((row for row in found if row["config"].get("previous")), None)):
+        start = runs.find_run(location, naming["config"]["previous"])
+        # If the named run has since been removed, nothing from before the run that named it counts.
+        found = found if start else found[: found.index(naming) + 1]
+    later = [row for row in found if is_accepted(row["verdict"]) and (not start or _order(row) > _order(start))]
+    chosen = [*later, *filter(None, [start])][:_LOOKED_AT]
+    rows = _summaries(location, chosen, rules)
+    accepted = [findings_of(row, {SUMMARY.name: rows[row["attempt_id"]]}) for row in chosen]
+    return EarlierRuns(accepted, findings_of((found or chosen)[0], {}))
+
+
+def _order(row: StoredRun) -> tuple[date, datetime]:
+    return row["as_of"], row["finished_at"]
+
+
+def _summaries(location: Location, chosen: Sequence[StoredRun], rules: Sequence[Rule]) -> dict[str, list[Record]]:
+    """By attempt. A replacement writes `summary` first, so a run that it has left unfinished has no rows here.
+
+    No per-user rows are read, so pruning them changes no verdict.
+    """
+    found: dict[str, list[Record]] = defaultdict(list)
+    if not chosen or not location.has(SUMMARY.name):
+        return found
+    figures = " OR ".join(
+        f"(metric = {sql.text(rule.metric)} AND k <=> {rule.k or 'NULL'}"
+        + (f" AND segment = '{EVERYONE}')" if rule.segments == [EVERYONE] else ")")
+        for rule in rules
+    )
+    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in chosen])
+    for row in small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND ({figures})")):
+        found[row["attempt_id"]].append(row)
+    return found
 
 
 def with_last_run(location: Location, run: Run) -> tuple[RunData, RunData] | None:

@@ -9,10 +9,13 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
+from sparkrec import Rule
+from sparkrec.change.bar import Bar
+from sparkrec.findings.change import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.report.sections.history import history_section
 from sparkrec.spec.identity import Run
-from sparkrec.store.earlier import previous_run
+from sparkrec.store.earlier import earlier_runs
 from sparkrec.store.location import Location
 from tests.change.shop import LOST_LISTS, USUAL, items_of
 from tests.store.test_format_1 import TABLES
@@ -28,8 +31,8 @@ def copy_run(location, table, day, **changes):
 
 
 @pytest.mark.slow
-def test_format_1_gives_the_previous_run_and_can_be_compared(spark, cli, tmp_path):
-    """Of the nights before the 6th, the 3rd is unfinished, the 4th has other rules and the 5th failed."""
+def test_format_1_gives_the_earlier_runs_and_can_be_compared(spark, cli, tmp_path):
+    """Of the nights up to the 5th, the 3rd is unfinished, the 4th has other rules and the 5th failed."""
     location = tmp_path / "tables"
     for table in ("runs", "summary", "user_metrics"):
         shutil.copytree(TABLES / table, location / table)
@@ -38,8 +41,12 @@ def test_format_1_gives_the_previous_run_and_can_be_compared(spark, cli, tmp_pat
         copy_run(location, "runs", day, verdict=verdict)
         copy_run(location, "summary", day, **in_summary.get(day, {}))
     copy_run(location, "user_metrics", 7)
-    backfill, rules_id = Run.new_attempt("fixture", "2026-09-06", None), stored(TABLES, "summary")[0]["rules_id"]
-    assert previous_run(Location.open(spark, location), backfill, rules_id).findings.run.run_id == "night-2"
+    backfill, rules = Run.new_attempt("fixture", "2026-09-05", None), [Rule("mrr@2", max_drop=0.1, against="previous")]
+    rules_id = stored(TABLES, "summary")[0]["rules_id"]
+    tonight = Findings(config={"rules_id": rules_id, "models": ["good"]})
+    bar = Bar(earlier_runs(Location.open(spark, location), backfill, None, rules).accepted, tonight)
+    found = [night.findings.run.run_id for night in bar.nights(Figure("good", "mrr", 2))]
+    assert found == ["night-2", "fixture-2026-09-01"]
 
     whole = json.loads(cli("compare", location, "fixture-2026-09-01", "night-7", "--json")[1])
     assert whole["sentence"] == "good: mrr@2 stayed at 1.0000."
@@ -50,7 +57,7 @@ def test_format_1_gives_the_previous_run_and_can_be_compared(spark, cli, tmp_pat
 
 
 @pytest.mark.slow
-def test_a_nightly_job_fails_on_a_drop_and_says_why(cli, tmp_path):
+def test_a_nightly_job_fails_on_a_drop_says_why_and_starts_anew_where_it_is_told(cli, tmp_path):
     def run(day, users, *flags):
         lists = (f"{name},{' '.join(items_of(user))}" for name, user in users.items() if user.position)
         (tmp_path / "als.csv").write_text("\n".join(["user_id,items", *lists]))
@@ -69,6 +76,13 @@ def test_a_nightly_job_fails_on_a_drop_and_says_why(cli, tmp_path):
     status, _, said = run(2, LOST_LISTS, "--previous", "sparkrec-2026-09-01", "--reuse")
     assert (status, "reused: previous was not set, and is now sparkrec-2026-09-01. " in said) == (2, True)
     assert run(3, LOST_LISTS, "--previous", "sparkrec-2026-09-02", "--per-user-k", "none")[0] == 0
+    status, printed, _ = run(4, LOST_LISTS, "--json", "--per-user-k", "none")
+    used = json.loads(printed)["details"]["previous"]["run_ids"]
+    assert (status, used) == (0, ["sparkrec-2026-09-03", "sparkrec-2026-09-02"])
+    status, printed, _ = run(5, LOST_LISTS, "--json", "--per-user-k", "none", "--population", "served")
+    reason = json.loads(printed)["gates"][0]["reason"]
+    assert (status, "population was not set, and is now served" in reason) == (3, True)
+    assert reason.endswith("--previous sparkrec-2026-09-05")
 
 
 def test_previous_without_a_rule_for_it_is_refused(spark):
