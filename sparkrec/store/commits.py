@@ -5,15 +5,17 @@ import logging
 import random
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.errors import StoreError
-from sparkrec.findings.tables import AnyTable
+from sparkrec.findings.table import STAMPS
+from sparkrec.findings.tables import LARGE, AnyTable
 from sparkrec.secrets import redact
 from sparkrec.spark import paths, sql
 from sparkrec.spark.errors import first_sentence
@@ -32,6 +34,12 @@ PROPERTIES = {
     "delta.enableRowTracking": "false",
 }
 
+# Delta's log has each file's least and greatest value of each column, and cannot be edited. So that it names nobody,
+# tables of users keep one character of a text there. (With none, delta-rs skips files that it should read.) An older
+# Delta lacks that property, and keeps the values only of the first columns, which say which run a row is of.
+_SHORT_STATISTICS = {"delta.dataSkippingStringPrefixLength": "1"}
+_FEW_STATISTICS = {"delta.dataSkippingNumIndexedCols": str(len(STAMPS))}
+
 _TRIES = 8
 _LOST_A_RACE = re.compile(
     r"Concurrent\w+Exception|ProtocolChangedException|MetadataChangedException|DELTA_CONCURRENT|"
@@ -44,6 +52,7 @@ _NEEDS_NEWER_TABLES = re.compile(
     re.IGNORECASE,
 )
 _FOLDER_IN_USE = re.compile(r"DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION|LOCATION_ALREADY_EXISTS")
+_UNKNOWN_PROPERTY = re.compile(r"Unknown configuration was specified: delta.dataSkipping", re.IGNORECASE)
 _RECENT_COMMITS = 100
 
 
@@ -102,18 +111,43 @@ def ensure_table(location: Location, table: AnyTable) -> None:
         if not location.schema:
             return
         columns = _definitions(table, list(table.columns))
-        create_table(
-            location, table.name, f"({columns}) USING delta PARTITIONED BY (run_id) COMMENT {sql.quoted(table.comment)}"
-        )
+        definition = f"({columns}) USING delta PARTITIONED BY (run_id) COMMENT {sql.quoted(table.comment)}"
+        _with_statistics(table.name, partial(create_table, location, table.name, definition))
+    keep_ids_out_of_log(location, table.name)
     present = {name.lower() for name in location.read(table.name).columns}
     if missing := [name for name in table.columns if name not in present]:
         location.spark.sql(f"ALTER TABLE {reference} ADD COLUMNS ({_definitions(table, missing)})")
 
 
-def create_table(location: Location, name: str, definition: str) -> None:
-    """Makes a table with our properties in the location's schema."""
-    properties = ", ".join(f"'{key}' = '{value}'" for key, value in PROPERTIES.items())
-    statement = f"CREATE TABLE IF NOT EXISTS {location.reference(name)} {definition} TBLPROPERTIES ({properties})"
+def keep_ids_out_of_log(location: Location, table: str) -> None:
+    """Limits the file statistics of an existing table of users, unless that has been done."""
+    if table not in LARGE:
+        return
+    reference = location.reference(table)
+    present = {row.key: row.value for row in location.spark.sql(f"SHOW TBLPROPERTIES {reference}").collect()}
+    if not any(each.items() <= present.items() for each in (_SHORT_STATISTICS, _FEW_STATISTICS)):
+        _with_statistics(table, lambda these: location.spark.sql(f"ALTER TABLE {reference} SET {_properties(these)}"))
+
+
+def _with_statistics(table: str, step: Callable[[Mapping[str, str]], object]) -> None:
+    """Takes the step with the properties that limit this table's file statistics, as this Delta knows them."""
+    try:
+        step(_SHORT_STATISTICS if table in LARGE else {})
+    except Exception as error:
+        if not _UNKNOWN_PROPERTY.search(str(error)):
+            raise
+        step(_FEW_STATISTICS)
+
+
+def _properties(properties: Mapping[str, str]) -> str:
+    pairs = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
+    return f"TBLPROPERTIES ({pairs})"
+
+
+def create_table(location: Location, name: str, definition: str, further: Mapping[str, str] | None = None) -> None:
+    """Makes a table with our properties, and any `further` ones, in the location's schema."""
+    properties = {**PROPERTIES, **(further or {})}
+    statement = f"CREATE TABLE IF NOT EXISTS {location.reference(name)} {definition} {_properties(properties)}"
     try:
         location.spark.sql(statement)
     except Exception as error:  # A catalog's own exceptions come through Py4J as they are.
@@ -148,14 +182,17 @@ def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame)
     # A session's dynamic overwrite mode would not go together with a predicate.
     options = {"userMetadata": _tag(run.run_id) + run.attempt_id, "partitionOverwriteMode": "static"}
 
+    def save(statistics: Mapping[str, str]) -> None:
+        writer = frame.write.format("delta").mode("overwrite").partitionBy("run_id")
+        writer = writer.options(**options, **PROPERTIES, **statistics, replaceWhere=f"run_id = {sql.text(run.run_id)}")
+        writer.save(f"{location.path}/{table.name}")
+
     def commit() -> None:
         ensure_table(location, table)
         if location.schema:
             frame.writeTo(location.reference(table.name)).options(**options).overwrite(F.col("run_id") == run.run_id)
         else:
-            writer = frame.write.format("delta").mode("overwrite").partitionBy("run_id")
-            only_this_run = f"run_id = {sql.text(run.run_id)}"
-            writer.options(**options, **PROPERTIES, replaceWhere=only_this_run).save(f"{location.path}/{table.name}")
+            _with_statistics(table.name, save)
 
     retrying(commit)
 

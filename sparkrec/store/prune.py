@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
@@ -27,23 +28,31 @@ def prune(
     tables = [table for table in guards.require_tables(location) if table in LARGE]
     conditions = [
         *([f"as_of < DATE '{before}'"] if before else []),
-        *(
-            f"{column} = {sql.text(value)}"
-            for column, value in (("user_id", user), ("name", name))
-            if value is not None
-        ),
+        *([] if name is None else [sql.is_one_of("name", [name])]),
     ]
-    goes = " AND ".join(conditions)
+    goes = " AND ".join([*conditions, *([] if user is None else [sql.is_one_of("user_id", [user])])])
     if not act:
         return _count(location, tables, goes)
     with location.locked():
         doomed = _count(location, tables, goes)
         of_runs = sql.is_one_of("run_id", list({row["run_id"] for row in doomed}))
         for table in {row["table"] for row in doomed}:
-            _execute(location, f"DELETE FROM {location.reference(table)} WHERE {of_runs} AND {goes}")
+            commits.retrying(partial(commits.keep_ids_out_of_log, location, table))
+            _execute(location, _deletion(location.reference(table), " AND ".join([of_runs, *conditions]), user))
         if doomed:
             _record(location, doomed, _count(location, tables, of_runs), of_runs)
     return doomed
+
+
+def _deletion(table: str, where: str, user: str | None) -> str:
+    """Delta writes a statement's condition into its log. So a user's id comes as the source of a MERGE, which it
+    does not write there."""
+    if user is None:
+        return f"DELETE FROM {table} WHERE {where}"
+    return (
+        f"MERGE INTO {table} AS held USING (SELECT {sql.text(user)} AS user_id) AS erased "
+        f"ON {where} AND held.user_id = erased.user_id WHEN MATCHED THEN DELETE"
+    )
 
 
 def _count(location: Location, tables: Sequence[str], where: str) -> list[Holding]:
