@@ -66,8 +66,13 @@ def _only_reworded(earlier: Findings, later: Findings, old: Record, new: Record)
             is_same = all(_reads_alike(earlier, was, now, key) for key in keys)
         else:
             is_same = _fits(old.get(name), new.get(name))
-        if is_same and old.get(name) and new.get(name):
+        if is_same and old.get(name) and new.get(name) and _sampling(old[name]) == _sampling(new[name]):
             yield name
+
+
+def _sampling(rule: object) -> list[object]:
+    """How candidates were sampled, which their path does not tell."""
+    return [part for part in rule if isinstance(part, dict)] if isinstance(rule, list) else []
 
 
 def _source(run: Findings, roles: tuple[str, ...]) -> Record | None:

@@ -55,6 +55,14 @@ def test_a_population_is_told_by_its_path_and_another_rule_still_counts():
     assert other_rules(earlier, stricter) == "threshold was not set, and is now 4"
 
 
+def test_candidates_at_the_same_path_that_were_sampled_otherwise_are_a_change():
+    earlier = of_version_0_2({"candidates": [{"negatives": 99}, None]}, "candidates", "/sampled")
+    source = record("/sampled") | {"role": "candidates"}
+    assert "candidates was" in other_rules(
+        earlier, night(SCORES, rules={"candidates": [{"negatives": 9}, None]}, inputs=[source])
+    )
+
+
 @pytest.mark.parametrize(("cut", "is_same"), [("{as_of-7d}", True), ("{as_of-28d}", False)])
 def test_a_split_without_an_end_is_told_by_its_cut(cut, is_same):
     earlier = of_version_0_2({"split": {"by_time": True}}, split={"cut": "2026-09-01"})

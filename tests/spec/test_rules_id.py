@@ -5,9 +5,11 @@ import hashlib
 import pytest
 
 import sparkrec
+from sparkrec.api.job import plan_of
 from sparkrec.spec.job.job import parse_job
 from sparkrec.spec.moving_dates import path_without_dates, without_dates
 from sparkrec.spec.rules_id import source_rule, split_rule
+from sparkrec.spec.split import SplitPlan
 from tests.support import frame, lists, row_of
 
 
@@ -98,3 +100,11 @@ def test_the_population_and_the_truths_filter_are_part_of_it(spark):
     assert len({*found, rules_id(sparkrec.Source(truth, where="kind = 'buy'"))}) == 4
     # A job without any rule has the hash that it had in format 1.
     assert found[0] == hashlib.sha256(b"{}").hexdigest()[:12]
+
+
+def test_a_split_without_an_end_counts_by_how_long_before_the_run_it_is_cut():
+    def rule(as_of, cut):
+        job = parse_job({"as_of": as_of, "recs": "r.csv", "split": {"events": "e.csv", "cut": cut}}, "job")
+        return split_rule(plan_of(SplitPlan, job.spec.split).describe())
+
+    assert rule("2026-09-01", "{as_of-7d}") == rule("2026-09-02", "{as_of-1w}") != rule("2026-09-02", "{as_of-28d}")
