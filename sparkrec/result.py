@@ -18,7 +18,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import ITEM_GROUPS, LISTS
-from sparkrec.findings.reading import ReadColumn, readings
+from sparkrec.findings.reading import ReadColumn
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.report.html.page import html_report
@@ -122,7 +122,7 @@ class Result(Shown):
     @property
     def reading(self) -> list[ReadColumn]:
         """A row for each `input` and `column`, with its `role` (None if it was not read) and whether you `named` it."""
-        return [column for columns in readings(self.findings.inputs) for column in columns]
+        return self.findings.reading
 
     @property
     def verdict(self) -> str | None:

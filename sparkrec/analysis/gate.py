@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.analysis.contrasts import Contrast
 from sparkrec.analysis.distribution import ALPHA
+from sparkrec.analysis.folds import needs_more_folds
 from sparkrec.analysis.power import smallest_max_drop, users_to_settle
 from sparkrec.analysis.reasons import against_bound, against_control, counted, not_ruled_out
 from sparkrec.analysis.stats import Estimate
@@ -174,6 +175,8 @@ class Judge:
             return FAIL, reason, None
         if not self._clears(low) and not self._clears(high):
             reason += f"; among {among:,} segment values, chance could explain that"
+        if needs_more_folds(estimate):
+            return INCONCLUSIVE, f"{reason}; more cuts would help to settle it, and more users would not", None
         needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
         return INCONCLUSIVE, reason + ("" if needed else "; it is too near the limit for more users to settle"), needed
 

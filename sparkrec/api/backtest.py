@@ -1,6 +1,6 @@
 """Backtests, from Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -44,7 +44,7 @@ def backtest(
     candidates: "SourceLike | None" = None,
     sample_candidates: Mapping[str, Any] | None = None,
     population: Any = None,
-    previous: Result | None = None,
+    previous: Result | Sequence[Result] | None = None,
     columns: Columns | None = None,
     spark: SparkSession | None = None,
     **settings: Any,

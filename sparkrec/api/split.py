@@ -22,7 +22,8 @@ from sparkrec.report.sections.split import split_section
 from sparkrec.spark.errors import reading
 from sparkrec.spark.session import session_for
 from sparkrec.spec.columns import Columns, each_name
-from sparkrec.spec.dates import TimeLike, expand, parse_date
+from sparkrec.spec.dates import TimeLike, parse_date
+from sparkrec.spec.moving_dates import filled
 from sparkrec.spec.rules_id import split_rule
 from sparkrec.spec.source import SourceLike
 from sparkrec.spec.split import SplitPlan
@@ -94,7 +95,7 @@ def split(
         as_of: The date that `cut` and `end` can refer to; by default today.
     """
     day = parse_date("as_of", as_of)
-    cut, end, train_until = (expand(time, day) if isinstance(time, str) else time for time in (cut, end, train_until))
+    cut, end, train_until = (filled(time, day) if isinstance(time, str) else time for time in (cut, end, train_until))
     plan = SplitPlan(
         cut=cut,
         end=end,

@@ -9,6 +9,7 @@ from sparkrec.change.context import changed_rules
 from sparkrec.change.pair import RunPair
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.inputs.evidence import is_widespread
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.spec.dates import expand
 from sparkrec.spec.moving_dates import DATE, path_without_dates, without_dates
@@ -51,8 +52,11 @@ def _as_stored(rules: object) -> Record:
 def _only_reworded(earlier: Findings, later: Findings, old: Record, new: Record) -> Iterator[str]:
     """The rules that an older release would have had as the `earlier` run has them, for the `later` one's job."""
     # Lists with a request's id were once scored by user, unless a user had several. A backtest's figures are the same
-    # either way, and so are those of a job with one request for each user.
-    has_one_each = all(row["requests"] in (None, row["users"]) for row in later.rows(SUMMARY, segment=EVERYONE))
+    # either way, and so are those of a job with one request for each user, but for a few retries.
+    overall = later.rows(SUMMARY, segment=EVERYONE)
+    has_one_each = not any(
+        is_widespread(row["requests"] - row["users"], row["users"]) for row in overall if row["requests"]
+    )
     if old.get("requests") is None and (has_one_each or earlier.config.get("has_requests")):
         yield from ("requests", *(["average"] if old.get("average") is None else []))
     split = dict(new.get("split") or {})

@@ -3,13 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import get_args
 
 from pyspark.sql import DataFrame
 
 from sparkrec.analysis.contrasts import Contrast
-from sparkrec.analysis.stats import ROUNDING, Bounds, Moments, mixing_for
+from sparkrec.analysis.stats import ROUNDING, Bounds, Moments
 from sparkrec.change.pair import RunPair, weighs_requests, weight_of
 from sparkrec.findings.change import Cause, Figure, PartRow
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
@@ -75,20 +75,6 @@ class UserChange:
     def paired(self) -> Contrast:
         """The later mean against the earlier one, over the users in both runs."""
         return self._of(_IN_BOTH).contrast(self.bounds)
-
-    def overall(self) -> Contrast:
-        """The later run's value against the earlier one's. Users in both are paired, and the others are not."""
-        everyone = self._of(_IN_EITHER)
-        contrast = everyone.contrast(self.bounds)
-        # The run with fewer users limits what can be known.
-        fewest = min(everyone.moments.effective_users(weight) for weight in ("was_weight", "now_weight"))
-        users = self.users_in_both + min(self._of(cause).moments.users for cause in ("users_left", "users_joined"))
-        return replace(
-            contrast,
-            degrees=max(users - 1, 0),
-            differing=min(contrast.differing, users),
-            mixing=mixing_for(self.bounds, fewest),
-        )
 
     def parts(self) -> list[PartRow]:
         everyone, both = self._of(_IN_EITHER), self._of(_IN_BOTH)

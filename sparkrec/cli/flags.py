@@ -60,7 +60,7 @@ def add_outputs(verb: ArgumentParser) -> None:
     group.add_argument("--name", help="the job's name")
     group.add_argument("--as-of", metavar="DATE", help="the date that the run is about (default: today, in UTC)")
     group.add_argument("--run-id", metavar="ID", help="default: NAME-DATE with --as-of, else a new one")
-    group.add_argument("--previous", metavar="RUN_ID", help="the run that rules against the previous one are held to")
+    group.add_argument("--previous", metavar="RUN_ID", help="start the bar of earlier runs anew at this run")
     switch(group, "--replace", "replace the run if it has finished")
     switch(group, "--reuse", "return the stored result if the run has finished")
     switch(group, "--single-writer", "promise that one job at a time writes to this location, as S3 needs")

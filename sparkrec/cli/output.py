@@ -41,7 +41,7 @@ def as_json(findings: Findings) -> dict[str, Any]:
         stamps
         | {"verdict": findings.verdict}
         | tables
-        | {"diagnostics": findings.diagnostics, "details": findings.details}
+        | {"diagnostics": findings.diagnostics, "details": findings.details, "reading": findings.reading}
     )
 
 

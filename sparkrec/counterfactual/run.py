@@ -30,7 +30,7 @@ from sparkrec.spark.cache import Cache
 from sparkrec.spec.columns import fold_name
 from sparkrec.spec.fit import check_summary_size
 from sparkrec.spec.off_policy import OffPolicyPlan
-from sparkrec.spec.rules_id import hash_of, without_dates
+from sparkrec.spec.rules_id import hash_of, row_filter_rule
 from sparkrec.spec.settings import Settings
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Finding
     estimated = estimate_all(sums, plan.metrics, log.unit)
     rules = {
         log.reward.role: fold_name(log.reward.field.name),
-        "log_filter": without_dates(plan.log.where),
+        "log_filter": row_filter_rule(given.record),
         "max_weight": plan.max_weight,
     }
     diagnostics = {group.model: _diagnostics(each) for group, each in sums.items() if group.segment == EVERYONE}

@@ -8,6 +8,7 @@ from typing import cast
 from sparkrec.findings.change import Explanation
 from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.reading import ReadColumn, readings
 from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.kinds import Definition
@@ -63,6 +64,10 @@ class Findings:
         """The models that the run is about: not the control and the baselines, where there are others."""
         rest = [model for model in self.models if model != self.config.get("control")]
         return [model for model in rest if model not in self.baselines] or rest or self.models
+
+    @property
+    def reading(self) -> list[ReadColumn]:
+        return [column for columns in readings(self.inputs) for column in columns]
 
     @property
     def verdict(self) -> str | None:

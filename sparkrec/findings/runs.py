@@ -14,7 +14,7 @@ class RunRow(TypedDict):
     started_at: Annotated[datetime, "When the attempt began"]
     verdict: Annotated[str | None, "The gate's verdict; NULL without a gate"]
     config: Annotated[str, "JSON: the resolved settings"]
-    inputs: Annotated[str, "JSON: each input, with its Delta version"]
+    inputs: Annotated[str, "JSON: each input, with its Delta version and how its columns were read"]
     diagnostics: Annotated[str, "JSON: who and what was counted, per model"]
     details: Annotated[str, "JSON: the split's sizes and the event log's checks"]
 

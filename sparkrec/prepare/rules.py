@@ -37,6 +37,7 @@ def scoring_rules(inputs: Prepared) -> ScoringRules:
     return ScoringRules(
         {
             "threshold": None if settings.threshold is None else float(settings.threshold),
+            "gains": dict(settings.gains) or None,
             "ordered_truth": settings.ordered_truth,
             "relevance": relevance and fold_name(relevance.name),
             "population": "given" if isinstance(population, Input) else population and population.value,

@@ -93,7 +93,7 @@ class SplitPlan:
         return end is not None and timedelta(microseconds=end - last_event) / timedelta(days=1) > self.grace_days
 
     def describe(self) -> StoredPlan:
-        times = {name: getattr(self, name) and str(getattr(self, name)) for name in TIMES}
+        times = {name: str(time) for name in TIMES if (time := getattr(self, name)) and not isinstance(time, str)}
         return cast(StoredPlan, asdict(self) | times)
 
     def _micros(self, name: str) -> int | None:

@@ -1,5 +1,6 @@
 """A backtest's analysis without Spark: NumPy adds up what Spark would, and sparkrec's own code does the rest."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from sparkrec.analysis.groups import Group
 from sparkrec.analysis.means import Means
 from sparkrec.analysis.summary import summary_row
 from sparkrec.spec.backtest import parse_settings
+from tests.analysis import samples
 
 SETTINGS = parse_settings(
     {"metrics": "ndcg", "control": "old", "gate": [{"metric": "ndcg@10", "max_drop": 0}]}, [], ["new", "old"]
@@ -35,32 +37,26 @@ class Rows(NamedTuple):
     limited: list
 
 
-def _moments(*columns):
-    return [len(columns[0]), *(each.mean() for each in columns), *np.cov(columns)[np.triu_indices(len(columns))]]
-
-
-def _totals(fold):
+def _by_user(fold):
+    """Each user's total score with both models, and their lists."""
     lists = np.bincount(fold.users)
-    total, control = (np.bincount(fold.users, scores)[lists > 0] for scores in (fold.new, fold.old))
-    lists = lists[lists > 0]
-    score, gap, users = total / lists, total - control, len(lists)
-    at_ends = [np.count_nonzero(abs(score - end) < 1e-9) for end in (0, 1)]
-    totals = {
-        "own0": [users, score.mean(), score.var(ddof=1), users, lists.sum(), None, 0, *at_ends],
-        "weighted0": _moments(total, lists),
-        "paired0": _moments(gap, control, lists),
-        "signs0": [np.count_nonzero(gap > 1e-12), np.count_nonzero(gap < -1e-12), lists.sum()],
-        "beside_control": [lists.sum()],
-    }
-    return {name: [None if each is None else float(each) for each in values] for name, values in totals.items()}
+    return [each[lists > 0] for each in (np.bincount(fold.users, fold.new), np.bincount(fold.users, fold.old), lists)]
+
+
+def _paired(total, control, lists):
+    gap, count = total - control, int(lists.sum())
+    signs = [np.count_nonzero(gap > 1e-12), np.count_nonzero(gap < -1e-12), count]
+    return {"paired0": samples.sums_of(gap, control, lists), "signs0": signs, "beside_control": [count]}
 
 
 def analysed(folds, step=1.0):
     """`step` is how far apart the cuts are, in horizons."""
-    totals = {Group("new", "cut", str(i), 10): _totals(fold) for i, fold in enumerate(folds)}
-    totals[Group("new", "all", "all", 10)] = _totals(Fold(*map(np.concatenate, zip(*folds, strict=True))))
+    sums = {Group("new", "cut", str(i), 10): _by_user(fold) for i, fold in enumerate(folds)}
+    sums[Group("new", "all", "all", 10)] = _by_user(Fold(*map(np.concatenate, zip(*folds, strict=True))))
     over = Folds({str(i): i * step for i in range(len(folds))})
-    measured, compared = over.widened(list(MEANS.measured(totals))), over.widened(list(MEANS.compared(totals)))
+    own = [replace(samples.measured(total, counts=lists), group=group) for group, (total, _, lists) in sums.items()]
+    paired = list(MEANS.compared({group: _paired(*each) for group, each in sums.items()}))
+    measured, compared = over.widened(own), over.widened(paired)
     [gate] = judge(SETTINGS, ["new", "old"], measured, compared)
     [comparison] = comparison_rows(compared[-1:], "old", {})
     return Rows(summary_row(measured[-1], ""), comparison, gate, [each["of"] for each in over.limited])

@@ -5,21 +5,16 @@ import pytest
 from scipy import stats
 
 import sparkrec
-from sparkrec import Rule
 from sparkrec.change.explanation import explain_change
 from sparkrec.change.pair import RunPair
-from sparkrec.change.previous import judged_against
 from sparkrec.findings.change import Figure
-from sparkrec.findings.decisions import GATES
 from sparkrec.report.render import as_text
 from sparkrec.report.sections.change import change_sections
-from sparkrec.spec.settings import Settings
 from tests.change.shop import LOST_LISTS, SHIFTED, USUAL, WORSE_IN_KR, night
 from tests.support import events, frame
 
 NDCG = Figure("als", "ndcg", 10)
 PLANTED = {"lost lists": LOST_LISTS, "shift": SHIFTED, "worse": WORSE_IN_KR}
-GUARD = Rule("ndcg@10", max_drop=0.1, against="previous")
 
 
 def mean(users, names=None):
@@ -28,7 +23,7 @@ def mean(users, names=None):
 
 @pytest.fixture(scope="module")
 def earlier(spark):
-    return night(spark, USUAL, gate=[GUARD])
+    return night(spark, USUAL)
 
 
 @pytest.fixture(scope="module")
@@ -128,42 +123,3 @@ def test_requests_are_weighed_as_the_summary_has_them_and_a_renamed_model_is_fol
     parts = {row.cause: row.contribution for row in change.parts.where("users > 0 AND k IS NULL").collect()}
     assert parts == pytest.approx({"users_left": 1 - 2.5 / 3, "users_joined": 3 / 4 - 2 / 3, "same_service": 2 / 3 - 1})
     assert change.missing == ["v1 in the earlier run is taken to be v2 in the later one."]
-
-
-def judge(previous, current, *rules):
-    settings = Settings.parse({"metrics": ["ndcg", "served_share"], "gate": rules}, ["segments"], ["als"])
-    return judged_against(previous, current, settings)
-
-
-def test_without_a_previous_run_the_rule_says_so_and_leaves_the_verdict_alone(earlier):
-    [row] = earlier.findings.rows(GATES)
-    assert (earlier.verdict, row["verdict"]) == (None, "skipped")
-    assert "there is no previous run" in row["reason"]
-
-
-def test_a_rule_against_the_previous_run_pairs_the_users(earlier):
-    """With the same scores twice, the margin is a tenth of each user's score."""
-    judged = judge(earlier.data, earlier.data, GUARD)
-    [row] = judged.rows(GATES)
-    assert (judged.verdict, row["value"]) == ("pass", pytest.approx(0.1 * mean(USUAL)))
-
-
-def test_a_rule_against_the_previous_run_from_the_summaries(earlier, later):
-    pair = RunPair(earlier.data, later["worse"].data)
-    previous, rule = summaries_only(pair.earlier), replace(GUARD, max_drop=0.3, segments=["all", "country"])
-    judged = judge(previous, pair.later, rule)
-    verdicts = {row["segment_value"]: row["verdict"] for row in judged.rows(GATES)}
-    assert (judged.verdict, verdicts["KR"], verdicts["UK"]) == ("fail", "fail", "pass")
-    [uk] = judged.rows(GATES, segment_value="UK")
-    was, now = ([user.ndcg for user in users.values() if user.country == "UK"] for users in (USUAL, WORSE_IN_KR))
-    error = (stats.sem(now) ** 2 + (0.7 * stats.sem(was)) ** 2) ** 0.5
-    assert uk["ci_high"] - uk["value"] == pytest.approx(stats.t.ppf(0.975, 119) * error)
-    assert judge(with_rules(previous, 4), pair.later, GUARD).verdict == "inconclusive"
-    elsewhere = judge(previous, pair.later, replace(GUARD, segments=["device"]))
-    assert (elsewhere.verdict, elsewhere.rows(GATES)[0]["reason"]) == (None, "the previous run has no segment device")
-
-
-@pytest.mark.parametrize("keys", [{"at_least": 0.1, "against": "previous"}, {"max_drop": 0.1, "against": "yesterday"}])
-def test_a_rule_is_against_the_control_or_the_previous_run(keys):
-    with pytest.raises(sparkrec.ConfigError, match="against"):
-        Rule("ndcg@10", **keys)
