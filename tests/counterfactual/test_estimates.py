@@ -143,7 +143,7 @@ def test_a_cost_and_a_policy_that_counts_from_0_are_asked_about_together(spark):
     policy = {"new": frame(spark, CHANCES, [(0, "b", 1), (1, "a", 1), (2, "a", 1)])}
     with pytest.raises(InputError) as asked:
         sparkrec.off_policy(log, policy)
-    answers = ('Columns(cost="reward")', "--columns reward=reward", "align_positions=True", "--align-positions no")
+    answers = ("Columns(cost='reward')", "--columns reward=reward", "align_positions=True", "--align-positions no")
     assert all(
         words in str(asked.value) for words in ("new: the positions start at 0, but the log's start at 1", *answers)
     )
