@@ -17,7 +17,7 @@ from sparkrec.inputs.merged_lists import SIGNS, possible_requests
 from sparkrec.prepare.prepare import Model
 from sparkrec.spark import sql
 from sparkrec.spark.frames import aggregate, collect
-from sparkrec.spec.column_names import suggests_time
+from sparkrec.spec.column_names import suggests_model, suggests_time
 from sparkrec.spec.spelling import Holds
 
 
@@ -77,9 +77,12 @@ def _several(model: Model, finding: str, telling: list[Field]) -> InputError:
             "drop that column." if telling else f"give {given.answer('request', names or 'NAME')}."
         )
     request = given.answer("request", [*names, telling[0].name if telling else "NAME"])
+    if_models = (
+        f" If they are those of several models, give {given.answer('model', telling[0].name)}." if telling else ""
+    )
     return InputError(
         f"{model.label}: {finding}. Merging lists gives a false score. To score each by itself, name what tells them "
-        f"apart: {request}. Or keep one list, such as the latest, with `where`.{if_one}"
+        f"apart: {request}. Or keep one list, such as the latest, with `where`.{if_models}{if_one}"
     )
 
 
@@ -125,10 +128,10 @@ def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_label
     if is_the_rule(signs["restarts"]):
         return signs["restarts"], "the ranks or scores start again with each of its values"
     is_even, is_grouped = is_the_rule(signs["is_even"]), is_labelled and is_the_rule(signs["is_grouped"])
-    if not (is_even or is_grouped):
+    if not (is_even or is_grouped) or (is_labelled and model.layout and model.layout.is_request_named):
         return None
     is_date, is_key = _is_date_or_key(model, field)
-    if is_even and (is_date or is_key):
+    if is_even and (is_date or is_key or suggests_model(field.name)):
         return signs["is_even"], "each of its values has the same number of items"
     return (signs["is_grouped"], "each of its values belongs to one user") if is_grouped and is_key else None
 
@@ -136,10 +139,10 @@ def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_label
 def _is_date_or_key(model: Model, field: Field) -> tuple[bool, bool]:
     """A key's values each belong to one user, as those of a session do and those of a category do not."""
     values = aggregate(
-        _rows(model, f"string({field.sql}) AS value").where("value IS NOT NULL"),
+        _rows(model, f"string({field.sql}) AS value"),
         ["value"],
         "count(*) AS rows",
-        "min(user) = max(user) AS has_one_user",
+        "value IS NOT NULL AND min(user) = max(user) AS has_one_user",
     )
     is_day = sql.matches("value", r"^\d{4}[-/]\d\d?[-/]\d|^20\d\d[01]\d[0-3]\d$")
     sums = (f"coalesce(sum(if({condition}, rows, 0)), 0)" for condition in ("true", is_day, "has_one_user"))

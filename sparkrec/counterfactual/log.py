@@ -18,6 +18,7 @@ from sparkrec.inputs.reading import SEGMENT
 from sparkrec.prepare.segments import UNKNOWN, SegmentTable, count_values, segments_of_input, value_sql
 from sparkrec.spark.cache import Cache
 from sparkrec.spark.frames import collect
+from sparkrec.spec.column_names import suggests_position
 
 
 class LogFacts(TypedDict):
@@ -36,7 +37,8 @@ class Log:
     """`rows` has `item`, `reward`, `propensity`, the columns of the `context`, and those that `segments` reads.
 
     `segments` has each segment's value as SQL. `segment_table` is what the input `segments` adds to the rows.
-    `rows_at` counts the rows at each of the lowest positions.
+    `rows_at` counts the rows at each of the lowest positions. A log without positions may have an unread column that is
+    its `likely_position`.
     """
 
     label: str
@@ -49,6 +51,7 @@ class Log:
     segment_values: int
     segment_table: SegmentTable | None
     roles: Roles
+    likely_position: str | None
 
     @property
     def unit(self) -> str:
@@ -66,6 +69,8 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
     roles = dict(context_roles(given, "propensity"))
     if "position" not in given.names and "position" not in context and (rank := given.find("rank")):
         context["position"], roles["rank"] = rank, [rank]
+    is_open = "position" not in context and not given.is_declined("position")
+    likely_position = next((field.name for field in given.fields if is_open and suggests_position(field.name)), None)
     reward, own = find_reward(given), _own_segments(given, segments, segment_by)
     roles |= {"reward": [], "cost": [], reward.role: [reward.field], SEGMENT: list(own.values())}
     columns = {name: f"own{i}" for i, name in enumerate(own)}
@@ -86,7 +91,9 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
     values = {name: f"coalesce({column}, '{UNKNOWN}')" for name, column in columns.items()}
     value_count = count_values([SegmentTable(rows, [], columns)] if columns else [])
     rows_at = lowest_positions(rows) if "position" in context else {}
-    return Log(given.label, rows, list(context), reward, facts, rows_at, values, value_count, table, roles)
+    return Log(
+        given.label, rows, list(context), reward, facts, rows_at, values, value_count, table, roles, likely_position
+    )
 
 
 def _propensity_sql(field: Field) -> str:

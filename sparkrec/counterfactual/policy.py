@@ -14,7 +14,7 @@ from sparkrec.inputs.input import Field, Input, Roles
 from sparkrec.inputs.layout import Layout
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.order import with_order
-from sparkrec.inputs.questions import ask
+from sparkrec.inputs.questions import ask, setting
 from sparkrec.inputs.shape import find_layout
 from sparkrec.spark import sql
 from sparkrec.spark.cache import Cache
@@ -165,6 +165,12 @@ def _check_sums(policy: Policy) -> None:
 def _first_items(policy: Policy, log: Log) -> Policy:
     """A log without positions shows one item at a time, unless its rows say otherwise."""
     if policy.rows.where("position = '2'").head(1):
+        if log.likely_position:
+            raise InputError(
+                f"{policy.label} holds lists of several items, and {log.likely_position!r} in {log.label} looks like "
+                f"each item's position. If it is, give {setting('position', log.likely_position)}. "
+                f"If only a list's first item was shown, give {setting('position', None)}."
+            )
         showings = log.rows.select(*log.context).distinct().count() if log.context else 0
         if showings < log.facts["rows"]:
             raise InputError(

@@ -7,6 +7,7 @@ from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field, Input
 from sparkrec.inputs.numbers import number_sql
 from sparkrec.inputs.questions import setting
+from sparkrec.spec.column_names import suggests_grade
 
 
 @dataclass(frozen=True)
@@ -48,4 +49,13 @@ def find_reward(given: Input) -> Reward:
             f"estimated. Name that one alone: {setting('reward', reward.name)} for the reward, and "
             f"{setting('cost', cost.name)} for the cost."
         )
+    if chosen and chosen[0].role == "cost" and not chosen[0].is_named:
+        # In a log of adverts, the cost is money, and what counts is the click beside it.
+        for rival in (
+            field for field in given.fields if suggests_grade(field.name) and not given.may_be(field, "score")
+        ):
+            raise InputError(
+                f"{given.label} has a cost, {chosen[0].field.name!r}, and {rival.name!r} looks like a reward. Name the "
+                f"one to estimate: {setting('reward', rival.name)}, or {setting('cost', chosen[0].field.name)}."
+            )
     return chosen[0] if chosen else Reward(given.require("reward"), "reward", is_named=False)

@@ -6,6 +6,8 @@ from sparkrec.spark import sql
 from sparkrec.spec.column_names import suggests_grade
 from sparkrec.spec.spelling import Holds
 
+# These words, and single letters, are marks as numbers are.
+_MARKS = (*YES_AND_NO, "relevant", "irrelevant", "positive", "negative", "like", "dislike", "exact", "substitute")
 _NO_HIT = r"^(-.*|0([.]0*)?|false|no|n|f)$"
 
 
@@ -29,8 +31,8 @@ def _is_open_sql(doubt: Doubt) -> str:
     if suggests_grade(field.name):
         # A grade that is 0 in every row says that none is a hit.
         is_open += f" OR bool_and(coalesce({sql.matches(text, _NO_HIT)}, true))"
-    if doubt.about_numbers and field.holds is Holds.ANY_TEXT:
-        words = [*YES_AND_NO, "y", "n", "t", "f"]
-        is_number = f"try_cast(replace({text}, ',', '.') AS DOUBLE) IS NOT NULL OR {sql.is_one_of(text, words)}"
+    if doubt.about_numbers and field.holds in (Holds.ANY_TEXT, Holds.WORDS):
+        is_mark = f"length({text}) = 1 OR {sql.is_one_of(text, _MARKS)}"
+        is_number = f"try_cast(replace({text}, ',', '.') AS DOUBLE) IS NOT NULL OR {is_mark}"
         is_open = f"({is_open}) AND 2 * count_if({is_number}) >= count(nullif({text}, ''))"
     return is_open

@@ -35,19 +35,22 @@ def with_grades(layout: Layout, settings: Settings, *, default: Field | None = N
     relevance = layout.find("relevance") or (
         None if is_settled else default or _usual_grade(layout, suspects, settings)
     )
-    layout = layout.with_roles(relevance=relevance)
+    suspects = [field for field in suspects if not relevance or field.name != relevance.name]
+    layout = layout.with_roles(relevance=layout.for_each_item(relevance))
     if not relevance and (settings.threshold is not None or settings.gains):
         likely = suspects[0].name if suspects else "NAME"
+        if_words = "" if settings.gains else f" If it holds words, also say what each is worth: {_GIVE_GAINS}."
         raise InputError(
             f"{given.label}: {'`gains`' if settings.gains else 'a threshold'} needs a relevance column, and the "
             f"columns are {listing(given.fields + layout.members)}. Name it, as in {given.answer('relevance', likely)}."
+            + if_words
         )
     if is_settled or not (relevance or settings.reads_lists or settings.reads_scores):
         return layout
     if not relevance:
         _check_is_no_ranking(layout)
     # Beside a grade, `score` is a model's: the same table often holds the predictions too.
-    others = [f for f in suspects if f != relevance and not (relevance and given.may_be(f, "score"))]
+    others = [f for f in suspects if not (relevance and given.may_be(f, "score"))]
     return layout.with_doubts(*(_doubt(layout, field) for field in others))
 
 
@@ -56,11 +59,15 @@ def _suspects(layout: Layout) -> list[Field]:
     given = layout.input
     found = [
         field
-        for field in layout.unread()
-        if field.holds is not Holds.TIMES
-        and (_may_be_in_words(field) or (suggests_grade(field.name) and field.holds is not Holds.WORDS))
+        for field in (*layout.unread(), *_arrays_beside_the_list(layout))
+        if field.holds is not Holds.TIMES and (suggests_grade(field.name) or suggests_kind_of_event(field.name))
     ]
     return sorted(found, key=lambda field: given.may_be(field, "score"))
+
+
+def _arrays_beside_the_list(layout: Layout) -> list[Field]:
+    arrays = [field for field in layout.input.fields if field.holds is Holds.LISTS]
+    return [field for field in arrays if field not in layout.roles["items"]] if layout.array else []
 
 
 def _may_be_in_words(field: Field) -> bool:
@@ -74,12 +81,11 @@ def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> F
         return layout.members[0]
     free = [field for field in suspects if not given.role_given_to(field, but="relevance")]
     if settings.gains:
-        in_words = [field for field in layout.unread() if suggests_grade(field.name) or field in free]
-        return in_words[0] if len(in_words) == 1 else None
+        return free[0] if len(free) == 1 else None
     is_rating_error = settings.reads(Basis.RATINGS) and not (settings.reads_lists or settings.reads_scores)
     if settings.threshold is None and not is_rating_error:
         return None
-    usual = [field for field in free if fold_name(field.name) in GRADE_NAMES]
+    usual = [field for field in free if fold_name(field.name) in GRADE_NAMES and field.holds is not Holds.WORDS]
     if settings.threshold is None:
         usual = [field for field in usual if not given.may_be(field, "score")]
     return next(iter(sorted(usual, key=lambda field: GRADE_NAMES.index(fold_name(field.name)))), None)
@@ -110,10 +116,12 @@ def _doubt(layout: Layout, field: Field) -> Doubt:
         )
     else:
         question = (
-            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade is no hit. Count "
-            f"every grade above 0 ({name_it}), add the lowest relevant one (threshold=4 or --threshold 4), or count "
-            f"every row alike ({all_alike})."
+            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade is no hit. Name "
+            f"it ({name_it}), and every grade above 0 counts, unless you also give the lowest relevant one "
+            f"(threshold=4 or --threshold 4). Or count every row alike ({all_alike})."
         )
+    if field.holds is Holds.LISTS:
+        return Doubt(question)
     return Doubt(question, field, about_numbers=not _may_be_in_words(field))
 
 

@@ -139,7 +139,11 @@ class Input:
 
     def is_filtered_on(self, field: Field) -> bool:
         without_texts = re.sub(sql.STRING_LITERAL, "", self.record["where"] or "").replace("`", "")
-        return re.search(rf"(?<!\w){re.escape(field.name)}(?!\w)", without_texts, re.IGNORECASE) is not None
+        # Leaving out the missing values says nothing about the others.
+        return (
+            re.search(rf"(?<!\w){re.escape(field.name)}(?!\w|\s+is\s+not\s+null)", without_texts, re.IGNORECASE)
+            is not None
+        )
 
     def answer(self, role: str, name: Name) -> str:
         """The setting that gives a column this role. It is for this input alone where it could mislead the others."""

@@ -35,6 +35,9 @@ def read_labelled(given: Input, settings: Settings) -> Layout:
                 f"{grade.place} cannot be both the model's {role} and the grade, which would make any ranking "
                 "perfect. Name the column of labels: Columns(relevance=...), or --columns relevance=NAME."
             )
+    if layout.column("rank") and not (layout.rival or given.is_settled("rank")):
+        # A labelled table's rank is often the place in which an earlier model showed the item.
+        layout = replace(layout, rival=next(iter(given.by_default("score")), None))
     # A label is relevant above 0. A rating needs a threshold, as in any truth.
     is_rating = grade.is_called(["rating"]) and not given.is_named(grade, "relevance")
     graded = with_grades(layout.with_roles(relevance=None), settings, default=None if is_rating else grade)

@@ -19,7 +19,7 @@ class Doubt:
     """A `question` that must be answered before the input is scored.
 
     One about an `unread` column falls away where that column holds a single value; or, if it is only `about_numbers`,
-    where its text turns out to be words.
+    where its text turns out to be names and no marks.
     """
 
     question: str

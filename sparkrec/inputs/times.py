@@ -9,7 +9,7 @@ from sparkrec.errors import InputError
 from sparkrec.inputs.input import Field
 from sparkrec.inputs.numbers import MISSING_WORDS
 from sparkrec.spark import sql
-from sparkrec.spec.dates import COMPACT, EPOCH_UNITS, SERIAL_1970, SERIAL_2100
+from sparkrec.spec.dates import COMPACT, EPOCH_UNITS
 from sparkrec.spec.spelling import option_hint
 
 MICROS_PER_DAY = 86_400_000_000
@@ -27,6 +27,8 @@ _USUAL = r"^\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d([.]\d+)?$"
 _COMPACT_PARTS = r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)(\d{3})$"
 # A comma after one to three digits may separate thousands.
 _NUMBER = r"^-?\d+([.]\d+)?$|^\d{4,},\d+$"
+# A day as a spreadsheet counts them.
+_SERIAL_1970, _SERIAL_2100 = 25_569, 73_051
 _SAMPLE_ROWS = 100
 
 
@@ -76,7 +78,7 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
     units = (f"WHEN abs({value}) < {limit} THEN bigint({value} * {unit})" for limit, unit in EPOCH_UNITS.items())
     epoch = f"CASE {' '.join(units)} ELSE {value} DIV 1000 END"
     digits = f"string(floor({value}))"
-    is_compact, is_serial = sql.matches(digits, COMPACT), f"{value} BETWEEN {SERIAL_1970} AND {SERIAL_2100}"
+    is_compact, is_serial = sql.matches(digits, COMPACT), f"{value} BETWEEN {_SERIAL_1970} AND {_SERIAL_2100}"
     forms = frame.where(f"lower({text}) NOT IN {MISSING_WORDS}").selectExpr(
         f"CASE WHEN {is_compact} THEN 'compact' WHEN {is_serial} THEN 'serial' "
         f"WHEN {value} IS NULL THEN 'text' ELSE 'epoch' END AS form"
@@ -95,7 +97,7 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
             return epoch
     compact = sql.substitute(f"rpad({digits}, 17, '0')", _COMPACT_PARTS, "$1-$2-$3 $4:$5:$6.$7")
     no_such_day = field.refuse("which is not a time: there is no such day. Mend the value.")
-    serial = wall_clock_sql(f"bigint(round(({value} - {SERIAL_1970}) * 86400)) * 1000000")
+    serial = wall_clock_sql(f"bigint(round(({value} - {_SERIAL_1970}) * 86400)) * 1000000")
     return (
         f"CASE WHEN {value} IS NULL THEN NULL "
         f"WHEN {is_compact} THEN coalesce({_instant(compact, sql.text(zone))}, {no_such_day}) "

@@ -12,6 +12,7 @@ _OUTCOMES = {
     *("y", "ytrue", "target", "truth", "groundtruth", "gain", "reward", "overall", "vote", "feedback"),
     *("click", "clicks", "clicked", "like", "liked", "watched", "positive"),
     *("purchase", "purchased", "buy", "bought", "booked", "booking", "conversion", "converted"),
+    *("clk", "clickbool", "bookingbool", "longview", "read", "outcome", "response", "actual", "gt"),
 }
 # With one of these, the column describes the item or is a model's output, as in `average_rating`.
 _NOT_THE_USERS = {
@@ -80,6 +81,15 @@ def suggests_session(name: str) -> bool:
     if len(words) > 1 and words[-1] in _ID_WORDS:
         return words[-2] in _LIST_ID_WORDS or "".join(words[-3:-1]) in _LIST_ID_WORDS
     return "".join(words[-1:]).removesuffix("id") in _SESSION_WORDS and words[0] not in ("is", "has", "per")
+
+
+def suggests_model(name: str) -> bool:
+    """`model_name` or `model_version`. A `source` or an `algorithm` may as well say where one item came from."""
+    return _words(name)[:1] == ["model"]
+
+
+def suggests_position(name: str) -> bool:
+    return "".join(_words(name)[-1:]) in ("position", "pos", "slot")
 
 
 def suggests_time(name: str) -> bool:

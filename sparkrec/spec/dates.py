@@ -12,8 +12,6 @@ TimeLike = str | date | float
 # What a number means as a time, in a log's rows and in a setting alike.
 # A day such as 20260901, perhaps with its hour, minute, second and millisecond.
 COMPACT = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d{3})?)?)?)?$"
-# A day as a spreadsheet counts them.
-SERIAL_1970, SERIAL_2100 = 25_569, 73_051
 # Any other is an epoch, whose size tells its unit: 1e11 seconds is the year 5138. These are the microseconds in
 # the unit of a number below each limit. Larger numbers are nanoseconds.
 EPOCH_UNITS = {10**11: 1_000_000, 10**14: 1_000, 10**17: 1}
@@ -66,8 +64,6 @@ def _from_number(number: Decimal) -> datetime:
     if re.match(COMPACT, digits):
         full = digits.ljust(17, "0")
         return datetime.strptime(f"{full[:8]} {full[8:]}", "%Y%m%d %H%M%S%f")
-    if SERIAL_1970 <= number <= SERIAL_2100:
-        return _EPOCH.replace(tzinfo=None) + timedelta(seconds=round((number - SERIAL_1970) * 86_400))
     micros = next((number * unit for limit, unit in EPOCH_UNITS.items() if abs(number) < limit), number / 1000)
     return _EPOCH + timedelta(microseconds=int(micros))
 

@@ -197,6 +197,11 @@ SCORED_CASES = {
         1,
         {},
     ),
+    "an order id on the bought rows of a labelled table": (
+        labelled("score double, label int, order_id int", falling, is_taken, lambda u, i: u if i == 2 else None),
+        1 / 2,
+        {},
+    ),
     "kinds of event with their gains": (
         truth_is("event_type string", kind, gains={"buy": 1, "view": 0}, columns=Columns(relevance="event_type")),
         1 / 2,
@@ -239,6 +244,20 @@ ASKED = {
     "a flag that is often missing": (truth_is("clicked boolean", lambda u, i: i == 2 or None), "relevance=clicked"),
     "a flag that is never set": (truth_is("is_purchase int", lambda u, i: 0), "relevance=is_purchase"),
     "a grade in structs": (Case(truth=(IN_STRUCTS, [(1, [{"item_id": 1, "grade": 0}])])), "relevance=grade"),
+    "grades in an array beside the items": (
+        Case(truth=(f"{ARRAYS}, labels array<int>", [(u, [1, 2], [0, 1]) for u in USERS])),
+        "relevance=labels",
+    ),
+    "a label in letters": (truth_is("esci_label string", lambda u, i: "EI"[i % 2]), "relevance=esci_label"),
+    "a filter that only drops missing grades": (
+        Case(truth=(*shown("rating int", rising), {"where": "rating IS NOT NULL"})),
+        "relevance=rating",
+    ),
+    "two models under another name": (lists_are("score double, model_name string", falling, half), "model=model_name"),
+    "a labelled table's score against its rank": (
+        labelled("score int, rank int, label int", rising, rising, is_taken),
+        "'score' and 'rank' order 24 of the lists differently",
+    ),
     "two grades": (truth_is("stars int, label int", rising, is_taken, threshold=1), "could each be the relevance"),
     "kinds of event": (truth_is("event_type string", kind), "kind of event.*gains=.*`where`.*relevance=None"),
     "a rank in the truth": (

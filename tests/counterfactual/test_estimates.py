@@ -261,3 +261,12 @@ def test_a_job_cannot_both_evaluate_and_estimate(cli, tmp_path):
     assert status == 2
     assert "cannot have `truth` too" in message
     assert "no setting 'k'" in message
+
+
+@pytest.mark.parametrize(
+    ("further", "message"), [("cost int, click int", "reward=click"), ("reward int, slot int", "position=slot")]
+)
+def test_an_unread_click_or_slot_is_asked_about(spark, further, message):
+    log = frame(spark, f"user_id int, item_id string, propensity double, {further}", [(1, "a", 0.5, 1, 2)])
+    with pytest.raises(InputError, match=message):
+        sparkrec.off_policy(log, {"new": frame(spark, "item_id string, rank int", [("a", 1), ("b", 2)])})

@@ -71,7 +71,7 @@ def test_a_date_and_a_time_in_one_number(spark):
 
 
 SECONDS = int(MOMENT.timestamp())
-NUMBERS = [SECONDS, SECONDS * 10**3, SECONDS * 10**6, SECONDS * 10**9, 20260925143000, 202609251430, 46290.604167]
+NUMBERS = [SECONDS, SECONDS * 10**3, SECONDS * 10**6, SECONDS * 10**9, 20260925143000, 202609251430]
 
 
 @pytest.mark.parametrize("number", [*NUMBERS, float(SECONDS), SECONDS * 1e9, str(SECONDS)])
@@ -88,7 +88,7 @@ def test_a_setting_that_is_a_number_becomes_the_time_that_it_would_be_in_a_log(n
 
 def test_an_epoch_keeps_its_fraction_and_its_side_of_a_change_of_the_clocks():
     repeated = datetime(2026, 10, 25, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"), fold=1).timestamp()
-    for seconds in (repeated, repeated - 3600, repeated + 86400.25):
+    for seconds in (45_000, repeated, repeated - 3600, repeated + 86400.25):
         assert SplitPlan(cut=seconds, timezone="Europe/Berlin").train_end_micros == seconds * 10**6
 
 
