@@ -7,7 +7,7 @@ from argparse import ArgumentParser
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sparkrec.spark.session import start_session
+from sparkrec.engine.session import start_session
 from tests.store.support import attempts, check_retry_heals, check_whole_or_unfinished, small_result
 from tests.store.writer import start_writer
 

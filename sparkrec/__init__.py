@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SparkrecError, StoreError
 from sparkrec.metrics.metric import Metric
-from sparkrec.spec.baseline import Baseline
-from sparkrec.spec.columns import Columns
-from sparkrec.spec.exclude import Exclude
-from sparkrec.spec.impact import Costs
-from sparkrec.spec.rule import Rule
-from sparkrec.spec.source import Source
+from sparkrec.tasks.evaluate.config.baseline import Baseline
+from sparkrec.config.columns import Columns
+from sparkrec.tasks.evaluate.config.exclude import Exclude
+from sparkrec.tasks.impact.config import Costs
+from sparkrec.config.rule import Rule
+from sparkrec.config.source import Source
 from sparkrec.version import __version__
 
 if TYPE_CHECKING:
     from sparkrec.api.backtest import backtest
     from sparkrec.api.compare import compare
-    from sparkrec.api.evaluate import baseline, evaluate
+    from sparkrec.tasks.evaluate.baseline_lists import baseline, evaluate
     from sparkrec.api.impact import impact
     from sparkrec.api.off_policy import off_policy
-    from sparkrec.api.sampling import sample_candidates
-    from sparkrec.api.split import Split, split
-    from sparkrec.change.change import Change
-    from sparkrec.result import Result, load_run
+    from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
+    from sparkrec.tasks.split.steps import Split, split
+    from sparkrec.tasks.compare.change import Change
+    from sparkrec.api.result import Result, load_run
 
 __all__ = [
     "Baseline",

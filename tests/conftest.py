@@ -2,7 +2,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from sparkrec.cli.main import main
-from sparkrec.spark.session import is_local, start_session
+from sparkrec.engine.session import is_local, start_session
 from tests.platforms.servers import QUICK_JVM
 from tests.support import REAL_DATA
 

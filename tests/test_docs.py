@@ -10,8 +10,8 @@ import pytest
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
 from sparkrec.metrics.registry import METRICS
-from sparkrec.spec.job.keys import JobSpec
-from sparkrec.spec.settings import SETTINGS
+from sparkrec.api.job_file.keys import JobSpec
+from sparkrec.tasks.evaluate.config.settings import SETTINGS
 from tests.support import ROOT, code_blocks
 
 PAGES = [

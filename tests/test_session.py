@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sparkrec.cli.session import open_session
-from sparkrec.spark.session import session_for
+from sparkrec.engine.session import session_for
 
 ZONE = "spark.sql.session.timeZone"
 

@@ -9,7 +9,7 @@ from scripts.benchmarks.timing import arguments, race, show
 
 BARE = """
 import sys
-from sparkrec.spark.session import start_session
+from sparkrec.engine.session import start_session
 
 row = start_session({}).range(1)
 for table in range(4):

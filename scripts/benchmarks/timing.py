@@ -11,7 +11,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkrec.spark.session import start_session
+from sparkrec.engine.session import start_session
 
 
 def arguments(description: str | None) -> ArgumentParser:

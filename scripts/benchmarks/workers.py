@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 from scripts.benchmarks.contenders import ours
 from scripts.benchmarks.timing import arguments, race, show
 from scripts.benchmarks.workload import CUTOFFS, METRICS, Workload
-from sparkrec.spark.session import start_session
+from sparkrec.engine.session import start_session
 from tests.platforms.servers import environment, free_port, standalone, write_defaults
 
 

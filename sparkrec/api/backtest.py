@@ -8,22 +8,22 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkrec.api.previous import judged, previous_data
-from sparkrec.backtesting.models import Model
-from sparkrec.backtesting.run import Backtest, run_backtest
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.backtest.steps import Backtest, run_backtest
 from sparkrec.findings.findings import Findings
-from sparkrec.inputs.read import Reader
-from sparkrec.result import Result
-from sparkrec.scoring.trial import try_own_metrics
-from sparkrec.spark.cache import Cache
-from sparkrec.spark.errors import reading
-from sparkrec.spark.session import session_for
-from sparkrec.spec.backtest import BacktestPlan, parse_settings
-from sparkrec.spec.columns import Columns
-from sparkrec.spec.dates import TimeLike, expand, parse_date, parse_duration, show_duration
-from sparkrec.spec.sampling import Sampling, check_can_sample
-from sparkrec.spec.source import SourceLike, as_source
-from sparkrec.spec.sources import Sources
-from sparkrec.spec.values import as_list, as_plan
+from sparkrec.data.read import Reader
+from sparkrec.api.result import Result
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.engine.session import session_for
+from sparkrec.tasks.backtest.config import BacktestPlan, parse_settings
+from sparkrec.config.columns import Columns
+from sparkrec.config.dates import TimeLike, expand, parse_date, parse_duration, show_duration
+from sparkrec.tasks.evaluate.sampling.plan import Sampling, check_can_sample
+from sparkrec.config.source import SourceLike, as_source
+from sparkrec.tasks.evaluate.config.sources import Sources
+from sparkrec.config.values import as_list, as_plan
 
 
 def backtest(

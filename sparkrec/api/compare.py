@@ -1,11 +1,11 @@
 """Compares two runs, from Python."""
 
-from sparkrec.change.change import Change
-from sparkrec.change.explanation import explain_change
-from sparkrec.change.pair import RunPair
+from sparkrec.tasks.compare.change import Change
+from sparkrec.tasks.compare.explanation import explain_change
+from sparkrec.tasks.compare.pair import RunPair
 from sparkrec.errors import ConfigError
-from sparkrec.result import Result
-from sparkrec.spark.errors import reading
+from sparkrec.api.result import Result
+from sparkrec.engine.errors import reading
 from sparkrec.store.load import RunData
 
 

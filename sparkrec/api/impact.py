@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
-from sparkrec.business.measure import run_impact
-from sparkrec.inputs.read import Reader
-from sparkrec.result import Result
-from sparkrec.spark.cache import Cache
-from sparkrec.spark.errors import reading
-from sparkrec.spark.session import session_for
-from sparkrec.spec.columns import Columns
-from sparkrec.spec.dates import TimeLike
-from sparkrec.spec.impact import Costs, ImpactPlan
-from sparkrec.spec.source import SourceLike
-from sparkrec.spec.values import as_list
+from sparkrec.tasks.impact.steps import run_impact
+from sparkrec.data.read import Reader
+from sparkrec.api.result import Result
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.engine.session import session_for
+from sparkrec.config.columns import Columns
+from sparkrec.config.dates import TimeLike
+from sparkrec.tasks.impact.config import Costs, ImpactPlan
+from sparkrec.config.source import SourceLike
+from sparkrec.config.values import as_list
 
 
 def impact(

@@ -11,31 +11,31 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.previous import check_previous, judged
-from sparkrec.backtesting.models import Model
-from sparkrec.backtesting.run import Backtest, run_backtest
-from sparkrec.business.measure import run_impact
-from sparkrec.change.previous import rules_against_previous
-from sparkrec.counterfactual.run import run_off_policy
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.backtest.steps import Backtest, run_backtest
+from sparkrec.tasks.impact.steps import run_impact
+from sparkrec.earlier.judging import rules_against_previous
+from sparkrec.tasks.off_policy.steps import run_off_policy
 from sparkrec.errors import ConfigError, SparkrecError
-from sparkrec.findings.backtest import BACKTEST
+from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.findings.findings import Findings
-from sparkrec.inputs.read import Reader
-from sparkrec.pipeline import Evaluation, run_evaluation
-from sparkrec.prepare.opened import Parts
-from sparkrec.prepare.opening import open_sources
-from sparkrec.prepare.sampling import with_sampled_candidates
-from sparkrec.prepare.splits import split_for_job
+from sparkrec.data.read import Reader
+from sparkrec.tasks.evaluate.steps import Evaluation, run_evaluation
+from sparkrec.tasks.evaluate.reading.opened import Parts
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
+from sparkrec.tasks.split.parts import split_for_job
 from sparkrec.records import Record
-from sparkrec.result import Result, reused_result
-from sparkrec.scoring.trial import try_own_metrics
-from sparkrec.spark.cache import Cache
-from sparkrec.spark.errors import reading
-from sparkrec.spec.impact import ImpactPlan
-from sparkrec.spec.job.job import Job
-from sparkrec.spec.settings import Settings
-from sparkrec.spec.source import Source
-from sparkrec.spec.sources import ROLES, Population
-from sparkrec.spec.split import SplitPlan
+from sparkrec.api.result import Result, reused_result
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.tasks.impact.config import ImpactPlan
+from sparkrec.api.job_file.job import Job
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.config.source import Source
+from sparkrec.tasks.evaluate.config.sources import ROLES, Population
+from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import earlier_runs, named_run
 from sparkrec.store.location import Location

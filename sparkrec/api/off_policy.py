@@ -6,16 +6,16 @@ from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
-from sparkrec.counterfactual.run import run_off_policy
+from sparkrec.tasks.off_policy.steps import run_off_policy
 from sparkrec.findings.findings import Findings
-from sparkrec.inputs.read import Reader
-from sparkrec.result import Result
-from sparkrec.spark.cache import Cache
-from sparkrec.spark.errors import reading
-from sparkrec.spark.session import session_for
-from sparkrec.spec.columns import Columns
-from sparkrec.spec.off_policy import OffPolicyPlan
-from sparkrec.spec.source import SourceLike, as_source, is_score_dict
+from sparkrec.data.read import Reader
+from sparkrec.api.result import Result
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.engine.session import session_for
+from sparkrec.config.columns import Columns
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.config.source import SourceLike, as_source, is_score_dict
 
 
 def off_policy(

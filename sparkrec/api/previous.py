@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from sparkrec.api.compare import data_of
-from sparkrec.change.previous import given_runs, judged_against, rules_against_previous
+from sparkrec.earlier.judging import given_runs, judged_against, rules_against_previous
 from sparkrec.errors import ConfigError
-from sparkrec.result import Result
-from sparkrec.spec.settings import Settings
+from sparkrec.api.result import Result
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.store.earlier import EarlierRuns
 
 

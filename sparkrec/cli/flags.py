@@ -8,10 +8,10 @@ from typing import Any
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.records import Record
-from sparkrec.spec.job.document import split_assignment
-from sparkrec.spec.job.job import parse_job
-from sparkrec.spec.settings import SETTINGS
-from sparkrec.spec.values import as_list
+from sparkrec.api.job_file.document import split_assignment
+from sparkrec.api.job_file.job import parse_job
+from sparkrec.tasks.evaluate.config.settings import SETTINGS
+from sparkrec.config.values import as_list
 
 SOURCES = "A SOURCE is a catalog table, or a path to Delta, Parquet, ORC, CSV, JSON or TREC files."
 

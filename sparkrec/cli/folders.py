@@ -3,7 +3,7 @@
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import ConfigError
-from sparkrec.spark import paths
+from sparkrec.engine import paths
 
 
 def empty_folder(spark: SparkSession, path: str) -> str:

@@ -12,11 +12,11 @@ from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
 from sparkrec.report.sections.overview import all_sections
 from sparkrec.secrets import redact
-from sparkrec.spark.documents import report_destination
-from sparkrec.spark.session import running_session, start_session
-from sparkrec.spark.settings import setting
-from sparkrec.spec.job.document import split_assignment
-from sparkrec.spec.job.job import Job
+from sparkrec.engine.documents import report_destination
+from sparkrec.engine.session import running_session, start_session
+from sparkrec.engine.settings import setting
+from sparkrec.api.job_file.document import split_assignment
+from sparkrec.api.job_file.job import Job
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from typing import cast
 
-from sparkrec.findings.change import Explanation
+from sparkrec.tasks.compare.rows import Explanation
 from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.reading import ReadColumn, readings
@@ -15,7 +15,7 @@ from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
-from sparkrec.spec.identity import Run
+from sparkrec.config.identity import Run
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
-from sparkrec.findings.impact import IMPACT
+from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS, REQUEST_METRICS, SWEEP, USER_METRICS

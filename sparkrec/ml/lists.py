@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.errors import ConfigError
-from sparkrec.spark.errors import first_sentence
-from sparkrec.spark.frames import aggregate, union
-from sparkrec.spark.sql import identifier
+from sparkrec.engine.errors import first_sentence
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.sql import identifier
 
 _FIRST_BAND, _BAND_GROWTH = 64, 8
 

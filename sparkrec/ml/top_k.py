@@ -13,10 +13,10 @@ from sparkrec.errors import ConfigError, InputError
 from sparkrec.ml import lists
 from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, without_none
 from sparkrec.ml.stages import flattened, source_column, value_of
-from sparkrec.spark.frames import aggregate
-from sparkrec.spark.sql import identifier
-from sparkrec.spec import limits
-from sparkrec.spec.values import as_switch, check_whole
+from sparkrec.engine.frames import aggregate
+from sparkrec.engine.sql import identifier
+from sparkrec.config import limits
+from sparkrec.config.values import as_switch, check_whole
 
 if TYPE_CHECKING:
     from pyspark.ml._typing import ParamMap

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sparkrec.findings.decisions import ComparisonRow, SummaryRow
-from sparkrec.findings.impact import ImpactRow
+from sparkrec.tasks.impact.rows import ImpactRow
 
 MISSING = "n/a"
 SIGNIFICANT = 0.05

@@ -1,7 +1,7 @@
 """What each metric means, from the registry."""
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.metrics.business import MEASURES
+from sparkrec.tasks.impact.measures import MEASURES
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.ranking import SYMBOLS
 from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS

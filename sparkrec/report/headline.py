@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT
-from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
@@ -23,7 +23,7 @@ from sparkrec.report.reading import (
     worst_segments,
 )
 from sparkrec.report.section import Section
-from sparkrec.report.sections.off_policy import off_policy_sentence
+from sparkrec.tasks.off_policy.sections import off_policy_sentence
 
 _MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
 # A clear loss is named from this size on, and that of a metric without an interval from the larger.

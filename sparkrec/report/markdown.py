@@ -5,7 +5,7 @@ import re
 from sparkrec.findings.findings import Findings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section, visible
-from sparkrec.report.sections.change import since_sections
+from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.report.sections.overview import main_sections
 
 

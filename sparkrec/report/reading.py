@@ -8,7 +8,7 @@ from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonR
 from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE, distinct
 from sparkrec.report.figures import SIGNIFICANT
-from sparkrec.spec.fit import HISTORY
+from sparkrec.tasks.evaluate.config.fit import HISTORY
 
 SMALL_SEGMENT = 30
 _LONGEST_NAME = 200

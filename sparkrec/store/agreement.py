@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.analysis.measured import checksum_sql, user_hash_sql
+from sparkrec.stats.measured import checksum_sql, user_hash_sql
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.records import EVERYONE
-from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, to_frame
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, to_frame
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, metrics_per_user
 
 _CHANGED = (

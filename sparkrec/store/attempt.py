@@ -12,9 +12,9 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import Stamps
 from sparkrec.findings.tables import RESULTS, AnyTable
-from sparkrec.spark import sql
-from sparkrec.spark.frames import to_frame
-from sparkrec.spec.identity import Run, check_rerun
+from sparkrec.engine import sql
+from sparkrec.engine.frames import to_frame
+from sparkrec.config.identity import Run, check_rerun
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.commits import Written
 from sparkrec.store.location import Location

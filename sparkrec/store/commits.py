@@ -17,9 +17,10 @@ from sparkrec.errors import StoreError
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, AnyTable
 from sparkrec.secrets import redact
-from sparkrec.spark import paths, sql
-from sparkrec.spark.errors import first_sentence
-from sparkrec.spec.identity import Run
+from sparkrec.engine import paths
+from sparkrec.engine import sql
+from sparkrec.engine.errors import first_sentence
+from sparkrec.config.identity import Run
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

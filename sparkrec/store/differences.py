@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from sparkrec.findings.change import Difference
+from sparkrec.tasks.compare.rows import Difference
 from sparkrec.records import Record
 from sparkrec.secrets import HIDDEN
 

@@ -11,9 +11,9 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import is_accepted
 from sparkrec.records import EVERYONE, Record
-from sparkrec.spark import sql
-from sparkrec.spec.identity import Run
-from sparkrec.spec.rule import Rule
+from sparkrec.engine import sql
+from sparkrec.config.identity import Run
+from sparkrec.config.rule import Rule
 from sparkrec.store import runs
 from sparkrec.store.load import RunData, findings_of, load_findings, of_job, pinned_tables, read_run, small_rows
 from sparkrec.store.location import Location

@@ -13,9 +13,9 @@ from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.records import EVERYONE, Record, having
-from sparkrec.spark import sql
-from sparkrec.spark.frames import to_records
-from sparkrec.spec.identity import Run
+from sparkrec.engine import sql
+from sparkrec.engine.frames import to_records
+from sparkrec.config.identity import Run
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding, StoredRun

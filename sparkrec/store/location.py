@@ -12,9 +12,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.findings.tables import TABLES
 from sparkrec.secrets import redact
-from sparkrec.spark import delta, paths, sql
-from sparkrec.spark.settings import setting
-from sparkrec.spec.values import check_location
+from sparkrec.engine import delta
+from sparkrec.engine import paths
+from sparkrec.engine import sql
+from sparkrec.engine.settings import setting
+from sparkrec.config.values import check_location
 from sparkrec.store import locks
 
 _NAME_PART = r"[\w-]+|`(?:[^`]|``)+`"

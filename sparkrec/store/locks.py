@@ -11,7 +11,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pyspark.sql import SparkSession
 
 from sparkrec.errors import StoreError
-from sparkrec.spark import paths
+from sparkrec.engine import paths
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
-from sparkrec.spark import sql
+from sparkrec.engine import sql
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding

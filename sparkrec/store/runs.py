@@ -15,10 +15,10 @@ from sparkrec.findings.runs import RUNS, RunRow
 from sparkrec.findings.table import STAMPS, Stamps
 from sparkrec.findings.tables import SCHEMA_VERSION
 from sparkrec.records import Record
-from sparkrec.spark import sql
-from sparkrec.spark.frames import aggregate, collect, to_records, union
-from sparkrec.spec.dates import from_micros
-from sparkrec.spec.identity import Run
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, collect, to_records, union
+from sparkrec.config.dates import from_micros
+from sparkrec.config.identity import Run
 from sparkrec.store import commits
 from sparkrec.store.commits import Written
 from sparkrec.store.location import Location

@@ -7,8 +7,8 @@ from pyspark.errors import PySparkException
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.runs import RUNS
-from sparkrec.spark import sql
-from sparkrec.spark.errors import first_sentence
+from sparkrec.engine import sql
+from sparkrec.engine.errors import first_sentence
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sparkrec.spark.session import DELTA_SETTINGS
+from sparkrec.engine.session import DELTA_SETTINGS
 from tests.platforms.servers import QUICK_JVM, environment, free_port, standalone, write_defaults
 from tests.support import ROOT
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from sparkrec.findings.findings import Findings
-from sparkrec.spec.settings import Settings
+from sparkrec.tasks.evaluate.config.settings import Settings
 
 USERS = 1_000
 # Each model's ndcg and recall_new. Intervals are 0.01 to either side.

@@ -15,7 +15,7 @@ from deltalake import DeltaTable
 
 import sparkrec
 from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.impact import IMPACT
+from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.findings.table import Column
 from sparkrec.findings.tables import LARGE, RESULTS
 from tests.support import events, frame, stored, value_of, versions

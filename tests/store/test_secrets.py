@@ -3,8 +3,8 @@ import pytest
 from sparkrec import ConfigError
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_options
-from sparkrec.spec.identity import Run
-from sparkrec.spec.settings import Settings
+from sparkrec.config.identity import Run
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.store.redaction import without_secrets
 
 

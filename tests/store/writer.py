@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sparkrec.spark.session import start_session
+from sparkrec.engine.session import start_session
 from tests.platforms.servers import QUICK_JVM
 from tests.store.support import at_commit, small_result
 from tests.support import ROOT

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from sparkrec.cli.flags import SOURCES, add_outputs, add_session, given, run_as_job
 from sparkrec.cli.verbs.evaluate import add_scoring_flags, job_document
 from sparkrec.cli.verbs.split import add_test_flags
-from sparkrec.spec.backtest import BacktestPlan
-from sparkrec.spec.sources import ROLES
+from sparkrec.tasks.backtest.config import BacktestPlan
+from sparkrec.tasks.evaluate.config.sources import ROLES
 
 
 def add_flags(verb: ArgumentParser) -> None:

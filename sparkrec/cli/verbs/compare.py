@@ -7,7 +7,7 @@ from itertools import chain
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
 from sparkrec.errors import ConfigError
-from sparkrec.report.sections.change import change_sections
+from sparkrec.tasks.compare.sections import change_sections
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -22,10 +22,10 @@ def add_flags(verb: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if len(args.runs) not in (0, 2):
         raise ConfigError("Give two run ids, the earlier one first, or none for a job's last two runs.")
-    from sparkrec.change.explanation import explain_change
-    from sparkrec.change.pair import RunPair
+    from sparkrec.tasks.compare.explanation import explain_change
+    from sparkrec.tasks.compare.pair import RunPair
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.errors import reading
+    from sparkrec.engine.errors import reading
     from sparkrec.store.earlier import last_two
     from sparkrec.store.load import load_findings
     from sparkrec.store.location import Location

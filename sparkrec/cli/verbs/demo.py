@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from sparkrec.cli.flags import add_session, switch
-from sparkrec.spec.job.document import read_document
-from sparkrec.spec.job.job import parse_job
-from sparkrec.spec.values import check_location
+from sparkrec.api.job_file.document import read_document
+from sparkrec.api.job_file.job import parse_job
+from sparkrec.config.values import check_location
 
 log = logging.getLogger(__name__)
 

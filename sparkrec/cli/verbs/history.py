@@ -6,7 +6,7 @@ from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.report.sections.history import history_section
-from sparkrec.spec.values import check_whole
+from sparkrec.config.values import check_whole
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.errors import reading
+    from sparkrec.engine.errors import reading
     from sparkrec.store.history import load_history
     from sparkrec.store.location import Location
 

@@ -14,9 +14,9 @@ from sparkrec.cli.flags import (
     run_as_job,
 )
 from sparkrec.records import Record
-from sparkrec.spec.impact import ImpactPlan
-from sparkrec.spec.job.document import split_assignment
-from sparkrec.spec.job.keys import JobSpec
+from sparkrec.tasks.impact.config import ImpactPlan
+from sparkrec.api.job_file.document import split_assignment
+from sparkrec.api.job_file.keys import JobSpec
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -18,9 +18,9 @@ from sparkrec.cli.flags import (
 )
 from sparkrec.errors import ConfigError
 from sparkrec.records import Record
-from sparkrec.spec.job.keys import JobSpec
-from sparkrec.spec.settings import Settings
-from sparkrec.spec.source import Source
+from sparkrec.api.job_file.keys import JobSpec
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.config.source import Source
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_sections
 from sparkrec.errors import ConfigError
 from sparkrec.report.section import Section
-from sparkrec.spec.dates import expand, parse_date
+from sparkrec.config.dates import expand, parse_date
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.errors import reading
+    from sparkrec.engine.errors import reading
     from sparkrec.store.location import Location
     from sparkrec.store.prune import prune
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sparkrec.cli.flags import add_outputs, add_session, given, many, switch
 from sparkrec.records import Record
-from sparkrec.spec.job.document import apply_setting, parse_document, read_document
-from sparkrec.spec.job.job import parse_job
-from sparkrec.spec.job.keys import JobSpec
+from sparkrec.api.job_file.document import apply_setting, parse_document, read_document
+from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file.keys import JobSpec
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -44,6 +44,6 @@ def _read(args: Namespace) -> Record:
     if Path(args.job).exists() or not (is_url or is_submitted):
         return read_document(Path(args.job))
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.documents import read_job_file
+    from sparkrec.engine.documents import read_job_file
 
     return parse_document(read_job_file(open_session(args), args.job), args.job)

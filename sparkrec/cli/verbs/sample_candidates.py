@@ -7,10 +7,10 @@ from sparkrec.cli.flags import SOURCES, add_reading, add_session, describe_input
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
 from sparkrec.secrets import redact
-from sparkrec.spec.columns import parse_columns
-from sparkrec.spec.job.structure import structure_job
-from sparkrec.spec.sampling import Sampling
-from sparkrec.spec.values import check_location
+from sparkrec.config.columns import parse_columns
+from sparkrec.api.job_file.structure import structure_job
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+from sparkrec.config.values import check_location
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ def sampling_keys(args: Namespace) -> Record | None:
 
 
 def run(args: Namespace) -> int:
-    from sparkrec.api.sampling import sample_candidates
+    from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
     from sparkrec.cli.folders import empty_folder
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.errors import reading
+    from sparkrec.engine.errors import reading
 
     faults: list[str] = []
     spec, settings, _ = structure_job(_document(args), faults)

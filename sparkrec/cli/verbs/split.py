@@ -15,12 +15,12 @@ from sparkrec.cli.output import print_json, print_sections
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
 from sparkrec.secrets import redact
-from sparkrec.spec.columns import parse_columns
-from sparkrec.spec.dates import parse_date
-from sparkrec.spec.job.document import with_dates
-from sparkrec.spec.job.structure import structure_job
-from sparkrec.spec.split import SplitPlan
-from sparkrec.spec.values import check_location
+from sparkrec.config.columns import parse_columns
+from sparkrec.config.dates import parse_date
+from sparkrec.api.job_file.document import with_dates
+from sparkrec.api.job_file.structure import structure_job
+from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.config.values import check_location
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +60,10 @@ def add_test_flags(group: _ActionsContainer) -> None:
 
 def run(args: Namespace) -> int:
     from sparkrec.api.job import plan_of
-    from sparkrec.api.split import split
+    from sparkrec.tasks.split.steps import split
     from sparkrec.cli.folders import empty_folder
     from sparkrec.cli.session import open_session
-    from sparkrec.spark.errors import reading
+    from sparkrec.engine.errors import reading
 
     faults: list[str] = []
     document = with_dates(_document(args), parse_date("as_of", args.as_of), faults)

@@ -7,15 +7,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sparkrec.findings.backtest import BACKTEST
+from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT, ImpactRow
+from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
-from sparkrec.spec.backtest import CUT
+from sparkrec.tasks.backtest.config import CUT
 
 Styles = Mapping[str, Style]
 # Any table's rows: a chart picks its columns by name.

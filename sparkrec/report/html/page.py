@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.impact import IMPACT
-from sparkrec.findings.off_policy import is_off_policy
+from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.findings.reading import readings
 from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
@@ -35,15 +35,15 @@ from sparkrec.report.reading import (
 )
 from sparkrec.report.render import table_html
 from sparkrec.report.section import visible
-from sparkrec.report.sections import off_policy
+from sparkrec.tasks.off_policy import sections as off_policy
 from sparkrec.report.sections import scores as score_sections
-from sparkrec.report.sections.backtest import backtest_sections
-from sparkrec.report.sections.change import since_sections
+from sparkrec.tasks.backtest.sections import backtest_sections
+from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.report.sections.data import counted_section, inputs_section, reading_section
-from sparkrec.report.sections.impact import impact_sections
-from sparkrec.report.sections.items import item_group_sections
+from sparkrec.tasks.impact.sections import impact_sections
+from sparkrec.tasks.evaluate.sections import item_group_sections
 from sparkrec.report.sections.overview import with_content
-from sparkrec.report.sections.split import split_section
+from sparkrec.tasks.split.sections import split_section
 from sparkrec.report.words import WORDS
 from sparkrec.version import __version__
 

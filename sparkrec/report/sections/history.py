@@ -8,7 +8,7 @@ from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import figure
 from sparkrec.report.section import Section
-from sparkrec.spec.identity import Run
+from sparkrec.config.identity import Run
 
 
 def history_section(runs: Sequence[tuple[Run, Findings | None]], *, all_models: bool = False) -> Section:

@@ -1,0 +1,103 @@
+"""Logs a result to MLflow, which is imported only here and only when it is used."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from itertools import count
+
+from sparkrec.errors import SetupError
+from sparkrec.findings import plain
+from sparkrec.findings.findings import Findings
+from sparkrec.secrets import redact, redact_all
+from sparkrec.config.values import check_name
+from sparkrec.version import __version__
+
+# With more cut-offs than this, a name for each would bury the run's other metrics.
+_MOST_NAMED_CUTOFFS = 10
+# What the oldest tracking servers take. settings.json has each value whole.
+_LONGEST_PARAM = 500
+_ATTEMPT_TAG = "sparkrec.attempt_id"
+
+
+def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:
+    """Returns the id of MLflow's run. `location` is where the result is stored, if it is."""
+    if experiment is not None:
+        check_name("The experiment's name", experiment)
+    try:
+        return _log(findings, report, experiment)
+    except Exception as error:  # Each of MLflow's stores fails with exceptions of its own.
+        cause = f"{type(error).__name__}: {redact(' '.join(str(error).split()))[:400]}"
+        if isinstance(error, ImportError):
+            cause += ". Install sparkrec[mlflow]"
+        if location and findings.run:
+            raise SetupError(
+                f"The run {findings.run.run_id} is stored in {location}, but it could not be logged to MLflow "
+                f"({cause}). To log it later, repeat the job with --reuse and this --run-id, or call "
+                "load_run(...).to_mlflow()."
+            ) from None
+        raise SetupError(f"The result could not be logged to MLflow ({cause}).") from None
+
+
+def _log(findings: Findings, report: str, experiment: str | None) -> str:
+    import mlflow
+
+    active, experiment_id = mlflow.active_run(), None
+    if experiment is not None:
+        found = mlflow.get_experiment_by_name(experiment)
+        experiment_id = found.experiment_id if found else mlflow.create_experiment(experiment)
+    if active and experiment_id in (None, active.info.experiment_id):
+        return _fill(active.info.run_id, findings, report)
+    # A launcher such as `mlflow run` hands over a run of its own, which start_run resumes.
+    run = None if "MLFLOW_RUN_ID" in os.environ else findings.run
+    if run:
+        logged = f"tags.`{_ATTEMPT_TAG}` = '{run.attempt_id}' AND attributes.status = 'FINISHED'"
+        for earlier in mlflow.search_runs([experiment_id] if experiment_id else None, logged, output_format="list"):
+            return str(earlier.info.run_id)
+    name = run.run_id if run else None
+    with mlflow.start_run(experiment_id=experiment_id, run_name=name, nested=bool(active)) as started:
+        return _fill(started.info.run_id, findings, report)
+
+
+def _fill(run_id: str, findings: Findings, report: str) -> str:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param, RunTag
+
+    client, now = MlflowClient(), int(time.time() * 1000)
+    # A param cannot be changed, so each further result in one run gets names of its own.
+    taken = client.get_run(run_id).data.params
+    prefixes = ("sparkrec" if n == 1 else f"sparkrec_{n}" for n in count(1))
+    prefix = next(prefix for prefix in prefixes if f"{prefix}.version" not in taken)
+    settings = redact_all({"version": __version__} | findings.config)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(name, value, now, step) for name, value, step in _points(findings)],
+        params=[Param(f"{prefix}.{name}", text) for name, text in _as_params(settings)],
+        tags=[RunTag(f"sparkrec.{name}", str(value)) for name, value in _tags(findings).items()],
+        synchronous=True,
+    )
+    record = {"settings": settings, "inputs": redact_all(findings.inputs), "diagnostics": findings.diagnostics}
+    client.log_text(run_id, json.dumps(record, indent=2, default=str), f"{prefix}/settings.json")
+    client.log_text(run_id, report, f"{prefix}/report.html")
+    return run_id
+
+
+def _points(findings: Findings) -> Iterator[tuple[str, float, int]]:
+    """Each metric's name, value and step."""
+    is_large, named = len(findings.config.get("k", [])) > _MOST_NAMED_CUTOFFS, findings.config.get("named_k", [])
+    for figure in plain.plain_figures(findings):
+        if is_large and figure.k is not None:
+            yield figure.series, figure.value, figure.k
+        if not is_large or figure.k is None or figure.k in named[-_MOST_NAMED_CUTOFFS:]:
+            yield figure.name, figure.value, 0
+
+
+def _as_params(settings: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if value not in (None, [], {}):
+            yield name, (value if isinstance(value, str) else json.dumps(value, default=str))[:_LONGEST_PARAM]
+
+
+def _tags(findings: Findings) -> dict[str, object]:
+    verdict = {"verdict": findings.verdict} if findings.verdict else {}
+    return (vars(findings.run) if findings.run else {}) | verdict

@@ -1,0 +1,62 @@
+"""Which run a result belongs to."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import date
+from urllib.parse import quote
+
+from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.secrets import redact
+from sparkrec.config.dates import TimeLike, parse_date
+from sparkrec.config.values import check_name
+
+DEFAULT_NAME = "sparkrec"
+
+# The id becomes a folder's name, which most file systems hold to 255 bytes.
+_MAX_ESCAPED_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Run:
+    """The four columns that every stored row has."""
+
+    run_id: str
+    attempt_id: str
+    name: str
+    as_of: date
+
+    @classmethod
+    def new_attempt(cls, name: str, as_of: TimeLike | None, run_id: str | None) -> "Run":
+        faults: list[str] = []
+        attempt_id, day = uuid.uuid4().hex, date.min
+        with noting(faults):
+            check_name("The job's name", name)
+            if redact(name) != name:
+                raise ConfigError(f"The job's name {name!r} holds a login or a token. Give it a plain name.")
+        with noting(faults):
+            day = parse_date("as_of", as_of)
+        if run_id is None:
+            run_id = f"{name}-{day}" if as_of is not None else f"{name}-{day}-{attempt_id[:8]}"
+        with noting(faults):
+            _check_run_id(run_id)
+        raise_faults(faults)
+        return cls(run_id, attempt_id, name, day)
+
+
+def _check_run_id(run_id: str) -> None:
+    check_name("The run id", run_id)
+    problems = {
+        "holds '${', which Spark would expand": "${" in run_id,
+        "holds a login or a token, which would be stored": redact(run_id) != run_id,
+        "holds a control character": not run_id.isprintable(),
+        "is Spark's word for a missing partition value": run_id == "__HIVE_DEFAULT_PARTITION__",
+        "is too long for a folder's name": len(quote(run_id, safe=" ", errors="replace")) > _MAX_ESCAPED_LENGTH,
+    }
+    for problem, is_so in problems.items():
+        if is_so:
+            raise ConfigError(f"The run id {redact(run_id)[:80]!r} {problem}. Give another run id, or another name.")
+
+
+def check_rerun(*, replace: bool, reuse: bool) -> None:
+    if replace and reuse:
+        raise ConfigError("A finished run is either replaced or reused. Choose one.")

@@ -1,0 +1,69 @@
+"""A rule of the gate."""
+
+from dataclasses import dataclass, field
+
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.registry import ALL
+from sparkrec.records import EVERYONE
+from sparkrec.config.values import as_list, check_number, check_whole
+
+MIN_USERS = 30
+PREVIOUS = "previous"
+AGAINST = ("control", PREVIOUS)
+IF_UNSURE = ("inconclusive", "pass")
+
+
+@dataclass
+class Rule:
+    """A condition for shipping, on a `metric` such as "ndcg@10".
+
+    It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
+    control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
+    each value of the `segments` that has `min_users` users or more. With `if_unsure="pass"`, only a proven loss
+    stops a release; with "inconclusive", so does a figure whose interval holds the limit. With `against="previous"`,
+    the `max_drop` is from the model's own mean over the last 28 accepted runs, and not from the control's value.
+    `if_unsure` is by default "pass" for such a rule, and "inconclusive" for any other.
+
+    >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
+    10
+    """
+
+    metric: str
+    k: int | str | None = None
+    model: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+    max_drop: float | None = None
+    segments: list[str] = field(default_factory=lambda: [EVERYONE])
+    min_users: int = MIN_USERS
+    if_unsure: str | None = None
+    against: str = AGAINST[0]
+
+    def __post_init__(self) -> None:
+        name, _, k = (part.strip() for part in str(self.metric).lower().partition("@"))
+        cutoffs = {str(given).lower() for given in (k, self.k) if given not in (None, "")}
+        if len(cutoffs) > 1 or not all(given.isdecimal() or given == ALL for given in cutoffs):
+            raise ConfigError(f"A rule's metric is written like ndcg@10, with one k, not {self.metric!r}.")
+        self.metric, self.k = name, next((given if given == ALL else int(given) for given in cutoffs), None)
+        self.segments = as_list(self.segments) or [EVERYONE]
+        if [self.at_least, self.at_most, self.max_drop].count(None) != 2:
+            raise ConfigError(f"The rule on {name} needs exactly one of at_least, at_most and max_drop.")
+        check_number("at_least", self.at_least)
+        check_number("at_most", self.at_most)
+        check_number("max_drop", self.max_drop)
+        check_whole("min_users", self.min_users)
+        if self.if_unsure is None:
+            # Nights differ by chance, so proof of no loss would be lacking on many a good one.
+            self.if_unsure = "pass" if self.against == PREVIOUS else "inconclusive"
+        if self.if_unsure not in IF_UNSURE:
+            raise ConfigError(f"if_unsure cannot be {self.if_unsure!r}. {suggest(str(self.if_unsure), IF_UNSURE)}")
+        if self.against not in AGAINST:
+            raise ConfigError(f"A rule cannot be against {self.against!r}. {suggest(str(self.against), AGAINST)}")
+        if self.against == PREVIOUS and self.max_drop is None:
+            raise ConfigError(f"The rule on {name} is against the previous run, so it takes a max_drop, not a limit.")
+        if abs(self.max_drop or 0) >= 1:
+            raise ConfigError(f"max_drop is a share, such as 0.01 for 1%, so it cannot be {self.max_drop}.")
+
+    @property
+    def needs_control(self) -> bool:
+        return self.max_drop is not None and self.against != PREVIOUS

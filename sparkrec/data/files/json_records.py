@@ -1,0 +1,82 @@
+"""JSON records, one to a line or all in one array."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkrec.errors import InputError
+from sparkrec.data.files.listing import Files
+from sparkrec.data.files.text import HEAD_WIDTH, Head, decoded_sql, has_wide_characters
+from sparkrec.data.input import by_position
+from sparkrec.config.columns import fold_name
+from sparkrec.config.spelling import Spelling
+
+
+def is_json(head: Head) -> bool:
+    return head.lines[0].lstrip()[0] in "[{"
+
+
+def is_whole_value(line: str) -> bool:
+    """Whether a line holds JSON that does not go on in the next. One too long to be seen whole is taken to."""
+    with suppress(ValueError):
+        return json.loads(line) is not None
+    return len(line) >= HEAD_WIDTH
+
+
+def read_records(files: Files, head: Head, wanted: Collection[str]) -> DataFrame:
+    """`wanted` has the names that columns may go by."""
+    is_array = head.lines[0].lstrip().startswith("[")
+    if has_wide_characters(files) and not is_array:
+        raise InputError(f"{files.label}: Spark reads no JSON lines in {files.options['encoding']}. Save it as UTF-8.")
+    spans_lines = is_array and (has_wide_characters(files) or not is_whole_value(head.lines[0]))
+    for text in ["\n".join(head.lines)] if spans_lines else head.lines:
+        check_one_value(text, files.label)
+    reader = files.reader({"multiline": str(spans_lines)}, {"mode": "FAILFAST"})
+    schema = _schema_with_map(head, wanted)
+    if schema or files.text_partitions:
+        reader = reader.schema(files.schema(schema or reader.json(files.path).schema))
+    frame, fields = by_position(reader.json(files.path), files.label, Spelling())
+    values = [decoded_sql(f.sql, f.place, files) if f.type == T.StringType() else f.sql for f in fields]
+    return frame.selectExpr(*values).toDF(*(field.name for field in fields))
+
+
+def check_one_value(text: str, label: str) -> None:
+    """Of `{...}{...}`, Spark would read the first and drop the rest without a word."""
+    text = text.strip()
+    with suppress(ValueError):
+        rest = text[json.JSONDecoder().raw_decode(text)[1] :].lstrip()
+        if "{" in rest:
+            raise InputError(
+                f"{label}: a JSON value is followed by another, {rest[:60]!r}. "
+                "Put each object on a line of its own, or all of them in one array."
+            )
+
+
+def _schema_with_map(head: Head, wanted: Collection[str]) -> T.StructType | None:
+    """Spark would infer a map of item to score as a struct, with a field for each item in the catalogue."""
+    values: dict[str, list[object]] = {}
+    with suppress(ValueError, AttributeError):
+        text = "\n".join(head.lines)
+        for record in json.loads(text) if text.startswith("[") else map(json.loads, head.lines):
+            for name, value in record.items():
+                values.setdefault(name, []).extend([] if value is None else [value])
+    folded = set(map(fold_name, wanted))
+    maps = {name for name, seen in values.items() if _is_score_map(name, seen, folded, is_alone=len(values) == 2)}
+    if not maps:
+        return None
+    scores = T.MapType(T.StringType(), T.StringType())
+    return T.StructType([T.StructField(name, scores if name in maps else T.StringType()) for name in values])
+
+
+def _is_score_map(name: str, values: list[object], wanted: set[str], *, is_alone: bool) -> bool:
+    """Objects of numbers, whose keys differ from row to row or which are all that stands beside the user."""
+    objects = [value for value in values if isinstance(value, dict)]
+    if not objects or not all(isinstance(v, int | float | None) for each in objects for v in each.values()):
+        return False
+    keys = {frozenset(each) for each in objects}
+    is_named_within = any(each.startswith(fold_name(name) + ".") for each in wanted)
+    holds_the_user = any("user" in key.lower() for key in objects[0])
+    return (len(keys) > 1 or is_alone) and not is_named_within and not holds_the_user

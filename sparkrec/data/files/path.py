@@ -1,0 +1,116 @@
+"""Reads a path, in the format that its name or its first lines show."""
+
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkrec.errors import InputError
+from sparkrec.data.files.columnar import read_columnar
+from sparkrec.data.files.delimited import read_list_lines, read_sheet
+from sparkrec.data.files.json_records import is_json, read_records
+from sparkrec.data.files.json_scores import holds_scores, read_scores
+from sparkrec.data.files.listing import Files, find_files
+from sparkrec.data.files.sheet import sheet_with_header, sheet_with_names
+from sparkrec.data.files.text import Head, check_is_text, read_head
+from sparkrec.data.files.trec import is_trec, read_trec
+from sparkrec.engine import delta
+from sparkrec.engine import paths
+from sparkrec.config.columns import ROLES, Columns, default_names, each_name, fold_name
+from sparkrec.config.source import Source, format_by_suffix
+from sparkrec.config.spelling import Holds
+from sparkrec.config.values import as_list
+
+_MAGIC = {"PAR1": "parquet", "ORC": "orc"}
+_INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A source's rows, and what reading has shown about it.
+
+    `is_query` says that the frame may join or filter other rows, as a view does. `Spelling` explains the last three.
+    """
+
+    frame: DataFrame
+    format: str
+    version: int | None = None
+    is_query: bool = False
+    has_decimal_commas: bool = False
+    set_columns: tuple[str, ...] = ()
+    contents: tuple[tuple[str, Holds], ...] = ()
+
+
+def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) -> Loaded:
+    path, options = paths.qualify(spark, source.data), source.reader_options
+    root = re.sub(_INSIDE_A_TABLE, "", path)
+    if source.format == "delta" or delta.is_table_folder(spark, root, options):
+        if root != path and source.format != "delta":
+            raise InputError(
+                f"{label} lies inside a Delta table, whose files include removed rows. "
+                "Name the table's own folder, and pick rows with `where`."
+            )
+        version = source.version
+        if version is None:
+            version = delta.latest_version(spark, delta.path_reference(path))
+        frame = spark.read.options(**options).option("versionAsOf", version).format("delta").load(path)
+        return Loaded(frame, "delta", version)
+    if source.version is not None:
+        raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
+    files = find_files(spark, path, options, label)
+    kind = source.format or _format_by_names(files)
+    if kind not in ("parquet", "orc"):
+        head = read_head(files)
+        magic = None if kind else next((v for k, v in _MAGIC.items() if head.lines[0].startswith(k)), None)
+        if not magic or head.lines[0].isprintable():
+            return _read_text(files, head, kind, source, shared)
+        kind = magic
+    time_names = set(map(fold_name, _column_names(source, shared, "timestamp")))
+
+    def may_hold_times(column: str) -> bool:
+        return fold_name(column) in time_names or column.lower() in (source.where or "").lower()
+
+    return Loaded(read_columnar(files, kind, may_hold_times), kind)
+
+
+def _format_by_names(files: Files) -> str | None:
+    examples = {format_by_suffix(file): PurePosixPath(file).name for file in files.found}
+    if len(examples) > 1:
+        raise InputError(
+            f"{files.label} holds files of several kinds, such as {' and '.join(map(repr, examples.values()))}. "
+            "Pick the right ones with a pattern like folder/*.csv."
+        )
+    return next(iter(examples))
+
+
+def _column_names(source: Source, shared: Columns, *roles: str) -> list[str]:
+    """Every name that a column with one of these roles could have."""
+    chosen = shared.chosen() | source.columns.chosen()
+    return [name for role in roles for name in (*each_name(chosen.get(role)), *default_names(role))]
+
+
+def _read_text(files: Files, head: Head, kind: str | None, source: Source, shared: Columns) -> Loaded:
+    check_is_text(head, files.label)
+    id_names = _column_names(source, shared, "user", "item", "request")
+    if kind == "json" or (kind is None and is_json(head)):
+        if holds_scores(head, id_names, files.label):
+            return Loaded(read_scores(files, head), "json")
+        return Loaded(read_records(files, head, _column_names(source, shared, *ROLES)), "json")
+    names = [str(name) for name in as_list(source.options.get("names", []))]
+    if kind == "trec" or (source.format is None and not names and is_trec(head)):
+        return Loaded(read_trec(files, head), "trec")
+    if not names:
+        sheet = sheet_with_header(files, head, id_names)
+    else:
+        ends_in_list = fold_name(names[-1]) in map(fold_name, _column_names(source, shared, "items"))
+        sheet = sheet_with_names(files, head, names, ends_in_list=ends_in_list)
+        # A list in quotes is one cell, as in any CSV file.
+        if ends_in_list and not any('"' in line for line in head.lines):
+            return Loaded(read_list_lines(files, sheet), "csv")
+    return Loaded(
+        read_sheet(files, sheet, head.line_end),
+        "csv",
+        has_decimal_commas=sheet.has_decimal_commas,
+        contents=tuple(zip(sheet.names, sheet.contents, strict=True)),
+    )

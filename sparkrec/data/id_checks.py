@@ -1,0 +1,113 @@
+"""Catches ids that were meant to match and do not, which would otherwise be a quiet low score."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+from pyspark.sql import DataFrame
+
+from sparkrec.errors import InputError
+from sparkrec.data.evidence import is_widespread
+from sparkrec.data.ids import loose_id_sql
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, collect, union
+
+_ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
+_IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
+
+
+class Match(TypedDict):
+    """How one input's ids of one kind meet the other side's: `exact`ly, or `near`ly.
+
+    `our_id` and `their_id` are ids that match none, and `our_near` and `their_near` a pair that nearly does.
+    `twins` counts the pairs of such ids on one side that nearly match each other.
+    """
+
+    input: str
+    kind: str
+    exact: int
+    near: int
+    twins: int
+    our_id: str | None
+    their_id: str | None
+    our_near: str | None
+    their_near: str | None
+
+
+def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
+    """The `sides` of the users or the requests in each model's lists, which have a row per model and `unit`."""
+    ids = lists.selectExpr(
+        "concat('model ', model) AS input",
+        f"'{kind}' AS kind",
+        f"string({kind}) AS id",
+        "rows IS NOT NULL AS ours",
+        "truth_rows IS NOT NULL AS theirs",
+    )
+    return ids if list(unit) == [kind] else aggregate(ids, ["input", "kind", "id"], *_ON_EACH_SIDE)
+
+
+def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
+    """A row per user or item `id`, and whether it is `ours` (in the input `name`) and `theirs` (in the truth)."""
+    # Spark reuses the shuffle behind `distinct`, so the truth is read once however many inputs are held against it.
+    theirs = truth.select(kind).distinct().selectExpr(f"string({kind}) AS id", "false AS ours", "true AS theirs")
+    both = ours.selectExpr(f"string({kind}) AS id", "true AS ours", "false AS theirs").unionByName(theirs)
+    return aggregate(both, ["id"], *_ON_EACH_SIDE).selectExpr(f"{sql.text(name)} AS input", f"'{kind}' AS kind", "*")
+
+
+def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
+    """Per input and kind of id: how many match, how many more nearly do, and an example of those."""
+    if not all_sides:
+        return []
+    ids = union(all_sides).where("id IS NOT NULL")
+    # Ids that match need no loose form, and counting them in one group spares a shuffle of them all.
+    twins = " + ".join(f"count_if(NOT {side}) * (count_if(NOT {side}) - 1) DIV 2" for side in ("ours", "theirs"))
+    alike = aggregate(
+        ids.selectExpr("*", f"if(ours AND theirs, NULL, {loose_id_sql('id')}) AS loose"),
+        ["input", "kind", "loose"],
+        "count_if(ours AND theirs) AS exact",
+        "least(count_if(NOT theirs), count_if(NOT ours)) AS near",
+        f"{twins} AS twins",
+        "min(if(theirs, NULL, id)) AS our_id",
+        "min(if(ours, NULL, id)) AS their_id",
+    )
+    example = "min(if(near > 0, struct(our_id, their_id), NULL))"
+    totals = aggregate(
+        alike,
+        ["input", "kind"],
+        "sum(exact) AS exact",
+        "sum(near) AS near",
+        "sum(twins) AS twins",
+        "min(our_id) AS our_id",
+        "min(their_id) AS their_id",
+        f"{example}.our_id AS our_near",
+        f"{example}.their_id AS their_near",
+    )
+    return collect(totals, Match)
+
+
+def check_near_misses(found: Match, label: str, other_label: str) -> None:
+    """Where letter case tells ids apart, chance makes at least as many twins within the inputs as between them."""
+    if is_widespread(found["near"], found["near"] + found["exact"]) and found["near"] > 2 * found["twins"]:
+        raise InputError(
+            f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
+            f"{found['near']:,} more would but for leading zeros, letter case, accents or padding: for example "
+            f"{found['our_near']!r} here and {found['their_near']!r} there. Write the ids alike in both; "
+            f"a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
+        )
+
+
+def check_exclusion(found: Match) -> None:
+    """An excluded id that matches nothing may be absent today. One that nearly matches was meant for that item."""
+    if found["near"]:
+        raise InputError(
+            f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would "
+            f"stay in. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
+        )
+
+
+def check_any_in_common(found: Match, label: str, other_label: str) -> None:
+    if not found["exact"]:
+        raise InputError(
+            f"{label} and {other_label} have no {found['kind']} in common. The first has ids such as "
+            f"{found['our_id']!r}, the second {found['their_id']!r}. "
+            f"Check that both name the same kind of id. {_IF_MEANT}"
+        )

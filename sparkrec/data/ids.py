@@ -1,0 +1,122 @@
+"""One spelling for each id, whatever type it came in."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from pyspark.sql import types as T
+
+from sparkrec.errors import InputError
+from sparkrec.data.input import Field
+from sparkrec.engine import sql
+from sparkrec.config.spelling import Spelling
+
+TEXT = "string"
+
+_WHOLE_NUMBER_WITH_POINT = "^(-?[0-9]+)[.]0+$"
+# The Latin letters with an accent, and each one's bare letter.
+_UNACCENTED = {
+    letter: parts[0]
+    for letter in map(chr, [*range(0xE0, 0x180), *range(0x1EA0, 0x1F00)])
+    if len(parts := unicodedata.normalize("NFD", letter)) > 1 and letter.islower()
+}
+
+
+def key_type(fields: Iterable[Field], literals: Collection[str] = ()) -> str:
+    """Integers are compared as such only where every input has them: it is faster, and the same."""
+    kinds = [field.type for field in fields]
+    if not all(isinstance(kind, T.IntegralType) for kind in kinds):
+        return TEXT
+    if not all(re.fullmatch("0|-?[1-9][0-9]{0,17}", literal) for literal in literals):
+        return TEXT
+    return "bigint" if literals or T.LongType() in kinds else "int"
+
+
+def id_sql(field: Field, key: str = TEXT) -> str:
+    """The id as `key`; NULL where it is missing."""
+    value, kind = field.sql, field.type
+    if isinstance(kind, T.IntegralType | T.DateType | T.NullType):
+        return f"CAST({value} AS {key})"
+    if isinstance(kind, T.StringType | T.VarcharType | T.CharType):
+        value = f"CAST({value} AS STRING)"
+        # The last character spares most ids the search, and the search spares nearly all the regular expression.
+        may_have_point = f"endswith({value}, '0') AND contains({value}, '.0')"
+        plain = f"regexp_replace({value}, '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
+        in_csv = _csv_cases(field) if field.spelling.is_csv else ""
+        return f"CASE {in_csv}WHEN {may_have_point} THEN {plain} WHEN {value} != '' THEN {value} END"
+    if isinstance(kind, T.DecimalType):
+        trimmed = f"trim(TRAILING '0' FROM CAST({value} AS STRING))"
+        return f"if({value} = floor({value}), CAST(floor({value}) AS STRING), {trimmed})"
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        exact_below = 2**24 if isinstance(kind, T.FloatType) else 2**53
+        rounded = sql.refuse(
+            f"{field.place} holds the id ",
+            value,
+            f" as a {kind.simpleString()}, which cannot keep all its digits. Store ids as integers or text.",
+        )
+        return (
+            f"CASE WHEN isnan({value}) THEN NULL WHEN abs({value}) >= {exact_below} THEN {rounded} "
+            f"WHEN {value} = floor({value}) THEN CAST(floor({value}) AS STRING) "
+            f"ELSE CAST({value} AS STRING) END"
+        )
+    if isinstance(kind, T.BinaryType):
+        return f"lower(hex({value}))"
+    raise InputError(f"{field.place} is {kind.simpleString()}, but ids must be numbers or text.")
+
+
+def _csv_cases(field: Field) -> str:
+    """The branches of a CASE for what only a CSV cell holds: a word for a missing id, or an id like 8.8E+12."""
+    value, pattern = field.sql, r"^-?\d(?:[.,](\d+))?[eE]\+(\d\d)$"
+    decimals, exponent = f"length({sql.extract(value, pattern)})", f"int({sql.extract(value, pattern, 2)})"
+    number = f"double(replace({value}, ',', '.'))"
+    # NumPy writes every digit, and R writes 100000 as 1e+05. A spreadsheet rounds from twelve digits on.
+    is_exact = f"({decimals} >= {exponent} AND {exponent} < 15) OR ({decimals} = 0 AND {exponent} < 11)"
+    rounded = field.refuse(
+        "an id that has lost digits, as when a spreadsheet saves a long number, so that distinct ids have become "
+        "equal. Export the file again from its origin, with the ids as text."
+    )
+    return (
+        f"WHEN {sql.is_one_of(value, field.spelling.missing_words)} THEN NULL "
+        f"WHEN contains({value}, '+') AND {sql.matches(value, pattern)} "
+        f"THEN if(({is_exact}) AND {number} = floor({number}), string(floor({number})), {rounded}) "
+    )
+
+
+def label_sql(field: Field) -> str:
+    """A segment's value, spelled as an id is. No word is taken for a missing one, since NA is a country."""
+    return id_sql(replace(field, spelling=Spelling()))
+
+
+def word_sql(field: Field) -> str:
+    """An arm's, an event's or a placement's name as text; NULL where a CSV file says that it is missing."""
+    # An arm or a placement without recommendations may well be called None.
+    words = [word for word in field.spelling.missing_words if word != "None"]
+    value = f"CAST({field.sql} AS STRING)"
+    return f"if({sql.is_one_of(value, words)}, NULL, {value})"
+
+
+def id_array_sql(array: str, element: Field, key: str) -> str:
+    """An array's ids, without the missing ones. Clean arrays skip the lambda, which is interpreted."""
+    cleaned = f"array_compact(transform({array}, element -> {id_sql(element.at('element'), key)}))"
+    # Where it finds no match, array_contains gives NULL if the array holds one.
+    if isinstance(element.type, T.IntegralType):
+        is_clean = f"NOT array_contains({array}, {2**31 - 1})"
+    elif isinstance(element.type, T.StringType):
+        joined = f"array_join({array}, ' ')"
+        is_clean = f"NOT array_contains({array}, '') AND NOT contains({joined}, '.0')"
+        if element.spelling.is_csv:
+            signs = "|".join(map(re.escape, (".0", "+", *element.spelling.missing_words)))
+            is_clean = f"NOT array_contains({array}, '') AND NOT {sql.matches(joined, signs)}"
+    else:
+        return cleaned
+    return f"if({is_clean}, CAST({array} AS ARRAY<{key}>), {cleaned})"
+
+
+def loose_id_sql(value: str) -> str:
+    """A text id without its padding, leading zeros, letter case and accents, which macOS stores as signs apart."""
+    padding = sql.text(r"^[\s\p{Z}]+|[\s\p{Z}]+$")
+    bare = f"regexp_replace(regexp_replace({value}, {padding}, ''), '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
+    accented, plain = (sql.text("".join(letters)) for letters in (_UNACCENTED, _UNACCENTED.values()))
+    unaccented = f"translate(lower({bare}), {accented}, {plain})"
+    return sql.substitute(unaccented, r"^0+(?=.)|[\u0300-\u036f]")

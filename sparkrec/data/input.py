@@ -1,0 +1,258 @@
+"""A source that has been opened, and the look-up of its columns by role."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkrec.errors import InputError
+from sparkrec.data.questions import ask, collecting, setting
+from sparkrec.records import Record
+from sparkrec.engine import sql
+from sparkrec.config.columns import Name, can_share_a_column, default_names, each_name, fold_name, matching
+from sparkrec.config.spelling import Holds, Spelling
+
+_HELD_BY_TYPE = {
+    (T.NumericType, T.BooleanType): Holds.NUMBERS,
+    (T.DateType, T.TimestampType, T.TimestampNTZType): Holds.TIMES,
+    (T.ArrayType, T.MapType): Holds.LISTS,
+}
+
+
+@dataclass(frozen=True)
+class Field:
+    """A user's column: `sql` reaches it, and `name` is what the user calls it."""
+
+    sql: str
+    name: str
+    type: T.DataType
+    label: str
+    spelling: Spelling
+    is_map: bool = False
+
+    @property
+    def place(self) -> str:
+        return f"{self.label}: the column {self.name!r}"
+
+    @property
+    def holds(self) -> Holds:
+        if isinstance(self.type, T.StringType):
+            return dict(self.spelling.contents).get(self.name, Holds.ANY_TEXT)
+        return next((held for types, held in _HELD_BY_TYPE.items() if isinstance(self.type, types)), Holds.OTHER)
+
+    @property
+    def is_member(self) -> bool:
+        """Whether this is a field of the structs in an array."""
+        return self.sql.startswith("element.")
+
+    def is_called(self, names: Iterable[str]) -> bool:
+        return not set(map(fold_name, names)).isdisjoint(map(fold_name, (self.name, self.name.split(".")[-1])))
+
+    def at(self, expression: str, kind: T.DataType | None = None) -> "Field":
+        """The same column, or a part of it, reached another way."""
+        return replace(self, sql=expression, type=kind or self.type)
+
+    def refuse(self, reason: str) -> str:
+        """SQL that stops the job, and shows the value."""
+        return sql.refuse(f"{self.place} holds '", self.sql, f"', {reason}")
+
+
+def by_position(frame: DataFrame, label: str, spelling: Spelling) -> tuple[DataFrame, list[Field]]:
+    """Renames the columns, so that no name of the user's is ever parsed as SQL."""
+    fields = [Field(f"c{i}_", f.name, f.dataType, label, spelling) for i, f in enumerate(frame.schema.fields)]
+    return frame.toDF(*(field.sql for field in fields)), fields
+
+
+# For each role that was looked for in an input, the columns that have it.
+Roles = Mapping[str, Sequence[Field]]
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A source's rows, and what the user has said of its columns. Looking up a role goes by names alone.
+
+    Attributes:
+        fields: The frame's columns.
+        own: The names that the user gave to this source, by role.
+        shared: Those given to the whole job.
+        record: What a run stores about the source.
+        split: The split that made these rows, if one did.
+    """
+
+    label: str
+    frame: DataFrame
+    fields: list[Field]
+    own: Mapping[str, Name]
+    shared: Mapping[str, Name]
+    record: Record
+    split: Record | None = None
+
+    @cached_property
+    def nested(self) -> list[Field]:
+        """The fields inside structs, with names such as `input.userId`."""
+        return [inner for field in self.fields for inner in _nested(field)]
+
+    @property
+    def names(self) -> dict[str, Name]:
+        """The names that hold for this input, by role."""
+        return {**self.shared, **self.own}
+
+    def as_given(self, frame: DataFrame, *extra: str) -> DataFrame:
+        """Rows of this input under the user's column names again."""
+        return frame.select(*(f.sql for f in self.fields), *extra).toDF(*(f.name for f in self.fields), *extra)
+
+    def has_kept(self, field: Field) -> bool:
+        """Whether the frame still has a column. After a job's split it lacks those that no role could read."""
+        return field not in self.fields or field.sql in self.frame.columns
+
+    def narrowed(self, label: str, frame: DataFrame, split: Record | None = None) -> "Input":
+        """Some of this input's rows, as an input of their own."""
+        return replace(self, label=label, frame=frame, split=split or self.split)
+
+    def may_be(self, field: Field, *roles: str) -> bool:
+        """Whether a column has the chosen or a default name of one of these roles."""
+        return field.is_called(name for role in roles for name in (*self._names_of(role), *default_names(role)))
+
+    def is_declined(self, role: str) -> bool:
+        """Whether the user has said that there is no such column."""
+        return role in self.names and self.names[role] is None
+
+    def is_named(self, field: Field, role: str) -> bool:
+        """Whether the user named this very column for the role."""
+        return field.is_called(self._names_of(role))
+
+    def is_settled(self, role: str) -> bool:
+        """Whether the user has named a column of this input for the role, or said that it has none."""
+        return self.is_declined(role) or any(map(self.has_anywhere, self._names_of(role)))
+
+    def role_given_to(self, field: Field, but: str) -> str | None:
+        """The other role for which the user has named this column, and which keeps it from being the default here."""
+        if self.record["format"] == "trec":
+            # These files have no header, so the columns' names are our own.
+            return None
+        others = (role for role in self.names if role != but and not can_share_a_column(role, but))
+        return next((role for role in others if self.is_named(field, role)), None)
+
+    def is_filtered_on(self, field: Field) -> bool:
+        without_texts = re.sub(sql.STRING_LITERAL, "", self.record["where"] or "").replace("`", "")
+        # Leaving out the missing values says nothing about the others.
+        return (
+            re.search(rf"(?<!\w){re.escape(field.name)}(?!\w|\s+is\s+not\s+null)", without_texts, re.IGNORECASE)
+            is not None
+        )
+
+    def answer(self, role: str, name: Name) -> str:
+        """The setting that gives a column this role. It is for this input alone where it could mislead the others."""
+        others = (
+            default for other in ("rank", "score", "relevance") if other != role for default in default_names(other)
+        )
+        is_taken = not set(map(fold_name, others)).isdisjoint(map(fold_name, each_name(name)))
+        if not (is_taken or role in self.names):
+            return setting(role, name)
+        return setting(role, name, "recs" if self.record["role"] == "recommendations" else self.record["role"])
+
+    def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
+        fields = self.fields if among is None else among
+        found = [fields[i] for i in matching(name, [field.name for field in fields])]
+        if not found and among is None:
+            names = [field.name if "." in name else field.name.split(".")[-1] for field in self.nested]
+            found = [self.nested[i] for i in matching(name, names)]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.label}: the columns {listing(found)} could each be {str(name)!r}. "
+                "Give the exact name of the right one in `columns`, or rename the others."
+            )
+        return found[0] if found else None
+
+    def find_named(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that the user named for a role. An input may lack the job's name for it, but not its own."""
+        found = {name: self.named(name, among) for name in self._names_of(role)}
+        if role in self.own or any(found.values()):
+            for name in (name for name in found if not self.has_anywhere(name)):
+                raise self.missing(role, name)
+        return list(filter(None, found.values()))
+
+    def by_default(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that have a default name of a role, unless the user has settled it or given them another."""
+        if role in self.own or self.is_settled(role):
+            return []
+        found = filter(None, (self.named(name, among) for name in default_names(role)))
+        return [field for field in found if not self.role_given_to(field, but=role)]
+
+    def find_all(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
+        """The columns that have a role. There are several only where the user has named them."""
+        if len(defaults := self.by_default(role, among)) > 1:
+            raise InputError(self.which_of(role, defaults))
+        return self.find_named(role, among) or defaults
+
+    def find(self, role: str, among: Sequence[Field] | None = None) -> Field | None:
+        return next(iter(self.find_all(role, among)), None)
+
+    def find_roles(self, *roles: str) -> Roles:
+        """Asks in one message about all the roles that are in doubt."""
+        points: list[str] = []
+        found = {}
+        for role in roles:
+            with collecting(points):
+                found[role] = self.find_all(role)
+        ask(points)
+        return found
+
+    def require(self, role: str) -> Field:
+        if found := self.find(role):
+            return found
+        raise self.missing(role, [*self._names_of(role), *default_names(role)][0])
+
+    def which_of(self, role: str, fields: Sequence[Field]) -> str:
+        """The question where several columns could have a role."""
+        answers = " ".join(f"For {field.name!r}, give {self.answer(role, field.name)}." for field in fields)
+        return f"{self.label}: the columns {listing(fields)} could each be the {role}. {answers}"
+
+    def missing(self, role: str, name: str) -> InputError:
+        if (field := self.named(name)) and (other := self.role_given_to(field, but=role)):
+            return InputError(
+                f"{field.place} is named as the {other}, so it is not taken for the {role}. If it is both, give "
+                f"{self.answer(role, field.name)}. Otherwise name the right one of {listing(self.fields)}."
+            )
+        return InputError(
+            f"{self.label}: there is no {role} column {str(name)!r}. "
+            f"The columns are {listing(self.fields + self.nested)}. "
+            f"Name the right one: Columns({role}=...), --columns {role}=NAME, or `columns` in a job file."
+        )
+
+    def has_anywhere(self, name: str) -> bool:
+        inner = [member for field in self.fields + self.nested for member in members(field)]
+        return bool(self.named(name) or self.named(name, inner))
+
+    def _names_of(self, role: str) -> list[str]:
+        return each_name(self.names.get(role))
+
+
+def _nested(field: Field) -> list[Field]:
+    if not isinstance(field.type, T.StructType):
+        return []
+    inner = [replace(f, name=f"{field.name}.{f.name}") for f in _struct_fields(field, field.sql, field.type)]
+    return [deeper for f in inner for deeper in (f, *_nested(f))]
+
+
+def _struct_fields(owner: Field, struct: str, kind: T.StructType) -> list[Field]:
+    return [
+        replace(owner, sql=f"{struct}.{sql.identifier(f.name)}", name=f.name, type=f.dataType)
+        for f in kind.fields
+        if "${" not in f.name
+    ]
+
+
+def members(array: Field) -> list[Field]:
+    """The fields of an array of structs, as SQL on one `element`."""
+    if not isinstance(array.type, T.ArrayType) or not isinstance(array.type.elementType, T.StructType):
+        return []
+    return _struct_fields(array, "element", array.type.elementType)
+
+
+def listing(fields: Iterable[Field]) -> str:
+    return ", ".join(repr(field.name[:60]) for field in islice(fields, 50)) or "none"

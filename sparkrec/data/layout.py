@@ -1,0 +1,146 @@
+"""How an input of users and items is read. It follows from the columns' names and types and from the settings."""
+
+from dataclasses import dataclass, field, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkrec.data.ids import id_sql
+from sparkrec.data.input import Field, Input, Roles, members
+from sparkrec.data.keys import Keys
+from sparkrec.data.numbers import number_sql
+from sparkrec.engine import sql
+from sparkrec.config.columns import is_row_index
+from sparkrec.config.spelling import Holds
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A `question` that must be answered before the input is scored.
+
+    One about an `unread` column falls away where that column holds a single value; or, if it is only `about_numbers`,
+    where its text turns out to be names and no marks.
+    """
+
+    question: str
+    unread: Field | None = None
+    about_numbers: bool = False
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which column has which role.
+
+    Attributes:
+        user: Without a user column, it is the request.
+        item: With an `array`, it is SQL on one `element` of that. Without an item column, it numbers each list's rows.
+        array: The list that each row holds, if it holds one.
+        request: What tells a user's lists apart, as one id.
+        roles: The user's own columns behind all of these, and those of every other role.
+        is_in_listed_order: Whether the array's own order is the ranking.
+        rival: A score that orders nothing, although the user may expect it to.
+    """
+
+    input: Input
+    user: Field
+    item: Field
+    array: Field | None
+    request: Field | None = None
+    has_user: bool = True
+    has_items: bool = True
+    roles: Roles = field(default_factory=dict)
+    is_in_listed_order: bool = False
+    rival: Field | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+    def column(self, role: str) -> Field | None:
+        return next(iter(self.roles.get(role, ())), None)
+
+    def with_roles(self, **found: Field | None) -> "Layout":
+        return replace(self, roles={**self.roles, **{role: [each] if each else [] for role, each in found.items()}})
+
+    def with_doubts(self, *doubts: Doubt) -> "Layout":
+        return replace(self, doubts=(*self.doubts, *doubts))
+
+    @property
+    def is_request_named(self) -> bool:
+        """Whether the request is the column that the user named, and not one with a default name."""
+        return self.request is not None and bool(self.input.find_named("request"))
+
+    def owner(self, keys: Keys) -> dict[str, str]:
+        """SQL for the `user` and, where there is one, the `request`. A row without its request has no user either."""
+        user = id_sql(self.user, keys.user)
+        if not (self.request and keys.request):
+            return {"user": user}
+        request = id_sql(self.request, keys.request)
+        return {"user": f"if({request} IS NULL, NULL, {user})", "request": request}
+
+    def owner_sql(self, keys: Keys) -> list[str]:
+        return [f"{value} AS {name}" for name, value in self.owner(keys).items()]
+
+    @property
+    def id_array(self) -> str:
+        """The array's ids, without the other fields of its structs."""
+        assert self.array is not None
+        return f"({self.array.sql})" + self.item.sql.removeprefix("element")
+
+    @property
+    def members(self) -> list[Field]:
+        return members(self.array) if self.array else []
+
+    def find(self, role: str) -> Field | None:
+        """A column that describes one item: in the array's structs, in an array of the same length, or beside it."""
+        return self.for_each_item(self.input.find(role, self.members) or self.input.find(role))
+
+    def for_each_item(self, values: Field | None) -> Field | None:
+        """Of an array beside the list, the value at the item's `place`. Any other column stays as it is."""
+        if not (values and self.array and isinstance(values.type, T.ArrayType)) or values.is_member:
+            return values
+        length, items = (f"greatest(size({array.sql}), 0)" for array in (values, self.array))
+        unequal = sql.refuse(
+            f"{values.place} must have a value for each item in {self.array.name!r}, but one row has ",
+            f"concat({length}, ' for ', {items})",
+            ". Mend it, or name another column.",
+        )
+        return values.at(f"if({length} = {items}, get({values.sql}, place), {unequal})", values.type.elementType)
+
+    def unread(self) -> list[Field]:
+        """The columns of plain values that have no role, those in the array's structs included."""
+        read = {(each.name, each.is_member) for fields in self.roles.values() for each in fields}
+        inner = [] if self.array and self.array.is_map else self.members
+        return [
+            each
+            for each in self.input.fields + self.input.nested + inner
+            if each.holds not in (Holds.LISTS, Holds.OTHER)
+            and (each.name, each.is_member) not in read
+            and not is_row_index(each.name)
+        ]
+
+    def each_item(self) -> DataFrame:
+        """The input's frame with a row per item, on which the SQL of any `unread` column works."""
+        frame = self.input.frame
+        return frame.selectExpr("*", f"explode({self.array.sql}) AS element") if self.array else frame
+
+    def merit_sql(self) -> str | None:
+        """A number by which the best item is the greatest. None where an array stands in its order."""
+        if self.is_in_listed_order:
+            return None
+        rank, score = self.column("rank"), self.column("score")
+        if rank:
+            return f"0D - {number_sql(rank)}"
+        assert score is not None
+        # Adding zero turns -0.0 into 0.0, which sorts apart from it.
+        return f"0D + {number_sql(score)}"
+
+
+def item_rows(layout: Layout, frame: DataFrame, keys: Keys, *extra: str) -> DataFrame:
+    """A row per user and item of the input's `frame`. `is_row` is false where one stands for an empty array."""
+    if layout.array:
+        frame = frame.selectExpr("*", f"posexplode_outer({layout.array.sql}) AS (place, element)")
+    user = layout.owner(keys)["user"]
+    return frame.selectExpr(
+        *layout.owner_sql(keys),
+        f"if({user} IS NULL, NULL, {id_sql(layout.item, keys.item)}) AS item",
+        f"{'place IS NOT NULL' if layout.array else 'true'} AS is_row",
+        *extra,
+    )

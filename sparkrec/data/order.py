@@ -1,0 +1,135 @@
+"""Finds what orders the lists, and what else in their source could have."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from sparkrec.errors import InputError
+from sparkrec.data.input import Field, listing
+from sparkrec.data.layout import Doubt, Layout
+from sparkrec.config.column_names import suggests_prediction, suggests_score, suggests_session
+from sparkrec.config.spelling import Holds
+
+
+def with_order(layout: Layout, *, needs_scores: bool = False, grades: Collection[str] = ()) -> Layout:
+    """Adds the rank and the score. A score that the user named wins over a rank, and a rank over any other score.
+
+    With `needs_scores`, a metric reads the scores themselves. `grades` are the names that the truth's own source gave
+    its relevance.
+    """
+    given = layout.input
+    if layout.array and layout.array.is_map:
+        return replace(layout.with_roles(rank=None, score=layout.members[0]), is_in_listed_order=True)
+    ranks, scores = _candidates(layout, "rank"), _candidates(layout, "score")
+    is_score_named = any(given.is_named(score, "score") for score in scores)
+    rank = next((rank for rank in ranks if given.is_named(rank, "rank") or not is_score_named), None)
+    is_listed = layout.array is not None and not rank and not is_score_named
+    layout = replace(layout.with_roles(rank=rank, score=None), is_in_listed_order=is_listed)
+    if is_score_named:
+        return layout.with_roles(score=scores[0]) if needs_scores or not rank else layout
+    layout = replace(layout, rival=_rival(layout, scores))
+    if not needs_scores and (rank or is_listed):
+        return layout
+    return _with_unnamed_score(layout, scores, grades)
+
+
+def _candidates(layout: Layout, role: str) -> list[Field]:
+    """The column that the user named for a role, or else those with its default names."""
+    given = layout.input
+    for among in (layout.members, None):
+        found = given.find_named(role, among) or given.by_default(role, among)
+        found = [field for field in found if field not in layout.roles["items"]]
+        if layout.array and among is None:
+            for field in (f for f in found if f.holds is not Holds.LISTS and given.is_named(f, role)):
+                raise InputError(
+                    f"{field.place} is named as the {role}, but is no array with a value for each item in "
+                    f"{layout.array.name!r}, and so cannot order it. To take the lists as they stand, give "
+                    f"{given.answer(role, None)}."
+                )
+            # One value for a whole list orders nothing.
+            found = [each for field in found if (each := layout.for_each_item(field)) and each != field]
+        if found:
+            return found
+    return []
+
+
+def _rival(layout: Layout, scores: list[Field]) -> Field | None:
+    """An array's own score, or a prediction beside a rank that may be the one that another model was shown in."""
+    given, rank = layout.input, layout.column("rank")
+    if given.is_declined("score") or (rank and given.is_named(rank, "rank")):
+        return None
+    if rank:
+        scores = [field for field in _unread_numbers(layout) if suggests_prediction(field.name)]
+        scores = [field for field in scores if field.holds is Holds.NUMBERS or given.may_be(field, "score")]
+    return next(iter(scores), None) if rank or layout.array else None
+
+
+def _unread_numbers(layout: Layout) -> list[Field]:
+    return [
+        field
+        for field in layout.unread()
+        if field.holds in (Holds.NUMBERS, Holds.ANY_TEXT)
+        and field.is_member == (layout.array is not None)
+        and not layout.input.role_given_to(field, but="score")
+    ]
+
+
+def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[str]) -> Layout:
+    given = layout.input
+    numbers = [field for field in _unread_numbers(layout) if field.holds is Holds.NUMBERS or field in scores]
+    if len(numbers) > 1:
+        # These rows may be the truth's own, with a prediction added.
+        scores = [score for score in scores if not score.is_called(grades)]
+    # ALS calls the score in its structs a rating.
+    scores = scores or list(filter(None, [given.named("rating", layout.members)]))
+    if not scores:
+        is_ordered = layout.column("rank") or layout.is_in_listed_order
+        return layout if is_ordered else layout.with_doubts(Doubt(_without_order(layout)))
+    layout = layout.with_roles(score=scores[0])
+    if len(scores) > 1:
+        return layout.with_doubts(Doubt(given.which_of("score", scores)))
+    others = [f for f in _unread_numbers(layout) if suggests_score(f.name) and not f.is_called(grades)]
+    return layout.with_doubts(
+        *(Doubt(given.which_of("score", [*scores, field]), field, about_numbers=True) for field in others)
+    )
+
+
+def _without_order(layout: Layout) -> str:
+    given = layout.input
+    likely = [field for field in layout.unread() if suggests_score(field.name)]
+    passed_over = [
+        f" {field.name!r} is named as the {role}, so it is not taken for the score unless you name it as that too."
+        for field in likely
+        if (role := given.role_given_to(field, but="score"))
+    ]
+    name = likely[0].name if likely else "NAME"
+    return (
+        f"{given.label}: nothing says which item comes first, and Spark keeps no row order. The columns are "
+        f"{listing(given.fields)}.{''.join(passed_over)} Name a score, of which the highest is best "
+        f"({given.answer('score', name)}), or a rank, of which the lowest is ({given.answer('rank', 'NAME')})."
+    )
+
+
+def with_session_doubts(layout: Layout) -> Layout:
+    """Asks about a column like `session_id` in lists that have no request."""
+    given = layout.input
+    if layout.request or given.is_settled("request"):
+        return layout
+    sessions = [
+        field
+        for field in layout.unread()
+        if suggests_session(field.name)
+        and field.holds is not Holds.TIMES
+        and not field.is_member
+        and not given.role_given_to(field, but="request")
+    ]
+    return layout.with_doubts(
+        *(
+            Doubt(
+                f"{field.place} looks like a session, and merging a user's sessions gives a false score. To score each "
+                f"by itself, give {given.answer('request', field.name)}. If each user's rows are one list, give "
+                f"{given.answer('request', None)}.",
+                field,
+            )
+            for field in sessions
+        )
+    )

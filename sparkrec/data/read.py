@@ -1,0 +1,144 @@
+"""Opens sources, and remembers them for the run's record."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from sparkrec.errors import InputError
+from sparkrec.findings.reading import READING
+from sparkrec.data.column_types import with_plain_types
+from sparkrec.data.files.path import Loaded, read_path
+from sparkrec.data.in_memory import from_pandas, from_score_dict, set_columns
+from sparkrec.data.input import Field, Input, Roles, by_position
+from sparkrec.data.reading import check_names, describe_reading
+from sparkrec.data.row_filter import filter_rows
+from sparkrec.records import Record
+from sparkrec.engine import delta
+from sparkrec.engine import paths
+from sparkrec.engine import sql
+from sparkrec.engine.errors import reading
+from sparkrec.config.columns import Columns
+from sparkrec.config.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
+from sparkrec.config.spelling import MISSING_IN_CSV, Spelling
+
+log = logging.getLogger(__name__)
+
+_TABLE_NAME = r"(\w+|`[^`]+`)([.](\w+|`[^`]+`)){0,2}"
+
+
+class Reader:
+    def __init__(self, spark: SparkSession, columns: Columns | None) -> None:
+        self.spark = spark
+        self.columns = Columns() if columns is None else columns
+        check_columns(self.columns)
+        self._opened: list[Input] = []
+        self._roles: dict[int, dict[str, list[Field]]] = defaultdict(dict)
+        self._named_by_settings: list[str] = []
+
+    @property
+    def records(self) -> list[Record]:
+        """What a run stores about each source, and how it was read."""
+        return [
+            given.record | {READING: describe_reading(given, self._roles_of(given), self._named_by_settings)}
+            for given in self._opened
+        ]
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether every source gives the same rows however often it is read."""
+        return all(given.record["version"] is not None for given in self._opened)
+
+    def open(self, role: str, value: SourceLike) -> Input:
+        source = as_source(value)
+        label = source.label(role)
+        log.info("Reading %s", label)
+        with reading(label):
+            loaded = self._load(source, label)
+            spelling, frame = _spelling(source, loaded), loaded.frame
+            if source.where:
+                frame = filter_rows(frame, source.where, label, spelling, is_query=loaded.is_query)
+            if source.where or loaded.is_query:
+                frame = frame.where(sql.BARRIER)
+            frame = with_plain_types(frame, label)
+            record = {"role": role, **source.describe(), "format": loaded.format, "version": loaded.version}
+            rows, fields = by_position(frame, label, spelling)
+            self._opened.append(Input(label, rows, fields, source.columns.chosen(), self.columns.chosen(), record))
+        return self._opened[-1]
+
+    def remember(self, given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> None:
+        """Notes how an input, or a part that a split made of it, is read."""
+        for role, fields in roles.items():
+            self._roles_of(given).setdefault(role, []).extend(fields)
+        self._named_by_settings += named_by_settings
+
+    def _roles_of(self, given: Input) -> dict[str, list[Field]]:
+        # The parts of a source share its record.
+        return self._roles[id(given.record)]
+
+    def check_names(self) -> None:
+        check_names(self.columns.chosen(), [(given, self._roles_of(given)) for given in self._opened])
+
+    def _load(self, source: Source, label: str) -> Loaded:
+        if is_pandas_frame(source.data):
+            return Loaded(from_pandas(self.spark, source.data, label), "pandas", set_columns=set_columns(source.data))
+        if isinstance(source.data, Mapping):
+            return Loaded(from_score_dict(self.spark, source.data), "dict")
+        if source.location is None:
+            return Loaded(source.data, "DataFrame", is_query=True)
+        if source.format == "table" or (source.format is None and self._is_table(source.location)):
+            return self._read_table(source, label)
+        return read_path(self.spark, source, self.columns, label)
+
+    def _is_table(self, name: str) -> bool:
+        if paths.looks_like_path(name) or not re.fullmatch(_TABLE_NAME, name):
+            return False
+        if Path(name).is_file():
+            return False
+        return self._has_table(name) or not (Path(name).exists() or format_by_suffix(name))
+
+    def _has_table(self, name: str) -> bool:
+        try:
+            return bool(re.fullmatch(_TABLE_NAME, name)) and self.spark.catalog.tableExists(name)
+        except PySparkException:
+            return False
+
+    def _read_table(self, source: Source, label: str) -> Loaded:
+        if not self._has_table(source.data):
+            raise InputError(f"{label}: there is no such table in this session's catalog, and no such file.")
+        reader = self.spark.read.options(**source.reader_options)
+        if not delta.is_catalog_table(self.spark, source.data):
+            if source.version is not None:
+                raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
+            is_view = self.spark.catalog.getTable(source.data).tableType not in ("MANAGED", "EXTERNAL")
+            return Loaded(reader.table(source.data), "table", is_query=is_view)
+        if source.version is not None:
+            return Loaded(reader.option("versionAsOf", source.version).table(source.data), "delta", source.version)
+        # Whoever may read a table need not be allowed its history.
+        with suppress(PySparkException):
+            version = delta.latest_version(self.spark, source.data)
+            if (pinned := delta.read_pinned(self.spark, source.data, version, source.reader_options)) is not None:
+                return Loaded(pinned, "delta", version)
+        log.info("%s cannot be read at one version, so it is read as it is now", label)
+        return Loaded(reader.table(source.data), "delta", is_query=True)
+
+
+def _spelling(source: Source, loaded: Loaded) -> Spelling:
+    is_csv = loaded.format == "csv"
+    # With Spark's own option, the user has named the one word that means a missing value.
+    named = source.reader_options.get("nullvalue")
+    words = MISSING_IN_CSV if named is None else (named,)
+    return replace(
+        Spelling.from_options(source.options),
+        commas_seen=loaded.has_decimal_commas,
+        is_csv=is_csv,
+        missing_words=words if is_csv else (),
+        set_columns=loaded.set_columns,
+        contents=loaded.contents,
+    )

@@ -1,0 +1,156 @@
+"""Finds whose an input's rows are, and which columns hold its items."""
+
+from dataclasses import dataclass, replace
+
+from pyspark.sql import types as T
+
+from sparkrec.errors import InputError
+from sparkrec.data.input import Field, Input, Roles, listing, members
+from sparkrec.data.layout import Doubt, Layout
+from sparkrec.data.lists import as_array, check_has_order, numbered_columns, wide_list
+from sparkrec.data.request import as_request
+from sparkrec.config.column_names import suggests_item, suggests_list, suggests_vector
+from sparkrec.config.columns import ROLES, fold_name, is_row_index
+from sparkrec.config.spelling import Holds
+
+_ID_TYPES = (T.IntegralType, T.StringType)
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Whose a row is. Without a user column, each request is its own user."""
+
+    user: Field
+    request: Field | None
+    has_user: bool
+    roles: Roles
+    doubts: tuple[Doubt, ...]
+
+    def layout(self, given: Input, item: Field, array: Field | None = None) -> Layout:
+        return Layout(given, self.user, item, array, self.request, self.has_user, roles=self.roles, doubts=self.doubts)
+
+
+def find_owner(given: Input) -> Owner:
+    """Beside a user, two columns that could be the request are only a doubt, since many inputs need no request."""
+    user, defaults = given.find("user"), given.by_default("request")
+    is_doubtful = user is not None and len(defaults) > 1
+    parts = defaults[:1] if is_doubtful else given.find_all("request")
+    request = as_request(parts) if parts else None
+    return Owner(
+        user or request or given.require("user"),
+        request,
+        user is not None,
+        {"user": [user] if user else [], "request": parts},
+        (Doubt(given.which_of("request", defaults)),) if is_doubtful else (),
+    )
+
+
+def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
+    """With `is_ranking`, text beside the user can be the list, since one item has no order."""
+    owner, item, lists = find_owner(given), given.find("item"), given.find("items")
+    is_list_chosen = lists is not None and given.is_named(lists, "items")
+    if item and not isinstance(item.type, T.ArrayType | T.MapType) and not is_list_chosen:
+        return owner.layout(given, item).with_roles(item=item, items=None)
+    columns = [found] if (found := lists or item) else _unnamed_list(given, owner, is_ranking)
+    if not columns:
+        return owner.layout(given, given.require("item"))
+    if is_ranking:
+        check_has_order(columns[0])
+    array = wide_list(columns) if columns[1:] else as_array(columns[0])
+    assert isinstance(array.type, T.ArrayType)
+    member = _item_member(given, array) if members(array) else None
+    layout = owner.layout(given, member or array.at("element", array.type.elementType), array)
+    return replace(layout, roles={**layout.roles, "items": columns, "item": [member] if member else []})
+
+
+def _unnamed_list(given: Input, owner: Owner, is_ranking: bool) -> list[Field]:
+    """Numbered columns or the only list, unless another column could as well hold the items."""
+    taken = [field for fields in owner.roles.values() for field in fields]
+    free = [field for field in given.fields + given.nested if field not in taken and not is_row_index(field.name)]
+    choices = [*numbered_columns(free), *([field] for field in free if field.holds is Holds.LISTS)]
+    choices = choices or ([[field] for field in _lists_in_words(given, free)] if is_ranking else [])
+    of_ids = [columns for columns in choices if not _is_vector(columns[0])]
+    if choices and not of_ids:
+        raise InputError(
+            f"{choices[0][0].place} looks like a vector of numbers, such as an embedding, and no column holds item "
+            "ids. Give each user's recommended items, and not the model's factors. If these are ids all the same, "
+            f"give {given.answer('items', choices[0][0].name)}."
+        )
+    by_name = [columns for columns in of_ids if _is_called_a_list(given, columns[0])]
+    if len(of_ids) > 1 and len(by_name) != 1:
+        first, second, *_ = by_name or of_ids
+        raise InputError(
+            f"{given.label}: there is no items column 'items', and {_called(first)!r} and {_called(second)!r} could "
+            f"each be the list. {_if_list(given, first, second)} {_if_list(given, second, first)}"
+        )
+    columns = next(iter(by_name or of_ids), [])
+    if columns:
+        _check_no_rival(given, columns, free)
+    return columns
+
+
+def _lists_in_words(given: Input, free: list[Field]) -> list[Field]:
+    """Columns like `a b c`: the only one beside the user, or one that is named like a list and has no rank or score."""
+    others = [field for field in free if not given.may_be(field, "timestamp", "model")]
+    texts = [f for f in others if isinstance(f.type, T.StringType) and fold_name(f.name) not in ("score", "rank")]
+    if len(others) == 1:
+        return texts
+    named = [field for field in texts if suggests_list(field.name) and not suggests_item(field.name)]
+    has_order = any(given.may_be(field, "rank", "score") for field in others if field not in named)
+    return [] if has_order else named
+
+
+def _is_vector(field: Field) -> bool:
+    """Fractions are ids only under the name of a list, as pandas makes them of ids with a gap."""
+    has_fractions = isinstance(field.type, T.ArrayType) and isinstance(field.type.elementType, T.FractionalType)
+    return suggests_vector(field.name) or (has_fractions and not suggests_list(field.name))
+
+
+def _is_called_a_list(given: Input, field: Field) -> bool:
+    return suggests_list(field.name) or any(given.may_be(member, "item") for member in members(field))
+
+
+def _called(columns: list[Field]) -> str:
+    return wide_list(columns).name if columns[1:] else columns[0].name
+
+
+def _if_list(given: Input, columns: list[Field], rivals: list[Field]) -> str:
+    remedy = f"drop {listing(rivals)}" if columns[1:] else f"give {given.answer('items', columns[0].name)}"
+    return f"If {_called(columns)!r} is the list of items, {remedy}."
+
+
+def _check_no_rival(given: Input, columns: list[Field], free: list[Field]) -> None:
+    if any(given.may_be(member, "item") for member in members(columns[0])):
+        return
+    rivals = [
+        field
+        for field in free
+        if isinstance(field.type, _ID_TYPES)
+        and field in given.fields
+        and field not in columns
+        and not given.may_be(field, *ROLES)
+        and (suggests_item(field.name) or not suggests_list(columns[0].name))
+    ]
+    if rivals:
+        rival = max(rivals, key=lambda field: suggests_item(field.name)).name
+        raise InputError(
+            f"{given.label}: there is no item column 'item_id', and the items could be in {rival!r} or in "
+            f"{_called(columns)!r}. If each row holds one item, give {given.answer('item', rival)}. "
+            f"{_if_list(given, columns, rivals)}"
+        )
+
+
+def _item_member(given: Input, array: Field) -> Field:
+    fields = members(array)
+    if array.is_map:
+        return fields[1]
+    if item := given.find("item", fields) or given.named("item_id", fields):
+        return item
+    # ALS names the id after its own item column, and the other field `rating`.
+    others = [field for field in fields if field.name.lower() not in ("rating", "score", "rank", "relevance")]
+    if len(others) != 1:
+        raise InputError(
+            f"{array.place} holds structs of {listing(fields)}. Name the field with the item's id: "
+            "Columns(item=...), --columns item=NAME, or `columns` in a job file."
+        )
+    return others[0]

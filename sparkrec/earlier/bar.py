@@ -1,0 +1,121 @@
+"""The bar that a model is held to: its mean over the last accepted runs that were scored alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import NamedTuple
+
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.distribution import critical_t
+from sparkrec.tasks.compare.pair import name_of
+from sparkrec.earlier.same_rules import other_rules
+from sparkrec.tasks.compare.rows import Figure
+from sparkrec.findings.decisions import SUMMARY, SummaryRow
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, having
+from sparkrec.config.moving_dates import path_without_dates
+from sparkrec.config.source import Source
+
+# One lucky night would be too high a bar, and one that follows the last night lets a model sink step by step.
+BAR_RUNS = 28
+
+
+class Night(NamedTuple):
+    """A run, with its rows of `summary` for one figure: everyone's as `overall`, and all of them as `rows`."""
+
+    findings: Findings
+    overall: SummaryRow
+    rows: Sequence[SummaryRow]
+
+
+def night_of(findings: Findings, figure: Figure) -> Night | None:
+    rows = findings.rows(SUMMARY, **figure._asdict())
+    return next((Night(findings, row, rows) for row in having(rows, segment=EVERYONE)), None)
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`accepted` are the runs that may count, latest first, and `current` is the run that is judged."""
+
+    accepted: Sequence[Findings]
+    current: Findings
+
+    def nights(self, figure: Figure) -> list[Night]:
+        """The runs that the figure's bar is the mean of."""
+        found = []
+        for run in self._alike:
+            model = _earlier_name(run, self.current, figure.model)
+            night = night_of(run, figure._replace(model=model)) if model else None
+            if night and night.overall["value"] is not None and self._has_same_formula(run, figure.metric):
+                found.append(night)
+            if len(found) == BAR_RUNS:
+                break
+        return found
+
+    def why_none(self, figure: Figure) -> str:
+        """What has changed since the last accepted run, for a figure that has no bar."""
+        run = (self._alike or self.accepted)[0]
+        name, label = name_of(run, "the previous run"), at_k(figure.metric, figure.k)
+        if not self._alike:
+            return f"the scoring rules have changed since {name}: {other_rules(run, self.current)}"
+        if _earlier_name(run, self.current, figure.model) is None:
+            return f"{name} has no model called {figure.model}, only {', '.join(run.models)}"
+        if figure.metric not in run.config["metrics"]:
+            return f"{name} has no metric called {figure.metric}, only {', '.join(run.config['metrics'])}"
+        if not self._has_same_formula(run, figure.metric):
+            return f"{name} has another formula for {figure.metric}"
+        return f"{name} has no {label} of {figure.model}"
+
+    @cached_property
+    def _alike(self) -> list[Findings]:
+        return [run for run in self.accepted if other_rules(run, self.current) is None]
+
+    def _has_same_formula(self, run: Findings, name: str) -> bool:
+        """A user's own metric can change its formula and keep its name."""
+        metrics = run.metric(name), self.current.metric(name)
+        old, new = ((m.per_hit, m.per_user) if isinstance(m, MeanMetric) and m.is_own else None for m in metrics)
+        return old == new
+
+
+def _earlier_name(earlier: Findings, later: Findings, model: str) -> str | None:
+    """A model that has a date in its name, or that is called after its file, has a new name each night."""
+    if model in earlier.models:
+        return model
+    if model == _called_after_its_source(later):
+        return _called_after_its_source(earlier)
+    gone = [name for name in earlier.models if name not in later.models]
+    alike = [name for name in gone if path_without_dates(name) == path_without_dates(model)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _called_after_its_source(run: Findings) -> str | None:
+    """The run's model that was given no name, if there is just one."""
+    names = [Source(source["data"]).short_name for source in having(run.inputs, role="recommendations")]
+    return names[0] if len(names) == 1 and names[0] in run.models else None
+
+
+def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow) -> Contrast:
+    """A value against the mean of earlier ones, as if each run had other users. Where some users recur, that gives
+    a wider interval than pairing them would."""
+    values = [row["value"] for row in earlier if row["value"] is not None]
+    if not values or now["value"] is None:
+        return Contrast()
+    bar, new = fmean(values), _variance(now)
+    variances = [variance for row in earlier if (variance := _variance(row)) is not None]
+    if new is None or not variances:
+        return Contrast(now["value"] - bar, bar)
+    # A run without an interval is taken to vary as the others do.
+    old = fmean(variances) / len(values)
+    degrees = min(sum(row["users"] for row in earlier), now["users"]) - 1
+    return Contrast(now["value"] - bar, bar, old + new, old, -old, degrees)
+
+
+def _variance(row: SummaryRow) -> float | None:
+    """Of the value, going by the longer side of its interval."""
+    value, low, high = row["value"], row["ci_low"], row["ci_high"]
+    if value is None or low is None or high is None or row["users"] < 2:
+        return None
+    return (max(value - low, high - value) / critical_t(row["users"] - 1)) ** 2

@@ -1,0 +1,101 @@
+"""Whether an earlier run was scored as this one is, also where a release of sparkrec has changed the `rules_id`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sparkrec.tasks.compare.context import changed_rules
+from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.data.evidence import is_widespread
+from sparkrec.records import EVERYONE, Record, having
+from sparkrec.config.dates import expand
+from sparkrec.config.moving_dates import DATE, path_without_dates, without_dates
+from sparkrec.config.rules_id import hash_of
+from sparkrec.store.load import RunData
+
+# The rules that are taken from a source: the roles that it can have, and which of its texts count.
+_FROM_SOURCES = {
+    "truth_filter": (("truth", "events"), ("where",)),
+    "population_of": (("population",), ("data", "where")),
+    "candidates": (("candidates",), ("data", "where")),
+}
+
+
+def other_rules(earlier: Findings, later: Findings) -> str | None:
+    """How the scoring rules differ, in words. None if they do not."""
+    # Version 0.1 has the hash only in the rows of `summary`.
+    was = earlier.config.get("rules_id") or next((row["rules_id"] for row in earlier.rows(SUMMARY)), None)
+    if was == later.config["rules_id"]:
+        return None
+    old, new = (_as_stored(run.config.get("rules", {})) for run in (earlier, later))
+    # A run whose sources lack their templates is from version 0.2 or before.
+    is_older = not any("template" in source for source in earlier.inputs)
+    reworded = {
+        name for name in _only_reworded(earlier, later, old, new) if is_older and old.get(name) != new.get(name)
+    }
+    restated = hash_of(new | {name: old.get(name) for name in reworded})
+    # The stored rules have lost their secrets, which the stored hash has not.
+    if reworded and restated == (hash_of(old) if old else was):
+        return None
+    changed = changed_rules(RunPair(RunData(earlier, {}), RunData(later, {})))
+    told = [str(each) for each in changed if each.what.split(".")[0] not in reworded]
+    return ", and ".join(told) or f"rules_id was {was}, and is now {later.config['rules_id']}"
+
+
+def _as_stored(rules: object) -> Record:
+    return dict(json.loads(json.dumps(rules)))
+
+
+def _only_reworded(earlier: Findings, later: Findings, old: Record, new: Record) -> Iterator[str]:
+    """The rules that an older release would have had as the `earlier` run has them, for the `later` one's job."""
+    # Lists with a request's id were once scored by user, unless a user had several. A backtest's figures are the same
+    # either way, and so are those of a job with one request for each user, but for a few retries.
+    overall = later.rows(SUMMARY, segment=EVERYONE)
+    has_one_each = not any(
+        is_widespread(row["requests"] - row["users"], row["users"]) for row in overall if row["requests"]
+    )
+    if old.get("requests") is None and (has_one_each or earlier.config.get("has_requests")):
+        yield from ("requests", *(["average"] if old.get("average") is None else []))
+    split = dict(new.get("split") or {})
+    if (starts := split.pop("starts", None)) and split == old.get("split"):
+        plan = earlier.config.get("split")
+        if not plan or not earlier.run or expand(starts, earlier.run.as_of) in (plan["cut"], plan.get("train_until")):
+            yield "split"
+    for name, (roles, keys) in _FROM_SOURCES.items():
+        was, now = (_source(run, roles) for run in (earlier, later))
+        if was and now and any(now[key] not in (None, "DataFrame") for key in keys):
+            is_same = all(_reads_alike(earlier, was, now, key) for key in keys)
+        else:
+            is_same = _fits(old.get(name), new.get(name))
+        if is_same and old.get(name) and new.get(name) and _sampling(old[name]) == _sampling(new[name]):
+            yield name
+
+
+def _sampling(rule: object) -> list[object]:
+    """How candidates were sampled, which their path does not tell."""
+    return [part for part in rule if isinstance(part, dict)] if isinstance(rule, list) else []
+
+
+def _source(run: Findings, roles: tuple[str, ...]) -> Record | None:
+    """Of a backtest, the last fold's. A table with its own labels is the first input, and also the truth."""
+    found = [source for role in roles for source in having(run.inputs, role=role)]
+    return found[-1] if found else run.inputs[0] if "truth" in roles and run.inputs else None
+
+
+def _reads_alike(earlier: Findings, was: Record, now: Record, key: str) -> bool:
+    """By the path or the filter itself, which a run has always stored."""
+    if was[key] is None or now[key] is None:
+        return bool(was[key] == now[key])
+    if (template := now["template"].get(key)) and earlier.run and "{cut" not in template:
+        return bool(expand(template, earlier.run.as_of).split() == was[key].split())
+    steady = without_dates if key == "where" else path_without_dates
+    return steady(was[key]) == steady(now[key])
+
+
+def _fits(old: Any, new: Any) -> bool:
+    """For a filter that `split` noted on a DataFrame. Only its rule is left, with DATE for each date or part of one."""
+    pattern = re.escape(str(old)).replace(DATE, rf"(?:{DATE}(?:[+]\d+[dh]?)?|\d+)")
+    return re.fullmatch(pattern, str(new)) is not None

@@ -1,0 +1,68 @@
+"""The one place where frames are materialised."""
+
+import logging
+import uuid
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import ArrayType
+
+from sparkrec.errors import ConfigError, InputError
+from sparkrec.engine.settings import with_default
+
+log = logging.getLogger(__name__)
+
+# Without it a kept frame has all 200 shuffle partitions however few its rows, and each later query as many tasks.
+_MAY_MERGE_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
+
+
+class Cache:
+    """Where a platform refuses caching, each step reads the inputs again. Unless they are pinned, the frames
+    are then fingerprinted, so that a source that changes in between cannot leave tables that disagree."""
+
+    def __init__(self) -> None:
+        self.inputs_are_pinned = False
+        self._is_released = False
+        self._kept: list[DataFrame] = []
+        self._watched: list[tuple[DataFrame, object]] = []
+
+    def __enter__(self) -> "Cache":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        """Work that succeeds hands its frames on to its result."""
+        if failure:
+            self.release()
+
+    def keep(self, frame: DataFrame, *, is_derived: bool = False) -> DataFrame:
+        """`is_derived` says that the frame reads only other kept frames."""
+        # Spark matches cached frames by plan. Unmarked, a file rewritten since an earlier evaluation
+        # would get that evaluation's rows. The optimiser drops the mark, so compiled code is still shared.
+        marked = frame.where(f"'{uuid.uuid4().hex}' IS NOT NULL")
+        try:
+            with with_default(frame.sparkSession, _MAY_MERGE_PARTITIONS, "true"):
+                self._kept.append(marked.persist())
+        except Exception as refusal:  # Each platform refuses with an exception of its own.
+            log.debug("Caching is refused: %s", refusal)
+            if not (is_derived or self.inputs_are_pinned):
+                self._watched.append((frame, _fingerprint(frame)))
+        return marked
+
+    def check_unchanged(self) -> None:
+        if self._is_released:
+            raise ConfigError("This result has been released, and its sources may have changed. Save it first.")
+        if any(_fingerprint(frame) != before for frame, before in self._watched):
+            raise InputError(
+                "A source has changed since the evaluation began, and this platform refuses caching. Evaluate "
+                "again, or give Delta tables by name or path, which are read at one version."
+            )
+
+    def release(self) -> None:
+        self._is_released = self._is_released or bool(self._kept)
+        while self._kept:
+            self._kept.pop().unpersist()
+
+
+def _fingerprint(frame: DataFrame) -> object:
+    # The order within a gathered array is not fixed.
+    values = [f"sort_array({f.name})" if isinstance(f.dataType, ArrayType) else f.name for f in frame.schema]
+    return frame.selectExpr(f"sum(decimal(hash({', '.join(values)})))").collect()[0][0]

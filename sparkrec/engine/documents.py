@@ -1,0 +1,106 @@
+"""Whole files, such as a job file or a report, on the driver's disk or wherever Spark can reach."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from sparkrec.errors import ConfigError, SparkrecError
+from sparkrec.engine import delta
+from sparkrec.engine import paths
+from sparkrec.engine.errors import first_sentence
+from sparkrec.engine.settings import setting
+
+_SPARKS_TEXT_FILE = r"/part-00000-[^/]*[.]txt"
+
+
+def read_job_file(spark: SparkSession, name: str) -> bytes:
+    """The file at a URL, or the one that `spark-submit --files` was given under this name."""
+    place = name if paths.is_url(name) else _submitted(spark, name)
+    if not paths.is_url(place) or place.startswith("file:"):
+        try:
+            return paths.on_disk(place).read_bytes()
+        except OSError as error:
+            raise ConfigError(
+                f"The job file {name} cannot be read: {error.strerror}. Under spark-submit, add it to --files, and "
+                "give its name without the folder."
+            ) from None
+    try:
+        found = spark.read.format("binaryFile").load(paths.escape(place)).select("content").take(2)
+    except Exception as error:  # A file system's own exceptions come through Py4J as they are.
+        raise ConfigError(f"The job file {place} cannot be read: {first_sentence(error)}") from None
+    if len(found) != 1:
+        raise ConfigError(f"The job file {place} must be one file that is not empty.")
+    return bytes(found[0].content)
+
+
+def _submitted(spark: SparkSession, name: str) -> str:
+    """YARN hands `--files` only to its containers, so a driver in client mode reads them where they came from."""
+    for given in (setting(spark, "spark.yarn.dist.files") or "").split(","):
+        source, _, alias = map(unquote, given.partition("#"))
+        if name == (alias or source.rpartition("/")[2]):
+            return source
+    # A PySpark that is only a Spark Connect client lacks this.
+    from pyspark import SparkFiles
+
+    return SparkFiles.get(name)
+
+
+def report_destination(spark: SparkSession, path: str | os.PathLike[str]) -> Path | str:
+    """A Path on the driver's disk, or the URL that Spark is to write. Refuses what would be lost or overwritten."""
+    text = os.fspath(path)
+    if not paths.is_url(text) and setting(spark, "spark.submit.deployMode") == "cluster":
+        if not text.startswith("/"):
+            raise ConfigError(
+                f"The report {text} would be lost with the driver, which runs on the cluster. Give a full path, "
+                "such as hdfs:///reports/report.html."
+            )
+        text = f"{paths.scheme(spark, text) or 'file'}:{text}"
+    if not paths.is_url(text):
+        return Path(text).expanduser()
+    if paths.scheme(spark, text) == "file":
+        return paths.on_disk(text)
+    url = text.rstrip("/")
+    try:
+        _check_holds_only_a_report(spark, url)
+    except SparkrecError:
+        raise
+    except Exception as error:
+        raise _not_written(url, first_sentence(error)) from None
+    return url
+
+
+def _check_holds_only_a_report(spark: SparkSession, url: str) -> None:
+    """Spark replaces a whole folder, so `hdfs:///data` must not be taken for a report's name."""
+    files = paths.list_files(spark, paths.escape(url), recursive=True)
+    report = f"{re.escape(paths.without_host(url))}({_SPARKS_TEXT_FILE})?"
+    is_report = len(files) == 1 and re.fullmatch(report, paths.without_host(files[0]))
+    if not is_report and (files or delta.is_table_folder(spark, url)):
+        raise _not_written(url, f"it is a folder with other files. Give a name inside it, such as {url}/report.html.")
+
+
+def write_report(spark: SparkSession, text: str, path: str | os.PathLike[str]) -> None:
+    """Spark writes only folders, so at a URL the report is the one visible file in a folder of that name."""
+    destination = report_destination(spark, path)
+    if isinstance(destination, Path):
+        try:
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            destination.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise _not_written(os.fspath(path), f"{error.strerror}.") from None
+        return
+    # Spark ends the row with a line break of its own.
+    row = spark.range(1, numPartitions=1).select(F.lit(text.removesuffix("\n")))
+    try:
+        # Without an earlier report there is nothing to replace, and a folder's hidden files stay.
+        has_earlier = paths.list_files(spark, paths.escape(destination), recursive=False)
+        row.write.mode("overwrite" if has_earlier else "append").text(destination, compression="none")
+    except Exception as error:
+        raise _not_written(destination, first_sentence(error)) from None
+
+
+def _not_written(place: str, why: str) -> ConfigError:
+    return ConfigError(f"The report cannot be written to {place}: {why}")

@@ -1,0 +1,75 @@
+"""Turns what Spark raises about a user's data into an error that the user can act on."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sparkrec.errors import InputError, SetupError, SparkrecError
+from sparkrec.engine import sql
+
+_LACKS_DELTA = re.compile(
+    r"data source: delta|DELTA_CONFIGURE_SPARK_SESSION|Cannot find catalog plugin|PARSE_SYNTAX.*DESCRIBE HISTORY",
+    re.DOTALL,
+)
+# What Spark says of a file's contents, and what to do about it.
+_UNREADABLE = {
+    "MALFORMED_RECORD|Malformed records|INVALID_JSON_RECORD": (
+        "JSON must be one object per line, one array, or one object of the form {query: {document: score}}, "
+        "without comments or stray commas, and in UTF-8 unless the option `encoding` names another."
+    ),
+    "MALFORMED_CHARACTER_CODING": "Save the file as UTF-8, or name its encoding with the source's option encoding.",
+    "CANNOT_MERGE_SCHEMAS|CANNOT_MERGE_INCOMPATIBLE_DATA_TYPE|Failed to merge": (
+        "A column has different types in different files. Write the files again with one type; or, if that column "
+        "is not needed, take one file's columns for all with the source's option mergeSchema=false."
+    ),
+    "not a Parquet file|CANNOT_READ_FILE_FOOTER|Could not read footer|Malformed ORC": (
+        "The file is cut short, or has another format than its name says; `format` names the right one."
+    ),
+    "not a gzip file|Unexpected end of input stream|incorrect header check": "The compressed file is damaged.",
+    "PARQUET_COLUMN_DATA_TYPE_MISMATCH|Parquet column cannot be converted": (
+        "A column has different types in different files. Write the files again with one type."
+    ),
+    "PARQUET_TYPE_ILLEGAL|Illegal Parquet type": "For pandas' times, set spark.sql.legacy.parquet.nanosAsLong.",
+    "INVALID_PARAMETER_VALUE.CHARSET": "Spark 4 reads others once spark.sql.legacy.javaCharsets is true.",
+    "CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP": "Check the casts in the source's row filter.",
+    "FILE_NOT_EXIST|FileNotFoundException": "A file was removed or rewritten during the run.",
+}
+
+
+def first_sentence(error: BaseException, about: str = r"\S") -> str:
+    """The line of Spark's message that says what happened, without the plan and the stack trace."""
+    lines = [line.strip() for line in str(error).splitlines() if not line.strip().startswith("at ")]
+    telling = [line for line in lines if re.search(about, line) and "An error occurred while" not in line]
+    line = re.sub(r"^.*(Exception|Error): |SQLSTATE.*$|;\s*line \d.*$", "", next(iter(telling), repr(error)))
+    return line[:400].rstrip(" .;") + "."
+
+
+def _explain(error: Exception, label: str | None) -> SparkrecError | None:
+    message = str(error)
+    if refusal := sql.refusal_in(message):
+        return InputError(refusal)
+    if _LACKS_DELTA.search(message):
+        return SetupError(
+            "This Spark session lacks Delta. Start it with the delta-spark package, spark.sql.extensions="
+            "io.delta.sql.DeltaSparkSessionExtension and spark.sql.catalog.spark_catalog="
+            "org.apache.spark.sql.delta.catalog.DeltaCatalog."
+        )
+    for signs, advice in _UNREADABLE.items():
+        if re.search(signs, message):
+            file = re.search(r"reading file (\S+?)[.]?\s", message)
+            place = label or (file[1] if file else "An input")
+            return InputError(f"{place} cannot be read: {first_sentence(error, signs)} {advice}")
+    return InputError(f"{label} cannot be read: {first_sentence(error)}") if label else None
+
+
+@contextmanager
+def reading(label: str | None = None) -> Iterator[None]:
+    """With a `label` the block only opens that source, so whatever fails in it is about the source."""
+    try:
+        yield
+    except SparkrecError:
+        raise
+    except Exception as error:
+        if explained := _explain(error, label):
+            raise explained from None
+        raise

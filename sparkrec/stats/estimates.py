@@ -1,0 +1,186 @@
+"""Estimates with their intervals and tests, from moments that Spark has aggregated. The user is always the unit.
+
+Where many users' scores differ, an interval is the usual t interval. Where few do, as in a segment without a hit,
+the sample's variance says little about the true one. Then the sample is mixed with a growing share of users at the
+metric's bound, until the mixture's mean is z of its own standard errors away. On 0/1 scores that is Wilson's interval.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
+from sparkrec.metrics.kinds import Formula
+
+Bounds = tuple[float, float]
+Interval = tuple[float, float] | tuple[None, None]
+
+UNBOUNDED = (-math.inf, math.inf)
+# A t interval is trusted once this many users differ from the commonest score.
+ENOUGH_DIFFERING = 30
+# Two ways of adding up the same score differ by less than this share.
+ROUNDING = 1e-12
+
+
+class Mixing(NamedTuple):
+    """The lowest and highest score that a user can have, and how many users of equal weight the sample is worth."""
+
+    low: float
+    high: float
+    users: float
+
+    def variance(self, value: float, sample_variance: float, target: float) -> float:
+        """The variance of the mean, once enough users at a bound are mixed in to move it from `value` to `target`."""
+        room = (self.high if target > value else self.low) - value
+        share = (target - value) / room if room else math.inf
+        return (1 - share) * (sample_variance + share * room * room / self.users) if share < 1 else 0.0
+
+
+def mixing_for(bounds: Bounds, users: float) -> Mixing | None:
+    """None for an unbounded score, which has nothing to mix in."""
+    return Mixing(*bounds, users) if math.isfinite(bounds[1] - bounds[0]) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A value, and how far chance may have moved it.
+
+    An undefined value has no `value`, and one from a single user no `standard_error`. With `mixing`, intervals and
+    tests are the mixture's. Without it they are t's, and there are none where the users do not vary.
+    """
+
+    value: float | None = None
+    standard_error: float | None = None
+    degrees: float = 0
+    mixing: Mixing | None = None
+
+    def guarded(self, bounds: Bounds, differing: float, users: float) -> "Estimate":
+        """With mixing, if too few users are `differing` from the commonest score for t to be trusted."""
+        if self.value is None or (self.standard_error and differing >= ENOUGH_DIFFERING):
+            return self
+        return Estimate(self.value, self.standard_error, self.degrees, mixing_for(bounds, users))
+
+    def interval(self, low: float = -math.inf, high: float = math.inf, *, alpha: float = ALPHA) -> Interval:
+        """The 95% interval. The true value cannot lie outside `low` and `high`, so clipping loses nothing."""
+        if self.value is None or self.standard_error is None or not (self.standard_error or self.mixing):
+            return None, None
+        if self.mixing:
+            down = self._reach(max(self.value - self.mixing.low, 0.0), self.mixing.users, alpha)
+            up = self._reach(max(self.mixing.high - self.value, 0.0), self.mixing.users, alpha)
+        else:
+            down = up = critical_t(self.degrees, alpha) * self.standard_error
+        return max(self.value - down, low), min(self.value + up, high)
+
+    def p_against(self, truth: float) -> float | None:
+        """The chance of a value this far from `truth`. It is under 5% just where the interval leaves `truth` out."""
+        if self.value is None or self.standard_error is None or not (self.standard_error or self.mixing):
+            return None
+        distance = abs(self.value - truth)
+        if not self.mixing:
+            return two_sided_p(distance / self.standard_error, self.degrees)
+        if not distance:
+            return 1.0
+        variance = self.mixing.variance(self.value, self._sample_variance, truth)
+        if not variance:
+            return 0.0
+        room = abs((self.mixing.high if truth > self.value else self.mixing.low) - self.value)
+        return max(normal_p(distance / math.sqrt(variance)), 1 - distance / room if self._is_lone(room) else 0.0)
+
+    @property
+    def p_value(self) -> float | None:
+        """The chance of a value this far from 0, were the true one 0."""
+        return self.p_against(0.0)
+
+    @property
+    def t(self) -> float | None:
+        return self.value / self.standard_error if self.value is not None and self.standard_error else None
+
+    @property
+    def _sample_variance(self) -> float:
+        """The squared standard error with n in place of n - 1, as a mixture has it."""
+        return (self.standard_error or 0.0) ** 2 * self.degrees / (self.degrees + 1)
+
+    def _reach(self, room: float, users: float, alpha: float) -> float:
+        """How far the interval goes towards a bound that is `room` away: the root of a quadratic in the share."""
+        if not room:
+            return 0.0
+        z_squared = critical_z(alpha) ** 2
+        own, mixed = z_squared * self._sample_variance / room**2, z_squared / users
+        share = (mixed - own + math.sqrt((mixed - own) ** 2 + 4 * (1 + mixed) * own)) / (2 * (1 + mixed))
+        return room * (max(share, 1 - alpha) if self._is_lone(room) else share)
+
+    def _is_lone(self, room: float) -> bool:
+        """Whether all users but one are at the bound, which is when the standard error equals the room.
+
+        A single hit is too far from normal: Wilson's interval would hold a rare truth only 83% of the time.
+        Markov's inequality takes over there, which holds for any distribution.
+        """
+        return (self.standard_error or 0.0) >= 0.99 * room
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """The means and covariances of some per-user values. Any function of the means gets its standard error
+    from them by the delta method, which for a plain mean is the usual one."""
+
+    users: int
+    means: dict[str, float]
+    covariances: dict[tuple[str, str], float]
+
+    @staticmethod
+    def sql(values: Mapping[str, str]) -> str:
+        """One aggregate over a row per user. The values must be NULL for the same users."""
+        parts = [f"double(count({next(iter(values.values()))}))", *(f"avg({v})" for v in values.values())]
+        for a, b in combinations_with_replacement(values.values(), 2):
+            parts.append(f"var_samp({a})" if a == b else f"covar_samp({a}, {b})")
+        return f"array({', '.join(parts)})"
+
+    @classmethod
+    def read(cls, names: Collection[str], figures: Sequence[float]) -> "Moments":
+        """From what the aggregate of `sql` gave."""
+        means = dict(zip(names, figures[1:], strict=False))
+        pairs = combinations_with_replacement(names, 2)
+        return cls(int(figures[0]), means, dict(zip(pairs, figures[1 + len(names) :], strict=True)))
+
+    def value(self, formula: Formula) -> float | None:
+        try:
+            return float(formula(SimpleNamespace(**self.means))) if self.users else None
+        except ZeroDivisionError:
+            return None
+
+    def gradient(self, formula: Formula) -> dict[str, float]:
+        # An imaginary step gives the derivative to full precision, where a real one would lose half.
+        step = 1e-100
+        return {
+            name: complex(formula(SimpleNamespace(**self.means | {name: complex(mean, step)}))).imag / step
+            for name, mean in self.means.items()
+        }
+
+    def covariance(self, first: Mapping[str, float], second: Mapping[str, float]) -> float:
+        """The covariance of two weighted sums of the means. What is only rounding is 0."""
+        total = size = 0.0
+        for (a, b), covariance in self.covariances.items():
+            weight = first.get(a, 0) * second.get(b, 0) + (a != b) * first.get(b, 0) * second.get(a, 0)
+            total += weight * covariance
+            size += abs(weight * covariance) + abs(weight * self.means[a] * self.means[b]) * ROUNDING
+        return total / self.users if abs(total) > ROUNDING * size else 0.0
+
+    def variance(self, gradient: Mapping[str, float]) -> float:
+        """The variance of the means, added up with these weights."""
+        return max(self.covariance(gradient, gradient), 0.0)
+
+    def estimate(self, formula: Formula) -> Estimate:
+        value = self.value(formula)
+        if value is None or self.users < 2:
+            return Estimate(value)
+        return Estimate(value, math.sqrt(self.variance(self.gradient(formula))), self.users - 1)
+
+    def effective_users(self, weight: str | None) -> float:
+        """How many users of equal weight the sample is worth, where each counts by `weight` (Kish's formula)."""
+        if weight is None or self.users < 2 or not self.means[weight]:
+            return self.users
+        spread = self.covariances[weight, weight] * (self.users - 1) / self.users
+        return self.users / (1 + spread / self.means[weight] ** 2)

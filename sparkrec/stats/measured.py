@@ -1,0 +1,60 @@
+"""What the analysis knows of a metric in one group. The tables and the gate are both made from these."""
+
+from dataclasses import dataclass
+
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.groups import Group
+from sparkrec.stats.estimates import ROUNDING, Estimate
+from sparkrec.metrics.kinds import Definition
+
+
+@dataclass(frozen=True, slots=True)
+class Measured:
+    """A model's own value, and what it is over: `users`, and where they apply, their `requests` or rated `pairs`.
+
+    `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
+    requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
+    """
+
+    group: Group
+    metric: Definition
+    estimate: Estimate
+    users: int
+    served: int
+    requests: int | None = None
+    pairs: int | None = None
+    sample_id: int | None = None
+    rated: int | None = None
+    checksum: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Compared:
+    """A model against the control, over the `users` and the `requests` or `pairs` for which both have a value.
+
+    `wins` and `losses` count the users for whom the model is better and worse.
+    """
+
+    group: Group
+    metric: Definition
+    contrast: Contrast
+    users: int
+    wins: int
+    losses: int
+    requests: int | None = None
+    pairs: int | None = None
+
+
+def user_hash_sql(user: str) -> str:
+    """A number from -1 to 1 that follows from the user's id."""
+    return f"(hash(string({user})) / {2**31}D)"
+
+
+def checksum_sql(score: str, user_hash: str) -> str:
+    """A sum that changes when two users swap their scores, although the mean does not."""
+    return f"sum({score} * {user_hash})"
+
+
+def signs_sql(difference: str) -> str:
+    """The aggregates that count the users with a higher and with a lower value, by more than rounding."""
+    return f"count_if({difference} >= {ROUNDING}), count_if({difference} <= -{ROUNDING})"

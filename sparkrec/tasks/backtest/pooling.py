@@ -1,0 +1,179 @@
+"""Brings the folds' scores together, as those of one evaluation in which each fold is a request of its user."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from pyspark.sql import DataFrame
+
+from sparkrec.tasks.backtest.intervals import WITHIN
+from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.scores import CurveRow
+from sparkrec.data.ids import TEXT
+from sparkrec.data.keys import Keys
+from sparkrec.tasks.evaluate.steps import Scored
+from sparkrec.tasks.evaluate.prepare.segments import Segments
+from sparkrec.records import EVERYONE
+from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
+from sparkrec.engine import sql
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.tasks.backtest.config import CUT
+
+# One fold's ids may be numbers and another's text, so all are pooled as text.
+POOLED_KEYS = Keys(TEXT, TEXT, TEXT)
+
+
+@dataclass(frozen=True)
+class KeptFold:
+    """What is left of a fold once its inputs and hits are released. The frames have the pooled unit and segments.
+
+    `units` has a row per `model` and unit, with a column for each of the `user_counts`: whether it counts towards it.
+    """
+
+    name: str
+    scores: Scores
+    units: DataFrame
+    diagnostics: Diagnostics
+    user_counts: list[str]
+
+    @property
+    def frames(self) -> list[DataFrame]:
+        others = [frame for frame in (self.scores.overlaps, self.scores.ratings) if frame is not None]
+        return [self.units, *(each.rows for each in self.scores.means), *others]
+
+
+@dataclass(frozen=True)
+class PooledSegments(Segments):
+    """Every fold's segments, and `cut`. `of_units` has the `segments` of each pooled unit."""
+
+    of_units: DataFrame = field(kw_only=True)
+
+    @property
+    def columns(self) -> list[str]:
+        return ["segments"]
+
+    def attach(self, units: DataFrame) -> DataFrame:
+        return units.join(self.of_units.hint("merge"), POOLED_KEYS.unit)
+
+    def spread(self, attached: DataFrame) -> DataFrame:
+        return attached.selectExpr("*", "inline(segments)")
+
+
+def keep_fold(name: str, scored: Scored, lasting: Cache, until_pooled: Cache) -> KeptFold:
+    """Only the lists' scores outlive the backtest, as `per_user` and `per_request`."""
+
+    def kept(frame: DataFrame, cache: Cache) -> DataFrame:
+        return cache.keep(_with_segment(in_fold(frame, name), name), is_derived=True)
+
+    scores = scored.scores
+    unit = [*scored.inputs.keys.unit, *scored.inputs.segments.columns]
+    pooled = replace(
+        scores,
+        means=tuple(replace(each, rows=kept(each.rows, lasting)) for each in scores.means),
+        overlaps=None if scores.overlaps is None else kept(scores.overlaps, until_pooled),
+        ratings=None if scores.ratings is None else until_pooled.keep(in_fold(scores.ratings, name), is_derived=True),
+    )
+    lists, cases = user_cases(scored)
+    units = kept(lists.selectExpr("model", *unit, *(f"{case} AS {name}" for name, case in cases.items())), until_pooled)
+    return KeptFold(name, pooled, units, of_lists(scored), list(cases))
+
+
+def in_fold(rows: DataFrame, name: str) -> DataFrame:
+    """The `request` becomes the cut, or a JSON array of the cut and the fold's own request."""
+    request = f"to_json(array({sql.text(name)}, string(request)))" if "request" in rows.columns else sql.text(name)
+    others = [sql.identifier(column) for column in rows.columns if column not in POOLED_KEYS.unit]
+    return rows.selectExpr("string(user) AS user", f"{request} AS request", *others)
+
+
+def _with_segment(rows: DataFrame, name: str) -> DataFrame:
+    """Adds the segment `cut`, and each other segment within this fold, which its interval over the folds needs."""
+
+    def only(segment: str, value: str) -> str:
+        return f"array(struct({sql.text(segment)} AS segment, {sql.text(value)} AS segment_value))"
+
+    others = [sql.identifier(column) for column in rows.columns if column != "segments"]
+    segments = "segments" if "segments" in rows.columns else only(EVERYONE, EVERYONE)
+    within = (
+        f"transform(filter({segments}, s -> s.segment != {sql.text(EVERYONE)}), "
+        f"s -> struct(concat({sql.text(name + WITHIN)}, s.segment) AS segment, s.segment_value AS segment_value))"
+    )
+    return rows.selectExpr(*others, f"concat({segments}, {only(CUT, name)}, {within}) AS segments")
+
+
+def pooled_segments(folds: Sequence[KeptFold]) -> PooledSegments:
+    units = union(fold.units.select(*POOLED_KEYS.unit, "segments") for fold in folds)
+    return PooledSegments(of_units=aggregate(units, POOLED_KEYS.unit, "first(segments) AS segments"))
+
+
+def pooled_diagnostics(folds: Sequence[KeptFold]) -> Diagnostics:
+    """Each case's count over all folds. A count of users has each user once, at however many cuts the case held."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for fold in folds:
+        for model, found in fold.diagnostics.items():
+            totals[model].update(found)
+    names = list(dict.fromkeys(name for fold in folds for name in fold.user_counts))
+    # A fold in which nobody has several requests may have other counts than the rest.
+    units = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), (fold.units for fold in folds))
+    by_user = aggregate(units, ["model", "user"], *(f"bool_or({name}) AS {name}" for name in names))
+    distinct = aggregate(by_user, ["model"], *(f"count_if({name}) AS {name}" for name in names)).collect()
+    users = {row.model: row for row in distinct}
+    return {
+        model: {name: users[model][name] if name in names else count for name, count in found.items()}
+        for model, found in totals.items()
+    }
+
+
+def pooled_scores(folds: Sequence[KeptFold], diagnostics: Diagnostics) -> Scores:
+    each = [fold.scores for fold in folds]
+    overlaps = [scores.overlaps for scores in each if scores.overlaps is not None]
+    ratings = [scores.ratings for scores in each if scores.ratings is not None]
+    return Scores(
+        means=tuple(
+            ListScores(union(means.rows for means in alike), alike[0].metrics)
+            for alike in zip(*(scores.means for scores in each), strict=True)
+        ),
+        overall=tuple(_pooled_values(each, diagnostics)),
+        overlaps=union(overlaps) if overlaps else None,
+        ratings=union(ratings) if ratings else None,
+        curves=tuple(_pooled_confusion(each)),
+    )
+
+
+def _pooled_values(each: Sequence[Scores], diagnostics: Diagnostics) -> Iterator[GlobalValue]:
+    """A value for all users together, such as coverage, is the mean of the folds', weighted by their users."""
+    alike: dict[tuple[str, str, int | None], list[GlobalValue]] = defaultdict(list)
+    for found in (found for scores in each for found in scores.overall):
+        alike[found.model, found.metric.name, found.k].append(found)
+    for folds in alike.values():
+        weight = sum(fold.users for fold in folds if fold.value is not None)
+        value = sum((fold.value or 0) * fold.users for fold in folds) / weight if weight else None
+        pairs = None if folds[0].pairs is None else sum(fold.pairs or 0 for fold in folds)
+        sample_id = None if pairs is None else hash(tuple(fold.sample_id or 0 for fold in folds))
+        users = users_of(folds[0].metric, diagnostics[folds[0].model])
+        yield replace(folds[0], value=value, users=users, pairs=pairs, sample_id=sample_id)
+
+
+def _pooled_confusion(each: Sequence[Scores]) -> Iterator[CurveRow]:
+    """The folds' curves have different thresholds, so only their matrices at `score_threshold` can be added up."""
+    chosen = [row for scores in each for row in scores.curves if row["is_chosen"]]
+    for model in dict.fromkeys(row["model"] for row in chosen):
+        rows = [row for row in chosen if row["model"] == model]
+        hits, false_alarms = (sum(row[name] for row in rows) for name in ("true_positives", "false_positives"))
+        misses, rejections = (sum(row[name] for row in rows) for name in ("false_negatives", "true_negatives"))
+        yield {
+            **rows[0],
+            "true_positives": hits,
+            "false_positives": false_alarms,
+            "false_negatives": misses,
+            "true_negatives": rejections,
+            "precision": _share(hits, false_alarms),
+            "recall": _share(hits, misses),
+            "false_positive_rate": _share(false_alarms, rejections),
+        }
+
+
+def _share(part: int, rest: int) -> float | None:
+    return part / (part + rest) if part + rest else None

@@ -1,0 +1,149 @@
+"""A backtest from end to end: scores each fold, releases it, and analyses all of them together."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.stats.summary import of_everyone, summary_row
+from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.backtest.pooling import (
+    POOLED_KEYS,
+    KeptFold,
+    keep_fold,
+    pooled_diagnostics,
+    pooled_scores,
+    pooled_segments,
+)
+from sparkrec.errors import InputError
+from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.tasks.split.rows import SplitCounts
+from sparkrec.data.read import Reader
+from sparkrec.tasks.evaluate.steps import Evaluation, Scored, describe, score
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
+from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.scoring.per_user import large_tables
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.engine.frames import union
+from sparkrec.tasks.backtest.config import CUT, BacktestPlan, Fold, of_one_fold
+from sparkrec.config.columns import fold_name
+from sparkrec.tasks.evaluate.config.fit import check_summary_size
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.config.source import Source
+from sparkrec.tasks.evaluate.config.sources import Sources
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """All that a backtest is asked for. The `models` take the place of the recommendations in `sources`."""
+
+    events: Source
+    plan: BacktestPlan
+    models: Sequence[Model]
+    sources: Sources
+    settings: Settings
+    sampling: Sampling | None = None
+
+
+def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
+    """Afterwards `cache` holds each fold's scores, and nothing else is cached."""
+    folds = asked.plan.folds()
+    kept: list[KeptFold] = []
+    with _released() as until_pooled:
+        events = read_log(reader.open("events", asked.events), folds[-1], asked.settings.segment_by, until_pooled)
+        reader.remember(events.whole.layout.input, events.whole.layout.roles)
+        counts = [_counted(events, fold) for fold in folds]
+        for i, fold in enumerate(folds, 1):
+            log.info("Cut %s, %d of %d", fold.name, i, len(folds))
+            with _released() as of_fold, naming(fold), reading():
+                scored = _score(reader, asked, events, fold, of_fold)
+                _check_poolable(scored, kept, len(folds))
+                kept.append(keep_fold(fold.name, scored, cache, until_pooled))
+                # Spark fills a cache when it is first read, which must be before the fold's own frames go.
+                union(frame.select() for frame in kept[-1].frames).count()
+        log.info("Pooling the folds")
+        return _pooled(asked, kept, counts, scored)
+
+
+@contextmanager
+def _released() -> Iterator[Cache]:
+    cache = Cache()
+    try:
+        yield cache
+    finally:
+        cache.release()
+
+
+def _counted(events: FoldedLog, fold: Fold) -> SplitCounts:
+    with naming(fold):
+        return events.counts(fold)
+
+
+def _score(reader: Reader, asked: Backtest, events: FoldedLog, fold: Fold, cache: Cache) -> Scored:
+    settings = of_one_fold(asked.settings)
+    recs = tuple((model.name, model.source(fold, events.train)) for model in asked.models)
+    opened = open_sources(reader, fold.fill_all(replace(asked.sources, recs=recs)), settings, events.parts(fold, cache))
+    # A model cannot be called after a path that changes with the cut.
+    named = (
+        lists if model.unchanging_name else replace(lists, source_name="model")
+        for model, lists in zip(asked.models, opened.recs, strict=True)
+    )
+    opened = replace(opened, recs=tuple(named))
+    return score(reader, with_sampled_candidates(opened, asked.sampling, settings, cache), settings, cache)
+
+
+def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> None:
+    inputs, models = scored.inputs, list(scored.diagnostics)
+    if CUT in map(fold_name, inputs.segments.values):
+        raise InputError(f"A segment is called {CUT!r}, as the backtest's own is. Rename it, or use segment_by.")
+    if earlier and set(models) != earlier[0].diagnostics.keys():
+        raise InputError(
+            f"The models are {', '.join(models)}, but at the cut {earlier[0].name} they were "
+            f"{', '.join(earlier[0].diagnostics)}. Every cut needs the same ones: give each source a name, or pick "
+            "the models with `where`."
+        )
+    # Each segment value is also measured within each fold.
+    check_summary_size(inputs.settings, len(models), inputs.segments.value_count * (1 + folds) + folds)
+
+
+def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Evaluation:
+    settings, diagnostics, rules = asked.settings, pooled_diagnostics(folds), _rules(last.rules, asked)
+    scores = pooled_scores(folds, diagnostics)
+    over_folds = Folds(asked.plan.starts())
+    tables = analyse(scores, settings, POOLED_KEYS, pooled_segments(folds), rules, over_folds)
+    by_fold: list[Record] = [
+        {**summary_row(of_everyone(found), rules.id), "segment": CUT, "segment_value": fold.name}
+        for fold in folds
+        for found in fold.scores.overall
+    ]
+    config = describe(replace(last, inputs=replace(last.inputs, settings=settings), rules=rules))
+    findings = Findings(
+        tables | {SUMMARY.name: tables[SUMMARY.name] + by_fold},
+        diagnostics,
+        config=config | {"has_requests": True, BACKTEST: asked.plan.describe()},
+    ).in_order()
+    unchanging = [name for model in asked.models if (name := model.unchanging_name) and len(folds) > 1]
+    details = BacktestDetails(
+        folds=counts, wins=count_wins(findings), unchanging=unchanging, more_cuts_help=over_folds.limited
+    )
+    large = large_tables(scores, POOLED_KEYS, settings.k)
+    return Evaluation(replace(findings, details={BACKTEST: details}), large, lists=None)
+
+
+def _rules(of_fold: ScoringRules, asked: Backtest) -> ScoringRules:
+    """A fold's rules, and how far apart the cuts are. Cuts that all move every night are no change."""
+    cuts = [fold.cut for fold in asked.plan.folds()]
+    hours = [(cut - cuts[0]) / timedelta(hours=1) for cut in cuts]
+    return ScoringRules({**of_fold.in_force, "average": asked.settings.average, "hours_from_first_cut": hours})

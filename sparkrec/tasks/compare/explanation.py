@@ -1,0 +1,133 @@
+"""Works out all that `compare` says of two runs."""
+
+from sparkrec.stats.estimates import Estimate
+from sparkrec.tasks.compare.context import changed_rules, what_else
+from sparkrec.tasks.compare.pair import Both, RunPair, name_of
+from sparkrec.tasks.compare.segments import split_by_segment
+from sparkrec.tasks.compare.sentence import explain
+from sparkrec.tasks.compare.sizes import size_parts
+from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
+from sparkrec.errors import ConfigError
+from sparkrec.tasks.compare.rows import ChangeRow, Explanation, Figure
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import at_k
+from sparkrec.report.sections.history import judged_models
+
+
+def explain_change(pair: RunPair) -> Explanation:
+    old, new = pair.earlier.findings, pair.later.findings
+    if not pair.figures:
+        raise ConfigError(
+            f"The two runs have no figure in common. The earlier one has {_contents(old)}, and the later one "
+            f"{_contents(new)}. Evaluate both with the same names for the models, and the same metrics and k."
+        )
+    named = set(new.figures)
+    shown = [figure for figure in pair.figures if figure[1:] in named] or list(pair.figures)
+    users = follow_users(pair, shown)
+    summary = {figure: _change_row(figure, both, users.whole.get(figure)) for figure, both in pair.figures.items()}
+    parts = {figure: change.parts() for figure, change in users.whole.items()}
+    segments = {figure: split_by_segment(pair, figure) for figure in shown}
+    headline = _headline(new, [summary[figure] for figure in shown])
+    causes = parts.get(headline, [])
+    amount = causes[-1]["contribution"] if causes else summary[headline]["change"] or 0.0
+    sizes = size_parts(pair, headline, amount, has_user_rows=bool(causes))
+    sentence = explain(
+        summary[headline],
+        new.metric(headline.metric),
+        pair.figures[headline],
+        causes,
+        segments[headline],
+        sizes,
+    )
+    models = [model for model in pair.models if model in (headline.model, *judged_models(new))]
+    return Explanation(
+        name_of(old, "the earlier run"),
+        name_of(new, "the later run"),
+        all(both.is_comparable for both in pair.figures.values()),
+        headline,
+        shown,
+        _warning(pair) + sentence,
+        summary,
+        parts,
+        segments,
+        what_else(pair, models),
+        _missing(pair, shown, users),
+        sizes,
+    )
+
+
+def _contents(findings: Findings) -> str:
+    if not findings.figures:
+        return "no scores"
+    return f"{', '.join(at_k(*figure) for figure in findings.figures)} of {', '.join(findings.models)}"
+
+
+def _change_row(figure: Figure, both: Both, users: UserChange | None) -> ChangeRow:
+    earlier, later = (row["value"] for row in both.overall)
+    change = None if earlier is None or later is None else later - earlier
+    paired = users.paired().margin() if users else Estimate()
+    widest = users.bounds[1] - users.bounds[0] if users else 0
+    low, high = paired.interval(-widest, widest)
+    return ChangeRow(
+        model=figure.model,
+        metric=figure.metric,
+        k=figure.k,
+        earlier=earlier,
+        later=later,
+        change=change,
+        relative_change=change / earlier if change is not None and earlier and earlier > 0 else None,
+        users_in_both=users.users_in_both if users else None,
+        paired_change=paired.value,
+        ci_low=low,
+        ci_high=high,
+        p_value=paired.p_value,
+    )
+
+
+def _headline(later: Findings, rows: list[ChangeRow]) -> Figure:
+    """The later run's headline figure, of the model under test that moved most."""
+    judged = judged_models(later)
+    rows = [row for row in rows if row["model"] in judged] or rows
+    figures = [(row["metric"], row["k"]) for row in rows]
+    metric, k = later.headline if later.headline in figures else figures[0]
+    of_figure = (row for row in rows if (row["metric"], row["k"]) == (metric, k))
+    return Figure(max(of_figure, key=lambda row: abs(row["change"] or 0))["model"], metric, k)
+
+
+def _warning(pair: RunPair) -> str:
+    unlike = dict.fromkeys(figure.metric for figure, both in pair.figures.items() if not both.is_comparable)
+    if not unlike:
+        return ""
+    if pair.has_same_rules:
+        return f"The scores of {', '.join(unlike)} are not comparable, since the formula differs. "
+    rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed_rules(pair))) or "rules_id"
+    return f"The scores are not comparable, since the scoring rules differ ({rules}). "
+
+
+def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str]:
+    def listed(figures: list[Figure]) -> str:
+        return ", ".join(dict.fromkeys(at_k(figure.metric, figure.k) for figure in figures))
+
+    notes = [
+        f"{earlier} in the earlier run is taken to be {later} in the later one."
+        for later, earlier in pair.models.items()
+        if earlier != later
+    ]
+    for side, run in (("earlier", pair.earlier), ("later", pair.later)):
+        if lacking := [figure for figure, sides in users.lacking.items() if side in sides]:
+            stored = run.findings.config.get("per_user_k")
+            if stored is not None and not any(figure.k in stored or (stored and not figure.k) for figure in lacking):
+                why = "were never stored"
+            elif run.is_stored:
+                why = "have been pruned or deleted, or some of them"
+            else:
+                why = "no longer add up to its summary, since a source has changed"
+            notes.append(
+                f"The per-user rows of {name_of(run.findings, f'the {side} run')} {why}. So there is no paired "
+                f"interval and no split by cause for {listed(lacking)}; the rest is from the summaries."
+            )
+    if others := [figure for figure in shown if figure not in users.whole and figure not in users.lacking]:
+        notes.append(f"There are no per-user scores to pair for {listed(others)}.")
+    if strangers := [figure for figure, change in users.whole.items() if not change.users_in_both]:
+        notes.append(f"No user has a score in both runs for {listed(strangers)}.")
+    return notes

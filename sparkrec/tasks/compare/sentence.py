@@ -1,0 +1,158 @@
+"""The one sentence that names the largest cause of a change, after any change in the truth or the lists' length."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sparkrec.stats.reasons import counted
+from sparkrec.stats.estimates import ROUNDING
+from sparkrec.tasks.compare.pair import Both
+from sparkrec.tasks.compare.rows import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
+from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import distinct, having
+from sparkrec.report.figures import figure, percent
+from sparkrec.tasks.compare.sections import size_words
+
+# Beside the largest cause, another is named from this share of the change on.
+_WORTH_NAMING = 0.2
+
+
+class Reason(NamedTuple):
+    """A cause in words, and its part of the change."""
+
+    words: str
+    contribution: float
+    is_ranking: bool = False
+
+
+def explain(
+    row: ChangeRow,
+    metric: Definition,
+    both: Both,
+    parts: Sequence[PartRow],
+    segments: Sequence[SegmentRow],
+    sizes: Sequence[SizePart],
+) -> str:
+    """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list."."""
+    subject, change = f"{row['model']}: {at_k(row['metric'], row['k'])}", row["change"]
+    if change is None:
+        return f"{subject} went from {figure(row['earlier'])} to {figure(row['later'])}."
+    if abs(change) < ROUNDING:
+        return f"{subject} stayed at {figure(row['later'])}."
+    size = figure(abs(change)) if row["relative_change"] is None else _rounded(abs(row["relative_change"]))
+    moved = f"{subject} {'rose' if change > 0 else 'fell'} by {size}"
+    split = [each for each in segments if each["mix"] is not None]
+    of_sizes = sum(each["contribution"] for each in sizes)
+    if parts:
+        reasons = _from_parts(parts, split, metric, of_sizes)
+    else:
+        reasons = _from_summaries(change, both, split, metric, of_sizes)
+    largest = max(reasons, key=lambda reason: reason.contribution / change, default=None)
+    clauses = []
+    # The ranking is never blamed without a word on the sizes that changed beside it.
+    if sizes and (largest is None or largest.is_ranking or of_sizes / change >= _WORTH_NAMING):
+        clauses.append(f"{' and '.join(map(size_words, sizes))} can explain {_share(of_sizes / change)} of that")
+    if largest and (not clauses or largest.contribution / change >= min(_WORTH_NAMING, of_sizes / change)):
+        share = largest.contribution / change
+        offset = ", which other changes partly offset" if share > 1.005 else ""
+        clauses.append(f"{_share(share)} of {'it' if clauses else 'that'} is {largest.words}{offset}")
+    if not clauses:
+        return f"{moved}, from {figure(row['earlier'])} to {figure(row['later'])}."
+    return f"{moved}; {', and '.join(clauses)}."
+
+
+def _share(share: float) -> str:
+    return "all" if share > 0.995 else _rounded(share) if share > 0 else "none"
+
+
+def _from_parts(
+    parts: Sequence[PartRow], segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+) -> list[Reason]:
+    """Users who left and users who joined are many and mostly cancel, so they count as one cause."""
+    left, joined, lost, gained, same = parts
+    rest = same["contribution"] - of_sizes
+    who = left["contribution"] + joined["contribution"]
+    turnover = f"who was scored: {counted(left['users'], 'user')} left, and {joined['users']:,} joined"
+    return [
+        Reason(_shift(segments, who) or turnover, who),
+        Reason(f"{counted(lost['users'], 'user')} who lost their list", lost["contribution"]),
+        Reason(f"{counted(gained['users'], 'user')} who gained a list", gained["contribution"]),
+        Reason(
+            f"{_quality(metric, rest)} "
+            + (_place(segments, same["contribution"]) or f"for the same {counted(same['users'], 'user')}"),
+            rest,
+            is_ranking=True,
+        ),
+    ]
+
+
+def _from_summaries(
+    change: float, both: Both, segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+) -> list[Reason]:
+    """Without per-user rows the causes are rougher: how many have a list, the mix of segments, and the rest."""
+    reasons = [*filter(None, [_service(both, metric)])]
+    if reasons and reasons[0].contribution / change > 0.5:
+        return reasons
+    if not segments:
+        return []
+    mix = max((mix_of(segments, name) for name in distinct(segments, "segment")), key=lambda mix: mix / change)
+    place = _place(segments, change - mix) or "within segments"
+    shift = [Reason(words, mix) for words in filter(None, [_shift(segments, mix)])]
+    rest = change - mix - of_sizes
+    return [*shift, Reason(f"{_quality(metric, rest)} {place}", rest, is_ranking=True)]
+
+
+def _service(both: Both, metric: Definition) -> Reason | None:
+    """Where a user without a list scores 0, a mean is the share who have one times the mean of those."""
+    if not isinstance(metric, MeanMetric) or metric.basis is not Basis.HITS or metric.is_own:
+        return None
+    if any(row["requests"] for row in both.overall):
+        return None
+    was, now = (row["users_served"] / row["users"] for row in both.overall)
+    of_served = [(row["value"] or 0) / share for row, share in zip(both.overall, (was, now), strict=True) if share]
+    words = f"{'fewer' if now < was else 'more'} users having a list: {_rounded(now)}, from {_rounded(was)}"
+    return Reason(words, (now - was) * sum(of_served) / (len(of_served) or 1))
+
+
+def _shift(rows: Sequence[SegmentRow], amount: float) -> str | None:
+    """The segment whose mix explains most of the amount, if one does, with a value that grew and one that shrank."""
+    if not rows or abs(amount) < ROUNDING:
+        return None
+    segment = max(distinct(rows, "segment"), key=lambda name: mix_of(rows, name) / amount)
+    if mix_of(rows, segment) / amount <= 0.5:
+        return None
+    by_weight = sorted(having(rows, segment=segment), key=lambda row: (row["mix"] or 0) / amount, reverse=True)
+    grown = [row for row in by_weight if row["later_share"] > row["earlier_share"]]
+    shrunk = [row for row in by_weight if row["later_share"] < row["earlier_share"]]
+    shares = (
+        f"{row['segment_value']} from {_rounded(row['earlier_share'])} to {_rounded(row['later_share'])}"
+        for row in grown[:1] + shrunk[:1]
+    )
+    return f"a shift in the mix of {segment} ({', '.join(shares)})"
+
+
+def _place(rows: Sequence[SegmentRow], amount: float) -> str | None:
+    """The one segment value that holds most of the amount, and far more of it than its size would."""
+    if abs(amount) < ROUNDING:
+        return None
+    totals = {segment: within_of(rows, segment) for segment in distinct(rows, "segment")}
+    found = []
+    for row in rows:
+        within, total, size = (
+            row["within"] or 0,
+            totals[row["segment"]],
+            (row["earlier_share"] + row["later_share"]) / 2,
+        )
+        if min(within / amount, total / amount) > 0.5 and within / total > (1 + size) / 2 + ROUNDING and size < 1:
+            found.append((min(within / total, 1) - size, f"in {row['segment']} {row['segment_value']}"))
+    return max(found)[1] if found else None
+
+
+def _quality(metric: Definition, change: float) -> str:
+    if metric.basis is Basis.HITS:
+        return f"{'better' if (change < 0) == metric.lower_is_better else 'worse'} ranking"
+    return f"{'higher' if change > 0 else 'lower'} scores"
+
+
+def _rounded(share: float) -> str:
+    return percent(share, decimals=0 if share >= 0.1 or not share else 1 if share >= 0.001 else 3)

@@ -1,0 +1,200 @@
+"""Sets each user's scores in two runs side by side, in one join. Only sums come to the driver."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from pyspark.sql import DataFrame
+
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import ROUNDING, Bounds, Moments
+from sparkrec.tasks.compare.pair import RunPair, weighs_requests, weight_of
+from sparkrec.tasks.compare.rows import Cause, Figure, PartRow
+from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.store.load import RunData
+from sparkrec.store.per_user import metrics_per_user
+
+_IN_BOTH, _IN_EITHER = "in_both", "in_either"
+# A user's total score and its weight, which is their requests or else 1. Both are 0 in a run that lacks the user.
+_SUMS = {
+    "gap": "coalesce(now.total, 0D) - coalesce(was.total, 0D)",
+    "was": "coalesce(was.total, 0D)",
+    "was_weight": "coalesce(was.weight, 0D)",
+    "now_weight": "coalesce(now.weight, 0D)",
+}
+
+
+@dataclass(frozen=True)
+class _Users:
+    """Some users' `_SUMS`, and how many of them are `differing` between the runs."""
+
+    moments: Moments
+    differing: int
+
+    def total(self, *names: str) -> float:
+        return sum(self.moments.means.get(name, 0.0) for name in names) * self.moments.users
+
+    @property
+    def earlier(self) -> float:
+        return self.total("was") / (self.total("was_weight") or 1)
+
+    @property
+    def later(self) -> float:
+        return self.total("was", "gap") / (self.total("now_weight") or 1)
+
+    def contrast(self, bounds: Bounds) -> Contrast:
+        return Contrast.paired(
+            self.moments,
+            lambda s: (s.was + s.gap) / s.now_weight - s.was / s.was_weight,
+            lambda s: s.was / s.was_weight,
+            differing=self.differing,
+            bounds=bounds,
+            weight="now_weight",
+        )
+
+
+_NOBODY = _Users(Moments(0, {}, {}), 0)
+
+
+@dataclass(frozen=True)
+class UserChange:
+    """One figure's users, by what became of them between the runs."""
+
+    figure: Figure
+    bounds: Bounds
+    groups: Mapping[str, _Users]
+
+    @property
+    def users_in_both(self) -> int:
+        return self._of(_IN_BOTH).moments.users
+
+    def paired(self) -> Contrast:
+        """The later mean against the earlier one, over the users in both runs."""
+        return self._of(_IN_BOTH).contrast(self.bounds)
+
+    def parts(self) -> list[PartRow]:
+        everyone, both = self._of(_IN_EITHER), self._of(_IN_BOTH)
+
+        def share_of_paired_change(users: _Users) -> float:
+            # Taken from the mean, so that a group does not contribute merely by making more requests.
+            now = users.total("was", "gap") - both.earlier * users.total("now_weight")
+            was = users.total("was") - both.earlier * users.total("was_weight")
+            return now / (both.total("now_weight") or 1) - was / (both.total("was_weight") or 1)
+
+        def contribution(cause: Cause) -> float:
+            if not self._of(cause).moments.users:
+                return 0.0
+            of_population = {"users_left": both.earlier - everyone.earlier, "users_joined": everyone.later - both.later}
+            return of_population.get(cause, share_of_paired_change(self._of(cause)))
+
+        model, metric, k = self.figure
+        return [
+            PartRow(
+                model=model,
+                metric=metric,
+                k=k,
+                cause=cause,
+                users=self._of(cause).moments.users,
+                contribution=contribution(cause),
+            )
+            for cause in get_args(Cause)
+        ]
+
+    def _of(self, group: str) -> _Users:
+        return self.groups.get(group, _NOBODY)
+
+
+@dataclass(frozen=True)
+class UserChanges:
+    """`lacking` has the figures that a run's per-user rows should give and do not, each with that run's side."""
+
+    whole: Mapping[Figure, UserChange]
+    lacking: Mapping[Figure, list[str]]
+
+
+def follow_users(pair: RunPair, figures: Collection[Figure]) -> UserChanges:
+    """For those of the figures that are means of per-user scores."""
+    runs = {"earlier": pair.earlier, "later": pair.later}
+    per_user = set.intersection(*({metric.name for metric in metrics_per_user(run.findings)} for run in runs.values()))
+    wanted = [figure for figure in figures if figure.metric in per_user]
+    absent = [side for side, run in runs.items() if _scores(run) is None]
+    if absent or not wanted:
+        return UserChanges({}, dict.fromkeys(wanted, absent))
+    groups = _fetch(pair, wanted)
+    whole, lacking = {}, {}
+    for figure in wanted:
+        everyone = groups[figure].get(_IN_EITHER, _NOBODY)
+        found = ((everyone.earlier, everyone.total("was_weight")), (everyone.later, everyone.total("now_weight")))
+        rows = pair.figures[figure].overall
+        lacking[figure] = [
+            side
+            for (side, run), row, (mean, weight) in zip(runs.items(), rows, found, strict=True)
+            if round(weight) != weight_of(row, run.findings) or not math.isclose(mean, row["value"] or 0, abs_tol=1e-9)
+        ]
+        if not lacking[figure] and all(row["value"] is not None for row in rows):
+            whole[figure] = UserChange(figure, pair.later.findings.metric(figure.metric).bounds, groups[figure])
+    return UserChanges(whole, {figure: sides for figure, sides in lacking.items() if sides})
+
+
+def _scores(run: RunData) -> DataFrame | None:
+    """The table that the run's means are taken over."""
+    return run.large_tables.get(REQUEST_METRICS.name if weighs_requests(run.findings) else USER_METRICS.name)
+
+
+def _fetch(pair: RunPair, figures: Collection[Figure]) -> dict[Figure, dict[str, _Users]]:
+    models, metrics = (list(dict.fromkeys(names)) for names in list(zip(*figures, strict=True))[:2])
+    cutoffs = " OR ".join(f"k <=> {k or 'NULL'}" for k in {figure.k for figure in figures})
+    was = _by_user(pair.earlier, "was", [pair.models[model] for model in models], metrics, cutoffs)
+    now = _by_user(pair.later, "now", models, metrics, cutoffs)
+    each = (
+        f"struct('{name}' AS metric, was_scores[{i}] AS was, now_scores[{i}] AS now)" for i, name in enumerate(metrics)
+    )
+    scores = was.join(now, ["user_id", "model", "k"], "full").selectExpr(
+        "model", "k", "was_served", "now_served", f"inline({sql.array(each)})"
+    )
+    groups = f"""CASE WHEN now.total IS NULL THEN array('{_IN_EITHER}', 'users_left')
+        WHEN was.total IS NULL THEN array('{_IN_EITHER}', 'users_joined')
+        ELSE array('{_IN_EITHER}', '{_IN_BOTH}', CASE WHEN was_served = now_served THEN 'same_service'
+            WHEN was_served THEN 'lost_list' ELSE 'gained_list' END) END"""
+    users = scores.where("was.total IS NOT NULL OR now.total IS NOT NULL").selectExpr(
+        "model",
+        "metric",
+        "k",
+        f"explode({groups}) AS group",
+        *(f"{value} AS sum_{name}" for name, value in _SUMS.items()),
+    )
+    totals = aggregate(
+        users,
+        ["model", "metric", "k", "group"],
+        f"{Moments.sql({name: f'sum_{name}' for name in _SUMS})} AS moments",
+        f"count_if(abs(sum_gap) >= {ROUNDING}) AS differing",
+    )
+    found: dict[Figure, dict[str, _Users]] = defaultdict(dict)
+    for model, metric, k, group, moments, differing in totals.collect():
+        found[Figure(models[model], metric, k or None)][group] = _Users(Moments.read(_SUMS, moments), differing)
+    return found
+
+
+def _by_user(run: RunData, side: str, models: list[str], metrics: list[str], cutoffs: str) -> DataFrame:
+    """A row per `user_id`, `model` (its place in `models`) and `k` (0 for none, so that it can be joined on)."""
+    rows = _scores(run)
+    assert rows is not None
+    columns = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(run.findings)}
+    keyed = rows.where(f"{sql.is_one_of('model', models)} AND ({cutoffs})").selectExpr(
+        "user_id",
+        f"array_position({sql.array(map(sql.text, models))}, model) - 1 AS model",
+        "coalesce(k, 0) AS k",
+        "n_recommended",
+        *(f"double({columns[name]}) AS score{i}" for i, name in enumerate(metrics)),
+    )
+    sums = (f"struct(sum(score{i}) AS total, double(count(score{i})) AS weight)" for i in range(len(metrics)))
+    return aggregate(
+        keyed,
+        ["user_id", "model", "k"],
+        f"count_if(n_recommended > 0) > 0 AS {side}_served",
+        f"{sql.array(sums)} AS {side}_scores",
+    )

@@ -1,0 +1,134 @@
+"""Recall and share of exposure by groups of items.
+
+A user has rows only for the groups that their list or their truth touches, so many groups cost no more than few.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import cast
+
+from pyspark.sql import DataFrame
+
+from sparkrec.stats.groups import GROUP, Group, Query, Totals, fetch
+from sparkrec.tasks.evaluate.analysis.means import Means
+from sparkrec.stats.estimates import Estimate, Moments
+from sparkrec.findings.items import EXPOSURE_SHARE, RECALL, ItemGroupRow
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.metrics.registry import METRICS
+from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups
+from sparkrec.tasks.evaluate.prepare.segments import Segments, SegmentTable
+from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
+
+_SHARE = (0.0, 1.0)
+# The grouping, and its one group, that holds every item. No column has this name.
+_EVERY_ITEM = ""
+
+# Each group's estimate, and the number of users that it is over.
+_Estimates = dict[Group, tuple[Estimate, int]]
+
+
+def item_group_rows(lists: TopLists, groups: ItemGroups) -> list[ItemGroupRow]:
+    """In a `Group`, the segment is the grouping's name, and its value the group of items."""
+    settings, unit = lists.inputs.settings, lists.inputs.keys.unit
+    by_request = settings.average == "request" or len(unit) == 1
+    rows = _with_groups(lists.counted(), groups, settings.k.named)
+    means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
+    of_recall, of_exposure = fetch([_recall_query(rows, means), _exposure_query(rows, by_slot=by_request)])
+    recalls = {each.group: (each.estimate, each.users) for each in means.measured(of_recall)}
+    return list(_rows(lists, groups, recalls, of_exposure))
+
+
+def _with_groups(rows: DataFrame, groups: ItemGroups, cutoffs: Sequence[int]) -> DataFrame:
+    """A row for each group of the item and each `k`, which says whether the item `is_shown` within k."""
+    memberships = [f"array(struct('{_EVERY_ITEM}' AS segment, '{_EVERY_ITEM}' AS segment_value))"]
+    for i, grouping in enumerate(groups.groupings):
+        named = f"transform(groups, value -> struct({sql.text(grouping.name)} AS segment, value AS segment_value))"
+        other = f"struct({sql.text(grouping.name)} AS segment, {sql.text(grouping.otherwise)} AS segment_value)"
+        rows = rows.join(grouping.rows.selectExpr("item", f"{named} AS groups{i}"), "item", "left")
+        memberships.append(f"coalesce(groups{i}, array({other}))")
+    # Rows multiply only once each user's are together, so the copies are never shuffled.
+    spread = rows.repartition("user", "model").selectExpr("*", f"inline(concat({', '.join(memberships)}))")
+    return spread.selectExpr("*", f"explode({sql.array(cutoffs)}) AS depth").selectExpr(
+        "*", f"nullif(depth, {WHOLE_LIST}) AS k", "coalesce(position <= depth, false) AS is_shown"
+    )
+
+
+def _recall_query(rows: DataFrame, means: Means) -> Query:
+    """A list's recall of a group is over its relevant items in that group. A list that has none is left out."""
+    relevant = rows.where(f"is_relevant AND segment != '{_EVERY_ITEM}'")
+    scores = aggregate(relevant, [*GROUP, *means.unit], f"avg(double(is_shown)) AS {RECALL}")
+    in_one_segment = scores.selectExpr(
+        "model", *means.unit, "k", RECALL, "1 AS n_recommended", "array(struct(segment, segment_value)) AS segments"
+    )
+    return means.query(in_one_segment, Segments((SegmentTable(in_one_segment, list(means.unit), {}),)))
+
+
+def _exposure_query(rows: DataFrame, *, by_slot: bool) -> Query:
+    """Sums over the users who were shown the group, of their `slots` in it and their `total` of slots.
+
+    Without `by_slot`, each user's slots add up to 1.
+    """
+    counted = aggregate(rows.where("is_shown"), [*GROUP, "user"], "double(count(*)) AS shown")
+    # No group has more of a user's slots than the one that holds every item.
+    users = counted.selectExpr("*", "max(shown) OVER (PARTITION BY user, model, k) AS all_shown").selectExpr(
+        *GROUP,
+        "shown / all_shown AS share",
+        f"{'shown' if by_slot else 'shown / all_shown'} AS slots",
+        f"{'all_shown' if by_slot else '1D'} AS total",
+    )
+    in_part = "if(share < 1, share, NULL)"
+    return Query(
+        users,
+        {
+            "sums": "array(count(*), sum(slots), sum(slots * slots), sum(slots * total))",
+            "in_part": f"array(count({in_part}), min({in_part}), max({in_part}))",
+        },
+    )
+
+
+def _exposure_share(totals: Totals, group: Group) -> tuple[Estimate, int]:
+    """The ratio of per-user sums. Users who were not shown the group add 0 to its sums, and so need no row."""
+    everything = totals.get(Group(group.model, _EVERY_ITEM, _EVERY_ITEM, group.k))
+    if everything is None:
+        return Estimate(), 0
+    users, total, total_squares, _ = everything["sums"]
+    found = totals.get(group, {"sums": [0.0] * 4, "in_part": [0.0] * 3})
+    (reached, slots, squares, products), (in_part, lowest, highest) = found["sums"], found["in_part"]
+    degrees = max(users - 1, 1)
+    covariances = {
+        ("slots", "slots"): (squares - slots * slots / users) / degrees,
+        ("slots", "total"): (products - slots * total / users) / degrees,
+        ("total", "total"): (total_squares - total * total / users) / degrees,
+    }
+    moments = Moments(int(users), {"slots": slots / users, "total": total / users}, covariances)
+    at_commonest_share = max(users - reached, reached - in_part, in_part * (lowest == highest))
+    estimate = moments.estimate(lambda means: means.slots / means.total)
+    return estimate.guarded(_SHARE, users - at_commonest_share, moments.effective_users("total")), int(users)
+
+
+def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Totals) -> Iterator[ItemGroupRow]:
+    """Every model has a row for every group, also for one that it never shows."""
+    sizes = {(name, group): size for name, of_name in groups.sizes.items() for group, size in of_name.items()}
+    for found in (found for found in (*recalls, *exposure) if found.segment != _EVERY_ITEM):
+        sizes.setdefault((found.segment, found.segment_value), 0)
+    cutoffs = map(as_stored, lists.inputs.settings.k.named)
+    for model, (grouped_by, item_group), k in product(lists.inputs.models, sorted(sizes), cutoffs):
+        group = Group(model.name, grouped_by, item_group, k)
+        estimates = {RECALL: recalls.get(group, (Estimate(), 0)), EXPOSURE_SHARE: _exposure_share(exposure, group)}
+        for metric, (estimate, users) in estimates.items():
+            low, high = estimate.interval(*_SHARE)
+            yield {
+                "model": model.name,
+                "grouped_by": grouped_by,
+                "item_group": item_group,
+                "metric": metric,
+                "k": k,
+                "value": estimate.value,
+                "ci_low": low,
+                "ci_high": high,
+                "users": users,
+                "items": sizes[grouped_by, item_group],
+            }

@@ -1,0 +1,111 @@
+"""Counts who and what went into the scores, and refuses input whose scores would mislead."""
+
+from sparkrec.errors import InputError
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
+from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
+from sparkrec.engine.frames import aggregate
+from sparkrec.config.cutoffs import WHOLE_LIST
+
+# Counts that only the checks read.
+FOR_CHECKS = ("lists_of_several_items", "lists_with_repeats", "lists_with_extra", "items_found", "items_beside_truth")
+
+# Where users have several lists, these count requests, and are named so.
+_UNIT_COUNTS = {
+    "": "counts",
+    "_served": "counts AND length > 0",
+    "_without_list": "counts AND length = 0",
+    "_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
+    "_without_truth": "length > 0 AND n_relevant = 0 AND NOT counts",
+    "_with_nothing_relevant": "counts AND n_relevant = 0",
+    "_outside_population": "n_relevant > 0 AND NOT counts AND is_answered",
+    "_with_list": "length > 0",
+    "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
+    "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
+}
+_SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
+
+
+def case_conditions(hits: Hits, inputs: Prepared) -> dict[str, str]:
+    """For each count of lists, the condition on a row of `hits.lists`."""
+    lists = hits.lists
+    noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
+    conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
+    conditions |= {
+        "lists_of_several_items": "length > 1",
+        "lists_with_repeats": "repeated_items > 0",
+        "lists_with_extra": "extra_lists > 0",
+        "items_found": "n_found",
+        "items_beside_truth": "if(n_relevant > 0, greatest(length - repeated_items, n_found), 0)",
+        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in lists.columns else "false",
+        "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in lists.columns else "0",
+    }
+    if max_k != WHOLE_LIST:
+        conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
+    if logs := sum(model.is_logged for model in inputs.models):
+        conditions |= {
+            "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
+            "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
+            "requests_not_logged": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
+            "users_without_request": "n_relevant > 0 AND request IS NULL",
+        }
+    return conditions
+
+
+def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
+    lists = hits.lists
+    sums = {name: f"int({condition})" for name, condition in case_conditions(hits, inputs).items()}
+    sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if inputs.train else {})
+    ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
+    each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
+    lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}
+    if inputs.keys.request:
+        lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
+        of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}
+        sums = of_users | {name: name for name in sums}
+    counted = aggregate(lists, ["model"], *(f"coalesce(sum({value}), 0) AS {name}" for name, value in sums.items()))
+    return {row[0]: dict(zip(sums, row[1:], strict=True)) for row in counted.collect()}
+
+
+def unit_noun(inputs: Prepared) -> str:
+    """What gets a score, as the diagnostics call it."""
+    return "requests" if inputs.keys.request else "users"
+
+
+def usable_rows(counts: dict[str, int]) -> int:
+    return counts["rows"] - counts["rows_without_id"] - counts["rows_without_score"]
+
+
+def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str) -> None:
+    if not counts or not counts["truth_rows"]:
+        raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
+    if not counts["rows"]:
+        raise InputError(f"{label}: there are no recommendations. Check the source and its row filter.")
+    if not usable_rows(counts):
+        raise InputError(
+            f"{label}: none of the {counts['rows']:,} rows can be used: {counts['rows_without_id']:,} lack a "
+            f"user or an item, and {counts['rows_without_score']:,} a score or a rank. Check the column names."
+        )
+    left_out = (
+        "users_outside_population",
+        "requests_outside_population",
+        "requests_not_logged",
+        "users_without_request",
+    )
+    if not counts["users"] + sum(counts.get(case, 0) for case in left_out):
+        raise InputError(
+            f"{truth_label}: none of the {counts['truth_rows']:,} rows is relevant: "
+            f"{counts['truth_rows_without_id']:,} lack a user or an item, {counts['truth_rows_excluded']:,} "
+            "are excluded, and the others lack a high enough relevance. Check the column names and the threshold."
+        )
+
+
+def check_population(counts: dict[str, int], noun: str) -> None:
+    if not counts["users"] and not counts[f"{noun}_outside_population"]:
+        raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
+    if not counts["users"]:
+        raise InputError(
+            f"The population is empty: none of the {counts[f'{noun}_outside_population']:,} {noun} with a "
+            "relevant item is in it. Check `population` and its user ids."
+        )

@@ -1,0 +1,186 @@
+"""Refuses rows that contradict how they were put into lists: several lists read as one, or one read as several.
+
+Each check starts from the counts of the one pass, and reads the source again only where those give cause.
+"""
+
+from typing import TypedDict
+
+from pyspark.sql import DataFrame
+
+from sparkrec.tasks.evaluate.checks.counts import usable_rows
+from sparkrec.errors import InputError
+from sparkrec.data.evidence import HANDFUL, is_most, is_nearly_all, is_widespread
+from sparkrec.data.ids import id_sql
+from sparkrec.data.input import Field, listing
+from sparkrec.data.layout import Layout
+from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests
+from sparkrec.tasks.evaluate.prepare.prepare import Model
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, collect
+from sparkrec.config.column_names import suggests_model, suggests_time
+from sparkrec.config.spelling import Holds
+
+
+class _Signs(TypedDict):
+    """Of the lists in which one further column `varies`, how many show each sign of being several."""
+
+    column: int
+    varies: int
+    restarts: int
+    is_even: int
+    is_grouped: int
+
+
+def check_one_list_each(model: Model, lists: DataFrame, counts: dict[str, int], *, is_labelled: bool) -> None:
+    """`lists` are the model's rows of the one pass."""
+    layout = model.layout
+    assert layout is not None
+    total = counts.get("requests_with_list", counts["users_with_list"])
+    if is_widespread(counts["lists_with_extra"], total):
+        differing = _differing(model)
+        where = f", which differ in {differing[0].name!r}" if differing else ""
+        raise _several(
+            model, f"{counts['lists_with_extra']:,} of the {_noun(layout)} have more than one list{where}", differing
+        )
+    if layout.array:
+        return
+    if possible_requests(layout):
+        _check_further_columns(model, lists, total, is_labelled=is_labelled)
+    if total > HANDFUL and is_most(counts["lists_with_repeats"], total):
+        _check_repeats(model)
+    if layout.request and not layout.is_request_named and is_nearly_all(total, usable_rows(counts)):
+        _check_ranks_do_not_run_on(model)
+
+
+def _rows(model: Model, *columns: str) -> DataFrame:
+    """The source's rows that have a `user`, with their `request` and these columns."""
+    layout = model.layout
+    assert layout is not None
+    request = id_sql(layout.request) if layout.request else "''"
+    rows = model.given_rows.selectExpr(f"{id_sql(layout.user)} AS user", f"{request} AS request", *columns)
+    return rows.where("user IS NOT NULL AND request IS NOT NULL")
+
+
+def _noun(layout: Layout) -> str:
+    return "requests" if layout.request else "users"
+
+
+def _several(model: Model, finding: str, telling: list[Field]) -> InputError:
+    layout = model.layout
+    assert layout is not None
+    given, names = layout.input, [field.name for field in layout.roles["request"]]
+    if_one = ""
+    if not (layout.array or layout.request):
+        if_one = f" If the rows are one list, give {given.answer('request', None)}."
+    elif not layout.array:
+        if_one = " If each request's rows are one list, " + (
+            "drop that column." if telling else f"give {given.answer('request', names or 'NAME')}."
+        )
+    request = given.answer("request", [*names, telling[0].name if telling else "NAME"])
+    if_models = (
+        f" If they are those of several models, give {given.answer('model', telling[0].name)}." if telling else ""
+    )
+    return InputError(
+        f"{model.label}: {finding}. Merging lists gives a false score. To score each by itself, name what tells them "
+        f"apart: {request}. Or keep one list, such as the latest, with `where`.{if_models}{if_one}"
+    )
+
+
+def _differing(model: Model) -> list[Field]:
+    """The columns in which an owner's several arrays differ most often."""
+    assert model.layout is not None
+    fields = possible_requests(model.layout)
+    if not fields:
+        return []
+    rows = _rows(model, *(f"xxhash64({field.sql}) AS value{i}" for i, field in enumerate(fields)))
+    places = range(len(fields))
+    owners = aggregate(rows, ["user", "request"], *(f"min(value{i}) != max(value{i}) AS differs{i}" for i in places))
+    found = owners.selectExpr(*(f"count_if(differs{i})" for i in places)).collect()[0]
+    return [field for field, count in zip(fields, found, strict=True) if count == max(found) > 0]
+
+
+def _check_further_columns(model: Model, lists: DataFrame, total: int, *, is_labelled: bool) -> None:
+    layout = model.layout
+    assert layout is not None
+    each = lists.selectExpr("posexplode(merge_signs) AS (`column`, signs)").where("signs IS NOT NULL")
+    sums = (f"count_if(signs.{sign}) AS {sign}" for sign in SIGNS)
+    fields, columns = (
+        possible_requests(layout),
+        collect(aggregate(each, ["column"], "count(*) AS varies", *sums), _Signs),
+    )
+    found: dict[str, list[tuple[int, Field]]] = {}
+    for signs in sorted(columns, key=lambda signs: signs["column"]):
+        if evidence := _evidence(model, fields[signs["column"]], signs, total, is_labelled=is_labelled):
+            found.setdefault(evidence[1], []).append((evidence[0], fields[signs["column"]]))
+    for meaning, telling in found.items():
+        (count, field), *others = sorted(telling, key=lambda each: -each[0])
+        also = f". The same holds for {listing(other for _, other in others)}" if others else ""
+        finding = f"the column {field.name!r} seems to tell several lists apart for {count:,} of the {_noun(layout)}"
+        raise _several(model, f"{finding}: {meaning}{also}", [field])
+
+
+def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_labelled: bool) -> tuple[int, str] | None:
+    """In how many lists the column shows that they are several, and how."""
+
+    def is_the_rule(lists: int) -> bool:
+        return is_widespread(lists, total) and is_most(lists, signs["varies"])
+
+    if is_the_rule(signs["restarts"]):
+        return signs["restarts"], "the ranks or scores start again with each of its values"
+    is_even, is_grouped = is_the_rule(signs["is_even"]), is_labelled and is_the_rule(signs["is_grouped"])
+    if not (is_even or is_grouped) or (is_labelled and model.layout and model.layout.is_request_named):
+        return None
+    is_date, is_key = _is_date_or_key(model, field)
+    if is_even and (is_date or is_key or suggests_model(field.name)):
+        return signs["is_even"], "each of its values has the same number of items"
+    return (signs["is_grouped"], "each of its values belongs to one user") if is_grouped and is_key else None
+
+
+def _is_date_or_key(model: Model, field: Field) -> tuple[bool, bool]:
+    """A key's values each belong to one user, as those of a session do and those of a category do not."""
+    values = aggregate(
+        _rows(model, f"string({field.sql}) AS value"),
+        ["value"],
+        "count(*) AS rows",
+        "value IS NOT NULL AND min(user) = max(user) AS has_one_user",
+    )
+    is_day = sql.matches("value", r"^\d{4}[-/]\d\d?[-/]\d|^20\d\d[01]\d[0-3]\d$")
+    sums = (f"coalesce(sum(if({condition}, rows, 0)), 0)" for condition in ("true", is_day, "has_one_user"))
+    rows, dated, owned = values.selectExpr(*sums).collect()[0]
+    return field.holds is Holds.TIMES or suggests_time(field.name) or is_most(dated, rows), is_nearly_all(owned, rows)
+
+
+def _check_repeats(model: Model) -> None:
+    """Predictions for a log of events repeat some items too, but each with one score."""
+    layout = model.layout
+    assert layout is not None
+    if layout.input.is_settled("request"):
+        return
+    rows = _rows(model, f"{id_sql(layout.item)} AS item", f"{layout.merit_sql()} AS merit")
+    items = aggregate(rows, ["user", "request", "item"], "count(*) AS rows", "min(merit) != max(merit) AS has_moved")
+    lists = aggregate(items, ["user", "request"], "bool_or(has_moved) OR min(rows) > 1 AS is_several")
+    several, total = lists.selectExpr("count_if(is_several)", "count(*)").collect()[0]
+    if is_most(several, total):
+        raise _several(
+            model,
+            f"for {several:,} of the {total:,} {_noun(layout)}, an item comes again with another rank or score, or "
+            "every item comes again, so these seem to be several lists each, perhaps of several models",
+            [],
+        )
+
+
+def _check_ranks_do_not_run_on(model: Model) -> None:
+    """Some loggers give each row an id of its own, and call that the request."""
+    layout = model.layout
+    assert layout is not None and layout.request is not None
+    if not (layout.has_user and (rank := layout.column("rank"))):
+        return
+    users = aggregate(_rows(model, f"{layout.merit_sql()} AS merit"), ["user"], "min(merit) != max(merit) AS runs_on")
+    if is_most(*users.selectExpr("count_if(runs_on)", "count(*)").collect()[0]):
+        given, parts = layout.input, [field.name for field in layout.roles["request"]] or [layout.request.name]
+        raise InputError(
+            f"{model.label}: nearly every {layout.request.name!r} has one row, while {rank.name!r} runs on across "
+            f"them, so it seems to name rows and not lists. If each user's rows are one list, give "
+            f"{given.answer('request', None)}. Otherwise name the column that tells lists apart, or this one if each "
+            f"row is a list: {given.answer('request', parts)}."
+        )

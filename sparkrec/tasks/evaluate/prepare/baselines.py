@@ -1,0 +1,104 @@
+"""The obvious recommenders, as lists like any model's. Each user gets only as many items as k needs."""
+
+import math
+from itertools import count
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkrec.errors import InputError
+from sparkrec.data.times import MICROS_PER_DAY
+from sparkrec.tasks.evaluate.prepare.exclusions import Exclusions
+from sparkrec.tasks.evaluate.prepare.train import Train, top_items
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.tasks.evaluate.config.baseline import Baseline
+
+
+def baseline_lists(
+    baseline: Baseline, train: Train | None, users: DataFrame, k: int, exclusions: Exclusions, item_key: str
+) -> DataFrame:
+    """Lists as `gather` gives a model's, for the `users` and for everyone in train."""
+    people = users.where("user IS NOT NULL").distinct()
+    if train:
+        people = people.join(train.users.hint("merge"), "user", "full")
+    return _as_lists(_lists(baseline, train, people, k, exclusions, item_key))
+
+
+def _as_lists(ranked: DataFrame) -> DataFrame:
+    return ranked.selectExpr(
+        "*",
+        "CAST(NULL AS ARRAY<DOUBLE>) AS scores",
+        "bigint(size(items)) AS rows",
+        "0L AS rows_without_id",
+        "0L AS rows_without_score",
+        "0 AS excluded_items",
+        "0L AS extra_lists",
+    )
+
+
+def ranked_candidates(baseline: Baseline, train: Train, rows: DataFrame, unit: list[str]) -> DataFrame:
+    """The baseline's order of each list's candidates. Its top of the whole catalogue would hold hardly any of them."""
+    if baseline.kind == "random":
+        ids = ", ".join(f"string({name})" for name in (*unit, "item"))
+        score = f"double(xxhash64({baseline.seed}L, {ids}))"
+    else:
+        counted = _recent(train, baseline.days) if baseline.kind == "recent_popular" else train.items
+        # An item that nobody had comes after all others.
+        rows, score = rows.join(counted.hint("merge"), "item", "left"), "coalesce(double(had_by), -2D)"
+    if baseline.kind == "buy_again":
+        rows = rows.join(train.pairs.hint("merge"), ["user", "item"], "left")
+        score = f"coalesce({train.user_count}D + events, {score})"
+    lists = aggregate(
+        rows.selectExpr(*unit, "item", f"{score} AS score"),
+        unit,
+        "sort_array(collect_list(struct(score, string(item), item)), false).item AS items",
+    )
+    return _as_lists(lists)
+
+
+def _lists(
+    baseline: Baseline, train: Train | None, people: DataFrame, k: int, exclusions: Exclusions, item_key: str
+) -> DataFrame:
+    if baseline.kind == "fixed" or train is None:
+        fixed = f"CAST({sql.long_array(baseline.items, 'string')} AS ARRAY<{item_key}>)"
+        return people.selectExpr("user", f"{fixed} AS items")
+    depth = exclusions.depth_sql(k)
+    if baseline.kind == "random":
+        return _random(people, train, baseline.seed, depth)
+    counted = _recent(train, baseline.days) if baseline.kind == "recent_popular" else train.items
+    # The one row of ranked items goes to every task: there is no product of users and items.
+    people = people.crossJoin(F.broadcast(top_items(counted, exclusions.depth(k))))
+    items = f"slice(ranked, 1, {depth})"
+    if baseline.kind == "buy_again":
+        by_events = "sort_array(collect_list(struct(events, CAST(item AS STRING), item)), false).item AS own"
+        people = people.join(aggregate(train.pairs, ["user"], by_events).hint("merge"), "user", "left")
+        # Not array_union, which promises no order.
+        people = people.withColumn("own", F.expr(f"coalesce(slice(own, 1, {depth}), array())"))
+        items = f"slice(concat(own, filter({items}, item -> NOT array_contains(own, item))), 1, {depth})"
+    return people.selectExpr("user", f"{items} AS items")
+
+
+def _recent(train: Train, days: float) -> DataFrame:
+    """Users within the last days of train. Overall popularity ranks the items that nobody had in them."""
+    if train.last_time is None:
+        raise InputError(f"{train.label}: recent_popular needs times, and every timestamp is missing.")
+    since = train.last_time - int(days * MICROS_PER_DAY)
+    recent = f"count_if(last_time >= {since}L)"
+    return aggregate(train.pairs, ["item"], f"if({recent} > 0, {recent}, -1 / count(*)) AS had_by")
+
+
+def _random(people: DataFrame, train: Train, seed: int, depth: str) -> DataFrame:
+    """Each user walks the shuffled catalogue from a start of their own, in strides of their own. Modulo a
+    prime, no stride comes to an item twice."""
+    shuffled = f"sort_array(collect_list(struct(xxhash64({seed}L, CAST(item AS STRING)), item))).item AS ranked"
+    size = train.items.count()
+    prime = next(n for n in count(max(size, 2)) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+    walkers = people.crossJoin(F.broadcast(train.items.selectExpr(shuffled))).selectExpr(
+        "*",
+        f"pmod(xxhash64({seed}L, CAST(user AS STRING), 0), {prime}) AS start",
+        f"pmod(xxhash64({seed}L, CAST(user AS STRING), 1), {prime - 1}) + 1 AS stride",
+    )
+    steps = f"sequence(0, least({depth} + {prime - size}, {prime}) - 1)"
+    walk = f"transform({steps}, step -> get(ranked, int((start + step * stride) % {prime})))"
+    return walkers.selectExpr("user", f"slice(array_compact({walk}), 1, {depth}) AS items")

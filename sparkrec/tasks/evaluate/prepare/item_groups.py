@@ -1,0 +1,129 @@
+"""Puts each item into groups: by its popularity, or by columns of the input `items`."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from sparkrec.errors import ConfigError, InputError
+from sparkrec.findings.items import BANDS, COLD, HEAD, LONG_TAIL
+from sparkrec.data.ids import id_sql, label_sql
+from sparkrec.data.input import Field, Input, listing
+from sparkrec.metrics.registry import METRICS
+from sparkrec.tasks.evaluate.prepare.catalogue import categories_sql, read_catalogue
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.prepare.segments import UNKNOWN
+from sparkrec.engine import sql
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.frames import aggregate
+from sparkrec.config import limits
+from sparkrec.config.columns import default_names, each_name, fold_name
+from sparkrec.tasks.evaluate.config.fit import POPULARITY
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """One way to group items. `rows` has each `item` once, with the array of its `groups` and whether it is
+    `in_catalogue`. Any other item is in the group `otherwise`."""
+
+    name: str
+    rows: DataFrame
+    otherwise: str
+
+
+@dataclass(frozen=True)
+class ItemGroups:
+    """`sizes` has the number of the catalogue's items in each group, by the grouping's name."""
+
+    groupings: tuple[Grouping, ...]
+    sizes: Mapping[str, Mapping[str, int]]
+
+
+def read_item_groups(inputs: Prepared, cache: Cache) -> ItemGroups | None:
+    found: dict[str, Grouping] = {}
+    for name in inputs.settings.item_groups:
+        is_built_in = fold_name(name) == POPULARITY
+        grouping = _by_popularity(inputs, cache) if is_built_in else _by_column(name, inputs, cache)
+        found[grouping.name] = grouping
+    if not found:
+        return None
+    sizes = {name: _sizes(grouping) for name, grouping in found.items()}
+    _check_size(Counter({name: len(groups) for name, groups in sizes.items()}), inputs)
+    return ItemGroups(tuple(found.values()), sizes)
+
+
+def _by_popularity(inputs: Prepared, cache: Cache) -> Grouping:
+    """The head is the same as for the metric long_tail_share."""
+    given, catalogue = inputs.opened.items, inputs.catalogue
+    if given and not inputs.train and not given.find("popularity"):
+        raise InputError(
+            f"{given.label}: grouping items by popularity needs `train`, or else a popularity column with the number "
+            f"of users who had each item. The columns are {listing(given.fields)}."
+        )
+    if not (catalogue and inputs.train):
+        settings = replace(inputs.settings, metrics=(METRICS["long_tail_share"],))
+        catalogue = read_catalogue(given, inputs.train, settings, inputs.keys.item, cache)
+    assert catalogue is not None
+    band = (
+        f"CASE WHEN coalesce(had_by, 0) <= 0 THEN '{COLD}' "
+        f"WHEN had_by >= {sql.number(catalogue.least_in_head)} THEN '{HEAD}' ELSE '{LONG_TAIL}' END"
+    )
+    return Grouping(POPULARITY, catalogue.items.selectExpr("item", f"array({band}) AS groups", "in_catalogue"), COLD)
+
+
+def _by_column(name: str, inputs: Prepared, cache: Cache) -> Grouping:
+    """An item with several values, in an array or on several rows, is in each of their groups."""
+    given = inputs.opened.items
+    assert given is not None
+    field = given.named(name)
+    if field is None:
+        raise InputError(
+            f"item_groups has {name!r}, but the columns of {given.label} are {listing(given.fields)}. "
+            f"Name one of them, or {POPULARITY!r}."
+        )
+    item = id_sql(given.require("item"), inputs.keys.item)
+    rows = given.frame.selectExpr(f"{item} AS item", f"explode_outer({_values_sql(field, given)}) AS value")
+    items = aggregate(rows.where("item IS NOT NULL"), ["item"], "collect_set(nullif(trim(value), '')) AS groups")
+    groups = f"if(size(groups) = 0, array('{UNKNOWN}'), groups) AS groups"
+    return Grouping(field.name, cache.keep(items.selectExpr("item", groups, "true AS in_catalogue")), UNKNOWN)
+
+
+def _values_sql(field: Field, given: Input) -> str:
+    kind = field.type.elementType if isinstance(field.type, T.ArrayType) else field.type
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType | T.BinaryType | T.UserDefinedType):
+        raise InputError(f"{field.place} is {field.type.simpleString()}. Group items by a plain column, or an array.")
+    categories = each_name(given.names.get("category")) or default_names("category")
+    is_category = isinstance(kind, T.StringType) and fold_name(field.name) in map(fold_name, categories)
+
+    def spelled(value: Field) -> str:
+        """As ids are, so that the tier 2 is one group whether a file says 2 or 2.0."""
+        return label_sql(value) if isinstance(value.type, T.NumericType | T.StringType) else f"string({value.sql})"
+
+    if is_category:
+        return f"transform({categories_sql(field)}, value -> {spelled(field.at('value', T.StringType()))})"
+    if isinstance(field.type, T.ArrayType):
+        return f"transform({field.sql}, value -> {spelled(field.at('value', kind))})"
+    return f"array({spelled(field)})"
+
+
+def _sizes(grouping: Grouping) -> dict[str, int]:
+    """With at most one group more than the limit allows."""
+    members = grouping.rows.selectExpr("explode(groups) AS item_group", "in_catalogue")
+    counted = aggregate(members, ["item_group"], "count(in_catalogue)").limit(limits.MAX_ITEM_GROUPS + 1).collect()
+    return dict.fromkeys(BANDS if grouping.name == POPULARITY else (), 0) | {row[0]: row[1] for row in counted}
+
+
+def _check_size(groups: Counter[str], inputs: Prepared) -> None:
+    if groups.total() > limits.MAX_ITEM_GROUPS:
+        raise InputError(
+            f"item_groups makes more than {limits.MAX_ITEM_GROUPS:,} groups, most of them by "
+            f"{groups.most_common(1)[0][0]!r}. Group by a column with fewer values, or put its values into bands."
+        )
+    rows = 2 * groups.total() * len(inputs.models) * len(inputs.settings.k.named)
+    if rows > limits.MAX_SUMMARY_ROWS:
+        raise ConfigError(
+            f"Models x item groups x cut-offs x 2 metrics come to {rows:,} rows, and the limit is "
+            f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
+        )

@@ -1,0 +1,82 @@
+"""The rules that an evaluation is scored by: all that changes a score without the model changing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sparkrec.data.input import Input
+from sparkrec.metrics.kinds import Definition, MeanMetric
+from sparkrec.data.origin import origin_of
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.config.columns import fold_name
+from sparkrec.config.dates import show_duration
+from sparkrec.config.rules_id import hash_of, row_filter_rule, source_rule, split_rule
+from sparkrec.tasks.evaluate.config.sources import Population
+
+
+@dataclass(frozen=True)
+class ScoringRules:
+    """`in_force` has each rule by name, with None or False for one that is not used."""
+
+    in_force: Mapping[str, object]
+
+    @property
+    def id(self) -> str:
+        return hash_of(self.in_force)
+
+    def id_of(self, metric: Definition) -> str:
+        """A user's own metric can change its formula and keep its name, so its rows' hash covers the formula."""
+        if isinstance(metric, MeanMetric) and metric.is_own:
+            return hash_of({**self.in_force, "formula": [metric.per_hit, metric.per_user]})
+        return self.id
+
+
+def scoring_rules(inputs: Prepared) -> ScoringRules:
+    settings, opened, relevance = inputs.settings, inputs.opened, inputs.truth.relevance
+    truth, population = opened.truth.input, opened.population
+    is_served, has_requests = population is Population.SERVED, inputs.keys.request is not None
+    return ScoringRules(
+        {
+            "threshold": None if settings.threshold is None else float(settings.threshold),
+            "gains": dict(settings.gains) or None,
+            "ordered_truth": settings.ordered_truth,
+            "relevance": relevance and fold_name(relevance.name),
+            "population": "given" if isinstance(population, Input) else population and population.value,
+            "population_of": _population_rule(inputs),
+            "served_by": sorted(model.name for model in inputs.models) if is_served else None,
+            "exclude": vars(settings.exclude) if settings.exclude else None,
+            "split": split_rule(truth.split) or origin_of(truth, "split"),
+            "truth_filter": filter_rule(truth),
+            "requests": sorted(_request_names(inputs)) if has_requests else None,
+            "average": settings.average if has_requests else None,
+            "window": settings.window and show_duration(settings.window),
+            "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
+        }
+    )
+
+
+def filter_rule(given: Input) -> str | None:
+    """The input's row filter, after that of the events which `split` made it from."""
+    filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
+    return " AND ".join(str(each) for each in filters if each) or None
+
+
+def _candidates_rule(given: Input) -> object:
+    """How the candidates were sampled, wherever they have been kept since; otherwise their source."""
+    name, row_filter = source_rule(given.record)
+    return [origin_of(given, "candidates") or name, row_filter]
+
+
+def _request_names(inputs: Prepared) -> set[str]:
+    """The truth's name for the request where it has one, so that one more model changes nothing."""
+    layouts = [inputs.opened.truth] if inputs.opened.truth.request else inputs.opened.lists
+    return {fold_name(layout.request.name) for layout in layouts if layout.request}
+
+
+def _population_rule(inputs: Prepared) -> object:
+    """Its source's name, or where it has none, its ids."""
+    given, users = inputs.opened.population, inputs.population
+    if not isinstance(given, Input) or users is None or isinstance(users, Population):
+        return None
+    if given.record["data"] != "DataFrame":
+        return source_rule(given.record)
+    return users.selectExpr("bit_xor(xxhash64(string(user)))").collect()[0][0]

@@ -1,0 +1,146 @@
+"""Finds the truth's grades, and what else in its source could say which rows are relevant."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pyspark.sql import types as T
+
+from sparkrec.errors import InputError
+from sparkrec.data.ids import label_sql
+from sparkrec.data.input import Field, listing
+from sparkrec.data.layout import Doubt, Layout
+from sparkrec.data.numbers import number_sql
+from sparkrec.data.order import with_order
+from sparkrec.metrics.kinds import Basis
+from sparkrec.engine import sql
+from sparkrec.config.column_names import GRADE_NAMES, suggests_grade, suggests_grade_in_words, suggests_kind_of_event
+from sparkrec.config.columns import fold_name
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.config.spelling import Holds
+
+_GIVE_GAINS = "gains={'VALUE': 1, 'OTHER': 0} or --gains VALUE=1,OTHER=0"
+
+
+def with_grades(layout: Layout, settings: Settings, *, default: Field | None = None) -> Layout:
+    """Adds the relevance. Without one, every row is relevant. `default` is a labelled table's label."""
+    given = layout.input
+    if settings.ordered_truth:
+        for named in given.find_named("relevance"):
+            raise InputError(
+                f"{named.place} is named as the relevance, but an ordered truth takes its gains from the order. "
+                "Drop ordered_truth, or that name."
+            )
+        return with_order(layout)
+    is_settled, suspects = given.is_settled("relevance"), _suspects(layout)
+    relevance = layout.find("relevance") or (
+        None if is_settled else default or _usual_grade(layout, suspects, settings)
+    )
+    suspects = [field for field in suspects if not relevance or field.name != relevance.name]
+    layout = layout.with_roles(relevance=layout.for_each_item(relevance))
+    if not relevance and (settings.threshold is not None or settings.gains):
+        likely = suspects[0].name if suspects else "NAME"
+        if_words = "" if settings.gains else f" If it holds words, also say what each is worth: {_GIVE_GAINS}."
+        raise InputError(
+            f"{given.label}: {'`gains`' if settings.gains else 'a threshold'} needs a relevance column, and the "
+            f"columns are {listing(given.fields + layout.members)}. Name it, as in {given.answer('relevance', likely)}."
+            + if_words
+        )
+    if is_settled or not (relevance or settings.reads_lists or settings.reads_scores):
+        return layout
+    if not relevance:
+        _check_is_no_ranking(layout)
+    # Beside a grade, `score` is a model's: the same table often holds the predictions too.
+    others = [f for f in suspects if not (relevance and given.may_be(f, "score"))]
+    return layout.with_doubts(*(_doubt(layout, field) for field in others))
+
+
+def _suspects(layout: Layout) -> list[Field]:
+    """The unread columns that by their name and type hold grades or kinds of event. A `score` comes last."""
+    given = layout.input
+    found = [
+        field
+        for field in (*layout.unread(), *_arrays_beside_the_list(layout))
+        if field.holds is not Holds.TIMES and (suggests_grade(field.name) or suggests_kind_of_event(field.name))
+    ]
+    return sorted(found, key=lambda field: given.may_be(field, "score"))
+
+
+def _arrays_beside_the_list(layout: Layout) -> list[Field]:
+    arrays = [field for field in layout.input.fields if field.holds is Holds.LISTS]
+    return [field for field in arrays if field not in layout.roles["items"]] if layout.array else []
+
+
+def _may_be_in_words(field: Field) -> bool:
+    return suggests_grade_in_words(field.name) or suggests_kind_of_event(field.name)
+
+
+def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> Field | None:
+    """A column with a usual name is read once a threshold, `gains` or rating error says what to make of it."""
+    given = layout.input
+    if layout.array and layout.array.is_map:
+        return layout.members[0]
+    free = [field for field in suspects if not given.role_given_to(field, but="relevance")]
+    if settings.gains:
+        return free[0] if len(free) == 1 else None
+    is_rating_error = settings.reads(Basis.RATINGS) and not (settings.reads_lists or settings.reads_scores)
+    if settings.threshold is None and not is_rating_error:
+        return None
+    usual = [field for field in free if fold_name(field.name) in GRADE_NAMES and field.holds is not Holds.WORDS]
+    if settings.threshold is None:
+        usual = [field for field in usual if not given.may_be(field, "score")]
+    return next(iter(sorted(usual, key=lambda field: GRADE_NAMES.index(fold_name(field.name)))), None)
+
+
+def _check_is_no_ranking(layout: Layout) -> None:
+    given = layout.input
+    for role in (role for role in ("rank", "score") if given.own.get(role)):
+        for named in given.find_named(role):
+            raise InputError(
+                f"{named.place} is named as the {role}, which truth has only where it is a ranking. Say so "
+                f"(ordered_truth=True, --ordered-truth), name it as the relevance, or count every row alike "
+                f"({given.answer('relevance', None)})."
+            )
+
+
+def _doubt(layout: Layout, field: Field) -> Doubt:
+    given, relevance = layout.input, layout.column("relevance")
+    name_it, all_alike = given.answer("relevance", field.name), given.answer("relevance", None)
+    if relevance:
+        question = given.which_of("relevance", [relevance, field])
+    elif suggests_kind_of_event(field.name) or field.holds is Holds.WORDS:
+        what = "the kind of event" if suggests_kind_of_event(field.name) else "a grade"
+        question = (
+            f"{field.place} looks like {what}, but nothing says which of its values are hits. Name it ({name_it}) "
+            f"and say what each value is worth ({_GIVE_GAINS}), keep only the hits with `where`, or count every row "
+            f"alike ({all_alike})."
+        )
+    else:
+        question = (
+            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade is no hit. Name "
+            f"it ({name_it}), and every grade above 0 counts, unless you also give the lowest relevant one "
+            f"(threshold=4 or --threshold 4). Or count every row alike ({all_alike})."
+        )
+    if field.holds is Holds.LISTS:
+        return Doubt(question)
+    return Doubt(question, field, about_numbers=not _may_be_in_words(field))
+
+
+def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:
+    """Each row's grade as a double; NULL where it is missing."""
+    field = layout.column("relevance")
+    if field is None:
+        return "1D"
+    if not gains:
+        advice = f" If the values are grades or kinds of event, say what each is worth: {_GIVE_GAINS}."
+        return number_sql(field, finite=True, if_words=advice)
+    if isinstance(field.type, T.BooleanType):
+        field = replace(field, sql=f"int({field.sql})", type=T.IntegerType())
+    text = f"trim({label_sql(field)})"
+    # A text file may write yes as True or TRUE, and Python's True is 1.
+    value = f"CASE lower({text}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+    cases = [f"WHEN {sql.text(word)} THEN {sql.number(gain)}" for word, gain in gains.items()]
+    is_missing = f"{text} IS NULL OR {sql.is_one_of(text, ['', *field.spelling.missing_words])}"
+    unlisted = field.refuse(
+        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is no hit."
+    )
+    return f"CASE {value} {' '.join(cases)} ELSE if({is_missing}, NULL, {unlisted}) END"

@@ -1,0 +1,121 @@
+"""Opens an evaluation's inputs, and settles how each is read. What is left open is asked in one message."""
+
+from dataclasses import replace
+
+from sparkrec.errors import ConfigError, InputError
+from sparkrec.data.doubts import open_questions
+from sparkrec.tasks.evaluate.reading.grades import with_grades
+from sparkrec.data.input import Input
+from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
+from sparkrec.data.layout import Layout
+from sparkrec.data.order import with_order, with_session_doubts
+from sparkrec.data.questions import ask, collecting
+from sparkrec.data.read import Reader
+from sparkrec.data.reading import SEGMENT
+from sparkrec.data.shape import find_layout, find_owner
+from sparkrec.tasks.evaluate.prepare.catalogue import item_roles
+from sparkrec.tasks.evaluate.reading.guests import with_users
+from sparkrec.tasks.evaluate.reading.opened import Opened, Parts, Recs
+from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
+from sparkrec.tasks.evaluate.prepare.segments import segment_roles
+from sparkrec.engine.frames import to_frame
+from sparkrec.config.columns import Columns, each_name
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.config.source import Source
+from sparkrec.tasks.evaluate.config.sources import Population, Sources
+
+
+def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None) -> Opened:
+    def opened(role: str) -> Input | None:
+        source = getattr(sources, role)
+        return None if source is None else reader.open(role, source)
+
+    given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
+    truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
+    if truth is None and len(given) != 1:
+        raise ConfigError(
+            "There is no truth. Only one table with labels is its own truth: for several models, give the table "
+            "as the truth too, with Columns(relevance=...), or tell the models apart by a model column."
+        )
+    lists, truth_layout = _lists_and_truth(given, truth, settings)
+    candidates = opened("candidates")
+    read = Opened(
+        tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
+        truth_layout,
+        _train(train, settings) if train else None,
+        opened("items"),
+        opened("segments"),
+        find_layout(candidates) if candidates else None,
+        _open_population(reader, sources.population),
+        is_one_table=truth is None,
+    )
+    _remember(reader, read, settings)
+    reader.check_names()
+    return _with_items(with_users(read), settings)
+
+
+def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings) -> tuple[list[Layout], Layout]:
+    points: list[str] = []
+    lists, truths = [], []
+    for each in given:
+        with collecting(points):
+            lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
+    if truth:
+        with collecting(points):
+            truths = [with_grades(find_layout(truth), settings)]
+    if not points:
+        with collecting(points):
+            lists, settled = settle_requests(lists, [*truths, *lists][0], settings)
+            truths = [settled] if truth else []
+    lists = [with_session_doubts(layout) if settings.reads_lists else layout for layout in lists]
+    ask([*points, *(question for layout in (*lists, *truths) for question in open_questions(layout))])
+    return lists, [*truths, *lists][0]
+
+
+def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
+    if truth is None:
+        return read_labelled(given, settings)
+    layout, grades = find_layout(given, is_ranking=True), each_name(truth.own.get("relevance"))
+    return with_order(layout, needs_scores=settings.needs_scores, grades=grades)
+
+
+def _train(given: Input, settings: Settings) -> Layout:
+    layout = replace(find_layout(given), request=None)
+    needs_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
+    return layout.with_roles(timestamp=given.require("timestamp")) if needs_time else layout
+
+
+def _open_population(reader: Reader, given: Population | tuple[str, ...] | Source | None) -> Population | Input | None:
+    if isinstance(given, tuple):
+        frame = to_frame(reader.spark, [{"user_id": user} for user in given], {"user_id": "STRING"})
+        given = Source(frame, columns=Columns(user="user_id"))
+    return reader.open("population", given) if isinstance(given, Source) else given
+
+
+def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
+    sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
+    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates)):
+        reader.remember(layout.input, layout.roles)
+    for layout in (*opened.lists, *([opened.truth] if opened.truth.request else [])):
+        reader.remember(layout.input, {SEGMENT: list(filter(None, map(layout.input.named, sliced_by)))}, sliced_by)
+    if opened.items:
+        roles = item_roles(opened.items, settings, has_train=opened.train is not None)
+        reader.remember(opened.items, roles, settings.item_groups)
+    if opened.segments:
+        by_request = any(layout.request for layout in (*opened.lists, opened.truth))
+        roles = segment_roles(opened.segments, settings.segment_by, by_request=by_request)
+        reader.remember(opened.segments, roles, settings.segment_by)
+    if isinstance(opened.population, Input):
+        reader.remember(opened.population, find_owner(opened.population).roles)
+
+
+def _with_items(opened: Opened, settings: Settings) -> Opened:
+    if opened.truth.has_items:
+        return opened
+    if opened.train or opened.items or opened.candidates:
+        raise InputError(
+            f"{opened.truth.input.label}: there is no item column, so its rows cannot be matched with train, items "
+            "or candidates. Name it: Columns(item=...), or --columns item=NAME."
+        )
+    table = numbered(opened.truth, settings)
+    return replace(opened, recs=(replace(opened.recs[0], layout=table),), truth=table)

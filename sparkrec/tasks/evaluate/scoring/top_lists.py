@@ -1,0 +1,120 @@
+"""Each list's top k beside its relevant items, a row per item.
+
+An evaluation sorts and keeps whole lists only where a setting needs them. Otherwise they are read from the sources
+again, and the query stops at a list that is not the one that was scored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkrec.tasks.evaluate.prepare.item_columns import ItemColumns
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.ordering import settle_order
+from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, union
+
+_CHANGED = (
+    "A source has changed since the evaluation, or gives other rows each time it is read: the list of the user '",
+    "' is no longer the one that was scored. Evaluate again with keep_lists=True, or give Delta tables by name or "
+    "path, which are read at one version.",
+)
+
+
+@dataclass(frozen=True)
+class TopLists:
+    """The lists of an evaluation, up to its greatest k. Nothing is read until one of the frames is."""
+
+    hits: Hits
+    inputs: Prepared
+    item_columns: ItemColumns | None
+
+    def table(self, users: Sequence[str] | None = None) -> DataFrame:
+        """The rows of the table `lists`, for these users or for all."""
+        train, lists = self.inputs.train, self._lists(users)
+        if train:
+            seen = self._of_users(train.users, users).hint("merge")
+            had = "coalesce(array_intersect(concat(top, relevant), seen), array()) AS had"
+            lists = lists.join(seen, "user", "left").selectExpr(*lists.columns, had)
+        rows = _item_rows(lists)
+        if self.item_columns:
+            rows = rows.join(self.item_columns.rows, "item", "left")
+        return rows.selectExpr(
+            "model",
+            "string(user) AS user_id",
+            f"string({'request' if self.inputs.keys.request else 'NULL'}) AS request_id",
+            "position",
+            "string(item) AS item_id",
+            "is_relevant",
+            f"{'array_contains(had, item)' if train else 'boolean(NULL)'} AS was_seen",
+            "item_columns" if self.item_columns else "string(NULL) AS item_columns",
+        )
+
+    def counted(self) -> DataFrame:
+        """Of the lists that count towards the means: `model`, the unit, `item`, `position` and `is_relevant`."""
+        rows = _item_rows(self._lists(None).where("counts"))
+        return rows.select("model", *self.inputs.keys.unit, "item", "position", "is_relevant")
+
+    def _lists(self, users: Sequence[str] | None) -> DataFrame:
+        """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""
+        unit, population = self.inputs.keys.unit, self.inputs.population
+        # A request that no model answered was left out of the evaluation, and so was a user outside a given population.
+        lists = self._of_users(self.hits.lists, users).dropna(subset=unit).where("is_answered")
+        if population is not None and not isinstance(population, str):
+            lists = lists.join(population, "user", "semi")
+        if not {"top", "relevant"} <= set(lists.columns):
+            lists = self._read_again(lists, users)
+        return lists.selectExpr("model", *unit, "counts", "top", "coalesce(relevant, array()) AS relevant")
+
+    def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
+        inputs, unit, k = self.inputs, self.inputs.keys.unit, self.inputs.settings.k.greatest
+        tops = union(
+            settle_order(self._of_users(model.lists, users), k, sort_all=True).select(
+                F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
+            )
+            for model in inputs.models
+        )
+        truth = replace(inputs.truth, rows=self._of_users(inputs.truth.rows, users))
+        relevant = relevant_items(truth, inputs.settings, unit).selectExpr(*unit, "relevant AS relevant_now")
+        steps = self._of_users(self.hits.steps, users).where(f"position BETWEEN 1 AND {k}")
+        hit_at = aggregate(steps, ["model", *unit], "sort_array(collect_list(position)) AS hit_at")
+        joined = scored.join(hit_at, ["model", *unit], "left").join(tops.hint("merge"), ["model", *unit], "left")
+        now = joined.join(relevant.hint("merge"), unit, "left").withColumns(
+            {name: F.expr(f"coalesce({name}, array())") for name in ("hit_at", "top_now", "relevant_now")}
+        )
+        # All that a score depends on: where the hits are, how many there could be, and the items where they were kept.
+        is_same = [
+            "hit_at = sort_array(transform(array_intersect(top_now, relevant_now), "
+            "item -> int(array_position(top_now, item))))",
+            "n_relevant = size(relevant_now)",
+            f"least(length, {k}) = size(top_now)",
+            *(["top = top_now"] if "top" in scored.columns else []),
+        ]
+        top = f"if({' AND '.join(is_same)}, top_now, {sql.refuse(_CHANGED[0], 'user', _CHANGED[1])})"
+        return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
+
+    def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:
+        if users is None:
+            return frame
+        # In the key's own type, Spark can skip files. As text, 007 is not 7.
+        typed = ", ".join(f"try_cast({sql.text(user)} AS {self.inputs.keys.user})" for user in users) or "NULL"
+        return frame.where(f"user IN ({typed}) AND {sql.is_one_of('string(user)', users)}")
+
+
+def _item_rows(lists: DataFrame) -> DataFrame:
+    """An item that a list repeats has one row, at its first position."""
+    rows = lists.selectExpr(
+        "*",
+        "size(array_distinct(top)) < size(top) AS has_repeats",
+        "array_intersect(top, relevant) AS found",
+        "concat(top, array_except(relevant, top)) AS entries",
+    ).selectExpr("*", "posexplode(entries) AS (before, item)")
+    return rows.where("NOT has_repeats OR array_position(entries, item) = before + 1").selectExpr(
+        "*",
+        "if(before < size(top), before + 1, NULL) AS position",
+        "before >= size(top) OR array_contains(found, item) AS is_relevant",
+    )

@@ -1,0 +1,79 @@
+"""Scores of what each list holds, beside whether it hits."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+
+
+def list_at_k(unit: list[str]) -> list[str]:
+    return [*unit, "model", "k"]
+
+
+def shown_at_cutoffs(lists: DataFrame, cutoffs: Sequence[int]) -> DataFrame:
+    """Each list's row at each `k`, with the distinct items `shown`."""
+    at_k = lists.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k")
+    return at_k.selectExpr("*", "array_distinct(slice(top, 1, k)) AS shown")
+
+
+def discovery(
+    lists: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], popular: DataFrame | None
+) -> DataFrame:
+    """`popular` has that baseline's `items` for each unit."""
+    lists = lists.where("counts")
+    if popular is not None:
+        lists = lists.join(popular.selectExpr(*unit, "items AS all_popular").hint("merge"), unit, "left")
+    shown = shown_at_cutoffs(lists, cutoffs)
+    if popular is not None:
+        shown = shown.selectExpr("*", "slice(all_popular, 1, k) AS popular")
+    return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
+
+
+def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
+    """A row per list, k and distinct item in the top k, with what the catalogue knows of the item."""
+    slots = (
+        lists.where("counts")
+        .selectExpr("model", *unit, "top", "repeated_items", "posexplode(top) AS (before, item)")
+        .where("repeated_items = 0 OR array_position(top, item) = before + 1")
+        .select("model", *unit, "before", "item")
+    )
+    # Rows multiply by the cut-offs only once each user's are together, so the copies are never shuffled.
+    described = slots.join(catalogue.items, "item", "left").repartition(*unit, "model")
+    return described.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where("before < k")
+
+
+def popularity(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+    facts = slots.selectExpr(
+        *list_at_k(unit),
+        "coalesce(had_by, 0) AS had_by",
+        f"{catalogue.total_users or 'NULL'} AS total_users",
+        f"coalesce(had_by > 0 AND had_by >= {sql.number(catalogue.least_in_head)}, false) AS in_head",
+    )
+    return aggregate(facts, list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
+
+
+def likeness(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+    """The cosines of all pairs add up to the squared length of the unit vectors' sum, so no pair is formed."""
+    sums = _vector_sums(slots, unit) if catalogue.has_vectors else _category_sums(slots, unit)
+    # Rounding can leave the score of identical items a hair below 0.
+    return sums.selectExpr(*list_at_k(unit), *(f"abs({metric.per_user}) AS {metric.column}" for metric in metrics))
+
+
+def _category_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
+    each = slots.selectExpr(*list_at_k(unit), "size(categories) AS n", "explode(categories) AS category")
+    totals = aggregate(each, [*list_at_k(unit), "category"], "sum(1 / sqrt(n)) AS total", "sum(1 / n) AS items")
+    return aggregate(totals, list_at_k(unit), "sum(total * total) AS squared_sum", "round(sum(items)) AS described")
+
+
+def _vector_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
+    lists = aggregate(slots.where("vector IS NOT NULL"), list_at_k(unit), "collect_list(vector) AS vectors")
+    uneven = sql.refuse("items: the vectors differ in length; one has ", "size(v)", " numbers.")
+    added = f"(total, v) -> if(size(v) = size(total), zip_with(total, v, (a, b) -> a + b), {uneven})"
+    total = f"aggregate(vectors, array_repeat(0D, size(vectors[0])), {added})"
+    return lists.selectExpr(
+        *list_at_k(unit), f"aggregate({total}, 0D, (s, x) -> s + x * x) AS squared_sum", "size(vectors) AS described"
+    )

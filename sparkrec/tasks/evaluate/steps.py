@@ -1,0 +1,107 @@
+"""An evaluation from end to end. Each step returns its result, and the next one reads it."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
+from sparkrec.tasks.evaluate.checks.vetting import vet
+from sparkrec.errors import InputError
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS, ITEM_SCHEMA
+from sparkrec.data.read import Reader
+from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
+from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups, read_item_groups
+from sparkrec.tasks.evaluate.reading.opened import Opened
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared, prepare
+from sparkrec.tasks.evaluate.prepare.rules import ScoringRules, scoring_rules
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
+from sparkrec.tasks.evaluate.scoring.lists import score_lists
+from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
+from sparkrec.tasks.evaluate.scoring.per_user import large_tables
+from sparkrec.tasks.evaluate.scoring.scores import Scores
+from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+from sparkrec.engine.cache import Cache
+from sparkrec.tasks.evaluate.config.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """An evaluation up to each list's scores."""
+
+    inputs: Prepared
+    hits: Hits
+    scores: Scores
+    diagnostics: Diagnostics
+    rules: ScoringRules
+    item_groups: ItemGroups | None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The small tables, which are on the driver, and the large ones by name, which are not.
+
+    There are no `lists` where nothing is ranked, or where the rows have no items.
+    """
+
+    findings: Findings
+    large_tables: Mapping[str, DataFrame]
+    lists: TopLists | None
+
+
+def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
+    cache.inputs_are_pinned = reader.is_pinned
+    if settings.keep_lists and not opened.truth.has_items:
+        raise InputError(
+            f"{opened.truth.input.label}: there is no item column, so there are no lists to keep. Name it "
+            "(Columns(item=...), --columns item=NAME), or drop keep_lists."
+        )
+    inputs = prepare(opened, settings, cache)
+    pairs = find_pairs(inputs)
+    item_groups = read_item_groups(inputs, cache)
+    log.info("Finding the hits")
+    hits = find_hits(inputs, cache)
+    counts = vet(hits, inputs)
+    log.info("Scoring")
+    scores = score_lists(hits, inputs, counts, cache) + score_pairs(pairs, hits, inputs, cache)
+    diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
+    return Scored(inputs, hits, scores, diagnostics, scoring_rules(inputs), item_groups)
+
+
+def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Evaluation:
+    scored = score(reader, opened, settings, cache)
+    inputs = scored.inputs
+    tables = analyse(scored.scores, settings, inputs.keys, inputs.segments, scored.rules)
+    findings = Findings(tables, scored.diagnostics, config=describe(scored))
+    lists = None
+    if settings.reads_lists and inputs.opened.truth.has_items:
+        lists = TopLists(scored.hits, inputs, read_item_columns(inputs.opened.items, inputs.keys.item))
+        findings |= _about_items(lists, scored.item_groups)
+    return Evaluation(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k), lists)
+
+
+def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:
+    return Findings(
+        {ITEM_GROUPS.name: [dict(row) for row in item_group_rows(lists, groups)]} if groups else {},
+        details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {},
+    )
+
+
+def describe(scored: Scored) -> Record:
+    """The resolved settings, as a run stores them."""
+    inputs, rules = scored.inputs, scored.rules
+    return inputs.settings.describe() | {
+        "models": list(scored.diagnostics),
+        "population": rules.in_force["population"],
+        "has_requests": inputs.keys.request is not None,
+        "has_candidates": inputs.scope.candidates is not None,
+        "rules": rules.in_force,
+        "rules_id": rules.id,
+    }

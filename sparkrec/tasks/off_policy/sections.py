@@ -1,0 +1,140 @@
+"""The tables of off-policy estimates, and of how far they can be trusted."""
+
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow
+from sparkrec.findings.findings import Findings
+from sparkrec.tasks.off_policy.rows import Doubt, details_of, weights_of
+from sparkrec.metrics.rewards import LOGGED
+from sparkrec.records import EVERYONE
+from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
+from sparkrec.report.reading import BETTER, WORSE, outcome, worst_segments
+from sparkrec.report.section import Section
+
+_MAX_ROWS = 12
+_MODELS_ACROSS = 5
+
+
+def off_policy_sections(findings: Findings) -> list[Section]:
+    """All but the gate's."""
+    return [
+        *estimates_section(findings).in_slices(_MODELS_ACROSS),
+        doubts_section(findings),
+        *weights_section(findings).in_slices(_MODELS_ACROSS),
+        _differences_section(findings),
+        _segments_section(findings),
+    ]
+
+
+def _log_size(findings: Findings) -> str:
+    unit, logged = details_of(findings)["unit"], weights_of(findings, LOGGED)
+    rows = f"{logged['rows']:,} row{'s' * (logged['rows'] != 1)}"
+    return rows if unit == "row" else f"{rows} of {logged['users']:,} {unit}{'s' * (logged['users'] != 1)}"
+
+
+def estimates_section(findings: Findings) -> Section:
+    details, rows = details_of(findings), []
+    for metric in findings.config["metrics"]:
+        cells = {row["model"]: with_margin(row) for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric)}
+        rows.append([metric, *(cells.get(model, MISSING) for model in findings.models)])
+    notes = [f"± is the 95% interval, with {details['unit']}s taken as independent. {LOGGED} is the log's own mean."]
+    if "cost" in findings.config["rules"]:
+        notes.append("The reward is the log's cost with the other sign, so higher is better.")
+    if findings.config.get("align_positions"):
+        notes.append("Positions that started elsewhere than the log's were moved to start where the log's do.")
+    if cap := findings.config["max_weight"]:
+        notes.append(f"Weights are capped at {cap:g}.")
+    if details["lists"]:
+        first = details["first_position"]
+        place = "is the one shown" if first is None else f"stands at position {first}"
+        notes.append(f"Read as lists, whose first item {place}: {', '.join(details['lists'])}.")
+    if details["on_predictions"]:
+        notes.append(
+            f"Where the mean weight of {', '.join(details['on_predictions'])} is far from 1, doubly_robust is right "
+            "only if the predicted rewards are. The log finds no fault with them."
+        )
+    return Section(f"Reward per item shown, from {_log_size(findings)}", ["metric", *findings.models], rows, notes)
+
+
+def doubts_section(findings: Findings) -> Section:
+    """Everyone's doubts come first. A segment does not repeat one of those."""
+    doubts = details_of(findings)["doubts"]
+    overall = [doubt for doubt in doubts if doubt["segment"] == EVERYONE]
+    said = {(doubt["model"], doubt["reason"]) for doubt in overall}
+    others = [doubt for doubt in doubts if (doubt["model"], doubt["reason"]) not in said]
+
+    def sentence(doubt: Doubt) -> str:
+        where = "" if doubt["segment"] == EVERYONE else f" in {doubt['segment']}: {doubt['segment_value']}"
+        return f"{doubt['model']}{where} ({', '.join(doubt['metrics'])}): {doubt['reason']}."
+
+    more = [f"{len(others) - _MAX_ROWS:,} more are in the run's details."] if len(others) > _MAX_ROWS else []
+    title = "Not to be relied on: these have no interval, and pass no gate"
+    return Section(title, notes=[*map(sentence, overall + others[:_MAX_ROWS]), *more])
+
+
+def weights_section(findings: Findings) -> Section:
+    policies = [model for model in findings.models if model != LOGGED]
+    found = [weights_of(findings, model) for model in policies]
+    rows = [
+        ["mean weight, which should be near 1", *(figure(each["mean_weight"]) for each in found)],
+        ["largest weight", *(figure(each["largest_weight"]) for each in found)],
+        ["effective rows", *(f"{each['effective_rows']:,.1f}" for each in found)],
+    ]
+    counts = {
+        "rows whose weight was capped": [each["rows_capped"] for each in found],
+        "rows for which the lists have no item, weight 0": [each["rows_without_list"] for each in found],
+    }
+    rows += [[meaning, *(f"{count:,}" for count in each)] for meaning, each in counts.items() if any(each)]
+    note = "A row's weight is the policy's probability over the logged propensity. Effective rows: how many of equal "
+    return Section("Weights", ["", *policies], rows, [note + "weight would tell as much."])
+
+
+def _outcome(findings: Findings, comparison: ComparisonRow) -> str:
+    return "unknown" if comparison["p_adjusted"] is None else outcome(findings, comparison)
+
+
+def _differences_section(findings: Findings) -> Section:
+    rows = [
+        [
+            row["model"],
+            row["metric"],
+            _outcome(findings, row),
+            figure(row["difference"], "+"),
+            lift_range(row),
+            p_value(row["p_adjusted"]),
+        ]
+        for row in findings.rows(COMPARISONS, segment=EVERYONE)
+    ]
+    header = ["policy", "metric", "is", "difference", "lift (95% interval)", "p"]
+    notes = ["noise: p, adjusted over the policies, is 0.05 or more."]
+    return Section(f"Against {LOGGED}", header, rows, notes, labels=3)
+
+
+def _segments_section(findings: Findings) -> Section:
+    # Those without an interval are mostly noise, and would crowd out the rest.
+    found = sorted(worst_segments(findings), key=lambda entry: entry[0]["ci_low"] is None)
+    rows = [
+        [
+            f"{row['segment']}: {row['segment_value']}",
+            row["model"],
+            f"{row['users']:,}",
+            with_margin(row),
+            figure(compared["difference"], "+"),
+            _outcome(findings, compared),
+        ]
+        for row, compared in found[:_MAX_ROWS]
+        if compared
+    ]
+    header = ["segment", "policy", f"{details_of(findings)['unit']}s", findings.headline[0], "difference", "is"]
+    notes = [f"{len(found) - _MAX_ROWS:,} more are in `summary`."] if len(found) > _MAX_ROWS else []
+    return Section("Segments, worst first", header, rows, notes, labels=2)
+
+
+def off_policy_sentence(findings: Findings, policy: str) -> str:
+    """How a policy stands against the logged one."""
+    metric = findings.headline[0]
+    for row in findings.rows(COMPARISONS, model=policy, segment=EVERYONE, metric=metric):
+        if row["p_adjusted"] is not None:
+            word = outcome(findings, row)
+            relation = f"is estimated to be {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
+            change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
+            return f"{policy} {relation} the logged policy on {metric}: {change}, from {_log_size(findings)}."
+    return f"This log cannot tell how {policy} differs from the logged policy on {metric}."

@@ -1,0 +1,152 @@
+"""An off-policy estimate from end to end."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+from pyspark.sql import DataFrame
+
+from sparkrec.stats.comparisons import comparison_rows
+from sparkrec.stats.summary import summary_row
+from sparkrec.data import id_checks
+from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all, judge
+from sparkrec.tasks.off_policy.log import Log, read_log
+from sparkrec.tasks.off_policy.policy import Policy, read_policy
+from sparkrec.tasks.off_policy.positions import find_offset, start_of
+from sparkrec.tasks.off_policy.predictions import Predictions, read_predictions
+from sparkrec.tasks.off_policy.sums import Sums
+from sparkrec.tasks.off_policy.weights import add_up
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Findings
+from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
+from sparkrec.data.input import Input
+from sparkrec.data.questions import ask
+from sparkrec.data.read import Reader
+from sparkrec.metrics.rewards import LOGGED
+from sparkrec.tasks.evaluate.prepare.segments import segment_roles
+from sparkrec.records import EVERYONE, Record
+from sparkrec.engine.cache import Cache
+from sparkrec.config.columns import fold_name
+from sparkrec.tasks.evaluate.config.fit import check_summary_size
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.config.rules_id import hash_of, row_filter_rule
+from sparkrec.tasks.evaluate.config.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Findings:
+    settings, given = plan.settings, reader.open("log", plan.log)
+    opened = {name: reader.open(name, source) for name, source in plan.policies.items()}
+    predicted = reader.open("predicted_reward", plan.predicted_reward) if plan.predicted_reward else None
+    segments = reader.open("segments", plan.segments) if plan.segments else None
+    cache.inputs_are_pinned = reader.is_pinned
+    log = read_log(given, segments, settings.segment_by, cache)
+    check_summary_size(settings, len(opened) + 1, log.segment_values)
+    policies = [read_policy(name, each, log, cache) for name, each in opened.items()]
+    predictions = read_predictions(predicted, log, cache) if predicted else None
+    reader.remember(given, log.roles, settings.segment_by)
+    for each, policy in zip(opened.values(), policies, strict=True):
+        reader.remember(each, policy.roles)
+    if predicted and predictions:
+        reader.remember(predicted, predictions.roles)
+    if segments and log.segment_table:
+        by_request = "request" in log.segment_table.by
+        reader.remember(segments, segment_roles(segments, settings.segment_by, by_request=by_request))
+    reader.check_names()
+    policies, predictions = _settled(log, policies, predictions, plan.align_positions)
+    if not settings.trust_ids:
+        _check_ids(log, policies, segments)
+    logger.info("Weighing the log")
+    sums = add_up(log, policies, predictions, plan.max_weight)
+    estimated = estimate_all(sums, plan.metrics, log.unit)
+    rules = {
+        log.reward.role: fold_name(log.reward.field.name),
+        "log_filter": row_filter_rule(given.record),
+        "max_weight": plan.max_weight,
+    }
+    diagnostics = {group.model: _diagnostics(each) for group, each in sums.items() if group.segment == EVERYONE}
+    return Findings(
+        _tables(estimated, settings, [LOGGED, *opened], hash_of(rules)),
+        cast(Diagnostics, diagnostics),
+        {OFF_POLICY: _details(log, policies, estimated)},
+        plan.describe() | {"rules": rules, "rules_id": hash_of(rules)},
+    ).in_order()
+
+
+def _settled(
+    log: Log, policies: list[Policy], predictions: Predictions | None, align_positions: bool | None
+) -> tuple[list[Policy], Predictions | None]:
+    """With their positions as the log counts them. All that the settings leave open is asked in one message."""
+    questions = [log.reward.question(log.facts["rows_above_0"], log.facts["rows_below_0"])]
+
+    def placed(given: Policy | Predictions, size: str) -> DataFrame:
+        offset = find_offset(given.label, given.rows, size, start_of(log.rows_at))
+        if offset and align_positions is None:
+            questions.append(offset.question)
+        return offset.aligned(given.rows) if offset and align_positions else given.rows
+
+    # A position's probabilities add up to 1 for each user or request, however many items share them.
+    policies = [each if each.is_ordered else replace(each, rows=placed(each, "sum(probability)")) for each in policies]
+    predictions = predictions and replace(predictions, rows=placed(predictions, "count(*)"))
+    ask(filter(None, questions))
+    return policies, predictions
+
+
+def _check_ids(log: Log, policies: Sequence[Policy], segments: Input | None) -> None:
+    """An id that only nearly matches would quietly get a weight of 0."""
+    others: dict[tuple[str, str], DataFrame] = {
+        (policy.label, kind): policy.rows for policy in policies for kind in (*policy.context, "item")
+    }
+    if segments and log.segment_table:
+        others |= {(segments.label, kind): log.segment_table.rows for kind in log.segment_table.by}
+    sides = [id_checks.sides(label, kind, rows, log.rows) for (label, kind), rows in others.items()]
+    for found in id_checks.near_misses(sides):
+        id_checks.check_near_misses(found, found["input"], log.label)
+        if found["kind"] != "item":
+            id_checks.check_any_in_common(found, found["input"], log.label)
+
+
+def _tables(
+    estimated: Sequence[Estimated], settings: Settings, models: Sequence[str], rules_id: str
+) -> dict[str, list[Record]]:
+    compared = [each.compared for each in estimated if each.compared.group.model != LOGGED]
+    # A log cannot tell for which users a policy would have been better.
+    no_outcomes = dict.fromkeys(("wins", "ties", "losses"))
+    tables: dict[str, Sequence[Mapping[str, object]]] = {
+        "summary": [summary_row(each.measured, rules_id) for each in estimated],
+        "comparisons": [{**row, **no_outcomes} for row in comparison_rows(compared, LOGGED, {})],
+        "gates": judge(settings, models, estimated),
+    }
+    return cast(dict[str, list[Record]], tables)
+
+
+def _diagnostics(sums: Sums) -> WeightDiagnostics:
+    return WeightDiagnostics(
+        rows=sums.rows,
+        users=sums.moments.users,
+        rewarded_rows=int(sums.rewarded_rows),
+        mean_weight=sums.weight / sums.rows,
+        largest_weight=sums.largest_weight,
+        effective_rows=sums.effective_rows,
+        rows_capped=int(sums.rows_capped),
+        rows_without_list=int(sums.rows_without_list),
+    )
+
+
+def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated]) -> OffPolicyDetails:
+    doubted: dict[tuple[str, str, str, str], list[str]] = {}
+    for each in estimated:
+        if each.doubt:
+            doubted.setdefault((*each.measured.group[:3], each.doubt), []).append(each.measured.metric.name)
+    return OffPolicyDetails(
+        unit=log.unit,
+        lists=[policy.name for policy in policies if policy.is_ordered],
+        first_position=log.first_position,
+        on_predictions=sorted({each.measured.group.model for each in estimated if each.is_on_predictions}),
+        doubts=[
+            Doubt(model=model, segment=segment, segment_value=value, metrics=metrics, reason=reason)
+            for (model, segment, value, reason), metrics in sorted(doubted.items())
+        ],
+    )

@@ -1,0 +1,138 @@
+"""The gate's verdicts and reasons, from estimates that are made on the driver."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sparkrec import Rule, SparkrecError
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.gate import Evidence, Judge, without_repeats
+from sparkrec.stats.estimates import UNBOUNDED, Estimate
+from sparkrec.findings.verdict import overall_verdict
+from sparkrec.metrics.registry import METRICS
+from tests.stats.samples import contrast_of, hits, mean_of
+
+
+def judged(rule, evidence):
+    return Judge(rule, METRICS[rule.metric], "new", "old").rows(evidence)
+
+
+def for_everyone(rule, found, users=100):
+    [row] = judged(rule, [Evidence("all", "all", users, found)])
+    return row
+
+
+def by_store(samples):
+    return [Evidence("store", str(i), len(scores), mean_of(scores)) for i, scores in enumerate(samples)]
+
+
+ERRORS = np.linspace(0.5, 1.5, 100)
+
+
+@pytest.mark.parametrize(
+    ("rule", "found", "verdict"),
+    [
+        (Rule("hit_rate@10", at_least=0.99, min_users=2), mean_of([1, 1]), "inconclusive"),
+        (Rule("hit_rate@10", at_least=0.1, min_users=500), mean_of(hits(90, 100)), "inconclusive"),
+        (Rule("seen_share@10", at_most=0.05), mean_of(hits(0, 100)), "pass"),
+        (Rule("seen_share@10", at_most=0.01), mean_of(hits(0, 100)), "inconclusive"),
+        (Rule("seen_share@10", at_most=0.05), mean_of(hits(20, 100)), "fail"),
+        (Rule("mae", max_drop=0.05), contrast_of(ERRORS + 0.02, ERRORS, UNBOUNDED), "pass"),
+        (Rule("mae", max_drop=0.05), contrast_of(ERRORS + 0.08, ERRORS, UNBOUNDED), "fail"),
+        (Rule("r2", max_drop=0.05), contrast_of(-ERRORS - 0.02, -ERRORS, UNBOUNDED), "pass"),
+        (Rule("novelty@10", at_least=1), mean_of([5] * 100, UNBOUNDED), "inconclusive"),
+        (Rule("novelty@10", at_least=9, if_unsure="pass"), mean_of([5] * 100, UNBOUNDED), "inconclusive"),
+        (Rule("ndcg@10", at_least=0.1, if_unsure="pass"), Estimate(), "inconclusive"),
+        (Rule("coverage@10", at_least=0.3), Estimate(0.3), "pass"),
+        (Rule("coverage@10", max_drop=0.1), Contrast(-0.05, 0.4), "fail"),
+        (Rule("gini@10", max_drop=0.1), Contrast(0.03, 0.4), "pass"),
+        (Rule("gini@10", at_most=0.5), Estimate(0.6), "fail"),
+    ],
+)
+def test_verdicts(rule, found, verdict):
+    assert for_everyone(rule, found)["verdict"] == verdict
+
+
+def test_reasons_are_in_plain_words():
+    # With a control that does not vary, the lift's interval is the difference's over the control.
+    contrast = Contrast(0.0225, 1.0, (0.0395 / stats.t.ppf(0.975, 99)) ** 2, degrees=99)
+    reason = for_everyone(Rule("ndcg@10", max_drop=0.05), contrast)["reason"]
+    assert reason == "between 1.7% worse and 6.2% better than old; the rule allows 5% worse"
+    reason = for_everyone(Rule("gini@10", max_drop=0.1), Contrast(0.03, 0.4))["reason"]
+    assert reason == "7.5% worse than old; the rule allows 10% worse"
+
+
+def test_an_inconclusive_verdict_says_how_many_users_would_settle_it():
+    rule = Rule("hit_rate@10", at_least=0.37)
+    row = for_everyone(rule, mean_of(hits(40, 100)))
+    assert row["users_needed"] == pytest.approx(2.8**2 * 0.4 * 0.6 / 0.03**2, rel=0.1)
+    assert f"about {row['users_needed']:,} users would settle it" in row["reason"]
+    users, draw = row["users_needed"], np.random.default_rng(7)
+    verdicts = [for_everyone(rule, mean_of(hits(n, users)), users)["verdict"] for n in draw.binomial(users, 0.4, 1000)]
+    assert verdicts.count("pass") / 1000 == pytest.approx(0.8, abs=0.04)
+
+
+def equally_good(draw, users=2000):
+    """Two models' scores. Users differ in how easy they are to serve, so the two go together."""
+    ease = draw.beta(1, 4, users)
+    return 1.0 * (draw.random(users) < ease), 1.0 * (draw.random(users) < ease)
+
+
+def test_a_row_has_both_values_the_lift_and_the_margin_that_the_data_can_settle():
+    ours, theirs = equally_good(np.random.default_rng(8))
+    row = for_everyone(Rule("hit_rate@10", max_drop=0.01), contrast_of(ours, theirs), len(ours))
+    assert (row["model_value"], row["control_value"]) == pytest.approx((ours.mean(), theirs.mean()))
+    assert row["value"] == pytest.approx(ours.mean() - 0.99 * theirs.mean())
+    assert row["lift_ci_low"] < row["lift"] == pytest.approx(ours.mean() / theirs.mean() - 1)
+    settled = 2.8 * stats.sem(ours - theirs) / theirs.mean()
+    assert row["smallest_max_drop"] == pytest.approx(settled, rel=0.001)
+    assert row["reason"].endswith(f"this much data can settle a max_drop of {settled:.0%} or more")
+    floor = for_everyone(Rule("hit_rate@10", at_least=0.1), mean_of(ours), len(ours))
+    assert (floor["model_value"], floor["control_value"], floor["lift"]) == (pytest.approx(ours.mean()), None, None)
+
+
+def test_an_equally_good_model_passes_the_smallest_max_drop_four_times_in_five():
+    draw = np.random.default_rng(9)
+
+    def trial(max_drop):
+        return for_everyone(Rule("hit_rate@10", max_drop=max_drop), contrast_of(*equally_good(draw, 20_000)), 20_000)
+
+    smallest = trial(0.01)["smallest_max_drop"]
+    assert np.mean([trial(smallest)["verdict"] == "pass" for _ in range(400)]) == pytest.approx(0.8, abs=0.05)
+
+
+def test_a_model_past_the_allowed_drop_passes_one_time_in_twenty_at_most():
+    draw, rule = np.random.default_rng(5), Rule("hit_rate@10", max_drop=0.05)
+    for users, rate, shared in product((30, 300, 3000), (0.003, 0.03, 0.6), (0, 0.9)):
+        passes = 0
+        for _ in range(300):
+            luck = draw.random(users)
+            ours = np.where(draw.random(users) < shared, luck, draw.random(users)) < 0.9499 * rate
+            passes += for_everyone(rule, contrast_of(1.0 * ours, 1.0 * (luck < rate)), users)["verdict"] == "pass"
+        assert passes <= 0.05 * 300
+
+
+def test_a_guardrail_over_many_segments_is_stopped_by_a_proven_loss_and_seldom_by_chance():
+    draw, rule = np.random.default_rng(6), Rule("hit_rate@10", at_least=0.3, segments="store", if_unsure="pass")
+    means = {count: mean_of(hits(count, 60)) for count in range(61)}
+
+    def verdict(counts):
+        return overall_verdict(judged(rule, [Evidence("store", str(i), 60, means[n]) for i, n in enumerate(counts)]))
+
+    assert sum(verdict(draw.binomial(60, 0.3, 50)) != "pass" for _ in range(200)) <= 0.05 * 200
+    assert verdict([*[18] * 49, 2]) == "fail"
+    assert overall_verdict(judged(rule, by_store([hits(0, 5)]))) == "pass"
+
+
+def test_a_further_rule_never_hides_a_fail():
+    stores = by_store([hits(0, 40), hits(160, 160)])
+    strict, lax = (Rule("hit_rate@10", at_least=0.5, segments="store", min_users=users) for users in (30, 100))
+    rows = without_repeats([*judged(strict, stores), *judged(lax, stores), *judged(strict, stores)])
+    assert [row["verdict"] for row in rows] == ["fail", "pass", "skipped", "pass"]
+
+
+def test_if_unsure_is_checked():
+    with pytest.raises(SparkrecError, match="if_unsure"):
+        Rule("ndcg@10", at_least=0.1, if_unsure="yes")

@@ -1,0 +1,62 @@
+"""A backtest's analysis without Spark: NumPy adds up what Spark would, and sparkrec's own code does the rest."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sparkrec.stats.comparisons import comparison_rows
+from sparkrec.stats.evidence import judge
+from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.stats.groups import Group
+from sparkrec.tasks.evaluate.analysis.means import Means
+from sparkrec.stats.summary import summary_row
+from sparkrec.tasks.backtest.config import parse_settings
+from tests.stats import samples
+
+SETTINGS = parse_settings(
+    {"metrics": "ndcg", "control": "old", "gate": [{"metric": "ndcg@10", "max_drop": 0}]}, [], ["new", "old"]
+)
+MEANS = Means(SETTINGS.metrics, ("user", "request"), "old")
+
+
+class Fold(NamedTuple):
+    """Some users, numbered from 0, and their scores with both models."""
+
+    users: np.ndarray
+    new: np.ndarray
+    old: np.ndarray
+
+
+class Rows(NamedTuple):
+    """The new model's pooled rows, and which of its figures more cuts would help."""
+
+    summary: dict
+    comparison: dict
+    gate: dict
+    limited: list
+
+
+def _by_user(fold):
+    """Each user's total score with both models, and their lists."""
+    lists = np.bincount(fold.users)
+    return [each[lists > 0] for each in (np.bincount(fold.users, fold.new), np.bincount(fold.users, fold.old), lists)]
+
+
+def _paired(total, control, lists):
+    gap, count = total - control, int(lists.sum())
+    signs = [np.count_nonzero(gap > 1e-12), np.count_nonzero(gap < -1e-12), count]
+    return {"paired0": samples.sums_of(gap, control, lists), "signs0": signs, "beside_control": [count]}
+
+
+def analysed(folds, step=1.0):
+    """`step` is how far apart the cuts are, in horizons."""
+    sums = {Group("new", "cut", str(i), 10): _by_user(fold) for i, fold in enumerate(folds)}
+    sums[Group("new", "all", "all", 10)] = _by_user(Fold(*map(np.concatenate, zip(*folds, strict=True))))
+    over = Folds({str(i): i * step for i in range(len(folds))})
+    own = [replace(samples.measured(total, counts=lists), group=group) for group, (total, _, lists) in sums.items()]
+    paired = list(MEANS.compared({group: _paired(*each) for group, each in sums.items()}))
+    measured, compared = over.widened(own), over.widened(paired)
+    [gate] = judge(SETTINGS, ["new", "old"], measured, compared)
+    [comparison] = comparison_rows(compared[-1:], "old", {})
+    return Rows(summary_row(measured[-1], ""), comparison, gate, [each["of"] for each in over.limited])

@@ -1,0 +1,125 @@
+"""`compare` names a change in the truth or in the lists' length before it blames the ranking."""
+
+import random
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+
+import sparkrec
+from sparkrec.tasks.compare.explanation import explain_change
+from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.tasks.compare.sizes import Size, Sizes
+from sparkrec.metrics.registry import find_metric
+from sparkrec.report.render import as_text
+from sparkrec.tasks.compare.sections import change_sections
+from tests.support import events, frame, lists
+
+draw = random.Random(1)
+USERS = [str(n) for n in range(300)]
+ITEMS = [str(n) for n in range(40)]
+LISTS = {user: draw.sample(ITEMS, 10) for user in USERS}
+
+
+def a_nights_truth():
+    """Each user takes some listed items, mostly from the top, and a few others."""
+    return {
+        user: [item for i, item in enumerate(listed) if draw.random() < 0.7**i * 0.8]
+        + draw.sample([item for item in ITEMS if item not in listed], draw.randint(1, 4))
+        for user, listed in LISTS.items()
+    }
+
+
+TRUTH = a_nights_truth()
+# Each user keeps one miss, so the hits fall by more than the truth does.
+THINNED = {user: [item for item in items[:-1] if draw.random() < 0.4] + items[-1:] for user, items in TRUTH.items()}
+MODELS = {
+    "same": LISTS,
+    "cut": {user: items[:3] for user, items in LISTS.items()},
+    "reversed": {user: items[::-1] for user, items in LISTS.items()},
+    "random": {user: draw.sample(ITEMS, 10) for user in USERS},
+}
+SMALLER, LARGER, SHORTER, LONGER, WORSE = "smaller truth", "larger truth", "shorter lists", "longer lists", "worse rank"
+
+
+@pytest.fixture(scope="module")
+def night(spark):
+    """One model of one of three evaluations, as if it had been a run's only one."""
+    truths, runs = {"whole": TRUTH, "thinned": THINNED, "next": a_nights_truth()}, {}
+    models = {name: lists(spark, each) for name, each in MODELS.items()}
+
+    def of(truth, model):
+        if truth not in runs:
+            runs[truth] = sparkrec.evaluate(models, events(spark, truths[truth]), metrics="ndcg").data
+        run, found = runs[truth], runs[truth].findings
+        summary = [row for row in found.tables["summary"] if row["model"] == model]
+        config, counts = found.config | {"models": [model]}, {model: found.diagnostics[model]}
+        return replace(run, findings=replace(found, tables={"summary": summary}, config=config, diagnostics=counts))
+
+    return of
+
+
+def named(sentence):
+    causes = (SMALLER, LARGER, SHORTER, LONGER, WORSE, "better rank")
+    return sorted((words for words in causes if words in sentence), key=sentence.index)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("earlier", "later", "causes"),
+    [
+        (("whole", "same"), ("thinned", "same"), [SMALLER]),
+        (("whole", "same"), ("whole", "cut"), [SHORTER]),
+        (("thinned", "same"), ("whole", "same"), [LARGER]),
+        (("whole", "cut"), ("whole", "same"), [LONGER]),
+        (("whole", "same"), ("thinned", "cut"), [SMALLER, SHORTER]),
+        (("whole", "same"), ("thinned", "random"), [SMALLER, WORSE]),
+        (("whole", "cut"), ("whole", "reversed"), [LONGER, WORSE]),
+        (("whole", "same"), ("thinned", "reversed"), [SMALLER, WORSE]),
+        (("whole", "same"), ("next", "reversed"), [WORSE]),
+    ],
+)
+def test_the_planted_causes_are_named_in_order(night, earlier, later, causes):
+    runs = night(*earlier), night(*later)
+    found = explain_change(RunPair(*runs))
+    assert named(found.sentence) == causes
+    pruned = explain_change(RunPair(*(replace(run, large_tables={}) for run in runs)))
+    assert named(pruned.sentence) == [cause for cause in causes if cause != WORSE]
+    if later == ("thinned", "same"):
+        [size] = found.sizes
+        means = [fmean(map(len, truth.values())) for truth in (TRUTH, THINNED)]
+        assert [size["earlier"], size["later"]] == pytest.approx(means)
+        assert "the rest, among users" in " ".join(as_text(change_sections(found)).split())
+
+
+@pytest.mark.slow
+def test_more_requests_are_not_more_truth(spark):
+    def run(requests, items):
+        rows = [(user, request, items) for user in "uvw" for request in range(requests)]
+        served = frame(spark, "user_id string, request_id int, items array<string>", rows)
+        return sparkrec.evaluate(served, events(spark, dict.fromkeys("uvw", "a")), metrics="mrr", average="user")
+
+    change = sparkrec.compare(run(4, ["a", "b"]), run(2, ["b", "a"]))
+    assert (named(change.sentence), change.sizes) == ([WORSE], [])
+
+
+SAME, HALVED = Size(4, 4, 1), Size(8, 4, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("metric", "sizes", "expected"),
+    [
+        # Half the truth can take half of the score, and no more.
+        ("precision", Sizes(HALVED, SAME, (0.4, 0.1)), {"truth": -0.2}),
+        ("precision", Sizes(HALVED, HALVED, (0.4, 0.2)), {"truth": -0.1, "length": -0.1}),
+        # The hits fell to a quarter, so the ranking lost half of them, which is all that recall lost.
+        ("recall", Sizes(HALVED, SAME, (0.4, 0.2), hits=(4000, 1000)), {"truth": 0}),
+        ("recall", Sizes(HALVED, SAME, (0.4, 0.2), hits=(8, 2)), {"truth": -0.2}),
+        ("recall", Sizes(HALVED, SAME, (0.4, 0.1), hits=(4000, 500), is_same_ranking=True), {"truth": -0.3}),
+        ("ndcg", Sizes(SAME, HALVED, (0.2, 0.3)), {"length": 0}),
+        ("precision_listed", Sizes(SAME, HALVED, (0.2, 0.3)), {"length": 0.1}),
+    ],
+)
+def test_a_size_explains_no_more_than_its_own_change(metric, sizes, expected):
+    parts = sizes.parts(find_metric(metric), sizes.scores[1] - sizes.scores[0])
+    assert {part["cause"]: part["contribution"] for part in parts} == pytest.approx(expected)
