@@ -3,26 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sparkrec.config.columns import Columns
+from sparkrec.config.rule import Rule
+from sparkrec.config.source import Source
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SparkrecError, StoreError
 from sparkrec.metrics.metric import Metric
 from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.config.columns import Columns
 from sparkrec.tasks.evaluate.config.exclude import Exclude
 from sparkrec.tasks.impact.config import Costs
-from sparkrec.config.rule import Rule
-from sparkrec.config.source import Source
 from sparkrec.version import __version__
 
 if TYPE_CHECKING:
     from sparkrec.api.backtest import backtest
     from sparkrec.api.compare import compare
-    from sparkrec.tasks.evaluate.baseline_lists import baseline, evaluate
     from sparkrec.api.impact import impact
     from sparkrec.api.off_policy import off_policy
+    from sparkrec.api.result import Result, load_run
+    from sparkrec.tasks.compare.change import Change
+    from sparkrec.tasks.evaluate.baseline_lists import baseline, evaluate
     from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
     from sparkrec.tasks.split.steps import Split, split
-    from sparkrec.tasks.compare.change import Change
-    from sparkrec.api.result import Result, load_run
 
 __all__ = [
     "Baseline",
@@ -55,17 +55,17 @@ __all__ = [
 # Loaded on first use, so that help and config checks do not wait for PySpark.
 _NEEDS_SPARK = {
     "backtest": "api.backtest",
-    "baseline": "api.evaluate",
-    "Change": "change.change",
+    "baseline": "tasks.evaluate.baseline_lists",
+    "Change": "tasks.compare.change",
     "compare": "api.compare",
-    "evaluate": "api.evaluate",
+    "evaluate": "tasks.evaluate.baseline_lists",
     "impact": "api.impact",
     "off_policy": "api.off_policy",
-    "Result": "result",
-    "load_run": "result",
-    "sample_candidates": "api.sampling",
-    "Split": "api.split",
-    "split": "api.split",
+    "Result": "api.result",
+    "load_run": "api.result",
+    "sample_candidates": "tasks.evaluate.sampling.steps",
+    "Split": "tasks.split.steps",
+    "split": "tasks.split.steps",
 }
 
 

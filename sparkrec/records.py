@@ -8,6 +8,8 @@ _Row = TypeVar("_Row", bound=Mapping[str, object])
 
 # The segment, and its one value, that holds all users together.
 EVERYONE = "all"
+# Segments that no input has as a column.
+HISTORY, LIST_LENGTH = "history", "list_length"
 
 
 def having(rows: Iterable[_Row], **values: object) -> list[_Row]:

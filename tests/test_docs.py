@@ -9,8 +9,8 @@ import pytest
 
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
-from sparkrec.metrics.registry import METRICS
 from sparkrec.api.job_file.keys import JobSpec
+from sparkrec.metrics.registry import METRICS
 from sparkrec.tasks.evaluate.config.settings import SETTINGS
 from tests.support import ROOT, code_blocks
 

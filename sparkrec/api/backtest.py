@@ -8,22 +8,22 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from sparkrec.api.previous import judged, previous_data
-from sparkrec.tasks.backtest.models import Model
-from sparkrec.tasks.backtest.steps import Backtest, run_backtest
-from sparkrec.findings.findings import Findings
-from sparkrec.data.read import Reader
 from sparkrec.api.result import Result
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.config.columns import Columns
+from sparkrec.config.dates import TimeLike, expand, parse_date, parse_duration, show_duration
+from sparkrec.config.source import SourceLike, as_source
+from sparkrec.config.values import as_list, as_plan
+from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.session import session_for
+from sparkrec.findings.findings import Findings
 from sparkrec.tasks.backtest.config import BacktestPlan, parse_settings
-from sparkrec.config.columns import Columns
-from sparkrec.config.dates import TimeLike, expand, parse_date, parse_duration, show_duration
-from sparkrec.tasks.evaluate.sampling.plan import Sampling, check_can_sample
-from sparkrec.config.source import SourceLike, as_source
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.backtest.steps import Backtest, run_backtest
 from sparkrec.tasks.evaluate.config.sources import Sources
-from sparkrec.config.values import as_list, as_plan
+from sparkrec.tasks.evaluate.sampling.plan import Sampling, check_can_sample
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
 
 
 def backtest(
@@ -90,7 +90,7 @@ def backtest(
     reader, earlier = Reader(spark, columns), previous_data(previous, checked)
     begun = Findings(config={"columns": reader.columns.chosen()})
     try_own_metrics(spark, checked)
-    with Cache() as cache, reading():
+    with Cache(reader.is_pinned) as cache, reading():
         evaluation = run_backtest(reader, Backtest(as_source(events), plan, parsed, sources, checked, sampling), cache)
         findings = replace(begun | evaluation.findings, inputs=reader.records)
         return judged(Result(spark, findings, evaluation.large_tables, cache), earlier, checked)

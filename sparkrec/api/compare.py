@@ -1,12 +1,12 @@
 """Compares two runs, from Python."""
 
+from sparkrec.api.result import Result
+from sparkrec.engine.errors import reading
+from sparkrec.errors import ConfigError
+from sparkrec.store.load import RunData
 from sparkrec.tasks.compare.change import Change
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.errors import ConfigError
-from sparkrec.api.result import Result
-from sparkrec.engine.errors import reading
-from sparkrec.store.load import RunData
 
 
 def compare(earlier: Result, later: Result) -> Change:

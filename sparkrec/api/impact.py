@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from pyspark.sql import SparkSession
 
-from sparkrec.tasks.impact.steps import run_impact
-from sparkrec.data.read import Reader
 from sparkrec.api.result import Result
+from sparkrec.config.columns import Columns
+from sparkrec.config.dates import TimeLike
+from sparkrec.config.source import SourceLike
+from sparkrec.config.values import as_list
+from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.session import session_for
-from sparkrec.config.columns import Columns
-from sparkrec.config.dates import TimeLike
 from sparkrec.tasks.impact.config import Costs, ImpactPlan
-from sparkrec.config.source import SourceLike
-from sparkrec.config.values import as_list
+from sparkrec.tasks.impact.steps import run_impact
 
 
 def impact(
@@ -66,7 +66,7 @@ def impact(
         timezone=timezone,
     )
     reader = Reader(session_for(spark, events), columns)
-    with Cache() as cache, reading():
+    with Cache(reader.is_pinned) as cache, reading():
         findings = run_impact(reader, events, plan, cache)
         reader.check_names()
         cache.check_unchanged()

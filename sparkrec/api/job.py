@@ -10,36 +10,35 @@ from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.api.job_file.job import Job
 from sparkrec.api.previous import check_previous, judged
-from sparkrec.tasks.backtest.models import Model
-from sparkrec.tasks.backtest.steps import Backtest, run_backtest
-from sparkrec.tasks.impact.steps import run_impact
-from sparkrec.earlier.judging import rules_against_previous
-from sparkrec.tasks.off_policy.steps import run_off_policy
-from sparkrec.errors import ConfigError, SparkrecError
-from sparkrec.tasks.backtest.rows import BACKTEST
-from sparkrec.findings.findings import Findings
-from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.steps import Evaluation, run_evaluation
-from sparkrec.tasks.evaluate.reading.opened import Parts
-from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
-from sparkrec.tasks.split.parts import split_for_job
-from sparkrec.records import Record
 from sparkrec.api.result import Result, reused_result
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.config.source import Source
+from sparkrec.data.read import Reader
+from sparkrec.earlier.judging import rules_against_previous
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
-from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.api.job_file.job import Job
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
-from sparkrec.tasks.evaluate.config.sources import ROLES, Population
-from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.errors import ConfigError, SparkrecError
+from sparkrec.findings.findings import Findings
+from sparkrec.records import Record
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import earlier_runs, named_run
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.tasks.backtest.steps import Backtest, run_backtest
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.sources import ROLES, Population
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.steps import Evaluation, run_evaluation
+from sparkrec.tasks.impact.config import ImpactPlan
+from sparkrec.tasks.impact.steps import run_impact
+from sparkrec.tasks.off_policy.steps import run_off_policy
+from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.parts import Parts, split_for_job
 
 log = logging.getLogger(__name__)
 

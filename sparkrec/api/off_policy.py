@@ -6,16 +6,16 @@ from typing import Any, cast
 
 from pyspark.sql import SparkSession
 
-from sparkrec.tasks.off_policy.steps import run_off_policy
-from sparkrec.findings.findings import Findings
-from sparkrec.data.read import Reader
 from sparkrec.api.result import Result
+from sparkrec.config.columns import Columns
+from sparkrec.config.source import SourceLike, as_source, is_score_dict
+from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.session import session_for
-from sparkrec.config.columns import Columns
+from sparkrec.findings.findings import Findings
 from sparkrec.tasks.off_policy.config import OffPolicyPlan
-from sparkrec.config.source import SourceLike, as_source, is_score_dict
+from sparkrec.tasks.off_policy.steps import run_off_policy
 
 
 def off_policy(
@@ -62,7 +62,7 @@ def off_policy(
     plan = OffPolicyPlan.parse(as_source(log), named, predictions, slices, max_weight, settings, align_positions)
     reader = Reader(session_for(spark, *(source for _, source in plan.sources)), columns)
     begun = Findings(config={"columns": reader.columns.chosen()})
-    with Cache() as cache, reading():
+    with Cache(reader.is_pinned) as cache, reading():
         findings = run_off_policy(reader, plan, cache)
         cache.check_unchanged()
     cache.release()

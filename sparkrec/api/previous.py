@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from sparkrec.api.compare import data_of
+from sparkrec.api.result import Result
 from sparkrec.earlier.judging import given_runs, judged_against, rules_against_previous
 from sparkrec.errors import ConfigError
-from sparkrec.api.result import Result
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.store.earlier import EarlierRuns
+from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 def check_previous(previous: object, settings: Settings | None) -> None:

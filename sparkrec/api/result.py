@@ -8,10 +8,15 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
-from sparkrec.tasks.compare.change import Change
-from sparkrec.tasks.compare.explanation import explain_change
-from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.config.cutoffs import Cutoffs, CutoffsLike
+from sparkrec.config.dates import TimeLike
+from sparkrec.config.identity import DEFAULT_NAME, Run
+from sparkrec.config.values import as_switch
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.documents import write_report
+from sparkrec.engine.errors import reading
+from sparkrec.engine.frames import to_frame
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
@@ -26,26 +31,21 @@ from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import Shown, as_text
 from sparkrec.report.section import Section
 from sparkrec.report.sections.overview import all_sections, shown_sections
-from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
-from sparkrec.engine.cache import Cache
-from sparkrec.engine.documents import write_report
-from sparkrec.engine.errors import reading
-from sparkrec.engine.frames import to_frame
-from sparkrec.config.cutoffs import Cutoffs, CutoffsLike
-from sparkrec.config.dates import TimeLike
-from sparkrec.config.identity import DEFAULT_NAME, Run
-from sparkrec.tasks.evaluate.inspecting.asked import Inspection
-from sparkrec.config.values import as_switch
 from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import with_last_run
-from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
 from sparkrec.store.load import RunData, load_findings, load_trend
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
 from sparkrec.store.reuse import check_reusable
-from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.tasks.compare.change import Change
+from sparkrec.tasks.compare.explanation import explain_change
+from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.tasks.evaluate.inspecting.asked import Inspection
+from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
+from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
+from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 PathLike = str | os.PathLike[str]
 
@@ -205,13 +205,13 @@ class Result(Shown):
         table = RESULTS[name]
         if name not in LARGE:
             return to_frame(self._spark, self.findings.rows(table), table.types(stamped=False))
-        if name == LISTS.name and self._lists and self.findings.config["keep_lists"]:
+        if name == LISTS.name and self._lists and self.findings.settings.keep_lists:
             with reading():
                 return self._list_rows()
         if name not in self._large:
             return to_frame(self._spark, [], shown_types(self.findings, name))
         with reading():
-            rows = self._scores_at(self.findings.config["k"])[name] if name in WITH_SCORES else self._large[name]
+            rows = self._scores_at(self.findings.settings.k)[name] if name in WITH_SCORES else self._large[name]
         return rows.select(*shown_types(self.findings, name))
 
     def _scores_at(self, cutoffs: Collection[int | None]) -> dict[str, DataFrame]:

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator, Mapping
 from itertools import count
 
+from sparkrec.config.values import check_name
 from sparkrec.errors import SetupError
 from sparkrec.findings import plain
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_all
-from sparkrec.config.values import check_name
 from sparkrec.version import __version__
 
 # With more cut-offs than this, a name for each would bury the run's other metrics.
@@ -84,7 +84,7 @@ def _fill(run_id: str, findings: Findings, report: str) -> str:
 
 def _points(findings: Findings) -> Iterator[tuple[str, float, int]]:
     """Each metric's name, value and step."""
-    is_large, named = len(findings.config.get("k", [])) > _MOST_NAMED_CUTOFFS, findings.config.get("named_k", [])
+    is_large, named = len(findings.settings.k) > _MOST_NAMED_CUTOFFS, findings.settings.named_k
     for figure in plain.plain_figures(findings):
         if is_large and figure.k is not None:
             yield figure.series, figure.value, figure.k

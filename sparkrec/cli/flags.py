@@ -6,12 +6,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from sparkrec.errors import ConfigError, suggest
-from sparkrec.records import Record
 from sparkrec.api.job_file.document import split_assignment
 from sparkrec.api.job_file.job import parse_job
-from sparkrec.tasks.evaluate.config.settings import SETTINGS
 from sparkrec.config.values import as_list
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.config.settings import SETTINGS
 
 SOURCES = "A SOURCE is a catalog table, or a path to Delta, Parquet, ORC, CSV, JSON or TREC files."
 

@@ -2,8 +2,8 @@
 
 from pyspark.sql import SparkSession
 
-from sparkrec.errors import ConfigError
 from sparkrec.engine import paths
+from sparkrec.errors import ConfigError
 
 
 def empty_folder(spark: SparkSession, path: str) -> str:

@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pyspark.sql import SparkSession
 
 from sparkrec.api.job import execute
+from sparkrec.api.job_file.document import split_assignment
+from sparkrec.api.job_file.job import Job
 from sparkrec.cli.output import as_json, print_json, print_sections
+from sparkrec.engine.documents import report_destination
+from sparkrec.engine.session import running_session, start_session
+from sparkrec.engine.settings import setting
 from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
 from sparkrec.report.sections.overview import all_sections
 from sparkrec.secrets import redact
-from sparkrec.engine.documents import report_destination
-from sparkrec.engine.session import running_session, start_session
-from sparkrec.engine.settings import setting
-from sparkrec.api.job_file.document import split_assignment
-from sparkrec.api.job_file.job import Job
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

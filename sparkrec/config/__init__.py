@@ -1,1 +1,1 @@
-"""What a user asks for, checked before Spark starts. Nothing here imports PySpark."""
+"""What the tasks' configs are made of, checked before Spark starts. Nothing here imports PySpark."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 
-from sparkrec.errors import ConfigError
-from sparkrec.metrics.registry import ALL
 from sparkrec.config import limits
 from sparkrec.config.values import as_list
+from sparkrec.errors import ConfigError
+from sparkrec.metrics.registry import ALL
 
 CutoffsLike = int | str | Iterable[int | str]
 

@@ -4,8 +4,8 @@ import re
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
-from sparkrec.errors import ConfigError
 from sparkrec.config.values import time_zone
+from sparkrec.errors import ConfigError
 
 TimeLike = str | date | float
 

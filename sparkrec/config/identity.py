@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date
 from urllib.parse import quote
 
-from sparkrec.errors import ConfigError, noting, raise_faults
-from sparkrec.secrets import redact
 from sparkrec.config.dates import TimeLike, parse_date
 from sparkrec.config.values import check_name
+from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.secrets import redact
 
 DEFAULT_NAME = "sparkrec"
 

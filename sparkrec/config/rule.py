@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from sparkrec.config.values import as_list, check_number, check_whole
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.registry import ALL
 from sparkrec.records import EVERYONE
-from sparkrec.config.values import as_list, check_number, check_whole
 
 MIN_USERS = 30
 PREVIOUS = "previous"

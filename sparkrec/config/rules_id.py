@@ -2,16 +2,10 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from sparkrec.config.dates import parse_micros
-from sparkrec.config.moving_dates import Filled, path_without_dates, with_offsets, without_dates
-from sparkrec.tasks.split.config import TIMES
-
-_OFFSET = r"[+-]\d\d:\d\d$"
-_MICROS_PER_HOUR = 3_600_000_000
+from sparkrec.config.moving_dates import path_without_dates, with_offsets, without_dates
 
 
 def hash_of(rules: Mapping[str, object]) -> str:
@@ -30,19 +24,3 @@ def source_rule(record: Mapping[str, Any]) -> list[str | None]:
     """A source's name and its row filter as they are every night."""
     template = record["template"].get("data")
     return [with_offsets(template) if template else path_without_dates(record["data"]), row_filter_rule(record)]
-
-
-def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
-    """A split's method and settings, with the length of its test window in place of its dates."""
-    if plan is None:
-        return None
-    rule = {key: value for key, value in plan.items() if value and key not in (*TIMES, "grace_days")}
-    start = plan["cut"] or plan.get("train_until")
-    if start and plan["end"]:
-        # In UTC a day has 24 hours, also in the week in which the clocks change.
-        first, end = (parse_micros("cut", re.sub(_OFFSET, "", str(time)), "UTC") for time in (start, plan["end"]))
-        rule["window_hours"] = (end - first) / _MICROS_PER_HOUR
-    elif isinstance(start, Filled):
-        # Without an end, the window reaches to where the log stops, which moves with the run's date.
-        rule["starts"] = with_offsets(start.template)
-    return rule | {"by_time": bool(start)}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
-from sparkrec.errors import ConfigError, suggest
-from sparkrec.secrets import redact, redact_options
 from sparkrec.config.columns import Columns, Name
 from sparkrec.config.spelling import Spelling
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.secrets import redact, redact_options
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -4,8 +4,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkrec.data.input import Field, by_position
 from sparkrec.config.spelling import Spelling
+from sparkrec.data.input import Field, by_position
 
 # RecBole's headers give each column's type, as in `genre:token_seq`. These two are lists apart by spaces.
 _LIST_SUFFIXES = (":token_seq", ":float_seq")

@@ -1,10 +1,10 @@
 """Settles which of a reading's doubts need an answer. The rows can only spare the user a question here."""
 
+from sparkrec.config.column_names import suggests_grade
+from sparkrec.config.spelling import Holds
 from sparkrec.data.layout import Doubt, Layout
 from sparkrec.data.numbers import YES_AND_NO
 from sparkrec.engine import sql
-from sparkrec.config.column_names import suggests_grade
-from sparkrec.config.spelling import Holds
 
 # These words, and single letters, are marks as numbers are.
 _MARKS = (*YES_AND_NO, "relevant", "irrelevant", "positive", "negative", "like", "dislike", "exact", "substitute")

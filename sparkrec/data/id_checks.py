@@ -5,11 +5,11 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
 from sparkrec.data.evidence import is_widespread
 from sparkrec.data.ids import loose_id_sql
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect, union
+from sparkrec.errors import InputError
 
 _ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
 _IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."

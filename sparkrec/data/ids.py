@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.spelling import Spelling
 from sparkrec.data.input import Field
 from sparkrec.engine import sql
-from sparkrec.config.spelling import Spelling
+from sparkrec.errors import InputError
 
 TEXT = "string"
 

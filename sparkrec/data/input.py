@@ -9,12 +9,12 @@ from itertools import islice
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
-from sparkrec.data.questions import ask, collecting, setting
-from sparkrec.records import Record
-from sparkrec.engine import sql
 from sparkrec.config.columns import Name, can_share_a_column, default_names, each_name, fold_name, matching
 from sparkrec.config.spelling import Holds, Spelling
+from sparkrec.data.questions import ask, collecting, setting
+from sparkrec.engine import sql
+from sparkrec.errors import InputError
+from sparkrec.records import Record
 
 _HELD_BY_TYPE = {
     (T.NumericType, T.BooleanType): Holds.NUMBERS,

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from sparkrec.config.columns import is_row_index
+from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input, Roles, members
 from sparkrec.data.keys import Keys
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
-from sparkrec.config.columns import is_row_index
-from sparkrec.config.spelling import Holds
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import fold_name
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
-from sparkrec.config.columns import fold_name
+from sparkrec.errors import InputError
 
 _TEXT_ARRAY = T.ArrayType(T.StringType())
 _SCORED_ARRAY = T.ArrayType(T.StructType().add("score", T.DoubleType()).add("item_id", T.StringType()))

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
 from sparkrec.data.input import Field
 from sparkrec.engine import sql
-from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
+from sparkrec.errors import InputError
 
 # Where a number or a time is expected, these words mean a missing one in any source and any letter case.
 MISSING_WORDS = f"({', '.join(map(sql.text, sorted({'', *map(str.lower, MISSING_IN_CSV)})))})"

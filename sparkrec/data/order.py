@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sparkrec.errors import InputError
-from sparkrec.data.input import Field, listing
-from sparkrec.data.layout import Doubt, Layout
 from sparkrec.config.column_names import suggests_prediction, suggests_score, suggests_session
 from sparkrec.config.spelling import Holds
+from sparkrec.data.input import Field, listing
+from sparkrec.data.layout import Doubt, Layout
+from sparkrec.errors import InputError
 
 
 def with_order(layout: Layout, *, needs_scores: bool = False, grades: Collection[str] = ()) -> Layout:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.config.rules_id import row_filter_rule
 from sparkrec.data.input import Input
 
 _KEY = "sparkrec.origin"
@@ -26,3 +27,9 @@ def origin_of(given: Input, rule: str) -> object:
     """What the input's columns say of this rule; None if they say nothing."""
     notes = (json.loads(field.metadata[_KEY]) for field in given.frame.schema.fields if _KEY in field.metadata)
     return next((note[rule] for note in notes if rule in note), None)
+
+
+def filter_rule(given: Input) -> str | None:
+    """The input's row filter, after that of the events which `split` made it from."""
+    filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
+    return " AND ".join(str(each) for each in filters if each) or None

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from sparkrec.errors import InputError
 from sparkrec.config.columns import Name, each_name
+from sparkrec.errors import InputError
 
 
 def setting(role: str, name: Name, of_input: str | None = None) -> str:

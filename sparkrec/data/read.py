@@ -11,22 +11,20 @@ from pathlib import Path
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sparkrec.errors import InputError
-from sparkrec.findings.reading import READING
+from sparkrec.config.columns import Columns
+from sparkrec.config.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
+from sparkrec.config.spelling import MISSING_IN_CSV, Spelling
 from sparkrec.data.column_types import with_plain_types
 from sparkrec.data.files.path import Loaded, read_path
 from sparkrec.data.in_memory import from_pandas, from_score_dict, set_columns
 from sparkrec.data.input import Field, Input, Roles, by_position
 from sparkrec.data.reading import check_names, describe_reading
 from sparkrec.data.row_filter import filter_rows
-from sparkrec.records import Record
-from sparkrec.engine import delta
-from sparkrec.engine import paths
-from sparkrec.engine import sql
+from sparkrec.engine import delta, paths, sql
 from sparkrec.engine.errors import reading
-from sparkrec.config.columns import Columns
-from sparkrec.config.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
-from sparkrec.config.spelling import MISSING_IN_CSV, Spelling
+from sparkrec.errors import InputError
+from sparkrec.findings.reading import READING
+from sparkrec.records import Record
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +48,6 @@ class Reader:
             for given in self._opened
         ]
 
-    @property
     def is_pinned(self) -> bool:
         """Whether every source gives the same rows however often it is read."""
         return all(given.record["version"] is not None for given in self._opened)

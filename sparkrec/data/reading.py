@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from sparkrec.findings.reading import ReadColumn
-from sparkrec.data.input import Field, Input, Roles, members
 from sparkrec.config.columns import Name, each_name, is_row_index
+from sparkrec.data.input import Field, Input, Roles, members
+from sparkrec.findings.reading import ReadColumn
 
 # Uses of a column that a setting names, and `Columns` does not.
 SEGMENT, ITEM_GROUP, ORDER_BY = "segment", "item_group", "order_by"

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
+from sparkrec.config.spelling import Spelling
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input
 from sparkrec.engine import sql
-from sparkrec.config.spelling import Spelling
 
 
 def find_request(given: Input) -> Field | None:

@@ -10,13 +10,13 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
 
-from sparkrec.errors import InputError
+from sparkrec.config.spelling import Spelling
 from sparkrec.data.input import Field, by_position, listing
 from sparkrec.data.numbers import looks_like_number, number_sql
 from sparkrec.data.times import looks_like_date, time_sql, wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.errors import first_sentence
-from sparkrec.config.spelling import Spelling
+from sparkrec.errors import InputError
 
 _OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.column_names import suggests_item, suggests_list, suggests_vector
+from sparkrec.config.columns import ROLES, fold_name, is_row_index
+from sparkrec.config.spelling import Holds
 from sparkrec.data.input import Field, Input, Roles, listing, members
 from sparkrec.data.layout import Doubt, Layout
 from sparkrec.data.lists import as_array, check_has_order, numbered_columns, wide_list
 from sparkrec.data.request import as_request
-from sparkrec.config.column_names import suggests_item, suggests_list, suggests_vector
-from sparkrec.config.columns import ROLES, fold_name, is_row_index
-from sparkrec.config.spelling import Holds
+from sparkrec.errors import InputError
 
 _ID_TYPES = (T.IntegralType, T.StringType)
 

@@ -5,12 +5,12 @@ import re
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.dates import COMPACT, EPOCH_UNITS
+from sparkrec.config.spelling import option_hint
 from sparkrec.data.input import Field
 from sparkrec.data.numbers import MISSING_WORDS
 from sparkrec.engine import sql
-from sparkrec.config.dates import COMPACT, EPOCH_UNITS
-from sparkrec.config.spelling import option_hint
+from sparkrec.errors import InputError
 
 MICROS_PER_DAY = 86_400_000_000
 

@@ -6,18 +6,17 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.distribution import critical_t
-from sparkrec.tasks.compare.pair import name_of
+from sparkrec.config.moving_dates import path_without_dates
+from sparkrec.config.source import Source
 from sparkrec.earlier.same_rules import other_rules
-from sparkrec.tasks.compare.rows import Figure
 from sparkrec.findings.decisions import SUMMARY, SummaryRow
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, having
-from sparkrec.config.moving_dates import path_without_dates
-from sparkrec.config.source import Source
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.distribution import critical_t
 
 # One lucky night would be too high a bar, and one that follows the last night lets a model sink step by step.
 BAR_RUNS = 28
@@ -58,13 +57,13 @@ class Bar:
     def why_none(self, figure: Figure) -> str:
         """What has changed since the last accepted run, for a figure that has no bar."""
         run = (self._alike or self.accepted)[0]
-        name, label = name_of(run, "the previous run"), at_k(figure.metric, figure.k)
+        name, label = run.called("the previous run"), at_k(figure.metric, figure.k)
         if not self._alike:
             return f"the scoring rules have changed since {name}: {other_rules(run, self.current)}"
         if _earlier_name(run, self.current, figure.model) is None:
             return f"{name} has no model called {figure.model}, only {', '.join(run.models)}"
-        if figure.metric not in run.config["metrics"]:
-            return f"{name} has no metric called {figure.metric}, only {', '.join(run.config['metrics'])}"
+        if figure.metric not in run.settings.metrics:
+            return f"{name} has no metric called {figure.metric}, only {', '.join(run.settings.metrics)}"
         if not self._has_same_formula(run, figure.metric):
             return f"{name} has another formula for {figure.metric}"
         return f"{name} has no {label} of {figure.model}"

@@ -6,21 +6,20 @@ from dataclasses import replace
 from statistics import fmean
 from typing import cast
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.evidence import SHARE_OF_CONTROL
-from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
+from sparkrec.config.columns import fold_name
+from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, night_of
-from sparkrec.tasks.compare.pair import name_of
-from sparkrec.tasks.compare.rows import Figure
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import INCONCLUSIVE, is_accepted
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE, Record
-from sparkrec.config.columns import fold_name
-from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.evidence import SHARE_OF_CONTROL
+from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
 from sparkrec.store.earlier import EarlierRuns
+from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
@@ -50,7 +49,7 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: Settings)
             elif earlier.accepted:
                 rows.append(_unjudged(Judge(rule, metric, model), bar.why_none(figure), findings))
             else:
-                why = f"the gate stopped every earlier run, up to {name_of(earlier.latest, 'the last one given')}"
+                why = f"the gate stopped every earlier run, up to {earlier.latest.called('the last one given')}"
                 rows.append(_unjudged(Judge(rule, metric, model), why, findings))
     runs = [each.run for each in earlier.accepted if each.run and each.run in used]
     named = runs and {"run_id": runs[0].run_id, "attempt_id": runs[0].attempt_id, "run_ids": [r.run_id for r in runs]}
@@ -69,7 +68,7 @@ def _unjudged(judge: Judge, why: str, findings: Findings, segment: str = EVERYON
 def _rows(
     rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Settings
 ) -> Iterator[GateRow]:
-    metric, last = settings.metric(rule.metric), name_of(nights[0].findings, "the previous run")
+    metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")
     tonight = night_of(findings, figure)
     is_excused = any(

@@ -5,16 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sparkrec.tasks.compare.context import changed_rules
-from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.findings import Findings
-from sparkrec.data.evidence import is_widespread
-from sparkrec.records import EVERYONE, Record, having
 from sparkrec.config.dates import expand
 from sparkrec.config.moving_dates import DATE, path_without_dates, without_dates
 from sparkrec.config.rules_id import hash_of
-from sparkrec.store.load import RunData
+from sparkrec.data.evidence import is_widespread
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.records import EVERYONE, Record, having
+from sparkrec.store import differences
 
 # The rules that are taken from a source: the roles that it can have, and which of its texts count.
 _FROM_SOURCES = {
@@ -27,10 +25,10 @@ _FROM_SOURCES = {
 def other_rules(earlier: Findings, later: Findings) -> str | None:
     """How the scoring rules differ, in words. None if they do not."""
     # Version 0.1 has the hash only in the rows of `summary`.
-    was = earlier.config.get("rules_id") or next((row["rules_id"] for row in earlier.rows(SUMMARY)), None)
-    if was == later.config["rules_id"]:
+    was = earlier.settings.rules_id or next((row["rules_id"] for row in earlier.rows(SUMMARY)), None)
+    if was == later.settings.rules_id:
         return None
-    old, new = (_as_stored(run.config.get("rules", {})) for run in (earlier, later))
+    old, new = (_as_stored(run.settings.rules) for run in (earlier, later))
     # A run whose sources lack their templates is from version 0.2 or before.
     is_older = not any("template" in source for source in earlier.inputs)
     reworded = {
@@ -40,9 +38,9 @@ def other_rules(earlier: Findings, later: Findings) -> str | None:
     # The stored rules have lost their secrets, which the stored hash has not.
     if reworded and restated == (hash_of(old) if old else was):
         return None
-    changed = changed_rules(RunPair(RunData(earlier, {}), RunData(later, {})))
+    changed = differences.of_rules(earlier.config, later.config)
     told = [str(each) for each in changed if each.what.split(".")[0] not in reworded]
-    return ", and ".join(told) or f"rules_id was {was}, and is now {later.config['rules_id']}"
+    return ", and ".join(told) or f"rules_id was {was}, and is now {later.settings.rules_id}"
 
 
 def _as_stored(rules: object) -> Record:
@@ -57,7 +55,7 @@ def _only_reworded(earlier: Findings, later: Findings, old: Record, new: Record)
     has_one_each = not any(
         is_widespread(row["requests"] - row["users"], row["users"]) for row in overall if row["requests"]
     )
-    if old.get("requests") is None and (has_one_each or earlier.config.get("has_requests")):
+    if old.get("requests") is None and (has_one_each or earlier.settings.has_requests):
         yield from ("requests", *(["average"] if old.get("average") is None else []))
     split = dict(new.get("split") or {})
     if (starts := split.pop("starts", None)) and split == old.get("split"):

@@ -2,12 +2,13 @@
 
 import logging
 import uuid
+from collections.abc import Callable
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
-from sparkrec.errors import ConfigError, InputError
 from sparkrec.engine.settings import with_default
+from sparkrec.errors import ConfigError, InputError
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,8 @@ class Cache:
     """Where a platform refuses caching, each step reads the inputs again. Unless they are pinned, the frames
     are then fingerprinted, so that a source that changes in between cannot leave tables that disagree."""
 
-    def __init__(self) -> None:
-        self.inputs_are_pinned = False
+    def __init__(self, are_inputs_pinned: Callable[[], bool] = lambda: False) -> None:
+        self._are_inputs_pinned = are_inputs_pinned
         self._is_released = False
         self._kept: list[DataFrame] = []
         self._watched: list[tuple[DataFrame, object]] = []
@@ -43,7 +44,7 @@ class Cache:
                 self._kept.append(marked.persist())
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             log.debug("Caching is refused: %s", refusal)
-            if not (is_derived or self.inputs_are_pinned):
+            if not (is_derived or self._are_inputs_pinned()):
                 self._watched.append((frame, _fingerprint(frame)))
         return marked
 

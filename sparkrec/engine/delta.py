@@ -3,8 +3,7 @@
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.engine import paths
-from sparkrec.engine import sql
+from sparkrec.engine import paths, sql
 
 
 def path_reference(path: str) -> str:

@@ -8,11 +8,10 @@ from urllib.parse import unquote
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
-from sparkrec.errors import ConfigError, SparkrecError
-from sparkrec.engine import delta
-from sparkrec.engine import paths
+from sparkrec.engine import delta, paths
 from sparkrec.engine.errors import first_sentence
 from sparkrec.engine.settings import setting
+from sparkrec.errors import ConfigError, SparkrecError
 
 _SPARKS_TEXT_FILE = r"/part-00000-[^/]*[.]txt"
 

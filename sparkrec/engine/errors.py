@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sparkrec.errors import InputError, SetupError, SparkrecError
 from sparkrec.engine import sql
+from sparkrec.errors import InputError, SetupError, SparkrecError
 
 _LACKS_DELTA = re.compile(
     r"data source: delta|DELTA_CONFIGURE_SPARK_SESSION|Cannot find catalog plugin|PARSE_SYNTAX.*DESCRIBE HISTORY",

@@ -18,8 +18,8 @@ import pyspark
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
-from sparkrec.errors import SetupError
 from sparkrec.config.source import Source, is_spark_frame
+from sparkrec.errors import SetupError
 
 log = logging.getLogger(__name__)
 

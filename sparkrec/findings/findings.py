@@ -3,19 +3,21 @@
 import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
+from functools import cached_property
 from typing import cast
 
-from sparkrec.tasks.compare.rows import Explanation
+from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.reading import ReadColumn, readings
+from sparkrec.findings.settings import RunSettings, typed
 from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
-from sparkrec.config.identity import Run
+from sparkrec.tasks.compare.rows import Explanation
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,15 @@ class Findings:
     trend: list[Record] = field(default_factory=list)
     since_last_run: Explanation | None = None
 
+    @cached_property
+    def settings(self) -> RunSettings:
+        """`config` is the record as it is stored. This is what readers take from it."""
+        return typed(RunSettings, self.config)
+
+    def called(self, otherwise: str) -> str:
+        """The run's id, if it has one."""
+        return self.run.run_id if self.run else otherwise
+
     def rows(self, table: Table[Row], **values: object) -> list[Row]:
         return having(cast(list[Row], self.tables.get(table.name, [])), **values)
 
@@ -48,21 +59,21 @@ class Findings:
 
     def metric(self, name: str) -> Definition:
         """A metric's definition. That of a user's own metric is stored with the run."""
-        own = (Metric(**keys).definition() for keys in self.config.get("own_metrics", []) if keys["name"] == name)
+        own = (Metric(**keys).definition() for keys in self.settings.own_metrics if keys["name"] == name)
         return next(own, None) or METRICS[name]
 
     @property
     def models(self) -> list[str]:
-        return list(self.config.get("models", []))
+        return list(self.settings.models)
 
     @property
     def baselines(self) -> list[str]:
-        return [baseline["name"] for baseline in self.config.get("baselines", [])]
+        return [baseline["name"] for baseline in self.settings.baselines]
 
     @property
     def under_test(self) -> list[str]:
         """The models that the run is about: not the control and the baselines, where there are others."""
-        rest = [model for model in self.models if model != self.config.get("control")]
+        rest = [model for model in self.models if model != self.settings.control]
         return [model for model in rest if model not in self.baselines] or rest or self.models
 
     @property
@@ -76,17 +87,17 @@ class Findings:
     @property
     def figures(self) -> list[tuple[str, int | None]]:
         """The metrics and cut-offs to show: of a sweep, only the cut-offs named."""
-        shown = {*self.config.get("named_k", []), None}
+        shown = {*self.settings.named_k, None}
         rows = self.rows(SUMMARY, segment=EVERYONE)
         return list(dict.fromkeys((row["metric"], row["k"]) for row in rows if row["k"] in shown))
 
     @property
     def headline(self) -> tuple[str, int | None]:
         """The figure that stands for the run: the gate's first, or NDCG, or the first one; at 10 if it can be."""
-        for rule in self.config.get("gate", []):
+        for rule in self.settings.gate:
             return rule["metric"], rule["k"]
         # A stored run's owner may have deleted a metric's rows.
-        metrics = [name for name in self.config["metrics"] if name in dict(self.figures)]
+        metrics = [name for name in self.settings.metrics if name in dict(self.figures)]
         metric = "ndcg" if "ndcg" in metrics else metrics[0]
         cutoffs = [k for name, k in self.figures if name == metric]
         return metric, 10 if 10 in cutoffs else cutoffs[0]
@@ -94,7 +105,7 @@ class Findings:
     def in_order(self) -> "Findings":
         """Models and metrics as the user gave them, whatever order Spark returned the rows in."""
         models = {name: i for i, name in enumerate(self.models)}
-        metrics = {name: i for i, name in enumerate(self.config.get("metrics", []))}
+        metrics = {name: i for i, name in enumerate(self.settings.metrics)}
 
         def place(row: Record) -> tuple[object, ...]:
             return (

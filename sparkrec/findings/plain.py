@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sparkrec.config.columns import fold_name
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.secrets import redact
-from sparkrec.config.columns import fold_name
 
 # MLflow takes names of up to 250 characters, and the metric and the cut-off need some.
 _LONGEST_MODEL_NAME = 150

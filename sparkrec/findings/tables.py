@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
-from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS, REQUEST_METRICS, SWEEP, USER_METRICS
 from sparkrec.findings.table import Table
+from sparkrec.tasks.impact.rows import IMPACT
 
 SCHEMA_VERSION = 1
 

@@ -3,9 +3,9 @@
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.exposure import EXPOSURE_METRICS
 from sparkrec.metrics.kinds import Definition
-from sparkrec.metrics.rewards import OFF_POLICY_METRICS
 from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
 from sparkrec.metrics.ratings import RATING_METRICS
+from sparkrec.metrics.rewards import OFF_POLICY_METRICS
 from sparkrec.metrics.scores import SCORE_METRICS
 from sparkrec.metrics.variety import VARIETY_METRICS
 

@@ -10,10 +10,10 @@ from pyspark.ml.recommendation import ALSModel
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.errors import ConfigError
 from sparkrec.engine.errors import first_sentence
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.engine.sql import identifier
+from sparkrec.errors import ConfigError
 
 _FIRST_BAND, _BAND_GROWTH = 64, 8
 

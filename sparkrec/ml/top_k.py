@@ -9,14 +9,14 @@ from pyspark.ml.util import DefaultParamsReader, MLReadable, MLWritable, MLWrite
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.config import limits
+from sparkrec.config.values import as_switch, check_whole
+from sparkrec.engine.frames import aggregate
+from sparkrec.engine.sql import identifier
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.ml import lists
 from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, without_none
 from sparkrec.ml.stages import flattened, source_column, value_of
-from sparkrec.engine.frames import aggregate
-from sparkrec.engine.sql import identifier
-from sparkrec.config import limits
-from sparkrec.config.values import as_switch, check_whole
 
 if TYPE_CHECKING:
     from pyspark.ml._typing import ParamMap

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.impact.rows import IMPACT
-from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
@@ -23,6 +21,8 @@ from sparkrec.report.reading import (
     worst_segments,
 )
 from sparkrec.report.section import Section
+from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.tasks.off_policy.sections import off_policy_sentence
 
 _MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
@@ -78,7 +78,7 @@ def headline(findings: Findings) -> Headline:
         standing.append(f"The tables have {len(models) - len(shown)} more.")
     for model in shown:
         concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
-    if findings.config.get("has_candidates"):
+    if findings.settings.has_candidates:
         concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
     standing += [*_leading_baseline(findings, shown), _impact_sentence(findings)]
     return Headline(verdict, " ".join(filter(None, standing)), concerns)
@@ -115,7 +115,7 @@ def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
 
 def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str]:
     """The best baseline, where it is ahead of a judged model. It beats those whose interval it is clear of."""
-    rows, control = ranked(findings, *findings.headline), findings.config["control"]
+    rows, control = ranked(findings, *findings.headline), findings.settings.control
     rivals = [row for row in rows if row["model"] in findings.baselines and row["model"] not in (*models, control)]
     if not rivals or not are_alike(rows):
         return
@@ -171,7 +171,7 @@ def _losses(findings: Findings, model: str) -> Iterator[str]:
     named = [text for _, text in sorted(worst_of_each.values(), reverse=True)]
     if named:
         more = [f"{len(named) - _MOST_LOSSES} more"] if len(named) > _MOST_LOSSES else []
-        control = findings.config["control"]
+        control = findings.settings.control
         yield f"{model} is clearly worse than {control} on {in_words([*named[:_MOST_LOSSES], *more])}."
 
 
@@ -185,7 +185,7 @@ def _lift_without_interval(findings: Findings, model: str, metric: str, k: int |
     """For a metric such as coverage, which has one value for everyone: its lift, if that is a large loss."""
     definition = findings.metric(metric)
     values = {row["model"]: row["value"] for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)}
-    ours, theirs = values.get(model), values.get(findings.config["control"])
+    ours, theirs = values.get(model), values.get(findings.settings.control or "")
     is_fair = definition.reads_lists or are_alike(ranked(findings, metric, k))
     if definition.has_segments or not is_fair or ours is None or not theirs:
         return None
@@ -219,7 +219,7 @@ def _few_served(findings: Findings, model: str) -> Iterator[str]:
             f"{model} has a list for only {percent(1 - lacking / counts[noun], decimals=0)} of the {noun}. "
             f"The other {lacking:,} score 0."
         )
-    is_about_ratings = findings.config["metrics"] and not findings.metric(findings.headline[0]).reads_lists
+    is_about_ratings = findings.settings.metrics and not findings.metric(findings.headline[0]).reads_lists
     if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
         "rated_pairs", 0
     ):

@@ -5,8 +5,8 @@ import re
 from sparkrec.findings.findings import Findings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section, visible
-from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.report.sections.overview import main_sections
+from sparkrec.tasks.compare.sections import since_sections
 
 
 def markdown_summary(findings: Findings) -> str:

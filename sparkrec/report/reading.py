@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, GateRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.records import EVERYONE, distinct
+from sparkrec.records import EVERYONE, HISTORY, distinct
 from sparkrec.report.figures import SIGNIFICANT
-from sparkrec.tasks.evaluate.config.fit import HISTORY
 
 SMALL_SEGMENT = 30
 _LONGEST_NAME = 200

@@ -1,1 +1,1 @@
-"""From per-user scores to means, intervals, comparisons and verdicts."""
+"""From per-user sums to intervals, tests and verdicts. Only the first step needs Spark."""

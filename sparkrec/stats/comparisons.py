@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from sparkrec.findings.decisions import ComparisonRow
 from sparkrec.stats.distribution import holm
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared
-from sparkrec.findings.decisions import ComparisonRow
 
 
 def comparison_rows(

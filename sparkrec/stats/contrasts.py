@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from sparkrec.metrics.kinds import Formula
 from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, find_root, normal_p
 from sparkrec.stats.estimates import (
     ENOUGH_DIFFERING,
@@ -21,7 +22,6 @@ from sparkrec.stats.estimates import (
     Moments,
     mixing_for,
 )
-from sparkrec.metrics.kinds import Formula
 
 
 class Figure(NamedTuple):

@@ -12,8 +12,8 @@ from itertools import combinations_with_replacement
 from types import SimpleNamespace
 from typing import NamedTuple
 
-from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
 from sparkrec.metrics.kinds import Formula
+from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
 
 Bounds = tuple[float, float]
 Interval = tuple[float, float] | tuple[None, None]

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from sparkrec.config.columns import fold_name
+from sparkrec.config.rule import PREVIOUS, Rule
+from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.verdict import SKIPPED
+from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.reasons import counted
-from sparkrec.stats.estimates import Estimate
-from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import SKIPPED
-from sparkrec.records import EVERYONE
-from sparkrec.config.columns import fold_name
-from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.tasks.evaluate.config.settings import Settings
 
 # A figure that leaves out the hard cases flatters its model. So a pass needs a value for this share of what the

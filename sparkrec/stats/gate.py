@@ -3,18 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.distribution import ALPHA
-from sparkrec.tasks.backtest.intervals import needs_more_folds
-from sparkrec.stats.power import smallest_max_drop, users_to_settle
-from sparkrec.stats.reasons import against_bound, against_control, counted, not_ruled_out
-from sparkrec.stats.estimates import Estimate
+from sparkrec.config.rule import MIN_USERS, PREVIOUS, Rule
 from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, SKIPPED
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.config.rule import MIN_USERS, PREVIOUS, Rule
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.distribution import ALPHA
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.power import smallest_max_drop, users_to_settle
+from sparkrec.stats.reasons import against_bound, against_control, counted, not_ruled_out
+from sparkrec.tasks.backtest.intervals import needs_more_folds
 
 NO_PREVIOUS_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.groups import Group
-from sparkrec.stats.estimates import ROUNDING, Estimate
 from sparkrec.metrics.kinds import Definition
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import ROUNDING, Estimate
+from sparkrec.stats.groups import Group
 
 
 @dataclass(frozen=True, slots=True)

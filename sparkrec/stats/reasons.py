@@ -1,7 +1,7 @@
 """A gate's figures in plain words."""
 
-from sparkrec.stats.contrasts import Contrast
 from sparkrec.metrics.kinds import Definition
+from sparkrec.stats.contrasts import Contrast
 
 
 def counted(number: int, thing: str) -> str:

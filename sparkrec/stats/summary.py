@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
-from sparkrec.stats.groups import Group, Totals
-from sparkrec.tasks.evaluate.analysis.means import TENTHS
-from sparkrec.stats.measured import Measured
-from sparkrec.stats.estimates import Estimate
 from sparkrec.findings.decisions import SummaryRow
 from sparkrec.findings.scores import DistributionRow
 from sparkrec.records import EVERYONE
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.groups import Group, Totals
+from sparkrec.stats.measured import Measured
+from sparkrec.tasks.evaluate.analysis.means import TENTHS
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue
 
 

@@ -9,14 +9,14 @@ from collections.abc import Collection, Mapping
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.stats.measured import checksum_sql, user_hash_sql
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, to_frame
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, to_frame
+from sparkrec.stats.measured import checksum_sql, user_hash_sql
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, metrics_per_user
 
 _CHANGED = (
@@ -56,7 +56,7 @@ def agreeing(
 def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
     """The figures whose mean, number of scores or checksum is not the summary's."""
     metrics = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(findings)}
-    by_request = REQUEST_METRICS.name in tables and findings.config["average"] == "request"
+    by_request = REQUEST_METRICS.name in tables and findings.settings.average == "request"
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]
     each = (
         f"struct('{name}' AS metric, avg({score}) AS value, count({score}) AS lists, "

@@ -6,15 +6,15 @@ from functools import partial
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.identity import Run, check_rerun
+from sparkrec.engine import sql
+from sparkrec.engine.frames import to_frame
 from sparkrec.errors import RunExistsError, StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import Stamps
 from sparkrec.findings.tables import RESULTS, AnyTable
-from sparkrec.engine import sql
-from sparkrec.engine.frames import to_frame
-from sparkrec.config.identity import Run, check_rerun
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.commits import Written
 from sparkrec.store.location import Location

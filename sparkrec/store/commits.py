@@ -13,14 +13,13 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.config.identity import Run
+from sparkrec.engine import paths, sql
+from sparkrec.engine.errors import first_sentence
 from sparkrec.errors import StoreError
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, AnyTable
 from sparkrec.secrets import redact
-from sparkrec.engine import paths
-from sparkrec.engine import sql
-from sparkrec.engine.errors import first_sentence
-from sparkrec.config.identity import Run
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

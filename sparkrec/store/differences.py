@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from sparkrec.tasks.compare.rows import Difference
+from sparkrec.findings.difference import Difference
 from sparkrec.records import Record
 from sparkrec.secrets import HIDDEN
 
@@ -23,6 +23,15 @@ _LONGEST = 200
 def of_settings(earlier: Mapping[str, object], later: Mapping[str, object]) -> list[Difference]:
     """From two runs' `config`. A key that either lacks does not count, and nor does the order of a list."""
     return list(_differences((), _as_stored(earlier), _as_stored(later)))
+
+
+def of_rules(earlier: Record, later: Record) -> list[Difference]:
+    """The scoring rules in two runs' `config`. A run from before these were stored has only its settings to tell by."""
+    if "rules" in earlier and "rules" in later:
+        every = dict.fromkeys(earlier["rules"] | later["rules"])
+        return of_settings(every | earlier["rules"], every | later["rules"])
+    names = ("threshold", "ordered_truth", "population", "exclude")
+    return of_settings({name: earlier.get(name) for name in names}, later)
 
 
 def of_sources(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:

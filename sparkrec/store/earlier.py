@@ -6,14 +6,14 @@ from datetime import date, datetime
 from itertools import dropwhile, islice
 from typing import NamedTuple, cast
 
+from sparkrec.config.identity import Run
+from sparkrec.config.rule import Rule
+from sparkrec.engine import sql
 from sparkrec.errors import StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import is_accepted
 from sparkrec.records import EVERYONE, Record
-from sparkrec.engine import sql
-from sparkrec.config.identity import Run
-from sparkrec.config.rule import Rule
 from sparkrec.store import runs
 from sparkrec.store.load import RunData, findings_of, load_findings, of_job, pinned_tables, read_run, small_rows
 from sparkrec.store.location import Location

@@ -6,14 +6,13 @@ import tempfile
 import uuid
 from pathlib import Path
 
+from sparkrec.engine import delta, paths
+from sparkrec.engine.errors import first_sentence
+from sparkrec.engine.settings import setting_at_start
 from sparkrec.errors import SparkrecError, StoreError
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import TABLES
-from sparkrec.engine import delta
-from sparkrec.engine import paths
-from sparkrec.engine.errors import first_sentence
-from sparkrec.engine.settings import setting_at_start
 from sparkrec.store import commits
 from sparkrec.store.location import Location
 from sparkrec.store.locks import PROBE, nearest_existing

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from sparkrec.config.identity import Run
+from sparkrec.engine import sql
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
 from sparkrec.records import EVERYONE, having
-from sparkrec.engine import sql
-from sparkrec.config.identity import Run
 from sparkrec.store import runs
 from sparkrec.store.load import findings_of, of_job, pinned_tables, small_rows
 from sparkrec.store.location import Location

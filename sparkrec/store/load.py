@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.identity import Run
+from sparkrec.engine import sql
+from sparkrec.engine.frames import to_records
 from sparkrec.errors import StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
@@ -13,9 +16,6 @@ from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.records import EVERYONE, Record, having
-from sparkrec.engine import sql
-from sparkrec.engine.frames import to_records
-from sparkrec.config.identity import Run
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding, StoredRun

@@ -10,13 +10,11 @@ from pathlib import Path
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.config.values import check_location
+from sparkrec.engine import delta, paths, sql
+from sparkrec.engine.settings import setting
 from sparkrec.findings.tables import TABLES
 from sparkrec.secrets import redact
-from sparkrec.engine import delta
-from sparkrec.engine import paths
-from sparkrec.engine import sql
-from sparkrec.engine.settings import setting
-from sparkrec.config.values import check_location
 from sparkrec.store import locks
 
 _NAME_PART = r"[\w-]+|`(?:[^`]|``)+`"

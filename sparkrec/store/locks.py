@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 from pyspark.sql import SparkSession
 
-from sparkrec.errors import StoreError
 from sparkrec.engine import paths
+from sparkrec.errors import StoreError
 
 log = logging.getLogger(__name__)
 

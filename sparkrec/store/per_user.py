@@ -15,7 +15,7 @@ WITH_SCORES = (USER_METRICS.name, REQUEST_METRICS.name)
 
 def metrics_per_user(findings: Findings) -> list[MeanMetric]:
     """The run's metrics that have a column in `user_metrics` and `request_metrics`."""
-    asked = map(findings.metric, findings.config.get("metrics", []))
+    asked = map(findings.metric, findings.settings.metrics)
     return [metric for metric in asked if isinstance(metric, MeanMetric) and metric.is_stored_per_user]
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import date
 from functools import partial
 
+from sparkrec.engine import sql
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
-from sparkrec.engine import sql
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding

@@ -9,16 +9,16 @@ from typing import TypedDict, cast
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.config.dates import from_micros
+from sparkrec.config.identity import Run
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, collect, to_records, union
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS, RunRow
 from sparkrec.findings.table import STAMPS, Stamps
 from sparkrec.findings.tables import SCHEMA_VERSION
 from sparkrec.records import Record
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, collect, to_records, union
-from sparkrec.config.dates import from_micros
-from sparkrec.config.identity import Run
 from sparkrec.store import commits
 from sparkrec.store.commits import Written
 from sparkrec.store.location import Location

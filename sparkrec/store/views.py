@@ -5,10 +5,10 @@ import re
 
 from pyspark.errors import PySparkException
 
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.runs import RUNS
 from sparkrec.engine import sql
 from sparkrec.engine.errors import first_sentence
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.runs import RUNS
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)

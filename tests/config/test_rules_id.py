@@ -8,8 +8,9 @@ import sparkrec
 from sparkrec.api.job import plan_of
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.config.moving_dates import path_without_dates, without_dates
-from sparkrec.config.rules_id import source_rule, split_rule
+from sparkrec.config.rules_id import source_rule
 from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.rule import split_rule
 from tests.support import frame, lists, row_of
 
 

@@ -14,9 +14,9 @@ from sparkrec import Columns, InputError, Source
 from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.reading.recommendations import gather
 from sparkrec.data.shape import find_layout
 from sparkrec.engine.errors import reading
+from sparkrec.tasks.evaluate.reading.recommendations import gather
 from tests import oracle
 from tests.support import SCORED, frame, value_of
 

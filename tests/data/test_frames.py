@@ -10,10 +10,10 @@ import pytest
 
 import sparkrec
 from sparkrec import InputError, Source
+from sparkrec.config.source import is_score_dict
 from sparkrec.data.ids import loose_id_sql
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.read import Reader
-from sparkrec.config.source import is_score_dict
 from tests.data.test_files import read_lists
 from tests.support import frame, value_of
 

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from sparkrec import ConfigError, InputError, Source
+from sparkrec.api.job_file.job import parse_job
 from sparkrec.data.read import Reader
 from sparkrec.data.times import time_sql
 from sparkrec.engine.errors import reading
 from sparkrec.tasks.backtest.config import BacktestPlan
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.api.job_file.job import parse_job
 from sparkrec.tasks.split.config import SplitPlan
 from tests.support import frame
 

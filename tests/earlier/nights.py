@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from sparkrec.config.rule import Rule
+from sparkrec.config.rules_id import hash_of
+from sparkrec.earlier.judging import given_runs, judged_against
+from sparkrec.findings.findings import Findings
 from sparkrec.stats.evidence import judge
 from sparkrec.stats.groups import Group
 from sparkrec.stats.summary import summary_row
-from sparkrec.earlier.judging import given_runs, judged_against
-from sparkrec.findings.findings import Findings
-from sparkrec.config.rule import Rule
-from sparkrec.config.rules_id import hash_of
 from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.stats.samples import measured
 

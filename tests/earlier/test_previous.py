@@ -8,9 +8,9 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Metric, Rule
+from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import GATES
 from sparkrec.report.headline import headline
-from sparkrec.config.identity import Run
 from tests.earlier.nights import GUARD, held_to, night, settings_of
 
 SCORES = np.linspace(0.1, 0.9, 200)

@@ -6,11 +6,12 @@ from datetime import date
 import numpy as np
 import pytest
 
-from sparkrec.earlier.same_rules import other_rules
-from sparkrec.config.identity import Run
 from sparkrec.api.job_file.job import parse_job
+from sparkrec.config.identity import Run
 from sparkrec.config.moving_dates import filled
-from sparkrec.config.rules_id import row_filter_rule, source_rule, split_rule
+from sparkrec.config.rules_id import row_filter_rule, source_rule
+from sparkrec.earlier.same_rules import other_rules
+from sparkrec.tasks.split.rule import split_rule
 from tests.earlier.nights import night
 
 SCORES = np.linspace(0, 1, 50)

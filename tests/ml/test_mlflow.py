@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import sparkrec
+from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.plain import plain_names
-from sparkrec.config.identity import Run
-from sparkrec.api.tracking import log_to_mlflow
 from tests.support import events, lists, stored
 
 AWKWARD = ["a@b", "a:b", "a_b", "A_B", "a/b", "..", "../x", "모델 ✓", " ", "x" * 300, "x" * 301, "a\nb"]

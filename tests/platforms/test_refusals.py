@@ -8,10 +8,10 @@ import pytest
 from pyspark.errors import AnalysisException
 
 import sparkrec
-from sparkrec.errors import SetupError
 from sparkrec.engine import documents
 from sparkrec.engine.session import check_pair
 from sparkrec.engine.settings import setting
+from sparkrec.errors import SetupError
 from sparkrec.store import guards
 from sparkrec.store.location import Location
 from tests.store.support import small_result

@@ -8,10 +8,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.estimates import Moments
 from sparkrec.stats.groups import Group
 from sparkrec.tasks.evaluate.analysis.means import Means, anchors
-from sparkrec.stats.estimates import Moments
-from sparkrec.metrics.registry import METRICS
 
 GROUP = Group("model", "all", "all", 10)
 

@@ -7,11 +7,11 @@ import pytest
 from scipy import stats
 
 from sparkrec import Rule, SparkrecError
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.gate import Evidence, Judge, without_repeats
-from sparkrec.stats.estimates import UNBOUNDED, Estimate
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import UNBOUNDED, Estimate
+from sparkrec.stats.gate import Evidence, Judge, without_repeats
 from tests.stats.samples import contrast_of, hits, mean_of
 
 

@@ -8,11 +8,11 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Rule
+from sparkrec.data.segments import Segments
+from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.groups import fetch
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
-from sparkrec.metrics.registry import METRICS
-from sparkrec.tasks.evaluate.prepare.segments import Segments
 from tests.support import frame, row_of
 
 UNIT = ["user", "request"]

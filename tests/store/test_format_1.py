@@ -15,9 +15,9 @@ from deltalake import DeltaTable
 
 import sparkrec
 from sparkrec.findings.decisions import SUMMARY
-from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.findings.table import Column
 from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.tasks.impact.rows import IMPACT
 from tests.support import events, frame, stored, value_of, versions
 
 TABLES = Path(__file__).with_name("format_1")

@@ -1,11 +1,11 @@
 import pytest
 
 from sparkrec import ConfigError
+from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_options
-from sparkrec.config.identity import Run
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.store.redaction import without_secrets
+from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
+from sparkrec.config.moving_dates import filled
 from sparkrec.errors import ConfigError, noting
 from sparkrec.records import Record
-from sparkrec.config.moving_dates import filled
 
 
 class _Loader(yaml.SafeLoader):

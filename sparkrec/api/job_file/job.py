@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sparkrec.errors import noting, raise_faults
-from sparkrec.records import Record
-from sparkrec.tasks.backtest.config import parse_settings
-from sparkrec.config.columns import Columns, parse_columns
-from sparkrec.config.cutoffs import Cutoffs
-from sparkrec.config.dates import parse_date
-from sparkrec.config.identity import Run, check_rerun
 from sparkrec.api.job_file.document import with_dates
 from sparkrec.api.job_file.keys import JobSpec, SourceSpec
 from sparkrec.api.job_file.off_policy import parse_off_policy
 from sparkrec.api.job_file.structure import structure_job
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.config.columns import Columns, parse_columns
+from sparkrec.config.cutoffs import Cutoffs
+from sparkrec.config.dates import parse_date
+from sparkrec.config.identity import Run, check_rerun
 from sparkrec.config.rule import PREVIOUS
-from sparkrec.tasks.evaluate.sampling.plan import check_can_sample
+from sparkrec.config.values import check_location
+from sparkrec.errors import noting, raise_faults
+from sparkrec.records import Record
+from sparkrec.tasks.backtest.config import parse_settings
 from sparkrec.tasks.evaluate.config.settings import SETTINGS, Settings
 from sparkrec.tasks.evaluate.config.sources import ROLES, Sources, parse_population
-from sparkrec.config.values import check_location
+from sparkrec.tasks.evaluate.sampling.plan import check_can_sample
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
 
 _MAKE_TRUTH = {"split", "backtest"}
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from sparkrec.errors import ConfigError
-from sparkrec.tasks.backtest.config import BacktestPlan
 from sparkrec.config.columns import parse_columns
 from sparkrec.config.identity import DEFAULT_NAME
-from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.config.moving_dates import Filled
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
 from sparkrec.config.source import JobSource
+from sparkrec.errors import ConfigError
+from sparkrec.tasks.backtest.config import BacktestPlan
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.split.config import SplitPlan
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from sparkrec.errors import noting, raise_faults
 from sparkrec.api.job_file.keys import JobSpec
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.errors import noting, raise_faults
 from sparkrec.tasks.evaluate.config.sources import ROLES
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
 
 _OF_OTHER_JOBS = {
     *(ROLES.keys() - {"segments"}),

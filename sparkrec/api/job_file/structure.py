@@ -8,19 +8,27 @@ from cattrs import Converter, transform_error
 from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn, override
 
+from sparkrec.api.job_file.keys import (
+    BacktestSpec,
+    ImpactSpec,
+    JobSpec,
+    MlflowSpec,
+    OffPolicySpec,
+    SourceSpec,
+    SplitSpec,
+)
+from sparkrec.config.dates import TimeLike
+from sparkrec.config.moving_dates import Filled
+from sparkrec.config.rule import Rule
+from sparkrec.config.values import as_list
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.metric import Metric
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.config.dates import TimeLike
 from sparkrec.tasks.evaluate.config.exclude import Exclude
-from sparkrec.tasks.impact.config import Costs
-from sparkrec.api.job_file.keys import BacktestSpec, ImpactSpec, JobSpec, MlflowSpec, OffPolicySpec, SourceSpec, SplitSpec
-from sparkrec.config.moving_dates import Filled
-from sparkrec.config.rule import Rule
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
 from sparkrec.tasks.evaluate.config.settings import SETTINGS
-from sparkrec.config.values import as_list
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+from sparkrec.tasks.impact.config import Costs
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 

@@ -22,13 +22,13 @@ def add_flags(verb: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     if len(args.runs) not in (0, 2):
         raise ConfigError("Give two run ids, the earlier one first, or none for a job's last two runs.")
-    from sparkrec.tasks.compare.explanation import explain_change
-    from sparkrec.tasks.compare.pair import RunPair
     from sparkrec.cli.session import open_session
     from sparkrec.engine.errors import reading
     from sparkrec.store.earlier import last_two
     from sparkrec.store.load import load_findings
     from sparkrec.store.location import Location
+    from sparkrec.tasks.compare.explanation import explain_change
+    from sparkrec.tasks.compare.pair import RunPair
 
     with reading():
         location = Location.open(open_session(args), args.location)

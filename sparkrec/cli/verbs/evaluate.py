@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
+from sparkrec.api.job_file.document import parse_value
+from sparkrec.api.job_file.keys import JobSpec
 from sparkrec.cli.flags import (
     SOURCES,
     Inputs,
@@ -21,13 +23,11 @@ from sparkrec.cli.flags import (
 )
 from sparkrec.cli.verbs.sample_candidates import add_sampling_flags, sampling_keys
 from sparkrec.cli.verbs.split import add_split_flags
+from sparkrec.config.values import as_list
 from sparkrec.records import Record
-from sparkrec.api.job_file.document import parse_value
-from sparkrec.api.job_file.keys import JobSpec
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import ROLES
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.config.values import as_list
 
 
 def add_flags(verb: ArgumentParser) -> None:

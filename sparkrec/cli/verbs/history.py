@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
+from sparkrec.config.values import check_whole
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.report.sections.history import history_section
-from sparkrec.config.values import check_whole
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -2,6 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from sparkrec.api.job_file.document import split_assignment
+from sparkrec.api.job_file.keys import JobSpec
 from sparkrec.cli.flags import (
     SOURCES,
     add_outputs,
@@ -15,8 +17,6 @@ from sparkrec.cli.flags import (
 )
 from sparkrec.records import Record
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.api.job_file.document import split_assignment
-from sparkrec.api.job_file.keys import JobSpec
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
-from sparkrec.tasks.evaluate.inspecting.sections import list_sections
-from sparkrec.tasks.evaluate.inspecting.asked import DEFAULT_WORST, Inspection
 from sparkrec.config.values import as_list
+from sparkrec.tasks.evaluate.inspecting.asked import DEFAULT_WORST, Inspection
+from sparkrec.tasks.evaluate.inspecting.sections import list_sections
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -25,8 +25,8 @@ def add_flags(verb: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     Inspection.parse(args.worst, args.users, args.model, args.metric)
-    from sparkrec.cli.session import open_session
     from sparkrec.api.result import load_run
+    from sparkrec.cli.session import open_session
     from sparkrec.engine.frames import to_records
 
     result = load_run(open_session(args), args.location, name=args.name, run_id=args.run_id)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from sparkrec.api.job_file.keys import JobSpec
 from sparkrec.cli.flags import (
     SOURCES,
     Inputs,
@@ -16,11 +17,10 @@ from sparkrec.cli.flags import (
     split_name,
     switch,
 )
+from sparkrec.config.source import Source
 from sparkrec.errors import ConfigError
 from sparkrec.records import Record
-from sparkrec.api.job_file.keys import JobSpec
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_sections
+from sparkrec.config.dates import expand, parse_date
 from sparkrec.errors import ConfigError
 from sparkrec.report.section import Section
-from sparkrec.config.dates import expand, parse_date
 
 
 def add_flags(verb: ArgumentParser) -> None:

@@ -18,8 +18,8 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from sparkrec.cli.session import open_session
     from sparkrec.api.result import load_run
+    from sparkrec.cli.session import open_session
 
     result = load_run(open_session(args), args.location, name=args.name, run_id=args.run_id)
     if args.markdown and not args.output:

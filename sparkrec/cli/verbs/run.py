@@ -4,11 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sparkrec.cli.flags import add_outputs, add_session, given, many, switch
-from sparkrec.records import Record
 from sparkrec.api.job_file.document import apply_setting, parse_document, read_document
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.api.job_file.keys import JobSpec
+from sparkrec.cli.flags import add_outputs, add_session, given, many, switch
+from sparkrec.records import Record
 
 
 def add_flags(verb: ArgumentParser) -> None:

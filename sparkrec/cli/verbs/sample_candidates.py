@@ -3,14 +3,14 @@
 import logging
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
+from sparkrec.api.job_file.structure import structure_job
 from sparkrec.cli.flags import SOURCES, add_reading, add_session, describe_inputs, pairs
+from sparkrec.config.columns import parse_columns
+from sparkrec.config.values import check_location
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
 from sparkrec.secrets import redact
-from sparkrec.config.columns import parse_columns
-from sparkrec.api.job_file.structure import structure_job
 from sparkrec.tasks.evaluate.sampling.plan import Sampling
-from sparkrec.config.values import check_location
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ def sampling_keys(args: Namespace) -> Record | None:
 
 
 def run(args: Namespace) -> int:
-    from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
     from sparkrec.cli.folders import empty_folder
     from sparkrec.cli.session import open_session
     from sparkrec.engine.errors import reading
+    from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
 
     faults: list[str] = []
     spec, settings, _ = structure_job(_document(args), faults)

@@ -3,6 +3,8 @@
 import logging
 from argparse import ArgumentParser, Namespace, _ActionsContainer
 
+from sparkrec.api.job_file.document import with_dates
+from sparkrec.api.job_file.structure import structure_job
 from sparkrec.cli.flags import (
     SOURCES,
     add_reading,
@@ -12,15 +14,13 @@ from sparkrec.cli.flags import (
     switch,
 )
 from sparkrec.cli.output import print_json, print_sections
+from sparkrec.config.columns import parse_columns
+from sparkrec.config.dates import parse_date
+from sparkrec.config.values import check_location
 from sparkrec.errors import noting, raise_faults
 from sparkrec.records import Record
 from sparkrec.secrets import redact
-from sparkrec.config.columns import parse_columns
-from sparkrec.config.dates import parse_date
-from sparkrec.api.job_file.document import with_dates
-from sparkrec.api.job_file.structure import structure_job
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.config.values import check_location
 
 log = logging.getLogger(__name__)
 
@@ -60,10 +60,10 @@ def add_test_flags(group: _ActionsContainer) -> None:
 
 def run(args: Namespace) -> int:
     from sparkrec.api.job import plan_of
-    from sparkrec.tasks.split.steps import split
     from sparkrec.cli.folders import empty_folder
     from sparkrec.cli.session import open_session
     from sparkrec.engine.errors import reading
+    from sparkrec.tasks.split.steps import split
 
     faults: list[str] = []
     document = with_dates(_document(args), parse_date("as_of", args.as_of), faults)

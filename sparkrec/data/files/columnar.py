@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from sparkrec.config.spelling import Spelling
 from sparkrec.data.files.listing import Files
 from sparkrec.data.input import Field, by_position
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import paths
-from sparkrec.config.spelling import Spelling
 
 # In nanoseconds, this is the year 1973. In any other unit, it is no time at all.
 _LEAST_NANOS = 10**17

@@ -4,12 +4,12 @@ import re
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.columns import fold_name
+from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
 from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.data.files.sheet import TOTALS, Row, Sheet
 from sparkrec.data.files.text import BYTE_ORDER_MARK, decoded_sql, has_wide_characters, line_options, read_lines
 from sparkrec.engine import sql
-from sparkrec.config.columns import fold_name
-from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
 
 # Up to this size a file gains nothing from being split between tasks.
 _SMALL_FILE_BYTES = 64 * 2**20

@@ -7,12 +7,12 @@ from contextlib import suppress
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import fold_name
+from sparkrec.config.spelling import Spelling
 from sparkrec.data.files.listing import Files
 from sparkrec.data.files.text import HEAD_WIDTH, Head, decoded_sql, has_wide_characters
 from sparkrec.data.input import by_position
-from sparkrec.config.columns import fold_name
-from sparkrec.config.spelling import Spelling
+from sparkrec.errors import InputError
 
 
 def is_json(head: Head) -> bool:

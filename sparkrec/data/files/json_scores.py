@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import fold_name
 from sparkrec.data.files.json_records import check_one_value, is_whole_value
 from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.data.files.text import BYTE_ORDER_MARK, Head, decoded_sql, has_wide_characters
 from sparkrec.engine import sql
-from sparkrec.config.columns import fold_name
+from sparkrec.errors import InputError
 
 # A cut that fails lies within a name that holds commas.
 _CUTS_TRIED = 20

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from pyspark.sql import DataFrameReader, SparkSession
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
 from sparkrec.engine import paths
+from sparkrec.errors import InputError
 
 _WHOLE_NUMBER, _DAY = r"0|-?[1-9]\d{0,17}", r"\d{4}-\d\d-\d\d"
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

@@ -6,7 +6,10 @@ from pathlib import PurePosixPath
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import ROLES, Columns, default_names, each_name, fold_name
+from sparkrec.config.source import Source, format_by_suffix
+from sparkrec.config.spelling import Holds
+from sparkrec.config.values import as_list
 from sparkrec.data.files.columnar import read_columnar
 from sparkrec.data.files.delimited import read_list_lines, read_sheet
 from sparkrec.data.files.json_records import is_json, read_records
@@ -15,12 +18,8 @@ from sparkrec.data.files.listing import Files, find_files
 from sparkrec.data.files.sheet import sheet_with_header, sheet_with_names
 from sparkrec.data.files.text import Head, check_is_text, read_head
 from sparkrec.data.files.trec import is_trec, read_trec
-from sparkrec.engine import delta
-from sparkrec.engine import paths
-from sparkrec.config.columns import ROLES, Columns, default_names, each_name, fold_name
-from sparkrec.config.source import Source, format_by_suffix
-from sparkrec.config.spelling import Holds
-from sparkrec.config.values import as_list
+from sparkrec.engine import delta, paths
+from sparkrec.errors import InputError
 
 _MAGIC = {"PAR1": "parquet", "ORC": "orc"}
 _INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"

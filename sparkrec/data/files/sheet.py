@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import accumulate, product
 from statistics import mode
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import fold_name
+from sparkrec.config.spelling import MISSING_IN_CSV, Holds, option_hint
 from sparkrec.data.files.listing import Files
 from sparkrec.data.files.text import Head, check_decoded
 from sparkrec.data.numbers import YES_AND_NO, looks_like_number, shows_decimal_commas
 from sparkrec.data.times import looks_like_date
-from sparkrec.config.columns import fold_name
-from sparkrec.config.spelling import MISSING_IN_CSV, Holds, option_hint
+from sparkrec.errors import InputError
 
 Row = list[str]
 

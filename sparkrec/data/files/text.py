@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
+from sparkrec.config.spelling import option_hint
 from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.engine import sql
-from sparkrec.config.spelling import option_hint
+from sparkrec.errors import InputError
 
 HEAD_WIDTH = 100_000
 BYTE_ORDER_MARK = "\ufeff"

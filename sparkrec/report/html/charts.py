@@ -7,15 +7,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 
 Styles = Mapping[str, Style]
 # Any table's rows: a chart picks its columns by name.
@@ -47,7 +47,7 @@ def _band(rows: Rows, x: str) -> list[tuple[float, float, float]]:
 
 
 def against_k(findings: Findings, styles: Styles) -> list[Chart]:
-    if len([k for k in findings.config["k"] if k]) < 2:
+    if len([k for k in findings.settings.k if k]) < 2:
         return []
     return [
         Chart(metric, line_chart(lines, Axis("k", is_whole=True), Axis(metric)))

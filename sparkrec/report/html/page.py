@@ -9,8 +9,6 @@ from markupsafe import Markup
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.impact.rows import IMPACT
-from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.findings.reading import readings
 from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
@@ -35,16 +33,18 @@ from sparkrec.report.reading import (
 )
 from sparkrec.report.render import table_html
 from sparkrec.report.section import visible
-from sparkrec.tasks.off_policy import sections as off_policy
 from sparkrec.report.sections import scores as score_sections
+from sparkrec.report.sections.data import counted_section, inputs_section, reading_section
+from sparkrec.report.sections.overview import with_content
+from sparkrec.report.words import WORDS
 from sparkrec.tasks.backtest.sections import backtest_sections
 from sparkrec.tasks.compare.sections import since_sections
-from sparkrec.report.sections.data import counted_section, inputs_section, reading_section
-from sparkrec.tasks.impact.sections import impact_sections
 from sparkrec.tasks.evaluate.sections import item_group_sections
-from sparkrec.report.sections.overview import with_content
+from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.impact.sections import impact_sections
+from sparkrec.tasks.off_policy import sections as off_policy
+from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.tasks.split.sections import split_section
-from sparkrec.report.words import WORDS
 from sparkrec.version import __version__
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.
@@ -74,7 +74,7 @@ def html_report(findings: Findings) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else visible(value),
     )
-    terms = {name: findings.metric(name).meaning for name in findings.config.get("metrics", [])}
+    terms = {name: findings.metric(name).meaning for name in findings.settings.metrics}
     terms |= {name: business_terms()[name][0] for name in distinct(findings.rows(IMPACT), "measure")}
     links = {name: f"term-{name.replace(' ', '-').replace('%', '')}" for name in (*terms, *WORDS)}
     environment.filters["table"] = lambda section: Markup(table_html(section, {name: links[name] for name in terms}))
@@ -116,7 +116,7 @@ def _models_part(findings: Findings) -> dict[str, object]:
         "metric": findings.headline[0],
         "k": findings.headline[1],
         "meaning": findings.metric(findings.headline[0]).meaning,
-        "control": findings.config["control"],
+        "control": findings.settings.control,
         "has_baselines": bool(findings.baselines),
         "is_estimated": is_estimated,
         "styles": styles,
@@ -160,7 +160,7 @@ def _leaderboard(findings: Findings, styles: Styles) -> list[BarRow]:
     rows, lines = ranked(findings, *findings.headline), []
     for row, bar in zip(rows, _bars(rows, styles), strict=True):
         compared = comparison_of(findings, row)
-        remark = lift_range(compared) if compared else "control" * (row["model"] == findings.config["control"])
+        remark = lift_range(compared) if compared else "control" * (row["model"] == findings.settings.control)
         remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(row)})".strip()
         lines.append(
             BarRow(

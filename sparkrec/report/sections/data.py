@@ -23,7 +23,7 @@ def counted_section(findings: Findings) -> Section:
         shares = (
             percent(found["top_items_seen"] / found["top_items"] if found["top_items"] else None) for found in counts
         )
-        top = f"top {findings.config['k'][-1]}" if findings.config["k"][-1] else "list"
+        top = f"top {findings.settings.k[-1]}" if findings.settings.k[-1] else "list"
         rows.append([f"share of the {top} that the user already had", *shares])
     return Section("Who and what was counted", ["", *findings.models], rows)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import figure
 from sparkrec.report.section import Section
-from sparkrec.config.identity import Run
 
 
 def history_section(runs: Sequence[tuple[Run, Findings | None]], *, all_models: bool = False) -> Section:

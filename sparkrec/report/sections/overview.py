@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.findings.reading import readings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section
 from sparkrec.report.sections import scores as score_sections
-from sparkrec.tasks.backtest.sections import backtest_sections
 from sparkrec.report.sections.data import counted_section, reading_section
-from sparkrec.tasks.impact.sections import impact_sections, main_impact_sections
+from sparkrec.tasks.backtest.sections import backtest_sections
 from sparkrec.tasks.evaluate.sections import item_group_sections
+from sparkrec.tasks.impact.sections import impact_sections, main_impact_sections
+from sparkrec.tasks.off_policy.rows import is_off_policy
 from sparkrec.tasks.off_policy.sections import off_policy_sections
 from sparkrec.tasks.split.sections import split_section
 

@@ -98,7 +98,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
         ]
         for row in shown
     ]
-    k = findings.config["named_k"][-1]
+    k = findings.settings.named_k[-1]
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
     key = [
         "lift: the difference as a share of the control's value. win/tie/loss counts users.",
@@ -109,7 +109,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
         shares = ", ".join(f"{model} {percent(share, decimals=0)}" for model, share in overlaps.items())
         notes.append(f"Share of items in common with the control's {f'top {k}' if k else 'lists'}: {shares}.")
     header = ["model", "metric", "is", "difference", "lift (95% interval)", "p", "win/tie/loss"]
-    return Section(f"Against {findings.config['control']}", header, rows, notes, labels=3)
+    return Section(f"Against {findings.settings.control}", header, rows, notes, labels=3)
 
 
 def segments_section(findings: Findings) -> Section:
@@ -128,7 +128,7 @@ def segments_section(findings: Findings) -> Section:
 
 
 def sweep_section(findings: Findings) -> Section:
-    cutoffs, peaks = findings.config["k"], findings.rows(SWEEP, is_peak=True)
+    cutoffs, peaks = [k for k in findings.settings.k if k], findings.rows(SWEEP, is_peak=True)
     if not peaks:
         return Section("")
     slots = sorted({cutoffs[round(i * (len(cutoffs) - 1) / 4)] for i in range(5)})

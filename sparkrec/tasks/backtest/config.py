@@ -8,16 +8,16 @@ from itertools import count as counting
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from sparkrec.errors import ConfigError, noting, raise_faults
-from sparkrec.records import EVERYONE, Record
 from sparkrec.config.columns import fold_name
 from sparkrec.config.dates import TimeLike, from_micros, parse_duration, parse_micros, show_clock, show_duration
 from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.config.source import Source
+from sparkrec.config.values import as_list, as_plan
+from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.records import EVERYONE, Record
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import ROLES, Sources
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.config.values import as_list, as_plan
 
 # The segment that has a value for each fold.
 CUT = "cut"

@@ -5,12 +5,12 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.checks.counts import case_conditions
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.exposure import ExposureTotals
 from sparkrec.metrics.kinds import Basis, GlobalMetric
-from sparkrec.tasks.evaluate.steps import Scored
+from sparkrec.tasks.evaluate.checks.counts import case_conditions
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.steps import Scored
 
 _SCORED_USERS = "scored_users"
 

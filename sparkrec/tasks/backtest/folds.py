@@ -8,19 +8,18 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import ConfigError, InputError
-from sparkrec.tasks.split.rows import SplitCounts
+from sparkrec.config.dates import show_micros
 from sparkrec.data.input import Input
-from sparkrec.tasks.split.event_log import EventLog, read_event_log
 from sparkrec.data.log_end import day_sql, end_of_log
-from sparkrec.tasks.evaluate.reading.opened import Parts
-from sparkrec.tasks.split.counting import count_parts
-from sparkrec.tasks.split.parts import as_parts, columns_to_keep, mark_parts
-from sparkrec.tasks.split.typed_columns import typed_columns, with_types
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.errors import ConfigError, InputError
 from sparkrec.tasks.backtest.config import Fold
-from sparkrec.config.dates import show_micros
+from sparkrec.tasks.split.counting import count_parts
+from sparkrec.tasks.split.event_log import EventLog, read_event_log
+from sparkrec.tasks.split.parts import Parts, as_parts, columns_to_keep, mark_parts
+from sparkrec.tasks.split.rows import SplitCounts
+from sparkrec.tasks.split.typed_columns import typed_columns, with_types
 
 log = logging.getLogger(__name__)
 

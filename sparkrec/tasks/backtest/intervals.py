@@ -12,14 +12,14 @@ from functools import lru_cache
 from statistics import covariance
 from typing import Any, TypeVar
 
+from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast, Figure
 from sparkrec.stats.distribution import ALPHA
+from sparkrec.stats.estimates import ROUNDING, Estimate, Interval
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
-from sparkrec.stats.estimates import ROUNDING, Estimate, Interval
-from sparkrec.tasks.backtest.rows import Limited
-from sparkrec.records import EVERYONE
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.backtest.rows import Limited
 
 # It parts a cut from a segment's name. No column's name holds this character.
 WITHIN = "\x1f"

@@ -7,9 +7,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.source import Source, as_source, is_score_dict
 from sparkrec.errors import ConfigError
 from sparkrec.tasks.backtest.config import BacktestPlan, Fold, names_the_cut
-from sparkrec.config.source import Source, as_source, is_score_dict
 
 log = logging.getLogger(__name__)
 

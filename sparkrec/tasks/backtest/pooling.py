@@ -7,20 +7,20 @@ from functools import reduce
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.backtest.intervals import WITHIN
-from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
-from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.findings.scores import CurveRow
 from sparkrec.data.ids import TEXT
 from sparkrec.data.keys import Keys
-from sparkrec.tasks.evaluate.steps import Scored
-from sparkrec.tasks.evaluate.prepare.segments import Segments
-from sparkrec.records import EVERYONE
-from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
+from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.scores import CurveRow
+from sparkrec.records import EVERYONE
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
+from sparkrec.tasks.backtest.intervals import WITHIN
+from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
+from sparkrec.tasks.evaluate.steps import Scored
 
 # One fold's ids may be numbers and another's text, so all are pooled as text.
 POOLED_KEYS = Keys(TEXT, TEXT, TEXT)

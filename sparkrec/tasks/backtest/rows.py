@@ -5,8 +5,8 @@ from typing import TypedDict
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.split.rows import SplitCounts
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.split.rows import SplitCounts
 
 # The key of a run's `details` and `config`.
 BACKTEST = "backtest"
@@ -60,7 +60,7 @@ def count_wins(findings: Findings) -> list[Wins]:
 
 def _leads(findings: Findings, model: str, metric: str, k: int | None) -> Iterator[float]:
     """By how much the model is better, in each fold where it can be compared."""
-    control, definition = findings.config["control"], findings.metric(metric)
+    control, definition = findings.settings.control, findings.metric(metric)
     sign = -1 if definition.lower_is_better else 1
     if control and definition.has_segments:
         compared = findings.rows(COMPARISONS, model=model, segment=CUT, metric=metric, k=k)

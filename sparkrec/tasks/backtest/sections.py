@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.split.rows import SplitCounts
 from sparkrec.metrics.registry import at_k
 from sparkrec.report.figures import MISSING, with_margin
 from sparkrec.report.section import Section
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails
+from sparkrec.tasks.split.rows import SplitCounts
 
 _COLUMNS_ACROSS = 6
 # With fewer, t over the folds is more than 1.5 times the normal distribution's 1.96.
@@ -54,7 +54,7 @@ def _about_intervals(findings: Findings, details: BacktestDetails) -> Iterator[s
         )
     elif limited:
         names = [
-            each["model"] + (f" against {findings.config['control']}" if each["of"] == "difference" else "")
+            each["model"] + (f" against {findings.settings.control}" if each["of"] == "difference" else "")
             for each in limited
         ]
         few = f" With only {cuts} cuts, such an interval is very wide: give five or more." if cuts < _FEW_CUTS else ""
@@ -93,5 +93,5 @@ def _wins(findings: Findings, details: BacktestDetails) -> list[Section]:
     }
     models = list(dict.fromkeys(model for model, _, _ in cells))
     rows = [[at_k(*figure), *(cells.get((model, *figure), MISSING) for model in models)] for figure in findings.figures]
-    title = f"Folds won against {findings.config['control'] or 'all other models'}"
+    title = f"Folds won against {findings.settings.control or 'all other models'}"
     return Section(title, ["metric", *models], rows).in_slices(_COLUMNS_ACROSS) if cells else []

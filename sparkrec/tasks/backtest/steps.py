@@ -6,10 +6,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
-from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.config.columns import fold_name
+from sparkrec.config.source import Source
+from sparkrec.data.read import Reader
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.errors import reading
+from sparkrec.engine.frames import union
+from sparkrec.errors import InputError
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.records import Record
 from sparkrec.stats.summary import of_everyone, summary_row
+from sparkrec.tasks.backtest.config import CUT, BacktestPlan, Fold, of_one_fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
+from sparkrec.tasks.backtest.intervals import Folds
 from sparkrec.tasks.backtest.models import Model
 from sparkrec.tasks.backtest.pooling import (
     POOLED_KEYS,
@@ -19,28 +29,18 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_scores,
     pooled_segments,
 )
-from sparkrec.errors import InputError
 from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.findings import Findings
-from sparkrec.tasks.split.rows import SplitCounts
-from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.steps import Evaluation, Scored, describe, score
-from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
-from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
-from sparkrec.records import Record
-from sparkrec.tasks.evaluate.scoring.per_user import large_tables
-from sparkrec.engine.cache import Cache
-from sparkrec.engine.errors import reading
-from sparkrec.engine.frames import union
-from sparkrec.tasks.backtest.config import CUT, BacktestPlan, Fold, of_one_fold
-from sparkrec.config.columns import fold_name
+from sparkrec.tasks.evaluate.analysis.analyse import analyse
 from sparkrec.tasks.evaluate.config.fit import check_summary_size
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
 from sparkrec.tasks.evaluate.config.sources import Sources
+from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+from sparkrec.tasks.evaluate.scoring.per_user import large_tables
+from sparkrec.tasks.evaluate.steps import Evaluation, Scored, describe, score
+from sparkrec.tasks.split.rows import SplitCounts
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +61,13 @@ def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
     """Afterwards `cache` holds each fold's scores, and nothing else is cached."""
     folds = asked.plan.folds()
     kept: list[KeptFold] = []
-    with _released() as until_pooled:
+    with _released(reader) as until_pooled:
         events = read_log(reader.open("events", asked.events), folds[-1], asked.settings.segment_by, until_pooled)
         reader.remember(events.whole.layout.input, events.whole.layout.roles)
         counts = [_counted(events, fold) for fold in folds]
         for i, fold in enumerate(folds, 1):
             log.info("Cut %s, %d of %d", fold.name, i, len(folds))
-            with _released() as of_fold, naming(fold), reading():
+            with _released(reader) as of_fold, naming(fold), reading():
                 scored = _score(reader, asked, events, fold, of_fold)
                 _check_poolable(scored, kept, len(folds))
                 kept.append(keep_fold(fold.name, scored, cache, until_pooled))
@@ -78,8 +78,8 @@ def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
 
 
 @contextmanager
-def _released() -> Iterator[Cache]:
-    cache = Cache()
+def _released(reader: Reader) -> Iterator[Cache]:
+    cache = Cache(reader.is_pinned)
     try:
         yield cache
     finally:

@@ -5,12 +5,13 @@ from itertools import chain
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.tasks.compare.rows import ChangeRow, Difference, Explanation, PartRow, SegmentRow, SizePart
+from sparkrec.engine.frames import to_frame
+from sparkrec.findings.difference import Difference
 from sparkrec.findings.table import columns_of
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
+from sparkrec.tasks.compare.rows import ChangeRow, Explanation, PartRow, SegmentRow, SizePart
 from sparkrec.tasks.compare.sections import change_sections
-from sparkrec.engine.frames import to_frame
 
 
 class Change(Shown):

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.tasks.compare.rows import Difference
 from sparkrec.findings.diagnostics import CASES
+from sparkrec.findings.difference import Difference
 from sparkrec.store import differences
+from sparkrec.tasks.compare.pair import RunPair
 
 _RULES = "rules."
 _COUNTS = {
@@ -16,18 +16,13 @@ _COUNTS = {
 } | CASES
 
 
-def changed_rules(pair: RunPair) -> list[Difference]:
-    """The scoring rules that differ. A run from before these were stored has only its settings to tell by."""
-    old, new = pair.earlier.findings.config, pair.later.findings.config
-    if "rules" in old and "rules" in new:
-        return differences.of_settings(*(dict.fromkeys(old["rules"] | new["rules"]) | c["rules"] for c in (old, new)))
-    names = ("threshold", "ordered_truth", "population", "exclude")
-    return differences.of_settings({name: old.get(name) for name in names}, new)
-
-
 def what_else(pair: RunPair, models: Collection[str]) -> list[Difference]:
     """The diagnostics are those of the `models`."""
-    old, new, rules = pair.earlier.findings, pair.later.findings, changed_rules(pair)
+    old, new, rules = (
+        pair.earlier.findings,
+        pair.later.findings,
+        differences.of_rules(pair.earlier.findings.config, pair.later.findings.config),
+    )
     told = {each.what for each in rules} | {"population_ids"}
     settings = differences.of_settings(old.config, new.config)
     return [

@@ -1,17 +1,19 @@
 """Works out all that `compare` says of two runs."""
 
+from sparkrec.errors import ConfigError
+from sparkrec.findings.figure import Figure
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import at_k
+from sparkrec.report.sections.history import judged_models
 from sparkrec.stats.estimates import Estimate
-from sparkrec.tasks.compare.context import changed_rules, what_else
-from sparkrec.tasks.compare.pair import Both, RunPair, name_of
+from sparkrec.store import differences
+from sparkrec.tasks.compare.context import what_else
+from sparkrec.tasks.compare.pair import Both, RunPair
+from sparkrec.tasks.compare.rows import ChangeRow, Explanation
 from sparkrec.tasks.compare.segments import split_by_segment
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import size_parts
 from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
-from sparkrec.errors import ConfigError
-from sparkrec.tasks.compare.rows import ChangeRow, Explanation, Figure
-from sparkrec.findings.findings import Findings
-from sparkrec.metrics.registry import at_k
-from sparkrec.report.sections.history import judged_models
 
 
 def explain_change(pair: RunPair) -> Explanation:
@@ -41,8 +43,8 @@ def explain_change(pair: RunPair) -> Explanation:
     )
     models = [model for model in pair.models if model in (headline.model, *judged_models(new))]
     return Explanation(
-        name_of(old, "the earlier run"),
-        name_of(new, "the later run"),
+        old.called("the earlier run"),
+        new.called("the later run"),
         all(both.is_comparable for both in pair.figures.values()),
         headline,
         shown,
@@ -100,7 +102,8 @@ def _warning(pair: RunPair) -> str:
         return ""
     if pair.has_same_rules:
         return f"The scores of {', '.join(unlike)} are not comparable, since the formula differs. "
-    rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed_rules(pair))) or "rules_id"
+    changed = differences.of_rules(pair.earlier.findings.config, pair.later.findings.config)
+    rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed)) or "rules_id"
     return f"The scores are not comparable, since the scoring rules differ ({rules}). "
 
 
@@ -115,7 +118,7 @@ def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str
     ]
     for side, run in (("earlier", pair.earlier), ("later", pair.later)):
         if lacking := [figure for figure, sides in users.lacking.items() if side in sides]:
-            stored = run.findings.config.get("per_user_k")
+            stored = run.findings.settings.per_user_k
             if stored is not None and not any(figure.k in stored or (stored and not figure.k) for figure in lacking):
                 why = "were never stored"
             elif run.is_stored:
@@ -123,7 +126,7 @@ def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str
             else:
                 why = "no longer add up to its summary, since a source has changed"
             notes.append(
-                f"The per-user rows of {name_of(run.findings, f'the {side} run')} {why}. So there is no paired "
+                f"The per-user rows of {run.findings.called(f'the {side} run')} {why}. So there is no paired "
                 f"interval and no split by cause for {listed(lacking)}; the rest is from the summaries."
             )
     if others := [figure for figure in shown if figure not in users.whole and figure not in users.lacking]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from sparkrec.tasks.compare.rows import Figure
 from sparkrec.findings.decisions import SUMMARY, SummaryRow
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE
 from sparkrec.report.sections.history import judged_models
@@ -49,7 +49,7 @@ class RunPair:
     @property
     def has_same_rules(self) -> bool:
         """Whether the scoring rules are known to be the same. A metric of the user's own may still have changed."""
-        old, new = (run.findings.config.get("rules_id") for run in (self.earlier, self.later))
+        old, new = (run.findings.settings.rules_id for run in (self.earlier, self.later))
         return old is not None and old == new
 
     @cached_property
@@ -73,13 +73,9 @@ def _by_figure(findings: Findings) -> dict[Figure, dict[tuple[str, str], Summary
 
 def weighs_requests(findings: Findings) -> bool:
     """Whether the run's means are over requests, and not over users."""
-    return bool(findings.config.get("has_requests")) and findings.config["average"] == "request"
+    return bool(findings.settings.has_requests) and findings.settings.average == "request"
 
 
 def weight_of(row: SummaryRow, findings: Findings) -> int:
     """How many users or requests a mean is over."""
     return (weighs_requests(findings) and row["requests"]) or row["users"]
-
-
-def name_of(findings: Findings, otherwise: str) -> str:
-    return findings.run.run_id if findings.run else otherwise

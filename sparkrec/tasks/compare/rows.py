@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, TypedDict
+from typing import Annotated, Literal, TypedDict
 
+from sparkrec.findings.difference import Difference
+from sparkrec.findings.figure import Figure
 from sparkrec.records import having
 
 Cause = Literal["users_left", "users_joined", "lost_list", "gained_list", "same_service"]
@@ -54,26 +56,6 @@ class SizePart(TypedDict):
     earlier: float
     later: float
     contribution: float
-
-
-class Figure(NamedTuple):
-    """One number of a run. `model` is its name in the later run."""
-
-    model: str
-    metric: str
-    k: int | None
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One thing that differs between two runs, with both of its values in words."""
-
-    what: str
-    earlier: str
-    later: str
-
-    def __str__(self) -> str:
-        return f"{self.what} was {self.earlier}, and is now {self.later}"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """The tables that show a change."""
 
-from sparkrec.tasks.compare.rows import ChangeRow, Explanation, SizePart, mix_of, moved, within_of
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct
 from sparkrec.report.figures import MISSING, figure, percent
 from sparkrec.report.section import Section
+from sparkrec.tasks.compare.rows import ChangeRow, Explanation, SizePart, mix_of, moved, within_of
 
 _MOST_FIGURES, _MOST_VALUES, _MOST_DIFFERENCES = 100, 8, 40
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Mapping
 
-from sparkrec.tasks.compare.pair import RunPair, weight_of
-from sparkrec.tasks.backtest.rows import BACKTEST
-from sparkrec.tasks.compare.rows import Figure, SegmentRow, moved
 from sparkrec.findings.decisions import SummaryRow
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.records import EVERYONE
 from sparkrec.tasks.backtest.config import CUT
+from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.tasks.compare.pair import RunPair, weight_of
+from sparkrec.tasks.compare.rows import SegmentRow, moved
 
 # A segment value's share of the users, and its mean.
 _Shares = dict[str, tuple[float, float]]

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sparkrec.stats.reasons import counted
-from sparkrec.stats.estimates import ROUNDING
-from sparkrec.tasks.compare.pair import Both
-from sparkrec.tasks.compare.rows import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
 from sparkrec.report.figures import figure, percent
+from sparkrec.stats.estimates import ROUNDING
+from sparkrec.stats.reasons import counted
+from sparkrec.tasks.compare.pair import Both
+from sparkrec.tasks.compare.rows import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.tasks.compare.sections import size_words
 
 # Beside the largest cause, another is named from this share of the change on.

@@ -11,15 +11,16 @@ from typing import NamedTuple, cast
 
 from pyspark.sql import DataFrame
 
-from sparkrec.stats.estimates import ROUNDING
-from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.tasks.compare.rows import Figure, SizePart
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.metrics.kinds import Basis, MeanMetric
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate
+from sparkrec.stats.estimates import ROUNDING
 from sparkrec.store.load import RunData
+from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.tasks.compare.rows import SizePart
 
 # Every user's truth differs a little from night to night. A size has changed where it moved by this share, and by so
 # many standard errors. Totals have no standard error, and so need a larger move.
@@ -131,7 +132,7 @@ def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:
 
 def _by_user(run: RunData, figure: Figure, side: str) -> DataFrame | None:
     """A user's own row adds up the sizes of their requests, which would make more requests look like more truth."""
-    rows = run.large_tables.get((REQUEST_METRICS if run.findings.config.get("has_requests") else USER_METRICS).name)
+    rows = run.large_tables.get((REQUEST_METRICS if run.findings.settings.has_requests else USER_METRICS).name)
     if rows is None:
         return None
     score = sql.identifier(cast(MeanMetric, run.findings.metric(figure.metric)).column)

@@ -8,15 +8,16 @@ from typing import get_args
 
 from pyspark.sql import DataFrame
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.estimates import ROUNDING, Bounds, Moments
-from sparkrec.tasks.compare.pair import RunPair, weighs_requests, weight_of
-from sparkrec.tasks.compare.rows import Cause, Figure, PartRow
-from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.findings.figure import Figure
+from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import ROUNDING, Bounds, Moments
 from sparkrec.store.load import RunData
 from sparkrec.store.per_user import metrics_per_user
+from sparkrec.tasks.compare.pair import RunPair, weighs_requests, weight_of
+from sparkrec.tasks.compare.rows import Cause, PartRow
 
 _IN_BOTH, _IN_EITHER = "in_both", "in_either"
 # A user's total score and its weight, which is their requests or else 1. Both are 0 in a run that lacks the user.

@@ -8,30 +8,30 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.previous import judged, previous_data
-from sparkrec.findings.findings import Findings
+from sparkrec.api.result import Result
+from sparkrec.config import limits
+from sparkrec.config.columns import Columns
+from sparkrec.config.cutoffs import Cutoffs
+from sparkrec.config.source import SourceLike
+from sparkrec.config.values import check_whole
 from sparkrec.data.ids import id_sql, key_type
 from sparkrec.data.keys import Keys
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
-from sparkrec.tasks.evaluate.steps import run_evaluation
-from sparkrec.tasks.evaluate.prepare.baselines import baseline_lists
-from sparkrec.tasks.evaluate.prepare.exclusions import find_exclusions
-from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.prepare.train import read_train
-from sparkrec.api.result import Result
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.session import session_for
-from sparkrec.config import limits
+from sparkrec.findings.findings import Findings
 from sparkrec.tasks.evaluate.config.baseline import Baseline, as_baseline
-from sparkrec.config.columns import Columns
-from sparkrec.config.cutoffs import Cutoffs
 from sparkrec.tasks.evaluate.config.exclude import Exclude
 from sparkrec.tasks.evaluate.config.settings import SETTINGS, Settings
-from sparkrec.config.source import SourceLike
 from sparkrec.tasks.evaluate.config.sources import ROLES, Sources
-from sparkrec.config.values import check_whole
+from sparkrec.tasks.evaluate.prepare.baselines import baseline_lists
+from sparkrec.tasks.evaluate.prepare.exclusions import find_exclusions
+from sparkrec.tasks.evaluate.prepare.train import read_train
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.steps import run_evaluation
 
 
 def evaluate(
@@ -74,7 +74,7 @@ def evaluate(
     reader, earlier = Reader(spark, columns), previous_data(previous, checked)
     begun = Findings(config={"columns": reader.columns.chosen()})
     try_own_metrics(spark, checked)
-    with Cache() as cache, reading():
+    with Cache(reader.is_pinned) as cache, reading():
         evaluation = run_evaluation(reader, open_sources(reader, sources, checked), checked, cache)
         findings = replace(begun | evaluation.findings, inputs=reader.records)
         return judged(Result(spark, findings, evaluation.large_tables, cache, lists=evaluation.lists), earlier, checked)
@@ -105,13 +105,13 @@ def baseline(
     plan, depth = as_baseline(kind), Cutoffs.parse(k).greatest
     check_whole("k", depth, 1, limits.MAX_K)
     reader = Reader(session_for(spark, train), columns)
-    with Cache() as cache, reading():
+    with Cache(reader.is_pinned) as cache, reading():
         layout = find_layout(reader.open("train", train))
         served = layout.input if users is None else reader.open("users", users)
         user = served.require("user")
         listed = [*plan.items, *(exclude.items if exclude else ())]
         keys = Keys(key_type([layout.user, user]), key_type([layout.item], listed))
-        history = read_train(layout, keys, cache, with_time=plan.kind == "recent_popular")
+        history = read_train(layout, keys, cache, times_in="UTC" if plan.kind == "recent_popular" else None)
         exclusions = find_exclusions(exclude or Exclude(), history, keys.item)
         people = served.frame.selectExpr(f"{id_sql(user, keys.user)} AS user")
         lists = baseline_lists(plan, history, people, depth, exclusions, keys.item)

@@ -20,7 +20,7 @@ def item_group_sections(findings: Findings, models_across: int) -> list[Section]
     """Two tables for each grouping, at the headline's cut-off if the groups have it."""
     if not (rows := findings.rows(ITEM_GROUPS)):
         return []
-    k = findings.headline[1] if findings.headline[1] in distinct(rows, "k") else findings.config["named_k"][-1]
+    k = findings.headline[1] if findings.headline[1] in distinct(rows, "k") else findings.settings.named_k[-1]
     return [
         part
         for grouped_by in sorted(distinct(rows, "grouped_by"), key=lambda name: (name != POPULARITY, name))

@@ -6,28 +6,28 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
-from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
-from sparkrec.tasks.evaluate.checks.vetting import vet
+from sparkrec.data.read import Reader
+from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import ITEM_GROUPS, ITEM_SCHEMA
-from sparkrec.data.read import Reader
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
+from sparkrec.tasks.evaluate.checks.vetting import vet
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups, read_item_groups
-from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared, prepare
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules, scoring_rules
-from sparkrec.records import Record
+from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
 from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
 from sparkrec.tasks.evaluate.scoring.scores import Scores
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
-from sparkrec.engine.cache import Cache
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,6 @@ class Evaluation:
 
 
 def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
-    cache.inputs_are_pinned = reader.is_pinned
     if settings.keep_lists and not opened.truth.has_items:
         raise InputError(
             f"{opened.truth.input.label}: there is no item column, so there are no lists to keep. Name it "

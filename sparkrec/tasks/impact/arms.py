@@ -7,13 +7,13 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
+from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
 from sparkrec.stats.distribution import chi_square_p
+from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.impact.days import covered_days, merged
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.periods import DAY, GIVE_PERIOD, Period, days_of_test, period_of, refuse_gaps
-from sparkrec.errors import InputError
-from sparkrec.engine.frames import aggregate
-from sparkrec.tasks.impact.config import ImpactPlan
 
 # The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
 _IMPLAUSIBLE = 0.001

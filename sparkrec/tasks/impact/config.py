@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import pairwise
 
-from sparkrec.errors import ConfigError, suggest
 from sparkrec.config.dates import TimeLike, as_time, from_micros, parse_micros
 from sparkrec.config.values import as_list, as_plan, check_number, time_zone
+from sparkrec.errors import ConfigError, suggest
 
 EVENT_NAMES = {
     "impression": ["impression"],

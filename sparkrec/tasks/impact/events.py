@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.tasks.impact.days import Day
-from sparkrec.errors import InputError
+from sparkrec.config import limits
 from sparkrec.data.ids import id_sql, word_sql
 from sparkrec.data.input import Field, Input, Roles
 from sparkrec.data.numbers import number_sql
@@ -14,8 +13,9 @@ from sparkrec.data.times import time_sql, wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.config import limits
+from sparkrec.errors import InputError
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactPlan
+from sparkrec.tasks.impact.days import Day
 
 _YES = ("true", "t", "yes", "y", "1", "recommended", "recommendation")
 _NO = ("false", "f", "no", "n", "0", "other")

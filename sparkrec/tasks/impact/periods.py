@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from statistics import median
 
-from sparkrec.tasks.impact.days import Day, busy_days, covered_days, long_gaps, merged, share_logged
-from sparkrec.errors import InputError
 from sparkrec.config.dates import parse_micros
+from sparkrec.errors import InputError
 from sparkrec.tasks.impact.config import ImpactPlan
+from sparkrec.tasks.impact.days import Day, busy_days, covered_days, long_gaps, merged, share_logged
 
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
 GIVE_PERIOD = "Give the period to measure over as `start` and `end` (--start, --end)."

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+from sparkrec.metrics.kinds import Formula
 from sparkrec.stats.contrasts import Figure, TwoSides
 from sparkrec.stats.estimates import UNBOUNDED, Bounds, Estimate, Moments
-from sparkrec.metrics.kinds import Formula
 
 # The numerator and the denominator on the variant's side, then on the control's.
 SUMS = ("y", "w", "control_y", "control_w")

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
-from sparkrec.tasks.impact.measures import MEASURES
 from sparkrec.records import Record, distinct, having
 from sparkrec.report.figures import figure, lift_range, p_value, percent
 from sparkrec.report.section import Section
+from sparkrec.tasks.impact.measures import MEASURES
+from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 
 _LAST_PERIODS = 6
 _KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."

@@ -6,26 +6,26 @@ from dataclasses import asdict, dataclass
 from datetime import date
 from typing import NamedTuple
 
+from sparkrec.config import limits
+from sparkrec.config.source import SourceLike
+from sparkrec.data.read import Reader
+from sparkrec.data.times import wall_clock_sql
+from sparkrec.engine import sql
+from sparkrec.engine.cache import Cache
+from sparkrec.errors import InputError
+from sparkrec.findings.findings import Findings
+from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.arms import Arms, find_arms
 from sparkrec.tasks.impact.break_even import break_even
+from sparkrec.tasks.impact.config import EVENT_NAMES, TIMES, Costs, ImpactPlan
 from sparkrec.tasks.impact.days import covered_days, merged
 from sparkrec.tasks.impact.events import EventLog, event_roles, read_events
+from sparkrec.tasks.impact.measures import MEASURES
 from sparkrec.tasks.impact.periods import DAY, Period, around_launch, period_of
 from sparkrec.tasks.impact.ratios import Ratios
-from sparkrec.tasks.impact.sums import REVENUE_CHANGE, measure_sides, side
-from sparkrec.errors import InputError
-from sparkrec.findings.findings import Findings
 from sparkrec.tasks.impact.rows import ImpactRow
-from sparkrec.data.read import Reader
-from sparkrec.data.times import wall_clock_sql
-from sparkrec.tasks.impact.measures import MEASURES
-from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
-from sparkrec.engine.cache import Cache
-from sparkrec.config import limits
-from sparkrec.tasks.impact.config import EVENT_NAMES, TIMES, Costs, ImpactPlan
-from sparkrec.config.source import SourceLike
+from sparkrec.tasks.impact.sums import REVENUE_CHANGE, measure_sides, side
 
 log = logging.getLogger(__name__)
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec.stats.estimates import Moments
-from sparkrec.tasks.impact.ratios import SUMS, Ratios, Side
-from sparkrec.tasks.impact.measures import Measure
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.stats.estimates import Moments
+from sparkrec.tasks.impact.measures import Measure
+from sparkrec.tasks.impact.ratios import SUMS, Ratios, Side
 
 # Revenue per user who is on either side, so that the difference times the users is the extra revenue.
 REVENUE_CHANGE = "revenue_change"

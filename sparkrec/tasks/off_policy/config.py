@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from sparkrec.config.source import Source
+from sparkrec.config.values import as_switch, check_number
 from sparkrec.errors import noting, raise_faults
 from sparkrec.metrics.rewards import LOGGED, OFF_POLICY_METRICS, OffPolicyMetric
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
-from sparkrec.config.values import as_switch, check_number
 
 # The settings of an evaluation that mean the same here.
 SHARED_SETTINGS = ("metrics", "segment_by", "gate", "trust_ids")

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.gate import Evidence, Judge, without_repeats
-from sparkrec.stats.groups import Group
-from sparkrec.stats.measured import Compared, Measured
-from sparkrec.stats.estimates import Estimate
-from sparkrec.tasks.off_policy import trust
-from sparkrec.tasks.off_policy.sums import Sums
+from sparkrec.config.columns import fold_name
+from sparkrec.config.rule import Rule
 from sparkrec.findings.decisions import GateRow
 from sparkrec.metrics.rewards import DOUBLY_ROBUST, LOGGED, OffPolicyMetric
 from sparkrec.records import EVERYONE
-from sparkrec.config.columns import fold_name
-from sparkrec.config.rule import Rule
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.gate import Evidence, Judge, without_repeats
+from sparkrec.stats.groups import Group
+from sparkrec.stats.measured import Compared, Measured
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.off_policy import trust
+from sparkrec.tasks.off_policy.sums import Sums
 
 
 @dataclass(frozen=True)

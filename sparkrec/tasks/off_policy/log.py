@@ -6,19 +6,19 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql
-from sparkrec.tasks.off_policy.positions import lowest_positions, start_of
-from sparkrec.tasks.off_policy.reward import Reward, find_reward
-from sparkrec.errors import InputError
+from sparkrec.config.column_names import suggests_position
 from sparkrec.data.ids import TEXT, id_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.keys import Keys
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.reading import SEGMENT
-from sparkrec.tasks.evaluate.prepare.segments import UNKNOWN, SegmentTable, count_values, segments_of_input, value_sql
+from sparkrec.data.segments import UNKNOWN, SegmentTable, count_values, segments_of_input, value_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import collect
-from sparkrec.config.column_names import suggests_position
+from sparkrec.errors import InputError
+from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql
+from sparkrec.tasks.off_policy.positions import lowest_positions, start_of
+from sparkrec.tasks.off_policy.reward import Reward, find_reward
 
 
 class LogFacts(TypedDict):

@@ -6,9 +6,6 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, MapType
 
-from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, present
-from sparkrec.tasks.off_policy.log import Log
-from sparkrec.errors import InputError
 from sparkrec.data.doubts import open_questions
 from sparkrec.data.input import Field, Input, Roles
 from sparkrec.data.layout import Layout
@@ -19,6 +16,9 @@ from sparkrec.data.shape import find_layout
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, collect
+from sparkrec.errors import InputError
+from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, present
+from sparkrec.tasks.off_policy.log import Log
 
 TOLERANCE = 1e-6
 _ONE_LIST = "Name what tells a user's lists apart (Columns(request=...)), or keep one list with `where`."

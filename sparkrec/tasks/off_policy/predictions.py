@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, joined
-from sparkrec.tasks.off_policy.log import Log
-from sparkrec.tasks.off_policy.policy import Policy, check_log_has
 from sparkrec.data.input import Input, Roles
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, joined
+from sparkrec.tasks.off_policy.log import Log
+from sparkrec.tasks.off_policy.policy import Policy, check_log_has
 
 
 @dataclass(frozen=True)

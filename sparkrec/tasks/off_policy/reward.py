@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from sparkrec.tasks.off_policy.context import present
-from sparkrec.errors import InputError
+from sparkrec.config.column_names import suggests_grade
 from sparkrec.data.input import Field, Input
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.questions import setting
-from sparkrec.config.column_names import suggests_grade
+from sparkrec.errors import InputError
+from sparkrec.tasks.off_policy.context import present
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.off_policy.rows import Doubt, details_of, weights_of
 from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
 from sparkrec.report.reading import BETTER, WORSE, outcome, worst_segments
 from sparkrec.report.section import Section
+from sparkrec.tasks.off_policy.rows import Doubt, details_of, weights_of
 
 _MAX_ROWS = 12
 _MODELS_ACROSS = 5
@@ -32,11 +32,11 @@ def _log_size(findings: Findings) -> str:
 
 def estimates_section(findings: Findings) -> Section:
     details, rows = details_of(findings), []
-    for metric in findings.config["metrics"]:
+    for metric in findings.settings.metrics:
         cells = {row["model"]: with_margin(row) for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric)}
         rows.append([metric, *(cells.get(model, MISSING) for model in findings.models)])
     notes = [f"± is the 95% interval, with {details['unit']}s taken as independent. {LOGGED} is the log's own mean."]
-    if "cost" in findings.config["rules"]:
+    if "cost" in findings.settings.rules:
         notes.append("The reward is the log's cost with the other sign, so higher is better.")
     if findings.config.get("align_positions"):
         notes.append("Positions that started elsewhere than the log's were moved to start where the log's do.")

@@ -7,31 +7,31 @@ from typing import cast
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.columns import fold_name
+from sparkrec.config.rules_id import hash_of, row_filter_rule
+from sparkrec.data import id_checks
+from sparkrec.data.input import Input
+from sparkrec.data.questions import ask
+from sparkrec.data.read import Reader
+from sparkrec.data.segments import segment_roles
+from sparkrec.engine.cache import Cache
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.rewards import LOGGED
+from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.summary import summary_row
-from sparkrec.data import id_checks
+from sparkrec.tasks.evaluate.config.fit import check_summary_size
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
 from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all, judge
 from sparkrec.tasks.off_policy.log import Log, read_log
 from sparkrec.tasks.off_policy.policy import Policy, read_policy
 from sparkrec.tasks.off_policy.positions import find_offset, start_of
 from sparkrec.tasks.off_policy.predictions import Predictions, read_predictions
+from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
 from sparkrec.tasks.off_policy.sums import Sums
 from sparkrec.tasks.off_policy.weights import add_up
-from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.findings.findings import Findings
-from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
-from sparkrec.data.input import Input
-from sparkrec.data.questions import ask
-from sparkrec.data.read import Reader
-from sparkrec.metrics.rewards import LOGGED
-from sparkrec.tasks.evaluate.prepare.segments import segment_roles
-from sparkrec.records import EVERYONE, Record
-from sparkrec.engine.cache import Cache
-from sparkrec.config.columns import fold_name
-from sparkrec.tasks.evaluate.config.fit import check_summary_size
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
-from sparkrec.config.rules_id import hash_of, row_filter_rule
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,6 @@ def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Finding
     opened = {name: reader.open(name, source) for name, source in plan.policies.items()}
     predicted = reader.open("predicted_reward", plan.predicted_reward) if plan.predicted_reward else None
     segments = reader.open("segments", plan.segments) if plan.segments else None
-    cache.inputs_are_pinned = reader.is_pinned
     log = read_log(given, segments, settings.segment_by, cache)
     check_summary_size(settings, len(opened) + 1, log.segment_values)
     policies = [read_policy(name, each, log, cache) for name, each in opened.items()]

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec.stats.groups import GROUP, Group, Query, fetch
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.metrics.rewards import LOGGED
+from sparkrec.records import EVERYONE
 from sparkrec.stats.estimates import Moments
+from sparkrec.stats.groups import GROUP, Group, Query, fetch
 from sparkrec.tasks.off_policy.context import in_words, joined
 from sparkrec.tasks.off_policy.log import Log
 from sparkrec.tasks.off_policy.policy import Policy
 from sparkrec.tasks.off_policy.predictions import Predictions
 from sparkrec.tasks.off_policy.sums import Sums
-from sparkrec.metrics.rewards import LOGGED
-from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, union
 
 _WITHOUT_PREDICTIONS = ("0D AS predicted", "0D AS expected", "0D AS unlogged")
 

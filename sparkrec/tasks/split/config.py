@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import TypedDict, cast
 
-from sparkrec.errors import ConfigError
 from sparkrec.config.dates import TimeLike, as_time, parse_micros
 from sparkrec.config.values import as_list, as_switch, check_name, check_number, check_whole, set_checked, time_zone
+from sparkrec.errors import ConfigError
 
 TIMES = ("cut", "end", "train_until")
 

@@ -4,13 +4,13 @@ from typing import cast
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
-from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
-from sparkrec.tasks.split.event_log import EventLog
+from sparkrec.config.dates import show_micros
 from sparkrec.data.log_end import day_sql, end_of_log
 from sparkrec.engine.frames import aggregate
-from sparkrec.config.dates import show_micros
+from sparkrec.errors import InputError
 from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.event_log import EventLog
+from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
 
 COUNTED_COLUMNS = ("user", "request", "item", "time", "part", "is_tie", "has_context")
 

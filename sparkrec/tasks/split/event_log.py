@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.values import as_list
 from sparkrec.data.ids import TEXT, id_array_sql, id_sql
 from sparkrec.data.input import Field, Input, listing
 from sparkrec.data.layout import Layout
@@ -14,8 +14,8 @@ from sparkrec.data.reading import ORDER_BY
 from sparkrec.data.request import user_or_guest
 from sparkrec.data.shape import find_layout
 from sparkrec.data.times import looks_like_date, time_sql
+from sparkrec.errors import InputError
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.config.values import as_list
 
 
 @dataclass(frozen=True)

@@ -2,26 +2,34 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from sparkrec.findings.findings import Findings
-from sparkrec.data.input import Field, Input
-from sparkrec.data.read import Reader
-from sparkrec.tasks.split.event_log import EventLog, item_sql, one_item_per_row, read_event_log
-from sparkrec.tasks.evaluate.reading.opened import Parts
-from sparkrec.tasks.split.counting import COUNTED_COLUMNS, count_parts
-from sparkrec.engine.cache import Cache
 from sparkrec.config.column_names import suggests_grade, suggests_kind_of_event
 from sparkrec.config.columns import ROLES
-from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.config.values import as_list
+from sparkrec.data.input import Field, Input
+from sparkrec.data.read import Reader
+from sparkrec.engine.cache import Cache
+from sparkrec.findings.findings import Findings
+from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.counting import COUNTED_COLUMNS, count_parts
+from sparkrec.tasks.split.event_log import EventLog, item_sql, one_item_per_row, read_event_log
 
 log = logging.getLogger(__name__)
 
 # Rows without a user would all meet in one task. They need no window, so they are spread out.
 _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The train and the test that a split has made."""
+
+    train: Input
+    test: Input
 
 
 def split_for_job(

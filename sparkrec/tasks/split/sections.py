@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import cast
 
-from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
 from sparkrec.report.figures import percent
 from sparkrec.report.section import Section
+from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
 
 
 def split_section(counts: SplitCounts) -> Section:

@@ -5,29 +5,28 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.findings.reading import READING, ReadColumn
-from sparkrec.tasks.split.rows import SplitCounts
-from sparkrec.data.input import Input
-from sparkrec.data.read import Reader
-from sparkrec.tasks.split.event_log import read_event_log
-from sparkrec.data.origin import with_origin
-from sparkrec.tasks.evaluate.prepare.rules import filter_rule
-from sparkrec.tasks.split.counting import count_parts
-from sparkrec.tasks.split.parts import mark_parts
-from sparkrec.tasks.split.typed_columns import typed_columns, with_types
-from sparkrec.report.render import Shown
-from sparkrec.report.section import Section
-from sparkrec.report.sections.data import reading_section
-from sparkrec.tasks.split.sections import split_section
-from sparkrec.engine.errors import reading
-from sparkrec.engine.session import session_for
 from sparkrec.config.columns import Columns, each_name
 from sparkrec.config.dates import TimeLike, parse_date
 from sparkrec.config.moving_dates import filled
-from sparkrec.config.rules_id import split_rule
 from sparkrec.config.source import SourceLike
-from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.config.values import as_list
+from sparkrec.data.input import Input
+from sparkrec.data.origin import filter_rule, with_origin
+from sparkrec.data.read import Reader
+from sparkrec.engine.errors import reading
+from sparkrec.engine.session import session_for
+from sparkrec.findings.reading import READING, ReadColumn
+from sparkrec.report.render import Shown
+from sparkrec.report.section import Section
+from sparkrec.report.sections.data import reading_section
+from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.counting import count_parts
+from sparkrec.tasks.split.event_log import read_event_log
+from sparkrec.tasks.split.parts import mark_parts
+from sparkrec.tasks.split.rows import SplitCounts
+from sparkrec.tasks.split.rule import split_rule
+from sparkrec.tasks.split.sections import split_section
+from sparkrec.tasks.split.typed_columns import typed_columns, with_types
 
 
 @dataclass(frozen=True, repr=False)

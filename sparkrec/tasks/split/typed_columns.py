@@ -6,14 +6,14 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StringType
 
-from sparkrec.errors import InputError
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field
 from sparkrec.data.times import looks_like_date, time_sql
-from sparkrec.tasks.split.event_log import EventLog
 from sparkrec.engine import sql
 from sparkrec.engine.errors import reading
 from sparkrec.engine.frames import aggregate, collect
+from sparkrec.errors import InputError
+from sparkrec.tasks.split.event_log import EventLog
 
 # Leading zeros and a plus sign belong to codes, such as 007 and +4930123.
 _WHOLE = r"^(0|-?[1-9]\d*)$"

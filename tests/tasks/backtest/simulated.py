@@ -7,11 +7,11 @@ import numpy as np
 
 from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.evidence import judge
-from sparkrec.tasks.backtest.intervals import Folds
 from sparkrec.stats.groups import Group
-from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.backtest.config import parse_settings
+from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.tasks.evaluate.analysis.means import Means
 from tests.stats import samples
 
 SETTINGS = parse_settings(

@@ -12,14 +12,14 @@ import statsmodels.api as sm
 from scipy import stats
 
 import sparkrec
+from sparkrec.api.job_file.job import parse_job
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.report.render import as_text
-from sparkrec.tasks.backtest.sections import backtest_sections
 from sparkrec.tasks.backtest.config import BacktestPlan, parse_settings
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.tasks.backtest.sections import backtest_sections
 from tests import oracle
-from tests.tasks.backtest.simulated import Fold, analysed
 from tests.support import EVENTS, LISTS, frame, row_of, stored
+from tests.tasks.backtest.simulated import Fold, analysed
 
 draw = random.Random(5)
 # Each user keeps to a few items, so a user's scores are alike from fold to fold.

@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 
 import sparkrec
+from sparkrec.findings.figure import Figure
+from sparkrec.report.render import as_text
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.tasks.compare.rows import Figure
-from sparkrec.report.render import as_text
 from sparkrec.tasks.compare.sections import change_sections
-from tests.tasks.compare.shop import LOST_LISTS, SHIFTED, USUAL, WORSE_IN_KR, night
 from tests.support import events, frame
+from tests.tasks.compare.shop import LOST_LISTS, SHIFTED, USUAL, WORSE_IN_KR, night
 
 NDCG = Figure("als", "ndcg", 10)
 PLANTED = {"lost lists": LOST_LISTS, "shift": SHIFTED, "worse": WORSE_IN_KR}

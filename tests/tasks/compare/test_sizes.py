@@ -7,12 +7,12 @@ from statistics import fmean
 import pytest
 
 import sparkrec
-from sparkrec.tasks.compare.explanation import explain_change
-from sparkrec.tasks.compare.pair import RunPair
-from sparkrec.tasks.compare.sizes import Size, Sizes
 from sparkrec.metrics.registry import find_metric
 from sparkrec.report.render import as_text
+from sparkrec.tasks.compare.explanation import explain_change
+from sparkrec.tasks.compare.pair import RunPair
 from sparkrec.tasks.compare.sections import change_sections
+from sparkrec.tasks.compare.sizes import Size, Sizes
 from tests.support import events, frame, lists
 
 draw = random.Random(1)

@@ -10,16 +10,16 @@ from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
 from sparkrec import Rule
+from sparkrec.config.identity import Run
 from sparkrec.earlier.bar import Bar
-from sparkrec.tasks.compare.rows import Figure
+from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.report.sections.history import history_section
-from sparkrec.config.identity import Run
 from sparkrec.store.earlier import earlier_runs
 from sparkrec.store.location import Location
-from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
+from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of
 
 
 def copy_run(location, table, day, **changes):

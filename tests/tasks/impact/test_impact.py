@@ -9,8 +9,8 @@ import sparkrec
 from sparkrec import Costs
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.break_even import break_even
-from sparkrec.tasks.impact.sums import measure_sides, side
 from sparkrec.tasks.impact.measures import MEASURES
+from sparkrec.tasks.impact.sums import measure_sides, side
 from tests.support import frame, row_of
 
 SPENT = {"control": [10, 0, 30, 20], "new": [50, 20, 0, 90, 40]}

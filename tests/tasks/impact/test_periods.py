@@ -6,9 +6,9 @@ import pytest
 
 from sparkrec import SparkrecError
 from sparkrec.tasks.impact.arms import choose_control
+from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.impact.days import Day
 from sparkrec.tasks.impact.periods import around_launch, days_of_test, period_of
-from sparkrec.tasks.impact.config import ImpactPlan
 
 LAUNCH = date(2026, 6, 8)
 

@@ -5,11 +5,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from sparkrec.stats.groups import Group
+from sparkrec.metrics.rewards import OFF_POLICY_METRICS
 from sparkrec.stats.estimates import Moments
+from sparkrec.stats.groups import Group
 from sparkrec.tasks.off_policy.estimates import estimate_all
 from sparkrec.tasks.off_policy.sums import Sums
-from sparkrec.metrics.rewards import OFF_POLICY_METRICS
 
 ITEMS = 10
 RATES = np.linspace(0.02, 0.2, ITEMS)

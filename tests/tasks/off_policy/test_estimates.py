@@ -12,11 +12,11 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Rule, Source
-from sparkrec.tasks.off_policy.reward import Reward
-from sparkrec.data.input import Field
 from sparkrec.config.spelling import Spelling
-from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
+from sparkrec.data.input import Field
+from sparkrec.tasks.off_policy.reward import Reward
 from tests.support import frame, row_of, stored
+from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
 
 LOG = "user_id int, position int, item_id string, reward double, propensity double"
 SHOWN = [(1, 0, "a", 1, 0.5), (1, 1, "b", 1, 0.25), (2, 0, "b", 1, 0.2), (2, 1, "a", 0, 0.5), (3, 0, "a", 1, 0.5)]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sparkrec import Rule
-from sparkrec.tasks.off_policy.estimates import judge
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
 from sparkrec.config.source import Source
+from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.tasks.off_policy.estimates import judge
 from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
 
 TRUTH = NEW @ RATES

@@ -3,24 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import cast
 
+from sparkrec.config.cutoffs import as_stored
+from sparkrec.data.keys import Keys
+from sparkrec.data.segments import Segments
+from sparkrec.findings.scores import DistributionRow
+from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
+from sparkrec.records import Record
 from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.evidence import judge
-from sparkrec.tasks.backtest.intervals import Folds
 from sparkrec.stats.groups import Query, fetch
-from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.stats.measured import Compared
-from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.stats.summary import distribution_rows, of_everyone, summary_row
+from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.tasks.evaluate.analysis.means import Means
+from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
-from sparkrec.findings.scores import DistributionRow
-from sparkrec.data.keys import Keys
-from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
-from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
-from sparkrec.tasks.evaluate.prepare.segments import Segments
-from sparkrec.records import Record
-from sparkrec.tasks.evaluate.scoring.scores import Scores
-from sparkrec.config.cutoffs import as_stored
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
+from sparkrec.tasks.evaluate.scoring.scores import Scores
 
 
 def analyse(

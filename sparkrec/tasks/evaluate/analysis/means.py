@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.groups import GROUP, Group, Query, Totals, control_sql
-from sparkrec.stats.measured import Compared, Measured, checksum_sql, signs_sql, user_hash_sql
-from sparkrec.stats.estimates import ROUNDING, Bounds, Estimate, Moments
-from sparkrec.metrics.kinds import Basis, MeanMetric
-from sparkrec.tasks.evaluate.prepare.segments import Segments
-from sparkrec.records import EVERYONE
+from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.metrics.kinds import Basis, MeanMetric
+from sparkrec.records import EVERYONE
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import ROUNDING, Bounds, Estimate, Moments
+from sparkrec.stats.groups import GROUP, Group, Query, Totals, control_sql
+from sparkrec.stats.measured import Compared, Measured, checksum_sql, signs_sql, user_hash_sql
 
 TENTHS = 10
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from sparkrec.data.segments import Segments
+from sparkrec.engine.frames import aggregate
+from sparkrec.metrics.kinds import Formula, RatioMetric
 from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.estimates import Moments
 from sparkrec.stats.groups import GROUP, Group, Query, Totals, control_sql
 from sparkrec.stats.measured import Compared, Measured, signs_sql
-from sparkrec.stats.estimates import Moments
-from sparkrec.metrics.kinds import Formula, RatioMetric
-from sparkrec.tasks.evaluate.prepare.segments import Segments
-from sparkrec.engine.frames import aggregate
 
 
 @dataclass(frozen=True)

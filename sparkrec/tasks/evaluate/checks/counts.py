@@ -1,12 +1,12 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
+from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
-from sparkrec.engine.frames import aggregate
-from sparkrec.config.cutoffs import WHOLE_LIST
 
 # Counts that only the checks read.
 FOR_CHECKS = ("lists_of_several_items", "lists_with_repeats", "lists_with_extra", "items_found", "items_beside_truth")

@@ -6,10 +6,10 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.errors import InputError
 from sparkrec.data.evidence import HANDFUL, is_most, is_widespread
 from sparkrec.data.layout import Layout
 from sparkrec.engine.frames import aggregate, collect
+from sparkrec.errors import InputError
 
 _USUAL_FILLER = re.compile(r"-\d{1,4}|[<\[_]*(pad|padding|none|null|nan|unk)[>\]_]*", re.IGNORECASE)
 

@@ -3,20 +3,20 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.data import id_checks
-from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.data.evidence import HANDFUL
 from sparkrec.data.ids import TEXT
 from sparkrec.data.input import Input
 from sparkrec.data.layout import item_rows
-from sparkrec.metrics.kinds import Basis
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
-from sparkrec.tasks.evaluate.scoring.hits import SAMPLE_ONE_IN, Hits
 from sparkrec.engine import sql
 from sparkrec.engine.frames import union
-from sparkrec.tasks.evaluate.config.fit import HISTORY
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.metrics.kinds import Basis
+from sparkrec.records import HISTORY
+from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.scoring.hits import SAMPLE_ONE_IN, Hits
 
 _EXCLUDE = "exclude"
 _WHOLE_UP_TO_ROWS = 1_000_000

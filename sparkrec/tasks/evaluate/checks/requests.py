@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from sparkrec.data.evidence import is_nearly_all, is_widespread
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.data.evidence import is_nearly_all, is_widespread
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
 
 # A model may have lost some requests, which score 0. Below this share, the logs are of different traffic.
 _LEAST_SHARED = 0.9

@@ -7,18 +7,18 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.checks.counts import usable_rows
-from sparkrec.errors import InputError
+from sparkrec.config.column_names import suggests_model, suggests_time
+from sparkrec.config.spelling import Holds
 from sparkrec.data.evidence import HANDFUL, is_most, is_nearly_all, is_widespread
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import Layout
-from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests
-from sparkrec.tasks.evaluate.prepare.prepare import Model
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect
-from sparkrec.config.column_names import suggests_model, suggests_time
-from sparkrec.config.spelling import Holds
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.checks.counts import usable_rows
+from sparkrec.tasks.evaluate.prepare.prepare import Model
+from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests
 
 
 class _Signs(TypedDict):

@@ -1,15 +1,15 @@
 """Refuses a truth whose rows contradict how it was read."""
 
-from sparkrec.errors import InputError
-from sparkrec.data.evidence import is_nearly_all, is_widespread
-from sparkrec.tasks.evaluate.reading.grades import grade_sql
-from sparkrec.data.input import Field, listing
-from sparkrec.data.layout import Layout
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
-from sparkrec.engine.frames import aggregate
 from sparkrec.config.column_names import suggests_session, suggests_time
 from sparkrec.config.columns import fold_name
 from sparkrec.config.spelling import Holds
+from sparkrec.data.evidence import is_nearly_all, is_widespread
+from sparkrec.data.input import Field, listing
+from sparkrec.data.layout import Layout
+from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.reading.grades import grade_sql
 
 _NO_GRADES = ("timestamp", "request", "order", "visit", "model", "rank", "score", "category", "arm")
 _AMOUNTS = ("quantity", "price", "revenue")

@@ -2,15 +2,15 @@
 
 from pyspark.sql import functions as F
 
+from sparkrec.data.input import Field
+from sparkrec.data.questions import ask, collecting
+from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.lists import check_no_filler, check_one_order
 from sparkrec.tasks.evaluate.checks.meeting import check_ids, check_items_meet
 from sparkrec.tasks.evaluate.checks.requests import check_events_meet, check_logs_meet, check_users_have_requests
 from sparkrec.tasks.evaluate.checks.several_lists import check_one_list_each
 from sparkrec.tasks.evaluate.checks.truth import check_not_all_hits, check_same_labels
-from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
-from sparkrec.data.input import Field
-from sparkrec.data.questions import ask, collecting
 from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 
-from sparkrec.errors import ConfigError, suggest
 from sparkrec.config.values import as_ids, as_plan, check_name, check_number, check_whole, set_checked
+from sparkrec.errors import ConfigError, suggest
 
 KINDS = ("popular", "recent_popular", "buy_again", "random", "fixed")
 

@@ -6,21 +6,19 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from sparkrec.errors import ConfigError, suggest
-from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.metrics.registry import ALL, METRICS
-from sparkrec.records import EVERYONE
-from sparkrec.secrets import redact
 from sparkrec.config import limits
 from sparkrec.config.columns import fold_name
 from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
 from sparkrec.config.rule import Rule
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.metrics.registry import ALL, METRICS
+from sparkrec.records import EVERYONE, HISTORY
+from sparkrec.secrets import redact
 
 if TYPE_CHECKING:
     from sparkrec.tasks.evaluate.config.settings import Settings
 
-# Segments that no input has as a column.
-HISTORY, LIST_LENGTH = "history", "list_length"
 # The grouping of items into head, long tail and cold.
 POPULARITY = "popularity"
 

@@ -6,6 +6,10 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar
 
+from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs, as_stored
+from sparkrec.config.dates import parse_duration, show_duration
+from sparkrec.config.rule import Rule
+from sparkrec.config.values import as_ids, as_list, as_plan, as_switch, check_name, check_number, check_whole
 from sparkrec.errors import ConfigError, noting, raise_faults, suggest
 from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, RatioMetric
 from sparkrec.metrics.metric import Metric
@@ -13,11 +17,7 @@ from sparkrec.metrics.registry import ALL, DEFAULT_METRICS, METRICS, find_metric
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config import fit
 from sparkrec.tasks.evaluate.config.baseline import Baseline, as_baseline
-from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs, as_stored
-from sparkrec.config.dates import parse_duration, show_duration
 from sparkrec.tasks.evaluate.config.exclude import Exclude
-from sparkrec.config.rule import Rule
-from sparkrec.config.values import as_ids, as_list, as_plan, as_switch, check_name, check_number, check_whole
 
 Kind = TypeVar("Kind", MeanMetric, RatioMetric, GlobalMetric[Any])
 
@@ -127,6 +127,7 @@ class Settings:
         str,
         "30m",
     )
+    timezone: str = _setting("The zone.", lambda _, zone: zone, str, None, default="UTC")
     average: str = _setting(
         "With several lists per user: request weighs each list alike, and user each user.",
         _average,

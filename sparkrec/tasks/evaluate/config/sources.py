@@ -6,9 +6,9 @@ from enum import Enum
 from os import PathLike
 from typing import Any
 
-from sparkrec.errors import ConfigError
 from sparkrec.config.source import Source, as_source, is_pandas_frame, is_score_dict, is_spark_frame
 from sparkrec.config.values import as_ids
+from sparkrec.errors import ConfigError
 
 # The inputs that are one source each, with their help.
 ROLES = {

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from sparkrec.errors import ConfigError
 from sparkrec.config import limits
 from sparkrec.config.values import as_ids, check_whole
+from sparkrec.errors import ConfigError
 
 DEFAULT_WORST = 20
 

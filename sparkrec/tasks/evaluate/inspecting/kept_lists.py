@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import ConfigError, StoreError
-from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import LISTS
-from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 from sparkrec.store.agreement import agreeing
+from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 
 def check_has_lists(findings: Findings, large: Mapping[str, DataFrame], evaluated: TopLists | None) -> None:
@@ -17,9 +17,9 @@ def check_has_lists(findings: Findings, large: Mapping[str, DataFrame], evaluate
         return
     if BACKTEST in findings.config:
         raise ConfigError("A backtest keeps only scores. To look at lists, evaluate one cut.")
-    if findings.config.get("keep_lists"):
+    if findings.settings.keep_lists:
         raise StoreError("This run's lists have been pruned. Run it again, or choose a later run.")
-    if findings.run and any(findings.metric(name).reads_lists for name in findings.config.get("metrics", [])):
+    if findings.run and any(findings.metric(name).reads_lists for name in findings.settings.metrics):
         raise StoreError(
             "This run was stored without its lists, since they are personal data. Run it again with keep_lists "
             "(--keep-lists, keep_lists=True)."
@@ -34,4 +34,4 @@ def list_rows(
     check_has_lists(findings, large, evaluated)
     if evaluated is None:
         return large[LISTS.name]
-    return agreeing(findings, {**large, LISTS.name: evaluated.table(users)}, findings.config["named_k"])[LISTS.name]
+    return agreeing(findings, {**large, LISTS.name: evaluated.table(users)}, findings.settings.named_k)[LISTS.name]

@@ -8,6 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from sparkrec.config import limits
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, collect, to_frame
 from sparkrec.errors import ConfigError, InputError, suggest
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
@@ -15,9 +18,6 @@ from sparkrec.findings.items import ITEM_SCHEMA, LISTS, ListRow
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, collect, to_frame
-from sparkrec.config import limits
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def shown_models(findings: Findings, asked: Inspection) -> list[str]:
         return findings.models
     if asked.model not in findings.models:
         raise ConfigError(f"There is no model {asked.model!r}. {suggest(str(asked.model), findings.models)}")
-    return [model for model in findings.models if model in (asked.model, findings.config["control"])]
+    return [model for model in findings.models if model in (asked.model, findings.settings.control)]
 
 
 def worst_users(
@@ -43,7 +43,7 @@ def worst_users(
     `per_user` has the rows of these `cutoffs`. With several models to judge, a user's score is the mean of theirs.
     """
     metric, k = _figure(findings, cutoffs, asked.metric)
-    judged, control = [asked.model] if asked.model else findings.under_test, findings.config["control"]
+    judged, control = [asked.model] if asked.model else findings.under_test, findings.settings.control
     score = f"{'-' if metric.lower_is_better else ''}{sql.identifier(metric.column)}"
     own = f"avg(if({sql.is_one_of('model', judged)}, {score}, NULL))"
     theirs = f"avg(if({sql.is_one_of('model', [control] if control else [])}, {score}, NULL))"
@@ -102,7 +102,7 @@ def fetch_lists(findings: Findings, lists: DataFrame, users: Sequence[str], mode
         )
     )
     frame = to_frame(lists.sparkSession, rows, LISTS.types(stamped=False))
-    shown = frame.drop("item_columns", *([] if findings.config.get("has_requests") else ["request_id"])).columns
+    shown = frame.drop("item_columns", *([] if findings.settings.has_requests else ["request_id"])).columns
     if schema := cast(dict[str, object] | None, findings.details.get(ITEM_SCHEMA)):
         described = F.from_json("item_columns", T.StructType.fromJson(schema))
         return frame.withColumn("item_columns", described).select(*shown, "item_columns.*")

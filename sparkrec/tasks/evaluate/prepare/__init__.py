@@ -1,1 +1,1 @@
-"""Makes opened inputs ready to score: splits, train, baselines, exclusions, segments and the catalogue."""
+"""Makes the inputs ready to score: requests, train, baselines, exclusions, segments and the catalogue."""

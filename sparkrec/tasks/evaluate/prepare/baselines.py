@@ -6,13 +6,13 @@ from itertools import count
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.errors import InputError
 from sparkrec.data.times import MICROS_PER_DAY
-from sparkrec.tasks.evaluate.prepare.exclusions import Exclusions
-from sparkrec.tasks.evaluate.prepare.train import Train, top_items
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.baseline import Baseline
+from sparkrec.tasks.evaluate.prepare.exclusions import Exclusions
+from sparkrec.tasks.evaluate.prepare.train import Train, top_items
 
 
 def baseline_lists(

@@ -6,9 +6,9 @@ from pyspark.sql import DataFrame
 
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout, item_rows
-from sparkrec.tasks.evaluate.prepare.exclusions import excluding_rows, keeping_items
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.tasks.evaluate.prepare.exclusions import excluding_rows, keeping_items
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,21 @@ from itertools import accumulate
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.columns import fold_name
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.lists import as_array
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.reading import ITEM_GROUP
-from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
-from sparkrec.metrics.variety import HEAD_SHARE
-from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.config.columns import fold_name
+from sparkrec.errors import InputError
+from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
+from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.train import Train
 
 
 @dataclass(frozen=True)

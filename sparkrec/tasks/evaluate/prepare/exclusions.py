@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.reading.recommendations import HASHES
-from sparkrec.tasks.evaluate.prepare.train import Train, top_items
 from sparkrec.engine import sql
 from sparkrec.tasks.evaluate.config.exclude import Exclude
+from sparkrec.tasks.evaluate.prepare.train import Train, top_items
+from sparkrec.tasks.evaluate.reading.recommendations import HASHES
 
 
 @dataclass(frozen=True)

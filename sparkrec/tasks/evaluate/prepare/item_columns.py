@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.findings.items import ListRow
+from sparkrec.config.columns import default_names, each_name, fold_name, is_row_index
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Input
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.config.columns import default_names, each_name, fold_name, is_row_index
+from sparkrec.findings.items import ListRow
 
 _PLAIN = (T.StringType, T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType)
 

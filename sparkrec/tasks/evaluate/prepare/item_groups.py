@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.errors import ConfigError, InputError
-from sparkrec.findings.items import BANDS, COLD, HEAD, LONG_TAIL
+from sparkrec.config import limits
+from sparkrec.config.columns import default_names, each_name, fold_name
 from sparkrec.data.ids import id_sql, label_sql
 from sparkrec.data.input import Field, Input, listing
-from sparkrec.metrics.registry import METRICS
-from sparkrec.tasks.evaluate.prepare.catalogue import categories_sql, read_catalogue
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
-from sparkrec.tasks.evaluate.prepare.segments import UNKNOWN
+from sparkrec.data.segments import UNKNOWN
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.config import limits
-from sparkrec.config.columns import default_names, each_name, fold_name
+from sparkrec.errors import ConfigError, InputError
+from sparkrec.findings.items import BANDS, COLD, HEAD, LONG_TAIL
+from sparkrec.metrics.registry import METRICS
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
+from sparkrec.tasks.evaluate.prepare.catalogue import categories_sql, read_catalogue
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 
 
 @dataclass(frozen=True)

@@ -5,31 +5,32 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import raise_faults
+from sparkrec.config.columns import fold_name
 from sparkrec.data.ids import id_sql, key_type
 from sparkrec.data.input import Input
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout
-from sparkrec.tasks.evaluate.reading.recommendations import by_model, gather
+from sparkrec.data.segments import Segments
 from sparkrec.data.shape import find_owner
-from sparkrec.tasks.evaluate.reading.truth import Truth, read_truth
+from sparkrec.engine import sql
+from sparkrec.engine.cache import Cache
+from sparkrec.errors import raise_faults
 from sparkrec.metrics.kinds import Basis
+from sparkrec.records import EVERYONE
+from sparkrec.tasks.evaluate.config import fit
+from sparkrec.tasks.evaluate.config.baseline import Baseline
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.sources import Population
 from sparkrec.tasks.evaluate.prepare.baselines import baseline_lists, ranked_candidates
 from sparkrec.tasks.evaluate.prepare.candidates import Candidates, read_candidates
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue, read_catalogue
 from sparkrec.tasks.evaluate.prepare.exclusions import Exclusions, find_exclusions
-from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
 from sparkrec.tasks.evaluate.prepare.requests import Requests, find_requests
-from sparkrec.tasks.evaluate.prepare.segments import Segments, read_segments
+from sparkrec.tasks.evaluate.prepare.segments import read_segments
 from sparkrec.tasks.evaluate.prepare.train import Train, read_train
-from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
-from sparkrec.engine.cache import Cache
-from sparkrec.tasks.evaluate.config import fit
-from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.config.columns import fold_name
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
+from sparkrec.tasks.evaluate.reading.recommendations import by_model, gather
+from sparkrec.tasks.evaluate.reading.truth import Truth, read_truth
 
 
 @dataclass(frozen=True)
@@ -122,12 +123,12 @@ class Prepared:
 
 def prepare(opened: Opened, settings: Settings, cache: Cache) -> Prepared:
     keys = _keys(opened, settings)
-    with_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
-    train = read_train(opened.train, keys, cache, with_time=with_time) if opened.train else None
+    zone = settings.timezone if any(baseline.kind == "recent_popular" for baseline in settings.baselines) else None
+    train = read_train(opened.train, keys, cache, times_in=zone) if opened.train else None
     truth = read_truth(opened.truth, settings, keys)
     requests = None
     if keys.request:
-        requests = find_requests(opened.lists, opened.truth, truth.rows, keys, settings.window, cache)
+        requests = find_requests(opened.lists, opened.truth, truth.rows, keys, settings, cache)
     candidates = read_candidates(opened.candidates, keys, cache) if opened.candidates else None
     scope = Scope(keys, requests, candidates, find_exclusions(settings.exclude, train, keys.item))
     needs_catalogue = settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE)

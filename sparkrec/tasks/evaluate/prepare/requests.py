@@ -6,16 +6,17 @@ from datetime import timedelta
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
+from sparkrec.config.dates import show_duration, show_micros
 from sparkrec.data.evidence import is_most, is_widespread
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout
-from sparkrec.data.times import MICROS_PER_DAY, time_sql
-from sparkrec.tasks.evaluate.reading.truth import TRUTH_COLUMNS
 from sparkrec.data.log_end import day_sql, end_of_log
+from sparkrec.data.times import MICROS_PER_DAY, time_sql, wall_clock_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
-from sparkrec.config.dates import show_duration, show_micros
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.reading.truth import TRUTH_COLUMNS
 
 _UNIT = ["user", "request"]
 # Rows without a user would all meet in one task. They match nothing, so they are spread out.
@@ -44,38 +45,38 @@ class Requests:
 
 
 def find_requests(
-    lists: Sequence[Layout], truth: Layout, events: DataFrame, keys: Keys, window: timedelta | None, cache: Cache
+    lists: Sequence[Layout], truth: Layout, events: DataFrame, keys: Keys, settings: Settings, cache: Cache
 ) -> Requests:
     """`events` are the truth's rows, which have a `request` where the truth has one, and for a window a `time`."""
     logged = [layout for layout in lists if layout.request]
     if not logged:
         return Requests(events.where("user IS NOT NULL").select(*_UNIT).distinct(), events)
-    rows = _logged_requests(logged, keys, with_time=window is not None)
+    rows = _logged_requests(logged, keys, times_in=settings.timezone if settings.window else None)
     if truth.request:
         # Only a model with one list per user reads these rows, so they are not worth keeping. It serves the requests
         # that the logs lack too.
         of_truth = events.where("user IS NOT NULL").select(*_UNIT)
         return Requests(rows.select(*_UNIT).unionByName(of_truth).distinct(), events)
     rows = cache.keep(rows)
-    if window:
-        return _by_window(rows, cache.keep(events), window, truth.input.label)
+    if settings.window:
+        return _by_window(rows, cache.keep(events), settings.window, settings.timezone, truth.input.label)
     # A user who made no request keeps the rows, so that they can be counted.
     of_users = events.join(rows.select(*_UNIT).hint("merge"), "user", "left")
     return Requests(rows.select(*_UNIT), of_users.select(*_UNIT, *TRUTH_COLUMNS))
 
 
-def _logged_requests(logged: Sequence[Layout], keys: Keys, *, with_time: bool) -> DataFrame:
+def _logged_requests(logged: Sequence[Layout], keys: Keys, *, times_in: str | None) -> DataFrame:
     def rows_of(layout: Layout) -> DataFrame:
         given = layout.input
-        time = time_sql(given.frame, given.require("timestamp")) if with_time else "0L"
+        time = time_sql(given.frame, given.require("timestamp"), times_in) if times_in else "0L"
         return given.frame.selectExpr(*layout.owner_sql(keys), f"{time} AS time")
 
     return aggregate(union(map(rows_of, logged)).where("user IS NOT NULL"), _UNIT, "min(time) AS time")
 
 
-def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label: str) -> Requests:
+def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: str, label: str) -> Requests:
     length = window // timedelta(microseconds=1)
-    last_event, are_dates, counts = _count_events(requests, events, length)
+    last_event, are_dates, counts = _count_events(requests, events, length, zone)
     if last_event is None:
         raise InputError(f"{label}: no row has a user, an item and a time. Check the source and its row filter.")
     is_finished = f"time + {length}L <= {last_event}L"
@@ -83,7 +84,7 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
         f"count_if({is_finished}) AS finished",
         f"count_if(NOT {is_finished}) AS requests_unfinished",
         "count_if(time IS NULL) AS requests_without_time",
-        f"count_if(time % {MICROS_PER_DAY}L != 0) AS within_a_day",
+        f"count_if(NOT {_is_midnight(zone)}) AS within_a_day",
         "count(time) AS timed",
     ).collect()[0]
     if are_dates and (length < MICROS_PER_DAY or is_widespread(found.within_a_day, found.timed)):
@@ -94,7 +95,7 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
         )
     if not found.finished:
         raise InputError(
-            f"{label}: the events end at {show_micros(last_event, 'UTC')} UTC, and no request's window of "
+            f"{label}: the events end at {show_micros(last_event, zone)} {zone}, and no request's window of "
             f"{show_duration(window)} has ended by then: {found.requests_unfinished:,} end later, and "
             f"{found.requests_without_time:,} have no time. Give later events too, or a shorter window."
         )
@@ -114,7 +115,15 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, label:
     )
 
 
-def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[int | None, bool, dict[str, int]]:
+def _is_midnight(zone: str) -> str:
+    """In the job's zone, or in UTC, which is how many programs store a date."""
+    clock = wall_clock_sql("time", zone)
+    return f"(time % {MICROS_PER_DAY}L = 0 OR {clock} = CAST(date({clock}) AS TIMESTAMP_NTZ))"
+
+
+def _count_events(
+    requests: DataFrame, events: DataFrame, length: int, zone: str
+) -> tuple[int | None, bool, dict[str, int]]:
     """When the events end, whether most are at midnight, and the events that count for no request.
 
     An event is in some window just if it is in that of the latest request before it.
@@ -134,7 +143,7 @@ def _count_events(requests: DataFrame, events: DataFrame, length: int) -> tuple[
         marked.selectExpr("*", f"if(has_ids, {day_sql('time')}, NULL) AS day"),
         ["day"],
         "max(time) AS last_time",
-        f"count_if(time % {MICROS_PER_DAY}L = 0) AS at_midnight",
+        f"count_if({_is_midnight(zone)}) AS at_midnight",
         *(f"count_if({condition}) AS {name}" for name, condition in counts.items()),
     ).collect()
     timed = [row for row in days if row.day is not None]

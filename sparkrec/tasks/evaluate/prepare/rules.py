@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from sparkrec.data.input import Input
-from sparkrec.metrics.kinds import Definition, MeanMetric
-from sparkrec.data.origin import origin_of
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.config.columns import fold_name
 from sparkrec.config.dates import show_duration
-from sparkrec.config.rules_id import hash_of, row_filter_rule, source_rule, split_rule
+from sparkrec.config.rules_id import hash_of, source_rule
+from sparkrec.data.input import Input
+from sparkrec.data.origin import filter_rule, origin_of
+from sparkrec.metrics.kinds import Definition, MeanMetric
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.split.rule import split_rule
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,10 @@ def scoring_rules(inputs: Prepared) -> ScoringRules:
             "requests": sorted(_request_names(inputs)) if has_requests else None,
             "average": settings.average if has_requests else None,
             "window": settings.window and show_duration(settings.window),
+            "timezone": settings.timezone if settings.window and settings.timezone != "UTC" else None,
             "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
         }
     )
-
-
-def filter_rule(given: Input) -> str | None:
-    """The input's row filter, after that of the events which `split` made it from."""
-    filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
-    return " AND ".join(str(each) for each in filters if each) or None
 
 
 def _candidates_rule(given: Input) -> object:

@@ -1,82 +1,21 @@
-"""Gives each list one value in every segment."""
+"""An evaluation's segments: those of the input `segments`, the built-in ones, and columns of the lists."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
-from sparkrec.data.ids import TEXT, id_sql, label_sql
-from sparkrec.data.input import Field, Input, Roles, listing
+from sparkrec.data.input import listing
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout
-from sparkrec.data.reading import SEGMENT
-from sparkrec.data.request import user_or_guest
-from sparkrec.data.shape import find_owner
-from sparkrec.tasks.evaluate.reading.opened import Opened
-from sparkrec.tasks.evaluate.prepare.train import Train
-from sparkrec.records import EVERYONE
-from sparkrec.engine import sql
+from sparkrec.data.segments import Segments, SegmentTable, count_values, one_value_each, segments_of_input, value_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
-from sparkrec.config import limits
-from sparkrec.config.columns import is_row_index
-from sparkrec.tasks.evaluate.config.fit import HISTORY, LIST_LENGTH
-
-UNKNOWN, AMBIGUOUS = "unknown", "ambiguous"
+from sparkrec.errors import InputError
+from sparkrec.records import HISTORY, LIST_LENGTH
+from sparkrec.tasks.evaluate.prepare.train import Train
+from sparkrec.tasks.evaluate.reading.opened import Opened
 
 _HISTORY_BANDS = {100: "100+", 20: "20-99", 5: "5-19", 1: "1-4"}
-
-
-@dataclass(frozen=True)
-class SegmentTable:
-    """`rows` has one row for each value of the columns that it is joined `by`, and `columns` names each segment's."""
-
-    rows: DataFrame
-    by: list[str]
-    columns: Mapping[str, str]
-    otherwise: str = UNKNOWN
-
-
-@dataclass(frozen=True)
-class Segments:
-    """`given` is the one of the `tables` that the input `segments` makes."""
-
-    tables: tuple[SegmentTable, ...] = ()
-    given: SegmentTable | None = None
-    value_count: int = 0
-
-    @property
-    def values(self) -> dict[str, str]:
-        """Each segment's value as SQL."""
-        return {
-            name: f"coalesce({column}, '{table.otherwise}')"
-            for table in self.tables
-            for name, column in table.columns.items()
-        }
-
-    @property
-    def columns(self) -> list[str]:
-        """What `attach` adds. Without segments there is nothing, which spares every row a column."""
-        return ["segments"] if self.tables else []
-
-    def attach(self, units: DataFrame) -> DataFrame:
-        """Adds `segments`: an array of `segment` and `segment_value`."""
-        if not self.tables:
-            return units
-        joined = units
-        for table in self.tables:
-            joined = joined.join(table.rows.hint("merge"), table.by, "left")
-        pairs = {EVERYONE: sql.text(EVERYONE)} | self.values
-        each = (f"struct({sql.text(name)} AS segment, {value} AS segment_value)" for name, value in pairs.items())
-        return joined.selectExpr(*units.columns, f"{sql.array(each)} AS segments")
-
-    def spread(self, attached: DataFrame) -> DataFrame:
-        """A row for each `segment` and `segment_value` that a row is in, everyone's included."""
-        if self.tables:
-            return attached.selectExpr("*", "inline(segments)")
-        return attached.selectExpr("*", f"'{EVERYONE}' AS segment", f"'{EVERYONE}' AS segment_value")
 
 
 def read_segments(opened: Opened, names: Sequence[str], train: Train | None, keys: Keys, cache: Cache) -> Segments:
@@ -98,34 +37,6 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
     return Segments(tuple(tables), tables[0] if given else None, value_count)
 
 
-def segment_roles(given: Input, names: Sequence[str], *, by_request: bool) -> Roles:
-    """Of the input `segments`: its ids, and the columns that are named, or else all the others."""
-    owner = find_owner(given)
-    ids = {**owner.roles, **({} if by_request or not owner.has_user else {"request": []})}
-    others = [f for f in given.fields if f not in (*ids["user"], *ids["request"]) and not is_row_index(f.name)]
-    return ids | {SEGMENT: list(filter(None, map(given.named, names))) or others}
-
-
-def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
-    owner, fields = find_owner(given), segment_roles(given, names, by_request=bool(keys.request))[SEGMENT]
-    ids = {"user": id_sql(owner.user, keys.user)}
-    if owner.request and keys.request:
-        if keys.user == TEXT:
-            ids["user"] = id_sql(user_or_guest(owner.user, owner.request))
-        ids = (ids if owner.has_user else {}) | {"request": id_sql(owner.request, keys.request)}
-    if not fields:
-        raise InputError(f"{given.label}: there is no column to slice by beside the user's.")
-    for field in fields:
-        if [other.name for other in fields].count(field.name) > 1:
-            raise InputError(f"{field.place} has a name that another segment has. Rename it.")
-    columns = {field.name: f"segment{i}" for i, field in enumerate(fields)}
-    rows = given.frame.selectExpr(
-        *(f"{value} AS {name}" for name, value in ids.items()),
-        *(f"{value_sql(field)} AS {columns[field.name]}" for field in fields),
-    )
-    return _one_value_each(rows, list(ids), columns)
-
-
 def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTable:
     """A column of the requests, wherever they are logged; or else of the lists by user."""
     holders = [*opened.lists, *([opened.truth] if opened.truth.request and not opened.is_one_table else [])]
@@ -135,7 +46,7 @@ def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTabl
             layout.input.frame.selectExpr(*layout.owner_sql(keys), f"{value_sql(field)} AS {column}")
             for layout, field in fields
         )
-        return _one_value_each(rows, list(fields[0][0].owner(keys)), {fields[0][1].name: column})
+        return one_value_each(rows, list(fields[0][0].owner(keys)), {fields[0][1].name: column})
     served = [layout for layout in opened.lists if layout.request] or opened.lists
     if name == LIST_LENGTH and served:
         by = keys.unit if served[0].request else ["user"]
@@ -154,32 +65,3 @@ def _lengths(layout: Layout, by: list[str], keys: Keys) -> DataFrame:
         f"{f'greatest(size({layout.array.sql}), 0)' if layout.array else 1} AS items",
     )
     return aggregate(rows, [*by, "model"], "sum(items) AS length")
-
-
-def value_sql(field: Field) -> str:
-    if field.name == EVERYONE:
-        raise InputError(f"{field.place} has a name that another segment has. Rename it.")
-    if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
-        raise InputError(f"{field.place} is {field.type.simpleString()}. Pick plain columns with segment_by.")
-    # As ids are spelled, so that the tier 2 is one segment whether a file says 2 or 2.0.
-    spelled = label_sql(field) if isinstance(field.type, T.NumericType | T.StringType) else f"string({field.sql})"
-    return f"nullif(trim({spelled}), '')"
-
-
-def _one_value_each(rows: DataFrame, by: list[str], columns: Mapping[str, str]) -> SegmentTable:
-    settled = (f"if(min({name}) != max({name}), '{AMBIGUOUS}', min({name})) AS {name}" for name in columns.values())
-    return SegmentTable(aggregate(rows.where(f"{by[0]} IS NOT NULL"), by, *settled), by, columns)
-
-
-def count_values(tables: Sequence[SegmentTable]) -> int:
-    counts: dict[str, int] = {}
-    for table in tables:
-        found = table.rows.selectExpr(*(f"count(DISTINCT {name})" for name in table.columns.values())).collect()[0]
-        counts |= dict(zip(table.columns, found, strict=True))
-    if sum(counts.values()) > limits.MAX_SEGMENT_VALUES:
-        most = max(counts, key=counts.__getitem__)
-        raise InputError(
-            f"The segment {most!r} has {counts[most]:,} values, and all segments together may have "
-            f"{limits.MAX_SEGMENT_VALUES:,}. Group them into bands, or pick columns with segment_by."
-        )
-    return sum(counts.values())

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.errors import InputError
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout, item_rows
 from sparkrec.data.times import time_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,10 @@ class Train:
     last_time: int | None
 
 
-def read_train(layout: Layout, keys: Keys, cache: Cache, *, with_time: bool) -> Train:
+def read_train(layout: Layout, keys: Keys, cache: Cache, *, times_in: str | None = None) -> Train:
+    """`times_in` is the time zone, where the times are needed."""
     given = layout.input
-    time = time_sql(given.frame, given.require("timestamp")) if with_time else "0L"
+    time = time_sql(given.frame, given.require("timestamp"), times_in) if times_in else "0L"
     rows = item_rows(layout, given.frame, keys, f"{time} AS time").where("is_row")
     counted = cache.keep(aggregate(rows, ["user", "item"], "count(*) AS events", "max(time) AS last_time"))
     by_user = aggregate(

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec.errors import InputError
+from sparkrec.config.column_names import GRADE_NAMES, suggests_grade, suggests_grade_in_words, suggests_kind_of_event
+from sparkrec.config.columns import fold_name
+from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import label_sql
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import Doubt, Layout
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.order import with_order
-from sparkrec.metrics.kinds import Basis
 from sparkrec.engine import sql
-from sparkrec.config.column_names import GRADE_NAMES, suggests_grade, suggests_grade_in_words, suggests_kind_of_event
-from sparkrec.config.columns import fold_name
+from sparkrec.errors import InputError
+from sparkrec.metrics.kinds import Basis
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.spelling import Holds
 
 _GIVE_GAINS = "gains={'VALUE': 1, 'OTHER': 0} or --gains VALUE=1,OTHER=0"
 

@@ -10,9 +10,9 @@ from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field
 from sparkrec.data.layout import Layout
 from sparkrec.data.request import as_request, user_or_guest
-from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.tasks.evaluate.reading.opened import Opened
 
 
 def with_users(opened: Opened) -> Opened:

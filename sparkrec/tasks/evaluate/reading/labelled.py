@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from pyspark.sql.types import LongType
 
-from sparkrec.errors import InputError
-from sparkrec.tasks.evaluate.reading.grades import grade_sql, with_grades
+from sparkrec.config.columns import DefaultName
+from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input, listing
 from sparkrec.data.layout import Layout
 from sparkrec.data.order import with_order
 from sparkrec.data.shape import find_layout, find_owner
-from sparkrec.config.columns import DefaultName
+from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.spelling import Holds
+from sparkrec.tasks.evaluate.reading.grades import grade_sql, with_grades
 
 # Numbers of one length, so that they are in the same order as text.
 _FIRST_ROW = 10**9

@@ -6,9 +6,9 @@ can show a sign by chance, so `checks/several_lists.py` weighs them over all lis
 
 from pyspark.sql import types as T
 
+from sparkrec.config.column_names import suggests_grade, suggests_time
 from sparkrec.data.input import Field
 from sparkrec.data.layout import Layout
-from sparkrec.config.column_names import suggests_grade, suggests_time
 
 SIGNS = ("restarts", "is_even", "is_grouped")
 SIGNS_TYPE = f"STRUCT<{', '.join(f'{sign}: BOOLEAN' for sign in SIGNS)}>"

@@ -17,14 +17,6 @@ class Recs:
 
 
 @dataclass(frozen=True)
-class Parts:
-    """The train and the test that a split has made."""
-
-    train: Input
-    test: Input
-
-
-@dataclass(frozen=True)
 class Opened:
     """With `is_one_table`, the truth is the recommendations' own labels."""
 

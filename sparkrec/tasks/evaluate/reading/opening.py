@@ -2,27 +2,28 @@
 
 from dataclasses import replace
 
-from sparkrec.errors import ConfigError, InputError
+from sparkrec.config.columns import Columns, each_name
+from sparkrec.config.source import Source
 from sparkrec.data.doubts import open_questions
-from sparkrec.tasks.evaluate.reading.grades import with_grades
 from sparkrec.data.input import Input
-from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
 from sparkrec.data.layout import Layout
 from sparkrec.data.order import with_order, with_session_doubts
 from sparkrec.data.questions import ask, collecting
 from sparkrec.data.read import Reader
 from sparkrec.data.reading import SEGMENT
+from sparkrec.data.segments import segment_roles
 from sparkrec.data.shape import find_layout, find_owner
-from sparkrec.tasks.evaluate.prepare.catalogue import item_roles
-from sparkrec.tasks.evaluate.reading.guests import with_users
-from sparkrec.tasks.evaluate.reading.opened import Opened, Parts, Recs
-from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
-from sparkrec.tasks.evaluate.prepare.segments import segment_roles
 from sparkrec.engine.frames import to_frame
-from sparkrec.config.columns import Columns, each_name
+from sparkrec.errors import ConfigError, InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
 from sparkrec.tasks.evaluate.config.sources import Population, Sources
+from sparkrec.tasks.evaluate.prepare.catalogue import item_roles
+from sparkrec.tasks.evaluate.reading.grades import with_grades
+from sparkrec.tasks.evaluate.reading.guests import with_users
+from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
+from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
+from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
+from sparkrec.tasks.split.parts import Parts
 
 
 def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None) -> Opened:

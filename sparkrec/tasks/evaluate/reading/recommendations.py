@@ -2,17 +2,17 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
+from sparkrec.config import limits
 from sparkrec.data.ids import TEXT, id_array_sql, id_sql
 from sparkrec.data.input import listing
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout, item_rows
-from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.config import limits
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
 
 # `scores` are in the items' order, and NULL where that order is the ranking. The others count the source's rows.
 # Of several arrays for one list, one is taken, and the others are its `extra_lists`.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sparkrec.errors import InputError
 from sparkrec.data.evidence import is_widespread
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, listing
@@ -11,6 +10,7 @@ from sparkrec.data.layout import Layout
 from sparkrec.data.request import as_request
 from sparkrec.data.shape import find_owner
 from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
 
 

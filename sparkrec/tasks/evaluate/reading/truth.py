@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.reading.grades import grade_sql
 from sparkrec.data.input import Field
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout, item_rows
@@ -12,6 +11,7 @@ from sparkrec.data.lists import check_has_order
 from sparkrec.data.times import time_sql
 from sparkrec.engine import sql
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.reading.grades import grade_sql
 
 # `is_row` is false where a row stands for an empty array.
 TRUTH_COLUMNS = ("item", "grade", "is_row", "is_excluded")
@@ -39,7 +39,11 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
         grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.merit_sql() or '0D - place'})"
     elif settings.ordered_truth:
         grade = str(layout.merit_sql())
-    times = [time_sql(layout.input.frame, field) for field in layout.roles["timestamp"]] if settings.window else []
+    times = (
+        [time_sql(layout.input.frame, field, settings.timezone) for field in layout.roles["timestamp"]]
+        if settings.window
+        else []
+    )
     rows = item_rows(layout, frame, keys, f"{grade} AS grade", "false AS is_excluded", *(f"{t} AS time" for t in times))
     return Truth(rows, layout.column("relevance"))
 

@@ -5,23 +5,23 @@ from dataclasses import asdict, replace
 
 from pyspark.sql import DataFrame
 
-from sparkrec.errors import InputError
-from sparkrec.tasks.evaluate.reading.grades import grade_sql
+from sparkrec.config.columns import Columns
+from sparkrec.config.source import Source
 from sparkrec.data.ids import key_type
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout, item_rows
+from sparkrec.data.origin import with_origin
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
+from sparkrec.engine.cache import Cache
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.train import read_train
+from sparkrec.tasks.evaluate.reading.grades import grade_sql
+from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
 from sparkrec.tasks.evaluate.sampling.negatives import draw_negatives
-from sparkrec.tasks.evaluate.reading.opened import Opened
-from sparkrec.data.origin import with_origin
-from sparkrec.tasks.evaluate.prepare.train import read_train
-from sparkrec.engine.cache import Cache
-from sparkrec.config.columns import Columns
 from sparkrec.tasks.evaluate.sampling.plan import Sampling
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def sample(truth: Layout, train: Layout, sampling: Sampling, settings: Settings,
     keys = Keys(
         key_type([truth.user, train.user]), key_type([truth.item, train.item]), key_type([request]) if request else None
     )
-    history = read_train(replace(train, request=None), keys, cache, with_time=False)
+    history = read_train(replace(train, request=None), keys, cache)
     grade = f"{grade_sql(truth, settings.gains)} AS grade"
     rows = item_rows(replace(truth, request=request), truth.input.frame, keys, grade).where("item IS NOT NULL")
     relevant = rows.where(is_relevant_sql(settings.threshold)).select(*keys.unit, "item").distinct()

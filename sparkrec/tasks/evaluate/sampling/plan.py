@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sparkrec.errors import ConfigError, suggest
 from sparkrec.config.values import check_whole, set_checked
+from sparkrec.errors import ConfigError, suggest
 
 WAYS = ("uniform", "popularity")
 MAX_NEGATIVES = 100_000

@@ -6,23 +6,23 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from sparkrec.config.columns import Columns, default_names, each_name
+from sparkrec.config.source import SourceLike
 from sparkrec.data.doubts import open_questions
-from sparkrec.tasks.evaluate.reading.grades import with_grades
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Input
 from sparkrec.data.layout import Layout
 from sparkrec.data.questions import ask
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
-from sparkrec.tasks.evaluate.sampling.candidates import as_sampled, sample
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.frames import aggregate
 from sparkrec.engine.session import session_for
-from sparkrec.config.columns import Columns, default_names, each_name
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.config.source import SourceLike
+from sparkrec.tasks.evaluate.reading.grades import with_grades
+from sparkrec.tasks.evaluate.sampling.candidates import as_sampled, sample
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
 
 
 def sample_candidates(

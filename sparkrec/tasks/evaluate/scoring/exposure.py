@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import as_stored
+from sparkrec.engine.frames import aggregate
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.exposure import ExposureTotals
 from sparkrec.metrics.kinds import Basis, GlobalMetric
@@ -12,8 +14,6 @@ from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
 from sparkrec.tasks.evaluate.scoring.variety import shown_at_cutoffs
-from sparkrec.engine.frames import aggregate
-from sparkrec.config.cutoffs import as_stored
 
 
 def score_exposure(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Scores:

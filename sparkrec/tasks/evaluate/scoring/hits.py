@@ -7,15 +7,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.data.ids import TEXT
-from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS, HASHES
-from sparkrec.metrics.kinds import Basis
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
-from sparkrec.tasks.evaluate.scoring.ordering import place_hits, settle_order
-from sparkrec.tasks.evaluate.scoring.population import mark_counted
-from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import union
+from sparkrec.metrics.kinds import Basis
+from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS, HASHES
+from sparkrec.tasks.evaluate.scoring.ordering import place_hits, settle_order
+from sparkrec.tasks.evaluate.scoring.population import mark_counted
+from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
 
 LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items", "extra_lists")
 # One list in so many keeps its text ids, for the check of ids that nearly match.

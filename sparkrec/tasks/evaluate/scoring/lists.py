@@ -3,17 +3,17 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.engine.cache import Cache
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
+from sparkrec.tasks.evaluate.config.baseline import Baseline
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring import variety
 from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ranking import score_steps
 from sparkrec.tasks.evaluate.scoring.scores import ListScores, Scores
-from sparkrec.engine.cache import Cache
-from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.config.cutoffs import WHOLE_LIST
 
 
 def score_lists(hits: Hits, inputs: Prepared, diagnostics: Diagnostics, cache: Cache) -> Scores:

@@ -3,19 +3,19 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.errors import InputError
 from sparkrec.data.input import listing
-from sparkrec.tasks.evaluate.reading.recommendations import scored_pairs
-from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
-from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric, MeanMetric
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
-from sparkrec.tasks.evaluate.scoring import roc
-from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.errors import InputError
+from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric, MeanMetric
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.reading.recommendations import scored_pairs
+from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
+from sparkrec.tasks.evaluate.scoring import roc
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
 
 _RATING_COUNTS = (
     "count(grade) AS rated_pairs",

@@ -4,13 +4,13 @@ from functools import reduce
 
 from pyspark.sql import DataFrame
 
-from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs
 from sparkrec.data.keys import Keys
-from sparkrec.tasks.evaluate.scoring.ranking import SIZES
-from sparkrec.tasks.evaluate.scoring.scores import Scores
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs
+from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.tasks.evaluate.scoring.ranking import SIZES
+from sparkrec.tasks.evaluate.scoring.scores import Scores
 
 
 def large_tables(scores: Scores, keys: Keys, cutoffs: Cutoffs) -> dict[str, DataFrame]:

@@ -2,8 +2,8 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.config.sources import Population
+from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 
 
 def mark_counted(rows: DataFrame, inputs: Prepared) -> DataFrame:

@@ -6,10 +6,10 @@ from itertools import accumulate
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.engine import sql
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.metric import TOTAL
-from sparkrec.engine import sql
-from sparkrec.config.cutoffs import WHOLE_LIST
 
 # What each list's row has beside its scores.
 SIZES = ("n_relevant", "n_recommended", "hits")

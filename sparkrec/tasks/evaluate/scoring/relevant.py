@@ -2,10 +2,10 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec.tasks.evaluate.reading.truth import Truth, is_relevant_sql
-from sparkrec.metrics.kinds import Extra
 from sparkrec.engine.frames import aggregate
+from sparkrec.metrics.kinds import Extra
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.reading.truth import Truth, is_relevant_sql
 
 TRUTH_COUNTS = (
     "truth_rows",

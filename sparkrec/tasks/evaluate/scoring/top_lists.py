@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, union
 from sparkrec.tasks.evaluate.prepare.item_columns import ItemColumns
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ordering import settle_order
 from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
-from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, union
 
 _CHANGED = (
     "A source has changed since the evaluation, or gives other rows each time it is read: the list of the user '",

@@ -4,13 +4,13 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from sparkrec.engine import sql
+from sparkrec.engine.errors import first_sentence
 from sparkrec.errors import ConfigError
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.metric import PER_HIT_NAMES, PER_USER_NAMES, TOTAL
-from sparkrec.tasks.evaluate.scoring.ranking import score_steps
-from sparkrec.engine import sql
-from sparkrec.engine.errors import first_sentence
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.scoring.ranking import score_steps
 
 # Each list's length, relevant items and hit positions: no list, no hit, a perfect list, and a late hit.
 _LISTS = ((0, 1, ()), (3, 2, ()), (1, 1, (1,)), (3, 3, (1, 2, 3)), (3, 2, (3,)))

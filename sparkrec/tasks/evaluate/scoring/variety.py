@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
 
 
 def list_at_k(unit: list[str]) -> list[str]:

@@ -6,15 +6,15 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
+from sparkrec.config import column_names
 from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.reading.recommendations import gather
 from sparkrec.data.shape import find_layout
+from sparkrec.tasks.evaluate.reading.recommendations import gather
+from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.tasks.split.event_log import read_event_log
 from sparkrec.tasks.split.parts import columns_to_keep
-from sparkrec.config import column_names
-from sparkrec.tasks.split.config import SplitPlan
 from tests.support import EVENTS, events, frame, lists, value_of
 
 KEYS = Keys("string", "string")

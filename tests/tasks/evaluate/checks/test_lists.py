@@ -10,8 +10,8 @@ from sparkrec import Columns, Exclude, InputError
 from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.reading.recommendations import gather
 from sparkrec.data.shape import find_layout
+from sparkrec.tasks.evaluate.reading.recommendations import gather
 from tests.support import EVENTS, LISTS, SCORED, events, frame, value_of
 
 # A list's items, ranks or scores, and values of a further column, a character each; and the signs that it shows.

@@ -8,13 +8,13 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
+from sparkrec.data.log_end import end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.data.times import MICROS_PER_DAY
-from sparkrec.data.log_end import end_of_log
-from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.engine.errors import reading
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Sources
+from sparkrec.tasks.evaluate.reading.opening import open_sources
 from tests import oracle
 from tests.support import frame
 

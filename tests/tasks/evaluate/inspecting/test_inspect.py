@@ -6,11 +6,11 @@ import pytest
 
 import sparkrec
 from sparkrec import ConfigError, InputError, StoreError
-from sparkrec.report.render import as_text
-from sparkrec.tasks.evaluate.inspecting.sections import list_sections
 from sparkrec.config import limits
-from sparkrec.tasks.evaluate.inspecting.asked import Inspection
+from sparkrec.report.render import as_text
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.inspecting.asked import Inspection
+from sparkrec.tasks.evaluate.inspecting.sections import list_sections
 from tests.support import SCORED, code_blocks, events, frame, lists, stored
 
 OLD = {"lost": "abc", "few": "xyz", "many": "xyz", "good": "xya", "absent": "xyz"}

@@ -7,9 +7,9 @@ import pytest
 
 import sparkrec
 from sparkrec.data import id_checks as ids
+from sparkrec.engine.cache import Cache
 from sparkrec.metrics.ranking import RANKING_METRICS
 from sparkrec.metrics.registry import METRICS
-from sparkrec.engine.cache import Cache
 from tests.support import ROOT
 
 USERS, ITEMS = 300, 40

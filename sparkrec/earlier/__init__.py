@@ -1,0 +1,1 @@
+"""Holds a run to its job's earlier runs."""

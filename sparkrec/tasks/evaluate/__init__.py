@@ -1,0 +1,1 @@
+"""Scores lists and predictions against the truth."""

@@ -1,0 +1,1 @@
+"""From each list's scores to the figures of the small tables."""

@@ -1,0 +1,1 @@
+"""Shows the lists of the worst users, or of given ones."""

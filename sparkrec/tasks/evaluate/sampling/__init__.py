@@ -1,0 +1,1 @@
+"""Draws candidates: the relevant items, and some negatives."""

@@ -1,0 +1,1 @@
+"""Cuts an event log into train and test."""
