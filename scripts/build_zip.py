@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 ROOT = Path(__file__).resolve().parent.parent
 # Python 3.10 needs exceptiongroup for cattrs, and pip would leave it out when it runs on a later one.
-PACKAGES = ("cattrs", "exceptiongroup", "filelock", "Jinja2", "mpmath", "PyYAML", "rich")
+PACKAGES = ("cattrs", "exceptiongroup", "filelock", "Jinja2", "mpmath", "PyYAML", "rich", "typing-extensions")
 # Native code cannot load from a zip. PyYAML and MarkupSafe do without theirs.
 _LEFT_OUT = (".so", ".pyd", ".pyc")
 

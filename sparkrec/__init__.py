@@ -6,23 +6,30 @@ from typing import TYPE_CHECKING, Any
 from sparkrec.config.columns import Columns
 from sparkrec.config.rule import Rule
 from sparkrec.config.source import Source
-from sparkrec.errors import ConfigError, InputError, RunExistsError, SparkrecError, StoreError
+from sparkrec.errors import ConfigError, InputError, RunExistsError, SetupError, SparkrecError, StoreError
 from sparkrec.metrics.metric import Metric
+from sparkrec.tasks.evaluate import baseline, sample_candidates
 from sparkrec.tasks.evaluate.config.baseline import Baseline
 from sparkrec.tasks.evaluate.config.exclude import Exclude
 from sparkrec.tasks.impact.config import Costs
+from sparkrec.tasks.split import split
+from sparkrec.tasks.task import TASKS as _TASKS
 from sparkrec.version import __version__
 
+# isort: off
+# A line here registers a task: as a Python call, a verb, and a block of a job file.
+from sparkrec.tasks.evaluate import evaluate as evaluate
+from sparkrec.tasks.backtest import backtest as backtest
+from sparkrec.tasks.impact import impact as impact
+from sparkrec.tasks.off_policy import off_policy as off_policy
+# isort: on
+
 if TYPE_CHECKING:
-    from sparkrec.api.backtest import backtest
     from sparkrec.api.compare import compare
-    from sparkrec.api.impact import impact
-    from sparkrec.api.off_policy import off_policy
     from sparkrec.api.result import Result, load_run
+    from sparkrec.api.stored_runs import history, prune
     from sparkrec.tasks.compare.change import Change
-    from sparkrec.tasks.evaluate.baseline_lists import baseline, evaluate
-    from sparkrec.tasks.evaluate.sampling.steps import sample_candidates
-    from sparkrec.tasks.split.steps import Split, split
+    from sparkrec.tasks.split.steps import Split
 
 __all__ = [
     "Baseline",
@@ -36,36 +43,31 @@ __all__ = [
     "Result",
     "Rule",
     "RunExistsError",
+    "SetupError",
     "Source",
     "SparkrecError",
     "Split",
     "StoreError",
     "__version__",
-    "backtest",
     "baseline",
     "compare",
-    "evaluate",
-    "impact",
+    "history",
     "load_run",
-    "off_policy",
+    "prune",
     "sample_candidates",
     "split",
 ]
+__all__ += list(_TASKS)
 
-# Loaded on first use, so that help and config checks do not wait for PySpark.
+# Loaded on first use, so that help and checks of a job file do not wait for PySpark.
 _NEEDS_SPARK = {
-    "backtest": "api.backtest",
-    "baseline": "tasks.evaluate.baseline_lists",
     "Change": "tasks.compare.change",
     "compare": "api.compare",
-    "evaluate": "tasks.evaluate.baseline_lists",
-    "impact": "api.impact",
-    "off_policy": "api.off_policy",
-    "Result": "api.result",
+    "history": "api.stored_runs",
     "load_run": "api.result",
-    "sample_candidates": "tasks.evaluate.sampling.steps",
+    "prune": "api.stored_runs",
+    "Result": "api.result",
     "Split": "tasks.split.steps",
-    "split": "tasks.split.steps",
 }
 
 

@@ -72,7 +72,11 @@ class RunExistsError(StoreError):
 
 
 class SetupError(SparkrecError):
-    """The machine or the session lacks something, such as Java or Delta."""
+    """The machine or the session lacks something, such as Java or Delta.
+
+    >>> issubclass(sparkrec.SetupError, sparkrec.SparkrecError)
+    True
+    """
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

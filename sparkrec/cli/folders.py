@@ -1,9 +1,15 @@
 """Where a verb writes its Parquet files."""
 
-from pyspark.sql import SparkSession
+import logging
+
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.engine import paths
+from sparkrec.engine.errors import reading
 from sparkrec.errors import ConfigError
+from sparkrec.secrets import redact
+
+log = logging.getLogger(__name__)
 
 
 def empty_folder(spark: SparkSession, path: str) -> str:
@@ -12,3 +18,9 @@ def empty_folder(spark: SparkSession, path: str) -> str:
     if paths.list_files(spark, folder, recursive=True):
         raise ConfigError(f"{folder} already holds files, and is left untouched. Remove it, or give another --output.")
     return folder
+
+
+def write_parquet(rows: DataFrame, folder: str) -> None:
+    log.info("Writing %s", redact(folder))
+    with reading():
+        rows.write.mode("append").parquet(folder)

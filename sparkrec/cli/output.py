@@ -12,20 +12,25 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.report.render import WIDTH, as_text
 from sparkrec.report.section import Section
+from sparkrec.report.streams import say
 
 _NARROWEST = 80
 
 
 def print_sections(sections: Iterable[Section]) -> None:
     width = max(shutil.get_terminal_size().columns, _NARROWEST) if sys.stdout.isatty() else WIDTH
-    # Results are UTF-8, like the reports, whatever locale a scheduler sets. A notebook's stream takes text as it is.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    print(as_text(sections, width))
+    print_text(as_text(sections, width))
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(value, default=str, indent=2, allow_nan=False))
+    print_text(json.dumps(value, default=str, indent=2, allow_nan=False))
+
+
+def print_text(text: str) -> None:
+    # Results are UTF-8, like the reports, whatever locale a scheduler sets. A notebook's stream takes text as it is.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    say(text, sys.stdout)
 
 
 def as_json(findings: Findings) -> dict[str, Any]:

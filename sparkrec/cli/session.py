@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from pyspark.sql import SparkSession
 
 from sparkrec.api.job import execute
-from sparkrec.api.job_file.document import split_assignment
 from sparkrec.api.job_file.job import Job
-from sparkrec.cli.output import as_json, print_json, print_sections
+from sparkrec.api.result import Result
+from sparkrec.cli.flags import STDOUT
+from sparkrec.cli.output import as_json, print_json, print_sections, print_text
+from sparkrec.config.values import split_assignment
 from sparkrec.engine.documents import report_destination
 from sparkrec.engine.session import running_session, start_session
 from sparkrec.engine.settings import setting
@@ -28,7 +30,7 @@ def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> 
     # PySpark logs each failed query as JSON, with its stack trace, before we can word it.
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = not args.debug
-    given = dict(split_assignment(text, "--conf") for text in args.conf)
+    given = dict(split_assignment(text) for text in args.conf)
     if not hasattr(args, "is_borrowed"):
         # A notebook's session is not ours to change. One that we started to fetch the job file is.
         args.is_borrowed = running_session() is not None
@@ -36,26 +38,36 @@ def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> 
 
 
 def run_job(args: Namespace, job: Job) -> int:
-    spark = open_session(args, job.spec.spark)
-    if job.spec.output and not args.is_borrowed:
-        _check_catalog_lasts(Location.open(spark, job.spec.output))
-    reports = [path for path in (job.spec.report, job.spec.markdown) if path]
-    for path in reports:
+    keys = job.keys
+    if args.json and keys.markdown == STDOUT:
+        raise ConfigError("--json and --markdown would both be printed. Give --markdown a file.")
+    spark = open_session(args, keys.spark)
+    if keys.output and not args.is_borrowed:
+        _check_catalog_lasts(Location.open(spark, keys.output))
+    for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
         # A place that will be refused is refused before the work.
         report_destination(spark, path)
     with execute(spark, job) as result:
-        if job.spec.output:
-            log.info("The run %s is in %s", job.run.run_id, redact(job.spec.output))
-        for path in reports:
-            log.info("Wrote %s", redact(path))
+        if keys.output:
+            log.info("The run %s is in %s", job.run.run_id, redact(keys.output))
+        write_reports(result, keys.report, keys.markdown)
         if args.json:
             print_json(as_json(result.findings))
-        else:
+        elif keys.markdown != STDOUT:
             print_sections(all_sections(result.findings) if args.full else result.sections())
         # Last, so that a tracking server that is down loses nothing.
-        if job.spec.mlflow:
-            log.info("MLflow has it as the run %s", result.to_mlflow(job.spec.mlflow.experiment))
+        if keys.mlflow:
+            log.info("MLflow has it as the run %s", result.to_mlflow(keys.mlflow.experiment))
         return 0 if result.verdict in (None, PASS) else GATE_FAILED
+
+
+def write_reports(result: Result, report: str | None, markdown: str | None) -> None:
+    for path, render in ((report, result.to_html), (markdown, result.to_markdown)):
+        if path == STDOUT:
+            print_text(render().rstrip("\n"))
+        elif path:
+            render(path)
+            log.info("Wrote %s", redact(path))
 
 
 def _check_catalog_lasts(location: Location) -> None:

@@ -21,6 +21,18 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
 
 
+def split_assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise ConfigError(f"Expected KEY=VALUE, not {text!r}.")
+    return key.strip(), value
+
+
+def pairs(text: str) -> dict[str, str]:
+    """From KEY=VALUE,KEY=VALUE."""
+    return dict(map(split_assignment, as_list(text)))
+
+
 def as_ids(name: str, value: Any) -> list[str]:
     ids = as_list(value)
     if wrong := [item for item in ids if not isinstance(item, str | Real) or str(item) == ""]:

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import cast
 
 from sparkrec.config.columns import fold_name
+from sparkrec.config.judging import Judging
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, night_of
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
@@ -19,7 +20,6 @@ from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.evidence import SHARE_OF_CONTROL
 from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
 from sparkrec.store.earlier import EarlierRuns
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
@@ -31,11 +31,11 @@ def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
     return EarlierRuns(accepted, given[-1]) if given else None
 
 
-def rules_against_previous(settings: Settings | None) -> list[Rule]:
+def rules_against_previous(settings: Judging | None) -> list[Rule]:
     return [rule for rule in settings.gate if rule.against == PREVIOUS] if settings else []
 
 
-def judged_against(earlier: EarlierRuns, findings: Findings, settings: Settings) -> Findings:
+def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) -> Findings:
     """The findings, with verdicts in place of the rows that say that there is no previous run."""
     bar, used = Bar(earlier.accepted, findings), set()
     rows = [row for row in findings.rows(GATES) if row["reason"] != NO_PREVIOUS_RUN]
@@ -66,7 +66,7 @@ def _unjudged(judge: Judge, why: str, findings: Findings, segment: str = EVERYON
 
 
 def _rows(
-    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Settings
+    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Judging
 ) -> Iterator[GateRow]:
     metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")

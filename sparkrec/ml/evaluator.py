@@ -21,7 +21,7 @@ from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import ALL, find_metric
 from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, without_none
 from sparkrec.ml.stages import value_of
-from sparkrec.tasks.evaluate.baseline_lists import evaluate
+from sparkrec.tasks.evaluate import evaluate
 
 
 def _as_metric(value: object) -> object:

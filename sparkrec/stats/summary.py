@@ -3,12 +3,12 @@
 from collections.abc import Collection
 
 from sparkrec.findings.decisions import SummaryRow
-from sparkrec.findings.scores import DistributionRow
 from sparkrec.records import EVERYONE
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.groups import Group, Totals
 from sparkrec.stats.measured import Measured
 from sparkrec.tasks.evaluate.analysis.means import TENTHS
+from sparkrec.tasks.evaluate.rows import DistributionRow
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue
 
 

@@ -7,10 +7,10 @@ from datetime import date, timedelta
 import pytest
 
 from sparkrec import ConfigError, Metric
-from sparkrec.api.job_file.document import apply_setting, read_document
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.cli.parser import build_parser
 from sparkrec.cli.verbs import evaluate
+from sparkrec.config.document import apply_setting, read_document
 from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.support import ROOT
 

@@ -1,39 +1,33 @@
-"""A job, checked as far as it can be without Spark."""
+"""A job, checked as far as it can be without Spark.
 
-from collections.abc import Iterator
+A task's own options stand in a block under its name, and its shared ones at the top. An evaluation has no block.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
-from sparkrec.api.job_file.document import with_dates
-from sparkrec.api.job_file.keys import JobSpec, SourceSpec
-from sparkrec.api.job_file.off_policy import parse_off_policy
-from sparkrec.api.job_file.structure import structure_job
-from sparkrec.config.columns import Columns, parse_columns
-from sparkrec.config.cutoffs import Cutoffs
+from sparkrec.api.job_file.keys import JobKeys
+from sparkrec.api.job_file.structure import structure_options
+from sparkrec.config.common import TaskConfig
 from sparkrec.config.dates import parse_date
-from sparkrec.config.identity import Run, check_rerun
-from sparkrec.config.rule import PREVIOUS
-from sparkrec.config.values import check_location
-from sparkrec.errors import noting, raise_faults
+from sparkrec.config.document import with_dates
+from sparkrec.config.identity import Run
+from sparkrec.config.judging import held_to_earlier_runs
+from sparkrec.config.options import by_key
+from sparkrec.errors import noting, raise_faults, suggest
 from sparkrec.records import Record
-from sparkrec.tasks.backtest.config import parse_settings
-from sparkrec.tasks.evaluate.config.settings import SETTINGS, Settings
-from sparkrec.tasks.evaluate.config.sources import ROLES, Sources, parse_population
-from sparkrec.tasks.evaluate.sampling.plan import check_can_sample
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.task import TASKS, Task
 
-_MAKE_TRUTH = {"split", "backtest"}
+EVALUATE = "evaluate"
 
 
 @dataclass(frozen=True)
 class Job:
-    """A job that only measures business effect, or makes off-policy estimates, has no `settings`."""
-
-    spec: JobSpec
+    keys: JobKeys
     run: Run
-    columns: Columns
-    settings: Settings | None
-    sources: Sources
-    off_policy: OffPolicyPlan | None = None
+    tasks: Sequence[TaskConfig]
 
 
 def parse_job(document: Record, where: str) -> Job:
@@ -41,60 +35,71 @@ def parse_job(document: Record, where: str) -> Job:
     as_of = parse_date("as_of", None)
     with noting(faults):
         as_of = parse_date("as_of", document.get("as_of"))
-    spec, given, unfit = structure_job(with_dates(document, as_of, faults), faults)
-    present = {key for key, value in document.items() if value is not None}
-    faults.extend(_missing_or_doubled(present, len(spec.recs), unfit))
+    known = all_keys()
+    faults += [f"There is no key {key!r}. {suggest(str(key), known)}" for key in document if key not in known]
+    given = {key: value for key, value in with_dates(document, as_of, faults).items() if value is not None}
+    keys, run, tasks = JobKeys(), None, []
     with noting(faults):
-        check_rerun(replace=spec.replace, reuse=spec.reuse)
-    with noting(faults):
-        run = Run.new_attempt(spec.name, spec.as_of, spec.run_id)
-    with noting(faults):
-        columns = parse_columns(spec.columns)
-    with noting(faults):
-        check_location(spec.output or ".")
-    if "sample_candidates" in present:
+        keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
+        run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
+    chosen = _chosen(given)
+    clashes = list(_clashes(chosen, given))
+    faults += clashes
+    for task in [] if clashes else chosen:
         with noting(faults):
-            check_can_sample(present)
-    settings = None
-    if _evaluates(present):
-        inputs = {*(present & set(ROLES)), *(["train", "truth"] if present & _MAKE_TRUTH else [])}
-        inputs |= {"candidates"} if "sample_candidates" in present else set()
-        # A key that did not fit may have held the model that another key names.
-        unknown = [None] if unfit & {"recs", "baselines"} else []
-        parse = parse_settings if "backtest" in present else Settings.parse
-        with noting(faults):
-            settings = parse(given, inputs, [*(recs.name for recs in spec.recs), *unknown])
-        with noting(faults):
-            Cutoffs.parse(given.get("k", SETTINGS["k"].default)).stored(spec.per_user_k)
-    if settings and not spec.output and "output" not in unfit and any(r.against == PREVIOUS for r in settings.gate):
-        faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
-    with noting(faults):
-        sources = _sources(spec)
-    with noting(faults):
-        off_policy = parse_off_policy(spec, given, present)
+            tasks.append(task.config(**_options(task, given, faults), columns=keys.columns))
+    if run and len(tasks) == len(chosen):
+        faults += _faults_of_storing(keys, tasks)
     raise_faults(faults, where)
-    return Job(spec, run, columns, settings, sources, off_policy)
+    assert run is not None
+    return Job(keys, run, tasks)
 
 
-def _sources(spec: JobSpec) -> Sources:
-    given = {role: source.source for role in ROLES if (source := getattr(spec, role))}
-    population = spec.population.source if isinstance(spec.population, SourceSpec) else spec.population
-    recs = tuple((recs.name, recs.source) for recs in spec.recs)
-    return Sources(recs, **given, population=parse_population(population))
+def all_keys() -> list[str]:
+    """Those that can stand at the top of a job file."""
+    of_tasks = (key for task in TASKS.values() for key in _shared(task))
+    return list(dict.fromkeys([*by_key(JobKeys.options), *of_tasks, *(name for name in TASKS if name != EVALUATE)]))
 
 
-def _evaluates(present: set[str]) -> bool:
-    if "off_policy" in present:
-        return False
-    return "impact" not in present or bool(present & {"recs", "population", *ROLES, *SETTINGS, *_MAKE_TRUTH})
+def _shared(task: Task) -> list[str]:
+    return [key for key, option in by_key(task.config.options).items() if option.is_shared]
 
 
-def _missing_or_doubled(present: set[str], models: int, unfit: set[str]) -> Iterator[str]:
-    if "split" in present and present & {"truth", "train"}:
-        yield "A `split` makes the train and the truth, so the job cannot have those too."
-    if "backtest" in present and present & {"truth", "train", "split"}:
-        yield "A `backtest` makes the train and the truth at each cut, so the job cannot have those, or a `split`."
-    if "sample_candidates" in present and not present & _MAKE_TRUTH and not present >= {"truth", "train"}:
-        yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
-    if _evaluates(present) and not present & {"truth", *_MAKE_TRUTH} and models != 1 and "recs" not in unfit:
-        yield "There is no `truth`, and no `split` to make one. Only one table of `recs` with labels needs neither."
+def _only(given: Record, keys: Sequence[str] | Record) -> Record:
+    return {key: value for key, value in given.items() if key in keys}
+
+
+def _left_for_evaluation(given: Record) -> list[str]:
+    taken = {key for name, task in TASKS.items() if name in given and name != EVALUATE for key in _shared(task)}
+    return [key for key in _shared(TASKS[EVALUATE]) if key in given and key not in taken]
+
+
+def _chosen(given: Record) -> list[Task]:
+    """The tasks that have a block, and then an evaluation if there is none, or if keys are left for it."""
+    blocks = [task for name, task in TASKS.items() if name in given and name != EVALUATE]
+    return blocks + [TASKS[EVALUATE]] * bool(not blocks or _left_for_evaluation(given))
+
+
+def _clashes(chosen: Sequence[Task], given: Record) -> Iterator[str]:
+    for one, other in combinations(chosen, 2):
+        if set(one.tables) & set(other.tables):
+            for key in _left_for_evaluation(given) if other.name == EVALUATE else [other.name]:
+                yield f"A job with `{one.name}` cannot have `{key}` too. Give that a job of its own."
+
+
+def _options(task: Task, given: Record, faults: list[str]) -> Record:
+    shared = structure_options(task.config, _only(given, _shared(task)), faults)
+    return shared | structure_options(task.config, given.get(task.name, {}), faults, f"{task.name}.")
+
+
+def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:
+    faults: list[str] = []
+    if held_to_earlier_runs(tasks) and not keys.has("output"):
+        faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
+    scoring = [task for task in tasks if isinstance(task, Settings)]
+    if keys.per_user_k is not None and not scoring:
+        faults.append("This job has no per-user rows. Leave `per_user_k` out.")
+    for task in scoring:
+        with noting(faults):
+            task.k.stored(keys.per_user_k)
+    return faults

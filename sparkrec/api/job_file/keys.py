@@ -1,116 +1,69 @@
-"""The keys of a job file. The command line fills in the same ones."""
+"""The keys of a job beside those of its tasks: which run it is, and where its results go."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from sparkrec.config.columns import parse_columns
-from sparkrec.config.identity import DEFAULT_NAME
-from sparkrec.config.moving_dates import Filled
-from sparkrec.config.source import JobSource
-from sparkrec.errors import ConfigError
-from sparkrec.tasks.backtest.config import BacktestPlan
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
-from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.split.config import SplitPlan
-
-
-@dataclass
-class SourceSpec:
-    """`name` is a model's, where `recs` is a list."""
-
-    data: str
-    name: str | None = None
-    format: str | None = None
-    where: str | None = None
-    columns: dict[str, str | list[str] | None] = field(default_factory=dict)
-    options: dict[str, Any] = field(default_factory=dict)
-    version: int | None = None
-
-    def __post_init__(self) -> None:
-        texts = {"data": self.data, "where": self.where}
-        template = {key: text.template for key, text in texts.items() if isinstance(text, Filled)}
-        data, where, columns = str(self.data), self.where and str(self.where), parse_columns(self.columns)
-        self.source = JobSource(data, self.format, where, columns, self.options, self.version, template)
+from sparkrec.config import kinds
+from sparkrec.config.columns import Columns, parse_columns
+from sparkrec.config.identity import DEFAULT_NAME, check_rerun
+from sparkrec.config.options import Config, Kind, Option
+from sparkrec.config.values import check_location
+from sparkrec.errors import noting
 
 
 @dataclass(frozen=True)
-class BacktestSpec(BacktestPlan):
-    events: SourceSpec | None = None
-
-    def __post_init__(self) -> None:
-        if self.events is None:
-            raise ConfigError("A backtest needs its `events`.")
-        super().__post_init__()
-
-
-@dataclass(frozen=True)
-class SplitSpec(SplitPlan):
-    events: SourceSpec | None = None
-
-    def __post_init__(self) -> None:
-        if self.events is None:
-            raise ConfigError("A split needs its `events`.")
-        super().__post_init__()
-
-
-@dataclass
-class OffPolicySpec:
-    """The job's own `metrics`, `segments`, `segment_by`, `gate` and `trust_ids` apply to it."""
-
-    log: SourceSpec
-    policies: dict[str, SourceSpec]
-    predicted_reward: SourceSpec | None = None
-    max_weight: float | None = None
-    align_positions: bool | None = None
-
-
-@dataclass
-class ImpactSpec(ImpactPlan):
-    events: SourceSpec | None = None
-
-    def __post_init__(self) -> None:
-        if self.events is None:
-            raise ConfigError("Business effect needs its `events`.")
-        super().__post_init__()
-
-
-@dataclass
-class MlflowSpec:
+class Mlflow:
     """Without an `experiment`, the run is logged to MLflow's current one."""
 
     experiment: str | None = None
 
 
-@dataclass(frozen=True)
-class JobSpec:
-    """The keys beside those of `Settings`: which run this is, what it reads, and where its results go."""
+def _as_given(written: object, metavar: str) -> Kind:
+    return Kind(lambda _, value: value, written, metavar)
 
-    name: str = DEFAULT_NAME
-    as_of: str | None = None
-    run_id: str | None = None
 
-    recs: list[SourceSpec] = field(default_factory=list)
-    truth: SourceSpec | None = None
-    train: SourceSpec | None = None
-    items: SourceSpec | None = None
-    segments: SourceSpec | None = None
-    candidates: SourceSpec | None = None
-    sample_candidates: Sampling | None = None
-    split: SplitSpec | None = None
-    backtest: BacktestSpec | None = None
-    impact: ImpactSpec | None = None
-    off_policy: OffPolicySpec | None = None
-    columns: dict[str, str | list[str] | None] = field(default_factory=dict)
+ColumnNames = dict[str, str | list[str] | None]
+COLUMNS = Kind(lambda _, names: parse_columns(names or {}), ColumnNames)
 
-    population: SourceSpec | list[str] | None = None
 
-    output: str | None = None
-    replace: bool = False
-    reuse: bool = False
-    per_user_k: list[str] | None = None
-    previous: str | None = None
-    single_writer: bool = False
-    report: str | None = None
-    markdown: str | None = None
-    mlflow: MlflowSpec | None = None
-    spark: dict[str, str] = field(default_factory=dict)
+class JobKeys(Config):
+    name: Option[str, str] = Option(_as_given(str, "NAME"), "The job's name.", default=DEFAULT_NAME)
+    as_of: Option[str | None, str | None] = Option(
+        _as_given(str, "DATE"), "The date that the run is about; by default today, in UTC.", default=None
+    )
+    run_id: Option[str | None, str | None] = Option(
+        _as_given(str, "ID"), "By default NAME-DATE with --as-of, and else a new one.", default=None
+    )
+    output: Option[str | None, str | None] = Option(
+        _as_given(str, "LOCATION"), "Store the run in Delta tables: under a path, or in a catalog schema.", default=None
+    )
+    previous: Option[str | None, str | None] = Option(
+        _as_given(str, "RUN_ID"),
+        "Accept this stored run: rules against earlier runs start anew from it, on later nights too.",
+        default=None,
+    )
+    replace: Option[bool, bool] = Option(kinds.SWITCH, "Replace the run if it has finished.", default=False)
+    reuse: Option[bool, bool] = Option(kinds.SWITCH, "Return the stored result if the run has finished.", default=False)
+    per_user_k: Option[list[str] | None, list[str] | None] = Option(
+        _as_given(list[str], "10|none"), "The cut-offs whose per-user rows are stored.", default=None
+    )
+    single_writer: Option[bool, bool] = Option(
+        kinds.SWITCH, "Promise that one job at a time writes to this location, as S3 needs.", default=False
+    )
+    report: Option[str | None, str | None] = Option(_as_given(str, "FILE"), "The HTML report.", default=None, flags=[])
+    markdown: Option[str | None, str | None] = Option(_as_given(str, "FILE"), "The summary.", default=None, flags=[])
+    mlflow: Option[Mlflow | None, Mlflow | None] = Option(
+        _as_given(Mlflow, "EXPERIMENT"), "Log the figures, settings and report to MLflow.", default=None
+    )
+    columns: Option[ColumnNames | None, Columns] = Option(COLUMNS, "Names for all inputs.", default=None, flags=[])
+    spark: Option[dict[str, str] | None, dict[str, str] | None] = Option(
+        _as_given(dict[str, str], ""), "Spark settings.", default=None, flags=[]
+    )
+
+    def settle(self) -> Iterator[str]:
+        faults: list[str] = []
+        with noting(faults):
+            check_rerun(replace=self.replace, reuse=self.reuse)
+        with noting(faults):
+            check_location(self.output or ".")
+        yield from faults

@@ -1,44 +1,76 @@
-"""Turns a job file's text values into the types of `JobSpec`, and words what does not fit."""
+"""Turns a job file's text values into the types that the options take, and words what does not fit."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
-from typing import Any, NamedTuple, get_type_hints
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from typing import Any, get_origin
 
 from cattrs import Converter, transform_error
 from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn, override
 
-from sparkrec.api.job_file.keys import (
-    BacktestSpec,
-    ImpactSpec,
-    JobSpec,
-    MlflowSpec,
-    OffPolicySpec,
-    SourceSpec,
-    SplitSpec,
-)
+from sparkrec.api.job_file.keys import ColumnNames
+from sparkrec.config.columns import parse_columns
 from sparkrec.config.dates import TimeLike
+from sparkrec.config.kinds import Named
 from sparkrec.config.moving_dates import Filled
-from sparkrec.config.rule import Rule
+from sparkrec.config.options import UNFIT, Config, by_key
+from sparkrec.config.source import JobSource, Source
 from sparkrec.config.values import as_list
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.metric import Metric
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.tasks.evaluate.config.exclude import Exclude
-from sparkrec.tasks.evaluate.config.settings import SETTINGS
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
-from sparkrec.tasks.impact.config import Costs
 
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 
-class Structured(NamedTuple):
-    """`settings` is for `Settings.parse`. A key that is `unfit` keeps its default, so that the rest can be checked."""
+@dataclass
+class _WrittenSource:
+    """`name` is a model's, in a list of them."""
 
-    spec: JobSpec
-    settings: Record
-    unfit: set[str]
+    data: str
+    name: str | None = None
+    format: str | None = None
+    where: str | None = None
+    columns: ColumnNames = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    version: int | None = None
+
+    def __post_init__(self) -> None:
+        texts = {"data": self.data, "where": self.where}
+        template = {key: text.template for key, text in texts.items() if isinstance(text, Filled)}
+        data, where, columns = str(self.data), self.where and str(self.where), parse_columns(self.columns)
+        self.source = JobSource(data, self.format, where, columns, self.options, self.version, template)
+
+
+def structure_options(config: type[Config], written: object, faults: list[str], place: str = "") -> Record:
+    """The config's arguments, by name. A value that does not fit is `UNFIT`, and is added to the `faults`.
+
+    `place` says where in the file the keys stand, such as "impact.".
+    """
+    if not isinstance(written, dict):
+        faults.append(f"{place[:-1]}: This must hold keys and values, not {written!r}.")
+        return {name: UNFIT for name, option in config.options.items() if option.is_required}
+    options = by_key(config.options)
+    arguments: Record = {}
+    for key, value in written.items():
+        if key not in options:
+            faults.append(f"{place[:-1]}: There is no key {key!r}. {suggest(str(key), options)}")
+        elif value is not None and (inner := options[key].inner_config):
+            arguments[options[key].name] = structure_options(inner, value, faults, f"{place}{key}.")
+        elif value is not None:
+            arguments[options[key].name] = _structure(value, options[key].kind.written, faults, place + key)
+    return arguments
+
+
+def _structure(value: object, kind: Any, faults: list[str], place: str) -> object:
+    try:
+        return _converter().structure(as_list(value) if get_origin(kind) is list else value, kind)
+    except Exception as error:
+        for line in transform_error(error, place, _worded):
+            message, _, where = line.rpartition(" @ ")
+            faults.append(f"{where}: {message}")
+        return UNFIT
 
 
 def _scalar(parse: Callable[[str], Any], what: str) -> Callable[[Any, Any], Any]:
@@ -57,59 +89,51 @@ def _number(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
+@cache
 def _converter() -> Converter:
     converter = Converter(forbid_extra_keys=True)
-    text = _scalar(str, "text")
-    converter.register_structure_hook(str, text)
-    converter.register_structure_hook(int, _scalar(int, "a whole number"))
-    converter.register_structure_hook(float, _scalar(_number, "a number"))
-    converter.register_structure_hook(bool, _scalar(lambda word: _BOOLEANS[word.lower()], "true or false"))
+    hook, structure, text = converter.register_structure_hook, converter.structure, _scalar(str, "text")
 
     def with_template(value: Any, kind: Any) -> Any:
         """For the times, paths and filters whose templates `rules_id` goes by."""
         return value if isinstance(value, Filled) else text(value, kind)
 
-    converter.register_structure_hook(TimeLike | None, lambda value, kind: value and with_template(value, kind))
-    converter.register_structure_hook_func(
-        lambda kind: kind == list[str], lambda value, kind: [text(v, kind) for v in as_list(value)]
-    )
-    converter.register_structure_hook(int | str | None, text)
-    converter.register_structure_hook(
+    def named(value: Any, _: Any) -> Named:
+        if isinstance(value, dict) and "data" not in value:
+            return Named(structure(value, dict[str, Source]).items())
+        several = structure(value if isinstance(value, list) else [value], list[_WrittenSource])
+        return Named((each.name, each.source) for each in several)
+
+    hook(str, text)
+    hook(int, _scalar(int, "a whole number"))
+    hook(float, _scalar(_number, "a number"))
+    hook(bool, _scalar(lambda word: _BOOLEANS[word.lower()], "true or false"))
+    hook(TimeLike | None, lambda value, kind: value and with_template(value, kind))
+    hook(int | str | None, text)
+    hook(
         str | list[str] | None,
-        lambda value, _: value and converter.structure(value, list[str] if isinstance(value, list) else str),
+        lambda value, _: value and structure(value, list[str] if isinstance(value, list) else str),
     )
-    converter.register_structure_hook(
-        str | Metric, lambda value, _: converter.structure(value, Metric if isinstance(value, dict) else str)
+    hook(str | Metric, lambda value, _: structure(value, Metric if isinstance(value, dict) else str))
+    converter.register_structure_hook_func(
+        lambda kind: kind == list[str], lambda value, kind: [text(each, kind) for each in as_list(value)]
+    )
+    converter.register_structure_hook_factory(
+        is_dataclass, lambda kind: _block(make_dict_structure_fn(kind, converter))
     )
     as_filled = override(struct_hook=with_template)
-    source = make_dict_structure_fn(SourceSpec, converter, data=as_filled, where=as_filled)
-    converter.register_structure_hook(SourceSpec, _block(source, "data"))
-    for kind, short_for in (
-        (Baseline, "kind"),
-        (MlflowSpec, "experiment"),
-        (Costs, None),
-        (Rule, None),
-        (Metric, None),
-        (Exclude, None),
-        (Sampling, "negatives"),
-        (SplitSpec, None),
-        (BacktestSpec, None),
-        (ImpactSpec, None),
-        (OffPolicySpec, None),
-    ):
-        converter.register_structure_hook(kind, _block(make_dict_structure_fn(kind, converter), short_for))
-    converter.register_structure_hook(
-        SourceSpec | list[str] | None,
-        lambda value, _: converter.structure(value, list[str] if isinstance(value, list) else SourceSpec),
-    )
+    hook(_WrittenSource, _block(make_dict_structure_fn(_WrittenSource, converter, data=as_filled, where=as_filled)))
+    hook(Source, lambda value, _: structure(value, _WrittenSource).source)
+    hook(Source | list[str], lambda value, _: structure(value, list[str] if isinstance(value, list) else Source))
+    hook(Named, named)
     return converter
 
 
-def _block(structure: Callable[[Any, Any], Any], short_for: str | None) -> Callable[[Any, Any], Any]:
-    """A key without a value is as if left out, and plain text can stand for a block's main key."""
+def _block(structure: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """A key without a value is as if left out, and plain text can stand for a block's first key."""
 
     def hook(value: Any, kind: Any) -> Any:
-        block = {short_for: value} if short_for and isinstance(value, str) else value
+        block = {fields(kind)[0].name: value} if isinstance(value, str) else value
         if not isinstance(block, dict):
             raise ConfigError(f"This must hold keys and values, not {value!r}.")
         return structure({str(key): inner for key, inner in block.items() if inner is not None}, kind)
@@ -124,30 +148,3 @@ def _worded(error: BaseException, _: Any) -> str:
     if isinstance(error, KeyError):
         return "This is missing."
     return str(error) if isinstance(error, ConfigError) else "This must hold keys and values."
-
-
-def structure_job(document: Record, faults: list[str]) -> Structured:
-    converter = _converter()
-    types = get_type_hints(JobSpec) | {name: setting.written for name, setting in SETTINGS.items()}
-    values, unfit = {}, set()
-    for key, value in document.items():
-        try:
-            if key not in types:
-                faults.append(f"There is no key {key!r}. {suggest(str(key), types)}")
-            elif value is not None:
-                values[key] = _structure_key(converter, key, value, types[key])
-        except Exception as error:
-            unfit.add(key)
-            for line in transform_error(error, key, _worded):
-                message, _, place = line.rpartition(" @ ")
-                faults.append(f"{place}: {message}")
-    settings = {name: values.pop(name) for name in SETTINGS if name in values}
-    return Structured(JobSpec(**values), settings, unfit)
-
-
-def _structure_key(converter: Converter, key: str, value: Any, kind: Any) -> Any:
-    if key == "recs" and isinstance(value, dict) and "data" not in value:
-        return [replace(spec, name=name) for name, spec in converter.structure(value, dict[str, SourceSpec]).items()]
-    if key == "recs":
-        return converter.structure(value if isinstance(value, list) else [value], kind)
-    return converter.structure(as_list(value) if key in ("metrics", "baselines", "gate") else value, kind)

@@ -4,9 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_sections
-from sparkrec.config.dates import expand, parse_date
-from sparkrec.errors import ConfigError
-from sparkrec.report.section import Section
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -19,31 +16,12 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from sparkrec.api.stored_runs import prune
     from sparkrec.cli.session import open_session
-    from sparkrec.engine.errors import reading
-    from sparkrec.store.location import Location
-    from sparkrec.store.prune import prune
 
-    if args.before is None and args.user is None:
-        raise ConfigError("Say which rows should go: --before DATE, --user ID, or both.")
-    before = None if args.before is None else parse_date("--before", expand(args.before, parse_date("", None)))
-    with reading():
-        location = Location.open(open_session(args), args.location)
-        found = prune(
-            location,
-            before=before,
-            user=args.user,
-            name=args.name,
-            act=bool(args.yes),
-            single_writer=bool(args.single_writer),
-        )
-    rows = [[str(run["as_of"]), run["name"], run["run_id"], run["table"], f"{run['rows']:,}"] for run in found]
-    done = (
-        f"Delta keeps the old files until VACUUM runs on {' and '.join(sorted({run['table'] for run in found}))}."
-        if args.yes
-        else "Nothing was changed. Add --yes to delete them."
+    which = {"before": args.before, "user": args.user, "name": args.name}
+    found = prune(
+        open_session(args), args.location, **which, yes=bool(args.yes), single_writer=bool(args.single_writer)
     )
-    title = "Per-user rows deleted" if args.yes else "Per-user rows that would go"
-    header = ["as_of", "name", "run_id", "table", "rows"]
-    print_sections([Section(title, header, rows, [done if rows else "None."], labels=4)])
+    print_sections(found.sections())
     return 0

@@ -4,10 +4,11 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sparkrec.api.job_file.document import apply_setting, parse_document, read_document
 from sparkrec.api.job_file.job import parse_job
-from sparkrec.api.job_file.keys import JobSpec
-from sparkrec.cli.flags import add_outputs, add_session, given, many, switch
+from sparkrec.cli.flags import add_outputs, add_session, many, switch
+from sparkrec.cli.output import print_text
+from sparkrec.cli.task_verb import job_keys
+from sparkrec.config.document import apply_setting, parse_document, read_document
 from sparkrec.records import Record
 
 
@@ -22,7 +23,7 @@ def add_flags(verb: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     job = parse_job(_with_flags(args, _read(args)), args.job)
     if args.check:
-        print(f"{args.job} is a valid job. Its sources were not read.")
+        print_text(f"{args.job} is a valid job. Its sources were not read.")
         return 0
     from sparkrec.cli.session import run_job
 
@@ -33,9 +34,8 @@ def _with_flags(args: Namespace, written: Record) -> Record:
     document = {"name": Path(args.job).stem} | written
     for assignment in args.set:
         apply_setting(document, assignment)
-    flags = given(args, JobSpec)
     # Either flag overrules what the file says of a finished run.
-    return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | flags
+    return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | job_keys(args)
 
 
 def _read(args: Namespace) -> Record:

@@ -9,12 +9,12 @@ from markupsafe import Markup
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.scores import CURVES, DISTRIBUTIONS
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
 from sparkrec.tasks.backtest.config import CUT
 from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS
 from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 
 Styles = Mapping[str, Style]

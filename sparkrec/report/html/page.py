@@ -10,7 +10,6 @@ from markupsafe import Markup
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.reading import readings
-from sparkrec.findings.scores import CURVES
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct
 from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
@@ -39,6 +38,7 @@ from sparkrec.report.sections.overview import with_content
 from sparkrec.report.words import WORDS
 from sparkrec.tasks.backtest.sections import backtest_sections
 from sparkrec.tasks.compare.sections import since_sections
+from sparkrec.tasks.evaluate.rows import CURVES
 from sparkrec.tasks.evaluate.sections import item_group_sections
 from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.tasks.impact.sections import impact_sections

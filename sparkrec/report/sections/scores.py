@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.scores import CURVES, SWEEP
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_unjudged
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
@@ -21,6 +20,7 @@ from sparkrec.report.reading import (
     worst_segments,
 )
 from sparkrec.report.section import Section
+from sparkrec.tasks.evaluate.rows import CURVES, SWEEP
 
 _MAX_ROWS = 12
 _POPULATIONS = {

@@ -1,1 +1,7 @@
-"""An evaluation at each of several cuts, pooled over users and folds."""
+"""Evaluates at several cuts of an event log, and pools the folds."""
+
+from sparkrec.tasks.backtest.config import BacktestConfig
+from sparkrec.tasks.evaluate import SCORES
+from sparkrec.tasks.task import register
+
+backtest = register(BacktestConfig, tables=SCORES)

@@ -1,121 +1,153 @@
-"""The cuts of a backtest, and what changes in its settings and sources from cut to cut."""
+"""What a backtest is asked for."""
 
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count as counting
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
+from sparkrec.config import kinds
 from sparkrec.config.columns import fold_name
-from sparkrec.config.dates import TimeLike, from_micros, parse_duration, parse_micros, show_clock, show_duration
-from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.config.source import Source
-from sparkrec.config.values import as_list, as_plan
-from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.config.common import Dated
+from sparkrec.config.dates import TimeLike, from_micros, parse_micros, show_clock
+from sparkrec.config.kinds import Named
+from sparkrec.config.options import Option
+from sparkrec.config.rule import PREVIOUS
+from sparkrec.config.source import Source, SourceLike
+from sparkrec.errors import ConfigError, noting
 from sparkrec.records import EVERYONE, Record
+from sparkrec.tasks.backtest.fold import Fold
+from sparkrec.tasks.backtest.models import Model
+from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.config.sources import ROLES, Sources
-from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.config import SplitPlan, WhoIsTested
 
 # The segment that has a value for each fold.
 CUT = "cut"
 MAX_CUTS = 100
 
 _DAY = timedelta(days=1)
-_PLACEHOLDER = re.compile(r"\{\s*cut\b[^{}]*\}")
-_RELATIVE = re.compile(r"\{\s*cut\s*(?:([-+])\s*(\d{1,5}\s*[wdh]))?\s*(?::([^{}]+))?\}")
+_MODELS = replace(kinds.NAMED_SOURCES, parse=lambda _, given: kinds.as_named(given), sources=None)
 
 
-@dataclass(frozen=True)
-class Fold:
-    """One cut. Its times are as a clock in the backtest's zone shows them."""
+class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
+    """Evaluate at each of several cuts of an event log, and pool the folds.
 
-    cut: datetime
-    split: SplitPlan
+    In each fold, train is all before the cut, and the truth is the `horizon` from it.
+
+    The segment `cut` has each fold. The overall figures are means over all pairs of user and cut. Their intervals allow
+    for how users differ, and for how the folds do.
+
+    >>> log = spark.sql("SELECT 1 AS user_id, 7 AS item_id, date_add('2026-09-01', int(id)) AS timestamp FROM range(3)")
+    >>> result = sparkrec.backtest(log, baselines="popular", cuts="2026-09-02..2026-09-03", horizon="1d", metrics="mrr")
+    >>> result.value("mrr@10", segment=("cut", "2026-09-03"))
+    1.0
+    """
+
+    events: Option["SourceLike", Source] = Option(kinds.SOURCE, "The event log.", kw_only=False)
+    models: Option[Any, Named] = Option(
+        _MODELS,
+        "By name: a source with `{cut}` in its path or row filter; in Python also a function that takes train and "
+        "returns lists, or a dict with a source for each cut. With `baselines` alone there need be none.",
+        default=None,
+        kw_only=False,
+        key="recs",
+        is_shared=True,
+    )
+    cuts: Option[TimeLike | Iterable[TimeLike], tuple[str, ...]] = Option(
+        kinds.each(str, str, "TIME,...|FIRST..LAST"),
+        'Times, or a range such as "2026-06-01..2026-09-01". They may be like "{as_of-14d}".',
+    )
+    horizon: Option[str | timedelta, timedelta] = Option(
+        kinds.DURATION, "How long the truth runs from each cut, such as 14d."
+    )
+    step: Option[str | timedelta | None, timedelta | None] = Option(
+        kinds.DURATION, "How far apart the cuts of a range are; by default the horizon.", default=None
+    )
+    grace_days: Option[float | None, float | None] = Option(
+        kinds.number("DAYS", 0),
+        "How long before the last window's end the data may stop; by default 1, or a tenth of a horizon that is "
+        "shorter than a day.",
+        default=None,
+    )
 
     @property
-    def name(self) -> str:
-        return show_clock(self.cut)
+    def model_names(self) -> Sequence[str | None]:
+        return [name or ("model" if callable(given) else None) for name, given in self.models]
 
-    def fill(self, source: Source) -> Source:
-        """With `{cut}`, `{cut-1d}` or `{cut:%Y/%m/%d}` filled in, in its path and its row filter."""
-        data = source.data if source.location is None else _PLACEHOLDER.sub(self._filled, source.location)
-        return replace(source, data=data, where=source.where and _PLACEHOLDER.sub(self._filled, source.where))
+    @property
+    def inputs(self) -> list[str]:
+        return [*super().inputs, "train", "truth"]
 
-    def fill_all(self, sources: Sources) -> Sources:
-        given = {role: getattr(sources, role) for role in (*ROLES, "population")}
-        filled: Record = {role: self.fill(source) for role, source in given.items() if isinstance(source, Source)}
-        return replace(sources, recs=tuple((name, self.fill(source)) for name, source in sources.recs), **filled)
+    @property
+    def own_segments(self) -> Collection[str]:
+        return [CUT]
 
-    def _filled(self, placeholder: re.Match[str]) -> str:
-        found = _RELATIVE.fullmatch(placeholder[0])
-        if not found:
-            raise ConfigError(f"{placeholder[0]} is not like {{cut}}, {{cut-1d}} or {{cut:%Y/%m/%d}}.")
-        sign, length, form = found.groups()
-        moment = self.cut + int(f"{sign}1") * parse_duration(placeholder[0], length) if length else self.cut
-        return moment.strftime(form) if form else show_clock(moment)
+    @property
+    def of_one_fold(self) -> Settings:
+        """A fold on its own has no segment `cut`."""
+        return self.replaced(gate=tuple(replace(r, segments=_not_cut(r.segments) or [EVERYONE]) for r in self.gate))
 
+    def with_context(self, given: Record) -> Record:
+        return self.with_dates(given, "cuts")
 
-def names_the_cut(source: Source) -> bool:
-    return _PLACEHOLDER.search(f"{source.location} {source.where}") is not None
-
-
-@dataclass(frozen=True)
-class BacktestPlan:
-    """The arguments of `sparkrec.backtest` that say how the events are split. It explains them."""
-
-    cuts: list[str]
-    horizon: str
-    step: str | None = None
-    min_history: int = 0
-    drop_cold_users: bool = False
-    drop_cold_items: bool = False
-    timezone: str = "UTC"
-    grace_days: float | None = None
-
-    def __post_init__(self) -> None:
-        self.folds()
+    def settle(self) -> Iterator[str]:
+        self._values["segment_by"] = tuple(_not_cut(self.segment_by))
+        yield from super().settle()
+        if self.reads_every_item:
+            yield "A backtest keeps only scores. For keep_lists or item_groups, evaluate one cut."
+        for rule in (
+            rule for rule in self.gate if rule.against == PREVIOUS and rule.segments != _not_cut(rule.segments)
+        ):
+            yield (
+                f"The rule on {rule.metric} names the segment {CUT!r}, but the previous run has other cuts. Judge the "
+                "pooled figure against it, or each cut against a control."
+            )
+        faults: list[str] = []
+        with noting(faults):
+            self.each_model()
+        yield from faults
 
     def folds(self) -> list[Fold]:
         """Earliest first."""
-        horizon = parse_duration("horizon", self.horizon)
         # A log of days without a time of day always ends a day before its window does.
-        usual_grace = 1 if horizon >= _DAY else horizon / _DAY / 10
-        first = SplitPlan(
-            cut="2000-01-01",
-            min_history=self.min_history,
-            drop_cold_users=self.drop_cold_users,
-            drop_cold_items=self.drop_cold_items,
-            timezone=self.timezone,
-            grace_days=usual_grace if self.grace_days is None else self.grace_days,
-        )
+        usual_grace = 1 if self.horizon >= _DAY else self.horizon / _DAY / 10
+        grace_days = usual_grace if self.grace_days is None else self.grace_days
+        alike: Record = self.stored([*WhoIsTested.options, "timezone"]) | {"grace_days": grace_days}
         return [
-            Fold(cut, replace(first, cut=show_clock(cut), end=show_clock(cut + horizon))) for cut in self._cuts(horizon)
+            Fold(cut, SplitPlan(cut=show_clock(cut), end=show_clock(cut + self.horizon), **alike))
+            for cut in self._cuts()
         ]
+
+    def each_model(self) -> list[Model]:
+        folds = self.folds()
+        return [Model.parse(name, given, folds, self.moment) for name, given in self.models]
 
     def starts(self) -> dict[str, float]:
         """When each fold begins, by its name: in horizons from the first cut."""
-        folds, horizon = self.folds(), parse_duration("horizon", self.horizon)
-        return {fold.name: (fold.cut - folds[0].cut) / horizon for fold in folds}
+        folds = self.folds()
+        return {fold.name: (fold.cut - folds[0].cut) / self.horizon for fold in folds}
 
     def moment(self, value: TimeLike) -> datetime:
         """What a clock in the backtest's zone shows at that time."""
         return from_micros(parse_micros("A cut", value, self.timezone), self.timezone).replace(tzinfo=None)
 
-    def describe(self) -> Record:
-        """The plan as a run stores it, with every cut spelled out."""
+    def as_stored(self) -> Record:
+        """With every cut spelled out."""
         folds = self.folds()
-        plain = {field.name: getattr(folds[0].split, field.name, None) for field in fields(BacktestPlan)}
-        horizon = show_duration(parse_duration("horizon", self.horizon))
-        return {key: value for key, value in plain.items() if key != "step"} | {
-            "cuts": [fold.name for fold in folds],
-            "horizon": horizon,
-        }
+        of_folds = folds[0].split.stored([*WhoIsTested.options, "timezone", "grace_days"])
+        own = {"cuts": [fold.name for fold in folds]} | self.stored(["horizon"]) | of_folds
+        return super().as_stored() | {self.task_name(): own}
 
-    def _cuts(self, horizon: timedelta) -> list[datetime]:
-        step = horizon if self.step is None else parse_duration("step", self.step)
+    def given_sources(self) -> list[tuple[str, Source]]:
+        """All but the events come once for each cut."""
+        events, *others = super().given_sources()
+        lists = [(m.name or "recommendations", m.lists) for m in self.each_model() if isinstance(m.lists, Source)]
+        return [events, *((role, fold.fill(source)) for fold in self.folds() for role, source in (*lists, *others))]
+
+    def _cuts(self) -> list[datetime]:
+        step = self.step or self.horizon
         if self.step is not None and not any(".." in text for text in self.cuts):
             raise ConfigError("`step` only has a meaning with a range of cuts, such as 2026-06-01..2026-09-01.")
         cuts = sorted(cut for text in self.cuts for cut in self._range(text, step))
@@ -133,43 +165,6 @@ class BacktestPlan:
         if last < first:
             raise ConfigError(f"The range of cuts {text} ends before it begins.")
         return islice(takewhile(lambda cut: cut <= last, (first + i * step for i in counting())), MAX_CUTS + 1)
-
-
-def parse_settings(given: Mapping[str, Any], inputs: Collection[str], models: Sequence[str | None]) -> Settings:
-    """As `Settings.parse`, for a backtest: it has a train and a truth, and its rules may name the segment `cut`."""
-    faults: list[str] = []
-    rules = []
-    for rule in as_list(given.get("gate")):
-        with noting(faults):
-            rules.append(as_plan(Rule, rule))
-    others = {"gate": [*map(_without_cut, rules)], "segment_by": _not_cut(as_list(given.get("segment_by")))}
-    with noting(faults):
-        settings = Settings.parse({**given, **others}, {*inputs, "train", "truth"}, models)
-        if settings.reads_every_item:
-            faults.append("A backtest keeps only scores. For keep_lists or item_groups, evaluate one cut.")
-        faults += [
-            f"The rule on {rule.metric} names the segment {CUT!r}, but that metric is judged only for everyone."
-            for rule in rules
-            if rule != _without_cut(rule) and not settings.metric(rule.metric).has_segments
-        ]
-        faults += [
-            f"The rule on {rule.metric} names the segment {CUT!r}, but the previous run has other cuts. Judge the "
-            "pooled figure against it, or each cut against a control."
-            for rule in rules
-            if rule != _without_cut(rule) and rule.against == PREVIOUS
-        ]
-    raise_faults(faults)
-    gate = (replace(parsed, segments=rule.segments) for parsed, rule in zip(settings.gate, rules, strict=True))
-    return replace(settings, gate=tuple(gate))
-
-
-def of_one_fold(settings: Settings) -> Settings:
-    """A fold on its own has no segment `cut`."""
-    return replace(settings, gate=tuple(map(_without_cut, settings.gate)))
-
-
-def _without_cut(rule: Rule) -> Rule:
-    return replace(rule, segments=_not_cut(rule.segments) or [EVERYONE])
 
 
 def _not_cut(names: Iterable[str]) -> list[str]:

@@ -14,7 +14,7 @@ from sparkrec.data.log_end import day_sql, end_of_log
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import ConfigError, InputError
-from sparkrec.tasks.backtest.config import Fold
+from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.split.counting import count_parts
 from sparkrec.tasks.split.event_log import EventLog, read_event_log
 from sparkrec.tasks.split.parts import Parts, as_parts, columns_to_keep, mark_parts
@@ -45,7 +45,7 @@ class FoldedLog:
     def train(self, fold: Fold) -> DataFrame:
         """What a model is fitted on: the same as `split` gives."""
         before = mark_parts(
-            self.whole, replace(fold.split, min_history=0, drop_cold_users=False, drop_cold_items=False)
+            self.whole, fold.split.replaced(min_history=0, drop_cold_users=False, drop_cold_items=False)
         )
         return self.whole.layout.input.as_given(with_types(before.where("part = 'train'"), self._types))
 

@@ -1,15 +1,18 @@
 """The models of a backtest, each of which has lists for every cut."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
 
-from pyspark.sql import DataFrame
-
+from sparkrec.config.dates import TimeLike
 from sparkrec.config.source import Source, as_source, is_score_dict
 from sparkrec.errors import ConfigError
-from sparkrec.tasks.backtest.config import BacktestPlan, Fold, names_the_cut
+from sparkrec.tasks.backtest.fold import Fold, names_the_cut
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 log = logging.getLogger(__name__)
 
@@ -22,17 +25,18 @@ class Model:
     """
 
     name: str | None
-    lists: Source | Mapping[str, Source] | Callable[[DataFrame], Any]
+    lists: Source | Mapping[str, Source] | Callable[["DataFrame"], Any]
 
     @classmethod
-    def parse(cls, name: str | None, given: Any, plan: BacktestPlan) -> "Model":
+    def parse(
+        cls, name: str | None, given: Any, folds: Sequence[Fold], moment: Callable[[TimeLike], datetime]
+    ) -> "Model":
         if callable(given):
             return cls(name or "model", given)
         if not isinstance(given, Mapping | list | tuple) or is_score_dict(given):
             return cls(name, as_source(given))
-        folds = plan.folds()
         if isinstance(given, Mapping):
-            by_time = {plan.moment(cut): source for cut, source in given.items()}
+            by_time = {moment(cut): source for cut, source in given.items()}
             for fold in (fold for fold in folds if fold.cut not in by_time):
                 raise ConfigError(f"The model {name!r} has no source for the cut {fold.name}.")
             return cls(name, {fold.name: as_source(by_time[fold.cut]) for fold in folds})
@@ -45,7 +49,7 @@ class Model:
             return self.name or self.lists.short_name
         return None
 
-    def source(self, fold: Fold, train: Callable[[Fold], DataFrame]) -> Source:
+    def source(self, fold: Fold, train: Callable[[Fold], "DataFrame"]) -> Source:
         if isinstance(self.lists, Source):
             return self.lists
         if isinstance(self.lists, Mapping):

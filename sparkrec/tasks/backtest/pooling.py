@@ -14,11 +14,11 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.findings.scores import CurveRow
 from sparkrec.records import EVERYONE
 from sparkrec.tasks.backtest.config import CUT
 from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
 from sparkrec.tasks.backtest.intervals import WITHIN
+from sparkrec.tasks.evaluate.rows import CurveRow
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
 from sparkrec.tasks.evaluate.steps import Scored
 

@@ -3,11 +3,10 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 
 from sparkrec.config.columns import fold_name
-from sparkrec.config.source import Source
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
@@ -16,11 +15,12 @@ from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
+from sparkrec.report.progress import shown_in_a_notebook
 from sparkrec.stats.summary import of_everyone, summary_row
-from sparkrec.tasks.backtest.config import CUT, BacktestPlan, Fold, of_one_fold
+from sparkrec.tasks.backtest.config import CUT, BacktestConfig
+from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
 from sparkrec.tasks.backtest.intervals import Folds
-from sparkrec.tasks.backtest.models import Model
 from sparkrec.tasks.backtest.pooling import (
     POOLED_KEYS,
     KeptFold,
@@ -31,38 +31,30 @@ from sparkrec.tasks.backtest.pooling import (
 )
 from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
 from sparkrec.tasks.evaluate.analysis.analyse import analyse
-from sparkrec.tasks.evaluate.config.fit import check_summary_size
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.config.sources import Sources
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
-from sparkrec.tasks.evaluate.sampling.plan import Sampling
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
-from sparkrec.tasks.evaluate.steps import Evaluation, Scored, describe, score
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.steps import Scored, describe, score
+from sparkrec.tasks.outcome import Outcome
 from sparkrec.tasks.split.rows import SplitCounts
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Backtest:
-    """All that a backtest is asked for. The `models` take the place of the recommendations in `sources`."""
-
-    events: Source
-    plan: BacktestPlan
-    models: Sequence[Model]
-    sources: Sources
-    settings: Settings
-    sampling: Sampling | None = None
+def run(asked: BacktestConfig, reader: Reader, cache: Cache) -> Outcome:
+    try_own_metrics(reader.spark, asked)
+    with shown_in_a_notebook(logging.getLogger(__package__)):
+        return _run(asked, reader, cache)
 
 
-def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
+def _run(asked: BacktestConfig, reader: Reader, cache: Cache) -> Outcome:
     """Afterwards `cache` holds each fold's scores, and nothing else is cached."""
-    folds = asked.plan.folds()
+    folds = asked.folds()
     kept: list[KeptFold] = []
     with _released(reader) as until_pooled:
-        events = read_log(reader.open("events", asked.events), folds[-1], asked.settings.segment_by, until_pooled)
+        events = read_log(reader.open("events", asked.events), folds[-1], asked.segment_by, until_pooled)
         reader.remember(events.whole.layout.input, events.whole.layout.roles)
         counts = [_counted(events, fold) for fold in folds]
         for i, fold in enumerate(folds, 1):
@@ -91,17 +83,17 @@ def _counted(events: FoldedLog, fold: Fold) -> SplitCounts:
         return events.counts(fold)
 
 
-def _score(reader: Reader, asked: Backtest, events: FoldedLog, fold: Fold, cache: Cache) -> Scored:
-    settings = of_one_fold(asked.settings)
-    recs = tuple((model.name, model.source(fold, events.train)) for model in asked.models)
+def _score(reader: Reader, asked: BacktestConfig, events: FoldedLog, fold: Fold, cache: Cache) -> Scored:
+    settings, models = asked.of_one_fold, asked.each_model()
+    recs = tuple((model.name, model.source(fold, events.train)) for model in models)
     opened = open_sources(reader, fold.fill_all(replace(asked.sources, recs=recs)), settings, events.parts(fold, cache))
     # A model cannot be called after a path that changes with the cut.
     named = (
         lists if model.unchanging_name else replace(lists, source_name="model")
-        for model, lists in zip(asked.models, opened.recs, strict=True)
+        for model, lists in zip(models, opened.recs, strict=True)
     )
     opened = replace(opened, recs=tuple(named))
-    return score(reader, with_sampled_candidates(opened, asked.sampling, settings, cache), settings, cache)
+    return score(reader, with_sampled_candidates(opened, asked.sample_candidates, settings, cache), settings, cache)
 
 
 def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> None:
@@ -115,13 +107,13 @@ def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> 
             "the models with `where`."
         )
     # Each segment value is also measured within each fold.
-    check_summary_size(inputs.settings, len(models), inputs.segments.value_count * (1 + folds) + folds)
+    inputs.settings.check_summary_size(len(models), inputs.segments.value_count * (1 + folds) + folds)
 
 
-def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Evaluation:
-    settings, diagnostics, rules = asked.settings, pooled_diagnostics(folds), _rules(last.rules, asked)
+def _pooled(asked: BacktestConfig, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Outcome:
+    settings, diagnostics, rules = asked, pooled_diagnostics(folds), _rules(last.rules, asked)
     scores = pooled_scores(folds, diagnostics)
-    over_folds = Folds(asked.plan.starts())
+    over_folds = Folds(asked.starts())
     tables = analyse(scores, settings, POOLED_KEYS, pooled_segments(folds), rules, over_folds)
     by_fold: list[Record] = [
         {**summary_row(of_everyone(found), rules.id), "segment": CUT, "segment_value": fold.name}
@@ -132,18 +124,18 @@ def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts
     findings = Findings(
         tables | {SUMMARY.name: tables[SUMMARY.name] + by_fold},
         diagnostics,
-        config=config | {"has_requests": True, BACKTEST: asked.plan.describe()},
+        config=config | {"has_requests": True},
     ).in_order()
-    unchanging = [name for model in asked.models if (name := model.unchanging_name) and len(folds) > 1]
+    unchanging = [name for model in asked.each_model() if (name := model.unchanging_name) and len(folds) > 1]
     details = BacktestDetails(
         folds=counts, wins=count_wins(findings), unchanging=unchanging, more_cuts_help=over_folds.limited
     )
     large = large_tables(scores, POOLED_KEYS, settings.k)
-    return Evaluation(replace(findings, details={BACKTEST: details}), large, lists=None)
+    return Outcome(replace(findings, details={BACKTEST: details}), large)
 
 
-def _rules(of_fold: ScoringRules, asked: Backtest) -> ScoringRules:
+def _rules(of_fold: ScoringRules, asked: BacktestConfig) -> ScoringRules:
     """A fold's rules, and how far apart the cuts are. Cuts that all move every night are no change."""
-    cuts = [fold.cut for fold in asked.plan.folds()]
+    cuts = [fold.cut for fold in asked.folds()]
     hours = [(cut - cuts[0]) / timedelta(hours=1) for cut in cuts]
-    return ScoringRules({**of_fold.in_force, "average": asked.settings.average, "hours_from_first_cut": hours})
+    return ScoringRules({**of_fold.in_force, "average": asked.average, "hours_from_first_cut": hours})

@@ -4,13 +4,13 @@ from typing import cast
 
 from sparkrec.findings.decisions import SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import BANDS, EXPOSURE_SHARE, ITEM_GROUPS, RECALL, ItemGroupRow
 from sparkrec.metrics.registry import at_k
 from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.records import distinct, having
 from sparkrec.report.figures import with_margin
 from sparkrec.report.section import Section
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
+from sparkrec.tasks.evaluate.rows import BANDS, EXPOSURE_SHARE, ITEM_GROUPS, RECALL, ItemGroupRow
 
 _MAX_GROUPS = 12
 _LONGEST_NAME = 100

@@ -1,33 +1,36 @@
 """An evaluation from end to end. Each step returns its result, and the next one reads it."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
-
-from pyspark.sql import DataFrame
 
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import ITEM_GROUPS, ITEM_SCHEMA
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.analysis.analyse import analyse
 from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
 from sparkrec.tasks.evaluate.checks.vetting import vet
+from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups, read_item_groups
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared, prepare
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules, scoring_rules
 from sparkrec.tasks.evaluate.reading.opened import Opened
+from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.rows import ITEM_GROUPS, ITEM_SCHEMA
+from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
 from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
 from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
 from sparkrec.tasks.evaluate.scoring.scores import Scores
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.outcome import Outcome
+from sparkrec.tasks.split.parts import split_for_job
 
 log = logging.getLogger(__name__)
 
@@ -44,16 +47,15 @@ class Scored:
     item_groups: ItemGroups | None
 
 
-@dataclass(frozen=True)
-class Evaluation:
-    """The small tables, which are on the driver, and the large ones by name, which are not.
-
-    There are no `lists` where nothing is ranked, or where the rows have no items.
-    """
-
-    findings: Findings
-    large_tables: Mapping[str, DataFrame]
-    lists: TopLists | None
+def run(config: EvaluateConfig, reader: Reader, cache: Cache) -> Outcome:
+    try_own_metrics(reader.spark, config)
+    parts, of_split = None, Findings()
+    if config.split:
+        events = reader.open("events", config.split.events)
+        parts, of_split = split_for_job(reader, events, config.split, cache, config.segment_by)
+    opened = open_sources(reader, config.sources, config, parts)
+    opened = with_sampled_candidates(opened, config.sample_candidates, config, cache)
+    return Outcome(of_split) | run_evaluation(reader, opened, config, cache)
 
 
 def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
@@ -74,7 +76,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     return Scored(inputs, hits, scores, diagnostics, scoring_rules(inputs), item_groups)
 
 
-def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Evaluation:
+def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Outcome:
     scored = score(reader, opened, settings, cache)
     inputs = scored.inputs
     tables = analyse(scored.scores, settings, inputs.keys, inputs.segments, scored.rules)
@@ -83,7 +85,7 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
     if settings.reads_lists and inputs.opened.truth.has_items:
         lists = TopLists(scored.hits, inputs, read_item_columns(inputs.opened.items, inputs.keys.item))
         findings |= _about_items(lists, scored.item_groups)
-    return Evaluation(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k), lists)
+    return Outcome(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k), lists)
 
 
 def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:

@@ -1,1 +1,7 @@
-"""From a log of impressions, clicks and purchases to rates, effects and a break-even date."""
+"""Measures business effect from an event log."""
+
+from sparkrec.tasks.impact.config import ImpactConfig
+from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.task import register
+
+impact = register(ImpactConfig, tables=[IMPACT])

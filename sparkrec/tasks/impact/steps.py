@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
 
 from sparkrec.config import limits
-from sparkrec.config.source import SourceLike
 from sparkrec.data.read import Reader
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
@@ -18,7 +17,7 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.arms import Arms, find_arms
 from sparkrec.tasks.impact.break_even import break_even
-from sparkrec.tasks.impact.config import EVENT_NAMES, TIMES, Costs, ImpactPlan
+from sparkrec.tasks.impact.config import EVENT_NAMES, Costs, ImpactConfig, ImpactPlan
 from sparkrec.tasks.impact.days import covered_days, merged
 from sparkrec.tasks.impact.events import EventLog, event_roles, read_events
 from sparkrec.tasks.impact.measures import MEASURES
@@ -26,6 +25,7 @@ from sparkrec.tasks.impact.periods import DAY, Period, around_launch, period_of
 from sparkrec.tasks.impact.ratios import Ratios
 from sparkrec.tasks.impact.rows import ImpactRow
 from sparkrec.tasks.impact.sums import REVENUE_CHANGE, measure_sides, side
+from sparkrec.tasks.outcome import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +48,8 @@ class _Comparison:
     control_period: Period | None = None
 
 
-def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cache) -> Findings:
-    given = reader.open("impact", source)
+def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
+    given = reader.open("impact", plan.events)
     logged = read_events(given, plan, cache)
     reader.remember(given, event_roles(given))
     log.info("Measuring business effect")
@@ -70,12 +70,9 @@ def run_impact(reader: Reader, source: SourceLike, plan: ImpactPlan, cache: Cach
     ]
     rows += _projected_rows(measured, comparisons, logged, plan, arms)
     details = {**logged.counts, "not_measured": _not_measured(logged, plan, arms)} | (dict(arms.checks) if arms else {})
-    times = {name: getattr(plan, name) and str(getattr(plan, name)) for name in TIMES}
-    return Findings(
-        tables={"impact": [{**row, "line": line} for line, row in enumerate(rows, 1)]},
-        details={"impact": details | ({"launch_window_days": launch.after.days} if launch else {})},
-        config={"impact": asdict(plan) | times},
-    )
+    details |= {"launch_window_days": launch.after.days} if launch else {}
+    numbered = [{**row, "line": line} for line, row in enumerate(rows, 1)]
+    return Outcome(Findings({"impact": numbered}, details={"impact": details}))
 
 
 def _check_periods(logged: EventLog, plan: ImpactPlan) -> None:

@@ -1,1 +1,7 @@
-"""Off-policy estimates: what another policy would have earned, from a log with propensities."""
+"""Estimates what other policies would have earned, from a log with propensities."""
+
+from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
+from sparkrec.tasks.off_policy.config import OffPolicyConfig
+from sparkrec.tasks.task import register
+
+off_policy = register(OffPolicyConfig, tables=[SUMMARY, COMPARISONS, GATES])

@@ -1,87 +1,105 @@
 """What an off-policy estimate is asked for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
-from sparkrec.config.source import Source
-from sparkrec.config.values import as_switch, check_number
-from sparkrec.errors import noting, raise_faults
+from sparkrec.config import kinds
+from sparkrec.config.common import TaskConfig
+from sparkrec.config.judging import METRIC_NAMES, Judging
+from sparkrec.config.kinds import Named
+from sparkrec.config.options import Flag, Kind, Option
+from sparkrec.config.source import Source, SourceLike
+from sparkrec.config.values import as_switch
+from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.rewards import LOGGED, OFF_POLICY_METRICS, OffPolicyMetric
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.config.settings import Settings
 
-# The settings of an evaluation that mean the same here.
-SHARED_SETTINGS = ("metrics", "segment_by", "gate", "trust_ids")
+_POLICIES = (
+    "Sources by name, or one source. Each is a probability per item, for whichever of user, request and position it "
+    "names; or lists, in any shape that `evaluate` takes."
+)
 
 
-@dataclass(frozen=True)
-class OffPolicyPlan:
-    """The arguments of `sparkrec.off_policy`, which explains them. The control in `settings` is the logged policy."""
+def _policies(option: str, given: object) -> Named:
+    return Named((name or source.short_name, source) for name, source in kinds.NAMED_SOURCES.parse(option, given))
 
-    log: Source
-    policies: Mapping[str, Source]
-    predicted_reward: Source | None
-    segments: Source | None
-    max_weight: float | None
-    align_positions: bool | None
-    settings: Settings
 
-    @classmethod
-    def parse(
-        cls,
-        log: Source,
-        policies: Mapping[str, Source],
-        predicted_reward: Source | None,
-        segments: Source | None,
-        max_weight: float | None,
-        given: Mapping[str, object],
-        align_positions: bool | None = None,
-    ) -> "OffPolicyPlan":
-        """`given` has the `SHARED_SETTINGS`. All faults are reported at once."""
-        faults = [
-            f"Off-policy estimates have no setting {name!r}. They take {', '.join(SHARED_SETTINGS)}, max_weight and "
-            "align_positions."
-            for name in given
-            if name not in SHARED_SETTINGS
-        ]
-        if not policies:
-            faults.append("There is no policy to estimate. Give one or more, by name.")
-        with noting(faults):
-            check_number("max_weight", max_weight, 1)
-        with noting(faults):
-            aligns = None if align_positions is None else as_switch("align_positions", align_positions)
-        sources = {"log": log, "predicted_reward": predicted_reward, "segments": segments}
-        inputs = {role for role, source in sources.items() if source is not None}
-        possible = [metric.name for metric in OFF_POLICY_METRICS if inputs >= set(metric.needs)]
-        shared = {name: given[name] for name in SHARED_SETTINGS if given.get(name) is not None}
-        with noting(faults):
-            settings = Settings.parse({"metrics": possible, "control": LOGGED} | shared, inputs, [LOGGED, *policies])
-            faults += [
-                f"The metric {metric.name} cannot be estimated from a log. Choose from: {', '.join(possible)}."
-                for metric in settings.metrics
-                if not isinstance(metric, OffPolicyMetric)
-            ]
-            if any(rule.max_drop is not None and not rule.needs_control for rule in settings.gate):
-                faults.append(f"An off-policy rule's max_drop is measured from {LOGGED}. Leave `against` out.")
-        raise_faults(faults)
-        cap = None if max_weight is None else float(max_weight)
-        return cls(log, policies, predicted_reward, segments, cap, aligns, settings)
+class OffPolicyConfig(Judging, TaskConfig):
+    """Estimate the reward that other policies would have earned, from a log with propensities.
 
-    @property
-    def metrics(self) -> list[OffPolicyMetric]:
-        return [metric for metric in self.settings.metrics if isinstance(metric, OffPolicyMetric)]
+    The log's own mean reward is the model `logged`, with which each policy is compared, and from which a rule's
+    `max_drop` is measured. An estimate that the log cannot support has no interval and passes no gate, and the printed
+    result says why.
+
+    >>> log = spark.sql("SELECT * FROM VALUES (7, 1, 0.5), (8, 0, 0.5) AS t(item_id, reward, propensity)")
+    >>> always_7 = spark.sql("SELECT 7 AS item_id, 1.0 AS probability")
+    >>> sparkrec.off_policy(log, {"new": always_7}).value("ips", model="new")
+    1.0
+    """
+
+    log: Option["SourceLike", Source] = Option(
+        kinds.SOURCE,
+        "A row per item shown, with its reward or cost and its propensity: the chance that the logging policy showed "
+        "it there. It may have a position, a request and a user.",
+        kw_only=False,
+    )
+    policies: Option["Mapping[str, SourceLike] | SourceLike", Named] = Option(
+        replace(kinds.NAMED_SOURCES, parse=_policies),
+        _POLICIES,
+        kw_only=False,
+        flags=[Flag("--policy", "[NAME=]SOURCE", _POLICIES, read=kinds.NAMED_SOURCES.read, is_repeated=True)],
+    )
+    predicted_reward: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE,
+        "A reward model's prediction for every item shown, keyed like a policy. It adds doubly_robust.",
+        default=None,
+    )
+    max_weight: Option[float | None, float | None] = Option(
+        kinds.number("N", 1), "A cap on each row's weight, which trades noise for bias.", default=None
+    )
+    align_positions: Option[bool | None, bool | None] = Option(
+        Kind(kinds.optional(as_switch), bool, "yes|no"),
+        "Where a policy's positions start elsewhere than the log's: whether its first position is the log's first.",
+        default=None,
+    )
+    segments: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE, "A user or request column, and one column per way to slice.", default=None, is_shared=True
+    )
+    segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES, "Columns of `segments` (by default all) or of the log.", default=None, is_shared=True
+    )
+    metrics: Option[str | Iterable[str | Metric] | None, tuple[Definition, ...]] = Option(
+        METRIC_NAMES, "ips, snips or doubly_robust; by default all that the inputs allow.", default=None, is_shared=True
+    )
 
     @property
-    def sources(self) -> list[tuple[str, Source]]:
-        """Each source, under the role with which a run stores it."""
-        optional = {"predicted_reward": self.predicted_reward, "segments": self.segments}
-        return [("log", self.log), *self.policies.items(), *((role, s) for role, s in optional.items() if s)]
+    def control(self) -> str:
+        return LOGGED
 
-    def describe(self) -> Record:
-        """The settings as a run stores them."""
-        own = {
-            "models": [LOGGED, *self.policies],
-            "max_weight": self.max_weight,
-            "align_positions": self.align_positions,
-        }
-        return self.settings.describe() | {"k": [None], "named_k": [None]} | own
+    @property
+    def models(self) -> list[str]:
+        return [LOGGED, *(str(name) for name, _ in self.policies)]
+
+    @property
+    def estimators(self) -> list[OffPolicyMetric]:
+        return [metric for metric in self.metrics if isinstance(metric, OffPolicyMetric)]
+
+    def settle(self) -> Iterator[str]:
+        possible = {metric.name: metric for metric in OFF_POLICY_METRICS if set(metric.needs) <= set(self.inputs)}
+        asked = dict.fromkeys(metric.name for metric in self.metrics) or possible
+        for metric in (metric for metric in OFF_POLICY_METRICS if metric.name in asked and metric.name not in possible):
+            yield f"The metric {metric.name} needs the input `{metric.needs[0]}`."
+        for name in (name for name in asked if name not in [metric.name for metric in OFF_POLICY_METRICS]):
+            yield f"The metric {name} cannot be estimated from a log. Choose from: {', '.join(possible)}."
+        self._values["metrics"] = tuple(possible[name] for name in asked if name in possible)
+        self._values["max_weight"] = self.max_weight and float(self.max_weight)
+        if not self.policies:
+            yield "There is no policy to estimate. Give one or more, by name."
+        if any(rule.max_drop is not None and not rule.needs_control for rule in self.gate):
+            yield f"An off-policy rule's max_drop is measured from {LOGGED}. Leave `against` out."
+        yield from self.settle_gate()
+        yield from self.model_faults([LOGGED, *(name for name, _ in self.policies)])
+
+    def as_stored(self) -> Record:
+        return self.describe() | {"models": self.models, "control": LOGGED, "k": [None], "named_k": [None]}

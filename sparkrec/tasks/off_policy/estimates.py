@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sparkrec.config.columns import fold_name
+from sparkrec.config.judging import Judging
 from sparkrec.config.rule import Rule
 from sparkrec.findings.decisions import GateRow
 from sparkrec.metrics.rewards import DOUBLY_ROBUST, LOGGED, OffPolicyMetric
@@ -13,7 +14,6 @@ from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.off_policy import trust
 from sparkrec.tasks.off_policy.sums import Sums
 
@@ -67,7 +67,7 @@ def _compared(group: Group, sums: Sums, metric: OffPolicyMetric, doubt: str | No
     return Compared(group, metric, shown, sums.moments.users, wins=0, losses=0)
 
 
-def judge(settings: Settings, models: Sequence[str], estimated: Sequence[Estimated]) -> list[GateRow]:
+def judge(settings: Judging, models: Sequence[str], estimated: Sequence[Estimated]) -> list[GateRow]:
     """The rows of `gates`. An estimate in doubt earns no verdict, even from a rule that passes if unsure."""
     rows = []
     for rule in settings.gate:

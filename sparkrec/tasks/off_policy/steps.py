@@ -21,9 +21,7 @@ from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.evaluate.config.fit import check_summary_size
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.off_policy.config import OffPolicyPlan
+from sparkrec.tasks.off_policy.config import OffPolicyConfig
 from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all, judge
 from sparkrec.tasks.off_policy.log import Log, read_log
 from sparkrec.tasks.off_policy.policy import Policy, read_policy
@@ -32,46 +30,48 @@ from sparkrec.tasks.off_policy.predictions import Predictions, read_predictions
 from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
 from sparkrec.tasks.off_policy.sums import Sums
 from sparkrec.tasks.off_policy.weights import add_up
+from sparkrec.tasks.outcome import Outcome
 
 logger = logging.getLogger(__name__)
 
 
-def run_off_policy(reader: Reader, plan: OffPolicyPlan, cache: Cache) -> Findings:
-    settings, given = plan.settings, reader.open("log", plan.log)
-    opened = {name: reader.open(name, source) for name, source in plan.policies.items()}
+def run(plan: OffPolicyConfig, reader: Reader, cache: Cache) -> Outcome:
+    given = reader.open("log", plan.log)
+    opened = {str(name): reader.open(str(name), source) for name, source in plan.policies}
     predicted = reader.open("predicted_reward", plan.predicted_reward) if plan.predicted_reward else None
     segments = reader.open("segments", plan.segments) if plan.segments else None
-    log = read_log(given, segments, settings.segment_by, cache)
-    check_summary_size(settings, len(opened) + 1, log.segment_values)
+    log = read_log(given, segments, plan.segment_by, cache)
+    plan.check_summary_size(len(opened) + 1, log.segment_values)
     policies = [read_policy(name, each, log, cache) for name, each in opened.items()]
     predictions = read_predictions(predicted, log, cache) if predicted else None
-    reader.remember(given, log.roles, settings.segment_by)
+    reader.remember(given, log.roles, plan.segment_by)
     for each, policy in zip(opened.values(), policies, strict=True):
         reader.remember(each, policy.roles)
     if predicted and predictions:
         reader.remember(predicted, predictions.roles)
     if segments and log.segment_table:
         by_request = "request" in log.segment_table.by
-        reader.remember(segments, segment_roles(segments, settings.segment_by, by_request=by_request))
+        reader.remember(segments, segment_roles(segments, plan.segment_by, by_request=by_request))
     reader.check_names()
     policies, predictions = _settled(log, policies, predictions, plan.align_positions)
-    if not settings.trust_ids:
+    if not plan.trust_ids:
         _check_ids(log, policies, segments)
     logger.info("Weighing the log")
     sums = add_up(log, policies, predictions, plan.max_weight)
-    estimated = estimate_all(sums, plan.metrics, log.unit)
+    estimated = estimate_all(sums, plan.estimators, log.unit)
     rules = {
         log.reward.role: fold_name(log.reward.field.name),
         "log_filter": row_filter_rule(given.record),
         "max_weight": plan.max_weight,
     }
     diagnostics = {group.model: _diagnostics(each) for group, each in sums.items() if group.segment == EVERYONE}
-    return Findings(
-        _tables(estimated, settings, [LOGGED, *opened], hash_of(rules)),
+    findings = Findings(
+        _tables(estimated, plan, plan.models, hash_of(rules)),
         cast(Diagnostics, diagnostics),
         {OFF_POLICY: _details(log, policies, estimated)},
-        plan.describe() | {"rules": rules, "rules_id": hash_of(rules)},
-    ).in_order()
+        plan.as_stored() | {"rules": rules, "rules_id": hash_of(rules)},
+    )
+    return Outcome(findings.in_order())
 
 
 def _settled(
@@ -108,7 +108,7 @@ def _check_ids(log: Log, policies: Sequence[Policy], segments: Input | None) -> 
 
 
 def _tables(
-    estimated: Sequence[Estimated], settings: Settings, models: Sequence[str], rules_id: str
+    estimated: Sequence[Estimated], settings: OffPolicyConfig, models: Sequence[str], rules_id: str
 ) -> dict[str, list[Record]]:
     compared = [each.compared for each in estimated if each.compared.group.model != LOGGED]
     # A log cannot tell for which users a policy would have been better.

@@ -1,12 +1,17 @@
 """How an event log is to be split."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import timedelta
-from typing import TypedDict, cast
+from typing import TypedDict
 
-from sparkrec.config.dates import TimeLike, as_time, parse_micros
-from sparkrec.config.values import as_list, as_switch, check_name, check_number, check_whole, set_checked, time_zone
-from sparkrec.errors import ConfigError
+from sparkrec.config import kinds
+from sparkrec.config.common import Dated, TaskConfig, Zoned
+from sparkrec.config.dates import TimeLike, parse_micros
+from sparkrec.config.options import Config, Option
+from sparkrec.config.source import Source, SourceLike
+from sparkrec.errors import noting
+from sparkrec.records import Record
 
 TIMES = ("cut", "end", "train_until")
 
@@ -28,55 +33,66 @@ class StoredPlan(TypedDict):
     train_until: str | None
 
 
-@dataclass(frozen=True)
-class SplitPlan:
-    """The arguments of `sparkrec.split`, which explains them."""
+class WhoIsTested(Config):
+    """The options that a backtest has too."""
 
-    cut: TimeLike | None = None
-    end: TimeLike | None = None
-    last: int | None = None
-    share: float | None = None
-    seed: int = 0
-    min_history: int = 0
-    drop_cold_users: bool = False
-    drop_cold_items: bool = False
-    timezone: str = "UTC"
-    grace_days: float = 1
-    order_by: str | list[str] | None = None
-    train_until: TimeLike | None = None
+    min_history: Option[int, int] = Option(
+        kinds.whole(), "Users with fewer train events are left out of test.", default=0
+    )
+    drop_cold_users: Option[bool, bool] = Option(
+        kinds.SWITCH, "Leave users without train events out of test.", default=False
+    )
+    drop_cold_items: Option[bool, bool] = Option(
+        kinds.SWITCH, "Leave items without train events out of test.", default=False
+    )
 
-    def __post_init__(self) -> None:
-        if [self.cut, self.last, self.share].count(None) != 2:
-            raise ConfigError(
+
+class SplitPlan(WhoIsTested, Zoned):
+    """A split of any log."""
+
+    cut: Option[TimeLike | None, TimeLike | None] = Option(
+        kinds.TIME, 'Events before this time are train, and the others test. It may be like "{as_of-7d}".', default=None
+    )
+    end: Option[TimeLike | None, TimeLike | None] = Option(
+        kinds.TIME, "Events from this time on are left out.", default=None
+    )
+    last: Option[int | None, int | None] = Option(
+        kinds.whole(1, 2**31 - 2),
+        "Each user's last so many events are test; each request's, where `columns` names a request.",
+        default=None,
+    )
+    share: Option[float | None, float | None] = Option(
+        kinds.number("SHARE", 0, 1), "This share of each user's events, drawn by `seed`, is test.", default=None
+    )
+    order_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        replace(kinds.NAMES, store=lambda names: list(names) or None),
+        "With `last`, columns that say which of two events at the same time came later.",
+        default=None,
+    )
+    train_until: Option[TimeLike | None, TimeLike | None] = Option(
+        kinds.TIME, "With `last`, train ends at this time, and test is taken from the events after it.", default=None
+    )
+    seed: Option[int, int] = Option(kinds.SEED, "Decides the draw for `share`, and ties in `last`.", default=0)
+    grace_days: Option[float, float] = Option(
+        kinds.number("DAYS", 0), "How long before `end` the data may stop.", default=1
+    )
+
+    def settle(self) -> Iterator[str]:
+        if sum(map(self.has, ("cut", "last", "share"))) != 1:
+            yield (
                 "A split needs exactly one of `cut` (a time, which is the honest way), `last` (events per user) "
                 "and `share` (of each user's events). With `last`, `train_until` ends train at a time."
             )
-        check_whole("last", self.last, 1, 2**31 - 2)
-        check_number("share", self.share, 0, 1)
-        check_whole("seed", self.seed, 0, 2**63 - 1)
-        check_whole("min_history", self.min_history)
-        check_number("grace_days", self.grace_days, 0)
-        time_zone(self.timezone)
-        for name in as_list(self.order_by):
-            check_name("A column in order_by", name)
-        # NumPy's numbers cannot be stored as JSON.
-        set_checked(
-            self,
-            last=self.last and int(self.last),
-            share=self.share and float(self.share),
-            seed=int(self.seed or 0),
-            min_history=int(self.min_history or 0),
-            drop_cold_users=as_switch("drop_cold_users", self.drop_cold_users),
-            drop_cold_items=as_switch("drop_cold_items", self.drop_cold_items),
-            order_by=as_list(self.order_by) or None,
-            **{name: as_time(name, getattr(self, name), self.timezone) for name in TIMES},
-        )
         for name in ("order_by", "train_until"):
-            if getattr(self, name) and self.last is None:
-                raise ConfigError(f"`{name}` only has a meaning with `last`. Leave it out.")
-        start, end = self.train_end_micros, self.end_micros
-        if start is not None and end is not None and end <= start:
-            raise ConfigError(f"The split's end, {self.end}, must come after its cut, {self.cut or self.train_until}.")
+            if getattr(self, name) and not self.has("last"):
+                yield f"`{name}` only has a meaning with `last`. Leave it out."
+        faults: list[str] = []
+        with noting(faults):
+            self.settle_times(TIMES)
+            start, end = self.train_end_micros, self.end_micros
+            if start is not None and end is not None and end <= start:
+                faults.append(f"The split's end, {self.end}, must come after its cut, {self.cut or self.train_until}.")
+        yield from faults
 
     @property
     def train_end_micros(self) -> int | None:
@@ -92,10 +108,22 @@ class SplitPlan:
         end = self.end_micros
         return end is not None and timedelta(microseconds=end - last_event) / timedelta(days=1) > self.grace_days
 
-    def describe(self) -> StoredPlan:
-        times = {name: str(time) for name in TIMES if (time := getattr(self, name)) and not isinstance(time, str)}
-        return cast(StoredPlan, asdict(self) | times)
-
     def _micros(self, name: str) -> int | None:
         time = getattr(self, name)
         return None if time is None else parse_micros(name, time, self.timezone)
+
+
+class SplitConfig(SplitPlan, Dated, TaskConfig):
+    """Split an event log into train and test, by exactly one of `cut`, `last` and `share`.
+
+    >>> log = spark.sql("VALUES (1, 7, '2026-08-30'), (1, 8, '2026-09-02') t(user_id, item_id, timestamp)")
+    >>> sparkrec.split(log, cut="2026-09-01").test.first().item_id
+    8
+    """
+
+    events: Option["SourceLike", Source] = Option(
+        kinds.SOURCE, "One row per event, with a user, a time, and an item or an array of them.", kw_only=False
+    )
+
+    def with_context(self, given: Record) -> Record:
+        return self.with_dates(given, *TIMES)

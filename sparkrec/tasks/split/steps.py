@@ -1,25 +1,19 @@
-"""Splits, from Python."""
+"""A split for use outside an evaluation."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
-from sparkrec.config.columns import Columns, each_name
-from sparkrec.config.dates import TimeLike, parse_date
-from sparkrec.config.moving_dates import filled
-from sparkrec.config.source import SourceLike
+from sparkrec.config.columns import each_name
 from sparkrec.config.values import as_list
-from sparkrec.data.input import Input
 from sparkrec.data.origin import filter_rule, with_origin
 from sparkrec.data.read import Reader
-from sparkrec.engine.errors import reading
-from sparkrec.engine.session import session_for
+from sparkrec.engine.cache import Cache
 from sparkrec.findings.reading import READING, ReadColumn
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
 from sparkrec.report.sections.data import reading_section
-from sparkrec.tasks.split.config import SplitPlan
+from sparkrec.tasks.split.config import SplitConfig
 from sparkrec.tasks.split.counting import count_parts
 from sparkrec.tasks.split.event_log import read_event_log
 from sparkrec.tasks.split.parts import mark_parts
@@ -53,68 +47,8 @@ class Split(Shown):
         return [split_section(self.counts), reading_section([self.reading])]
 
 
-def split(
-    events: SourceLike,
-    *,
-    cut: TimeLike | None = None,
-    end: TimeLike | None = None,
-    last: int | None = None,
-    share: float | None = None,
-    order_by: str | Sequence[str] | None = None,
-    train_until: TimeLike | None = None,
-    seed: int = 0,
-    min_history: int = 0,
-    drop_cold_users: bool = False,
-    drop_cold_items: bool = False,
-    timezone: str = "UTC",
-    grace_days: float = 1,
-    as_of: TimeLike | None = None,
-    columns: Columns | None = None,
-    spark: SparkSession | None = None,
-) -> Split:
-    """Split events by exactly one of `cut`, `last` and `share`.
-
-    >>> log = spark.sql("VALUES (1, 7, '2026-08-30'), (1, 8, '2026-09-02') t(user_id, item_id, timestamp)")
-    >>> sparkrec.split(log, cut="2026-09-01").test.first().item_id
-    8
-
-    Args:
-        events: One row per event, with a user, a time, and an item or an array of them.
-        cut: Events before this time are train, the others test. It may be like "{as_of-7d}".
-        end: Events from this time on are left out.
-        last: Each user's last so many events are test; each request's, where `columns` names a request.
-        share: This share of each user's events, drawn by `seed`, is test.
-        order_by: With `last`, columns that say which of two events at the same time came later.
-        train_until: With `last`, train ends at this time, and test is taken from the events after it.
-        min_history: Users with fewer train events are left out of test.
-        drop_cold_users: Leave users without train events out of test.
-        drop_cold_items: Leave items without train events out of test.
-        timezone: The zone of times without an offset, in the events and in `cut` and `end`.
-        grace_days: How long before `end` the data may stop.
-        as_of: The date that `cut` and `end` can refer to; by default today.
-    """
-    day = parse_date("as_of", as_of)
-    cut, end, train_until = (filled(time, day) if isinstance(time, str) else time for time in (cut, end, train_until))
-    plan = SplitPlan(
-        cut=cut,
-        end=end,
-        last=last,
-        share=share,
-        seed=seed,
-        min_history=min_history,
-        drop_cold_users=drop_cold_users,
-        drop_cold_items=drop_cold_items,
-        timezone=timezone,
-        grace_days=grace_days,
-        order_by=as_list(order_by),
-        train_until=train_until,
-    )
-    reader = Reader(session_for(spark, events), columns)
-    with reading():
-        return _split(reader, reader.open("events", events), plan)
-
-
-def _split(reader: Reader, given: Input, plan: SplitPlan) -> Split:
+def run(plan: SplitConfig, reader: Reader, cache: Cache) -> Split:
+    given = reader.open("events", plan.events)
     events = read_event_log(given, plan)
     reader.remember(given, events.layout.roles, as_list(plan.order_by))
     # A mistyped request would split users in place of their sessions.

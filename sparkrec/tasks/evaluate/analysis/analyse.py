@@ -6,7 +6,6 @@ from typing import cast
 from sparkrec.config.cutoffs import as_stored
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
-from sparkrec.findings.scores import DistributionRow
 from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
 from sparkrec.records import Record
 from sparkrec.stats.comparisons import comparison_rows
@@ -20,6 +19,7 @@ from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
+from sparkrec.tasks.evaluate.rows import DistributionRow
 from sparkrec.tasks.evaluate.scoring.scores import Scores
 
 

@@ -13,13 +13,13 @@ from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
 from sparkrec.data.segments import Segments, SegmentTable
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.findings.items import EXPOSURE_SHARE, RECALL, ItemGroupRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.estimates import Estimate, Moments
 from sparkrec.stats.groups import GROUP, Group, Query, Totals, fetch
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups
+from sparkrec.tasks.evaluate.rows import EXPOSURE_SHARE, RECALL, ItemGroupRow
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 _SHARE = (0.0, 1.0)

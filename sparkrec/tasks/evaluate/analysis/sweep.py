@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from sparkrec.findings.decisions import SummaryRow
-from sparkrec.findings.scores import SweepRow
 from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.tasks.evaluate.rows import SweepRow
 
 
 def sweep_rows(summary: Sequence[SummaryRow]) -> list[SweepRow]:

@@ -1,20 +1,16 @@
-"""Whether the settings fit each other, the inputs and the models."""
+"""Whether the settings fit each other and the inputs."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from sparkrec.config import limits
 from sparkrec.config.columns import fold_name
-from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
-from sparkrec.config.rule import Rule
-from sparkrec.errors import ConfigError, suggest
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.metrics.registry import ALL, METRICS
-from sparkrec.records import EVERYONE, HISTORY
-from sparkrec.secrets import redact
+from sparkrec.metrics.registry import METRICS
+from sparkrec.records import HISTORY
 
 if TYPE_CHECKING:
     from sparkrec.tasks.evaluate.config.settings import Settings
@@ -31,15 +27,15 @@ _TAKEN_NAMES = {
 }
 
 
-def faults(settings: Settings, inputs: Collection[str], unfit: Collection[str]) -> Iterator[str]:
-    """`unfit` names the settings that could not be read."""
+def faults(settings: Settings) -> Iterator[str]:
+    inputs = settings.inputs
     if settings.ordered_truth and settings.threshold is not None:
         yield "Every item of an ordered truth is relevant. Drop threshold or ordered_truth."
     if settings.ordered_truth and settings.gains:
         yield "An ordered truth takes its gains from the order. Drop gains or ordered_truth."
     if settings.ordered_truth and settings.window:
         yield "A window takes the user's events as they come, so they are no ranking. Drop window or ordered_truth."
-    if settings.reads_every_item and not settings.reads_lists and "metrics" not in unfit:
+    if settings.reads_every_item and not settings.reads_lists and settings.fits("metrics"):
         asked = "keep_lists" if settings.keep_lists else "item_groups"
         yield f"{asked} is about ranked lists, but no metric of the job ranks. Add one, such as recall, or drop it."
     yield from _own_metric_faults(settings)
@@ -49,8 +45,6 @@ def faults(settings: Settings, inputs: Collection[str], unfit: Collection[str]) 
             yield f"The metric {metric.name} depends on k, so it has no value at k='all'. Give k as a number."
         if "candidates" not in inputs and any(baseline.kind != "fixed" for baseline in settings.baselines):
             yield "With k='all' a baseline would list the whole catalogue. Give k as a number, or `candidates`."
-    for rule in settings.gate:
-        yield from _rule_faults(settings, rule, inputs, unfit)
 
 
 def _own_metric_faults(settings: Settings) -> Iterator[str]:
@@ -79,61 +73,3 @@ def _input_faults(settings: Settings, inputs: Collection[str]) -> Iterator[str]:
     for who, either in needs:
         if not set(either) & set(inputs):
             yield f"{who} needs the input {' or '.join(f'`{name}`' for name in either)}."
-
-
-def _rule_faults(settings: Settings, rule: Rule, inputs: Collection[str], unfit: Collection[str]) -> Iterator[str]:
-    asked, about = {metric.name: metric for metric in settings.metrics}, f"The rule on {rule.metric}"
-    metric = asked.get(rule.metric) or METRICS.get(rule.metric)
-    if metric is None:
-        if "metrics" not in unfit:
-            yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
-        return
-    if metric.name not in asked and "metrics" not in unfit:
-        yield f"{about} names a metric that the job lacks. Add it to `metrics`."
-    cutoffs = [as_stored(k) or ALL for k in settings.k.all]
-    if not metric.has_cutoff and rule.k is not None:
-        yield f"{about} has a k, but that metric has no cut-off."
-    elif metric.has_cutoff and "k" not in unfit:
-        if rule.k is None and len(cutoffs) > 1:
-            yield f"{about} must say which k it means, as in {rule.metric}@{as_stored(settings.k.named[0]) or ALL}."
-        elif rule.k is not None and rule.k not in cutoffs:
-            yield f"{about} has k = {rule.k}, which the job lacks. Add it to `k`."
-    if rule.needs_control and settings.control in (None, rule.model):
-        yield f"{about} has a max_drop, so it needs a `control` other than its model."
-    known = set(map(fold_name, settings.segment_by))
-    for segment in set(rule.segments) - {EVERYONE}:
-        if not metric.has_segments:
-            yield f"{about} names the segment {segment!r}, but that metric has a value only for everyone."
-        elif fold_name(segment) not in known and (known or "segments" not in inputs):
-            yield f"{about} names the segment {segment!r}, which the job lacks. Add it to `segment_by`."
-
-
-def model_faults(settings: Settings, given: Sequence[str | None]) -> Iterator[str]:
-    """`given` has None for a source whose models only its rows can tell."""
-    models = [*(name for name in given if name is not None), *(baseline.name for baseline in settings.baselines)]
-    for name in (name for name in models if not isinstance(name, str) or not name.strip()):
-        yield f"A model's name must be text that is not blank, not {name!r}."
-        return
-    for name in (name for name in models if redact(name) != name):
-        yield f"The model's name {name!r} holds a login or a token, which would be stored. Give it a plain name."
-    yield from (f"Two models are called {name!r}. Name them apart." for name, n in Counter(models).items() if n > 1)
-    if len(models) > limits.MAX_MODELS:
-        yield f"There are more than {limits.MAX_MODELS} models. Evaluate them in several runs."
-    if None in given:
-        return
-    if not models:
-        yield "There is nothing to evaluate. Give recommendations, or a baseline."
-    for what, wanted in [("control", settings.control), *(("A rule's model", rule.model) for rule in settings.gate)]:
-        if wanted is not None and wanted not in models:
-            yield f"{what} is {wanted!r}, but there is no such model. {suggest(str(wanted), models)}"
-    if any(not settings.models_of(rule, models) for rule in settings.gate):
-        yield "A rule has no model to judge but the control and the baselines. Give its `model`."
-
-
-def check_summary_size(settings: Settings, models: int, segment_values: int) -> None:
-    rows = models * (segment_values + 1) * len(settings.metrics) * len(settings.k.all)
-    if rows > limits.MAX_SUMMARY_ROWS:
-        raise ConfigError(
-            f"Models x segment values x metrics x cut-offs come to {rows:,} summary rows, and the limit is "
-            f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
-        )

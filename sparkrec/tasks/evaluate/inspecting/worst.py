@@ -14,11 +14,12 @@ from sparkrec.engine.frames import aggregate, collect, to_frame
 from sparkrec.errors import ConfigError, InputError, suggest
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import ITEM_SCHEMA, LISTS, ListRow
+from sparkrec.findings.items import LISTS, ListRow
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
+from sparkrec.tasks.evaluate.rows import ITEM_SCHEMA
 
 log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
@@ -16,11 +16,11 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import ConfigError, InputError
-from sparkrec.findings.items import BANDS, COLD, HEAD, LONG_TAIL
 from sparkrec.metrics.registry import METRICS
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
 from sparkrec.tasks.evaluate.prepare.catalogue import categories_sql, read_catalogue
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.rows import BANDS, COLD, HEAD, LONG_TAIL
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _by_popularity(inputs: Prepared, cache: Cache) -> Grouping:
             f"of users who had each item. The columns are {listing(given.fields)}."
         )
     if not (catalogue and inputs.train):
-        settings = replace(inputs.settings, metrics=(METRICS["long_tail_share"],))
+        settings = inputs.settings.replaced(metrics=(METRICS["long_tail_share"],))
         catalogue = read_catalogue(given, inputs.train, settings, inputs.keys.item, cache)
     assert catalogue is not None
     band = (

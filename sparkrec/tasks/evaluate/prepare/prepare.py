@@ -17,7 +17,6 @@ from sparkrec.engine.cache import Cache
 from sparkrec.errors import raise_faults
 from sparkrec.metrics.kinds import Basis
 from sparkrec.records import EVERYONE
-from sparkrec.tasks.evaluate.config import fit
 from sparkrec.tasks.evaluate.config.baseline import Baseline
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Population
@@ -144,9 +143,9 @@ def prepare(opened: Opened, settings: Settings, cache: Cache) -> Prepared:
         read_catalogue(opened.items, train, settings, keys.item, cache) if needs_catalogue else None,
     )
     models = [model for recs in opened.recs for model in _models(recs, scope, cache)]
-    raise_faults([*fit.model_faults(settings, [model.name for model in models]), *_segment_faults(inputs)])
+    raise_faults([*settings.model_faults([model.name for model in models]), *_segment_faults(inputs)])
     models += [Model(baseline.name, baseline.name, inputs.baseline(baseline)) for baseline in settings.baselines]
-    fit.check_summary_size(settings, len(models), inputs.segments.value_count)
+    settings.check_summary_size(len(models), inputs.segments.value_count)
     return replace(inputs, models=tuple(models))
 
 

@@ -14,7 +14,7 @@ from sparkrec.data.reading import SEGMENT
 from sparkrec.data.segments import segment_roles
 from sparkrec.data.shape import find_layout, find_owner
 from sparkrec.engine.frames import to_frame
-from sparkrec.errors import ConfigError, InputError
+from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Population, Sources
 from sparkrec.tasks.evaluate.prepare.catalogue import item_roles
@@ -33,11 +33,6 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
 
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
-    if truth is None and len(given) != 1:
-        raise ConfigError(
-            "There is no truth. Only one table with labels is its own truth: for several models, give the table "
-            "as the truth too, with Columns(relevance=...), or tell the models apart by a model column."
-        )
     lists, truth_layout = _lists_and_truth(given, truth, settings)
     candidates = opened("candidates")
     read = Opened(

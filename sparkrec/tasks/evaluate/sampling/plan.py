@@ -1,6 +1,5 @@
 """How candidates are to be sampled."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from sparkrec.config.values import check_whole, set_checked
@@ -24,11 +23,3 @@ class Sampling:
         if self.by not in WAYS:
             raise ConfigError(f"Negatives cannot be drawn by {self.by!r}. {suggest(str(self.by), WAYS)}")
         set_checked(self, negatives=int(self.negatives), seed=int(self.seed or 0))
-
-
-def check_can_sample(given: Collection[str]) -> None:
-    """`given` names the inputs and settings of an evaluation that samples its own candidates."""
-    if "candidates" in given:
-        raise ConfigError("There are `candidates`, and they are also to be sampled. Keep one of the two.")
-    if "window" in given:
-        raise ConfigError("Candidates cannot be sampled for a `window`. Give a truth with the request, and name it.")

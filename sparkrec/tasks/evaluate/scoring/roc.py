@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, collect
-from sparkrec.findings.scores import CurveRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.scores import ScoreTotals
+from sparkrec.tasks.evaluate.rows import CurveRow
 
 # Half of the bands' edges come from all scores and half from the positives', which may be few and high.
 _EDGES_PER_SAMPLE = 100

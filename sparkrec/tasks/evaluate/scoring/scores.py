@@ -6,8 +6,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkrec.findings.scores import CurveRow
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
+from sparkrec.tasks.evaluate.rows import CurveRow
 
 
 @dataclass(frozen=True)

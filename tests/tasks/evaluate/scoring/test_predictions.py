@@ -8,7 +8,7 @@ from pyspark.ml.recommendation import ALS
 from sklearn import metrics as judge
 
 import sparkrec
-from sparkrec.findings.scores import CURVES
+from sparkrec.tasks.evaluate.rows import CURVES
 from tests.support import EVENTS, SCORED, frame, lists, row_of, value_of
 
 RATED = f"{EVENTS}, rating double"

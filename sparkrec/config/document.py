@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from sparkrec.config.moving_dates import filled
+from sparkrec.config.values import split_assignment
 from sparkrec.errors import ConfigError, noting
 from sparkrec.records import Record
 
@@ -52,13 +53,6 @@ def parse_document(content: bytes, where: str) -> Record:
     return document
 
 
-def split_assignment(text: str, flag: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise ConfigError(f"{flag} takes KEY=VALUE, not {text!r}.")
-    return key.strip(), value
-
-
 def parse_value(text: str, flag: str) -> Any:
     """A flag's value: a list or a mapping as a job file would have it, or else plain text."""
     is_yaml = text.startswith(("[", "{")) and not text.startswith("{as_of")
@@ -67,7 +61,7 @@ def parse_value(text: str, flag: str) -> Any:
 
 def apply_setting(document: Record, assignment: str) -> None:
     """`a.b=value`. A new path for a source keeps its filter and columns, and an empty value unsets a key."""
-    key, text = split_assignment(assignment, "--set")
+    key, text = split_assignment(assignment)
     value = parse_value(text, f"--set {key}")
     steps = key.split(".", 1) if key.startswith("spark.") else key.split(".")
     node: Any = document

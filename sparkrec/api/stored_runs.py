@@ -1,0 +1,115 @@
+"""Lists and prunes the runs of a location."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import SparkSession
+
+from sparkrec.api.result import PathLike
+from sparkrec.config.dates import TimeLike, expand, parse_date
+from sparkrec.config.values import as_ids, as_switch, check_whole
+from sparkrec.engine.errors import reading
+from sparkrec.errors import ConfigError
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.records import Record
+from sparkrec.report.render import Shown
+from sparkrec.report.section import Section
+from sparkrec.report.sections.history import history_section
+from sparkrec.store import prune as pruning
+from sparkrec.store.history import ListedRun, load_history
+from sparkrec.store.location import Location
+from sparkrec.store.runs import Holding
+
+
+@dataclass(frozen=True, repr=False)
+class History(Shown):
+    listed: list[ListedRun]
+    all_models: bool
+
+    @property
+    def runs(self) -> list[Record]:
+        return [
+            {
+                **(each.row or vars(each.run)),
+                "is_finished": each.findings is not None,
+                "summary": each.findings.rows(SUMMARY) if each.findings else [],
+            }
+            for each in self.listed
+        ]
+
+    def sections(self) -> list[Section]:
+        return [history_section([(each.run, each.findings) for each in self.listed], all_models=self.all_models)]
+
+
+def history(
+    spark: SparkSession, location: PathLike, *, name: str | None = None, limit: int = 30, all_models: bool = False
+) -> History:
+    """List the stored runs, latest first.
+
+    It prints as a table. Its `runs` has a dict for each, with the run's row of `runs`, whether it `is_finished`, and
+    everyone's rows of its `summary`.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
+    >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])
+    >>> [run["run_id"] for run in sparkrec.history(spark, "./runs").runs]
+    ['home-2026-09-01']
+
+    Args:
+        name: Only this job's runs.
+        limit: The most runs to list.
+        all_models: Print every model, and not only those that the gate judged.
+    """
+    check_whole("limit", limit, 1)
+    with reading():
+        return History(load_history(Location.open(spark, location), name, limit), all_models)
+
+
+@dataclass(frozen=True, repr=False)
+class Pruned(Shown):
+    rows: list[Holding]
+    are_deleted: bool
+
+    def sections(self) -> list[Section]:
+        cells = [[str(row["as_of"]), row["name"], row["run_id"], row["table"], f"{row['rows']:,}"] for row in self.rows]
+        tables = " and ".join(sorted({row["table"] for row in self.rows}))
+        title, note = "Per-user rows deleted", f"Delta keeps the old files until VACUUM runs on {tables}."
+        if not self.are_deleted:
+            title, note = "Per-user rows that would go", "Nothing was changed. Add --yes, or yes=True, to delete them."
+        header = ["as_of", "name", "run_id", "table", "rows"]
+        return [Section(title, header, cells, [note if cells else "None."], labels=4)]
+
+
+def prune(
+    spark: SparkSession,
+    location: PathLike,
+    *,
+    before: TimeLike | None = None,
+    user: str | int | None = None,
+    name: str | None = None,
+    yes: bool = False,
+    single_writer: bool = False,
+) -> Pruned:
+    """Delete the per-user rows of old runs, or of one user. Everything else of the runs stays.
+
+    It prints as a table. Its `rows` has a dict for each run and `table`, with the number of `rows` that go.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
+    >>> saved = sparkrec.evaluate(lists, lists).save("./runs")
+    >>> [(each["table"], each["rows"]) for each in sparkrec.prune(spark, "./runs", user=1, yes=True).rows]
+    [('user_metrics', 1)]
+
+    Args:
+        before: Runs with an earlier `as_of`. "{as_of-90d}" counts from today.
+        user: This user's rows.
+        name: Only this job's runs.
+        yes: Delete them. Without it, only show what would go.
+        single_writer: Promise that nothing else writes there meanwhile, as S3 needs.
+    """
+    if before is None and user is None:
+        raise ConfigError("Say which rows should go: `before` (--before DATE), `user` (--user ID), or both.")
+    day = None if before is None else parse_date("before", expand(str(before), parse_date("as_of", None)))
+    user_id, act = None if user is None else as_ids("user", [user])[0], as_switch("yes", yes)
+    with reading():
+        place = Location.open(spark, location)
+        return Pruned(
+            pruning.prune(place, before=day, user=user_id, name=name, act=act, single_writer=single_writer), act
+        )

@@ -1,0 +1,166 @@
+"""The options of every task that measures models and can gate them, and whether its rules fit the rest."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+
+from sparkrec.config import kinds, limits
+from sparkrec.config.columns import fold_name
+from sparkrec.config.cutoffs import as_stored
+from sparkrec.config.document import parse_value
+from sparkrec.config.options import Config, Option
+from sparkrec.config.rule import PREVIOUS, Rule
+from sparkrec.config.values import as_plan, pairs
+from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.registry import ALL, METRICS, find_metric
+from sparkrec.records import EVERYONE
+from sparkrec.secrets import redact
+
+
+def _metric(value: object) -> Definition | Metric:
+    return as_plan(Metric, value) if isinstance(value, Metric | Mapping) else find_metric(str(value))
+
+
+_EACH_METRIC = kinds.each(_metric, str | Metric, "NAME,...", store=lambda metric: metric.name)
+
+
+def _metrics(name: str, given: object) -> object:
+    if not (parsed := _EACH_METRIC.parse(name, given)) and given is not None:
+        raise ConfigError("Name at least one metric, or leave `metrics` out.")
+    return parsed
+
+
+METRIC_NAMES = replace(_EACH_METRIC, parse=_metrics, read=lambda text: parse_value(text, "--metrics") or [])
+_RULES = replace(
+    kinds.each(partial(as_plan, Rule), Rule, "KEY=VALUE,...", store=asdict),
+    read=lambda texts: list(map(pairs, texts)),
+    is_repeated=True,
+)
+
+
+class Judging(Config, shared=True):
+    """A task says through the properties below what its rules can name."""
+
+    metrics: Option[str | Iterable[str | Metric] | None, tuple[Definition, ...]] = Option(
+        METRIC_NAMES, "The metrics' names, which `sparkrec metrics` lists, and metrics of your own.", default=None
+    )
+    segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES,
+        "What to slice by: columns of `segments` (by default all) or of the lists, history, or list_length.",
+        default=None,
+    )
+    gate: Option[Rule | Iterable[Rule] | None, tuple[Rule, ...]] = Option(
+        _RULES, "The rules that decide the verdict, such as metric=ndcg@10,max_drop=1%.", default=None
+    )
+    trust_ids: Option[bool, bool] = Option(
+        kinds.SWITCH, "Ids that do not match, or only nearly, are meant as they are.", default=False
+    )
+
+    @property
+    def control(self) -> str | None:
+        """The model that the others are compared with."""
+        return self._values.get("control")
+
+    @property
+    def baseline_names(self) -> Sequence[str]:
+        return ()
+
+    @property
+    def cutoffs(self) -> Sequence[int]:
+        """Empty where they could not be read, or no metric has one."""
+        return ()
+
+    @property
+    def own_segments(self) -> Collection[str]:
+        """The segments that the task makes itself."""
+        return ()
+
+    @property
+    def inputs(self) -> Collection[str]:
+        """The optional inputs that are there."""
+        return [name for name, option in self.options.items() if option.kind.sources and self.has(name)]
+
+    def metric(self, name: str) -> Definition:
+        return next(metric for metric in self.metrics if metric.name == name)
+
+    def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
+        """The models that a rule judges."""
+        others = {self.control, *self.baseline_names}
+        return [rule.model] if rule.model else [model for model in models if model not in others]
+
+    def settle_gate(self) -> Iterator[str]:
+        """Afterwards a rule's k is as in the tables: a number, or None for no cut-off."""
+        faults = [fault for rule in self.gate for fault in self._rule_faults(rule)]
+        if not faults and self.fits("metrics", "k"):
+            self._values["gate"] = tuple(map(self._with_cutoff, self.gate))
+        yield from faults
+
+    def _with_cutoff(self, rule: Rule) -> Rule:
+        if rule.k is None and self.metric(rule.metric).has_cutoff and self.cutoffs:
+            return replace(rule, k=as_stored(self.cutoffs[-1]))
+        return replace(rule, k=None) if rule.k == ALL else rule
+
+    def _rule_faults(self, rule: Rule) -> Iterator[str]:
+        asked, about = {metric.name: metric for metric in self.metrics}, f"The rule on {rule.metric}"
+        metric = asked.get(rule.metric) or METRICS.get(rule.metric)
+        if metric is None:
+            if self.fits("metrics"):
+                yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
+            return
+        if metric.name not in asked and self.fits("metrics"):
+            yield f"{about} names a metric that the job lacks. Add it to `metrics`."
+        cutoffs = [as_stored(k) or ALL for k in self.cutoffs]
+        if not metric.has_cutoff and rule.k is not None:
+            yield f"{about} has a k, but that metric has no cut-off."
+        elif metric.has_cutoff and rule.k is None and len(cutoffs) > 1:
+            yield f"{about} must say which k it means, as in {rule.metric}@{cutoffs[-1]}."
+        elif metric.has_cutoff and rule.k is not None and cutoffs and rule.k not in cutoffs:
+            yield f"{about} has k = {rule.k}, which the job lacks. Add it to `k`."
+        if rule.needs_control and self.control in (None, rule.model):
+            yield f"{about} has a max_drop, so it needs a `control` other than its model."
+        named = set(map(fold_name, self.segment_by))
+        for segment in set(rule.segments) - {EVERYONE}:
+            is_known = fold_name(segment) in (*named, *self.own_segments) or (not named and "segments" in self.inputs)
+            if not metric.has_segments:
+                yield f"{about} names the segment {segment!r}, but that metric has a value only for everyone."
+            elif not is_known:
+                yield f"{about} names the segment {segment!r}, which the job lacks. Add it to `segment_by`."
+
+    def model_faults(self, given: Sequence[str | None]) -> Iterator[str]:
+        """`given` has None for a source whose models only its rows can tell."""
+        models = [*(name for name in given if name is not None), *self.baseline_names]
+        for name in (name for name in models if not isinstance(name, str) or not name.strip()):
+            yield f"A model's name must be text that is not blank, not {name!r}."
+            return
+        for name in (name for name in models if redact(name) != name):
+            yield f"The model's name {name!r} holds a login or a token, which would be stored. Give it a plain name."
+        for name in (name for name, count in Counter(models).items() if count > 1):
+            yield f"Two models are called {name!r}. Name them apart."
+        if len(models) > limits.MAX_MODELS:
+            yield f"There are more than {limits.MAX_MODELS} models. Evaluate them in several runs."
+        if None in given:
+            return
+        if not models:
+            yield "There is nothing to evaluate. Give recommendations, or a baseline."
+        for what, wanted in [("control", self.control), *(("A rule's model", rule.model) for rule in self.gate)]:
+            if wanted is not None and wanted not in models:
+                yield f"{what} is {wanted!r}, but there is no such model. {suggest(str(wanted), models)}"
+        if any(not self.models_of(rule, models) for rule in self.gate):
+            yield "A rule has no model to judge but the control and the baselines. Give its `model`."
+
+    def check_summary_size(self, models: int, segment_values: int) -> None:
+        rows = models * (segment_values + 1) * len(self.metrics) * max(len(self.cutoffs), 1)
+        if rows > limits.MAX_SUMMARY_ROWS:
+            raise ConfigError(
+                f"Models x segment values x metrics x cut-offs come to {rows:,} summary rows, and the limit is "
+                f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
+            )
+
+
+def held_to_earlier_runs(configs: Iterable[Config]) -> Judging | None:
+    """The one of a run's tasks that has a rule against earlier runs, if any has."""
+    gated = (config for config in configs if isinstance(config, Judging))
+    return next((config for config in gated if any(rule.against == PREVIOUS for rule in config.gate)), None)

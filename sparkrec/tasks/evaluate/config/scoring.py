@@ -1,0 +1,94 @@
+"""The settings together with the inputs that an evaluation and a backtest both take."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sparkrec.config import kinds
+from sparkrec.config.common import TaskConfig
+from sparkrec.config.options import Flag, Option
+from sparkrec.config.source import Source, SourceLike
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.sources import Population, Sources, parse_population
+from sparkrec.tasks.evaluate.sampling.plan import Sampling
+
+if TYPE_CHECKING:
+    from sparkrec.api.result import Result
+
+_POPULATION = replace(
+    kinds.SOURCE,
+    parse=lambda _, value: parse_population(value),
+    written=Source | list[str],
+    metavar="served|in_truth|SOURCE",
+)
+
+
+class ScoringConfig(Settings, TaskConfig, shared=True):
+    items: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE, "The catalogue, with categories, vectors or popularity.", default=None
+    )
+    segments: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE, "A user or request column, and one column per way to slice.", default=None
+    )
+    candidates: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE,
+        "The only items that count for each user or request, in the lists and the truth alike.",
+        default=None,
+    )
+    sample_candidates: Option[Record | None, Sampling | None] = Option(
+        kinds.block(Sampling, ""),
+        'The settings of `sample_candidates`, such as {"negatives": 100}, to draw the candidates.',
+        default=None,
+        flags=[
+            Flag("--negatives", "N", "Rank the relevant items among N sampled ones.", "negatives"),
+            Flag("--negatives-by", "uniform|popularity", "How they are drawn; by default uniform.", "by"),
+            Flag("--negatives-seed", "N", "The seed of that draw; by default 0.", "seed"),
+        ],
+    )
+    population: Option[Any, Population | tuple[str, ...] | Source | None] = Option(
+        _POPULATION,
+        'The users who count: "served" for those whom every model serves, "in_truth" to add those with nothing '
+        "relevant, user ids, or a source of them.",
+        default=None,
+    )
+    previous: Option["Result | Sequence[Result] | None", "Result | Sequence[Result] | None"] = Option(
+        kinds.in_python_only(),
+        'The earlier result, or a list of them with the oldest first, that rules with against="previous" are held to.',
+        default=None,
+    )
+
+    @property
+    def model_names(self) -> Sequence[str | None]:
+        """None stands for a source whose models only its rows can tell."""
+        raise NotImplementedError
+
+    @property
+    def inputs(self) -> list[str]:
+        given = [name for name in ("items", "segments", "candidates") if self.has(name)]
+        return given + ["candidates"] * self.has("sample_candidates")
+
+    @property
+    def sources(self) -> Sources:
+        return Sources(items=self.items, segments=self.segments, candidates=self.candidates, population=self.population)
+
+    def settle(self) -> Iterator[str]:
+        yield from super().settle()
+        # An option that could not be read may have held the model that another names.
+        unknown = [] if self.fits("recommendations", "models", "baselines") else [None]
+        yield from self.model_faults([*self.model_names, *unknown])
+        if self.has("sample_candidates") and self.has("candidates"):
+            yield "There are `candidates`, and they are also to be sampled. Keep one of the two."
+        if self.has("sample_candidates") and self.has("window"):
+            yield "Candidates cannot be sampled for a `window`. Give a truth with the request, and name it."
+
+    def as_stored(self) -> Record:
+        """A population's ids are personal, so only their hash is stored."""
+        users = self.population
+        ids = json.dumps(sorted(set(users))).encode() if isinstance(users, tuple) else None
+        return (self.describe() | self.stored(["sample_candidates"])) | {
+            "population": users.value if isinstance(users, Population) else users and "given",
+            "population_ids": ids and hashlib.sha256(ids).hexdigest()[:12],
+        }

@@ -1,0 +1,79 @@
+"""The tables that only an evaluation has."""
+
+from typing import Annotated, TypedDict
+
+from sparkrec.findings.table import Table
+
+# The groups by popularity, most popular first.
+HEAD, LONG_TAIL, COLD = BANDS = ("head", "long_tail", "cold")
+# What is measured of each group.
+RECALL, EXPOSURE_SHARE = "recall", "exposure_share"
+# The key of a run's `details` that has the name and type of each field of `item_columns`, as Spark's JSON schema.
+ITEM_SCHEMA = "item_schema"
+
+
+class SweepRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    metric: Annotated[str, "The metric's name"]
+    k: Annotated[int, "The cut-off; NULL for a metric without one", "INT"]
+    value: Annotated[float, "F1, or maf1"]
+    is_peak: Annotated[bool, "Whether the value is greatest here; at the last k, it is still rising"]
+    hits: Annotated[float, "Hits per user in the top k"]
+    added_hits: Annotated[float, "Hits per user that this slot adds"]
+
+
+SWEEP = Table("sweep", "What each further slot adds, in a sweep over k", SweepRow, ("model", "metric", "k"))
+
+
+class DistributionRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    metric: Annotated[str, "The metric's name"]
+    k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
+    score_up_to: Annotated[float, "The highest score in the band"]
+    score_above: Annotated[float | None, "Scores in the band are above this; NULL for the band of zeros"]
+    users: Annotated[int, "Users in the band"]
+
+
+DISTRIBUTIONS = Table(
+    "distributions",
+    "How one metric's per-user scores are spread",
+    DistributionRow,
+    ("model", "metric", "k", "score_up_to"),
+)
+
+
+class CurveRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    threshold: Annotated[float, "Pairs with at least this score count as predicted relevant"]
+    is_chosen: Annotated[bool, "Whether this is the job's score_threshold"]
+    true_positives: Annotated[int, "Relevant pairs at or above the threshold"]
+    false_positives: Annotated[int, "Other pairs at or above it"]
+    false_negatives: Annotated[int, "Relevant pairs below it"]
+    true_negatives: Annotated[int, "Other pairs below it"]
+    precision: Annotated[float | None, "The share of the pairs at or above it that are relevant"]
+    recall: Annotated[float | None, "The true positive rate"]
+    false_positive_rate: Annotated[float | None, "The share of the other pairs that are at or above it"]
+
+
+CURVES = Table("curves", "The ROC and precision-recall curves, as confusion matrices", CurveRow, ("model", "threshold"))
+
+
+class ItemGroupRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    grouped_by: Annotated[str, "popularity, or a column of the input items"]
+    item_group: Annotated[str, "head, long_tail or cold; or the column's value"]
+    metric: Annotated[str, "recall, or exposure_share"]
+    k: Annotated[int | None, "The cut-off; NULL for none", "INT"]
+    value: Annotated[float | None, "Recall of the group's relevant items, or the group's share of the slots shown"]
+    ci_low: Annotated[float | None, "The lower end of the 95% interval"]
+    ci_high: Annotated[float | None, "The upper end of the 95% interval"]
+    users: Annotated[int, "For recall, users with a relevant item in the group; for exposure, users with a list"]
+    items: Annotated[int, "The catalogue's items in the group"]
+
+
+ITEM_GROUPS = Table(
+    "item_groups",
+    "Recall and share of exposure by groups of items",
+    ItemGroupRow,
+    ("model", "grouped_by", "item_group", "metric", "k"),
+)
