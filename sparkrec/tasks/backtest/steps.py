@@ -16,7 +16,7 @@ from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
-from sparkrec.stats.summary import of_everyone, summary_row
+from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.backtest.config import CUT, BacktestPlan, Fold, of_one_fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
 from sparkrec.tasks.backtest.intervals import Folds
@@ -30,7 +30,7 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_segments,
 )
 from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.analyse import analyse, of_everyone
 from sparkrec.tasks.evaluate.config.fit import check_summary_size
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Sources
