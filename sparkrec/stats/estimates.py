@@ -1,4 +1,4 @@
-"""Estimates with their intervals and tests, from moments that Spark has aggregated. The user is always the unit.
+"""An estimate of one value, with its interval and its test. The user is always the unit.
 
 Where many users' scores differ, an interval is the usual t interval. Where few do, as in a segment without a hit,
 the sample's variance says little about the true one. Then the sample is mixed with a growing share of users at the
@@ -6,13 +6,9 @@ metric's bound, until the mixture's mean is z of its own standard errors away. O
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from types import SimpleNamespace
 from typing import NamedTuple
 
-from sparkrec.metrics.kinds import Formula
 from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
 
 Bounds = tuple[float, float]
@@ -119,68 +115,3 @@ class Estimate:
         Markov's inequality takes over there, which holds for any distribution.
         """
         return (self.standard_error or 0.0) >= 0.99 * room
-
-
-@dataclass(frozen=True, slots=True)
-class Moments:
-    """The means and covariances of some per-user values. Any function of the means gets its standard error
-    from them by the delta method, which for a plain mean is the usual one."""
-
-    users: int
-    means: dict[str, float]
-    covariances: dict[tuple[str, str], float]
-
-    @staticmethod
-    def sql(values: Mapping[str, str]) -> str:
-        """One aggregate over a row per user. The values must be NULL for the same users."""
-        parts = [f"double(count({next(iter(values.values()))}))", *(f"avg({v})" for v in values.values())]
-        for a, b in combinations_with_replacement(values.values(), 2):
-            parts.append(f"var_samp({a})" if a == b else f"covar_samp({a}, {b})")
-        return f"array({', '.join(parts)})"
-
-    @classmethod
-    def read(cls, names: Collection[str], figures: Sequence[float]) -> "Moments":
-        """From what the aggregate of `sql` gave."""
-        means = dict(zip(names, figures[1:], strict=False))
-        pairs = combinations_with_replacement(names, 2)
-        return cls(int(figures[0]), means, dict(zip(pairs, figures[1 + len(names) :], strict=True)))
-
-    def value(self, formula: Formula) -> float | None:
-        try:
-            return float(formula(SimpleNamespace(**self.means))) if self.users else None
-        except ZeroDivisionError:
-            return None
-
-    def gradient(self, formula: Formula) -> dict[str, float]:
-        # An imaginary step gives the derivative to full precision, where a real one would lose half.
-        step = 1e-100
-        return {
-            name: complex(formula(SimpleNamespace(**self.means | {name: complex(mean, step)}))).imag / step
-            for name, mean in self.means.items()
-        }
-
-    def covariance(self, first: Mapping[str, float], second: Mapping[str, float]) -> float:
-        """The covariance of two weighted sums of the means. What is only rounding is 0."""
-        total = size = 0.0
-        for (a, b), covariance in self.covariances.items():
-            weight = first.get(a, 0) * second.get(b, 0) + (a != b) * first.get(b, 0) * second.get(a, 0)
-            total += weight * covariance
-            size += abs(weight * covariance) + abs(weight * self.means[a] * self.means[b]) * ROUNDING
-        return total / self.users if abs(total) > ROUNDING * size else 0.0
-
-    def variance(self, gradient: Mapping[str, float]) -> float:
-        """The variance of the means, added up with these weights."""
-        return max(self.covariance(gradient, gradient), 0.0)
-
-    def estimate(self, formula: Formula) -> Estimate:
-        value = self.value(formula)
-        if value is None or self.users < 2:
-            return Estimate(value)
-        return Estimate(value, math.sqrt(self.variance(self.gradient(formula))), self.users - 1)
-
-    def effective_users(self, weight: str | None) -> float:
-        """How many users of equal weight the sample is worth, where each counts by `weight` (Kish's formula)."""
-        if weight is None or self.users < 2 or not self.means[weight]:
-            return self.users
-        spread = self.covariances[weight, weight] * (self.users - 1) / self.users
-        return self.users / (1 + spread / self.means[weight] ** 2)

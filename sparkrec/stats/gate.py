@@ -12,9 +12,9 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.folds import needs_more_folds
 from sparkrec.stats.power import smallest_max_drop, users_to_settle
 from sparkrec.stats.reasons import against_bound, against_control, counted, not_ruled_out
-from sparkrec.tasks.backtest.intervals import needs_more_folds
 
 NO_PREVIOUS_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
 

@@ -55,6 +55,6 @@ def checksum_sql(score: str, user_hash: str) -> str:
     return f"sum({score} * {user_hash})"
 
 
-def signs_sql(difference: str) -> str:
-    """The aggregates that count the users with a higher and with a lower value, by more than rounding."""
-    return f"count_if({difference} >= {ROUNDING}), count_if({difference} <= -{ROUNDING})"
+def sign_totals(difference: str) -> dict[str, str]:
+    """The totals that count the users with a `higher` and with a `lower` value, by more than rounding."""
+    return {"higher": f"count_if({difference} >= {ROUNDING})", "lower": f"count_if({difference} <= -{ROUNDING})"}

@@ -1,23 +1,7 @@
-"""The rows of `summary` and `distributions`."""
-
-from collections.abc import Collection
+"""The rows of `summary`."""
 
 from sparkrec.findings.decisions import SummaryRow
-from sparkrec.findings.scores import DistributionRow
-from sparkrec.records import EVERYONE
-from sparkrec.stats.estimates import Estimate
-from sparkrec.stats.groups import Group, Totals
 from sparkrec.stats.measured import Measured
-from sparkrec.tasks.evaluate.analysis.means import TENTHS
-from sparkrec.tasks.evaluate.scoring.scores import GlobalValue
-
-
-def of_everyone(found: GlobalValue) -> Measured:
-    """For a value that is no mean over users, and so has neither interval nor segments."""
-    group = Group(found.model, EVERYONE, EVERYONE, found.k)
-    return Measured(
-        group, found.metric, Estimate(found.value), found.users, found.users, None, found.pairs, found.sample_id
-    )
 
 
 def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
@@ -40,20 +24,3 @@ def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
         "sample_id": measured.sample_id,
         "checksum": measured.checksum,
     }
-
-
-def distribution_rows(totals: Totals, metric: str, cutoffs: Collection[int | None]) -> list[DistributionRow]:
-    """Everyone's lists, by the tenth that their score falls in."""
-    return [
-        {
-            "model": group.model,
-            "metric": metric,
-            "k": group.k,
-            "score_above": None if i == 0 else (i - 1) / TENTHS,
-            "score_up_to": i / TENTHS,
-            "users": int(count),
-        }
-        for group, found in totals.items()
-        if group.segment == EVERYONE and group.k in cutoffs
-        for i, count in enumerate(found["tenths"])
-    ]

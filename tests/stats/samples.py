@@ -4,14 +4,16 @@ test_coverage.py holds these to the figures of a real evaluation.
 """
 
 from dataclasses import replace
+from functools import cache
 from itertools import combinations_with_replacement
 
 import numpy as np
 
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.estimates import Moments
 from sparkrec.stats.groups import Group
-from sparkrec.tasks.evaluate.analysis.means import Means, anchors
+from sparkrec.stats.moments import Moments
+from sparkrec.stats.piles import anchors
+from sparkrec.tasks.evaluate.analysis.means import Means
 
 GROUP = Group("model", "all", "all", 10)
 
@@ -20,36 +22,52 @@ def hits(count, users):
     return (np.arange(users) < count).astype(float)
 
 
-def sums_of(*columns):
-    values = np.array(columns, dtype=float)
-    covariances = np.atleast_2d(np.cov(values))
-    pairs = combinations_with_replacement(range(len(values)), 2)
-    return [values.shape[1], *values.mean(1).tolist(), *(float(covariances[pair]) for pair in pairs)]
-
-
-def moments_of(**columns):
-    return Moments.read(columns, sums_of(*columns.values()))
+def moments_of(sums, **totals):
+    """`sums` has each user's values, by name."""
+    values = np.array(list(sums.values()), dtype=float)
+    means = values.mean(1)
+    centred = values - means[:, None]
+    matrix = (centred @ centred.T / max(values.shape[1] - 1, 1)).tolist()
+    pairs = combinations_with_replacement(enumerate(sums), 2)
+    covariances = {(a, b): matrix[i][j] for (i, a), (j, b) in pairs}
+    return Moments(values.shape[1], dict(zip(sums, means.tolist(), strict=True)), covariances, totals)
 
 
 def _kurtosis(scores):
     squares = (scores - scores.mean()) ** 2 if len(scores) else scores
-    return len(scores) * (squares**2).sum() / squares.sum() ** 2 - 3 if squares.any() else None
+    return {"kurtosis": len(scores) * (squares @ squares) / squares.sum() ** 2 - 3} if squares.any() else {}
 
 
-def _metrics(bounds):
-    return [replace(METRICS["ndcg"], bounds=bounds)]
+@cache
+def _means(bounds, has_requests, control=None):
+    return Means([replace(METRICS["ndcg"], bounds=bounds)], ("user", "request")[: 1 + has_requests], control)
 
 
 def measured(totals, bounds=(0, 1), counts=None):
     """With `counts`, each user has that many requests, and `totals` has the sum of their scores."""
     scores = np.divide(totals, 1.0 if counts is None else counts)
-    users, mean, variance = sums_of(scores)
-    is_at = [abs(scores - anchor) < 1e-9 for anchor in anchors(bounds)]
-    shape = [*(int(each.sum()) for each in is_at), _kurtosis(scores[~np.any(is_at, axis=0)])] if is_at else []
-    found = {"own0": [users, mean, variance, users, np.sum(counts), None, None, *shape]}
+    piles, is_other = {}, np.ones(len(scores), bool)
+    for name, anchor in anchors(bounds).items():
+        is_at = abs(scores - anchor) < 1e-9
+        piles[name], is_other = np.count_nonzero(is_at), is_other & ~is_at
+    requests = {} if counts is None else {"requests": np.sum(counts)}
+    found = {
+        "own0": moments_of({"score": scores}, served=len(scores), **requests, **piles, **_kurtosis(scores[is_other]))
+    }
     if counts is not None:
-        found["weighted0"] = sums_of(totals, counts)
-    [one] = Means(_metrics(bounds), ("user",) if counts is None else ("user", "request")).measured({GROUP: found})
+        found["weighted0"] = moments_of({"score": totals, "lists": counts})
+    [one] = _means(bounds, counts is not None).measured({GROUP: found})
+    return one
+
+
+def compared(ours, theirs, bounds=(0, 1), counts=None):
+    """As `measured`, for two models."""
+    gaps = np.subtract(ours, theirs)
+    sums = {"gap": gaps, "control": theirs} | ({} if counts is None else {"lists": counts})
+    signs = {"higher": np.count_nonzero(gaps > 1e-12), "lower": np.count_nonzero(gaps < -1e-12)}
+    paired = moments_of(sums, **signs, requests=0 if counts is None else np.sum(counts))
+    found = {"lists": Moments(totals={"beside_control": len(gaps)}), "paired0": paired}
+    [one] = _means(bounds, counts is not None, "control").compared({GROUP: found})
     return one
 
 
@@ -62,7 +80,4 @@ def ratio_of(totals, counts):
 
 
 def contrast_of(ours, theirs, bounds=(0, 1)):
-    gaps = np.subtract(ours, theirs)
-    found = {"beside_control": [1], "paired0": sums_of(gaps, theirs), "signs0": [(gaps > 0).sum(), (gaps < 0).sum(), 0]}
-    [one] = Means(_metrics(bounds), control="control").compared({GROUP: found})
-    return one.contrast
+    return compared(ours, theirs, bounds).contrast

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import sparkrec
-from sparkrec.stats.contrasts import TwoSides
+from sparkrec.stats.two_sides import TwoSides
 from tests.stats.samples import contrast_of, hits, mean_of, ratio_of
 from tests.support import LISTS, events, frame, row_of
 

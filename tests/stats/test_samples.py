@@ -10,7 +10,8 @@ import sparkrec
 from sparkrec import Rule
 from sparkrec.data.segments import Segments
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.groups import fetch
+from sparkrec.stats.groups import Group
+from sparkrec.stats.query import fetch
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from tests.support import frame, row_of
@@ -44,7 +45,7 @@ def test_requests_are_clustered_by_user_or_averaged_within_each(spark):
     steps = [Means(metrics, UNIT, "old", by_request) for by_request in (True, False)]
     steps += [RatingErrors([METRICS["mae"]], UNIT, "old", by_request) for by_request in (True, False)]
     gaps, shared = log.new - log.old, log[log.request % 3 != 0]
-    for step, totals in zip(steps, fetch([step.query(scores, Segments()) for step in steps]), strict=True):
+    for step, totals in zip(steps, fetch(Group, [step.query(scores, Segments()) for step in steps]), strict=True):
 
         def expected(values, users, step=step):
             means = values.groupby(users).mean()
@@ -68,7 +69,7 @@ def test_a_commonest_score_between_the_bounds_gives_no_certainty(spark):
         "'m' AS model", "id AS user", "10 AS k", "10 AS n_recommended", "if(id = 0, 0D, 0.1D) AS precision"
     )
     step = Means([METRICS["precision"]])
-    [measured] = step.measured(*fetch([step.query(scores, Segments())]))
+    [measured] = step.measured(*fetch(Group, [step.query(scores, Segments())]))
     assert measured.estimate.interval()[0] == pytest.approx(0.1 * (1 - 0.011), abs=0.0002)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sparkrec.stats.contrasts import TwoSides
 from sparkrec.stats.distribution import chi_square_p, critical_t, holm, two_sided_p
 from sparkrec.stats.estimates import UNBOUNDED
+from sparkrec.stats.two_sides import TwoSides
 from tests.stats.samples import contrast_of, hits, mean_of
 
 

@@ -18,6 +18,8 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.stats.estimates import ROUNDING
+from sparkrec.stats.moments import Moments, ratio
+from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.store.load import RunData
 from sparkrec.tasks.compare.pair import RunPair
 from sparkrec.tasks.compare.rows import SizePart
@@ -35,6 +37,10 @@ _NOT_RELEVANT = (
     "truth_rows_excluded",
 )
 _NOT_LISTED = ("rows_without_id", "rows_without_score", "excluded_items")
+
+
+class _Everyone(NamedTuple):
+    """The key of a query that has all users in one group."""
 
 
 class Size(NamedTuple):
@@ -111,23 +117,27 @@ def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:
     if was is None or now is None:
         return None
     is_witness = "was.relevant = now.relevant AND was.length = now.length AND was.hits + now.hits > 0"
-    totals = [
-        "count(*) AS users",
-        f"count_if({is_witness}) AS witnesses",
-        f"count_if({is_witness} AND was.hits = now.hits AND abs(now.score - was.score) < {ROUNDING}) AS agreeing",
-    ]
-    totals += [f"array(avg(was.{name}), avg(now.{name})) AS {name}" for name in ("relevant", "length", "hits", "score")]
-    for name in ("relevant", "length"):
+    counts = {
+        "witnesses": f"count_if({is_witness})",
+        "agreeing": f"count_if({is_witness} AND was.hits = now.hits AND abs(now.score - was.score) < {ROUNDING})",
+    }
+    needs = {"counts": Needs(totals=counts)}
+    for name in ("relevant", "length", "hits", "score"):
         # From -1 to 1, so that one user with a huge truth weighs no more than any other.
         move = f"coalesce(try_divide(now.{name} - was.{name}, now.{name} + was.{name}), 0D)"
-        totals.append(f"array(avg({move}), coalesce(stddev({move}), 0D) / sqrt(count(*))) AS {name}_move")
-    [found] = was.join(now, "user_id").selectExpr(*totals).collect()
-    if not found.users:
+        needs[name] = Needs({"was": f"was.{name}", "now": f"now.{name}", "move": move})
+    [fetched] = fetch(_Everyone, [Query(was.join(now, "user_id"), needs)])
+    found = fetched[_Everyone()]
+    counted, scores, hits = found["counts"], found["score"].means, found["hits"]
+    if not counted.users:
         return None
-    relevant, length = (_size_of_users(*found[name], *found[f"{name}_move"]) for name in ("relevant", "length"))
-    hits = found.hits[0] * found.users, found.hits[1] * found.users
-    is_same_ranking = found.agreeing >= max(_WITNESSES, _AGREEING * found.witnesses)
-    return Sizes(relevant, length, tuple(found.score), hits, is_same_ranking)
+    return Sizes(
+        _size_of_users(found["relevant"]),
+        _size_of_users(found["length"]),
+        (scores["was"], scores["now"]),
+        (hits.sum("was"), hits.sum("now")),
+        is_same_ranking=counted.count("agreeing") >= max(_WITNESSES, _AGREEING * counted.count("witnesses")),
+    )
 
 
 def _by_user(run: RunData, figure: Figure, side: str) -> DataFrame | None:
@@ -142,8 +152,10 @@ def _by_user(run: RunData, figure: Figure, side: str) -> DataFrame | None:
     return aggregate(own, ["user_id"], f"struct({means}) AS {side}").where(f"{side}.length > 0")
 
 
-def _size_of_users(earlier: float, later: float, move: float, error: float) -> Size:
-    """`move` is the mean of the users' (later - earlier) / (later + earlier)."""
+def _size_of_users(size: Moments) -> Size:
+    """A user's `move` is their (now - was) / (now + was)."""
+    earlier, later, move = (size.means[name] for name in ("was", "now", "move"))
+    error = size.estimate(ratio("move")).standard_error or 0.0
     if not earlier or not later or abs(move) <= max(_LEAST_MOVE / 2, _ERRORS * error):
         return Size(earlier, later, 1.0)
     # A change may fall mostly on the users with much truth, or on those with little. The larger measure covers both.

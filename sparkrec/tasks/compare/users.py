@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from pyspark.sql import DataFrame
 
@@ -13,7 +13,9 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.estimates import ROUNDING, Bounds, Moments
+from sparkrec.stats.estimates import ROUNDING, Bounds
+from sparkrec.stats.moments import Moments, ratio
+from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.store.load import RunData
 from sparkrec.store.per_user import metrics_per_user
 from sparkrec.tasks.compare.pair import RunPair, weighs_requests, weight_of
@@ -29,15 +31,23 @@ _SUMS = {
 }
 
 
+class _Key(NamedTuple):
+    """`model` is a place in the list of models, `k` is 0 for none, and `group` says what became of the users."""
+
+    model: int
+    metric: str
+    k: int
+    group: str
+
+
 @dataclass(frozen=True)
 class _Users:
     """Some users' `_SUMS`, and how many of them are `differing` between the runs."""
 
     moments: Moments
-    differing: int
 
     def total(self, *names: str) -> float:
-        return sum(self.moments.means.get(name, 0.0) for name in names) * self.moments.users
+        return sum(map(self.moments.sum, names))
 
     @property
     def earlier(self) -> float:
@@ -51,14 +61,14 @@ class _Users:
         return Contrast.paired(
             self.moments,
             lambda s: (s.was + s.gap) / s.now_weight - s.was / s.was_weight,
-            lambda s: s.was / s.was_weight,
-            differing=self.differing,
+            ratio("was", "was_weight"),
+            differing=self.moments.count("differing"),
             bounds=bounds,
             weight="now_weight",
         )
 
 
-_NOBODY = _Users(Moments(0, {}, {}), 0)
+_NOBODY = _Users(Moments())
 
 
 @dataclass(frozen=True)
@@ -168,15 +178,11 @@ def _fetch(pair: RunPair, figures: Collection[Figure]) -> dict[Figure, dict[str,
         f"explode({groups}) AS group",
         *(f"{value} AS sum_{name}" for name, value in _SUMS.items()),
     )
-    totals = aggregate(
-        users,
-        ["model", "metric", "k", "group"],
-        f"{Moments.sql({name: f'sum_{name}' for name in _SUMS})} AS moments",
-        f"count_if(abs(sum_gap) >= {ROUNDING}) AS differing",
-    )
+    needs = Needs({name: f"sum_{name}" for name in _SUMS}, {"differing": f"count_if(abs(sum_gap) >= {ROUNDING})"})
+    [fetched] = fetch(_Key, [Query(users, {"users": needs})])
     found: dict[Figure, dict[str, _Users]] = defaultdict(dict)
-    for model, metric, k, group, moments, differing in totals.collect():
-        found[Figure(models[model], metric, k or None)][group] = _Users(Moments.read(_SUMS, moments), differing)
+    for key, moments in fetched.items():
+        found[Figure(models[key.model], key.metric, key.k or None)][key.group] = _Users(moments["users"])
     return found
 
 

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from sparkrec.metrics.kinds import Formula
-from sparkrec.stats.contrasts import Figure, TwoSides
-from sparkrec.stats.estimates import UNBOUNDED, Bounds, Estimate, Moments
+from sparkrec.stats.contrasts import Figure
+from sparkrec.stats.estimates import UNBOUNDED, Bounds, Estimate
+from sparkrec.stats.moments import Moments, ratio
+from sparkrec.stats.two_sides import TwoSides
 
 # The numerator and the denominator on the variant's side, then on the control's.
 SUMS = ("y", "w", "control_y", "control_w")
@@ -38,8 +39,8 @@ class Ratios:
 
     @cached_property
     def sides(self) -> TwoSides:
-        ours, our_weights = self._estimate(self.variant, lambda s: s.y / s.w, "w")
-        theirs, their_weights = self._estimate(self.control, lambda s: s.control_y / s.control_w, "control_w")
+        ours, our_weights = self._estimate(self.variant, "y", "w")
+        theirs, their_weights = self._estimate(self.control, "control_y", "control_w")
         if self.variant.users + self.control.users <= self.moments.users:
             return TwoSides.independent(ours, theirs, self._floor)
         covariance = self.moments.covariance(our_weights, their_weights) if our_weights and their_weights else 0.0
@@ -51,15 +52,16 @@ class Ratios:
         is_negative = min(self.variant.lowest, self.control.lowest, self.moments.means["y"]) < 0
         return -math.inf if is_negative else 0.0
 
-    def _estimate(self, side: Side, ratio: Formula, weight: str) -> tuple[Estimate, dict[str, float]]:
+    def _estimate(self, side: Side, numerator: str, weight: str) -> tuple[Estimate, dict[str, float]]:
         """Also returns the weights on the means that give the estimate's variance."""
+        formula = ratio(numerator, weight)
         # A share of a revenue that returns have made negative means nothing.
-        value = self.moments.value(ratio) if self.moments.means[weight] > 0 else None
+        value = self.moments.value(formula) if self.moments.means[weight] > 0 else None
         if value is None or side.users < 2:
             return Estimate(value), {}
         # A side's variance takes the n - 1 of its own users, not of both sides together.
         own = math.sqrt(side.users / (side.users - 1) * (self.moments.users - 1) / self.moments.users)
-        weights = {name: own * slope for name, slope in self.moments.gradient(ratio).items()}
+        weights = {name: own * slope for name, slope in self.moments.gradient(formula).items()}
         estimate = Estimate(value, math.sqrt(self.moments.variance(weights)), side.users - 1)
         differing = side.users - max(side.zeros, side.ones)
         return estimate.guarded(self._bounds(side, value), differing, self.moments.effective_users(weight)), weights

@@ -1,12 +1,14 @@
 """Adds up each user's events on each side of every comparison, in one pass."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.stats.estimates import Moments
+from sparkrec.stats.moments import Moments
+from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.impact.measures import Measure
 from sparkrec.tasks.impact.ratios import SUMS, Ratios, Side
 
@@ -36,6 +38,12 @@ _PER_USER = {
 }
 
 
+class _Key(NamedTuple):
+    comparison: str
+    variant: str
+    measure: str
+
+
 def side(comparison: str, variant: str, is_control: str) -> str:
     """SQL that puts an event on a side of a comparison; on none where `is_control` is NULL."""
     return f"struct('{comparison}' AS comparison, {variant} AS variant, {is_control} AS is_control)"
@@ -63,19 +71,16 @@ def measure_sides(
     ]
     ratios.append(f"'{REVENUE_CHANGE}', revenue, 1D, control_revenue, 1D")
     each = users.selectExpr(*keys, f"stack({len(ratios)}, {', '.join(ratios)}) AS (measure, {', '.join(SUMS)})")
-    groups = aggregate(
-        each.where(f"{_is_on('')} OR {_is_on('control_')}"),
-        ["comparison", "variant", "measure"],
-        f"{Moments.sql({name: name for name in SUMS})} AS moments",
-        f"{_side_sql('')} AS ours",
-        f"{_side_sql('control_')} AS theirs",
-    )
+    needs = {
+        "both": Needs({name: name for name in SUMS}),
+        "variant": _side_needs(""),
+        "control": _side_needs("control_"),
+    }
+    [fetched] = fetch(_Key, [Query(each.where(f"{_is_on('')} OR {_is_on('control_')}"), needs)])
     shares = {measure.name for measure in measures if measure.is_share}
     return {
-        (row.comparison, row.variant, row.measure): Ratios(
-            Moments.read(SUMS, row.moments), Side(*row.ours), Side(*row.theirs), row.measure in shares
-        )
-        for row in groups.collect()
+        key: Ratios(found["both"], _side(found["variant"]), _side(found["control"]), key.measure in shares)
+        for key, found in fetched.items()
     }
 
 
@@ -83,9 +88,17 @@ def _is_on(prefix: str) -> str:
     return f"({prefix}y != 0 OR {prefix}w != 0)"
 
 
-def _side_sql(prefix: str) -> str:
-    """The fields of a `Side`."""
+def _side_needs(prefix: str) -> Needs:
     y, w = f"{prefix}y", f"{prefix}w"
-    counts = (_is_on(prefix), f"{w} != 0 AND {y} = 0", f"{w} != 0 AND {y} = {w}")
-    extremes = (f"coalesce({end}(try_divide({y}, {w})), 0D)" for end in ("min", "max"))
-    return f"struct({', '.join([*(f'count_if({case})' for case in counts), *extremes])})"
+    totals = {
+        "zeros": f"count_if({w} != 0 AND {y} = 0)",
+        "ones": f"count_if({w} != 0 AND {y} = {w})",
+        "lowest": f"min(try_divide({y}, {w}))",
+        "highest": f"max(try_divide({y}, {w}))",
+    }
+    return Needs(totals=totals, counted=f"if({_is_on(prefix)}, 1, NULL)")
+
+
+def _side(found: Moments) -> Side:
+    lowest, highest = (found.totals.get(name, 0.0) for name in ("lowest", "highest"))
+    return Side(found.users, found.count("zeros"), found.count("ones"), lowest, highest)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkrec.stats.estimates import Moments
+from sparkrec.stats.moments import Moments
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Sums:
 
     @property
     def rows(self) -> int:
-        return round(self.moments.means["rows"] * self.moments.users)
+        return round(self.moments.sum("rows"))
 
     @property
     def weight(self) -> float:
-        return self.moments.means["weight"] * self.moments.users
+        return self.moments.sum("weight")
 
     @property
     def effective_rows(self) -> float:

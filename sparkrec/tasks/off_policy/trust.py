@@ -4,6 +4,7 @@ the sample's variance is too small as well, and the interval is narrow round a w
 import math
 
 from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.moments import ratio
 from sparkrec.tasks.off_policy.sums import Sums
 
 MIN_EFFECTIVE_ROWS = 100
@@ -35,8 +36,8 @@ def too_little(sums: Sums, unit: str) -> str | None:
 
 def wrong_weights(sums: Sums) -> str | None:
     """Why the weights cannot be right, if their mean shows it."""
-    used = sums.moments.estimate(lambda means: means.weight / means.rows)
-    uncapped = sums.moments.estimate(lambda means: means.uncapped / means.rows) if sums.rows_capped else used
+    used = sums.moments.estimate(ratio("weight", "rows"))
+    uncapped = sums.moments.estimate(ratio("uncapped", "rows")) if sums.rows_capped else used
     if _is_far(uncapped, 1.0, _ROUNDING):
         value = uncapped.value or 0.0
         if value < 1 and sums.rows_without_list >= (1 - value) * sums.rows / 2:
@@ -54,8 +55,8 @@ def wrong_weights(sums: Sums) -> str | None:
 def predictions_hold(sums: Sums) -> bool:
     """Whether the log shows the policy's items, and finds no fault with their predicted rewards."""
     errors = (
-        sums.moments.estimate(lambda means: means.error / means.rows),
-        sums.moments.estimate(lambda means: means.weighted_error / means.rows),
+        sums.moments.estimate(ratio("error", "rows")),
+        sums.moments.estimate(ratio("weighted_error", "rows")),
     )
     return sums.unlogged <= _ROUNDING * sums.rows and not any(_is_far(error, 0.0, 0.0) for error in errors)
 

@@ -8,8 +8,8 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE
-from sparkrec.stats.estimates import Moments
-from sparkrec.stats.groups import GROUP, Group, Query, fetch
+from sparkrec.stats.groups import GROUP, Group
+from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.off_policy.context import in_words, joined
 from sparkrec.tasks.off_policy.log import Log
 from sparkrec.tasks.off_policy.policy import Policy
@@ -61,12 +61,8 @@ def add_up(
         "largest_weight": "max(largest_weight)",
         "served": "count_if(rows_without_list < rows)",
     }
-    aggregates = {"moments": Moments.sql({name: name for name in varying}), "totals": sql.array(totals.values())}
-    [found] = fetch([Query(by_user, aggregates)])
-    return {
-        group: Sums(Moments.read(varying, each["moments"]), **dict(zip(totals, each["totals"], strict=True)))
-        for group, each in found.items()
-    }
+    [fetched] = fetch(Group, [Query(by_user, {"sums": Needs({name: name for name in varying}, totals)})])
+    return {group: Sums(found["sums"], **found["sums"].totals) for group, found in fetched.items()}
 
 
 def _weighed(log: Log, policy: Policy, predictions: Predictions | None) -> DataFrame:

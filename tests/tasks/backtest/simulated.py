@@ -11,13 +11,11 @@ from sparkrec.stats.groups import Group
 from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.backtest.config import parse_settings
 from sparkrec.tasks.backtest.intervals import Folds
-from sparkrec.tasks.evaluate.analysis.means import Means
 from tests.stats import samples
 
 SETTINGS = parse_settings(
     {"metrics": "ndcg", "control": "old", "gate": [{"metric": "ndcg@10", "max_drop": 0}]}, [], ["new", "old"]
 )
-MEANS = Means(SETTINGS.metrics, ("user", "request"), "old")
 
 
 class Fold(NamedTuple):
@@ -43,19 +41,15 @@ def _by_user(fold):
     return [each[lists > 0] for each in (np.bincount(fold.users, fold.new), np.bincount(fold.users, fold.old), lists)]
 
 
-def _paired(total, control, lists):
-    gap, count = total - control, int(lists.sum())
-    signs = [np.count_nonzero(gap > 1e-12), np.count_nonzero(gap < -1e-12), count]
-    return {"paired0": samples.sums_of(gap, control, lists), "signs0": signs, "beside_control": [count]}
-
-
 def analysed(folds, step=1.0):
     """`step` is how far apart the cuts are, in horizons."""
     sums = {Group("new", "cut", str(i), 10): _by_user(fold) for i, fold in enumerate(folds)}
     sums[Group("new", "all", "all", 10)] = _by_user(Fold(*map(np.concatenate, zip(*folds, strict=True))))
     over = Folds({str(i): i * step for i in range(len(folds))})
     own = [replace(samples.measured(total, counts=lists), group=group) for group, (total, _, lists) in sums.items()]
-    paired = list(MEANS.compared({group: _paired(*each) for group, each in sums.items()}))
+    paired = [
+        replace(samples.compared(new, old, counts=lists), group=group) for group, (new, old, lists) in sums.items()
+    ]
     measured, compared = over.widened(own), over.widened(paired)
     [gate] = judge(SETTINGS, ["new", "old"], measured, compared)
     [comparison] = comparison_rows(compared[-1:], "old", {})

@@ -1,15 +1,14 @@
 """A simulated shop whose true rates are known, and the formulas in plain NumPy."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from sparkrec.metrics.rewards import OFF_POLICY_METRICS
-from sparkrec.stats.estimates import Moments
 from sparkrec.stats.groups import Group
 from sparkrec.tasks.off_policy.estimates import estimate_all
 from sparkrec.tasks.off_policy.sums import Sums
+from tests.stats.samples import moments_of
 
 ITEMS = 10
 RATES = np.linspace(0.02, 0.2, ITEMS)
@@ -47,10 +46,8 @@ def sums_of(visits, policy, propensities, predicted, max_weight=np.inf):
         "error": reward - guess,
         "weighted_error": w * (reward - guess),
     }
-    of_users = np.array([np.bincount(visits.user, values) for values in of_rows.values()])
-    covariance, earned = np.cov(of_users), of_users[3]
-    pairs = combinations_with_replacement(range(len(of_rows)), 2)
-    moments = Moments.read(of_rows, [len(earned), *of_users.mean(axis=1), *(covariance[pair] for pair in pairs)])
+    of_users = {name: np.bincount(visits.user, values) for name, values in of_rows.items()}
+    moments, earned = moments_of(of_users), of_users["weighted"]
     return Sums(
         moments,
         squared_weight=w @ w,

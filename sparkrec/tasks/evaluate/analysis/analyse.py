@@ -1,26 +1,36 @@
 """From the scores to the small tables: means, comparisons and verdicts."""
 
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import Protocol, cast
 
 from sparkrec.config.cutoffs import as_stored
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
 from sparkrec.findings.scores import DistributionRow
 from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
-from sparkrec.records import Record
+from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.comparisons import comparison_rows
+from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.evidence import judge
-from sparkrec.stats.groups import Query, fetch
-from sparkrec.stats.measured import Compared
-from sparkrec.stats.summary import distribution_rows, of_everyone, summary_row
-from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.stats.folds import Found
+from sparkrec.stats.groups import Group
+from sparkrec.stats.measured import Compared, Measured
+from sparkrec.stats.moments import ratio
+from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
-from sparkrec.tasks.evaluate.scoring.scores import Scores
+from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
+
+
+class Folds(Protocol):
+    """The folds that scores were pooled from, as in a backtest."""
+
+    def widened(self, found: Sequence[Found]) -> list[Found]:
+        """The figures, with intervals that allow for how the folds differ."""
 
 
 def analyse(
@@ -30,18 +40,22 @@ def analyse(
     steps = _steps(scores, settings, keys, segments)
     queries = [query for _, query in steps]
     if scores.overlaps is not None:
-        queries.append(Query(segments.spread(scores.overlaps), {"overlap": "array(avg(jaccard))"}))
-    fetched = fetch(queries)
-    overlaps = {group: found["overlap"][0] for totals in fetched[len(steps) :] for group, found in totals.items()}
+        queries.append(Query(segments.spread(scores.overlaps), {"overlap": Needs({"jaccard": "jaccard"})}))
+    fetched = fetch(Group, queries)
+    overlaps = {
+        group: found["overlap"].value(ratio("jaccard"))
+        for each in fetched[len(steps) :]
+        for group, found in each.items()
+    }
 
     measured = [of_everyone(each) for each in scores.overall]
     compared: list[Compared] = []
     distributions: list[DistributionRow] = []
-    for (step, _), totals in zip(steps, fetched, strict=False):
-        measured += step.measured(totals)
-        compared += step.compared(totals)
-        if isinstance(step, Means) and step.spread_of:
-            distributions += distribution_rows(totals, step.spread_of.name, [*map(as_stored, settings.k.named)])
+    for (step, _), found in zip(steps, fetched, strict=False):
+        measured += step.measured(found)
+        compared += step.compared(found)
+        if isinstance(step, Means):
+            distributions += step.distributions(found, [*map(as_stored, settings.k.named)])
     if folds:
         measured, compared = folds.widened(measured), folds.widened(compared)
 
@@ -59,10 +73,18 @@ def analyse(
     return cast(dict[str, list[Record]], tables)
 
 
+def of_everyone(found: GlobalValue) -> Measured:
+    """For a value that is no mean over users, and so has neither interval nor segments."""
+    group = Group(found.model, EVERYONE, EVERYONE, found.k)
+    return Measured(
+        group, found.metric, Estimate(found.value), found.users, found.users, None, found.pairs, found.sample_id
+    )
+
+
 def _steps(
     scores: Scores, settings: Settings, keys: Keys, segments: Segments
 ) -> list[tuple[Means | RatingErrors, Query]]:
-    """Each kind of scores' query, beside what reads its totals."""
+    """Each kind of scores' query, beside what reads its result."""
     how = keys.unit, settings.control, settings.average == "request"
     steps: list[tuple[Means | RatingErrors, Query]] = []
     for each in (each for each in scores.means if each.metrics):

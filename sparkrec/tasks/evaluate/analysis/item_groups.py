@@ -16,8 +16,10 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.findings.items import EXPOSURE_SHARE, RECALL, ItemGroupRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.estimates import Estimate, Moments
-from sparkrec.stats.groups import GROUP, Group, Query, Totals, fetch
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.groups import GROUP, Group
+from sparkrec.stats.moments import Moments, ratio
+from sparkrec.stats.query import Fetched, Needs, Query, fetch
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
@@ -25,6 +27,7 @@ from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 _SHARE = (0.0, 1.0)
 # The grouping, and its one group, that holds every item. No column has this name.
 _EVERY_ITEM = ""
+_NEVER_SHOWN = Moments(means={"slots": 0.0})
 
 # Each group's estimate, and the number of users that it is over.
 _Estimates = dict[Group, tuple[Estimate, int]]
@@ -36,7 +39,7 @@ def item_group_rows(lists: TopLists, groups: ItemGroups) -> list[ItemGroupRow]:
     by_request = settings.average == "request" or len(unit) == 1
     rows = _with_groups(lists.counted(), groups, settings.k.named)
     means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
-    of_recall, of_exposure = fetch([_recall_query(rows, means), _exposure_query(rows, by_slot=by_request)])
+    of_recall, of_exposure = fetch(Group, [_recall_query(rows, means), _exposure_query(rows, by_slot=by_request)])
     recalls = {each.group: (each.estimate, each.users) for each in means.measured(of_recall)}
     return list(_rows(lists, groups, recalls, of_exposure))
 
@@ -80,36 +83,26 @@ def _exposure_query(rows: DataFrame, *, by_slot: bool) -> Query:
         f"{'all_shown' if by_slot else '1D'} AS total",
     )
     in_part = "if(share < 1, share, NULL)"
+    totals = {"in_part": f"count({in_part})", "lowest": f"min({in_part})", "highest": f"max({in_part})"}
     return Query(
-        users,
-        {
-            "sums": "array(count(*), sum(slots), sum(slots * slots), sum(slots * total))",
-            "in_part": f"array(count({in_part}), min({in_part}), max({in_part}))",
-        },
+        users, {"shown": Needs({"slots": "slots", "total": "total"}, totals), "all": Needs({"total": "total"})}
     )
 
 
-def _exposure_share(totals: Totals, group: Group) -> tuple[Estimate, int]:
+def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, int]:
     """The ratio of per-user sums. Users who were not shown the group add 0 to its sums, and so need no row."""
-    everything = totals.get(Group(group.model, _EVERY_ITEM, _EVERY_ITEM, group.k))
+    everything = fetched.get(Group(group.model, _EVERY_ITEM, _EVERY_ITEM, group.k))
     if everything is None:
         return Estimate(), 0
-    users, total, total_squares, _ = everything["sums"]
-    found = totals.get(group, {"sums": [0.0] * 4, "in_part": [0.0] * 3})
-    (reached, slots, squares, products), (in_part, lowest, highest) = found["sums"], found["in_part"]
-    degrees = max(users - 1, 1)
-    covariances = {
-        ("slots", "slots"): (squares - slots * slots / users) / degrees,
-        ("slots", "total"): (products - slots * total / users) / degrees,
-        ("total", "total"): (total_squares - total * total / users) / degrees,
-    }
-    moments = Moments(int(users), {"slots": slots / users, "total": total / users}, covariances)
-    at_commonest_share = max(users - reached, reached - in_part, in_part * (lowest == highest))
-    estimate = moments.estimate(lambda means: means.slots / means.total)
-    return estimate.guarded(_SHARE, users - at_commonest_share, moments.effective_users("total")), int(users)
+    shown = fetched[group]["shown"] if group in fetched else _NEVER_SHOWN
+    moments, in_part = shown.among(everything["all"]), shown.count("in_part")
+    have_one_share = shown.totals.get("lowest") == shown.totals.get("highest")
+    at_commonest_share = max(moments.users - shown.users, shown.users - in_part, in_part * have_one_share)
+    estimate, differing = moments.estimate(ratio("slots", "total")), moments.users - at_commonest_share
+    return estimate.guarded(_SHARE, differing, moments.effective_users("total")), moments.users
 
 
-def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Totals) -> Iterator[ItemGroupRow]:
+def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fetched[Group]) -> Iterator[ItemGroupRow]:
     """Every model has a row for every group, also for one that it never shows."""
     sizes = {(name, group): size for name, of_name in groups.sizes.items() for group, size in of_name.items()}
     for found in (found for found in (*recalls, *exposure) if found.segment != _EVERY_ITEM):

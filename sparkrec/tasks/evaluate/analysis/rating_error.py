@@ -11,9 +11,10 @@ from sparkrec.data.segments import Segments
 from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.kinds import Formula, RatioMetric
 from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.estimates import Moments
-from sparkrec.stats.groups import GROUP, Group, Query, Totals, control_sql
-from sparkrec.stats.measured import Compared, Measured, signs_sql
+from sparkrec.stats.groups import GROUP, Group, control_sql
+from sparkrec.stats.measured import Compared, Measured, sign_totals
+from sparkrec.stats.moments import Moments
+from sparkrec.stats.query import Fetched, Needs, Query
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def _scope_of(metric: RatioMetric) -> _Scope:
 
 @dataclass(frozen=True)
 class RatingErrors:
-    """Measures `metrics` on rated pairs: `query` says what Spark adds up, and the other methods read its totals.
+    """Measures `metrics` on rated pairs: `query` says what Spark adds up, and the other methods read what it found.
 
     `unit` names the columns of one list. With several lists per user and without `by_request`, each user's pairs
     together weigh as much as any other's. A comparison of errors is over the pairs that both models predict.
@@ -100,47 +101,51 @@ class RatingErrors:
                 *(f"sum({name}) AS {name}" for name in (*sums, *(f"{part}_lists" for part in grades))),
                 *(f"{end}({part}_{end}) AS {part}_{end}" for part in grades for end in ("min", "max")),
             )
-        aggregates = {"everything": "array(sum(rated), count_if(predicted > 0))"}
-        for scope, paired in parts:
-            aggregates |= self._aggregates(scope, paired)
-        return Query(users, aggregates)
+        needs = {"everything": Needs(totals={"rated": "sum(rated)", "served": "count_if(predicted > 0)"})}
+        return Query(users, needs | {_part(scope, paired): self._needs(scope, paired) for scope, paired in parts})
 
-    def _aggregates(self, scope: _Scope, paired: bool) -> dict[str, str]:
+    def _needs(self, scope: _Scope, paired: bool) -> Needs:
         part = _part(scope, paired)
         weight = f" / {part}_pairs" if self._has_requests and not self.by_request else ""
-        counts = f"sum({part}_pairs), sum({part}_lists), sum({part}_sample), int(min({part}_min) = max({part}_max))"
-        aggregates = {
-            part: Moments.sql({name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}),
-            f"{part}_counts": f"array({counts})",
-        }
+        totals = {name: f"sum({part}_{name})" for name in ("pairs", "lists", "sample")}
+        totals["is_constant"] = f"int(min({part}_min) = max({part}_max))"
         for loss in scope.losses:
             ours = f"{part}_{loss}"
-            at_ends = f"count_if({ours} = 0), count_if({ours} = {part}_pairs)"
-            aggregates[ours] = f"array({signs_sql(f'{ours} - {part}_control_{loss}') if paired else at_ends})"
-        return aggregates
+            at_ends = {"at_0": f"count_if({ours} = 0)", "at_1": f"count_if({ours} = {part}_pairs)"}
+            counts = sign_totals(f"{ours} - {part}_control_{loss}") if paired else at_ends
+            totals |= {f"{loss}_{name}": count for name, count in counts.items()}
+        return Needs({name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}, totals)
 
-    def measured(self, totals: Totals) -> Iterator[Measured]:
-        for group, found in totals.items():
-            rated, served = map(int, found["everything"])
+    def measured(self, fetched: Fetched[Group]) -> Iterator[Measured]:
+        for group, found in fetched.items():
             for metric in self.metrics:
-                part, moments, (pairs, lists, sample_id, is_constant) = _read(found, metric, paired=False)
-                differing = moments.users - max(found[f"{part}_{metric.loss}"])
-                estimate = moments.estimate(_formula(metric, is_constant))
-                estimate = estimate.guarded(metric.bounds, differing, moments.effective_users("pairs"))
-                requests = lists if self._has_requests else None
-                yield Measured(group, metric, estimate, moments.users, served, requests, pairs, sample_id, rated)
+                yield self._measured(group, metric, found[_part(_scope_of(metric), paired=False)], found["everything"])
 
-    def compared(self, totals: Totals) -> Iterator[Compared]:
-        for group, found in totals.items():
-            if self.control not in (None, group.model):
-                pairs = (self._compared(group, metric, found) for metric in self.metrics)
-                yield from (pair for pair in pairs if pair.users)
+    def compared(self, fetched: Fetched[Group]) -> Iterator[Compared]:
+        for group, found in fetched.items():
+            for metric in self.metrics if self.control not in (None, group.model) else ():
+                if (moments := found[_part(_scope_of(metric), paired=True)]).users:
+                    yield self._compared(group, metric, moments)
 
-    def _compared(self, group: Group, metric: RatioMetric, found: Mapping[str, list[float]]) -> Compared:
-        part, moments, (pairs, lists, _, is_constant) = _read(found, metric, paired=True)
-        ours, theirs = _formula(metric, is_constant), _formula(metric, is_constant, "control_")
+    def _measured(self, group: Group, metric: RatioMetric, moments: Moments, everything: Moments) -> Measured:
+        differing = moments.users - max(moments.count(f"{metric.loss}_at_0"), moments.count(f"{metric.loss}_at_1"))
+        estimate = moments.estimate(_formula(metric, moments))
+        return Measured(
+            group,
+            metric,
+            estimate.guarded(metric.bounds, differing, moments.effective_users("pairs")),
+            moments.users,
+            everything.count("served"),
+            self._requests(moments),
+            pairs=moments.count("pairs"),
+            sample_id=moments.count("sample"),
+            rated=everything.count("rated"),
+        )
+
+    def _compared(self, group: Group, metric: RatioMetric, moments: Moments) -> Compared:
+        ours, theirs = _formula(metric, moments), _formula(metric, moments, "control_")
         # A user wins by a lower loss, whichever way the metric itself points.
-        losses, wins = map(int, found[f"{part}_{metric.loss}"])
+        wins, losses = moments.count(f"{metric.loss}_lower"), moments.count(f"{metric.loss}_higher")
         contrast = Contrast.paired(
             moments,
             lambda s: ours(s) - theirs(s),
@@ -149,29 +154,24 @@ class RatingErrors:
             bounds=metric.bounds,
             weight="pairs",
         )
-        return Compared(
-            group, metric, contrast, moments.users, wins, losses, lists if self._has_requests else None, pairs
-        )
+        pairs = moments.count("pairs")
+        return Compared(group, metric, contrast, moments.users, wins, losses, self._requests(moments), pairs)
+
+    def _requests(self, moments: Moments) -> int | None:
+        return moments.count("lists") if self._has_requests else None
 
 
 def _part(scope: _Scope, paired: bool) -> str:
     return f"{scope.name}_by_{'both' if paired else 'one'}"
 
 
-def _read(found: Mapping[str, list[float]], metric: RatioMetric, *, paired: bool) -> tuple[str, Moments, list[int]]:
-    """The name, the moments and the counts of the sums that a metric reads."""
-    scope = _scope_of(metric)
-    part = _part(scope, paired)
-    return part, Moments.read(scope.sums(paired=paired), found[part]), [int(n or 0) for n in found[f"{part}_counts"]]
-
-
-def _formula(metric: RatioMetric, has_constant_ratings: int, prefix: str = "") -> Formula:
+def _formula(metric: RatioMetric, moments: Moments, prefix: str = "") -> Formula:
     """The metric of the model whose losses have this prefix."""
     names = _scope_of(metric).losses
 
     def pooled(means: Any) -> Any:
         # Rounding would leave constant ratings a tiny variance, and r2 a huge value.
-        if metric.needs_varied_ratings and has_constant_ratings:
+        if metric.needs_varied_ratings and moments.count("is_constant"):
             raise ZeroDivisionError
         return metric.of_sums(SimpleNamespace(**vars(means) | {name: getattr(means, prefix + name) for name in names}))
 

@@ -1,0 +1,94 @@
+"""The counts, means and covariances of per-user sums. Every estimate is arithmetic on this small value."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from sparkrec.metrics.kinds import Formula
+from sparkrec.stats.estimates import ROUNDING, Estimate
+
+
+def ratio(numerator: str, denominator: str | None = None) -> Formula:
+    """The formula for one sum over another. Without a denominator, it is the plain mean over users."""
+    if denominator is None:
+        return lambda means: getattr(means, numerator)
+    return lambda means: getattr(means, numerator) / getattr(means, denominator)
+
+
+@dataclass(frozen=True, slots=True)
+class Moments:
+    """The means and covariances of some per-user sums, by their names. Any function of the means gets its standard
+    error from them by the delta method, which for a plain mean is the usual one.
+
+    `covariances` has each pair of names once. `totals` has further figures over the same users, such as how many of
+    them have a list. One that is undefined is left out.
+    """
+
+    users: int = 0
+    means: Mapping[str, float] = field(default_factory=dict)
+    covariances: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    totals: Mapping[str, float] = field(default_factory=dict)
+
+    def count(self, name: str) -> int:
+        """One of the `totals` that is a whole number. Over no users it is 0."""
+        return int(self.totals.get(name, 0))
+
+    def sum(self, name: str) -> float:
+        """One of the per-user sums, added up over the users."""
+        return self.means[name] * self.users if self.users else 0.0
+
+    def among(self, everyone: "Moments") -> "Moments":
+        """The moments over `everyone`, of whom these users are a part.
+
+        A sum that `everyone` lacks is 0 for the other users, so the query needs no rows for them.
+        """
+        share = self.users / everyone.users
+        means = {name: mean * share for name, mean in self.means.items()} | dict(everyone.means)
+        covariances = dict(everyone.covariances)
+        for pair, within in self.covariances.items():
+            if pair not in covariances:
+                ours, other = reversed(pair) if pair[0] in everyone.means else pair
+                between = self.users * self.means[ours] * (self.means[other] - means[other])
+                covariances[pair] = ((self.users - 1) * within + between) / max(everyone.users - 1, 1)
+        return Moments(everyone.users, means, covariances, self.totals)
+
+    def value(self, formula: Formula) -> float | None:
+        try:
+            return float(formula(SimpleNamespace(**self.means))) if self.users else None
+        except ZeroDivisionError:
+            return None
+
+    def gradient(self, formula: Formula) -> dict[str, float]:
+        # An imaginary step gives the derivative to full precision, where a real one would lose half.
+        step = 1e-100
+        return {
+            name: complex(formula(SimpleNamespace(**{**self.means, name: complex(mean, step)}))).imag / step
+            for name, mean in self.means.items()
+        }
+
+    def covariance(self, first: Mapping[str, float], second: Mapping[str, float]) -> float:
+        """The covariance of two weighted sums of the means. What is only rounding is 0."""
+        total = size = 0.0
+        for (a, b), covariance in self.covariances.items():
+            weight = first.get(a, 0) * second.get(b, 0) + (a != b) * first.get(b, 0) * second.get(a, 0)
+            total += weight * covariance
+            size += abs(weight * covariance) + abs(weight * self.means[a] * self.means[b]) * ROUNDING
+        return total / self.users if abs(total) > ROUNDING * size else 0.0
+
+    def variance(self, gradient: Mapping[str, float]) -> float:
+        """The variance of the means, added up with these weights."""
+        return max(self.covariance(gradient, gradient), 0.0)
+
+    def estimate(self, formula: Formula) -> Estimate:
+        value = self.value(formula)
+        if value is None or self.users < 2:
+            return Estimate(value)
+        return Estimate(value, math.sqrt(self.variance(self.gradient(formula))), self.users - 1)
+
+    def effective_users(self, weight: str | None) -> float:
+        """How many users of equal weight the sample is worth, where each counts by `weight` (Kish's formula)."""
+        if weight is None or self.users < 2 or not self.means[weight]:
+            return self.users
+        spread = self.covariances[weight, weight] * (self.users - 1) / self.users
+        return self.users / (1 + spread / self.means[weight] ** 2)

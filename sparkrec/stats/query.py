@@ -1,0 +1,103 @@
+"""The one query from per-user sums to their moments. However many figures and groups there are, Spark runs it once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+from typing import NamedTuple, TypeVar
+
+from pyspark.sql import DataFrame
+
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.stats.moments import Moments
+
+Key = TypeVar("Key", bound=tuple[object, ...])
+
+# What a query found: for each group, the moments of each of its `needs`.
+Fetched = Mapping[Key, Mapping[str, Moments]]
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a figure needs to know of its users.
+
+    Attributes:
+        sums: SQL for each of a user's sums, such as a numerator and a denominator. The figure gets their means and
+            all their covariances. They must be NULL for the same users, who are left out.
+        totals: SQL for further aggregates, which need no variance.
+        counted: SQL that is NULL for the same users as the sums. Figures that name the same one share their count.
+    """
+
+    sums: Mapping[str, str] = field(default_factory=dict)
+    totals: Mapping[str, str] = field(default_factory=dict)
+    counted: str | None = None
+
+
+@dataclass(frozen=True)
+class Query:
+    """`rows` has one row for each user in each group. `needs` says what is wanted of them, under any names."""
+
+    rows: DataFrame
+    needs: Mapping[str, Needs]
+
+
+def fetch(by: type[Key], queries: Sequence[Query]) -> list[Fetched[Key]]:
+    """What each query finds. `by` is a NamedTuple, whose fields name the columns that the rows are grouped by."""
+    keys: Sequence[str] = by._fields  # type: ignore[attr-defined]
+    layouts = [_Layout(query.needs) for query in queries]
+    parts = [
+        aggregate(query.rows, keys, f"{layout.sql} AS numbers").selectExpr(*keys, "numbers", f"{i} AS query")
+        for i, (query, layout) in enumerate(zip(queries, layouts, strict=True))
+    ]
+    found: list[dict[Key, Mapping[str, Moments]]] = [{} for _ in queries]
+    for *group, numbers, i in union(parts).collect() if parts else []:
+        found[i][by(*group)] = layouts[i].read(numbers)
+    return list(found)
+
+
+class _Places(NamedTuple):
+    """Where each part of one `Moments` stands in a query's array."""
+
+    users: int
+    means: dict[str, int]
+    covariances: dict[tuple[str, str], int]
+    totals: dict[str, int]
+
+
+class _Layout:
+    """A query's aggregates as one array. One that several figures need is in it once."""
+
+    def __init__(self, needs: Mapping[str, Needs]) -> None:
+        self._aggregates: dict[str, int] = {}
+        self._places = {name: self._add(each) for name, each in needs.items()}
+
+    @property
+    def sql(self) -> str:
+        return sql.array(f"double({each})" for each in self._aggregates)
+
+    def read(self, numbers: Sequence[float | None]) -> dict[str, Moments]:
+        """A mean of no users, and a covariance of one, are read as 0. `Moments` makes no estimate of them."""
+        return {
+            name: Moments(
+                int(numbers[places.users] or 0),
+                {each: numbers[i] or 0.0 for each, i in places.means.items()},
+                {pair: numbers[i] or 0.0 for pair, i in places.covariances.items()},
+                {each: total for each, i in places.totals.items() if (total := numbers[i]) is not None},
+            )
+            for name, places in self._places.items()
+        }
+
+    def _add(self, needs: Needs) -> _Places:
+        sums = needs.sums
+        return _Places(
+            self._place(f"count({needs.counted or next(iter(sums.values()), '*')})"),
+            {name: self._place(f"avg({value})") for name, value in sums.items()},
+            {
+                (a, b): self._place(f"var_samp({sums[a]})" if a == b else f"covar_samp({sums[a]}, {sums[b]})")
+                for a, b in combinations_with_replacement(sums, 2)
+            },
+            {name: self._place(total) for name, total in needs.totals.items()},
+        )
+
+    def _place(self, aggregate: str) -> int:
+        return self._aggregates.setdefault(aggregate, len(self._aggregates))
