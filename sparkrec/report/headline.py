@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, is_unjudged, overall_verdict
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import SIGNIFICANT, figure, in_words, lift_range, percent, sample_size
@@ -150,7 +150,7 @@ def _rules_not_met(findings: Findings, model: str) -> Iterator[str]:
     if len(rows) > _MOST_RULES:
         yield f"{len(rows) - _MOST_RULES:,} more checks of {model} fail or are not settled."
     passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
-    for row in [row for row in passed if PASSED_UNSURE in row["reason"]][:_MOST_RULES]:
+    for row in [row for row in passed if is_passed_unsure(row)][:_MOST_RULES]:
         yield f'The rule "{row["rule"]}" passes without proof: {row["reason"]}.'
     for row in filter(is_unjudged, findings.rows(GATES, model=model)):
         yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'

@@ -28,6 +28,7 @@ def made_up(verdict="pass", requests=None, **config):
                 comparisons += [about | _compared(ours, control, users)] if model != "als" else []
     rule = {"rule": "knn: ndcg@10 >= 0.95 x als", "model": "knn", "metric": "ndcg", "k": 10, "users": USERS}
     gates = [rule | {"segment": "all", "segment_value": "all", "verdict": verdict, "reason": "the reason"}]
+    gates[0]["reason_code"] = {"pass": "met", "fail": "missed"}.get(verdict, "unsure")
     asked = {"metrics": "ndcg,recall_new", "control": "als", "baselines": "buy_again"}
     settings = Settings.parse(asked, ["train"], ["als", "knn"]).describe()
     return Findings(
