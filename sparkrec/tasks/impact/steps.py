@@ -161,17 +161,21 @@ def _row(about: _Comparison, measure: str, figure: Figure, users: int) -> Impact
         days=ours.days if ours else None,
         control_first_day=theirs.first_day if theirs else None,
         control_last_day=theirs.last_day if theirs else None,
+        standard_error=None,
+        difference_standard_error=None,
     )
 
 
 def _measured_row(about: _Comparison, measure: str, ratios: Ratios) -> ImpactRow:
     row = _row(about, measure, ratios.value(), ratios.variant.users)
+    row["standard_error"] = ratios.standard_error()
     if about.control is not None:
         sides = ratios.sides
         row["control_value"], row["control_users"] = sides.control.value, ratios.control.users
         row["difference"], row["difference_ci_low"], row["difference_ci_high"] = sides.difference()
         row["lift"], row["lift_ci_low"], row["lift_ci_high"] = sides.lift()
         row["z"], row["p_value"] = sides.z, sides.p_value
+        row["difference_standard_error"] = sides.standard_error
     return row
 
 

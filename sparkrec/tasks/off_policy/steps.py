@@ -20,11 +20,12 @@ from sparkrec.findings.findings import Findings
 from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.comparisons import comparison_rows
+from sparkrec.stats.evidence import judge
 from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.evaluate.config.fit import check_summary_size
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.off_policy.config import OffPolicyPlan
-from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all, judge
+from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all
 from sparkrec.tasks.off_policy.log import Log, read_log
 from sparkrec.tasks.off_policy.policy import Policy, read_policy
 from sparkrec.tasks.off_policy.positions import find_offset, start_of
@@ -116,7 +117,7 @@ def _tables(
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": [summary_row(each.measured, rules_id) for each in estimated],
         "comparisons": [{**row, **no_outcomes} for row in comparison_rows(compared, LOGGED, {})],
-        "gates": judge(settings, models, estimated),
+        "gates": judge(settings, models, [each.measured for each in estimated], [each.compared for each in estimated]),
     }
     return cast(dict[str, list[Record]], tables)
 
@@ -137,8 +138,8 @@ def _diagnostics(sums: Sums) -> WeightDiagnostics:
 def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated]) -> OffPolicyDetails:
     doubted: dict[tuple[str, str, str, str], list[str]] = {}
     for each in estimated:
-        if each.doubt:
-            doubted.setdefault((*each.measured.group[:3], each.doubt), []).append(each.measured.metric.name)
+        if each.measured.doubt:
+            doubted.setdefault((*each.measured.group[:3], each.measured.doubt), []).append(each.measured.metric.name)
     return OffPolicyDetails(
         unit=log.unit,
         lists=[policy.name for policy in policies if policy.is_ordered],
