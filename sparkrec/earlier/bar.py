@@ -16,7 +16,6 @@ from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, having
 from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.distribution import critical_t
 
 # One lucky night would be too high a bar, and one that follows the last night lets a model sink step by step.
 BAR_RUNS = 28
@@ -102,19 +101,11 @@ def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow) -> Contrast:
     values = [row["value"] for row in earlier if row["value"] is not None]
     if not values or now["value"] is None:
         return Contrast()
-    bar, new = fmean(values), _variance(now)
-    variances = [variance for row in earlier if (variance := _variance(row)) is not None]
-    if new is None or not variances:
+    bar, error = fmean(values), now["standard_error"]
+    variances = [row["standard_error"] ** 2 for row in earlier if row["standard_error"] is not None]
+    if error is None or not variances:
         return Contrast(now["value"] - bar, bar)
-    # A run without an interval is taken to vary as the others do.
-    old = fmean(variances) / len(values)
+    # A run without a standard error is taken to vary as the others do.
+    of_bar = fmean(variances) / len(values)
     degrees = min(sum(row["users"] for row in earlier), now["users"]) - 1
-    return Contrast(now["value"] - bar, bar, old + new, old, -old, degrees)
-
-
-def _variance(row: SummaryRow) -> float | None:
-    """Of the value, going by the longer side of its interval."""
-    value, low, high = row["value"], row["ci_low"], row["ci_high"]
-    if value is None or low is None or high is None or row["users"] < 2:
-        return None
-    return (max(value - low, high - value) / critical_t(row["users"] - 1)) ** 2
+    return Contrast(now["value"] - bar, bar, of_bar + error**2, of_bar, -of_bar, degrees)

@@ -12,14 +12,15 @@ from sparkrec.earlier.bar import Bar, Night, against_bar, night_of
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import INCONCLUSIVE, is_accepted
+from sparkrec.findings.verdict import INCONCLUSIVE, NO_COMPARABLE_RUN, is_accepted, is_unjudged
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE, Record
-from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.evidence import SHARE_OF_CONTROL
-from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.evidence import SHARE_OF_CONTROL, GateSettings, Pairing, rule_rows, share_metric_of
+from sparkrec.stats.gate import Judge, without_repeats
+from sparkrec.stats.groups import Group
+from sparkrec.stats.measured import Compared, Measured
 from sparkrec.store.earlier import EarlierRuns
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
@@ -31,14 +32,14 @@ def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
     return EarlierRuns(accepted, given[-1]) if given else None
 
 
-def rules_against_previous(settings: Settings | None) -> list[Rule]:
+def rules_against_previous(settings: GateSettings | None) -> list[Rule]:
     return [rule for rule in settings.gate if rule.against == PREVIOUS] if settings else []
 
 
-def judged_against(earlier: EarlierRuns, findings: Findings, settings: Settings) -> Findings:
+def judged_against(earlier: EarlierRuns, findings: Findings, settings: GateSettings) -> Findings:
     """The findings, with verdicts in place of the rows that say that there is no previous run."""
     bar, used = Bar(earlier.accepted, findings), set()
-    rows = [row for row in findings.rows(GATES) if row["reason"] != NO_PREVIOUS_RUN]
+    rows = [row for row in findings.rows(GATES) if not is_unjudged(row)]
     for rule in rules_against_previous(settings):
         metric = settings.metric(rule.metric)
         for model in settings.models_of(rule, findings.models):
@@ -62,39 +63,45 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: Settings)
 
 def _unjudged(judge: Judge, why: str, findings: Findings, segment: str = EVERYONE) -> GateRow:
     how = f"give the next run --previous {findings.run.run_id}" if findings.run else "give this result as `previous`"
-    return judge.unjudged(INCONCLUSIVE, f"{why}; to accept that and start the bar anew at this run, {how}", segment)
+    reason = f"{why}; to accept that and start the bar anew at this run, {how}"
+    return judge.unjudged(INCONCLUSIVE, NO_COMPARABLE_RUN, reason, segment)
 
 
 def _rows(
-    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Settings
+    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: GateSettings
 ) -> Iterator[GateRow]:
     metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")
     tonight = night_of(findings, figure)
-    is_excused = any(
-        other.metric == share_metric_of(metric) and figure.model in settings.models_of(other, findings.models)
-        for other in settings.gate
-    )
-    too_partial = _too_partial(nights, tonight, metric) if tonight and not is_excused else None
-    earlier: dict[str, dict[str, list[SummaryRow]]] = defaultdict(lambda: defaultdict(list))
+    shortfall = _shortfall(nights, tonight, metric) if tonight else None
+    earlier: dict[tuple[str, str], list[SummaryRow]] = defaultdict(list)
     for row in (row for night in nights for row in night.rows if row["value"] is not None):
-        earlier[fold_name(row["segment"])][row["segment_value"]].append(row)
-    evidence = []
-    for name, segment in {fold_name(segment): segment for segment in rule.segments}.items():
-        if name not in earlier:
+        earlier[fold_name(row["segment"]), row["segment_value"]].append(row)
+    known = {segment for segment, _ in earlier}
+    segments = {fold_name(segment): segment for segment in rule.segments}
+    for name, segment in segments.items():
+        if name not in known:
             yield _unjudged(judge, f"{last} has no segment {segment}", findings, segment)
-            continue
-        later = [row for row in (tonight.rows if tonight else ()) if fold_name(row["segment"]) == name]
-        evidence += [] if later else [Evidence(segment, EVERYONE, 0, Contrast())]
-        for now in later:
-            was = earlier[name][now["segment_value"]]
-            had, place = sum(row["users"] for row in was), (now["segment"], now["segment_value"])
-            usual = had // (len(was) or 1)
-            evidence.append(Evidence(*place, min(had, now["users"]), against_bar(was, now), too_partial, None, usual))
-    yield from judge.rows(evidence)
+    pairings = [
+        _with_bar(now, earlier[fold_name(now["segment"]), now["segment_value"]], metric, shortfall)
+        for now in (tonight.rows if tonight else ())
+        if fold_name(now["segment"]) in segments
+    ]
+    yield from rule_rows(settings, findings.models, judge, pairings, [segments[n] for n in segments if n in known])
 
 
-def _too_partial(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
+def _with_bar(now: SummaryRow, earlier: Sequence[SummaryRow], metric: Definition, shortfall: str | None) -> Pairing:
+    group, had = Group(now["model"], now["segment"], now["segment_value"], now["k"]), sum(r["users"] for r in earlier)
+    estimate = Estimate(now["value"], now["standard_error"], now["users"] - 1)
+    return Pairing(
+        Measured(group, metric, estimate, now["users"], now["users_served"]),
+        Compared(group, metric, against_bar(earlier, now), min(had, now["users"])),
+        had // (len(earlier) or 1),
+        shortfall,
+    )
+
+
+def _shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
     """A figure that now leaves out more of the hard cases would flatter its model."""
 
     def covered(night: Night) -> float:
@@ -106,7 +113,5 @@ def _too_partial(nights: Sequence[Night], tonight: Night, metric: Definition) ->
     was, now = fmean(map(covered, nights)), covered(tonight)
     if now >= SHARE_OF_CONTROL * was or metric.name == share_metric_of(metric):
         return None
-    return (
-        f"the figure covers only {now:.0%} of the {'rated pairs' if metric.basis is Basis.RATINGS else 'users'}, from "
-        f"{was:.0%}; if that is enough, say so with a rule on {share_metric_of(metric)}"
-    )
+    things = "rated pairs" if metric.basis is Basis.RATINGS else "users"
+    return f"the figure covers only {now:.0%} of the {things}, from {was:.0%}"

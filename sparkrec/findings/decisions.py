@@ -21,6 +21,7 @@ class SummaryRow(TypedDict):
     pairs: Annotated[int | None, "The pairs of user and item that the value is over, for a metric of scores"]
     sample_id: Annotated[int | None, "A hash of the users, requests or pairs, where models can differ in them"]
     checksum: Annotated[float | None, "For everyone: the scores, weighted by a hash of their user and added up"]
+    standard_error: Annotated[float | None, "The value's standard error, raised where its interval is widened"]
 
 
 SUMMARY = Table(
@@ -53,6 +54,7 @@ class ComparisonRow(TypedDict):
     overlap: Annotated[float | None, "The mean Jaccard of the two top k"]
     requests: Annotated[int | None, "Requests with a value for both; NULL with one list per user"]
     pairs: Annotated[int | None, "Pairs of user and item with a value for both, for rating error"]
+    standard_error: Annotated[float | None, "The difference's standard error, raised where its interval is widened"]
 
 
 COMPARISONS = Table(
@@ -85,6 +87,7 @@ class GateRow(TypedDict):
     lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
     smallest_max_drop: Annotated[float | None, "The least max_drop that an equally good model would pass 4 times in 5"]
+    reason_code: Annotated[str, "Why, as a fixed word for queries, such as met, missed, unsure or too_few_users"]
 
 
 GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))

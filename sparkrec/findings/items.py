@@ -42,6 +42,7 @@ class ItemGroupRow(TypedDict):
     ci_high: Annotated[float | None, "The upper end of the 95% interval"]
     users: Annotated[int, "For recall, users with a relevant item in the group; for exposure, users with a list"]
     items: Annotated[int, "The catalogue's items in the group"]
+    standard_error: Annotated[float | None, "The value's standard error, raised where its interval is widened"]
 
 
 ITEM_GROUPS = Table(

@@ -1,19 +1,32 @@
-"""The gate's verdicts."""
+"""The gate's verdicts, and the codes of their reasons."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from sparkrec.findings.decisions import GateRow
-from sparkrec.records import EVERYONE
 
 PASS, FAIL, INCONCLUSIVE, SKIPPED = "pass", "fail", "inconclusive", "skipped"
-# The reason says this of a pass that only `if_unsure` allowed.
-PASSED_UNSURE = "no loss is proven, and the rule passes if unsure"
+
+# The values of `reason_code`. They are stored, and users' queries read them, so none is ever renamed.
+MET, MISSED, UNSURE, PASSED_UNSURE = "met", "missed", "unsure", "passed_unsure"
+TOO_FEW_USERS, TOO_PARTIAL, UNRELIABLE = "too_few_users", "too_partial", "unreliable"
+NO_VALUE, NO_INTERVAL = "no_value", "no_interval"
+NO_PREVIOUS_RUN, NO_COMPARABLE_RUN = "no_previous_run", "no_comparable_run"
 
 
 def is_unjudged(row: GateRow) -> bool:
     """Whether the row is of a rule against earlier runs, on a job's first run."""
-    return row["verdict"] == SKIPPED and row["segment_value"] == EVERYONE and not row["users"]
+    return row["reason_code"] == NO_PREVIOUS_RUN
+
+
+def is_passed_unsure(row: GateRow) -> bool:
+    """Whether the row passed without proof, because its rule passes if unsure."""
+    return row["reason_code"] == PASSED_UNSURE
+
+
+def is_too_small_to_judge(row: GateRow) -> bool:
+    """Whether the row is of a segment value that was skipped for having too few users."""
+    return row["verdict"] == SKIPPED and row["reason_code"] == TOO_FEW_USERS
 
 
 def is_accepted(verdict: str | None) -> bool:

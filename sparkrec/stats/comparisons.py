@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sparkrec.findings.decisions import ComparisonRow
 from sparkrec.stats.distribution import holm
+from sparkrec.stats.estimates import widened_error
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared
 
@@ -51,4 +52,5 @@ def _row(compared: Compared, control: str, overlap: float | None) -> ComparisonR
         "overlap": overlap,
         "requests": compared.requests,
         "pairs": compared.pairs,
+        "standard_error": widened_error(difference.value, (low, high), compared.users - 1),
     }

@@ -6,6 +6,7 @@ metric's bound, until the mixture's mean is z of its own standard errors away. O
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -115,3 +116,14 @@ class Estimate:
         Markov's inequality takes over there, which holds for any distribution.
         """
         return (self.standard_error or 0.0) >= 0.99 * room
+
+
+def widened_error(value: float | None, interval: Sequence[float | None], degrees: float) -> float | None:
+    """The standard error with which a t interval would reach as far as this one does on its longer side.
+
+    For a t interval that is the usual one. Where an interval was widened, the usual one would claim too much.
+    """
+    low, high = interval
+    if value is None or low is None or high is None or degrees <= 0:
+        return None
+    return max(value - low, high - value) / critical_t(degrees)

@@ -1,29 +1,59 @@
 """Finds what each rule of a run is judged on, and whether that figure can stand for the model."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import SKIPPED
+from sparkrec.findings.verdict import NO_PREVIOUS_RUN, SKIPPED
+from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import Estimate
-from sparkrec.stats.gate import NO_PREVIOUS_RUN, Evidence, Judge, share_metric_of, without_repeats
-from sparkrec.stats.groups import Group
+from sparkrec.stats.gate import Evidence, Judge, without_repeats
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.reasons import counted
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 # A figure that leaves out the hard cases flatters its model. So a pass needs a value for this share of what the
 # control has one for, and for this share of the rated pairs, unless a rule of its own says how much is enough.
 SHARE_OF_CONTROL, SHARE_OF_RATED = 0.95, 0.5
 
+_FIRST_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
+
+
+class GateSettings(Protocol):
+    """What the gate needs of a task's config."""
+
+    @property
+    def gate(self) -> Sequence[Rule]: ...
+
+    @property
+    def control(self) -> str | None: ...
+
+    def metric(self, name: str) -> Definition: ...
+
+    def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
+        """Those of a run's models that a rule judges."""
+
+
+class Pairing(NamedTuple):
+    """A model's figure in one segment value, beside what it is held to: the control, or its own earlier runs.
+
+    `their_users` is how many users that has here. A `shortfall` says how much of them the figure leaves out, if that
+    is too much.
+    """
+
+    own: Measured
+    compared: Compared | None = None
+    their_users: int = 0
+    shortfall: str | None = None
+
 
 def judge(
-    settings: Settings, models: Sequence[str], measured: Sequence[Measured], compared: Sequence[Compared]
+    settings: GateSettings, models: Sequence[str], measured: Sequence[Measured], compared: Sequence[Compared]
 ) -> list[GateRow]:
-    """The rows of `gates`."""
+    """The rows of `gates`, for any task's figures."""
     rows = []
     for rule in settings.gate:
         metric, figure = settings.metric(rule.metric), (rule.metric, rule.k)
@@ -32,46 +62,60 @@ def judge(
         for model in settings.models_of(rule, models):
             if rule.against == PREVIOUS:
                 # This stands unless a later step finds a previous run.
-                rows.append(Judge(rule, metric, model).unjudged(SKIPPED, NO_PREVIOUS_RUN))
+                rows.append(Judge(rule, metric, model).unjudged(SKIPPED, NO_PREVIOUS_RUN, _FIRST_RUN))
                 continue
-            is_excused = any(
-                other.metric == share_metric_of(metric) and model in settings.models_of(other, models)
-                for other in settings.gate
-            )
-            evidence = _evidence(rule, model, settings.control, own, paired, is_excused)
-            rows += Judge(rule, metric, model, settings.control).rows(list(evidence))
+            pairings = [
+                _with_control(
+                    ours,
+                    own.get(group._replace(model=settings.control)) if settings.control else None,
+                    None if rule.max_drop is None else paired.get(group),
+                )
+                for group, ours in own.items()
+                if group.model == model
+            ]
+            rows += rule_rows(settings, models, Judge(rule, metric, model, settings.control), pairings, rule.segments)
     return without_repeats(rows)
 
 
-def _evidence(
-    rule: Rule,
-    model: str,
-    control: str | None,
-    own: Mapping[Group, Measured],
-    paired: Mapping[Group, Compared],
-    is_excused: bool,
-) -> Iterator[Evidence]:
-    for name, segment in {fold_name(segment): segment for segment in rule.segments}.items():
-        groups = [group for group in own if group.model == model and fold_name(group.segment) == name]
-        if not groups:
-            yield Evidence(segment, EVERYONE, 0, Estimate())
-        for group in groups:
-            ours, place = own[group], (group.segment, group.segment_value)
-            theirs = None if control is None else own.get(group._replace(model=control))
-            both = paired.get(group) if rule.max_drop is not None else None
-            too_partial = None if is_excused else _too_partial(ours, theirs, both)
-            found: Estimate | Contrast = ours.estimate
-            users, unlike = ours.users, None
-            if rule.max_drop is not None and theirs and not ours.metric.has_segments:
-                found, unlike = _plain_contrast(ours, theirs), _unlike(ours, theirs)
-            elif rule.max_drop is not None:
-                found, users = (both.contrast, both.users) if both else (Contrast(), 0)
-            yield Evidence(*place, users, found, too_partial, unlike, theirs.users if theirs else 0)
+def rule_rows(
+    settings: GateSettings, models: Sequence[str], judge: Judge, pairings: Sequence[Pairing], segments: Iterable[str]
+) -> list[GateRow]:
+    """The rows of one rule for one model, in each value of these segments."""
+    share_metric = share_metric_of(judge.metric)
+    is_excused = any(
+        other.metric == share_metric and judge.model in settings.models_of(other, models) for other in settings.gate
+    )
+    evidence = []
+    for name, segment in {fold_name(segment): segment for segment in segments}.items():
+        within = [_evidence(judge, each, is_excused) for each in pairings if fold_name(each.own.group.segment) == name]
+        evidence += within or [Evidence(segment, EVERYONE, 0, Estimate())]
+    return judge.rows(evidence)
 
 
-def _plain_contrast(ours: Measured, theirs: Measured) -> Contrast:
-    value, control = ours.estimate.value, theirs.estimate.value
-    return Contrast() if value is None or control is None else Contrast(value - control, control)
+def share_metric_of(metric: Definition) -> str:
+    """The metric that says for how much a model has a value."""
+    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
+
+
+def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
+    own, too_partial = pairing.own, None
+    if pairing.shortfall and not is_excused:
+        too_partial = f"{pairing.shortfall}; if that is enough, say so with a rule on {share_metric_of(own.metric)}"
+    compared = pairing.compared or Compared(own.group, own.metric, Contrast(), users=0)
+    judged = own if judge.rule.max_drop is None else compared
+    found = judged.estimate if isinstance(judged, Measured) else judged.contrast
+    place = own.group.segment, own.group.segment_value
+    return Evidence(*place, judged.users, found, too_partial, judged.doubt, pairing.their_users)
+
+
+def _with_control(ours: Measured, theirs: Measured | None, both: Compared | None) -> Pairing:
+    shortfall = _shortfall(ours, theirs, both)
+    if theirs and not ours.metric.has_segments:
+        # Users cannot be paired in such a value, so the two are compared as they are.
+        value, control = ours.estimate.value, theirs.estimate.value
+        contrast = Contrast() if value is None or control is None else Contrast(value - control, control)
+        both = Compared(ours.group, ours.metric, contrast, ours.users, doubt=_unlike(ours, theirs))
+    return Pairing(ours, both, theirs.users if theirs else 0, shortfall)
 
 
 def _size(figure: Measured | Compared) -> tuple[int, str]:
@@ -80,7 +124,7 @@ def _size(figure: Measured | Compared) -> tuple[int, str]:
     return (figure.users, "user") if figure.requests is None else (figure.requests, "request")
 
 
-def _too_partial(ours: Measured, theirs: Measured | None, both: Compared | None) -> str | None:
+def _shortfall(ours: Measured, theirs: Measured | None, both: Compared | None) -> str | None:
     size, thing = _size(both or ours)
     if theirs and size < SHARE_OF_CONTROL * _size(theirs)[0]:
         whole = f"{theirs.group.model}'s {_size(theirs)[0]:,}"
@@ -88,10 +132,7 @@ def _too_partial(ours: Measured, theirs: Measured | None, both: Compared | None)
         whole = f"the {ours.rated:,} that are rated"
     else:
         return None
-    return (
-        f"the figure is over only {counted(size, thing)} of {whole}; "
-        f"if that is enough, say so with a rule on {share_metric_of(ours.metric)}"
-    )
+    return f"the figure is over only {counted(size, thing)} of {whole}"
 
 
 def _unlike(ours: Measured, theirs: Measured) -> str | None:

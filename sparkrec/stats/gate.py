@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sparkrec.config.rule import MIN_USERS, PREVIOUS, Rule
+from sparkrec.findings import verdict as codes
 from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, SKIPPED
-from sparkrec.metrics.kinds import Basis, Definition
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
+from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
@@ -16,14 +18,21 @@ from sparkrec.stats.folds import needs_more_folds
 from sparkrec.stats.power import smallest_max_drop, users_to_settle
 from sparkrec.stats.reasons import against_bound, against_control, counted, not_ruled_out
 
-NO_PREVIOUS_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
+
+class _Decision(NamedTuple):
+    """A verdict, its reason as a code and in words, and about how many users would settle it."""
+
+    verdict: str
+    code: str
+    reason: str
+    needed: int | None = None
 
 
 @dataclass(frozen=True)
 class Evidence:
     """What is known in one segment value: the model's value, or for a `max_drop` its contrast with the control's.
 
-    `too_partial` says why the figure cannot earn a pass, and `unlike` why it can earn no verdict at all.
+    `too_partial` says why the figure cannot earn a pass, and `doubt` why it can earn no verdict at all.
     `control_users` is how many users the control has a value for here: a model that lacks them is not let off.
     """
 
@@ -32,7 +41,7 @@ class Evidence:
     users: int
     found: Estimate | Contrast
     too_partial: str | None = None
-    unlike: str | None = None
+    doubt: str | None = None
     control_users: int = 0
 
 
@@ -51,10 +60,10 @@ class Judge:
         judged = sum(each.segment != EVERYONE and each.users >= self.rule.min_users for each in evidence)
         return [self._row(each, 1 if each.segment == EVERYONE else max(judged, 1)) for each in evidence]
 
-    def unjudged(self, verdict: str, reason: str, segment: str = EVERYONE) -> GateRow:
+    def unjudged(self, verdict: str, code: str, reason: str, segment: str = EVERYONE) -> GateRow:
         """The row of a rule that has no earlier value to be judged against."""
         row = self._row(Evidence(segment, EVERYONE, 0, Estimate()), 1)
-        return row | {"verdict": verdict, "reason": reason}
+        return row | {"verdict": verdict, "reason_code": code, "reason": reason}
 
     @property
     def _is_floor(self) -> bool:
@@ -88,8 +97,8 @@ class Judge:
         found = evidence.found
         estimate = found.margin(self._share) if isinstance(found, Contrast) else found
         low, high = self._interval(estimate, ALPHA)
-        verdict, reason, needed = self._decide(evidence, estimate, among)
-        contrast = found if isinstance(found, Contrast) and not evidence.unlike else Contrast()
+        verdict, code, reason, needed = self._decide(evidence, estimate, among)
+        contrast = found if isinstance(found, Contrast) and not evidence.doubt else Contrast()
         lift = contrast.lift()
         return GateRow(
             rule=self._text,
@@ -113,6 +122,7 @@ class Judge:
             lift_ci_low=lift.low,
             lift_ci_high=lift.high,
             smallest_max_drop=smallest_max_drop(contrast),
+            reason_code=code,
         )
 
     def _interval(self, estimate: Estimate, alpha: float) -> tuple[float | None, float | None]:
@@ -123,42 +133,42 @@ class Judge:
     def _clears(self, value: float) -> bool:
         return value >= self._bound if self._is_floor else value <= self._bound
 
-    def _decide(self, evidence: Evidence, estimate: Estimate, among: int) -> tuple[str, str, int | None]:
-        """The verdict, its reason, and about how many users would settle it."""
+    def _decide(self, evidence: Evidence, estimate: Estimate, among: int) -> _Decision:
         rule, is_few = self.rule, evidence.users < self.rule.min_users
         few = f"only {counted(evidence.users, 'user')}; the rule needs {rule.min_users:,} (min_users)"
         is_absent = evidence.segment_value == EVERYONE and not evidence.users
         is_let_off = not evidence.too_partial or evidence.control_users < rule.min_users
         if is_few and evidence.segment != EVERYONE and is_let_off and not is_absent:
-            return SKIPPED, few, None
+            return _Decision(SKIPPED, codes.TOO_FEW_USERS, few)
         # A model must not pass for lack of a figure, whatever the rule says of doubt.
         if estimate.value is None:
             both = "" if rule.max_drop is None else f" that can be set against {self.against}'s"
-            return INCONCLUSIVE, f"{self.model} has no value{both}", None
-        if evidence.unlike:
-            return INCONCLUSIVE, evidence.unlike, None
-        verdict, reason, needed = self._weigh(evidence, estimate, estimate.value, among)
+            return _Decision(INCONCLUSIVE, codes.NO_VALUE, f"{self.model} has no value{both}")
+        if evidence.doubt:
+            return _Decision(INCONCLUSIVE, codes.UNRELIABLE, evidence.doubt)
+        verdict, code, reason, needed = self._weigh(evidence, estimate, estimate.value, among)
         if is_few:
-            verdict, reason, needed = INCONCLUSIVE, few, max(needed or 0, rule.min_users)
+            verdict, code, reason, needed = INCONCLUSIVE, codes.TOO_FEW_USERS, few, max(needed or 0, rule.min_users)
         if evidence.too_partial and verdict != FAIL:
-            return INCONCLUSIVE, f"{reason}; {evidence.too_partial}", None
+            return _Decision(INCONCLUSIVE, codes.TOO_PARTIAL, f"{reason}; {evidence.too_partial}")
         # Without an interval nothing is ever proven, so a value that misses the bound is not waved through.
         may_be_fine = self._clears(estimate.value) or self._interval(estimate, ALPHA)[0] is not None
         # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
         is_judged = not (is_few and rule.against == PREVIOUS)
         if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine and is_judged:
-            return PASS, f"{reason}; {self._doubt_left(evidence.found)}", needed
+            return _Decision(PASS, codes.PASSED_UNSURE, f"{reason}; {self._doubt_left(evidence.found)}", needed)
         if needed:
             reason += f"; about {needed:,} users would settle it"
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
             reason += _what_can_be_settled(evidence.found)
-        return verdict, reason, needed
+        return _Decision(verdict, code, reason, needed)
 
     def _doubt_left(self, found: Estimate | Contrast) -> str:
         drop = not_ruled_out(found, self.metric) if isinstance(found, Contrast) else None
-        return PASSED_UNSURE + (f", but a drop of up to {drop} is not ruled out" if drop else "")
+        left = f", but a drop of up to {drop} is not ruled out" if drop else ""
+        return f"no loss is proven, and the rule passes if unsure{left}"
 
-    def _weigh(self, evidence: Evidence, estimate: Estimate, value: float, among: int) -> tuple[str, str, int | None]:
+    def _weigh(self, evidence: Evidence, estimate: Estimate, value: float, among: int) -> _Decision:
         low, high = self._interval(estimate, ALPHA)
         if isinstance(evidence.found, Contrast):
             reason = against_control(evidence.found, self.metric, str(self.against), self.rule.max_drop or 0)
@@ -168,17 +178,19 @@ class Judge:
             why = (
                 "one user gives no interval" if evidence.users < 2 else "the users do not vary, so there is no interval"
             )
-            return INCONCLUSIVE, f"{reason}; {why}", None
+            return _Decision(INCONCLUSIVE, codes.NO_INTERVAL, f"{reason}; {why}")
         if self._clears(low) and self._clears(high):
-            return PASS, reason, None
+            return _Decision(PASS, codes.MET, reason)
         if not any(end is None or self._clears(end) for end in self._interval(estimate, ALPHA / among)):
-            return FAIL, reason, None
+            return _Decision(FAIL, codes.MISSED, reason)
         if not self._clears(low) and not self._clears(high):
             reason += f"; among {among:,} segment values, chance could explain that"
         if needs_more_folds(estimate):
-            return INCONCLUSIVE, f"{reason}; more cuts would help to settle it, and more users would not", None
+            reason += "; more cuts would help to settle it, and more users would not"
+            return _Decision(INCONCLUSIVE, codes.UNSURE, reason)
         needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
-        return INCONCLUSIVE, reason + ("" if needed else "; it is too near the limit for more users to settle"), needed
+        reason += "" if needed else "; it is too near the limit for more users to settle"
+        return _Decision(INCONCLUSIVE, codes.UNSURE, reason, needed)
 
 
 def _what_can_be_settled(contrast: Contrast) -> str:
@@ -188,11 +200,6 @@ def _what_can_be_settled(contrast: Contrast) -> str:
     if share >= 1:
         return "; this much data can settle no max_drop"
     return f"; this much data can settle a max_drop of {100 * share:.2g}% or more"
-
-
-def share_metric_of(metric: Definition) -> str:
-    """The metric that says for how much a model has a value."""
-    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
 
 
 def without_repeats(rows: Iterable[GateRow]) -> list[GateRow]:

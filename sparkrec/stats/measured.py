@@ -14,6 +14,7 @@ class Measured:
 
     `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
     requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
+    A `doubt` says why the value cannot be trusted, and so can earn no verdict.
     """
 
     group: Group
@@ -26,23 +27,26 @@ class Measured:
     sample_id: int | None = None
     rated: int | None = None
     checksum: float | None = None
+    doubt: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Compared:
     """A model against the control, over the `users` and the `requests` or `pairs` for which both have a value.
 
-    `wins` and `losses` count the users for whom the model is better and worse.
+    `wins` and `losses` count the users for whom the model is better and worse. A `doubt` says why the contrast can
+    earn no verdict.
     """
 
     group: Group
     metric: Definition
     contrast: Contrast
     users: int
-    wins: int
-    losses: int
+    wins: int = 0
+    losses: int = 0
     requests: int | None = None
     pairs: int | None = None
+    doubt: str | None = None
 
 
 def user_hash_sql(user: str) -> str:

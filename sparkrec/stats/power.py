@@ -4,8 +4,8 @@ import math
 from statistics import NormalDist
 
 from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.distribution import critical_t, critical_z
-from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.distribution import critical_z
+from sparkrec.stats.estimates import Estimate, widened_error
 
 POWER = 0.8
 
@@ -28,9 +28,8 @@ def users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) 
 def smallest_max_drop(contrast: Contrast) -> float | None:
     """The margin within which an equally good model is proven to be: 2.8 standard errors, over the control's value."""
     difference = contrast.margin()
-    low, high = difference.interval()
-    if not contrast.control or difference.value is None or low is None or high is None:
+    # It is the interval that decides a verdict, also where it is wider than the usual standard error says.
+    error = widened_error(difference.value, difference.interval(), difference.degrees)
+    if not contrast.control or error is None:
         return None
-    # Where few users differ the interval is wider than the standard error says, and it is the interval that decides.
-    error = max(difference.value - low, high - difference.value) / critical_t(difference.degrees)
     return (critical_z() + _Z_OF_POWER) * error / abs(contrast.control)

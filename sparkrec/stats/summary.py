@@ -1,6 +1,7 @@
 """The rows of `summary`."""
 
 from sparkrec.findings.decisions import SummaryRow
+from sparkrec.stats.estimates import widened_error
 from sparkrec.stats.measured import Measured
 
 
@@ -23,4 +24,5 @@ def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
         "pairs": measured.pairs,
         "sample_id": measured.sample_id,
         "checksum": measured.checksum,
+        "standard_error": widened_error(measured.estimate.value, (low, high), measured.users - 1),
     }

@@ -34,6 +34,11 @@ class TwoSides:
         return Figure(plain.value, *(self._recovered(0.0, ALPHA) if self._is_sparse else plain.interval()))
 
     @property
+    def standard_error(self) -> float | None:
+        """Of the difference."""
+        return self._contrast().margin().standard_error
+
+    @property
     def z(self) -> float | None:
         """The difference over its standard error."""
         return self._contrast().margin().t

@@ -18,6 +18,7 @@ from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
+from sparkrec.store.older_rows import filled_in
 from sparkrec.store.runs import Holding, StoredRun
 
 log = logging.getLogger(__name__)
@@ -100,9 +101,9 @@ def findings_of(run: StoredRun, tables: dict[str, list[Record]]) -> Findings:
 
 
 def small_rows(table: str, frame: DataFrame) -> list[Record]:
-    """A column that the stored table has not gained yet is None."""
+    """A column that the stored table has not gained yet is filled in where it can be, and is otherwise None."""
     lacking = dict.fromkeys(RESULTS[table].types(stamped=False).keys() - set(frame.columns))
-    return [row | lacking for row in to_records(frame)]
+    return [filled_in(table, row | lacking) for row in to_records(frame)]
 
 
 def load_trend(location: Location, run: Run, metric: str, k: int | None) -> list[Record]:

@@ -137,10 +137,8 @@ def test_the_gate_judges_intervals(result):
 
 
 def test_a_rule_that_judged_nobody_does_not_pass():
-    assert (
-        overall_verdict([{"rule": "r", "segment": "country", "segment_value": "KR", "verdict": "skipped"}])
-        == "inconclusive"
-    )
+    skipped = {"rule": "r", "segment": "country", "verdict": "skipped", "reason_code": "too_few_users"}
+    assert overall_verdict([skipped]) == "inconclusive"
 
 
 def test_the_table_marks_the_best_model_and_the_noise(result):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sparkrec.stats.contrasts import Figure
-from sparkrec.stats.estimates import UNBOUNDED, Bounds, Estimate
+from sparkrec.stats.estimates import UNBOUNDED, Bounds, Estimate, widened_error
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.two_sides import TwoSides
 
@@ -36,6 +36,10 @@ class Ratios:
     def value(self) -> Figure:
         estimate = self.sides.variant
         return Figure(estimate.value, *estimate.interval(self._floor))
+
+    def standard_error(self) -> float | None:
+        value, *interval = self.value()
+        return widened_error(value, interval, self.variant.users - 1)
 
     @cached_property
     def sides(self) -> TwoSides:

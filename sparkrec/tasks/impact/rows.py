@@ -36,6 +36,8 @@ class ImpactRow(TypedDict):
     days: Annotated[float | None, "Its length, in which a partly logged day counts by its part"]
     control_first_day: Annotated[date | None, "The first day of the period that the control's value rests on"]
     control_last_day: Annotated[date | None, "Its last day"]
+    standard_error: Annotated[float | None, "A measured value's standard error, raised where its interval is widened"]
+    difference_standard_error: Annotated[float | None, "The difference's standard error, which z is measured in"]
 
 
 IMPACT = Table(

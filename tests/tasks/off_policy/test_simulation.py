@@ -6,8 +6,8 @@ import pytest
 
 from sparkrec import Rule
 from sparkrec.config.source import Source
+from sparkrec.stats.evidence import judge
 from sparkrec.tasks.off_policy.config import OffPolicyPlan
-from sparkrec.tasks.off_policy.estimates import judge
 from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
 
 TRUTH = NEW @ RATES
@@ -28,7 +28,7 @@ def shops():
 def test_the_intervals_hold_about_95_times_in_100(shops):
     found = [estimate(visits) for visits in shops]
     for metric in ("ips", "snips", "doubly_robust"):
-        shown = [each[metric] for each in found if not each[metric].doubt]
+        shown = [each[metric] for each in found if not each[metric].measured.doubt]
         assert len(shown) > 0.98 * SHOPS
         assert 0.925 < np.mean([holds(each.measured.estimate, TRUTH) for each in shown]) < 0.975
         gain = TRUTH - LOGGING @ RATES
@@ -39,7 +39,7 @@ def test_the_intervals_hold_about_95_times_in_100(shops):
 def test_doubly_robust_is_right_when_either_input_is(shops, wrong):
     found = [estimate(visits, **wrong)["doubly_robust"] for visits in shops]
     assert np.mean([each.measured.estimate.value for each in found]) == pytest.approx(TRUTH, rel=0.01)
-    shown = [each.measured.estimate for each in found if not each.doubt]
+    shown = [each.measured.estimate for each in found if not each.measured.doubt]
     assert len(shown) > 0.98 * SHOPS
     assert np.mean([holds(each, TRUTH) for each in shown]) > 0.92
 
@@ -49,7 +49,7 @@ def test_heavy_rows_that_have_earned_nothing_yet_give_no_false_interval():
     logging = np.array([0.996 / 9] * 9 + [0.004])
     policy, rates = np.array([0.5 / 9] * 9 + [0.5]), np.full(ITEMS, 0.02)
     found = [estimate(simulate(seed, 1000, rates, logging), policy, logging, rates)["snips"] for seed in range(100)]
-    assert sum(not each.doubt and not holds(each.measured.estimate, 0.02) for each in found) <= 5
+    assert sum(not each.measured.doubt and not holds(each.measured.estimate, 0.02) for each in found) <= 5
 
 
 NEVER_LOGGED = np.append(UNIFORM[:-2] * 1.25, [0, 0])
@@ -76,6 +76,11 @@ def test_a_doubtful_estimate_says_why_has_no_interval_and_passes_no_gate(visits,
     for each in found.values():
         assert each.measured.estimate.value is not None
         assert each.measured.estimate.interval() == each.compared.contrast.margin().interval() == (None, None)
-    gates = judge(settings, ["logged", "new"], list(found.values()))
-    assert [row["verdict"] for row in gates] == ["inconclusive"] * 6
+    gates = judge(
+        settings,
+        ["logged", "new"],
+        [each.measured for each in found.values()],
+        [each.compared for each in found.values()],
+    )
+    assert [(row["verdict"], row["reason_code"]) for row in gates] == [("inconclusive", "unreliable")] * 6
     assert all(reason in row["reason"] for row in gates)

@@ -16,7 +16,7 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.findings.items import EXPOSURE_SHARE, RECALL, ItemGroupRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.estimates import Estimate, widened_error
 from sparkrec.stats.groups import GROUP, Group
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Fetched, Needs, Query, fetch
@@ -124,4 +124,5 @@ def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fe
                 "ci_high": high,
                 "users": users,
                 "items": sizes[grouped_by, item_group],
+                "standard_error": widened_error(estimate.value, (low, high), users - 1),
             }
