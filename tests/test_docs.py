@@ -3,15 +3,13 @@
 import json
 import re
 import shlex
-from dataclasses import fields
 
 import pytest
 
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
-from sparkrec.api.job_file.keys import JobSpec
+from sparkrec.api.job_file.job import all_keys
 from sparkrec.metrics.registry import METRICS
-from sparkrec.tasks.evaluate.config.settings import SETTINGS
 from tests.support import ROOT, code_blocks
 
 PAGES = [
@@ -91,7 +89,7 @@ def test_the_metrics_page_is_up_to_date():
 
 def test_every_key_of_a_job_file_is_documented():
     page = (ROOT / "docs/job-files.md").read_text("utf-8")
-    assert [key for key in (*SETTINGS, *(field.name for field in fields(JobSpec))) if f"`{key}`" not in page] == []
+    assert [key for key in all_keys() if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES)

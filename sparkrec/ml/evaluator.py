@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from pyspark.ml import evaluation
 from pyspark.ml.param import TypeConverters
@@ -166,7 +166,7 @@ class Evaluator(evaluation.Evaluator, DefaultParamsReadable["Evaluator"], Defaul
         return self._score(dataset.selectExpr(f"{user} AS user_id", truth, f"{prediction} AS score"))
 
     def _score(self, given: DataFrame, truth: DataFrame | None = None, k: int | str = 10) -> float:
-        metrics, threshold = [self._asked()[0]], value_of(self, "threshold")
+        metrics, threshold = [self._asked()[0]], cast(float | None, value_of(self, "threshold"))
         # Both sides have their ids from the same columns, so ids that only look alike are meant so.
         with evaluate(given, truth, k=k, metrics=metrics, threshold=threshold, trust_ids=True) as result:
             return result.value(self._definition().name)

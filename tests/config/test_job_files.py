@@ -6,12 +6,14 @@ from datetime import date, timedelta
 
 import pytest
 
+import sparkrec
 from sparkrec import ConfigError, Metric
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.cli.parser import build_parser
-from sparkrec.cli.verbs import evaluate
+from sparkrec.cli.task_verb import TaskVerb
 from sparkrec.config.document import apply_setting, read_document
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.task import TASKS
 from tests.support import ROOT
 
 SMALLEST = "recs: {new: new.csv, old: old.csv}\ntruth: truth.csv\n"
@@ -71,9 +73,11 @@ def test_dates_settings_and_ids_that_yaml_would_retype(tmp_path):
     )
     job = job_from(tmp_path, text, "as_of=2026-09-01", "recs.new=lists/{as_of:%Y/%m}", "k=[5, 20]")
     assert (job.run.run_id, job.run.as_of) == ("home-2026-09-01", date(2026, 9, 1))
-    assert (job.spec.recs[0].data, job.spec.recs[0].where) == ("lists/2026/09", "day = '2026-08-31'")
-    assert (job.spec.split.cut, job.settings.k.all) == ("2026-08-25", (5, 20))
-    assert job.settings.exclude.items == ["007", "NO"]
+    [task] = job.tasks
+    [(_, lists)] = task.recommendations
+    assert (lists.data, lists.where) == ("lists/2026/09", "day = '2026-08-31'")
+    assert (task.split.cut, task.k.all) == ("2026-08-25", (5, 20))
+    assert task.exclude.items == ["007", "NO"]
 
 
 def test_without_a_date_each_run_is_a_new_one(tmp_path):
@@ -97,16 +101,16 @@ def test_all_three_ways_in_give_the_same_settings(tmp_path):
     own = "{name: top, per_hit: 'if(position = 1, 1, 0)', bounds: [0, 1]}"
     in_file = job_from(tmp_path, f"{SMALLEST}k: [5, all]\nwindow: 30m\ntrust_ids: yes\nmetrics: [mrr, {own}]")
     flags = ["evaluate", "--recs=a", "--truth=b", "-k=5,all", "--window=30m", "--trust-ids", f"--metrics=[mrr, {own}]"]
-    by_flags = parse_job(evaluate.job_document(build_parser().parse_args(flags), "split", {}), "The arguments")
+    by_flags = parse_job(TaskVerb(TASKS["evaluate"]).document(build_parser().parse_args(flags)), "The arguments")
     top = Metric("top", per_hit="if(position = 1, 1, 0)", bounds=(0, 1))
     given = {"k": [5, "all"], "window": timedelta(minutes=30), "trust_ids": True, "metrics": ["mrr", top]}
-    assert in_file.settings == by_flags.settings == Settings.parse(given, ["truth"], ["a"])
+    assert in_file.tasks[0].describe() == by_flags.tasks[0].describe() == Settings(**given).describe()
 
 
 def test_the_library_names_every_faulty_setting():
     given = {"trust_ids": "no", "treshold": 3, "k": "all", "metrics": "precision", "window": 30}
     with pytest.raises(ConfigError) as raised:
-        Settings.parse(given, ["truth"], ["a"])
+        sparkrec.evaluate("lists", "truth", **given)
     for words in ("4 faults", "True or False, not 'no'", "mean 'threshold'?", "no value at k='all'", "like 90s, 30m"):
         assert words in str(raised.value)
 

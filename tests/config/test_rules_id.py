@@ -5,11 +5,9 @@ import hashlib
 import pytest
 
 import sparkrec
-from sparkrec.api.job import plan_of
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.config.moving_dates import path_without_dates, without_dates
 from sparkrec.config.rules_id import source_rule
-from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.tasks.split.rule import split_rule
 from tests.support import frame, lists, row_of
 
@@ -106,6 +104,6 @@ def test_the_population_and_the_truths_filter_are_part_of_it(spark):
 def test_a_split_without_an_end_counts_by_how_long_before_the_run_it_is_cut():
     def rule(as_of, cut):
         job = parse_job({"as_of": as_of, "recs": "r.csv", "split": {"events": "e.csv", "cut": cut}}, "job")
-        return split_rule(plan_of(SplitPlan, job.spec.split).describe())
+        return split_rule(job.tasks[0].split.describe())
 
     assert rule("2026-09-01", "{as_of-7d}") == rule("2026-09-02", "{as_of-1w}") != rule("2026-09-02", "{as_of-28d}")

@@ -9,7 +9,7 @@ from sparkrec.api.job_file.job import parse_job
 from sparkrec.data.read import Reader
 from sparkrec.data.times import time_sql
 from sparkrec.engine.errors import reading
-from sparkrec.tasks.backtest.config import BacktestPlan
+from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.split.config import SplitPlan
 from tests.support import frame
@@ -80,10 +80,12 @@ def test_a_setting_that_is_a_number_becomes_the_time_that_it_would_be_in_a_log(n
     assert SplitPlan(cut=number, end=20260926, **zone) == SplitPlan(cut=shown, end="2026-09-26", **zone)
     assert SplitPlan(last=1, train_until=number, **zone).train_end_micros == SECONDS * 10**6
     assert ImpactPlan(start=0, launch=number, **zone) == ImpactPlan(start="1970-01-01 09:00:00", launch=shown, **zone)
-    folds = BacktestPlan([f"{number}..{SECONDS + 86400}"], "1d", **zone).folds()
+    folds = BacktestConfig(
+        "log", baselines="popular", cuts=f"{number}..{SECONDS + 86400}", horizon="1d", **zone
+    ).folds()
     assert [fold.name for fold in folds] == [shown, "2026-09-26 14:30:00"]
     job = {"split": {"events": "log", "cut": str(number), **zone}, "baselines": "popular"}
-    assert parse_job(job, "job").spec.split.cut == shown
+    assert parse_job(job, "job").tasks[0].split.cut == shown
 
 
 def test_an_epoch_keeps_its_fraction_and_its_side_of_a_change_of_the_clocks():

@@ -16,7 +16,7 @@ GUARD = Rule("ndcg@10", max_drop=0.1, against="previous")
 
 
 def settings_of(*rules, metrics=("ndcg",)):
-    return Settings.parse({"metrics": list(metrics), "gate": rules or [GUARD]}, ["segments"], [None])
+    return Settings(metrics=metrics, gate=rules or [GUARD])
 
 
 USUAL = settings_of()

@@ -5,7 +5,6 @@ from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_options
 from sparkrec.store.redaction import without_secrets
-from sparkrec.tasks.evaluate.config.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -63,5 +62,5 @@ def test_a_run_is_not_named_after_a_secret(name, run_id):
 
 def test_a_model_is_not_named_after_a_secret():
     with pytest.raises(ConfigError, match="a login or a token") as refusal:
-        Settings.parse({"k": 0}, [], ["https://ann:hunter2@host/model"])
+        sparkrec.evaluate({"https://ann:hunter2@host/model": "lists"}, "truth", k=0)
     assert "hunter2" not in f"{refusal.value}{refusal.value.faults}"

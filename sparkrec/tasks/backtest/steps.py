@@ -16,7 +16,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.report.progress import shown_in_a_notebook
-from sparkrec.stats.summary import of_everyone, summary_row
+from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.backtest.config import CUT, BacktestConfig
 from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
@@ -30,7 +30,7 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_segments,
 )
 from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.analyse import analyse, of_everyone
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates

@@ -15,7 +15,7 @@ import sparkrec
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.report.render import as_text
-from sparkrec.tasks.backtest.config import BacktestPlan, parse_settings
+from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.backtest.sections import backtest_sections
 from tests import oracle
 from tests.support import EVENTS, LISTS, frame, row_of, stored
@@ -177,7 +177,8 @@ def test_an_unfinished_last_window_is_refused_before_any_model_is_fitted(log):
 
 
 def test_cuts_follow_the_clock_of_their_zone_and_fill_in_sources():
-    plan = BacktestPlan(["2026-03-22..2026-04-06", "2026-01-01T11:00:00Z"], "14d", "1w", timezone="Europe/Berlin")
+    cuts = ["2026-03-22..2026-04-06", "2026-01-01T11:00:00Z"]
+    plan = BacktestConfig("log", baselines="popular", cuts=cuts, horizon="14d", step="1w", timezone="Europe/Berlin")
     folds = plan.folds()
     assert [fold.name for fold in folds] == ["2026-01-01 12:00:00", "2026-03-22", "2026-03-29", "2026-04-05"]
     assert (folds[1].split.end, folds[1].cut) == ("2026-04-05", datetime(2026, 3, 22))
@@ -210,15 +211,15 @@ def test_what_cannot_be_meant_is_refused_before_anything_is_read(arguments, mess
 
 def test_a_rule_on_the_cut_leaves_the_other_segments_alone():
     rule = {"metric": "ndcg", "at_least": 0.1, "segments": "cut,country"}
-    settings = parse_settings({"gate": [rule]}, ["segments"], ["als"])
+    settings = BacktestConfig("log", {"als": "{cut}"}, cuts="2026-01-01", horizon="1d", segments="users", gate=rule)
     assert (settings.segment_by, settings.gate[0].segments, settings.gate[0].k) == ((), ["cut", "country"], 10)
 
 
 def test_a_job_has_a_backtest_or_a_truth():
     backtest = {"events": "log", "cuts": "{as_of-2w}..{as_of-1w}", "horizon": "1w"}
     job = {"as_of": "2026-01-15", "backtest": backtest, "baselines": "popular"}
-    assert [fold.name for fold in parse_job(job, "job").spec.backtest.folds()] == ["2026-01-01", "2026-01-08"]
-    with pytest.raises(sparkrec.ConfigError, match="at each cut"):
+    assert [fold.name for fold in parse_job(job, "job").tasks[0].folds()] == ["2026-01-01", "2026-01-08"]
+    with pytest.raises(sparkrec.ConfigError, match="`backtest` cannot have `truth` too"):
         parse_job(job | {"truth": "orders"}, "job")
 
 

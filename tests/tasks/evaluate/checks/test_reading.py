@@ -12,8 +12,7 @@ from sparkrec.data.log_end import end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.data.times import MICROS_PER_DAY
 from sparkrec.engine.errors import reading
-from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.config.sources import Sources
+from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.reading.opening import open_sources
 from tests import oracle
 from tests.support import frame
@@ -75,10 +74,10 @@ class Case:
     def roles(self, spark):
         """The reading alone, which takes no pass over the lists."""
         lists, truth = self.sources(spark)
-        settings, sources = {"metrics": "mrr"} | self.settings, Sources.parse(lists, truth=truth)
-        reader = Reader(spark, settings.pop("columns", None))
+        config = EvaluateConfig(lists, truth, **{"metrics": "mrr"} | self.settings)
+        reader = Reader(spark, config.columns)
         with reading():
-            open_sources(reader, sources, Settings.parse(settings, sources.given, sources.models))
+            open_sources(reader, config.sources, config)
         return {(row["input"], row["column"]): row["role"] for given in reader.records for row in given["reading"]}
 
 

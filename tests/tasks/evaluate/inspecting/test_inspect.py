@@ -8,7 +8,6 @@ import sparkrec
 from sparkrec import ConfigError, InputError, StoreError
 from sparkrec.config import limits
 from sparkrec.report.render import as_text
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.inspecting.sections import list_sections
 from tests.support import SCORED, code_blocks, events, frame, lists, stored
@@ -85,7 +84,7 @@ def test_what_cannot_be_meant_is_refused(result):
         with pytest.raises(ConfigError, match=message):
             result.inspect(**arguments)
     with pytest.raises(ConfigError, match="no metric of the job ranks"):
-        Settings.parse({"keep_lists": True, "metrics": "rmse"}, ["truth"], ["als"])
+        sparkrec.evaluate("lists", "truth", keep_lists=True, metrics="rmse")
     assert Inspection.parse(None, [7, "7", 8.0], None, None).users == ("7", "8")
 
 

@@ -8,7 +8,6 @@ from scipy import stats
 import sparkrec
 from sparkrec import ConfigError, InputError
 from sparkrec.config import limits
-from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.rows import ITEM_GROUPS
 from sparkrec.tasks.evaluate.sections import item_group_sections
 from tests.support import events, frame, lists, row_of
@@ -111,7 +110,7 @@ def test_with_requests_the_user_is_the_unit(spark, average):
 
 def test_groups_that_cannot_be_made_are_refused(spark, monkeypatch):
     with pytest.raises(ConfigError, match="Grouping items by 'brand' needs the input `items`"):
-        Settings.parse({"item_groups": "popularity,brand"}, ["truth", "train"], ["als"])
+        sparkrec.evaluate("lists", "truth", train="train", item_groups="popularity,brand")
     monkeypatch.setattr(limits, "MAX_ITEM_GROUPS", 3)
     given, items = lists(spark, {"u": ["i0"]}), catalogue(spark).drop("popularity")
     for name, message in {
