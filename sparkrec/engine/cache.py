@@ -7,8 +7,10 @@ from collections.abc import Callable
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
+from sparkrec.engine import sql
 from sparkrec.engine.settings import with_default
-from sparkrec.errors import ConfigError, InputError
+from sparkrec.engine.unchanged import Unchanged
+from sparkrec.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ class Cache:
         self._are_inputs_pinned = are_inputs_pinned
         self._is_released = False
         self._kept: list[DataFrame] = []
-        self._watched: list[tuple[DataFrame, object]] = []
+        self._watched: list[tuple[DataFrame, Unchanged]] = []
 
     def __enter__(self) -> "Cache":
         return self
@@ -45,17 +47,14 @@ class Cache:
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             log.debug("Caching is refused: %s", refusal)
             if not (is_derived or self._are_inputs_pinned()):
-                self._watched.append((frame, _fingerprint(frame)))
+                self._watched.append(_watch(frame))
         return marked
 
     def check_unchanged(self) -> None:
         if self._is_released:
             raise ConfigError("This result has been released, and its sources may have changed. Save it first.")
-        if any(_fingerprint(frame) != before for frame, before in self._watched):
-            raise InputError(
-                "A source has changed since the evaluation began, and this platform refuses caching. Evaluate "
-                "again, or give Delta tables by name or path, which are read at one version."
-            )
+        for fingerprint, unchanged in self._watched:
+            unchanged.check(fingerprint)
 
     def release(self) -> None:
         self._is_released = self._is_released or bool(self._kept)
@@ -63,7 +62,10 @@ class Cache:
             self._kept.pop().unpersist()
 
 
-def _fingerprint(frame: DataFrame) -> object:
+def _watch(frame: DataFrame) -> tuple[DataFrame, Unchanged]:
+    """The query for the frame's fingerprint, and the test that this is still what it is now."""
     # The order within a gathered array is not fixed.
     values = [f"sort_array({f.name})" if isinstance(f.dataType, ArrayType) else f.name for f in frame.schema]
-    return frame.selectExpr(f"sum(decimal(hash({', '.join(values)})))").collect()[0][0]
+    fingerprint = frame.selectExpr(f"coalesce(string(sum(decimal(hash({', '.join(values)})))), '') AS fingerprint")
+    differs = sql.text("this platform refuses caching, and the rows are no longer those that were first read")
+    return fingerprint, Unchanged(f"fingerprint = {sql.text(fingerprint.collect()[0][0])}", differs)

@@ -1,17 +1,12 @@
-"""Holds the per-user rows to the summary.
-
-The summary is on the driver, but Spark computes the rows anew whenever their cache is lost or a source is written to.
-They would then describe other data than the summary does.
-"""
+"""Holds the per-user rows, which Spark may compute anew, to the summary, which is on the driver."""
 
 from collections.abc import Collection, Mapping
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, to_frame
-from sparkrec.errors import InputError
+from sparkrec.engine.unchanged import Unchanged
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
@@ -19,14 +14,8 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.measured import checksum_sql, user_hash_sql
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, metrics_per_user
 
-_CHANGED = (
-    "A source has changed since the evaluation, or gives other rows each time it is read: the per-user scores no "
-    "longer add up to the summary's "
-)
-_REMEDY = (
-    ". Evaluate again and save before the source changes, or give Delta tables by name or path, which are read at "
-    "one version."
-)
+_NO_LONGER = "the per-user scores no longer add up to the summary's "
+_ADDS_UP = Unchanged("is_same", f"concat({sql.text(_NO_LONGER)}, metric, ' of ', model)")
 # Spark adds numbers up in no fixed order.
 _ROUNDING = 1e-9
 _TOTALS = {
@@ -46,15 +35,13 @@ def agreeing(
     tables = {name: at_cutoffs(rows, cutoffs) if name in WITH_SCORES else rows for name, rows in large.items()}
     if not metrics_per_user(findings) or USER_METRICS.name not in tables:
         return tables
-    first = _disagreements(findings, tables, cutoffs).selectExpr("min(concat(metric, ' of ', model)) AS figure")
-    if figure := first.collect()[0].figure:
-        raise InputError(_CHANGED + figure + _REMEDY)
-    guard = first.where(f"if(figure IS NULL, true, {sql.refuse(_CHANGED, 'figure', _REMEDY)})").select()
-    return {name: rows.crossJoin(F.broadcast(guard)) for name, rows in tables.items()}
+    figures = _beside_summary(findings, tables, cutoffs)
+    _ADDS_UP.check(figures)
+    return {name: _ADDS_UP.guard(rows, figures) for name, rows in tables.items()}
 
 
-def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
-    """The figures whose mean, number of scores or checksum is not the summary's."""
+def _beside_summary(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
+    """A row per figure, which `is_same` where its mean, number of scores and checksum are the summary's."""
     metrics = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(findings)}
     by_request = REQUEST_METRICS.name in tables and findings.settings.average == "request"
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]
@@ -75,4 +62,4 @@ def _disagreements(findings: Findings, tables: Mapping[str, DataFrame], cutoffs:
         f"count(*) = 2 AND min(lists) = max(lists) AND max(value) - min(value) <= {slack} "
         f"AND max(checksum) - min(checksum) <= {slack} * sqrt(max(lists))"
     )
-    return aggregate(both, ["model", "k", "metric"], f"{is_same} AS is_same").where("NOT is_same")
+    return aggregate(both, ["model", "k", "metric"], f"coalesce({is_same}, true) AS is_same")

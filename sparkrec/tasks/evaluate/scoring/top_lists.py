@@ -12,16 +12,16 @@ from pyspark.sql import functions as F
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.unchanged import Unchanged
 from sparkrec.tasks.evaluate.prepare.item_columns import ItemColumns
 from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ordering import settle_order
 from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
 
-_CHANGED = (
-    "A source has changed since the evaluation, or gives other rows each time it is read: the list of the user '",
-    "' is no longer the one that was scored. Evaluate again with keep_lists=True, or give Delta tables by name or "
-    "path, which are read at one version.",
+_DIFFERS = (
+    "concat('the list of the user ', chr(39), left(string(user), 80), chr(39), "
+    "' is no longer the one that was scored, which keep_lists=True would have kept')"
 )
 
 
@@ -94,7 +94,7 @@ class TopLists:
             f"least(length, {k}) = size(top_now)",
             *(["top = top_now"] if "top" in scored.columns else []),
         ]
-        top = f"if({' AND '.join(is_same)}, top_now, {sql.refuse(_CHANGED[0], 'user', _CHANGED[1])})"
+        top = Unchanged(" AND ".join(is_same), _DIFFERS).guard_sql("top_now")
         return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
 
     def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:
