@@ -12,6 +12,17 @@ from sparkrec.data.input import Field, Input, Roles, members
 from sparkrec.data.keys import Keys
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
+from sparkrec.engine.schema import Schema
+
+ITEM_ROWS = Schema(
+    "item of a source's row",
+    {
+        "user": "NULL where the row lacks its user or its request",
+        "item": "NULL where the row lacks any of its ids",
+        "is_row": "False where the row only stands for an empty array",
+    },
+    optional={"request": "Where the source tells a user's lists apart"},
+)
 
 
 @dataclass(frozen=True)
@@ -133,14 +144,15 @@ class Layout:
         return f"0D + {number_sql(score)}"
 
 
-def item_rows(layout: Layout, frame: DataFrame, keys: Keys, *extra: str) -> DataFrame:
-    """A row per user and item of the input's `frame`. `is_row` is false where one stands for an empty array."""
+def item_rows(layout: Layout, frame: DataFrame, keys: Keys, schema: Schema = ITEM_ROWS, **values: str) -> DataFrame:
+    """The input's `frame` as `ITEM_ROWS`. Where the `schema` adds columns to those, `values` has their SQL."""
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode_outer({layout.array.sql}) AS (place, element)")
-    user = layout.owner(keys)["user"]
-    return frame.selectExpr(
-        *layout.owner_sql(keys),
-        f"if({user} IS NULL, NULL, {id_sql(layout.item, keys.item)}) AS item",
-        f"{'place IS NOT NULL' if layout.array else 'true'} AS is_row",
-        *extra,
+    owner = layout.owner(keys)
+    return schema.select(
+        frame,
+        **owner,
+        item=f"if({owner['user']} IS NULL, NULL, {id_sql(layout.item, keys.item)})",
+        is_row="place IS NOT NULL" if layout.array else "true",
+        **values,
     )

@@ -16,7 +16,7 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.tasks.backtest.config import Fold
 from sparkrec.tasks.split.counting import count_parts
-from sparkrec.tasks.split.event_log import EventLog, read_event_log
+from sparkrec.tasks.split.event_log import EVENTS, EventLog, read_event_log
 from sparkrec.tasks.split.parts import Parts, as_parts, columns_to_keep, mark_parts
 from sparkrec.tasks.split.rows import SplitCounts
 from sparkrec.tasks.split.typed_columns import typed_columns, with_types
@@ -40,7 +40,7 @@ class FoldedLog:
         # Without these, a part is only a filter on the kept log.
         if plan.min_history or plan.drop_cold_users or plan.drop_cold_items:
             marked = cache.keep(marked, is_derived=True)
-        return as_parts(self.kept.layout.input, marked, plan)
+        return as_parts(self.kept, marked, plan)
 
     def train(self, fold: Fold) -> DataFrame:
         """What a model is fitted on: the same as `split` gives."""
@@ -57,9 +57,10 @@ class FoldedLog:
 def read_log(given: Input, last: Fold, segment_by: Sequence[str], cache: Cache) -> FoldedLog:
     log.info("Splitting")
     events = read_event_log(given, last.split)
-    rows = cache.keep(events.rows.select(*columns_to_keep(events, segment_by), "user", "request", "item", "time"))
+    columns = columns_to_keep(events, segment_by)
+    rows = cache.keep(EVENTS.select(events.rows, further=columns))
     _check_finished(rows, last, given.label)
-    return FoldedLog(events, replace(events, rows=rows), last.split.timezone)
+    return FoldedLog(events, replace(events, rows=rows, columns=columns), last.split.timezone)
 
 
 def _check_finished(rows: DataFrame, last: Fold, label: str) -> None:

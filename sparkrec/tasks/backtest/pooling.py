@@ -1,7 +1,7 @@
 """Brings the folds' scores together, as those of one evaluation in which each fold is a request of its user."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -13,24 +13,35 @@ from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.schema import Schema
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.scores import CurveRow
 from sparkrec.records import EVERYONE
 from sparkrec.tasks.backtest.config import CUT
 from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
 from sparkrec.tasks.backtest.intervals import WITHIN
-from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, PAIRS, GlobalValue, ListScores, Scores
 from sparkrec.tasks.evaluate.steps import Scored
 
 # One fold's ids may be numbers and another's text, so all are pooled as text.
 POOLED_KEYS = Keys(TEXT, TEXT, TEXT)
+# A row of the `POOLED_UNITS` also has a column for each count of users: whether the list counts towards it.
+POOLED_UNITS = Schema(
+    "model and list of a fold",
+    {
+        "model": "The model's name",
+        "user": "The user's id as text",
+        "request": "The cut, or a JSON array of the cut and the fold's own request",
+        "segments": "The fold's own segments, the segment `cut`, and each other segment within that cut",
+    },
+)
 
 
 @dataclass(frozen=True)
 class KeptFold:
     """What is left of a fold once its inputs and hits are released. The frames have the pooled unit and segments.
 
-    `units` has a row per `model` and unit, with a column for each of the `user_counts`: whether it counts towards it.
+    `units` are the `POOLED_UNITS`, with a column for each of the `user_counts`.
     """
 
     name: str
@@ -64,43 +75,44 @@ class PooledSegments(Segments):
 
 def keep_fold(name: str, scored: Scored, lasting: Cache, until_pooled: Cache) -> KeptFold:
     """Only the lists' scores outlive the backtest, as `per_user` and `per_request`."""
+    scores, unit = scored.scores, _pooled_unit(name, scored.hits.keys)
+    pooled = unit | {"segments": _segments_sql(name, scored.hits.segments)}
 
-    def kept(frame: DataFrame, cache: Cache) -> DataFrame:
-        return cache.keep(_with_segment(in_fold(frame, name), name), is_derived=True)
+    def kept(rows: DataFrame | None, schema: Schema, values: Mapping[str, str]) -> DataFrame | None:
+        return None if rows is None else until_pooled.keep(schema.select(rows, **values), is_derived=True)
 
-    scores = scored.scores
-    unit = [*scored.inputs.keys.unit, *scored.inputs.segments.columns]
-    pooled = replace(
+    def lasting_scores(each: ListScores) -> ListScores:
+        rows = LIST_SCORES.select(each.rows, further=(sql.identifier(m.column) for m in each.metrics), **pooled)
+        return replace(each, rows=lasting.keep(rows, is_derived=True))
+
+    scores = replace(
         scores,
-        means=tuple(replace(each, rows=kept(each.rows, lasting)) for each in scores.means),
-        overlaps=None if scores.overlaps is None else kept(scores.overlaps, until_pooled),
-        ratings=None if scores.ratings is None else until_pooled.keep(in_fold(scores.ratings, name), is_derived=True),
+        means=tuple(map(lasting_scores, scores.means)),
+        overlaps=kept(scores.overlaps, OVERLAPS, pooled),
+        ratings=kept(scores.ratings, PAIRS, unit),
     )
     lists, cases = user_cases(scored)
-    units = kept(lists.selectExpr("model", *unit, *(f"{case} AS {name}" for name, case in cases.items())), until_pooled)
-    return KeptFold(name, pooled, units, of_lists(scored), list(cases))
+    units = POOLED_UNITS.select(lists, further=(f"{case} AS {count}" for count, case in cases.items()), **pooled)
+    return KeptFold(name, scores, until_pooled.keep(units, is_derived=True), of_lists(scored), list(cases))
 
 
-def in_fold(rows: DataFrame, name: str) -> DataFrame:
-    """The `request` becomes the cut, or a JSON array of the cut and the fold's own request."""
-    request = f"to_json(array({sql.text(name)}, string(request)))" if "request" in rows.columns else sql.text(name)
-    others = [sql.identifier(column) for column in rows.columns if column not in POOLED_KEYS.unit]
-    return rows.selectExpr("string(user) AS user", f"{request} AS request", *others)
+def _pooled_unit(name: str, keys: Keys) -> dict[str, str]:
+    request = f"to_json(array({sql.text(name)}, string(request)))" if keys.request else sql.text(name)
+    return {"user": "string(user)", "request": request}
 
 
-def _with_segment(rows: DataFrame, name: str) -> DataFrame:
+def _segments_sql(name: str, of_fold: Segments) -> str:
     """Adds the segment `cut`, and each other segment within this fold, which its interval over the folds needs."""
 
     def only(segment: str, value: str) -> str:
         return f"array(struct({sql.text(segment)} AS segment, {sql.text(value)} AS segment_value))"
 
-    others = [sql.identifier(column) for column in rows.columns if column != "segments"]
-    segments = "segments" if "segments" in rows.columns else only(EVERYONE, EVERYONE)
+    segments = "segments" if of_fold.columns else only(EVERYONE, EVERYONE)
     within = (
         f"transform(filter({segments}, s -> s.segment != {sql.text(EVERYONE)}), "
         f"s -> struct(concat({sql.text(name + WITHIN)}, s.segment) AS segment, s.segment_value AS segment_value))"
     )
-    return rows.selectExpr(*others, f"concat({segments}, {only(CUT, name)}, {within}) AS segments")
+    return f"concat({segments}, {only(CUT, name)}, {within})"
 
 
 def pooled_segments(folds: Sequence[KeptFold]) -> PooledSegments:

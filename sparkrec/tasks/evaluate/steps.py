@@ -15,13 +15,19 @@ from sparkrec.findings.items import ITEM_GROUPS, ITEM_SCHEMA
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.analysis.analyse import analyse
 from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
-from sparkrec.tasks.evaluate.checks.vetting import vet
+from sparkrec.tasks.evaluate.checks.other_ids import other_ids
+from sparkrec.tasks.evaluate.checks.vetting import count_input, vet
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned, align
+from sparkrec.tasks.evaluate.prepare.catalogue import read_catalogue
 from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups, read_item_groups
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared, prepare
+from sparkrec.tasks.evaluate.prepare.keys import find_keys
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules, scoring_rules
+from sparkrec.tasks.evaluate.prepare.segments import read_segments
+from sparkrec.tasks.evaluate.prepare.train import Train, read_train
 from sparkrec.tasks.evaluate.reading.opened import Opened
+from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
 from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
 from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
@@ -36,7 +42,8 @@ log = logging.getLogger(__name__)
 class Scored:
     """An evaluation up to each list's scores."""
 
-    inputs: Prepared
+    aligned: Aligned
+    train: Train | None
     hits: Hits
     scores: Scores
     diagnostics: Diagnostics
@@ -62,28 +69,44 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
             f"{opened.truth.input.label}: there is no item column, so there are no lists to keep. Name it "
             "(Columns(item=...), --columns item=NAME), or drop keep_lists."
         )
-    inputs = prepare(opened, settings, cache)
-    pairs = find_pairs(inputs)
-    item_groups = read_item_groups(inputs, cache)
+    keys = find_keys(opened, settings)
+    train = read_train(opened.train, keys, cache, times_in=_zone_of_train(settings)) if opened.train else None
+    segments = read_segments(opened, settings.segment_by, train, keys, cache)
+    catalogue = read_catalogue(opened.items, train, settings.metrics, settings.total_users, keys.item, cache)
+    aligned = align(opened, keys, train, segments, settings, cache)
+    pairs = find_pairs(aligned, settings)
+    item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
+
     log.info("Finding the hits")
-    hits = find_hits(inputs, cache)
-    counts = vet(hits, inputs)
+    hits = find_hits(aligned, segments, train, settings, cache)
+    counted = count_input(hits, aligned, train, settings)
+    counts = vet(hits, aligned, other_ids(opened, aligned, train, segments, catalogue, settings), counted, settings)
+
     log.info("Scoring")
-    scores = score_lists(hits, inputs, counts, cache) + score_pairs(pairs, hits, inputs, cache)
+    scores = score_lists(hits, aligned, train, catalogue, settings, cache)
+    scores += score_exposure(hits, catalogue, counts, settings)
+    scores += score_pairs(pairs, hits, aligned, settings, cache)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
-    return Scored(inputs, hits, scores, diagnostics, scoring_rules(inputs), item_groups)
+    return Scored(aligned, train, hits, scores, diagnostics, scoring_rules(opened, aligned, settings), item_groups)
+
+
+def _zone_of_train(settings: Settings) -> str | None:
+    """Train's times are read only where a baseline needs them."""
+    return settings.timezone if any(baseline.kind == "recent_popular" for baseline in settings.baselines) else None
 
 
 def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Evaluation:
     scored = score(reader, opened, settings, cache)
-    inputs = scored.inputs
-    tables = analyse(scored.scores, settings, inputs.keys, inputs.segments, scored.rules)
-    findings = Findings(tables, scored.diagnostics, config=describe(scored))
+    keys = scored.aligned.keys
+    tables = analyse(scored.scores, settings, keys, scored.hits.segments, scored.rules)
+    findings = Findings(tables, scored.diagnostics, config=describe(scored, settings, scored.rules))
     lists = None
-    if settings.reads_lists and inputs.opened.truth.has_items:
-        lists = TopLists(scored.hits, inputs, read_item_columns(inputs.opened.items, inputs.keys.item))
+    if settings.reads_lists and opened.truth.has_items:
+        lists = TopLists(
+            scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
+        )
         findings |= _about_items(lists, scored.item_groups)
-    return Evaluation(findings.in_order(), large_tables(scored.scores, inputs.keys, settings.k), lists)
+    return Evaluation(findings.in_order(), large_tables(scored.scores, keys, settings.k), lists)
 
 
 def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:
@@ -93,14 +116,13 @@ def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:
     )
 
 
-def describe(scored: Scored) -> Record:
+def describe(scored: Scored, settings: Settings, rules: ScoringRules) -> Record:
     """The resolved settings, as a run stores them."""
-    inputs, rules = scored.inputs, scored.rules
-    return inputs.settings.describe() | {
+    return settings.describe() | {
         "models": list(scored.diagnostics),
         "population": rules.in_force["population"],
-        "has_requests": inputs.keys.request is not None,
-        "has_candidates": inputs.scope.candidates is not None,
+        "has_requests": scored.aligned.keys.request is not None,
+        "has_candidates": scored.aligned.scope.candidates is not None,
         "rules": rules.in_force,
         "rules_id": rules.id,
     }

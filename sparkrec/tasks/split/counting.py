@@ -12,13 +12,11 @@ from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.tasks.split.event_log import EventLog
 from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT, PartSize, SplitCounts
 
-COUNTED_COLUMNS = ("user", "request", "item", "time", "part", "is_tie", "has_context")
-
 _PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 
 
 def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCounts:
-    """The sizes of all parts, in one pass."""
+    """The sizes of all parts, in one pass over the `MARKED_EVENTS`."""
     ids = aggregate(
         marked.selectExpr("part", "time", "is_tie", "has_context", f"inline({_ids_sql(events, plan)})"),
         ["kind", "id"],

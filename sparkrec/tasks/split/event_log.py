@@ -14,20 +14,31 @@ from sparkrec.data.reading import ORDER_BY
 from sparkrec.data.request import user_or_guest
 from sparkrec.data.shape import find_layout
 from sparkrec.data.times import looks_like_date, time_sql
+from sparkrec.engine.schema import Schema
 from sparkrec.errors import InputError
 from sparkrec.tasks.split.config import SplitPlan
+
+EVENTS = Schema(
+    "event",
+    {
+        "user": "The user's id as text",
+        "request": "The request's id as text; NULL unless the split is by request",
+        "item": "The item's id as text, or where a row lists several, the sorted array of their ids",
+        "time": "In microseconds; NULL unless the split goes by time",
+    },
+)
 
 
 @dataclass(frozen=True)
 class EventLog:
-    """`rows` has the input's columns, `user`, `request`, `item`, `time` and the `order` columns.
+    """`rows` are `EVENTS`, with those of the input's own columns that `columns` names, and with the `order` columns.
 
-    Where a row lists several items, `item` is the sorted array of their ids. `order` says, after `time`, which of two
-    events came later. `request` is NULL unless the split is `by_request`, and `time` unless it `is_timed`.
+    Those say, after `time`, which of two events came later.
     """
 
     layout: Layout
     rows: DataFrame
+    columns: list[str]
     order: list[str]
     is_timed: bool
     by_request: bool
@@ -54,15 +65,16 @@ def read_event_log(given: Input, plan: SplitPlan) -> EventLog:
     request = layout.request if plan.last and layout.is_request_named and layout.has_user else None
     user = user_or_guest(layout.user, layout.request) if layout.request and layout.has_user else layout.user
     layout = replace(layout, roles={**layout.with_roles(timestamp=time).roles, ORDER_BY: order})
-    rows = frame.selectExpr(
-        *(field.sql for field in given.fields),
-        f"{id_sql(user)} AS user",
-        f"{id_sql(request) if request else 'string(NULL)'} AS request",
-        f"{item_sql(layout)} AS item",
-        f"{micros} AS time",
-        *(f"{key} AS order{i}" for i, key in enumerate(keys)),
+    columns, ordering = [field.sql for field in given.fields], {f"order{i}": key for i, key in enumerate(keys)}
+    rows = EVENTS.select(
+        frame,
+        user=id_sql(user),
+        request=id_sql(request) if request else "string(NULL)",
+        item=item_sql(layout),
+        time=micros,
+        further=[*columns, *(f"{key} AS {name}" for name, key in ordering.items())],
     )
-    return EventLog(layout, rows, [f"order{i}" for i in range(len(keys))], is_timed, request is not None)
+    return EventLog(layout, rows, columns, list(ordering), is_timed, request is not None)
 
 
 def item_sql(layout: Layout) -> str:

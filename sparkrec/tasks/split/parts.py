@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
@@ -15,11 +15,18 @@ from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.findings.findings import Findings
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.tasks.split.counting import COUNTED_COLUMNS, count_parts
-from sparkrec.tasks.split.event_log import EventLog, item_sql, one_item_per_row, read_event_log
+from sparkrec.tasks.split.counting import count_parts
+from sparkrec.tasks.split.event_log import EVENTS, EventLog, item_sql, one_item_per_row, read_event_log
 
 log = logging.getLogger(__name__)
 
+MARKED_EVENTS = EVENTS.adding(
+    {
+        "part": "train, test, or the reason for being neither",
+        "is_tie": "True in one row wherever the seed had to choose",
+        "has_context": "Whether the row's user or request has an event before its test events",
+    }
+)
 # Rows without a user would all meet in one task. They need no window, so they are spread out.
 _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
 
@@ -39,17 +46,20 @@ def split_for_job(
     log.info("Splitting")
     events = read_event_log(given, plan)
     reader.remember(given, events.layout.roles, as_list(plan.order_by))
-    marked = cache.keep(mark_parts(events, plan).select(*columns_to_keep(events, segment_by), *COUNTED_COLUMNS))
+    events = replace(events, columns=columns_to_keep(events, segment_by))
+    marked = cache.keep(mark_parts(events, plan))
     found = Findings(details={"split": count_parts(marked, events, plan)}, config={"split": plan.describe()})
-    return as_parts(given, marked, plan), found
+    return as_parts(events, marked, plan), found
 
 
-def as_parts(given: Input, marked: DataFrame, plan: SplitPlan) -> Parts:
-    train, test = (
-        given.narrowed(f"{part} from {given.label}", marked.where(f"part = '{part}'"), split=dict(plan.describe()))
-        for part in ("train", "test")
-    )
-    return Parts(train, test)
+def as_parts(events: EventLog, marked: DataFrame, plan: SplitPlan) -> Parts:
+    """Each part has only columns of the input, as any other input has."""
+
+    def part(name: str) -> Input:
+        rows = marked.where(f"part = '{name}'").select(*events.columns)
+        return events.layout.input.narrowed(f"{name} from {events.label}", rows, split=dict(plan.describe()))
+
+    return Parts(part("train"), part("test"))
 
 
 def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:
@@ -67,11 +77,7 @@ def _may_be_read(given: Input, field: Field) -> bool:
 
 
 def mark_parts(events: EventLog, plan: SplitPlan) -> DataFrame:
-    """The rows with their `part`: train, test, or the reason for being neither.
-
-    `is_tie` marks one row wherever the seed had to choose, and `has_context` the rows whose user or request has an
-    event before its test events.
-    """
+    """The `MARKED_EVENTS`, with the input's own columns that the log names."""
     rows = events.rows.selectExpr("*", f"{_settled_part(events, plan)} AS part")
     if plan.last is not None:
         rows = _by_last(rows, events, plan)
@@ -86,7 +92,9 @@ def mark_parts(events: EventLog, plan: SplitPlan) -> DataFrame:
             f"CASE WHEN part != 'test' THEN part WHEN {is_cold} THEN 'cold_user' "
             f"WHEN {history} < {plan.min_history} THEN 'short_history' ELSE part END",
         )
-    return _without_cold_items(rows, events) if plan.drop_cold_items else rows
+    if plan.drop_cold_items:
+        rows = _without_cold_items(rows, events)
+    return MARKED_EVENTS.select(rows, further=events.columns)
 
 
 def _settled_part(events: EventLog, plan: SplitPlan) -> str:
@@ -147,4 +155,4 @@ def _without_cold_items(rows: DataFrame, events: EventLog) -> DataFrame:
         rows = rows.selectExpr("*", f"{item_sql(events.layout)} AS item")
     known = known.distinct().selectExpr("id", "true AS is_known")
     joined = rows.selectExpr("*", f"{item} AS id").join(known, "id", "left")
-    return _reassign(joined, "if(part = 'test' AND is_known IS NULL, 'cold_item', part)").drop("id", "is_known")
+    return _reassign(joined, "if(part = 'test' AND is_known IS NULL, 'cold_item', part)")

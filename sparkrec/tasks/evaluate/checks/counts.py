@@ -1,10 +1,13 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
+from collections.abc import Sequence
+
 from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.data.keys import Keys
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.prepare.models import Model
 from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
 
@@ -27,10 +30,9 @@ _UNIT_COUNTS = {
 _SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
 
 
-def case_conditions(hits: Hits, inputs: Prepared) -> dict[str, str]:
+def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST) -> dict[str, str]:
     """For each count of lists, the condition on a row of `hits.lists`."""
-    lists = hits.lists
-    noun, max_k = unit_noun(inputs), inputs.settings.k.greatest
+    noun = unit_noun(hits.keys)
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
     conditions |= {
         "lists_of_several_items": "length > 1",
@@ -38,12 +40,12 @@ def case_conditions(hits: Hits, inputs: Prepared) -> dict[str, str]:
         "lists_with_extra": "extra_lists > 0",
         "items_found": "n_found",
         "items_beside_truth": "if(n_relevant > 0, greatest(length - repeated_items, n_found), 0)",
-        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in lists.columns else "false",
-        "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in lists.columns else "0",
+        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in hits.kept else "false",
+        "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in hits.kept else "0",
     }
     if max_k != WHOLE_LIST:
         conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
-    if logs := sum(model.is_logged for model in inputs.models):
+    if logs := sum(model.is_logged for model in models):
         conditions |= {
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
             "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
@@ -53,14 +55,14 @@ def case_conditions(hits: Hits, inputs: Prepared) -> dict[str, str]:
     return conditions
 
 
-def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
+def count_cases(hits: Hits, models: Sequence[Model], max_k: int) -> Diagnostics:
     lists = hits.lists
-    sums = {name: f"int({condition})" for name, condition in case_conditions(hits, inputs).items()}
-    sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if inputs.train else {})
+    sums = {name: f"int({condition})" for name, condition in case_conditions(hits, models, max_k).items()}
+    sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
     lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}
-    if inputs.keys.request:
+    if hits.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
         of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}
         sums = of_users | {name: name for name in sums}
@@ -68,9 +70,9 @@ def count_cases(hits: Hits, inputs: Prepared) -> Diagnostics:
     return {row[0]: dict(zip(sums, row[1:], strict=True)) for row in counted.collect()}
 
 
-def unit_noun(inputs: Prepared) -> str:
+def unit_noun(keys: Keys) -> str:
     """What gets a score, as the diagnostics call it."""
-    return "requests" if inputs.keys.request else "users"
+    return "requests" if keys.request else "users"
 
 
 def usable_rows(counts: dict[str, int]) -> int:

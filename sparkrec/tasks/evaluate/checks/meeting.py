@@ -1,4 +1,6 @@
-"""Decides which inputs must have ids in common, and refuses those that do not."""
+"""Refuses inputs that must have ids in common with the truth, and do not."""
+
+from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -6,16 +8,17 @@ from pyspark.sql import functions as F
 from sparkrec.data import id_checks
 from sparkrec.data.evidence import HANDFUL
 from sparkrec.data.ids import TEXT
-from sparkrec.data.input import Input
+from sparkrec.data.keys import Keys
 from sparkrec.data.layout import item_rows
 from sparkrec.engine import sql
 from sparkrec.engine.frames import union
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.metrics.kinds import Basis
-from sparkrec.records import HISTORY
 from sparkrec.tasks.evaluate.checks import counts
-from sparkrec.tasks.evaluate.config.sources import Population
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.checks.other_ids import OtherIds
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
+from sparkrec.tasks.evaluate.reading.truth import Truth
 from sparkrec.tasks.evaluate.scoring.hits import SAMPLE_ONE_IN, Hits
 
 _EXCLUDE = "exclude"
@@ -23,78 +26,58 @@ _WHOLE_UP_TO_ROWS = 1_000_000
 _FEWEST_LISTS_TO_SAMPLE = 50 * SAMPLE_ONE_IN
 
 
-def _other_ids(inputs: Prepared) -> dict[tuple[str, str], DataFrame]:
-    """The user or item ids of the optional inputs, by label and kind, to be checked against the truth's."""
-    opened, scope = inputs.opened, inputs.scope
-    found: dict[tuple[str, str], DataFrame] = {}
-    if inputs.train:
-        found |= {(inputs.train.label, kind): inputs.train.pairs for kind in ("user", "item")}
-    if opened.items and inputs.catalogue:
-        found[opened.items.label, "item"] = inputs.catalogue.items.where("in_catalogue")
-    if opened.segments and inputs.segments.given and "user" in inputs.segments.given.by:
-        found[opened.segments.label, "user"] = inputs.segments.given.rows
-    if isinstance(opened.population, Input) and not isinstance(inputs.population, Population | None):
-        found[opened.population.label, "user"] = inputs.population
-    if opened.candidates and scope.candidates:
-        kinds = [kind for kind in (*scope.candidates.by, "item") if kind != "request" or opened.truth.request]
-        found |= {(opened.candidates.input.label, kind): scope.candidates.rows for kind in kinds}
-    if scope.requests and inputs.settings.window:
-        found[next(model.label for model in inputs.models if model.is_logged), "user"] = scope.requests.rows
-    return found
-
-
-def check_ids(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Diagnostics:
+def check_ids(
+    hits: Hits, aligned: Aligned, others: Sequence[OtherIds], diagnostics: Diagnostics, settings: Settings
+) -> Diagnostics:
     """Returns each model's counts of ids that nearly match."""
+    keys, truth = aligned.keys, aligned.truth
     near_misses: Diagnostics = {model: {} for model in diagnostics}
-    sides = [
-        id_checks.sides(f"input {label}", kind, ids, inputs.given_truth)
-        for (label, kind), ids in _other_ids(inputs).items()
-    ]
+    inputs = {(f"input {other.label}", other.kind): other for other in others}
+    sides = [id_checks.sides(name, kind, other.rows, truth.given_rows) for (name, kind), other in inputs.items()]
     # Integers have one spelling, so they can only fail to match at all, which the counts already show.
-    lacks_match = not all(found[f"{counts.unit_noun(inputs)}_in_both"] for found in diagnostics.values())
-    listed = _listed_items(hits, inputs, diagnostics) if inputs.keys.item == TEXT else {}
-    if not inputs.opened.is_one_table:
-        if inputs.keys.user == TEXT or lacks_match:
-            sides.append(id_checks.owner_sides(hits.lists, "user", inputs.keys.unit))
-        if inputs.opened.truth.request and (inputs.keys.request == TEXT or lacks_match):
-            sides.append(id_checks.owner_sides(hits.lists, "request", inputs.keys.unit))
-        sides += [id_checks.sides(f"model {name}", "item", items, inputs.given_truth) for name, items in listed.items()]
-    if inputs.settings.exclude.items and inputs.keys.item == TEXT and not inputs.settings.trust_ids:
-        sides.append(_exclusion_sides(inputs, union(listed.values())))
-    models = {f"model {model.name}": model for model in inputs.models}
+    lacks_match = not all(found[f"{counts.unit_noun(keys)}_in_both"] for found in diagnostics.values())
+    listed = _listed_items(hits, aligned.models, diagnostics, settings) if keys.item == TEXT else {}
+    if not truth.is_in_lists:
+        if keys.user == TEXT or lacks_match:
+            sides.append(id_checks.owner_sides(hits.lists, "user", keys.unit))
+        if truth.layout.request and (keys.request == TEXT or lacks_match):
+            sides.append(id_checks.owner_sides(hits.lists, "request", keys.unit))
+        sides += [id_checks.sides(f"model {name}", "item", items, truth.given_rows) for name, items in listed.items()]
+    if settings.exclude.items and keys.item == TEXT and not settings.trust_ids:
+        sides.append(_exclusion_sides(settings.exclude.items, union(listed.values()), truth))
+    models = {f"model {model.name}": model for model in aligned.models}
     # The inputs come first: a baseline's ids are wrong only because its train's are.
     for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
         if found["input"] == _EXCLUDE:
-            _check_exclusion(found, inputs)
+            _check_exclusion(found, settings.exclude.items, aligned)
             continue
-        model = models.get(found["input"])
-        label = model.label if model else found["input"].removeprefix("input ")
-        if model:
+        if model := models.get(found["input"]):
             near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"]
-        if inputs.settings.trust_ids:
-            continue
-        id_checks.check_near_misses(found, label, inputs.truth_label)
-        if inputs.train and not model and label == inputs.train.label:
-            must_meet = _train_must_meet(found["kind"], inputs, diagnostics)
-        else:
             # A model's items have a check of their own.
-            must_meet = not model or found["kind"] != "item"
-        if must_meet:
-            id_checks.check_any_in_common(found, label, inputs.truth_label)
+            label, must_meet = model.label, found["kind"] != "item"
+        else:
+            other = inputs[found["input"], found["kind"]]
+            label, must_meet = other.label, _must_meet(other, aligned.given_models, diagnostics)
+        if not settings.trust_ids:
+            id_checks.check_near_misses(found, label, truth.label)
+            if must_meet:
+                id_checks.check_any_in_common(found, label, truth.label)
     return near_misses
 
 
-def _listed_items(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> dict[str, DataFrame]:
+def _listed_items(
+    hits: Hits, models: Sequence[Model], diagnostics: Diagnostics, settings: Settings
+) -> dict[str, DataFrame]:
     """Each `item` in a model's lists, by model. A small source is read again whole; of a large one, a sample tells.
 
     So it does for a baseline from train, whose own ids are checked whole.
     """
-    found, fixed = {}, {baseline.name for baseline in inputs.settings.baselines if baseline.items}
-    for model in inputs.models:
+    found, fixed = {}, {baseline.name for baseline in settings.baselines if baseline.items}
+    for model in models:
         counted = diagnostics[model.name]
         is_small = counted["rows"] <= _WHOLE_UP_TO_ROWS or counted["users_with_list"] < _FEWEST_LISTS_TO_SAMPLE
-        if model.layout and is_small:
-            found[model.name] = _given_items(model, inputs)
+        if isinstance(model, GivenModel) and is_small:
+            found[model.name] = _given_items(model, hits.keys)
         elif model.name in fixed and is_small:
             found[model.name] = model.lists.selectExpr("explode(items) AS item")
         else:
@@ -103,48 +86,37 @@ def _listed_items(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> dic
     return found
 
 
-def _train_must_meet(kind: str, inputs: Prepared, diagnostics: Diagnostics) -> bool:
-    """A split may leave no user or no item on both sides, and its ids are of one kind anyway."""
-    settings = inputs.settings
-    if inputs.opened.train and inputs.opened.train.input.split:
-        return False
-    if kind == "item":
-        # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
-        is_shown = any(diagnostics[model.name]["top_items_seen"] for model in inputs.models if model.layout)
-        return not is_shown and any(found["users"] > HANDFUL for found in diagnostics.values())
-    by_history = inputs.segments.values.get(HISTORY) and not (
-        inputs.opened.segments and inputs.opened.segments.named(HISTORY)
-    )
-    buys_again = any(baseline.kind == "buy_again" for baseline in settings.baselines)
-    return settings.exclude.seen or settings.reads(Basis.HISTORY) or buys_again or bool(by_history)
+def _must_meet(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:
+    if not (other.must_meet and other.is_train and other.kind == "item"):
+        return other.must_meet
+    # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
+    is_shown = any(diagnostics[model.name]["top_items_seen"] for model in models)
+    return not is_shown and any(found["users"] > HANDFUL for found in diagnostics.values())
 
 
-def check_items_meet(model: Model, found: dict[str, int], inputs: Prepared) -> None:
+def check_items_meet(model: GivenModel, found: dict[str, int], truth: Truth, keys: Keys) -> None:
     """One hit shows that the ids meet, so only a model without any is read again."""
-    is_telling = found[f"{counts.unit_noun(inputs)}_in_both"] > HANDFUL
-    if model.layout and is_telling and not found["items_found"] and not inputs.opened.is_one_table:
-        for match in id_checks.near_misses(
-            [id_checks.sides("", "item", _given_items(model, inputs), inputs.given_truth)]
-        ):
-            id_checks.check_any_in_common(match, model.label, inputs.truth_label)
+    is_telling = found[f"{counts.unit_noun(keys)}_in_both"] > HANDFUL
+    if is_telling and not found["items_found"] and not truth.is_in_lists:
+        for match in id_checks.near_misses([id_checks.sides("", "item", _given_items(model, keys), truth.given_rows)]):
+            id_checks.check_any_in_common(match, model.label, truth.label)
 
 
-def _given_items(model: Model, inputs: Prepared) -> DataFrame:
+def _given_items(model: GivenModel, keys: Keys) -> DataFrame:
     """Each `item` that a model's source holds, excluded or not."""
-    assert model.layout is not None
-    return item_rows(model.layout, model.given_rows, inputs.keys).select("item")
+    return item_rows(model.layout, model.given_rows, keys).select("item")
 
 
-def _exclusion_sides(inputs: Prepared, listed: DataFrame) -> DataFrame:
+def _exclusion_sides(excluded: Sequence[str], listed: DataFrame, truth: Truth) -> DataFrame:
     """The ids to exclude, beside the `listed` items and the truth's."""
-    given = f"explode({sql.long_array(inputs.settings.exclude.items, 'string')}) AS item"
-    excluded = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
-    return id_checks.sides(_EXCLUDE, "item", excluded, union([listed, inputs.given_truth.select("item")]))
+    given = f"explode({sql.long_array(excluded, 'string')}) AS item"
+    ours = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
+    return id_checks.sides(_EXCLUDE, "item", ours, union([listed, truth.given_rows.select("item")]))
 
 
-def _check_exclusion(found: id_checks.Match, inputs: Prepared) -> None:
+def _check_exclusion(found: id_checks.Match, excluded: Sequence[str], aligned: Aligned) -> None:
     """The kept lists have lost the ids that did match, so a near miss is held against the sources themselves."""
-    listed = [_given_items(model, inputs) for model in inputs.models if model.layout]
-    if found["near"] and listed:
-        [found] = id_checks.near_misses([_exclusion_sides(inputs, union(listed))])
+    if found["near"] and aligned.given_models:
+        listed = union(_given_items(model, aligned.keys) for model in aligned.given_models)
+        [found] = id_checks.near_misses([_exclusion_sides(excluded, listed, aligned.truth)])
     id_checks.check_exclusion(found)

@@ -17,7 +17,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.checks.counts import usable_rows
-from sparkrec.tasks.evaluate.prepare.prepare import Model
+from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests
 
 
@@ -31,10 +31,9 @@ class _Signs(TypedDict):
     is_grouped: int
 
 
-def check_one_list_each(model: Model, lists: DataFrame, counts: dict[str, int], *, is_labelled: bool) -> None:
+def check_one_list_each(model: GivenModel, lists: DataFrame, counts: dict[str, int], *, is_labelled: bool) -> None:
     """`lists` are the model's rows of the one pass."""
     layout = model.layout
-    assert layout is not None
     total = counts.get("requests_with_list", counts["users_with_list"])
     if is_widespread(counts["lists_with_extra"], total):
         differing = _differing(model)
@@ -49,13 +48,12 @@ def check_one_list_each(model: Model, lists: DataFrame, counts: dict[str, int], 
     if total > HANDFUL and is_most(counts["lists_with_repeats"], total):
         _check_repeats(model)
     if layout.request and not layout.is_request_named and is_nearly_all(total, usable_rows(counts)):
-        _check_ranks_do_not_run_on(model)
+        _check_ranks_do_not_run_on(model, layout.request)
 
 
-def _rows(model: Model, *columns: str) -> DataFrame:
+def _rows(model: GivenModel, *columns: str) -> DataFrame:
     """The source's rows that have a `user`, with their `request` and these columns."""
     layout = model.layout
-    assert layout is not None
     request = id_sql(layout.request) if layout.request else "''"
     rows = model.given_rows.selectExpr(f"{id_sql(layout.user)} AS user", f"{request} AS request", *columns)
     return rows.where("user IS NOT NULL AND request IS NOT NULL")
@@ -65,9 +63,8 @@ def _noun(layout: Layout) -> str:
     return "requests" if layout.request else "users"
 
 
-def _several(model: Model, finding: str, telling: list[Field]) -> InputError:
+def _several(model: GivenModel, finding: str, telling: list[Field]) -> InputError:
     layout = model.layout
-    assert layout is not None
     given, names = layout.input, [field.name for field in layout.roles["request"]]
     if_one = ""
     if not (layout.array or layout.request):
@@ -86,9 +83,8 @@ def _several(model: Model, finding: str, telling: list[Field]) -> InputError:
     )
 
 
-def _differing(model: Model) -> list[Field]:
+def _differing(model: GivenModel) -> list[Field]:
     """The columns in which an owner's several arrays differ most often."""
-    assert model.layout is not None
     fields = possible_requests(model.layout)
     if not fields:
         return []
@@ -99,19 +95,18 @@ def _differing(model: Model) -> list[Field]:
     return [field for field, count in zip(fields, found, strict=True) if count == max(found) > 0]
 
 
-def _check_further_columns(model: Model, lists: DataFrame, total: int, *, is_labelled: bool) -> None:
+def _check_further_columns(model: GivenModel, lists: DataFrame, total: int, *, is_labelled: bool) -> None:
     layout = model.layout
-    assert layout is not None
     each = lists.selectExpr("posexplode(merge_signs) AS (`column`, signs)").where("signs IS NOT NULL")
     sums = (f"count_if(signs.{sign}) AS {sign}" for sign in SIGNS)
-    fields, columns = (
-        possible_requests(layout),
-        collect(aggregate(each, ["column"], "count(*) AS varies", *sums), _Signs),
-    )
+    columns = collect(aggregate(each, ["column"], "count(*) AS varies", *sums), _Signs)
+    fields = possible_requests(layout)
     found: dict[str, list[tuple[int, Field]]] = {}
     for signs in sorted(columns, key=lambda signs: signs["column"]):
-        if evidence := _evidence(model, fields[signs["column"]], signs, total, is_labelled=is_labelled):
-            found.setdefault(evidence[1], []).append((evidence[0], fields[signs["column"]]))
+        field = fields[signs["column"]]
+        if evidence := _evidence(model, field, signs, total, is_labelled=is_labelled):
+            count, meaning = evidence
+            found.setdefault(meaning, []).append((count, field))
     for meaning, telling in found.items():
         (count, field), *others = sorted(telling, key=lambda each: -each[0])
         also = f". The same holds for {listing(other for _, other in others)}" if others else ""
@@ -119,7 +114,9 @@ def _check_further_columns(model: Model, lists: DataFrame, total: int, *, is_lab
         raise _several(model, f"{finding}: {meaning}{also}", [field])
 
 
-def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_labelled: bool) -> tuple[int, str] | None:
+def _evidence(
+    model: GivenModel, field: Field, signs: _Signs, total: int, *, is_labelled: bool
+) -> tuple[int, str] | None:
     """In how many lists the column shows that they are several, and how."""
 
     def is_the_rule(lists: int) -> bool:
@@ -128,7 +125,7 @@ def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_label
     if is_the_rule(signs["restarts"]):
         return signs["restarts"], "the ranks or scores start again with each of its values"
     is_even, is_grouped = is_the_rule(signs["is_even"]), is_labelled and is_the_rule(signs["is_grouped"])
-    if not (is_even or is_grouped) or (is_labelled and model.layout and model.layout.is_request_named):
+    if not (is_even or is_grouped) or (is_labelled and model.layout.is_request_named):
         return None
     is_date, is_key = _is_date_or_key(model, field)
     if is_even and (is_date or is_key or suggests_model(field.name)):
@@ -136,7 +133,7 @@ def _evidence(model: Model, field: Field, signs: _Signs, total: int, *, is_label
     return (signs["is_grouped"], "each of its values belongs to one user") if is_grouped and is_key else None
 
 
-def _is_date_or_key(model: Model, field: Field) -> tuple[bool, bool]:
+def _is_date_or_key(model: GivenModel, field: Field) -> tuple[bool, bool]:
     """A key's values each belong to one user, as those of a session do and those of a category do not."""
     values = aggregate(
         _rows(model, f"string({field.sql}) AS value"),
@@ -150,10 +147,9 @@ def _is_date_or_key(model: Model, field: Field) -> tuple[bool, bool]:
     return field.holds is Holds.TIMES or suggests_time(field.name) or is_most(dated, rows), is_nearly_all(owned, rows)
 
 
-def _check_repeats(model: Model) -> None:
+def _check_repeats(model: GivenModel) -> None:
     """Predictions for a log of events repeat some items too, but each with one score."""
     layout = model.layout
-    assert layout is not None
     if layout.input.is_settled("request"):
         return
     rows = _rows(model, f"{id_sql(layout.item)} AS item", f"{layout.merit_sql()} AS merit")
@@ -169,17 +165,16 @@ def _check_repeats(model: Model) -> None:
         )
 
 
-def _check_ranks_do_not_run_on(model: Model) -> None:
+def _check_ranks_do_not_run_on(model: GivenModel, request: Field) -> None:
     """Some loggers give each row an id of its own, and call that the request."""
     layout = model.layout
-    assert layout is not None and layout.request is not None
     if not (layout.has_user and (rank := layout.column("rank"))):
         return
     users = aggregate(_rows(model, f"{layout.merit_sql()} AS merit"), ["user"], "min(merit) != max(merit) AS runs_on")
     if is_most(*users.selectExpr("count_if(runs_on)", "count(*)").collect()[0]):
-        given, parts = layout.input, [field.name for field in layout.roles["request"]] or [layout.request.name]
+        given, parts = layout.input, [field.name for field in layout.roles["request"]] or [request.name]
         raise InputError(
-            f"{model.label}: nearly every {layout.request.name!r} has one row, while {rank.name!r} runs on across "
+            f"{model.label}: nearly every {request.name!r} has one row, while {rank.name!r} runs on across "
             f"them, so it seems to name rows and not lists. If each user's rows are one list, give "
             f"{given.answer('request', None)}. Otherwise name the column that tells lists apart, or this one if each "
             f"row is a list: {given.answer('request', parts)}."

@@ -1,73 +1,99 @@
 """Counts every case, and runs every check of the data, before any score is taken."""
 
+from collections.abc import Sequence
+
 from pyspark.sql import functions as F
 
 from sparkrec.data.input import Field
+from sparkrec.data.layout import Layout
 from sparkrec.data.questions import ask, collecting
 from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.lists import check_no_filler, check_one_order
 from sparkrec.tasks.evaluate.checks.meeting import check_ids, check_items_meet
+from sparkrec.tasks.evaluate.checks.other_ids import OtherIds
 from sparkrec.tasks.evaluate.checks.requests import check_events_meet, check_logs_meet, check_users_have_requests
 from sparkrec.tasks.evaluate.checks.several_lists import check_one_list_each
 from sparkrec.tasks.evaluate.checks.truth import check_not_all_hits, check_same_labels
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.models import GivenModel
+from sparkrec.tasks.evaluate.prepare.train import Train
+from sparkrec.tasks.evaluate.reading.truth import Truth
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 
 
-def vet(hits: Hits, inputs: Prepared) -> Diagnostics:
-    settings, truth = inputs.settings, inputs.opened.truth
-    counted = counts.count_cases(hits, inputs)
+def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings) -> Diagnostics:
+    """Each model's count of every case. Input that leaves nothing to score is refused."""
+    truth, requests = aligned.truth, aligned.scope.requests
+    counted = counts.count_cases(hits, aligned.models, settings.k.greatest)
+    shared = {"train_rows_without_id": train.rows_without_id} if train else {}
+    shared |= requests.counts if requests else {}
     diagnostics = {}
-    for model in inputs.models:
-        check_events_meet(counted.get(model.name, {}), inputs)
-        counts.check_not_empty(counted.get(model.name), model.label, inputs.truth_label)
-        found = diagnostics[model.name] = counted[model.name] | dict(inputs.shared_counts)
-        if model.layout:
-            users = [(model.layout.user, truth.user)] if model.layout.has_user and truth.has_user else []
-            pairs = (*users, (model.layout.item, truth.item))
-            found["id_columns_converted"] = sum(_kind(ours) != _kind(theirs) for ours, theirs in pairs)
-    _check_reading(hits, inputs, diagnostics)
-    check_logs_meet(inputs.models, diagnostics, inputs)
-    near_misses = check_ids(hits, inputs, diagnostics)
-    for model in inputs.models:
-        counts.check_population(diagnostics[model.name], counts.unit_noun(inputs))
-        check_users_have_requests(model, diagnostics[model.name], inputs)
-        if not settings.trust_ids:
-            check_items_meet(model, diagnostics[model.name], inputs)
+    for model in aligned.models:
+        if settings.window:
+            check_events_meet(counted.get(model.name, {}), shared["events"], truth.label)
+        counts.check_not_empty(counted.get(model.name), model.label, truth.label)
+        diagnostics[model.name] = counted[model.name] | shared
+    for model in aligned.given_models:
+        diagnostics[model.name]["id_columns_converted"] = _converted_ids(model.layout, truth.layout)
+    return diagnostics
+
+
+def vet(
+    hits: Hits, aligned: Aligned, others: Sequence[OtherIds], counted: Diagnostics, settings: Settings
+) -> Diagnostics:
+    """Refuses input whose scores would mislead. Returns the counts that a result shows."""
+    _check_reading(hits, aligned, counted, settings)
+    check_logs_meet(aligned.models, counted, aligned.population)
+    near_misses = check_ids(hits, aligned, others, counted, settings)
+    for model in aligned.models:
+        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys))
+        if isinstance(model, GivenModel):
+            check_users_have_requests(model, counted[model.name], aligned.population, aligned.truth.label)
+            if not settings.trust_ids:
+                check_items_meet(model, counted[model.name], aligned.truth, aligned.keys)
     hidden = (*counts.FOR_CHECKS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
     return {
         model: {name: count for name, count in found.items() if name not in hidden} | near_misses[model]
-        for model, found in diagnostics.items()
+        for model, found in counted.items()
     }
 
 
-def _check_reading(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> None:
+def _check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> None:
     """All that the rows say against the reading, in one message."""
     points: list[str] = []
     with collecting(points):
-        check_same_labels(inputs)
-    for model in inputs.models:
-        if inputs.settings.reads_lists:
-            points += _faults_of_lists(model, hits, diagnostics[model.name], inputs)
+        check_same_labels(aligned, settings)
+    for model in aligned.given_models:
+        found = counted[model.name]
+        if settings.reads_lists:
+            points += _faults_of_lists(model, hits, found, aligned.truth, settings)
         with collecting(points):
-            check_not_all_hits(model, diagnostics[model.name], inputs)
+            check_not_all_hits(model, found, aligned.truth.layout, aligned.keys, settings)
     ask(points)
 
 
-def _faults_of_lists(model: Model, hits: Hits, found: dict[str, int], inputs: Prepared) -> list[str]:
-    if model.layout is None:
-        return []
+def _faults_of_lists(
+    model: GivenModel, hits: Hits, found: dict[str, int], truth: Truth, settings: Settings
+) -> list[str]:
     points: list[str] = []
     lists = hits.lists.where(F.col("model") == model.name)
     with collecting(points):
         # A filler is repeated as the items of several lists are, so it comes first.
-        if found["repeated_items"] and not inputs.settings.trust_ids:
-            check_no_filler(lists, found[f"{counts.unit_noun(inputs)}_with_list"], found["repeated_items"], model.label)
-        check_one_list_each(model, lists, found, is_labelled=inputs.opened.is_one_table)
+        if found["repeated_items"] and not settings.trust_ids:
+            all_lists = found[f"{counts.unit_noun(hits.keys)}_with_list"]
+            check_no_filler(lists, all_lists, found["repeated_items"], model.label)
+        check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists)
     with collecting(points):
         check_one_order(model.layout, found, model.label)
     return points
+
+
+def _converted_ids(lists: Layout, truth: Layout) -> int:
+    """How many of the lists' id columns have another type than the truth's."""
+    users = [(lists.user, truth.user)] if lists.has_user and truth.has_user else []
+    return sum(_kind(ours) != _kind(theirs) for ours, theirs in (*users, (lists.item, truth.item)))
 
 
 def _kind(field: Field) -> str:

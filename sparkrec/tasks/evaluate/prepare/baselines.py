@@ -1,6 +1,7 @@
 """The obvious recommenders, as lists like any model's. Each user gets only as many items as k needs."""
 
 import math
+from dataclasses import dataclass
 from itertools import count
 
 from pyspark.sql import DataFrame
@@ -12,32 +13,55 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.baseline import Baseline
 from sparkrec.tasks.evaluate.prepare.exclusions import Exclusions
+from sparkrec.tasks.evaluate.prepare.scope import Scope
 from sparkrec.tasks.evaluate.prepare.train import Train, top_items
+from sparkrec.tasks.evaluate.reading.recommendations import LISTS
+from sparkrec.tasks.evaluate.reading.truth import Truth
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Makes the `LISTS` of any baseline for an evaluation: within its `scope`, and long enough for `k`."""
+
+    scope: Scope
+    truth: Truth
+    train: Train | None
+    k: int
+
+    def lists(self, baseline: Baseline) -> DataFrame:
+        scope, train = self.scope, self.train
+        units = scope.requests.rows if scope.requests else self.truth.given_rows.select("user")
+        if scope.candidates and train and baseline.kind != "fixed":
+            rows = units.distinct().join(scope.candidates.rows.hint("merge"), scope.candidates.by)
+            return scope.exclusions.from_lists(_ranked_candidates(baseline, train, rows, scope.keys.unit))
+        lists = baseline_lists(baseline, train, units.select("user"), self.k, scope.exclusions, scope.keys.item)
+        return scope.of_lists(lists, is_logged=False)
 
 
 def baseline_lists(
     baseline: Baseline, train: Train | None, users: DataFrame, k: int, exclusions: Exclusions, item_key: str
 ) -> DataFrame:
-    """Lists as `gather` gives a model's, for the `users` and for everyone in train."""
+    """The baseline's `LISTS`, for the `users` and for everyone in train."""
     people = users.where("user IS NOT NULL").distinct()
     if train:
         people = people.join(train.users.hint("merge"), "user", "full")
-    return _as_lists(_lists(baseline, train, people, k, exclusions, item_key))
+    return _as_lists(_lists(baseline, train, people, k, exclusions, item_key), ["user"])
 
 
-def _as_lists(ranked: DataFrame) -> DataFrame:
-    return ranked.selectExpr(
-        "*",
-        "CAST(NULL AS ARRAY<DOUBLE>) AS scores",
-        "bigint(size(items)) AS rows",
-        "0L AS rows_without_id",
-        "0L AS rows_without_score",
-        "0 AS excluded_items",
-        "0L AS extra_lists",
+def _as_lists(ranked: DataFrame, unit: list[str]) -> DataFrame:
+    return LISTS.select(
+        ranked,
+        *unit,
+        scores="CAST(NULL AS ARRAY<DOUBLE>)",
+        rows="bigint(size(items))",
+        rows_without_id="0L",
+        rows_without_score="0L",
+        excluded_items="0",
+        extra_lists="0L",
     )
 
 
-def ranked_candidates(baseline: Baseline, train: Train, rows: DataFrame, unit: list[str]) -> DataFrame:
+def _ranked_candidates(baseline: Baseline, train: Train, rows: DataFrame, unit: list[str]) -> DataFrame:
     """The baseline's order of each list's candidates. Its top of the whole catalogue would hold hardly any of them."""
     if baseline.kind == "random":
         ids = ", ".join(f"string({name})" for name in (*unit, "item"))
@@ -54,7 +78,7 @@ def ranked_candidates(baseline: Baseline, train: Train, rows: DataFrame, unit: l
         unit,
         "sort_array(collect_list(struct(score, string(item), item)), false).item AS items",
     )
-    return _as_lists(lists)
+    return _as_lists(lists, unit)
 
 
 def _lists(

@@ -1,5 +1,6 @@
 """The items that could have been shown, with their popularity and what they are like."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -15,18 +16,28 @@ from sparkrec.data.reading import ITEM_GROUP
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.engine.schema import Schema
 from sparkrec.errors import InputError
-from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
+from sparkrec.metrics.kinds import Basis, Definition, Extra
 from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.train import Train
 
+CATALOGUE = Schema(
+    "item in the input `items` or in train",
+    {
+        "item": "The item's id",
+        "in_catalogue": "True, or NULL for an item that train has and the input `items` lacks",
+        "had_by": "How many users had it; 0 or NULL where none did, or where no metric asks",
+    },
+    optional={"categories": "For diversity by category", "vector": "For diversity by vectors: one of length 1"},
+)
+
 
 @dataclass(frozen=True)
 class Catalogue:
-    """`items` has `item`, `in_catalogue`, `had_by` and, for diversity, `categories` or, with `has_vectors`, a unit
-    `vector`."""
+    """`items` is the `CATALOGUE`. An item is in its head if at least `least_in_head` users had it."""
 
     items: DataFrame
     size: int
@@ -42,22 +53,37 @@ def item_roles(given: Input, settings: Settings, *, has_train: bool) -> Roles:
     if not has_train and (settings.reads(Basis.POPULARITY) or len(by_columns) < len(settings.item_groups)):
         roles["popularity"] = given.find_all("popularity")
     if settings.reads(Basis.LIKENESS):
-        vector = _describing_vector(given, settings)
+        vector = _describing_vector(given)
         roles |= {"vector": [vector] if vector else [], "category": [] if vector else given.find_all("category")}
     return roles | {ITEM_GROUP: list(filter(None, map(given.named, by_columns)))}
 
 
 def read_catalogue(
-    given: Input | None, train: Train | None, settings: Settings, item_key: str, cache: Cache
+    given: Input | None,
+    train: Train | None,
+    metrics: Sequence[Definition],
+    total_users: int | None,
+    item_key: str,
+    cache: Cache,
 ) -> Catalogue | None:
-    total_users = train.user_count if train else settings.total_users
+    """With as much as the `metrics` need to know. None where they need nothing, or there is no input to say it."""
+    bases = {metric.basis for metric in metrics}
+    if bases.isdisjoint((Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE)):
+        return None
+    total_users = train.user_count if train else total_users
+    likeness: dict[str, str] = {}
     if given:
-        items = _from_table(given, settings, item_key, has_train=train is not None)
+        had_by = "max(0D)" if train else _popularity(given, metrics, total_users)
+        likeness = _likeness(given) if Basis.LIKENESS in bases else {}
+        rows = given.frame.selectExpr("*", f"{id_sql(given.require('item'), item_key)} AS item")
+        items = CATALOGUE.aggregate(
+            rows.where("item IS NOT NULL"), "item", in_catalogue="bool_or(true)", had_by=had_by, **likeness
+        )
         if train:
             items = items.drop("had_by").join(train.items, "item", "full")
         items = cache.keep(items)
     elif train:
-        items = train.items.selectExpr("*", "true AS in_catalogue")
+        items = CATALOGUE.select(train.items, in_catalogue="true")
     else:
         return None
     by_popularity = aggregate(items.where("in_catalogue"), ["had_by"], "count(*) AS items").collect()
@@ -69,44 +95,38 @@ def read_catalogue(
         raise InputError(f"{given.label}: an item's popularity is {histogram[0][0]:,}, more than total_users.")
     above = accumulate((count for _, count in histogram), initial=0)
     head = [had_by for (had_by, _), n in zip(histogram, above, strict=False) if n < round(HEAD_SHARE * size, 6)]
-    return Catalogue(
-        items,
-        size,
-        total_users,
-        head[-1],
-        has_vectors=given is not None and _describing_vector(given, settings) is not None,
-    )
+    return Catalogue(items, size, total_users, head[-1], has_vectors="vector" in likeness)
 
 
-def _from_table(given: Input, settings: Settings, item_key: str, *, has_train: bool) -> DataFrame:
-    columns = {"in_catalogue": "bool_or(true)", "had_by": "max(0D)"}
-    for metric in [] if has_train else settings.of_kind(MeanMetric, Basis.POPULARITY):
+def _popularity(given: Input, metrics: Sequence[Definition], total_users: int | None) -> str:
+    """The aggregate for `had_by`, where there is no train to count it in."""
+    had_by = "max(0D)"
+    for metric in (metric for metric in metrics if metric.basis is Basis.POPULARITY):
         popularity = given.find("popularity")
         needs_total = Extra.TOTAL_USERS in metric.extras
-        if not popularity or (needs_total and not settings.total_users):
+        if not popularity or (needs_total and not total_users):
             raise InputError(
                 f"{given.label}: {metric.name} needs `train`, or else a popularity column with the number of "
                 f"users who had each item{' and total_users' if needs_total else ''}."
             )
-        columns["had_by"] = f"max({number_sql(popularity, finite=True)})"
-    if settings.reads(Basis.LIKENESS):
-        if vector := _describing_vector(given, settings):
-            columns["vector"] = f"max({_unit_vector_sql(vector)})"
-        elif category := given.find("category"):
-            columns["categories"] = f"array_distinct(flatten(collect_list({categories_sql(category)})))"
-        else:
-            raise InputError(
-                f"{given.label}: diversity needs a category or a vector column, and the columns are "
-                f"{listing(given.fields)}. Name one: Columns(category=...), or --columns category=NAME."
-            )
-    rows = given.frame.selectExpr("*", f"{id_sql(given.require('item'), item_key)} AS item").where("item IS NOT NULL")
-    return aggregate(rows, ["item"], *(f"{value} AS {name}" for name, value in columns.items()))
+        had_by = f"max({number_sql(popularity, finite=True)})"
+    return had_by
 
 
-def _describing_vector(given: Input, settings: Settings) -> Field | None:
+def _likeness(given: Input) -> dict[str, str]:
+    """The aggregate for the `vector`, or else for the `categories`."""
+    if vector := _describing_vector(given):
+        return {"vector": f"max({_unit_vector_sql(vector)})"}
+    if category := given.find("category"):
+        return {"categories": f"array_distinct(flatten(collect_list({categories_sql(category)})))"}
+    raise InputError(
+        f"{given.label}: diversity needs a category or a vector column, and the columns are "
+        f"{listing(given.fields)}. Name one: Columns(category=...), or --columns category=NAME."
+    )
+
+
+def _describing_vector(given: Input) -> Field | None:
     """The column of vectors, where items are to be compared by it and not by their categories."""
-    if not settings.reads(Basis.LIKENESS):
-        return None
     is_preferred = "vector" in given.names and "category" not in given.names
     return given.find("vector") if (is_preferred and given.find("vector")) or not given.find("category") else None
 

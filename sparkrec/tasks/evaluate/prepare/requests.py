@@ -16,7 +16,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.reading.truth import TRUTH_COLUMNS
+from sparkrec.tasks.evaluate.reading.truth import TRUTH_ROWS, Truth
 
 _UNIT = ["user", "request"]
 # Rows without a user would all meet in one task. They match nothing, so they are spread out.
@@ -25,7 +25,7 @@ _BY_USER = "PARTITION BY user, if(user IS NULL, time, 0)"
 
 @dataclass(frozen=True)
 class Requests:
-    """`rows` has each `user` and `request` once, and `truth` the truth's rows by request.
+    """`rows` has each `user` and `request` once, and `truth` the `TRUTH_ROWS` by request.
 
     Those that are `left_out` have no time, or a window that outlasts the events.
     """
@@ -44,25 +44,23 @@ class Requests:
         return by_request if self.left_out is None else by_request.join(self.left_out.hint("merge"), _UNIT, "anti")
 
 
-def find_requests(
-    lists: Sequence[Layout], truth: Layout, events: DataFrame, keys: Keys, settings: Settings, cache: Cache
-) -> Requests:
-    """`events` are the truth's rows, which have a `request` where the truth has one, and for a window a `time`."""
+def find_requests(lists: Sequence[Layout], truth: Truth, keys: Keys, settings: Settings, cache: Cache) -> Requests:
+    events = truth.given_rows
     logged = [layout for layout in lists if layout.request]
     if not logged:
         return Requests(events.where("user IS NOT NULL").select(*_UNIT).distinct(), events)
     rows = _logged_requests(logged, keys, times_in=settings.timezone if settings.window else None)
-    if truth.request:
+    if truth.layout.request:
         # Only a model with one list per user reads these rows, so they are not worth keeping. It serves the requests
         # that the logs lack too.
         of_truth = events.where("user IS NOT NULL").select(*_UNIT)
         return Requests(rows.select(*_UNIT).unionByName(of_truth).distinct(), events)
     rows = cache.keep(rows)
     if settings.window:
-        return _by_window(rows, cache.keep(events), settings.window, settings.timezone, truth.input.label)
+        return _by_window(rows, cache.keep(events), settings.window, settings.timezone, truth.label)
     # A user who made no request keeps the rows, so that they can be counted.
     of_users = events.join(rows.select(*_UNIT).hint("merge"), "user", "left")
-    return Requests(rows.select(*_UNIT), of_users.select(*_UNIT, *TRUTH_COLUMNS))
+    return Requests(rows.select(*_UNIT), TRUTH_ROWS.select(of_users, *_UNIT))
 
 
 def _logged_requests(logged: Sequence[Layout], keys: Keys, *, times_in: str | None) -> DataFrame:
@@ -109,7 +107,7 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: 
     truth = near.where(f"item IS NOT NULL AND time >= start AND time < start + {length}L")
     return Requests(
         requests.where(is_finished).select(*_UNIT),
-        truth.select(*_UNIT, *TRUTH_COLUMNS),
+        TRUTH_ROWS.select(truth, *_UNIT),
         left_out=requests.where(f"NOT coalesce({is_finished}, false)").select(*_UNIT),
         counts=counts | {name: found[name] for name in ("requests_unfinished", "requests_without_time")},
     )

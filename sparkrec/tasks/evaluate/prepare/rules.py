@@ -9,8 +9,10 @@ from sparkrec.config.rules_id import hash_of, source_rule
 from sparkrec.data.input import Input
 from sparkrec.data.origin import filter_rule, origin_of
 from sparkrec.metrics.kinds import Definition, MeanMetric
-from sparkrec.tasks.evaluate.config.sources import Population
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.population import WhoCounts
+from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.split.rule import split_rule
 
 
@@ -31,10 +33,9 @@ class ScoringRules:
         return self.id
 
 
-def scoring_rules(inputs: Prepared) -> ScoringRules:
-    settings, opened, relevance = inputs.settings, inputs.opened, inputs.truth.relevance
-    truth, population = opened.truth.input, opened.population
-    is_served, has_requests = population is Population.SERVED, inputs.keys.request is not None
+def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> ScoringRules:
+    truth, population, relevance = opened.truth.input, opened.population, aligned.truth.relevance
+    is_served, has_requests = aligned.population.is_served_only, aligned.keys.request is not None
     return ScoringRules(
         {
             "threshold": None if settings.threshold is None else float(settings.threshold),
@@ -42,12 +43,14 @@ def scoring_rules(inputs: Prepared) -> ScoringRules:
             "ordered_truth": settings.ordered_truth,
             "relevance": relevance and fold_name(relevance.name),
             "population": "given" if isinstance(population, Input) else population and population.value,
-            "population_of": _population_rule(inputs),
-            "served_by": sorted(model.name for model in inputs.models) if is_served else None,
+            "population_of": _population_rule(population, aligned.population)
+            if isinstance(population, Input)
+            else None,
+            "served_by": sorted(model.name for model in aligned.models) if is_served else None,
             "exclude": vars(settings.exclude) if settings.exclude else None,
             "split": split_rule(truth.split) or origin_of(truth, "split"),
             "truth_filter": filter_rule(truth),
-            "requests": sorted(_request_names(inputs)) if has_requests else None,
+            "requests": sorted(_request_names(opened)) if has_requests else None,
             "average": settings.average if has_requests else None,
             "window": settings.window and show_duration(settings.window),
             "timezone": settings.timezone if settings.window and settings.timezone != "UTC" else None,
@@ -62,17 +65,14 @@ def _candidates_rule(given: Input) -> object:
     return [origin_of(given, "candidates") or name, row_filter]
 
 
-def _request_names(inputs: Prepared) -> set[str]:
+def _request_names(opened: Opened) -> set[str]:
     """The truth's name for the request where it has one, so that one more model changes nothing."""
-    layouts = [inputs.opened.truth] if inputs.opened.truth.request else inputs.opened.lists
+    layouts = [opened.truth] if opened.truth.request else opened.lists
     return {fold_name(layout.request.name) for layout in layouts if layout.request}
 
 
-def _population_rule(inputs: Prepared) -> object:
+def _population_rule(given: Input, population: WhoCounts) -> object:
     """Its source's name, or where it has none, its ids."""
-    given, users = inputs.opened.population, inputs.population
-    if not isinstance(given, Input) or users is None or isinstance(users, Population):
-        return None
-    if given.record["data"] != "DataFrame":
+    if given.record["data"] != "DataFrame" or population.users is None:
         return source_rule(given.record)
-    return users.selectExpr("bit_xor(xxhash64(string(user)))").collect()[0][0]
+    return population.users.selectExpr("bit_xor(xxhash64(string(user)))").collect()[0][0]

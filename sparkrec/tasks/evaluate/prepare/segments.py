@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.columns import fold_name
 from sparkrec.data.input import listing
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout
@@ -11,7 +12,8 @@ from sparkrec.data.segments import Segments, SegmentTable, count_values, one_val
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError
-from sparkrec.records import HISTORY, LIST_LENGTH
+from sparkrec.records import EVERYONE, HISTORY, LIST_LENGTH
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.opened import Opened
 
@@ -35,6 +37,18 @@ def read_segments(opened: Opened, names: Sequence[str], train: Train | None, key
         tables.append(SegmentTable(rows, ["user"], {HISTORY: "history"}, otherwise="0"))
         value_count += len(_HISTORY_BANDS) + 1
     return Segments(tuple(tables), tables[0] if given else None, value_count)
+
+
+def rule_faults(segments: Segments, settings: Settings) -> list[str]:
+    """A message for each segment that a rule of the gate names, and that is not there."""
+    known = {fold_name(name) for name in (EVERYONE, *segments.values)}
+    return [
+        f"The rule on {rule.metric} names the segment {name!r}, but the segments are "
+        f"{', '.join(map(repr, segments.values))}."
+        for rule in settings.gate
+        for name in rule.segments
+        if fold_name(name) not in known
+    ]
 
 
 def _of_lists(name: str, column: str, opened: Opened, keys: Keys) -> SegmentTable:

@@ -6,17 +6,30 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.data.keys import Keys
-from sparkrec.data.layout import Layout, item_rows
+from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
 from sparkrec.data.times import time_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.engine.schema import Schema
 from sparkrec.errors import InputError
+
+_TIMED_ROWS = ITEM_ROWS.adding({"time": "In microseconds"})
+TRAIN_PAIRS = Schema(
+    "user and item in train",
+    {
+        "user": "The user's id",
+        "item": "The item's id",
+        "events": "How often the user had the item",
+        "last_time": "When that last was, in microseconds. It is 0 unless a baseline needs the times.",
+    },
+)
+TRAIN_USERS = Schema("user in train", {"user": "The user's id", "seen": "The items that the user had"})
+TRAIN_ITEMS = Schema("item in train", {"item": "The item's id", "had_by": "How many users had it"})
 
 
 @dataclass(frozen=True)
 class Train:
-    """`pairs` has `user`, `item`, `events` and `last_time`; `users` has each `user` and the items `seen`; `items` has
-    each `item` and how many users it was `had_by`. Times are read only where a baseline needs them."""
+    """The `TRAIN_PAIRS`, `TRAIN_USERS` and `TRAIN_ITEMS`, and totals over them."""
 
     label: str
     pairs: DataFrame
@@ -32,8 +45,8 @@ def read_train(layout: Layout, keys: Keys, cache: Cache, *, times_in: str | None
     """`times_in` is the time zone, where the times are needed."""
     given = layout.input
     time = time_sql(given.frame, given.require("timestamp"), times_in) if times_in else "0L"
-    rows = item_rows(layout, given.frame, keys, f"{time} AS time").where("is_row")
-    counted = cache.keep(aggregate(rows, ["user", "item"], "count(*) AS events", "max(time) AS last_time"))
+    rows = item_rows(layout, given.frame, keys, _TIMED_ROWS, time=time).where("is_row")
+    counted = cache.keep(TRAIN_PAIRS.aggregate(rows, "user", "item", events="count(*)", last_time="max(time)"))
     by_user = aggregate(
         counted, ["user"], "count(item) AS items", "sum(if(item IS NULL, events, 0)) AS unusable", "max(last_time) AS t"
     )
@@ -41,8 +54,8 @@ def read_train(layout: Layout, keys: Keys, cache: Cache, *, times_in: str | None
     if not totals[0]:
         raise InputError(f"{given.label}: no row has a user and an item. Check the source and its row filter.")
     pairs = counted.where("item IS NOT NULL")
-    items = cache.keep(aggregate(pairs, ["item"], "count(*) AS had_by"), is_derived=True)
-    return Train(given.label, pairs, aggregate(pairs, ["user"], "collect_list(item) AS seen"), items, *totals)
+    items = cache.keep(TRAIN_ITEMS.aggregate(pairs, "item", had_by="count(*)"), is_derived=True)
+    return Train(given.label, pairs, TRAIN_USERS.aggregate(pairs, "user", seen="collect_list(item)"), items, *totals)
 
 
 def top_items(counted: DataFrame, n: int) -> DataFrame:

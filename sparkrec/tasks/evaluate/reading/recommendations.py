@@ -6,44 +6,62 @@ from sparkrec.config import limits
 from sparkrec.data.ids import TEXT, id_array_sql, id_sql
 from sparkrec.data.input import listing
 from sparkrec.data.keys import Keys
-from sparkrec.data.layout import Layout, item_rows
+from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
 from sparkrec.data.numbers import number_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
+from sparkrec.engine.schema import Schema
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
 
-# `scores` are in the items' order, and NULL where that order is the ranking. The others count the source's rows.
-# Of several arrays for one list, one is taken, and the others are its `extra_lists`.
-LIST_COLUMNS = ("items", "scores", "rows", "rows_without_id", "rows_without_score", "excluded_items", "extra_lists")
-# Only lists that could be misread have these, by type. `merge_signs` has an entry for each of the `possible_requests`,
-# and a list `is_out_of_order` where its `rival` score disagrees with its order.
-DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
-# Text ids that come as rows have their 64-bit hashes beside them. Spark drops that work where nothing reads them.
 HASHES = "hashes"
+LISTS = Schema(
+    "list",
+    {
+        "user": "NULL in the rows that only count what lacks a user",
+        "items": "The list's ids",
+        "scores": "In step with the items. NULL where their order is the ranking.",
+        "rows": "How many items the source has for the list, usable or not",
+        "rows_without_id": "Of those, how many lack a user or an item",
+        "rows_without_score": "How many others lack a score or a rank",
+        "excluded_items": "How many were taken out, since they are excluded or are no candidates",
+        "extra_lists": "Of several arrays for one list, one is taken. This counts the others.",
+    },
+    optional={
+        "request": "Where a user has several lists",
+        "model": "Where the source has a model column, until `by_model` has split it",
+        "merge_signs": "The signs of several lists, for each of the `possible_requests`, where there are any",
+        "is_out_of_order": "Whether the layout's `rival` score, if there is one, disagrees with the list's order",
+        HASHES: "The 64-bit hashes of text ids that come as rows. Spark drops this work where nothing reads them.",
+    },
+)
+# The types of the columns that only lists which could be misread have.
+DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
+SCORED_ROWS = ITEM_ROWS.adding(
+    {"score": "The model's score for the item", "is_excluded": "Whether the row has lost its item, as in the truth"}
+)
 
 
 def gather(layout: Layout, keys: Keys) -> DataFrame:
-    """A row per list: its `user`, its `request` and its `model` where the input has those, and the `LIST_COLUMNS`."""
+    """The source's `LISTS`."""
     owner = layout.owner(keys)
     if model := layout.column("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
-    lists = (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
-    doubts = [name for name in (*DOUBT_COLUMNS, HASHES) if name in lists.columns]
-    return lists.selectExpr("*", "0 AS excluded_items").select(*owner, *LIST_COLUMNS, *doubts)
+    return (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
 
 
 def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, finite: bool) -> DataFrame:
-    """`user`, `item` and `score` of the source's rows in `frame`, whatever rank stands beside them."""
+    """The source's rows in `frame` as `SCORED_ROWS`, whatever rank stands beside them."""
     given, score = layout.input, layout.column("score")
     if not score:
         raise InputError(
             f"{given.label}: {metric} needs a score or a predicted rating for each item, and the columns are "
             f"{listing(given.fields)}. Name it: Columns(score=...), --columns score=NAME, or `columns` in a job file."
         )
-    rows = item_rows(layout, frame, keys, f"0D + {number_sql(score, finite=finite)} AS score", "false AS is_excluded")
-    return rows.where("item IS NOT NULL AND score IS NOT NULL").drop("is_row")
+    value = f"0D + {number_sql(score, finite=finite)}"
+    rows = item_rows(layout, frame, keys, SCORED_ROWS, score=value, is_excluded="false")
+    return rows.where("item IS NOT NULL AND score IS NOT NULL")
 
 
 def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
@@ -77,12 +95,12 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFram
         "count(*) AS rows",
         "sum(lacks_id) AS rows_without_id",
     )
-    doubts = [f"{_is_out_of_order('flatten(rivals)', by='scores')} AS is_out_of_order"] if rival else []
+    values = {"rows_without_score": "rows - rows_without_id - size(items)", "excluded_items": "0", "extra_lists": "0L"}
+    if rival:
+        values["is_out_of_order"] = _is_out_of_order("flatten(rivals)", by="scores")
     if requests:
-        doubts.append(f"{sql.array(signs_sql(layout, name) for name in requests)} AS merge_signs")
-    return lists.selectExpr(
-        "*", "rows - rows_without_id - size(items) AS rows_without_score", "0L AS extra_lists", *doubts
-    )
+        values["merge_signs"] = sql.array(signs_sql(layout, name) for name in requests)
+    return LISTS.select(lists, *owner, *([HASHES] if HASHES in further else []), **values)
 
 
 def _is_out_of_order(rivals: str, *, by: str | None) -> str:
@@ -95,12 +113,12 @@ def _is_out_of_order(rivals: str, *, by: str | None) -> str:
 
 
 def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
+    columns = _array_columns(layout, item_key)
     lists = layout.input.frame.selectExpr(
-        *(f"{value} AS {name}" for name, value in owner.items()),
-        *(f"{value} AS {name}" for name, value in _array_columns(layout, item_key).items()),
+        *(f"{value} AS {name}" for name, value in (owner | columns).items()),
         f"bigint(greatest(size({layout.id_array}), 0)) AS rows",
     )
-    has_scores = "scores" in lists.columns
+    has_scores = "scores" in columns
     # The order only settles which of an owner's several lists is taken, and is the same in every run.
     of_owner = f"PARTITION BY {', '.join(owner)} ORDER BY listed DESC{', scores' * has_scores}"
     counted = lists.selectExpr(
@@ -108,15 +126,16 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFr
         f"row_number() OVER ({of_owner}) AS number",
         f"count(*) OVER ({of_owner} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS lists",
     )
-    return counted.where("number = 1 OR user IS NULL").selectExpr(
+    return LISTS.select(
+        counted.where("number = 1 OR user IS NULL"),
         *owner,
-        "if(user IS NULL, array(), listed) AS items",
-        f"{'if(user IS NULL, array(), scores)' if has_scores else 'CAST(NULL AS ARRAY<DOUBLE>)'} AS scores",
-        "rows",
-        "if(user IS NULL, rows, rows - size(listed) - unscored) AS rows_without_id",
-        "if(user IS NULL, 0L, unscored) AS rows_without_score",
-        "if(user IS NULL, 0L, lists - 1) AS extra_lists",
-        *(name for name in DOUBT_COLUMNS if name in lists.columns),
+        *(name for name in DOUBT_COLUMNS if name in columns),
+        items="if(user IS NULL, array(), listed)",
+        scores="if(user IS NULL, array(), scores)" if has_scores else "CAST(NULL AS ARRAY<DOUBLE>)",
+        rows_without_id="if(user IS NULL, rows, rows - size(listed) - unscored)",
+        rows_without_score="if(user IS NULL, 0L, unscored)",
+        excluded_items="0",
+        extra_lists="if(user IS NULL, 0L, lists - 1)",
     )
 
 

@@ -6,29 +6,44 @@ from pyspark.sql import DataFrame
 
 from sparkrec.data.input import Field
 from sparkrec.data.keys import Keys
-from sparkrec.data.layout import Layout, item_rows
+from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
 from sparkrec.data.lists import check_has_order
 from sparkrec.data.times import time_sql
 from sparkrec.engine import sql
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.reading.grades import grade_sql
 
-# `is_row` is false where a row stands for an empty array.
-TRUTH_COLUMNS = ("item", "grade", "is_row", "is_excluded")
+TRUTH_ROWS = ITEM_ROWS.adding(
+    {
+        "grade": "1 where the truth has no grades. In an ordered truth it only orders the items: greatest first.",
+        "is_excluded": "Whether the row has lost its item, since that is excluded or is no candidate",
+    },
+    optional={"time": "For a window: when the event happened, in microseconds"},
+)
 
 
 @dataclass(frozen=True)
 class Truth:
-    """`rows` has `user`, a `request` where the truth has one, the `TRUTH_COLUMNS`, and for a window the `time`.
+    """Both frames are `TRUTH_ROWS`: `rows` are those that get scored, and `given_rows` all that the source holds.
 
-    For an ordered truth, the grade only orders the items: greatest first.
+    With `is_in_lists`, the truth is the recommendations' own labels.
     """
 
+    layout: Layout
     rows: DataFrame
-    relevance: Field | None
+    given_rows: DataFrame
+    is_in_lists: bool
+
+    @property
+    def label(self) -> str:
+        return self.layout.input.label
+
+    @property
+    def relevance(self) -> Field | None:
+        return self.layout.column("relevance")
 
 
-def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
+def read_truth(layout: Layout, settings: Settings, keys: Keys, *, is_in_lists: bool) -> Truth:
     frame, owner = layout.input.frame, layout.owner(keys)
     user = owner["user"]
     grade = grade_sql(layout, settings.gains)
@@ -39,13 +54,11 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys) -> Truth:
         grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.merit_sql() or '0D - place'})"
     elif settings.ordered_truth:
         grade = str(layout.merit_sql())
-    times = (
-        [time_sql(layout.input.frame, field, settings.timezone) for field in layout.roles["timestamp"]]
-        if settings.window
-        else []
-    )
-    rows = item_rows(layout, frame, keys, f"{grade} AS grade", "false AS is_excluded", *(f"{t} AS time" for t in times))
-    return Truth(rows, layout.column("relevance"))
+    values = {"grade": grade, "is_excluded": "false"}
+    if settings.window and (time := layout.column("timestamp")):
+        values["time"] = time_sql(layout.input.frame, time, settings.timezone)
+    rows = item_rows(layout, frame, keys, TRUTH_ROWS, **values)
+    return Truth(layout, rows, rows, is_in_lists)
 
 
 def is_relevant_sql(threshold: float | None) -> str:

@@ -19,7 +19,7 @@ from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.train import read_train
 from sparkrec.tasks.evaluate.reading.grades import grade_sql
 from sparkrec.tasks.evaluate.reading.opened import Opened
-from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
+from sparkrec.tasks.evaluate.reading.truth import TRUTH_ROWS, is_relevant_sql
 from sparkrec.tasks.evaluate.sampling.negatives import draw_negatives
 from sparkrec.tasks.evaluate.sampling.plan import Sampling
 
@@ -39,8 +39,9 @@ def sample(truth: Layout, train: Layout, sampling: Sampling, settings: Settings,
         key_type([truth.user, train.user]), key_type([truth.item, train.item]), key_type([request]) if request else None
     )
     history = read_train(replace(train, request=None), keys, cache)
-    grade = f"{grade_sql(truth, settings.gains)} AS grade"
-    rows = item_rows(replace(truth, request=request), truth.input.frame, keys, grade).where("item IS NOT NULL")
+    layout, grade = replace(truth, request=request), grade_sql(truth, settings.gains)
+    given = item_rows(layout, truth.input.frame, keys, TRUTH_ROWS, grade=grade, is_excluded="false")
+    rows = given.where("item IS NOT NULL")
     relevant = rows.where(is_relevant_sql(settings.threshold)).select(*keys.unit, "item").distinct()
     if not relevant.take(1):
         raise InputError(

@@ -9,24 +9,26 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.exposure import ExposureTotals
 from sparkrec.metrics.kinds import Basis, GlobalMetric
+from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
 from sparkrec.tasks.evaluate.scoring.variety import shown_at_cutoffs
 
 
-def score_exposure(hits: Hits, inputs: Prepared, diagnostics: Diagnostics) -> Scores:
-    cutoffs, size = inputs.settings.k.all, inputs.catalogue.size if inputs.catalogue else 0
-    measured = {(row.model, row.k): row.asDict() for row in _totals(hits.lists, inputs.catalogue, cutoffs).collect()}
+def score_exposure(hits: Hits, catalogue: Catalogue | None, diagnostics: Diagnostics, settings: Settings) -> Scores:
+    if not settings.reads(Basis.EXPOSURE):
+        return Scores()
+    cutoffs, size = settings.k.all, catalogue.size if catalogue else 0
+    measured = {(row.model, row.k): row.asDict() for row in _totals(hits.lists, catalogue, cutoffs).collect()}
     overall, counts = [], {}
     for model, found in diagnostics.items():
-        lists = found["requests_served" if inputs.keys.request else "users_served"]
+        lists = found["requests_served" if hits.keys.request else "users_served"]
         for k in cutoffs:
             sums = {name: total for name, total in measured.get((model, k), {}).items() if name not in ("model", "k")}
             counts[model] = {"items_outside_catalogue": int(sums.pop("outside", 0))}
             totals = ExposureTotals(size, found["users_with_list"], found["users_served"], lists, **sums)
-            for metric in inputs.settings.of_kind(GlobalMetric, Basis.EXPOSURE):
+            for metric in settings.of_kind(GlobalMetric, Basis.EXPOSURE):
                 value = metric.of_totals(totals)
                 # Rounding would show one list for all as 1e-16.
                 value = None if value is None else round(value, 12) + 0.0

@@ -4,74 +4,83 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
-from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
 from sparkrec.tasks.evaluate.config.baseline import Baseline
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.baselines import Baselines
+from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring import variety
-from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ranking import score_steps
-from sparkrec.tasks.evaluate.scoring.scores import ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, ListScores, Scores
+
+_STORED_K = f"nullif(k, {WHOLE_LIST})"
 
 
-def score_lists(hits: Hits, inputs: Prepared, diagnostics: Diagnostics, cache: Cache) -> Scores:
-    settings = inputs.settings
+def score_lists(
+    hits: Hits, aligned: Aligned, train: Train | None, catalogue: Catalogue | None, settings: Settings, cache: Cache
+) -> Scores:
+    """The metrics that give each list a score, and how far each model's lists overlap with the control's."""
     if not settings.reads_lists:
         return Scores()
-    at_cutoffs = tuple(metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff)
-    means = [ListScores(_with_stored_k(_at_cutoffs(hits, inputs, cache)), at_cutoffs)]
-    if of_service := settings.of_kind(MeanMetric, Basis.SERVICE):
-        means.append(ListScores(_service(hits, inputs, of_service), tuple(of_service)))
-    is_compared = settings.control and len(inputs.models) > 1 and at_cutoffs and inputs.opened.truth.has_items
-    scores = Scores(tuple(means), overlaps=_with_stored_k(_overlaps(hits, inputs)) if is_compared else None)
-    return scores + score_exposure(hits, inputs, diagnostics) if settings.reads(Basis.EXPOSURE) else scores
+    popular = None
+    if settings.wants(Extra.POPULAR_LIST):
+        popular = Baselines(aligned.scope, aligned.truth, train, settings.k.greatest).lists(Baseline("popular"))
+    at_cutoffs = _at_cutoffs(hits, popular, catalogue, settings, cache)
+    of_service = [_service(hits, settings)] if settings.reads(Basis.SERVICE) else []
+    is_compared = settings.control and len(aligned.models) > 1 and at_cutoffs.metrics and aligned.truth.layout.has_items
+    return Scores((at_cutoffs, *of_service), overlaps=_overlaps(hits, settings) if is_compared else None)
 
 
-def _with_stored_k(rows: DataFrame) -> DataFrame:
-    return rows.withColumn("k", F.expr(f"nullif(k, {WHOLE_LIST})"))
-
-
-def _at_cutoffs(hits: Hits, inputs: Prepared, cache: Cache) -> DataFrame:
-    settings, cutoffs, unit = inputs.settings, inputs.settings.k.all, inputs.keys.unit
-    scores = score_steps(hits.steps, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, inputs.segments.columns)
+def _at_cutoffs(
+    hits: Hits, popular: DataFrame | None, catalogue: Catalogue | None, settings: Settings, cache: Cache
+) -> ListScores:
+    cutoffs, unit, segments = settings.k.all, hits.keys.unit, hits.segments.columns
+    scores = score_steps(hits.steps, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, segments)
     further = []
     if metrics := settings.of_kind(MeanMetric, Basis.HISTORY):
-        popular = inputs.baseline(Baseline("popular")) if settings.wants(Extra.POPULAR_LIST) else None
         further.append(variety.discovery(hits.lists, metrics, cutoffs, unit, popular))
-    if inputs.catalogue and settings.reads(Basis.POPULARITY, Basis.LIKENESS):
-        slots = variety.slots_at_cutoffs(hits.lists, inputs.catalogue, cutoffs, unit)
+    if catalogue and settings.reads(Basis.POPULARITY, Basis.LIKENESS):
+        slots = variety.slots_at_cutoffs(hits.lists, catalogue, cutoffs, unit)
         if metrics := settings.of_kind(MeanMetric, Basis.POPULARITY):
-            further.append(variety.popularity(slots, metrics, unit, inputs.catalogue))
+            further.append(variety.popularity(slots, metrics, unit, catalogue))
         if metrics := settings.of_kind(MeanMetric, Basis.LIKENESS):
-            further.append(variety.likeness(slots, metrics, unit, inputs.catalogue))
+            further.append(variety.likeness(slots, metrics, unit, catalogue))
     for frame in further:
         scores = scores.join(frame.hint("merge"), variety.list_at_k(unit), "left")
-    return cache.keep(scores, is_derived=True) if further else scores
+    if further:
+        scores = cache.keep(scores, is_derived=True)
+    metrics = [metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff]
+    columns = (sql.identifier(metric.column) for metric in metrics)
+    return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=_STORED_K, further=columns), tuple(metrics))
 
 
-def _service(hits: Hits, inputs: Prepared, metrics: list[MeanMetric]) -> DataFrame:
-    lists = hits.lists.where("counts").selectExpr("*", f"least(length, {inputs.settings.k.greatest}) AS n_recommended")
-    return lists.selectExpr(
-        "model",
-        *inputs.keys.unit,
-        "int(NULL) AS k",
-        "n_relevant",
-        "n_recommended",
-        "int(NULL) AS hits",
-        *inputs.segments.columns,
-        *(f"{metric.per_user} AS {metric.column}" for metric in metrics),
+def _service(hits: Hits, settings: Settings) -> ListScores:
+    metrics = settings.of_kind(MeanMetric, Basis.SERVICE)
+    rows = LIST_SCORES.select(
+        hits.lists.where("counts").selectExpr("*", f"least(length, {settings.k.greatest}) AS n_recommended"),
+        *hits.keys.unit,
+        *hits.segments.columns,
+        k="int(NULL)",
+        hits="int(NULL)",
+        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
     )
+    return ListScores(rows, tuple(metrics))
 
 
-def _overlaps(hits: Hits, inputs: Prepared) -> DataFrame:
-    """The Jaccard is NULL where neither model has a list."""
-    unit, lists = inputs.keys.unit, hits.lists.where("counts")
-    is_control = F.col("model") == F.lit(inputs.settings.control)
+def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
+    unit, lists = hits.keys.unit, hits.lists.where("counts")
+    is_control = F.col("model") == F.lit(settings.control)
     theirs = lists.where(is_control).selectExpr(*unit, "top AS control_top")
-    both = variety.shown_at_cutoffs(lists.where(~is_control).join(theirs.hint("merge"), unit), inputs.settings.k.all)
-    jaccard = "try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))"
-    return both.selectExpr("*", "slice(control_top, 1, k) AS theirs").selectExpr(
-        "model", *unit, "k", *inputs.segments.columns, f"{jaccard} AS jaccard"
+    both = variety.shown_at_cutoffs(lists.where(~is_control).join(theirs.hint("merge"), unit), settings.k.all)
+    return OVERLAPS.select(
+        both.selectExpr("*", "slice(control_top, 1, k) AS theirs"),
+        *unit,
+        *hits.segments.columns,
+        k=_STORED_K,
+        jaccard="try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))",
     )

@@ -9,13 +9,15 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError
 from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric, MeanMetric
-from sparkrec.tasks.evaluate.config.sources import Population
-from sparkrec.tasks.evaluate.prepare.prepare import Model, Prepared
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.models import GivenModel
+from sparkrec.tasks.evaluate.prepare.scope import Scope
 from sparkrec.tasks.evaluate.reading.recommendations import scored_pairs
 from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
 from sparkrec.tasks.evaluate.scoring import roc
 from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import PAIRS, GlobalValue, ListScores, Scores
 
 _RATING_COUNTS = (
     "count(grade) AS rated_pairs",
@@ -28,45 +30,41 @@ _SCORE_COUNTS = (
 )
 
 
-def find_pairs(inputs: Prepared) -> DataFrame | None:
-    """A row per `model`, unit and `item` that is scored or in the truth, with `score`, `grade` and `is_relevant`.
-
-    Baselines have no scores, and so no rows. Where no metric reads the pairs, there is no frame.
-    """
-    settings, pair = inputs.settings, [*inputs.keys.unit, "item"]
+def find_pairs(aligned: Aligned, settings: Settings) -> DataFrame | None:
+    """The `PAIRS`, if a metric reads them. Baselines have no scores, and so no rows."""
+    truth, pair = aligned.truth, [*aligned.keys.unit, "item"]
     has_ratings = settings.reads(Basis.RATINGS)
     if not has_ratings and not settings.reads_scores:
         return None
     asked = next((metric.name for metric in settings.metrics if not metric.reads_lists), "score_threshold")
-    if has_ratings and inputs.truth.relevance is None:
+    if has_ratings and truth.relevance is None:
         name = next(metric.name for metric in settings.metrics if metric.basis is Basis.RATINGS)
         raise InputError(
-            f"{inputs.truth_label}: {name} needs the true ratings, and the columns are "
-            f"{listing(inputs.opened.truth.input.fields)}. "
+            f"{truth.label}: {name} needs the true ratings, and the columns are "
+            f"{listing(truth.layout.input.fields)}. "
             "Name them: Columns(relevance=...), or --columns relevance=NAME."
         )
-    grade = _only_value("grade", inputs.truth_label, "ratings", asked) if has_ratings else "max(grade)"
-    graded = aggregate(inputs.truth.rows.where("item IS NOT NULL"), pair, f"{grade} AS grade")
+    grade = _only_value("grade", truth.label, "ratings", asked) if has_ratings else "max(grade)"
+    graded = aggregate(truth.rows.where("item IS NOT NULL"), pair, f"{grade} AS grade")
     is_relevant = (
         "grade IS NOT NULL" if settings.ordered_truth else f"coalesce({is_relevant_sql(settings.threshold)}, false)"
     )
     frames = [
-        _scores_of(model, inputs, asked).hint("merge").join(graded, pair, "full").withColumn("model", F.lit(model.name))
-        for model in inputs.models
-        if model.layout
+        _scores_of(model, aligned.scope, asked, finite=has_ratings)
+        .hint("merge")
+        .join(graded, pair, "full")
+        .withColumn("model", F.lit(model.name))
+        for model in aligned.given_models
     ]
     if not frames:
         raise InputError(f"{asked} needs a model's scores, and baselines have none.")
-    return union(frames).selectExpr("model", *pair, "score", "grade", f"{is_relevant} AS is_relevant")
+    return PAIRS.select(union(frames), *pair, is_relevant=is_relevant)
 
 
-def _scores_of(model: Model, inputs: Prepared, asked: str) -> DataFrame:
-    assert model.layout is not None
-    rows = scored_pairs(model.layout, model.given_rows, inputs.keys, asked, finite=inputs.settings.reads(Basis.RATINGS))
-    kept = inputs.scope.of_rows(inputs.scope.on_requests(rows, is_logged=model.is_logged)).where("item IS NOT NULL")
-    return aggregate(
-        kept, [*inputs.keys.unit, "item"], f"{_only_value('score', model.label, 'scores', asked)} AS score"
-    )
+def _scores_of(model: GivenModel, scope: Scope, asked: str, *, finite: bool) -> DataFrame:
+    rows = scored_pairs(model.layout, model.given_rows, scope.keys, asked, finite=finite)
+    kept = scope.of_rows(scope.on_requests(rows, is_logged=model.is_logged)).where("item IS NOT NULL")
+    return aggregate(kept, [*scope.keys.unit, "item"], f"{_only_value('score', model.label, 'scores', asked)} AS score")
 
 
 def _only_value(column: str, label: str, what: str, asked: str) -> str:
@@ -80,14 +78,14 @@ def _only_value(column: str, label: str, what: str, asked: str) -> str:
     return f"if(min({column}) != max({column}), {several}, max({column}))"
 
 
-def score_pairs(pairs: DataFrame | None, hits: Hits, inputs: Prepared, cache: Cache) -> Scores:
+def score_pairs(pairs: DataFrame | None, hits: Hits, aligned: Aligned, settings: Settings, cache: Cache) -> Scores:
     if pairs is None:
         return Scores()
-    settings, population = inputs.settings, inputs.population
-    if population is Population.SERVED:
-        pairs = pairs.join(hits.lists.where("counts").select(*inputs.keys.unit).hint("merge"), inputs.keys.unit, "semi")
-    elif population is not None and not isinstance(population, Population):
-        pairs = pairs.join(population.hint("merge"), "user", "semi")
+    unit, population = aligned.keys.unit, aligned.population
+    if population.is_served_only:
+        pairs = pairs.join(hits.lists.where("counts").select(*unit).hint("merge"), unit, "semi")
+    elif population.users is not None:
+        pairs = pairs.join(population.users.hint("merge"), "user", "semi")
     pairs = cache.keep(pairs)
     has_ratings = settings.reads(Basis.RATINGS)
     counted = aggregate(
@@ -96,7 +94,7 @@ def score_pairs(pairs: DataFrame | None, hits: Hits, inputs: Prepared, cache: Ca
         *(_RATING_COUNTS if has_ratings else ()),
         *(_SCORE_COUNTS if settings.reads_scores else ()),
         "count(DISTINCT if(score IS NULL, NULL, user)) AS scored_users",
-        f"sum(if(score IS NULL, 0, hash({', '.join(inputs.keys.unit)}, item))) AS sample_id",
+        f"sum(if(score IS NULL, 0, hash({', '.join(unit)}, item))) AS sample_id",
     ).collect()
     counts = {row.model: dict(zip(row.__fields__[1:-1], row[1:-1], strict=True)) for row in counted}
     sample_ids = {row.model: row.sample_id for row in counted}
@@ -104,17 +102,16 @@ def score_pairs(pairs: DataFrame | None, hits: Hits, inputs: Prepared, cache: Ca
     if not settings.reads_scores:
         return scores
     scored = pairs.where("score IS NOT NULL")
-    for model in (model.name for model in inputs.models if model.name in counts):
+    for model in (model.name for model in aligned.models if model.name in counts):
         own = scored.where(F.col("model") == model)
-        scores += _pooled(own, model, counts[model]["scored_users"], sample_ids[model], inputs, cache)
+        scores += _pooled(own, model, counts[model]["scored_users"], sample_ids[model], settings, cache)
     if metrics := settings.of_kind(MeanMetric, Basis.SCORES):
-        rows = inputs.segments.attach(roc.within_lists(scored, metrics, inputs.keys.unit).where("n_relevant > 0"))
+        rows = hits.segments.attach(roc.within_lists(scored, metrics, unit).where("n_relevant > 0"))
         scores += Scores(means=(ListScores(cache.keep(rows, is_derived=True), tuple(metrics)),))
     return scores
 
 
-def _pooled(scored: DataFrame, model: str, users: int, sample_id: int, inputs: Prepared, cache: Cache) -> Scores:
-    settings = inputs.settings
+def _pooled(scored: DataFrame, model: str, users: int, sample_id: int, settings: Settings, cache: Cache) -> Scores:
     banded = roc.in_bands(scored, settings.score_threshold, cache)
     totals = roc.score_totals(banded, users, with_precisions=settings.wants(Extra.PRECISION_AT_EVERY_SCORE))
     overall = tuple(

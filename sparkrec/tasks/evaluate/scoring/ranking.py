@@ -10,6 +10,7 @@ from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine import sql
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.metric import TOTAL
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES
 
 # What each list's row has beside its scores.
 SIZES = ("n_relevant", "n_recommended", "hits")
@@ -21,9 +22,9 @@ _SLACK = 1e-9
 
 
 def score_steps(
-    steps: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], carried: list[str]
+    steps: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], segments: list[str]
 ) -> DataFrame:
-    """A row per model, unit and `k`, with the `SIZES`, the `carried` columns and a column per metric.
+    """The `LIST_SCORES` from the `HIT_STEPS`, but with the whole list's k still a number.
 
     A step's running sums hold from its position up to the next step. So each cut-off picks one row, and more
     cut-offs need no more grouping.
@@ -58,17 +59,10 @@ def score_steps(
         f"if(ideal_exp IS NULL, {binary}, get(ideal_exp, least(cutoff, size(ideal_exp) - 1))) AS ideal_dcg_exp",
         f"{binary} AS ideal_dcg_binary",
     )
-    return facts.selectExpr(
-        "model",
-        *unit,
-        "k",
-        *SIZES,
-        *carried,
-        *(
-            f"{_per_user_sql(metric, f'total{i}')} AS {sql.identifier(metric.column)}"
-            for i, metric in enumerate(metrics)
-        ),
+    scores = (
+        f"{_per_user_sql(metric, f'total{i}')} AS {sql.identifier(metric.column)}" for i, metric in enumerate(metrics)
     )
+    return LIST_SCORES.select(facts, *unit, *segments, further=scores)
 
 
 def _binary_ideal_sql(n: str, max_k: int) -> str:

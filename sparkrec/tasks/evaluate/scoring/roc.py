@@ -15,6 +15,7 @@ from sparkrec.engine.frames import aggregate, collect
 from sparkrec.findings.scores import CurveRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.scores import ScoreTotals
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES
 
 # Half of the bands' edges come from all scores and half from the positives', which may be few and high.
 _EDGES_PER_SAMPLE = 100
@@ -65,14 +66,14 @@ def within_lists(scored: DataFrame, metrics: Sequence[MeanMetric], unit: list[st
     among_positives = "count_if(is_relevant) * (count_if(is_relevant) + 1) / 2"
     right_order = f"sum(if(is_relevant, rank, 0)) - {among_positives} AS right_order"
     users = aggregate(ranked, ["model", *unit], *_COUNTS, right_order)
-    return users.selectExpr(
-        "model",
+    return LIST_SCORES.select(
+        users,
         *unit,
-        "int(NULL) AS k",
-        "int(positives) AS n_relevant",
-        "int(positives + negatives) AS n_recommended",
-        "int(positives) AS hits",
-        *(f"{metric.per_user} AS {metric.column}" for metric in metrics),
+        k="int(NULL)",
+        n_relevant="int(positives)",
+        n_recommended="int(positives + negatives)",
+        hits="int(positives)",
+        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
     )
 
 

@@ -6,14 +6,48 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from sparkrec.engine.schema import Schema
 from sparkrec.findings.scores import CurveRow
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
+
+_WHOSE = {"model": "The model's name", "user": "The user's id"}
+_REQUEST = {"request": "Where a user has several lists"}
+_SEGMENTS = {"segments": "Where there are any: an array of each `segment` and its `segment_value`"}
+_K = {"k": "The cut-off; NULL for the whole list, and for metrics that have none"}
+
+# A row of the `LIST_SCORES` also has a column for each metric. A NULL there leaves the list out of that metric's mean.
+LIST_SCORES = Schema(
+    "model, list that counts, and k",
+    {
+        **_WHOSE,
+        **_K,
+        "n_relevant": "How many items are relevant",
+        "n_recommended": "How many items the list has within k",
+        "hits": "How many of those are relevant",
+    },
+    optional=_REQUEST | _SEGMENTS,
+)
+OVERLAPS = Schema(
+    "model other than the control, list that counts, and k",
+    {**_WHOSE, **_K, "jaccard": "Of the model's and the control's top k; NULL where neither has a list"},
+    optional=_REQUEST | _SEGMENTS,
+)
+PAIRS = Schema(
+    "model, list, and item that the model scores or the truth has",
+    {
+        **_WHOSE,
+        "item": "The item's id",
+        "score": "The model's score or predicted rating, if it gives one",
+        "grade": "The truth's grade or rating, if it has one",
+        "is_relevant": "Whether the grade is high enough",
+    },
+    optional=_REQUEST,
+)
 
 
 @dataclass(frozen=True)
 class ListScores:
-    """`rows` has a row per `model`, unit and `k` (NULL for no cut-off), with `n_relevant`, `n_recommended`, `hits`,
-    the `segments` where there are any, and each of the `metrics`' columns. A NULL score leaves the list out."""
+    """`rows` are the `LIST_SCORES` of these `metrics`."""
 
     rows: DataFrame
     metrics: tuple[MeanMetric, ...]
@@ -35,11 +69,8 @@ class GlobalValue:
 
 @dataclass(frozen=True)
 class Scores:
-    """`overlaps` has the `jaccard` of each other model's top `k` with the control's, by unit, with its `segments`.
-
-    `ratings` has a row per `model`, unit and rated `item`, with the true `grade` and the predicted `score`, if any.
-    `counts` are further diagnostics, by model.
-    """
+    """`overlaps` are the `OVERLAPS`, and `ratings` those `PAIRS` that have a grade. `counts` are further diagnostics,
+    by model."""
 
     means: tuple[ListScores, ...] = ()
     overall: tuple[GlobalValue, ...] = ()

@@ -12,9 +12,12 @@ from pyspark.sql import functions as F
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.schema import Schema
 from sparkrec.engine.unchanged import Unchanged
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.item_columns import ItemColumns
-from sparkrec.tasks.evaluate.prepare.prepare import Prepared
+from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ordering import settle_order
 from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
@@ -23,6 +26,17 @@ _DIFFERS = (
     "concat('the list of the user ', chr(39), left(string(user), 80), chr(39), "
     "' is no longer the one that was scored, which keep_lists=True would have kept')"
 )
+TOP_ITEMS = Schema(
+    "model, list that counts, and item that is in its top k or is relevant",
+    {
+        "model": "The model's name",
+        "user": "The user's id",
+        "item": "The item's id",
+        "position": "Counted from 1; NULL for a relevant item that the top k misses",
+        "is_relevant": "Whether the item is relevant",
+    },
+    optional={"request": "Where a user has several lists"},
+)
 
 
 @dataclass(frozen=True)
@@ -30,12 +44,14 @@ class TopLists:
     """The lists of an evaluation, up to its greatest k. Nothing is read until one of the frames is."""
 
     hits: Hits
-    inputs: Prepared
+    aligned: Aligned
+    train: Train | None
+    settings: Settings
     item_columns: ItemColumns | None
 
     def table(self, users: Sequence[str] | None = None) -> DataFrame:
         """The rows of the table `lists`, for these users or for all."""
-        train, lists = self.inputs.train, self._lists(users)
+        train, lists = self.train, self._lists(users)
         if train:
             seen = self._of_users(train.users, users).hint("merge")
             had = "coalesce(array_intersect(concat(top, relevant), seen), array()) AS had"
@@ -46,7 +62,7 @@ class TopLists:
         return rows.selectExpr(
             "model",
             "string(user) AS user_id",
-            f"string({'request' if self.inputs.keys.request else 'NULL'}) AS request_id",
+            f"string({'request' if self.hits.keys.request else 'NULL'}) AS request_id",
             "position",
             "string(item) AS item_id",
             "is_relevant",
@@ -55,31 +71,31 @@ class TopLists:
         )
 
     def counted(self) -> DataFrame:
-        """Of the lists that count towards the means: `model`, the unit, `item`, `position` and `is_relevant`."""
+        """The `TOP_ITEMS`."""
         rows = _item_rows(self._lists(None).where("counts"))
-        return rows.select("model", *self.inputs.keys.unit, "item", "position", "is_relevant")
+        return TOP_ITEMS.select(rows, *self.hits.keys.unit)
 
     def _lists(self, users: Sequence[str] | None) -> DataFrame:
         """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""
-        unit, population = self.inputs.keys.unit, self.inputs.population
+        unit, population = self.hits.keys.unit, self.aligned.population.users
         # A request that no model answered was left out of the evaluation, and so was a user outside a given population.
         lists = self._of_users(self.hits.lists, users).dropna(subset=unit).where("is_answered")
-        if population is not None and not isinstance(population, str):
+        if population is not None:
             lists = lists.join(population, "user", "semi")
-        if not {"top", "relevant"} <= set(lists.columns):
+        if not {"top", "relevant"} <= self.hits.kept:
             lists = self._read_again(lists, users)
         return lists.selectExpr("model", *unit, "counts", "top", "coalesce(relevant, array()) AS relevant")
 
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
-        inputs, unit, k = self.inputs, self.inputs.keys.unit, self.inputs.settings.k.greatest
+        aligned, unit, k = self.aligned, self.hits.keys.unit, self.settings.k.greatest
         tops = union(
             settle_order(self._of_users(model.lists, users), k, sort_all=True).select(
                 F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
             )
-            for model in inputs.models
+            for model in aligned.models
         )
-        truth = replace(inputs.truth, rows=self._of_users(inputs.truth.rows, users))
-        relevant = relevant_items(truth, inputs.settings, unit).selectExpr(*unit, "relevant AS relevant_now")
+        truth = replace(aligned.truth, rows=self._of_users(aligned.truth.rows, users))
+        relevant = relevant_items(truth, self.settings, unit).selectExpr(*unit, "relevant AS relevant_now")
         steps = self._of_users(self.hits.steps, users).where(f"position BETWEEN 1 AND {k}")
         hit_at = aggregate(steps, ["model", *unit], "sort_array(collect_list(position)) AS hit_at")
         joined = scored.join(hit_at, ["model", *unit], "left").join(tops.hint("merge"), ["model", *unit], "left")
@@ -92,7 +108,7 @@ class TopLists:
             "item -> int(array_position(top_now, item))))",
             "n_relevant = size(relevant_now)",
             f"least(length, {k}) = size(top_now)",
-            *(["top = top_now"] if "top" in scored.columns else []),
+            *(["top = top_now"] if "top" in self.hits.kept else []),
         ]
         top = Unchanged(" AND ".join(is_same), _DIFFERS).guard_sql("top_now")
         return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
@@ -101,7 +117,7 @@ class TopLists:
         if users is None:
             return frame
         # In the key's own type, Spark can skip files. As text, 007 is not 7.
-        typed = ", ".join(f"try_cast({sql.text(user)} AS {self.inputs.keys.user})" for user in users) or "NULL"
+        typed = ", ".join(f"try_cast({sql.text(user)} AS {self.hits.keys.user})" for user in users) or "NULL"
         return frame.where(f"user IN ({typed}) AND {sql.is_one_of('string(user)', users)}")
 
 
