@@ -69,7 +69,7 @@ def run_backtest(reader: Reader, asked: Backtest, cache: Cache) -> Evaluation:
             log.info("Cut %s, %d of %d", fold.name, i, len(folds))
             with _released(reader) as of_fold, naming(fold), reading():
                 scored = _score(reader, asked, events, fold, of_fold)
-                _check_poolable(scored, kept, len(folds))
+                _check_poolable(scored, kept, len(folds), asked.settings)
                 kept.append(keep_fold(fold.name, scored, cache, until_pooled))
                 # Spark fills a cache when it is first read, which must be before the fold's own frames go.
                 union(frame.select() for frame in kept[-1].frames).count()
@@ -104,9 +104,9 @@ def _score(reader: Reader, asked: Backtest, events: FoldedLog, fold: Fold, cache
     return score(reader, with_sampled_candidates(opened, asked.sampling, settings, cache), settings, cache)
 
 
-def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> None:
-    inputs, models = scored.inputs, list(scored.diagnostics)
-    if CUT in map(fold_name, inputs.segments.values):
+def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int, settings: Settings) -> None:
+    segments, models = scored.hits.segments, list(scored.diagnostics)
+    if CUT in map(fold_name, segments.values):
         raise InputError(f"A segment is called {CUT!r}, as the backtest's own is. Rename it, or use segment_by.")
     if earlier and set(models) != earlier[0].diagnostics.keys():
         raise InputError(
@@ -115,7 +115,7 @@ def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int) -> 
             "the models with `where`."
         )
     # Each segment value is also measured within each fold.
-    check_summary_size(inputs.settings, len(models), inputs.segments.value_count * (1 + folds) + folds)
+    check_summary_size(settings, len(models), segments.value_count * (1 + folds) + folds)
 
 
 def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Evaluation:
@@ -128,7 +128,7 @@ def _pooled(asked: Backtest, folds: Sequence[KeptFold], counts: list[SplitCounts
         for fold in folds
         for found in fold.scores.overall
     ]
-    config = describe(replace(last, inputs=replace(last.inputs, settings=settings), rules=rules))
+    config = describe(last, settings, rules)
     findings = Findings(
         tables | {SUMMARY.name: tables[SUMMARY.name] + by_fold},
         diagnostics,

@@ -32,7 +32,7 @@ _Estimates = dict[Group, tuple[Estimate, int]]
 
 def item_group_rows(lists: TopLists, groups: ItemGroups) -> list[ItemGroupRow]:
     """In a `Group`, the segment is the grouping's name, and its value the group of items."""
-    settings, unit = lists.inputs.settings, lists.inputs.keys.unit
+    settings, unit = lists.settings, lists.aligned.keys.unit
     by_request = settings.average == "request" or len(unit) == 1
     rows = _with_groups(lists.counted(), groups, settings.k.named)
     means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
@@ -114,8 +114,8 @@ def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: To
     sizes = {(name, group): size for name, of_name in groups.sizes.items() for group, size in of_name.items()}
     for found in (found for found in (*recalls, *exposure) if found.segment != _EVERY_ITEM):
         sizes.setdefault((found.segment, found.segment_value), 0)
-    cutoffs = map(as_stored, lists.inputs.settings.k.named)
-    for model, (grouped_by, item_group), k in product(lists.inputs.models, sorted(sizes), cutoffs):
+    cutoffs = map(as_stored, lists.settings.k.named)
+    for model, (grouped_by, item_group), k in product(lists.aligned.models, sorted(sizes), cutoffs):
         group = Group(model.name, grouped_by, item_group, k)
         estimates = {RECALL: recalls.get(group, (Estimate(), 0)), EXPOSURE_SHARE: _exposure_share(exposure, group)}
         for metric, (estimate, users) in estimates.items():
