@@ -1,5 +1,6 @@
 import pytest
 
+import sparkrec
 from sparkrec import ConfigError
 from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings

@@ -11,7 +11,6 @@ from pyspark.sql import DataFrame
 from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.findings.scores import DistributionRow
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
@@ -21,6 +20,7 @@ from sparkrec.stats.measured import Compared, Measured, checksum_sql, sign_total
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.piles import NUDGE, anchors, differing_users, pile_totals
 from sparkrec.stats.query import Fetched, Needs, Query
+from sparkrec.tasks.evaluate.rows import DistributionRow
 
 _TENTHS = 10
 
