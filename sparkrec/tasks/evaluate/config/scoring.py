@@ -56,7 +56,8 @@ class ScoringConfig(Settings, TaskConfig, shared=True):
     )
     previous: Option["Result | Sequence[Result] | None", "Result | Sequence[Result] | None"] = Option(
         kinds.in_python_only(),
-        'The earlier result, or a list of them with the oldest first, that rules with against="previous" are held to.',
+        'The earlier result, or a list of them with the oldest first, that rules with against="previous" are held to. '
+        "Of a list, the last 28 count that their gate did not stop.",
         default=None,
     )
 
