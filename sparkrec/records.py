@@ -10,6 +10,8 @@ _Row = TypeVar("_Row", bound=Mapping[str, object])
 EVERYONE = "all"
 # Segments that no input has as a column.
 HISTORY, LIST_LENGTH = "history", "list_length"
+# The segment that has a value for each fold of a backtest.
+CUT = "cut"
 
 
 def having(rows: Iterable[_Row], **values: object) -> list[_Row]:

@@ -17,13 +17,12 @@ from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
-from sparkrec.tasks.compare.rows import Explanation
 
 
 @dataclass(frozen=True)
 class Findings:
     """`details` has the counts of the split and the checks of the event log. A stored run has its `run`, and
-    in `trend` the summaries of its job's runs up to it. Its reports also get what has changed `since_last_run`."""
+    in `trend` the summaries of its job's runs up to it."""
 
     tables: dict[str, list[Record]] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
@@ -33,7 +32,6 @@ class Findings:
     started_at: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     run: Run | None = None
     trend: list[Record] = field(default_factory=list)
-    since_last_run: Explanation | None = None
 
     @cached_property
     def settings(self) -> RunSettings:
@@ -72,9 +70,15 @@ class Findings:
 
     @property
     def under_test(self) -> list[str]:
-        """The models that the run is about: not the control and the baselines, where there are others."""
-        rest = [model for model in self.models if model != self.settings.control]
-        return [model for model in rest if model not in self.baselines] or rest or self.models
+        """The models that the run is about: those that its gate judges, or would judge if it had one.
+
+        Where there is nothing but the control and baselines, the user's own model comes before a baseline.
+        """
+        own = [model for model in self.models if model not in self.baselines]
+        others = [model for model in self.models if model != self.settings.control]
+        candidates = [model for model in own if model in others] or own or others or self.models
+        judged = {model for rule in self.settings.gate for model in ([rule["model"]] if rule["model"] else candidates)}
+        return [model for model in self.models if model in judged] or candidates
 
     @property
     def reading(self) -> list[ReadColumn]:

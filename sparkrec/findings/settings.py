@@ -19,6 +19,18 @@ class StoredBaseline(TypedDict):
     name: str
 
 
+class StoredBacktest(TypedDict):
+    cuts: list[str]
+    horizon: str
+
+
+class StoredSplit(TypedDict):
+    """Where test begins. An older run lacks `train_until`."""
+
+    cut: str | None
+    train_until: str | None
+
+
 @dataclass(frozen=True)
 class RunSettings:
     """A run that scores no models, such as one that only measures business effect, has the defaults.
@@ -44,6 +56,8 @@ class RunSettings:
     average: str = "request"
     per_user_k: list[int | None] | None = None
     keep_lists: bool = False
+    backtest: StoredBacktest | None = None
+    split: StoredSplit | None = None
 
 
 def typed(kind: type[Typed], stored: Mapping[str, Any]) -> Typed:

@@ -1,12 +1,20 @@
 """Numbers as people read them."""
 
 from collections.abc import Sequence
+from typing import TypedDict
 
 from sparkrec.findings.decisions import ComparisonRow, SummaryRow
-from sparkrec.tasks.impact.rows import ImpactRow
 
 MISSING = "n/a"
 SIGNIFICANT = 0.05
+
+
+class Lift(TypedDict):
+    """The columns that any row with a lift has."""
+
+    lift: float | None
+    lift_ci_low: float | None
+    lift_ci_high: float | None
 
 
 def figure(value: float | None, sign: str = "") -> str:
@@ -40,7 +48,7 @@ def sample_size(row: SummaryRow | ComparisonRow) -> str:
     return users
 
 
-def lift_range(row: ComparisonRow | ImpactRow) -> str:
+def lift_range(row: Lift) -> str:
     if row["lift_ci_low"] is None:
         return percent(row["lift"], "+")
     return f"{percent(row['lift'], '+')} ({percent(row['lift_ci_low'], '+')} to {percent(row['lift_ci_high'], '+')})"

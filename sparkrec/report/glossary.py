@@ -1,11 +1,11 @@
 """What each metric means, from the registry."""
 
 from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.business import MEASURES
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.ranking import SYMBOLS
 from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS
 from sparkrec.report.section import Section
-from sparkrec.tasks.impact.measures import MEASURES
 
 GROUPS = {
     "Ranking": (Basis.HITS, Basis.SERVICE),

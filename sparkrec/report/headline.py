@@ -7,8 +7,9 @@ from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonR
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.records import EVERYONE, having
 from sparkrec.report.figures import SIGNIFICANT, figure, in_words, lift_range, percent, sample_size
+from sparkrec.report.parts import task_reports
 from sparkrec.report.reading import (
     BETTER,
     NOISE,
@@ -21,9 +22,6 @@ from sparkrec.report.reading import (
     worst_segments,
 )
 from sparkrec.report.section import Section
-from sparkrec.tasks.impact.rows import IMPACT
-from sparkrec.tasks.off_policy.rows import is_off_policy
-from sparkrec.tasks.off_policy.sections import off_policy_sentence
 
 _MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
 # A clear loss is named from this size on, and that of a metric without an interval from the larger.
@@ -52,13 +50,16 @@ class Headline:
 
     def as_section(self) -> Section:
         concerns = ["To be aware of:", *(f"- {concern}" for concern in self.concerns)] if self.concerns else []
-        return Section("", notes=[self.sentences, *concerns])
+        return Section("", notes=[*filter(None, [self.sentences]), *concerns])
 
 
 def headline(findings: Findings) -> Headline:
+    reports = task_reports(findings)
+    openings = [report.opening(findings) for report in reports if report.opening]
     if not findings.rows(SUMMARY):
-        return Headline("", _impact_sentence(findings) or "The event log has nothing to compare.")
-    models = _judged(findings)
+        return Headline("", " ".join(filter(None, openings)))
+    own_standing = next((report.standing for report in reports if report.standing), None)
+    models = _most_urgent_first(findings)
     shown = models[: _MOST_JUDGED if findings.verdict else _MOST_CANDIDATES]
     verdict = " ".join(
         _VERDICTS[found].format(_called(findings, model, is_first=found != INCONCLUSIVE))
@@ -69,8 +70,8 @@ def headline(findings: Findings) -> Headline:
         verdict = f"The gate's verdict was {findings.verdict}. Its rows have since been deleted."
     concerns = [concern for model in shown for concern in _rules_not_met(findings, model)]
     standing = [
-        off_policy_sentence(findings, model)
-        if is_off_policy(findings)
+        own_standing(findings, model)
+        if own_standing
         else _standing(findings, model, as_it=len(shown) == 1 and bool(verdict and findings.rows(GATES)))
         for model in shown
     ]
@@ -80,14 +81,14 @@ def headline(findings: Findings) -> Headline:
         concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
     if findings.settings.has_candidates:
         concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
-    standing += [*_leading_baseline(findings, shown), _impact_sentence(findings)]
+    standing += [*_leading_baseline(findings, shown), *openings]
     return Headline(verdict, " ".join(filter(None, standing)), concerns)
 
 
-def _judged(findings: Findings) -> list[str]:
-    """The models that the gate judged, those that it stops first. Without a gate, the best candidates first."""
+def _most_urgent_first(findings: Findings) -> list[str]:
+    """The models under test: first those that the gate stops, and among equals the best."""
     best_first = [*(row["model"] for row in ranked(findings, *findings.headline)), *findings.models]
-    models = sorted(distinct(findings.rows(GATES), "model") or findings.under_test, key=best_first.index)
+    models = sorted(findings.under_test, key=best_first.index)
     order = (FAIL, INCONCLUSIVE, PASS, None)
     return sorted(models, key=lambda model: order.index(overall_verdict(findings.rows(GATES, model=model))))
 
@@ -225,19 +226,3 @@ def _few_served(findings: Findings, model: str) -> Iterator[str]:
     ):
         share = 1 - counts["pairs_without_prediction"] / counts["rated_pairs"]
         yield f"{model} predicts only {percent(share, decimals=0)} of the ratings, and its error is over those alone."
-
-
-def _impact_sentence(findings: Findings) -> str:
-    settings = {
-        "arms": "In the A/B test, {} against {}",
-        "launch": "After the launch",
-        "placement": "Where recommended",
-    }
-    for comparison, setting in settings.items():
-        for measure in ("revenue_per_user", "click_through_rate"):
-            for row in findings.rows(IMPACT, comparison=comparison, measure=measure):
-                change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
-                doubt = "" if row["evidence"] == "effect" else " That is observed, and may have other causes."
-                subject = setting.format(row["variant"], row["control"])
-                return f"{subject}: {measure.replace('_', ' ')} {change}.{doubt}"
-    return ""

@@ -1,22 +1,23 @@
 """A short summary for a pull request or a chat message."""
 
 import re
+from collections.abc import Sequence
 
 from sparkrec.findings.findings import Findings
 from sparkrec.report.headline import headline
 from sparkrec.report.section import Section, visible
 from sparkrec.report.sections.overview import main_sections
-from sparkrec.tasks.compare.sections import since_sections
 
 
-def markdown_summary(findings: Findings) -> str:
+def markdown_summary(findings: Findings, since: Sequence[Section] = ()) -> str:
+    """Of what has changed `since` the job's last run, only the opening sentence is shown."""
     first = headline(findings)
     title = f"{findings.run.name}, {findings.run.as_of}" if findings.run else "sparkrec"
     blocks = [
         f"### {_escaped(title)}",
         " ".join(filter(None, [first.verdict and f"**{_escaped(first.verdict)}**", _escaped(first.standing)])),
         "\n".join(f"- {_escaped(concern)}" for concern in first.concerns),
-        *map(_section, [*since_sections(findings)[:1], *main_sections(findings)]),
+        *map(_section, [*since[:1], *main_sections(findings)]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 

@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
-from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, GateRow, SummaryRow
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, GateRow, SummaryRow
 from sparkrec.findings.findings import Findings
-from sparkrec.records import EVERYONE, HISTORY, distinct
+from sparkrec.records import EVERYONE, HISTORY
 from sparkrec.report.figures import SIGNIFICANT
 
 SMALL_SEGMENT = 30
@@ -72,10 +72,7 @@ def segment_name(row: SummaryRow | GateRow) -> str:
 def worst_segments(findings: Findings, models: Sequence[str] = ()) -> list[tuple[SummaryRow, ComparisonRow | None]]:
     """The judged models' headline by segment, with its comparison. Small segments, mostly noise, come last."""
     metric, k = findings.headline
-    sign, models = (
-        -1 if findings.metric(metric).lower_is_better else 1,
-        models or distinct(findings.rows(GATES), "model") or findings.under_test,
-    )
+    sign, models = -1 if findings.metric(metric).lower_is_better else 1, models or findings.under_test
     compared = {
         (c["model"], c["segment"], c["segment_value"]): c for c in findings.rows(COMPARISONS, metric=metric, k=k)
     }

@@ -1,6 +1,7 @@
 """A titled table of text, which the terminal, a notebook, Markdown and the report all draw."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -38,3 +39,7 @@ class Section:
 def visible(text: object) -> str:
     """With control characters spelled out, so that a name cannot move the cursor or reverse a line."""
     return _UNSAFE.sub(lambda found: repr(found[0])[1:-1], str(text))
+
+
+def with_content(sections: Iterable[Section]) -> list[Section]:
+    return [section for section in sections if section.rows or section.notes]

@@ -1,31 +1,13 @@
-"""The tables of who and what was counted, and of what was read."""
+"""The tables of what was read."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from sparkrec.findings.diagnostics import CASES
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.reading import ReadColumn
-from sparkrec.report.figures import percent
 from sparkrec.report.section import Section
 
 _MOST_NAMES = 12
-
-
-def counted_section(findings: Findings) -> Section:
-    counts = [findings.diagnostics[model] for model in findings.models]
-    rows = [
-        [meaning, *(f"{found[case]:,}" if case in found else "" for found in counts)]
-        for case, meaning in CASES.items()
-        if any(found.get(case) for found in counts)
-    ]
-    if "top_items" in counts[0]:
-        shares = (
-            percent(found["top_items_seen"] / found["top_items"] if found["top_items"] else None) for found in counts
-        )
-        top = f"top {findings.settings.k[-1]}" if findings.settings.k[-1] else "list"
-        rows.append([f"share of the {top} that the user already had", *shares])
-    return Section("Who and what was counted", ["", *findings.models], rows)
 
 
 def inputs_section(findings: Findings) -> Section:

@@ -23,19 +23,10 @@ def history_section(runs: Sequence[tuple[Run, Findings | None]], *, all_models: 
     return Section("Runs, latest first", header, rows, [] if rows else ["None."], labels=7)
 
 
-def judged_models(findings: Findings) -> list[str]:
-    """The models that the gate's first rule judged. Without a gate, those that are no baseline and not the control."""
-    config = findings.config
-    if named := next((rule["model"] for rule in config.get("gate", [])), None):
-        return [named]
-    own = [model for model in findings.models if model not in findings.baselines]
-    return [model for model in own if model != config.get("control")] or own or findings.models
-
-
 def _scores(findings: Findings, all_models: bool) -> list[list[str]]:
     if not findings.rows(SUMMARY):
         return []
     metric, k = findings.headline
-    models = findings.models if all_models else judged_models(findings)
+    models = findings.models if all_models else findings.under_test
     rows = findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)
     return [[row["model"], at_k(metric, k), figure(row["value"])] for row in rows if row["model"] in models]

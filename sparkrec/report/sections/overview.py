@@ -1,26 +1,52 @@
-"""Which tables a result shows, and in what order."""
+"""A run's parts in their order, and the tables that text and Markdown take from them."""
 
 from collections.abc import Sequence
 
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.reading import readings
 from sparkrec.report.headline import headline
-from sparkrec.report.section import Section
-from sparkrec.report.sections import scores as score_sections
-from sparkrec.report.sections.data import counted_section, reading_section
-from sparkrec.tasks.backtest.sections import backtest_sections
-from sparkrec.tasks.evaluate.sections import item_group_sections
-from sparkrec.tasks.impact.sections import impact_sections, main_impact_sections
-from sparkrec.tasks.off_policy.rows import is_off_policy
-from sparkrec.tasks.off_policy.sections import off_policy_sections
-from sparkrec.tasks.split.sections import split_section
-
-MODELS_ACROSS = 6
+from sparkrec.report.html.bars import leaderboard
+from sparkrec.report.html.charts import trend
+from sparkrec.report.parts import Part, Place, task_reports
+from sparkrec.report.section import Section, with_content
+from sparkrec.report.sections.data import inputs_section, reading_section
+from sparkrec.report.sections.gate import gate_section
 
 # About a screen and a half of a terminal.
 _SHORT_ENOUGH = 60
 _FRAME_LINES = 4
+_BRIEF_GATE_ROWS = 6
+
+_OF_EVERY_TASK = (
+    Part(Place.LEADERBOARD, page=leaderboard),
+    Part(
+        Place.GATE,
+        lambda findings: [gate_section(findings)],
+        brief=lambda findings: [gate_section(findings, _BRIEF_GATE_ROWS)],
+        page=lambda findings: [gate_section(findings)],
+    ),
+    Part(Place.TREND, page=trend),
+    Part(
+        Place.INPUTS,
+        lambda findings: [reading_section(readings(findings.inputs))],
+        page=lambda findings: [inputs_section(findings), reading_section(readings(findings.inputs))],
+    ),
+)
+
+
+def parts_of(findings: Findings, *further: Part) -> list[Part]:
+    of_tasks = (part for report in task_reports(findings) for part in report.parts)
+    return sorted([*_OF_EVERY_TASK, *of_tasks, *further], key=lambda part: part.place)
+
+
+def all_sections(findings: Findings) -> list[Section]:
+    tables = (section for part in parts_of(findings) for section in part.tables(findings))
+    return with_content([headline(findings).as_section(), *tables])
+
+
+def main_sections(findings: Findings) -> list[Section]:
+    """The tables that a decision rests on, below the headline."""
+    return with_content(section for part in parts_of(findings) for section in (part.brief or part.tables)(findings))
 
 
 def shown_sections(findings: Findings) -> list[Section]:
@@ -34,46 +60,3 @@ def shown_sections(findings: Findings) -> list[Section]:
 
 def _lines(sections: Sequence[Section]) -> int:
     return sum(_FRAME_LINES + len(section.rows) + len(section.notes) for section in sections)
-
-
-def main_sections(findings: Findings) -> list[Section]:
-    """The tables that a decision rests on, below the headline."""
-    reading = reading_section(readings(findings.inputs))
-    if is_off_policy(findings):
-        return with_content([*off_policy_sections(findings), score_sections.gate_section(findings), reading])
-    if not findings.rows(SUMMARY):
-        return with_content([*main_impact_sections(findings), reading])
-    return with_content(
-        [
-            *score_sections.scores_section(findings).in_slices(MODELS_ACROSS),
-            score_sections.comparisons_section(findings, [findings.headline]),
-            *backtest_sections(findings),
-            score_sections.gate_section(findings, most_rows=6),
-            *counted_section(findings).in_slices(MODELS_ACROSS),
-            reading,
-        ]
-    )
-
-
-def all_sections(findings: Findings) -> list[Section]:
-    sections = [headline(findings).as_section()]
-    if is_off_policy(findings):
-        sections += off_policy_sections(findings)
-    elif findings.rows(SUMMARY):
-        sections += [
-            *score_sections.scores_section(findings).in_slices(MODELS_ACROSS),
-            score_sections.comparisons_section(findings, findings.figures),
-            *backtest_sections(findings),
-            score_sections.segments_section(findings),
-            *item_group_sections(findings, MODELS_ACROSS),
-            score_sections.sweep_section(findings),
-            score_sections.confusion_section(findings),
-            *counted_section(findings).in_slices(MODELS_ACROSS),
-        ]
-    sections += [split_section(findings.details["split"])] if "split" in findings.details else []
-    sections += [*impact_sections(findings), score_sections.gate_section(findings)]
-    return with_content([*sections, reading_section(readings(findings.inputs))])
-
-
-def with_content(sections: Sequence[Section]) -> list[Section]:
-    return [section for section in sections if section.rows or section.notes]

@@ -1,14 +1,14 @@
 """What a backtest found beside its tables: its folds, and in how many each model won."""
 
 from collections.abc import Iterator
-from typing import TypedDict
+from typing import TypedDict, cast
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.backtest.config import CUT
+from sparkrec.records import CUT
 from sparkrec.tasks.split.rows import SplitCounts
 
-# The key of a run's `details` and `config`.
+# The key of a run's `details`.
 BACKTEST = "backtest"
 
 # Two ways of adding up the same scores differ by less.
@@ -46,6 +46,10 @@ class BacktestDetails(TypedDict):
     wins: list[Wins]
     unchanging: list[str]
     more_cuts_help: list[Limited]
+
+
+def details_of(findings: Findings) -> BacktestDetails:
+    return cast(BacktestDetails, findings.details[BACKTEST])
 
 
 def count_wins(findings: Findings) -> list[Wins]:

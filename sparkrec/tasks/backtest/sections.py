@@ -1,15 +1,20 @@
-"""The tables of a backtest: each fold, and in how many each model won."""
+"""What a backtest adds to a report: each fold, and in how many each model won."""
 
 from collections.abc import Iterator
+from datetime import date
 from itertools import pairwise
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
+from sparkrec.records import CUT, distinct
 from sparkrec.report.figures import MISSING, with_margin
+from sparkrec.report.html.blocks import Block, Heading, note
+from sparkrec.report.html.charts import DATES, Chart, figures, legend, lines_of, styles_of
+from sparkrec.report.html.svg import Axis, line_chart
+from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section
-from sparkrec.tasks.backtest.config import CUT
-from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails
+from sparkrec.tasks.backtest.rows import BacktestDetails, details_of
 from sparkrec.tasks.split.rows import SplitCounts
 
 _COLUMNS_ACROSS = 6
@@ -18,14 +23,13 @@ _FEW_CUTS = 5
 
 
 def backtest_sections(findings: Findings) -> list[Section]:
-    """A run that is no backtest has none."""
-    if BACKTEST not in findings.details:
+    if not (plan := findings.settings.backtest) or not findings.rows(SUMMARY):
         return []
-    details: BacktestDetails = findings.details[BACKTEST]
-    return [*_folds(findings, details).in_slices(_COLUMNS_ACROSS), *_wins(findings, details)]
+    details = details_of(findings)
+    return [*_folds(findings, details, plan["horizon"]).in_slices(_COLUMNS_ACROSS), *_wins(findings, details)]
 
 
-def _folds(findings: Findings, details: BacktestDetails) -> Section:
+def _folds(findings: Findings, details: BacktestDetails, horizon: str) -> Section:
     metric, k = findings.headline
     found = findings.rows(SUMMARY, segment=CUT, metric=metric, k=k)
     cells = {(row["segment_value"], row["model"]): with_margin(row) for row in found if row["value"] is not None}
@@ -39,7 +43,7 @@ def _folds(findings: Findings, details: BacktestDetails) -> Section:
         ]
         for fold in details["folds"]
     ]
-    title = f"{at_k(metric, k)} in the {findings.config[BACKTEST]['horizon']} from each cut"
+    title = f"{at_k(metric, k)} in the {horizon} from each cut"
     header = ["cut", "train rows", "test rows", "test users", *findings.models]
     return Section(title, header, rows, [*_about_intervals(findings, details), *_notes(details)])
 
@@ -95,3 +99,22 @@ def _wins(findings: Findings, details: BacktestDetails) -> list[Section]:
     rows = [[at_k(*figure), *(cells.get((model, *figure), MISSING) for model in models)] for figure in findings.figures]
     title = f"Folds won against {findings.settings.control or 'all other models'}"
     return Section(title, ["metric", *models], rows).in_slices(_COLUMNS_ACROSS) if cells else []
+
+
+def _chart(findings: Findings) -> list[Chart]:
+    """The headline in each fold."""
+    metric, k = findings.headline
+    found = findings.rows(SUMMARY, segment=CUT, metric=metric, k=k)
+    rows = [{**row, "day": date.fromisoformat(row["segment_value"][:10]).toordinal()} for row in found]
+    lines = lines_of(rows, styles_of(findings), "day", "value") if len(distinct(rows, "day")) > 1 else []
+    return [Chart(at_k(metric, k), line_chart(lines, DATES, Axis(metric)))] if lines else []
+
+
+def _page(findings: Findings) -> list[Block]:
+    if not (tables := backtest_sections(findings)):
+        return []
+    key = note("At each cut, the models know only the events before it, and are scored on those after it.")
+    return [Heading("cuts", "Cut by cut"), key, legend(styles_of(findings)), figures(_chart(findings)), *tables]
+
+
+REPORT = TaskReport([Part(Place.PERIODS, backtest_sections, page=_page)])

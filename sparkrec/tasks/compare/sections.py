@@ -1,6 +1,5 @@
 """The tables that show a change."""
 
-from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct
 from sparkrec.report.figures import MISSING, figure, percent
@@ -17,10 +16,8 @@ def change_sections(found: Explanation) -> list[Section]:
     return [opening, *(table for table in tables if table.rows)]
 
 
-def since_sections(findings: Findings) -> list[Section]:
-    """The same for a stored run's own report. There are none for a job's first run."""
-    if (found := findings.since_last_run) is None:
-        return []
+def since_sections(found: Explanation) -> list[Section]:
+    """The same for a stored run's own report."""
     return [Section(f"Since the last run, {found.earlier}", notes=[found.sentence]), *change_sections(found)[1:]]
 
 

@@ -1,8 +1,13 @@
-"""The tables that only an evaluation has."""
+"""The tables, settings and details that only an evaluation has."""
 
-from typing import Annotated, TypedDict
+from dataclasses import dataclass
+from typing import Annotated, TypedDict, cast
 
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.settings import typed
 from sparkrec.findings.table import Table
+from sparkrec.records import Record
 
 # The groups by popularity, most popular first.
 HEAD, LONG_TAIL, COLD = BANDS = ("head", "long_tail", "cold")
@@ -78,3 +83,36 @@ ITEM_GROUPS = Table(
     ItemGroupRow,
     ("model", "grouped_by", "item_group", "metric", "k"),
 )
+
+
+class StoredExclude(TypedDict):
+    popular: int
+    items: list[str]
+    seen: bool
+
+
+@dataclass(frozen=True)
+class StoredScoring:
+    """The settings that say what was scored, as a run stores them."""
+
+    exclude: StoredExclude
+    threshold: float | None = None
+    score_threshold: float | None = None
+    population: str | None = None
+    window: str | None = None
+
+
+def is_evaluation(findings: Findings) -> bool:
+    """Whether the run has scores against a truth.
+
+    Its config has no key "evaluate", so one of its settings tells. An older off-policy run stored those too.
+    """
+    return "exclude" in findings.config and "off_policy" not in findings.details and bool(findings.rows(SUMMARY))
+
+
+def scoring_of(findings: Findings) -> StoredScoring:
+    return typed(StoredScoring, findings.config)
+
+
+def item_schema_of(findings: Findings) -> Record | None:
+    return cast(Record | None, findings.details.get(ITEM_SCHEMA))

@@ -1,8 +1,9 @@
 """What was found in a log of business events."""
 
 from datetime import date
-from typing import Annotated, TypedDict
+from typing import Annotated, TypedDict, cast
 
+from sparkrec.findings.findings import Findings
 from sparkrec.findings.table import Table
 
 
@@ -43,3 +44,39 @@ class ImpactRow(TypedDict):
 IMPACT = Table(
     "impact", "Clicks, sales and break-even, from an event log", ImpactRow, ("comparison", "variant", "measure")
 )
+
+
+class StoredCosts(TypedDict):
+    setup: float
+    margin: float
+    per_day: float
+
+
+class ImpactSettings(TypedDict):
+    """Those of the stored settings that a report mentions."""
+
+    period: str
+    costs: StoredCosts | None
+
+
+class ImpactDetails(TypedDict, total=False):
+    """The checks of the log. The arms' and the launch's are there only where it has those.
+
+    Further keys count the events and users that were left out or are doubtful, each for one reason.
+    """
+
+    events: int
+    unmapped_names: list[str]
+    not_measured: dict[str, str]
+    arm_sizes: dict[str, int]
+    arm_sizes_p_value: float
+    arm_sizes_implausible: bool
+    launch_window_days: float
+
+
+def settings_of(findings: Findings) -> ImpactSettings:
+    return cast(ImpactSettings, findings.config["impact"])
+
+
+def details_of(findings: Findings) -> ImpactDetails:
+    return cast(ImpactDetails, findings.details["impact"])

@@ -1,13 +1,19 @@
-"""The tables of business effect."""
+"""What a report says of business effect."""
 
 from collections.abc import Callable
 
+from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.records import Record, distinct, having
+from sparkrec.metrics.business import MEASURES
+from sparkrec.records import distinct, having
 from sparkrec.report.figures import figure, lift_range, p_value, percent
+from sparkrec.report.glossary import business_terms
+from sparkrec.report.html.blocks import Block, Heading, note, term
+from sparkrec.report.html.charts import figures
+from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section
-from sparkrec.tasks.impact.measures import MEASURES
-from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
+from sparkrec.tasks.impact.charts import business_charts
+from sparkrec.tasks.impact.rows import IMPACT, ImpactDetails, ImpactRow, details_of, settings_of
 
 _LAST_PERIODS = 6
 _KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."
@@ -37,32 +43,30 @@ def _with_range(row: ImpactRow) -> str:
     return show(row["value"]) + ("" if row["ci_low"] is None else f" ({show(row['ci_low'])} to {show(row['ci_high'])})")
 
 
-def impact_sections(findings: Findings) -> list[Section]:
-    if "impact" not in findings.details:
-        return []
+def _all_tables(findings: Findings) -> list[Section]:
     rows = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES]
     overall = [[row["measure"], _with_range(row), f"{row['users']:,}"] for row in having(rows, comparison="overall")]
     period = [f"Events {when}." for row in having(rows, comparison="overall")[:1] if (when := _period(row))]
     sections = [Section("Business measures", ["measure", "value (95% interval)", "users"], overall, period)]
     for comparison in ("arms", "launch", "placement"):
         for variant in distinct(having(rows, comparison=comparison), "variant"):
-            sections.append(_compared(having(rows, comparison=comparison, variant=variant), findings.details["impact"]))
-    return [*sections, _over_time(findings), _money(findings), _checks(findings.details["impact"])]
+            sections.append(_compared(having(rows, comparison=comparison, variant=variant), details_of(findings)))
+    return [*sections, _over_time(findings), _money(findings), _checks(details_of(findings))]
 
 
-def main_impact_sections(findings: Findings) -> list[Section]:
-    """The strongest evidence that the log has, what it projects, and what was left out."""
-    if "impact" not in findings.details:
+def _main_tables(findings: Findings) -> list[Section]:
+    """The strongest evidence that the log has, what it projects, and what was left out. Beside scores, none."""
+    if findings.rows(SUMMARY):
         return []
-    rows, checks = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES], findings.details["impact"]
+    rows, checks = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES], details_of(findings)
     for comparison in ("arms", "launch", "placement"):
         if found := having(rows, comparison=comparison):
             compared = [_compared(having(found, variant=variant), checks) for variant in distinct(found, "variant")]
             return [*compared, _money(findings), _checks(checks)]
-    return impact_sections(findings)
+    return _all_tables(findings)
 
 
-def _compared(rows: list[ImpactRow], checks: Record) -> Section:
+def _compared(rows: list[ImpactRow], checks: ImpactDetails) -> Section:
     variant, control = rows[0]["variant"], str(rows[0]["control"])
     title = {
         "arms": f"Effect of {variant} against {control}, two arms (groups) of the A/B test",
@@ -112,7 +116,7 @@ def _over_time(findings: Findings) -> Section:
     )
     return Section(
         "Sales through recommendations (observational)",
-        [f"{findings.config['impact']['period']} from", *measures],
+        [f"{settings_of(findings)['period']} from", *measures],
         cells,
         notes,
     )
@@ -131,7 +135,7 @@ def _money(findings: Findings) -> Section:
             )
             rows.append([about, "break-even", on if extra["ci_low"] is None else f"{on} ({' to '.join(ends)})"])
             notes.append(f"Break-even of {row['variant']}: {row['note']}.")
-    if rows and (costs := findings.config["impact"]["costs"]):
+    if rows and (costs := settings_of(findings)["costs"]):
         notes.append(
             f"Costs: {costs['setup']:,.10g} to set up and {costs['per_day']:,.10g} a day, with "
             f"{100 * costs['margin']:g}% of revenue as profit. The projection assumes that the extra revenue lasts."
@@ -139,8 +143,8 @@ def _money(findings: Findings) -> Section:
     return Section("Projected gain if every user got the variant", ["", "", "value (95% interval)"], rows, notes, 2)
 
 
-def _checks(checks: Record) -> Section:
-    notes = [f"{checks[name]:,} {meaning}." for name, meaning in _CHECKS.items() if checks.get(name)]
+def _checks(checks: ImpactDetails) -> Section:
+    notes = [f"{count:,} {meaning}." for name, meaning in _CHECKS.items() if (count := checks.get(name))]
     if checks["unmapped_names"]:
         notes.append(
             f"Unknown event names: {', '.join(map(repr, checks['unmapped_names']))}. Map them with event_names."
@@ -154,3 +158,37 @@ def _checks(checks: Record) -> Section:
         notes.append(f"Users per arm: {sizes}.{doubt if checks['arm_sizes_implausible'] else ''}")
     notes += [f"Not measured: {what}, which needs {need}." for what, need in checks["not_measured"].items()]
     return Section(f"The event log's {checks['events']:,} rows", notes=notes)
+
+
+def _opening(findings: Findings) -> str:
+    """The strongest evidence in a sentence."""
+    settings = {
+        "arms": "In the A/B test, {} against {}",
+        "launch": "After the launch",
+        "placement": "Where recommended",
+    }
+    for comparison, setting in settings.items():
+        for measure in ("revenue_per_user", "click_through_rate"):
+            for row in findings.rows(IMPACT, comparison=comparison, measure=measure):
+                change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
+                doubt = "" if row["evidence"] == "effect" else " That is observed, and may have other causes."
+                subject = setting.format(row["variant"], row["control"])
+                return f"{subject}: {measure.replace('_', ' ')} {change}.{doubt}"
+    return "" if findings.rows(SUMMARY) else "The event log has nothing to compare."
+
+
+def _page(findings: Findings) -> list[Block]:
+    key = "Only a comparison of the {} of an A/B test shows an effect. What is {} may have other causes."
+    return [
+        Heading("business", "Business effect"),
+        note(key, term("arm", "arms"), term("observational")),
+        figures(business_charts(findings)),
+        *_all_tables(findings),
+    ]
+
+
+def _terms(findings: Findings) -> dict[str, str]:
+    return {name: business_terms()[name][0] for name in distinct(findings.rows(IMPACT), "measure")}
+
+
+REPORT = TaskReport([Part(Place.OTHER_RESULTS, _all_tables, _main_tables, _page)], opening=_opening, terms=_terms)

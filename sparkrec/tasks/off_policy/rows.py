@@ -1,8 +1,11 @@
 """What an off-policy run says of its log and its weights, beside the estimates themselves."""
 
+from dataclasses import dataclass
 from typing import TypedDict, cast
 
+from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.settings import typed
 
 OFF_POLICY = "off_policy"
 
@@ -44,8 +47,21 @@ class OffPolicyDetails(TypedDict):
     doubts: list[Doubt]
 
 
+@dataclass(frozen=True)
+class OffPolicySettings:
+    """Those of the stored settings that a report mentions."""
+
+    max_weight: float | None = None
+    align_positions: bool = False
+
+
 def is_off_policy(findings: Findings) -> bool:
-    return OFF_POLICY in findings.details
+    """Whether the run has estimates from a log."""
+    return OFF_POLICY in findings.details and bool(findings.rows(SUMMARY))
+
+
+def settings_of(findings: Findings) -> OffPolicySettings:
+    return typed(OffPolicySettings, findings.config)
 
 
 def details_of(findings: Findings) -> OffPolicyDetails:

@@ -5,23 +5,15 @@ from sparkrec.findings.findings import Findings
 from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
+from sparkrec.report.html import bars
+from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, fitted, untitled
+from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.reading import BETTER, WORSE, outcome, worst_segments
 from sparkrec.report.section import Section
-from sparkrec.tasks.off_policy.rows import Doubt, details_of, weights_of
+from sparkrec.tasks.off_policy.rows import Doubt, details_of, is_off_policy, settings_of, weights_of
 
 _MAX_ROWS = 12
 _MODELS_ACROSS = 5
-
-
-def off_policy_sections(findings: Findings) -> list[Section]:
-    """All but the gate's."""
-    return [
-        *estimates_section(findings).in_slices(_MODELS_ACROSS),
-        doubts_section(findings),
-        *weights_section(findings).in_slices(_MODELS_ACROSS),
-        _differences_section(findings),
-        _segments_section(findings),
-    ]
 
 
 def _log_size(findings: Findings) -> str:
@@ -30,7 +22,7 @@ def _log_size(findings: Findings) -> str:
     return rows if unit == "row" else f"{rows} of {logged['users']:,} {unit}{'s' * (logged['users'] != 1)}"
 
 
-def estimates_section(findings: Findings) -> Section:
+def _estimates_section(findings: Findings) -> Section:
     details, rows = details_of(findings), []
     for metric in findings.settings.metrics:
         cells = {row["model"]: with_margin(row) for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric)}
@@ -38,9 +30,9 @@ def estimates_section(findings: Findings) -> Section:
     notes = [f"± is the 95% interval, with {details['unit']}s taken as independent. {LOGGED} is the log's own mean."]
     if "cost" in findings.settings.rules:
         notes.append("The reward is the log's cost with the other sign, so higher is better.")
-    if findings.config.get("align_positions"):
+    if settings_of(findings).align_positions:
         notes.append("Positions that started elsewhere than the log's were moved to start where the log's do.")
-    if cap := findings.config["max_weight"]:
+    if cap := settings_of(findings).max_weight:
         notes.append(f"Weights are capped at {cap:g}.")
     if details["lists"]:
         first = details["first_position"]
@@ -54,7 +46,7 @@ def estimates_section(findings: Findings) -> Section:
     return Section(f"Reward per item shown, from {_log_size(findings)}", ["metric", *findings.models], rows, notes)
 
 
-def doubts_section(findings: Findings) -> Section:
+def _doubts_section(findings: Findings) -> Section:
     """Everyone's doubts come first. A segment does not repeat one of those."""
     doubts = details_of(findings)["doubts"]
     overall = [doubt for doubt in doubts if doubt["segment"] == EVERYONE]
@@ -70,7 +62,7 @@ def doubts_section(findings: Findings) -> Section:
     return Section(title, notes=[*map(sentence, overall + others[:_MAX_ROWS]), *more])
 
 
-def weights_section(findings: Findings) -> Section:
+def _weights_section(findings: Findings) -> Section:
     policies = [model for model in findings.models if model != LOGGED]
     found = [weights_of(findings, model) for model in policies]
     rows = [
@@ -128,7 +120,7 @@ def _segments_section(findings: Findings) -> Section:
     return Section("Segments, worst first", header, rows, notes, labels=2)
 
 
-def off_policy_sentence(findings: Findings, policy: str) -> str:
+def _standing(findings: Findings, policy: str) -> str:
     """How a policy stands against the logged one."""
     metric = findings.headline[0]
     for row in findings.rows(COMPARISONS, model=policy, segment=EVERYONE, metric=metric):
@@ -138,3 +130,28 @@ def off_policy_sentence(findings: Findings, policy: str) -> str:
             change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
             return f"{policy} {relation} the logged policy on {metric}: {change}, from {_log_size(findings)}."
     return f"This log cannot tell how {policy} differs from the logged policy on {metric}."
+
+
+def _weights_page(findings: Findings) -> list[Block]:
+    return [Heading("counted", "The weights"), *untitled(_weights_section(findings).in_slices(MODELS_ON_A_PAGE))]
+
+
+REPORT = TaskReport(
+    [
+        Part(
+            Place.DOUBTS,
+            lambda findings: [_doubts_section(findings)],
+            page=lambda findings: [_doubts_section(findings)],
+        ),
+        Part(
+            Place.SCORES,
+            lambda findings: _estimates_section(findings).in_slices(_MODELS_ACROSS),
+            page=lambda findings: fitted(_estimates_section(findings)),
+        ),
+        Part(Place.DIFFERENCES, lambda findings: [_differences_section(findings)], page=bars.differences),
+        Part(Place.SEGMENTS, lambda findings: [_segments_section(findings)], page=bars.segments),
+        Part(Place.COUNTED, lambda findings: _weights_section(findings).in_slices(_MODELS_ACROSS), page=_weights_page),
+    ],
+    standing=_standing,
+    applies=is_off_policy,
+)

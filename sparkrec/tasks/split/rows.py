@@ -1,7 +1,8 @@
 """What a split counted."""
 
-from typing import TypedDict
+from typing import TypedDict, cast
 
+from sparkrec.findings.findings import Findings
 from sparkrec.tasks.split.config import StoredPlan
 
 LEFT_OUT_OF_SPLIT = {
@@ -52,3 +53,8 @@ class SplitCounts(TypedDict):
     requests_without_context: int
     users_with_later_train: int
     plan: StoredPlan
+
+
+def split_of(findings: Findings) -> SplitCounts | None:
+    """None for a run that was given its truth."""
+    return cast(SplitCounts | None, findings.details.get("split"))

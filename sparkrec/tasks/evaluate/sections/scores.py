@@ -1,11 +1,11 @@
-"""The tables of scores, comparisons and verdicts."""
+"""The tables of an evaluation's scores and comparisons, and of who was counted."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY
+from sparkrec.findings.diagnostics import CASES
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_unjudged
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
@@ -20,7 +20,7 @@ from sparkrec.report.reading import (
     worst_segments,
 )
 from sparkrec.report.section import Section
-from sparkrec.tasks.evaluate.rows import CURVES, SWEEP
+from sparkrec.tasks.evaluate.rows import CURVES, SWEEP, scoring_of
 
 _MAX_ROWS = 12
 _POPULATIONS = {
@@ -60,7 +60,8 @@ def usual_sample(findings: Findings) -> str:
 
 
 def _rules_notes(findings: Findings) -> list[str]:
-    exclude, notes = findings.config["exclude"], []
+    settings, scoring, notes = findings.settings, scoring_of(findings), []
+    exclude = scoring.exclude
     excluded = [
         *([f"the {exclude['popular']} most popular items"] if exclude["popular"] else []),
         *([f"{len(exclude['items'])} given items"] if exclude["items"] else []),
@@ -68,17 +69,17 @@ def _rules_notes(findings: Findings) -> list[str]:
     ]
     if excluded:
         notes.append(f"Excluded from lists and truth: {', '.join(excluded)}.")
-    config = findings.config
-    if config["threshold"] is not None:
-        notes.append(f"A rating of {config['threshold']:g} or more counts as relevant.")
-    if config["population"]:
-        notes.append(_POPULATIONS.get(config["population"], "Only the given users count."))
-    if config.get("window"):
-        notes.append(f"A request's relevant items are its user's events within {config['window']} of it.")
-    if config.get("has_requests"):
-        over = "users and over cuts" if len(config.get("backtest", {}).get("cuts", [])) > 1 else "users, not requests"
-        notes.append(f"Each {config['average']} weighs alike. Intervals are over {over}.")
-    if config.get("has_candidates"):
+    if scoring.threshold is not None:
+        notes.append(f"A rating of {scoring.threshold:g} or more counts as relevant.")
+    if scoring.population:
+        notes.append(_POPULATIONS.get(scoring.population, "Only the given users count."))
+    if scoring.window:
+        notes.append(f"A request's relevant items are its user's events within {scoring.window} of it.")
+    if settings.has_requests:
+        has_cuts = settings.backtest and len(settings.backtest["cuts"]) > 1
+        over = "users and over cuts" if has_cuts else "users, not requests"
+        notes.append(f"Each {settings.average} weighs alike. Intervals are over {over}.")
+    if settings.has_candidates:
         notes.append("Only the given candidates are ranked. Figures on such samples can put models in another order.")
     return notes
 
@@ -168,34 +169,21 @@ def confusion_section(findings: Findings) -> Section:
     ]
     header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
     return Section(
-        f"Pairs of user and item with a score of {findings.config['score_threshold'] or 0:g} or more", header, rows
+        f"Pairs of user and item with a score of {scoring_of(findings).score_threshold or 0:g} or more", header, rows
     )
 
 
-def gate_section(findings: Findings, most_rows: int = 2 * _MAX_ROWS) -> Section:
-    title = "The gate: the rules for shipping"
-    unjudged = [
-        f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)
-    ]
-    if findings.verdict is None:
-        return Section(title, notes=unjudged)
-    order = (FAIL, INCONCLUSIVE, PASS)
-    judged = sorted(
-        (row for row in findings.rows(GATES) if row["verdict"] != SKIPPED),
-        key=lambda row: order.index(row["verdict"]),
-    )
+def counted_section(findings: Findings) -> Section:
+    counts = [findings.diagnostics[model] for model in findings.models]
     rows = [
-        [
-            row["rule"],
-            segment_name(row),
-            row["verdict"],
-            row["reason"],
-        ]
-        for row in judged[:most_rows]
+        [meaning, *(f"{found[case]:,}" if case in found else "" for found in counts)]
+        for case, meaning in CASES.items()
+        if any(found.get(case) for found in counts)
     ]
-    notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
-    skipped = (row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row))
-    if small := list(dict.fromkeys(row["segment_value"] for row in skipped)):
-        more = f" and {len(small) - 30:,} more" if len(small) > 30 else ""
-        notes.append(f"Too small to judge: {', '.join(small[:30])}{more}.")
-    return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
+    if "top_items" in counts[0]:
+        shares = (
+            percent(found["top_items_seen"] / found["top_items"] if found["top_items"] else None) for found in counts
+        )
+        top = f"top {findings.settings.k[-1]}" if findings.settings.k[-1] else "list"
+        rows.append([f"share of the {top} that the user already had", *shares])
+    return Section("Who and what was counted", ["", *findings.models], rows)

@@ -1,0 +1,196 @@
+"""The lists of values with their intervals: the leaderboard, the differences from the control, and the segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, distinct
+from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
+from sparkrec.report.html.blocks import Block, Heading, filled, note, term
+from sparkrec.report.html.charts import Rows, Styles, styles_of
+from sparkrec.report.html.svg import Style, interval_bars
+from sparkrec.report.reading import (
+    OVERRULED_NOTE,
+    SMALL_SEGMENT,
+    TOO_SMALL,
+    are_alike,
+    comparison_of,
+    is_overruled,
+    outcome_words,
+    ranked,
+    segment_name,
+    worst_segments,
+)
+
+# These keep the page under 1 MB, whatever the run holds. The tables have the rest.
+_MAX_SEGMENT_ROWS = 400
+_MAX_DIFFERENCE_ROWS = 300
+# Further ones are folded away.
+_OPEN_FIGURES, _OPEN_SEGMENTS = 3, 15
+
+
+@dataclass(frozen=True)
+class BarRow:
+    """A line of a list that shows a value with its interval."""
+
+    label: str
+    style: Style
+    bar: Markup
+    value: str
+    remark: str
+    outcome: str = ""
+
+    def html(self) -> Markup:
+        outcome = filled(' <b class="{}">{}</b>', self.outcome.split()[0], self.outcome) if self.outcome else ""
+        label = filled('<span class="label">{}<bdi>{}</bdi></span>', self.style.swatch, self.label)
+        words = filled(
+            '<span class="value">{}</span><span class="remark">{}{}</span>', self.value, self.remark, outcome
+        )
+        return filled("<li>{}{}{}</li>\n", label, self.bar, words)
+
+
+def leaderboard(findings: Findings) -> list[Block]:
+    if not findings.rows(SUMMARY):
+        return []
+    control = findings.settings.control
+    lift = filled(" The percentage is the {} over {}, the {}.", term("lift"), control, term("control"))
+    return [
+        Heading("leaderboard", f"Leaderboard: {at_k(*findings.headline)}"),
+        note("Lines are {}.{}", term("95% interval", "95% intervals"), lift if control else ""),
+        _listed(_leaderboard_rows(findings, styles_of(findings))),
+    ]
+
+
+def differences(findings: Findings) -> list[Block]:
+    lists = [
+        filled('<div class="block"><h3>{}</h3>{}</div>', term(name.partition("@")[0], name), _listed(rows))
+        for name, rows in _difference_rows(findings, styles_of(findings)).items()
+    ]
+    if not lists:
+        return []
+    noise = filled("{} means that chance could explain it: {} is 0.05 or more.", term("noise", "Noise"), term("p"))
+    is_any_overruled = any(is_overruled(findings, row) for row in findings.rows(COMPARISONS))
+    further = lists[_OPEN_FIGURES:]
+    return [
+        Heading("differences", f"Differences from {findings.settings.control}"),
+        note("On the same users. The upright line is no difference. {}", noise),
+        *([note("{}", OVERRULED_NOTE)] if is_any_overruled else []),
+        *lists[:_OPEN_FIGURES],
+        *([_folded(f"{len(further)} more metrics", Markup().join(further))] if further else []),
+    ]
+
+
+def segments(findings: Findings) -> list[Block]:
+    if not (found := worst_segments(findings)):
+        return []
+    styles, shown = styles_of(findings), found[:_MAX_SEGMENT_ROWS]
+    models = distinct([row for row, _ in found], "model")
+    sizeable, small = (
+        _segment_rows(findings, rows, styles, name_models=len(models) > 1)
+        for rows in (
+            [each for each in shown if each[0]["users"] >= SMALL_SEGMENT],
+            [each for each in shown if each[0]["users"] < SMALL_SEGMENT],
+        )
+    )
+    whose = f" of {models[0]}" if len(models) == 1 else ""
+    is_compared = any(row["difference"] is not None for row in findings.rows(COMPARISONS, segment=EVERYONE))
+    how = f", as the difference from {findings.settings.control}" if is_compared else ""
+    blocks: list[Block] = [
+        Heading("segments", "Segments, worst first"),
+        note("{}{} in each {}{}.", at_k(*findings.headline), whose, term("segment", "group of users"), how),
+        _listed(sizeable[:_OPEN_SEGMENTS]),
+    ]
+    if further := sizeable[_OPEN_SEGMENTS:]:
+        blocks.append(_folded(f"{len(further)} more", _listed(further)))
+    if small:
+        summary = f"Too small to judge: {len(small)} with under {SMALL_SEGMENT} users"
+        blocks.append(_folded(summary, _listed(small), is_open=not sizeable))
+    if left_out := len(found) - len(shown):
+        blocks.append(note("A further {} are in the summary table.", left_out))
+    return blocks
+
+
+def _listed(rows: Sequence[BarRow]) -> Markup:
+    return filled('<ul class="bars">\n{}</ul>', Markup().join(row.html() for row in rows))
+
+
+def _folded(summary: str, content: Markup, *, is_open: bool = False) -> Markup:
+    return filled("<details{}><summary>{}</summary>{}</details>", " open" if is_open else "", summary, content)
+
+
+def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
+    return interval_bars([(styles[row["model"]], row[value], row["ci_low"], row["ci_high"]) for row in rows])
+
+
+def _label(findings: Findings, model: str) -> str:
+    return f"{model} (baseline)" if model in findings.baselines else model
+
+
+def _leaderboard_rows(findings: Findings, styles: Styles) -> list[BarRow]:
+    rows, lines = ranked(findings, *findings.headline), []
+    for row, bar in zip(rows, _bars(rows, styles), strict=True):
+        compared = comparison_of(findings, row)
+        remark = lift_range(compared) if compared else "control" * (row["model"] == findings.settings.control)
+        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(row)})".strip()
+        lines.append(
+            BarRow(
+                _label(findings, row["model"]),
+                styles[row["model"]],
+                bar,
+                with_margin(row),
+                remark,
+                outcome_words(findings, compared) if compared else "",
+            )
+        )
+    return lines
+
+
+def _difference_rows(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
+    """By figure, the headline first."""
+    overall, found = findings.rows(COMPARISONS, segment=EVERYONE), {}
+    for metric, k in list(dict.fromkeys([findings.headline, *findings.figures]))[: _MAX_DIFFERENCE_ROWS // len(styles)]:
+        rows = [row for row in overall if (row["metric"], row["k"]) == (metric, k) and row["difference"] is not None]
+        if rows:
+            found[at_k(metric, k)] = [
+                BarRow(
+                    _label(findings, row["model"]),
+                    styles[row["model"]],
+                    bar,
+                    figure(row["difference"], "+"),
+                    f"{percent(row['lift'], '+')}, p {p_value(row['p_adjusted'])}",
+                    outcome_words(findings, row),
+                )
+                for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
+            ]
+    return found
+
+
+def _segment_rows(
+    findings: Findings,
+    found: Sequence[tuple[SummaryRow, ComparisonRow | None]],
+    styles: Styles,
+    *,
+    name_models: bool,
+) -> list[BarRow]:
+    # The wide interval of a tiny segment would squeeze the others.
+    drawn = [
+        ({**compared, "value": compared["difference"] or 0} if compared else {**row})
+        | ({"ci_low": None, "ci_high": None} if row["users"] < 5 else {})
+        for row, compared in found
+    ]
+    return [
+        BarRow(
+            segment_name(row) + (f" ({row['model']})" if name_models else ""),
+            styles[row["model"]],
+            bar,
+            figure(compared["difference"], "+") if compared else with_margin(row),
+            (f"{percent(compared['lift'], '+', 0)}, " if compared and compared["lift"] is not None else "")
+            + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
+            outcome_words(findings, compared) if compared else TOO_SMALL * (row["users"] < SMALL_SEGMENT),
+        )
+        for (row, compared), bar in zip(found, _bars(drawn, styles), strict=True)
+    ]

@@ -1,0 +1,79 @@
+"""What a report is made of, the one order of its parts, and what a task adds to it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from sparkrec.findings.findings import Findings
+from sparkrec.report.html.blocks import Block
+from sparkrec.report.section import Section
+
+
+class Place(IntEnum):
+    """The order of a report, in every form. Parts in one place come in the order in which they were registered."""
+
+    LEADERBOARD = auto()
+    DOUBTS = auto()
+    GATE = auto()
+    SCORES = auto()
+    SINCE_LAST_RUN = auto()
+    DIFFERENCES = auto()
+    PERIODS = auto()
+    SPREAD = auto()
+    SEGMENTS = auto()
+    DETAILS = auto()
+    OTHER_RESULTS = auto()
+    TREND = auto()
+    COUNTED = auto()
+    INPUTS = auto()
+
+
+def nothing(_: Findings) -> list[Section]:
+    return []
+
+
+@dataclass(frozen=True)
+class Part:
+    """One subject of a report. A table with no rows and no notes is left out.
+
+    Attributes:
+        tables: What the full text shows.
+        brief: What Markdown and a long result's print show, which is what a decision rests on. By default the `tables`.
+        page: What the HTML page shows, with any charts. By default the `tables`, with the first title as the heading.
+    """
+
+    place: Place
+    tables: Callable[[Findings], Sequence[Section]] = nothing
+    brief: Callable[[Findings], Sequence[Section]] | None = None
+    page: Callable[[Findings], Sequence[Block]] | None = None
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    """What a task adds to the report of a run.
+
+    Attributes:
+        opening: A sentence for the report's first lines.
+        standing: A sentence on how one model under test stands, in place of the usual one.
+        terms: The meaning of each name in its tables, for the page's glossary.
+        applies: Whether the task was part of a run. By default, whether the run's config has a key of the task's name.
+    """
+
+    parts: Sequence[Part]
+    opening: Callable[[Findings], str] | None = None
+    standing: Callable[[Findings, str], str] | None = None
+    terms: Callable[[Findings], Mapping[str, str]] | None = None
+    applies: Callable[[Findings], bool] | None = None
+
+
+# By the task's name. Registering a task fills it.
+TASK_REPORTS: dict[str, TaskReport] = {}
+
+
+def task_reports(findings: Findings) -> list[TaskReport]:
+    """Those of the run's tasks."""
+    return [
+        report
+        for name, report in TASK_REPORTS.items()
+        if (report.applies(findings) if report.applies else name in findings.config)
+    ]

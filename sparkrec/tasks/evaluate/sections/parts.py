@@ -1,0 +1,107 @@
+"""The parts that an evaluation adds to a report."""
+
+from sparkrec.findings.findings import Findings
+from sparkrec.records import distinct
+from sparkrec.report.html import bars
+from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled, fitted, note, term, untitled
+from sparkrec.report.html.charts import figures, legend, styles_of
+from sparkrec.report.parts import Part, Place, TaskReport, nothing
+from sparkrec.report.section import Section
+from sparkrec.tasks.evaluate.rows import CURVES, is_evaluation
+from sparkrec.tasks.evaluate.sections import charts, scores
+from sparkrec.tasks.evaluate.sections.items import item_group_sections
+from sparkrec.tasks.split.rows import split_of
+from sparkrec.tasks.split.sections import split_section
+
+_MODELS_ACROSS = 6
+
+
+def _length_page(findings: Findings) -> list[Block]:
+    styles = styles_of(findings)
+    if not (drawn := charts.against_k(findings, styles)):
+        return []
+    key = note("{} is the number of items that are shown.", term("k"))
+    return [Heading("length", "How long a list?"), key, legend(styles), figures(drawn), scores.sweep_section(findings)]
+
+
+def _spread_page(findings: Findings) -> list[Block]:
+    if not (drawn := charts.spread(findings, styles_of(findings))):
+        return []
+    key = "The first bar is the share who score exactly 0, with no {}. The others are the shares in each tenth up to 1."
+    return [Heading("spread", "The spread over users"), note(key, term("hit")), figures(drawn)]
+
+
+def _items_page(findings: Findings) -> list[Block]:
+    tables = item_group_sections(findings, MODELS_ON_A_PAGE)
+    return [Heading("items", "Which items"), *tables] if tables else []
+
+
+def _coverage_page(findings: Findings) -> list[Block]:
+    styles = styles_of(findings)
+    if not (drawn := charts.against_coverage(findings, styles)):
+        return []
+    key = note("Higher is more accurate. Further right shows more of the catalogue.")
+    return [Heading("coverage", "Accuracy against coverage"), key, legend(styles), figures(drawn)]
+
+
+def _roc_page(findings: Findings) -> list[Block]:
+    styles = styles_of(findings)
+    if not (drawn := charts.roc(findings, styles)):
+        return []
+    key = "How well the scores tell the {} that are relevant from the others. Higher curves are better."
+    return [
+        Heading("roc", "ROC and precision-recall"),
+        note(key, term("pair", "pairs of user and item")),
+        legend(styles, distinct(findings.rows(CURVES), "model")),
+        figures(drawn),
+        scores.confusion_section(findings),
+    ]
+
+
+def _counted_page(findings: Findings) -> list[Block]:
+    over = "<p>The scores are over {}, against the {}: what they really chose.</p>"
+    return [
+        Heading("counted", "Who was counted"),
+        filled(over, scores.usual_sample(findings), term("truth")),
+        *untitled(scores.counted_section(findings).in_slices(MODELS_ON_A_PAGE)),
+    ]
+
+
+def _split(findings: Findings) -> list[Section]:
+    counts = split_of(findings)
+    return [split_section(counts)] if counts else []
+
+
+REPORT = TaskReport(
+    [
+        Part(
+            Place.SCORES,
+            lambda findings: scores.scores_section(findings).in_slices(_MODELS_ACROSS),
+            page=lambda findings: fitted(scores.scores_section(findings)),
+        ),
+        Part(
+            Place.DIFFERENCES,
+            lambda findings: [scores.comparisons_section(findings, findings.figures)],
+            brief=lambda findings: [scores.comparisons_section(findings, [findings.headline])],
+            page=bars.differences,
+        ),
+        Part(Place.SPREAD, lambda findings: [scores.sweep_section(findings)], brief=nothing, page=_length_page),
+        Part(Place.SPREAD, page=_spread_page),
+        Part(Place.SEGMENTS, lambda findings: [scores.segments_section(findings)], brief=nothing, page=bars.segments),
+        Part(
+            Place.DETAILS,
+            lambda findings: item_group_sections(findings, _MODELS_ACROSS),
+            brief=nothing,
+            page=_items_page,
+        ),
+        Part(Place.DETAILS, page=_coverage_page),
+        Part(Place.DETAILS, lambda findings: [scores.confusion_section(findings)], brief=nothing, page=_roc_page),
+        Part(
+            Place.COUNTED,
+            lambda findings: scores.counted_section(findings).in_slices(_MODELS_ACROSS),
+            page=_counted_page,
+        ),
+        Part(Place.COUNTED, _split, brief=nothing, page=_split),
+    ],
+    applies=is_evaluation,
+)
