@@ -42,6 +42,7 @@ from sparkrec.store.reuse import check_reusable
 from sparkrec.tasks.compare.change import Change
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
 from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
@@ -188,10 +189,10 @@ class Result(Shown):
         >>> [(row.item_id, row.position) for row in sparkrec.evaluate(lists, truth).inspect(worst=1).collect()]
         [('7', 1), ('9', 2), ('8', None)]
         """
-        asked, config = Inspection.parse(worst, users, model, metric), self.findings.config
+        asked, settings = Inspection.parse(worst, users, model, metric), self.findings.settings
         check_has_lists(self.findings, self._large, self._lists)
         models = shown_models(self.findings, asked)
-        cutoffs = config["k"] if self._lists else config.get("per_user_k", [])
+        cutoffs = settings.k if self._lists else settings.per_user_k or []
         with reading():
             chosen = asked.users or worst_users(self.findings, self.per_user, cutoffs, asked)
             return fetch_lists(self.findings, self._list_rows(chosen), chosen, models)
@@ -257,12 +258,12 @@ class Result(Shown):
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None, keep_lists: bool | None = None) -> "Result":
         """`save`, for a job that checked its location before it evaluated."""
-        config, stored = self.findings.config, None
+        config, settings, stored = self.findings.config, self.findings.settings, None
         if self._large:
-            stored = Cutoffs.from_stored(config["k"], config["named_k"]).stored(per_user_k)
+            stored = Cutoffs.from_stored(settings.k, settings.named_k).stored(per_user_k)
             config = config | {"per_user_k": list(stored)}
         if keep_lists is None:
-            keep_lists = bool(config.get("keep_lists") and (self._lists or LISTS.name in self._large))
+            keep_lists = bool(settings.keep_lists and (self._lists or LISTS.name in self._large))
         findings = replace(self.findings, config=config | {"keep_lists": keep_lists}, run=attempt.run)
         if not attempt.is_reused:
             large = {LISTS.name: self._list_rows()} if keep_lists else {}
@@ -290,18 +291,18 @@ class Result(Shown):
 
         `path` is a file, or a URL that Spark can write, where the page is the one file in a folder of that name.
         """
-        findings = self._with_last_run()
+        findings = self.findings
         if self._location and findings.run and findings.rows(SUMMARY):
             findings = replace(findings, trend=load_trend(self._location, findings.run, *findings.headline))
-        return self._written(html_report(findings), path)
+        return self._written(html_report(findings, self._since_sections()), path)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
         """A short summary for a pull request or a chat message."""
-        return self._written(markdown_summary(self._with_last_run()), path)
+        return self._written(markdown_summary(self.findings, self._since_sections()), path)
 
-    def _with_last_run(self) -> Findings:
+    def _since_sections(self) -> list[Section]:
         change = self.since_last_run()
-        return replace(self.findings, since_last_run=change.explanation if change else None)
+        return since_sections(change.explanation) if change else []
 
     def _written(self, text: str, path: PathLike | None) -> str:
         if path is not None:

@@ -59,7 +59,7 @@ def _only_reworded(earlier: Findings, later: Findings, old: Record, new: Record)
         yield from ("requests", *(["average"] if old.get("average") is None else []))
     split = dict(new.get("split") or {})
     if (starts := split.pop("starts", None)) and split == old.get("split"):
-        plan = earlier.config.get("split")
+        plan = earlier.settings.split
         if not plan or not earlier.run or expand(starts, earlier.run.as_of) in (plan["cut"], plan.get("train_until")):
             yield "split"
     for name, (roles, keys) in _FROM_SOURCES.items():

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 from sparkrec.config.common import TaskConfig
 from sparkrec.findings.tables import AnyTable, add_tables
+from sparkrec.report.parts import TASK_REPORTS, TaskReport
+from sparkrec.report.sections.plain import plain_report
 
 if TYPE_CHECKING:
     from sparkrec.api.result import Result
@@ -41,11 +43,14 @@ class Task:
 TASKS: dict[str, Task] = {}
 
 
-def register(config: Callable[Arguments, TaskConfig], *, tables: Sequence[AnyTable]) -> Callable[Arguments, "Result"]:
-    """Adds a task that gives a `Result`, and returns its Python call."""
+def register(
+    config: Callable[Arguments, TaskConfig], *, tables: Sequence[AnyTable], report: TaskReport | None = None
+) -> Callable[Arguments, "Result"]:
+    """Adds a task that gives a `Result`, and returns its Python call. Without a `report`, its tables are printed."""
     task = Task(cast(type[TaskConfig], config), tables)
     TASKS[task.name] = task
     add_tables(tables)
+    TASK_REPORTS[task.name] = report or plain_report(tables)
     return _call(task.name, task.config, lambda runner, asked: runner.run_call(asked))
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import sparkrec.tasks
 from sparkrec.findings.tables import RESULTS
+from sparkrec.report.parts import TASK_REPORTS
 from sparkrec.tasks.task import TASKS
 from tests.support import code_blocks, stored
 
@@ -25,7 +26,7 @@ def activity(tmp_path, monkeypatch):
         (tmp_path / "activity" / block.splitlines()[0].removeprefix("# ")).write_text(block)
     monkeypatch.setattr(sparkrec.tasks, "__path__", [*sparkrec.tasks.__path__, str(tmp_path)])
     yield import_module("sparkrec.tasks.activity").activity
-    del TASKS["activity"], RESULTS["activity"]
+    del TASKS["activity"], RESULTS["activity"], TASK_REPORTS["activity"]
     for name in [name for name in sys.modules if name.startswith("sparkrec.tasks.activity")]:
         del sys.modules[name]
 

@@ -16,15 +16,13 @@ from sparkrec.config.options import Option
 from sparkrec.config.rule import PREVIOUS
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.errors import ConfigError, noting
-from sparkrec.records import EVERYONE, Record
+from sparkrec.records import CUT, EVERYONE, Record
 from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.models import Model
 from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.split.config import SplitPlan, WhoIsTested
 
-# The segment that has a value for each fold.
-CUT = "cut"
 MAX_CUTS = 100
 
 _DAY = timedelta(days=1)

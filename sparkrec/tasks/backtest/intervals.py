@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sparkrec.records import EVERYONE
+from sparkrec.records import CUT, EVERYONE
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.folds import Found, needs_more_folds, widened
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
-from sparkrec.tasks.backtest.config import CUT
 from sparkrec.tasks.backtest.rows import Limited
 
 # It parts a cut from a segment's name. No column's name holds this character.

@@ -15,8 +15,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.engine.schema import Schema
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.records import EVERYONE
-from sparkrec.tasks.backtest.config import CUT
+from sparkrec.records import CUT, EVERYONE
 from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
 from sparkrec.tasks.backtest.intervals import WITHIN
 from sparkrec.tasks.evaluate.rows import CurveRow

@@ -14,10 +14,10 @@ from sparkrec.engine.frames import union
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.records import Record
+from sparkrec.records import CUT, Record
 from sparkrec.report.progress import shown_in_a_notebook
 from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.backtest.config import CUT, BacktestConfig
+from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
 from sparkrec.tasks.backtest.intervals import Folds

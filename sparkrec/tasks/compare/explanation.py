@@ -4,7 +4,6 @@ from sparkrec.errors import ConfigError
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
-from sparkrec.report.sections.history import judged_models
 from sparkrec.stats.estimates import Estimate
 from sparkrec.store import differences
 from sparkrec.tasks.compare.context import what_else
@@ -41,7 +40,7 @@ def explain_change(pair: RunPair) -> Explanation:
         segments[headline],
         sizes,
     )
-    models = [model for model in pair.models if model in (headline.model, *judged_models(new))]
+    models = [model for model in pair.models if model in (headline.model, *new.under_test)]
     return Explanation(
         old.called("the earlier run"),
         new.called("the later run"),
@@ -88,7 +87,7 @@ def _change_row(figure: Figure, both: Both, users: UserChange | None) -> ChangeR
 
 def _headline(later: Findings, rows: list[ChangeRow]) -> Figure:
     """The later run's headline figure, of the model under test that moved most."""
-    judged = judged_models(later)
+    judged = later.under_test
     rows = [row for row in rows if row["model"] in judged] or rows
     figures = [(row["metric"], row["k"]) for row in rows]
     metric, k = later.headline if later.headline in figures else figures[0]

@@ -9,7 +9,6 @@ from sparkrec.findings.decisions import SUMMARY, SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE
-from sparkrec.report.sections.history import judged_models
 from sparkrec.store.load import RunData
 
 
@@ -41,7 +40,7 @@ class RunPair:
         model under test, and the other run lacks it, the two are taken for one.
         """
         old, new = self.earlier.findings, self.later.findings
-        was, now = judged_models(old), judged_models(new)
+        was, now = old.under_test, new.under_test
         is_renamed = len(was) == len(now) == 1 and was[0] not in new.models and now[0] not in old.models
         names = {name: name for name in old.models} | ({now[0]: was[0]} if is_renamed else {})
         return {name: names[name] for name in new.models if name in names}

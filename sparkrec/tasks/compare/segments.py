@@ -7,9 +7,7 @@ from sparkrec.findings.decisions import SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.records import EVERYONE
-from sparkrec.tasks.backtest.config import CUT
-from sparkrec.tasks.backtest.rows import BACKTEST
+from sparkrec.records import CUT, EVERYONE
 from sparkrec.tasks.compare.pair import RunPair, weight_of
 from sparkrec.tasks.compare.rows import SegmentRow, moved
 
@@ -29,7 +27,7 @@ def split_by_segment(pair: RunPair, figure: Figure) -> list[SegmentRow]:
         return []
     known = {segment for segment, _ in both.earlier} - {EVERYONE}
     cuts = [{value for segment, value in side if segment == CUT} for side in (both.earlier, both.later)]
-    if BACKTEST in pair.later.findings.config and cuts[0] != cuts[1]:
+    if pair.later.findings.settings.backtest and cuts[0] != cuts[1]:
         # A backtest's cuts move every night, which is no shift among its users.
         known.discard(CUT)
     for segment in dict.fromkeys(segment for segment, _ in both.later if segment in known):

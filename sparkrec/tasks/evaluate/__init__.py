@@ -9,6 +9,7 @@ from sparkrec.tasks.evaluate.config.baseline_call import BaselineConfig
 from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS, ITEM_GROUPS, SWEEP
 from sparkrec.tasks.evaluate.sampling.config import SamplingConfig
+from sparkrec.tasks.evaluate.sections.parts import REPORT
 from sparkrec.tasks.task import Tool, register
 
 if TYPE_CHECKING:
@@ -16,6 +17,6 @@ if TYPE_CHECKING:
 
 SCORES = (SUMMARY, USER_METRICS, REQUEST_METRICS, COMPARISONS, GATES, SWEEP, DISTRIBUTIONS, CURVES)
 
-evaluate = register(EvaluateConfig, tables=[*SCORES, LISTS, ITEM_GROUPS])
+evaluate = register(EvaluateConfig, tables=[*SCORES, LISTS, ITEM_GROUPS], report=REPORT)
 baseline = Tool["DataFrame"]("baseline", f"{__name__}.baseline_lists").call(BaselineConfig)
 sample_candidates = Tool["DataFrame"]("sample_candidates", f"{__name__}.sampling.steps").call(SamplingConfig)

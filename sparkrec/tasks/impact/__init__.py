@@ -2,6 +2,7 @@
 
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
+from sparkrec.tasks.impact.sections import REPORT
 from sparkrec.tasks.task import register
 
-impact = register(ImpactConfig, tables=[IMPACT])
+impact = register(ImpactConfig, tables=[IMPACT], report=REPORT)

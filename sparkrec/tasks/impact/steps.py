@@ -13,6 +13,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.findings.findings import Findings
+from sparkrec.metrics.business import MEASURES
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.arms import Arms, find_arms
@@ -20,7 +21,6 @@ from sparkrec.tasks.impact.break_even import break_even
 from sparkrec.tasks.impact.config import EVENT_NAMES, Costs, ImpactConfig, ImpactPlan
 from sparkrec.tasks.impact.days import covered_days, merged
 from sparkrec.tasks.impact.events import EventLog, event_roles, read_events
-from sparkrec.tasks.impact.measures import MEASURES
 from sparkrec.tasks.impact.periods import DAY, Period, around_launch, period_of
 from sparkrec.tasks.impact.ratios import Ratios
 from sparkrec.tasks.impact.rows import ImpactRow

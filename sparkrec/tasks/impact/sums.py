@@ -7,9 +7,9 @@ from pyspark.sql import DataFrame
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.metrics.business import Measure
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.tasks.impact.measures import Measure
 from sparkrec.tasks.impact.ratios import SUMS, Ratios, Side
 
 # Revenue per user who is on either side, so that the difference times the users is the extra revenue.

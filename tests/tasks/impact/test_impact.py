@@ -7,9 +7,9 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Costs
+from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.break_even import break_even
-from sparkrec.tasks.impact.measures import MEASURES
 from sparkrec.tasks.impact.sums import measure_sides, side
 from tests.support import frame, row_of
 

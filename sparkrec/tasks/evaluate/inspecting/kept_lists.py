@@ -8,14 +8,13 @@ from sparkrec.errors import ConfigError, StoreError
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import LISTS
 from sparkrec.store.agreement import agreeing
-from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 
 def check_has_lists(findings: Findings, large: Mapping[str, DataFrame], evaluated: TopLists | None) -> None:
     if evaluated or LISTS.name in large:
         return
-    if BACKTEST in findings.config:
+    if findings.settings.backtest:
         raise ConfigError("A backtest keeps only scores. To look at lists, evaluate one cut.")
     if findings.settings.keep_lists:
         raise StoreError("This run's lists have been pruned. Run it again, or choose a later run.")

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from typing import cast
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -19,7 +18,7 @@ from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
-from sparkrec.tasks.evaluate.rows import ITEM_SCHEMA
+from sparkrec.tasks.evaluate.rows import item_schema_of
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +103,7 @@ def fetch_lists(findings: Findings, lists: DataFrame, users: Sequence[str], mode
     )
     frame = to_frame(lists.sparkSession, rows, LISTS.types(stamped=False))
     shown = frame.drop("item_columns", *([] if findings.settings.has_requests else ["request_id"])).columns
-    if schema := cast(dict[str, object] | None, findings.details.get(ITEM_SCHEMA)):
+    if schema := item_schema_of(findings):
         described = F.from_json("item_columns", T.StructType.fromJson(schema))
         return frame.withColumn("item_columns", described).select(*shown, "item_columns.*")
     return frame.select(*shown)

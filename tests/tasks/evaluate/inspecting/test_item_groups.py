@@ -9,7 +9,7 @@ import sparkrec
 from sparkrec import ConfigError, InputError
 from sparkrec.config import limits
 from sparkrec.tasks.evaluate.rows import ITEM_GROUPS
-from sparkrec.tasks.evaluate.sections import item_group_sections
+from sparkrec.tasks.evaluate.sections.items import item_group_sections
 from tests.support import events, frame, lists, row_of
 
 draw = random.Random(3).sample
