@@ -9,7 +9,7 @@ from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
 from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.data.files.sheet import TOTALS, Row, Sheet
 from sparkrec.data.files.text import BYTE_ORDER_MARK, decoded_sql, has_wide_characters, line_options, read_lines
-from sparkrec.engine import sql
+from sparkrec.engine import paths, sql
 
 # Up to this size a file gains nothing from being split between tasks.
 _SMALL_FILE_BYTES = 64 * 2**20
@@ -62,8 +62,16 @@ def _reads_whole_files(files: Files) -> bool:
         return True
     if "multiline" in files.options:
         return files.options["multiline"].lower() == "true"
-    sizes = files.reader().format("binaryFile").load(files.path).selectExpr("max(length)")
-    return bool(sizes.collect()[0][0] <= _SMALL_FILE_BYTES)
+    return _largest_file_bytes(files) <= _SMALL_FILE_BYTES
+
+
+def _largest_file_bytes(files: Files) -> int:
+    """Files on this machine's disk take no Spark job."""
+    on_disk = (paths.local_path(files.spark, file) for file in files.found)
+    sizes = [path.stat().st_size for path in on_disk if path and path.is_file()]
+    if len(sizes) == len(files.found):
+        return max(sizes)
+    return int(files.reader().format("binaryFile").load(files.path).selectExpr("max(length)").collect()[0][0])
 
 
 def _decoded(cells: list[str], sheet: Sheet, files: Files) -> list[str]:
