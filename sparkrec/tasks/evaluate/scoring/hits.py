@@ -22,6 +22,7 @@ from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS, HASHE
 from sparkrec.tasks.evaluate.scoring.ordering import place_hits, settle_order
 from sparkrec.tasks.evaluate.scoring.population import mark_counted
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
+from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 
 LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items", "extra_lists")
 # One list in so many keeps its text ids, for the check of ids that nearly match.
@@ -36,13 +37,11 @@ _GAINS = {
 _NO_GAINS = {"gain": "1D", "gain_exp": "1D"} | dict.fromkeys(("ideal", "ideal_exp"), "CAST(NULL AS ARRAY<DOUBLE>)")
 
 _ABOUT_THE_LIST = {
-    "model": "The model's name",
-    "user": "The user's id; NULL in the rows that only count what lacks one",
+    **WHOSE,
     "counts": "Whether the list counts towards the means",
     "n_relevant": "How many items are relevant",
     "length": "How many items the list has",
 }
-_WHERE_THERE_ARE_ANY = {"request": "Where a user has several lists", "segments": "As `Segments.attach` adds them"}
 _TALLY = {
     **dict.fromkeys(LIST_COUNTS, "As in the `LISTS`; NULL without a list"),
     "repeated_items": "How many of the list's items repeat an earlier one",
@@ -52,10 +51,11 @@ _TALLY = {
     "is_answered": "Whether any model but a baseline has a list for the request; true where no model has a log",
 }
 HIT_LISTS = Schema(
-    "model, and user or request that it or the truth has",
+    "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
     {**_ABOUT_THE_LIST, **_TALLY, "repeating_list": "The items of a list that has repeats"},
     optional={
-        **_WHERE_THERE_ARE_ANY,
+        **REQUEST,
+        **SEGMENTS,
         **dict.fromkeys(DOUBT_COLUMNS, "As in the `LISTS`, where any model has it"),
         "sampled_items": "With text ids: the items of one list in `SAMPLE_ONE_IN`",
         "top": "The items up to the greatest k, where a later step reads them",
@@ -78,7 +78,7 @@ HIT_STEPS = Schema(
         "ideal": "The best DCG at each cut-off; NULL where all gains are 1",
         "ideal_exp": "The same for exponential gains",
     },
-    optional=_WHERE_THERE_ARE_ANY,
+    optional=REQUEST | SEGMENTS,
 )
 
 

@@ -10,38 +10,39 @@ from sparkrec.engine.schema import Schema
 from sparkrec.findings.scores import CurveRow
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
 
-_WHOSE = {"model": "The model's name", "user": "The user's id"}
-_REQUEST = {"request": "Where a user has several lists"}
-_SEGMENTS = {"segments": "Where there are any: an array of each `segment` and its `segment_value`"}
+# The columns that say which list a row is about.
+WHOSE = {"model": "The model's name", "user": "The user's id"}
+REQUEST = {"request": "Where a user has several lists"}
+SEGMENTS = {"segments": "Where there are any: an array of each `segment` and its `segment_value`"}
 _K = {"k": "The cut-off; NULL for the whole list, and for metrics that have none"}
 
 # A row of the `LIST_SCORES` also has a column for each metric. A NULL there leaves the list out of that metric's mean.
 LIST_SCORES = Schema(
     "model, list that counts, and k",
     {
-        **_WHOSE,
+        **WHOSE,
         **_K,
         "n_relevant": "How many items are relevant",
         "n_recommended": "How many items the list has within k",
         "hits": "How many of those are relevant",
     },
-    optional=_REQUEST | _SEGMENTS,
+    optional=REQUEST | SEGMENTS,
 )
 OVERLAPS = Schema(
     "model other than the control, list that counts, and k",
-    {**_WHOSE, **_K, "jaccard": "Of the model's and the control's top k; NULL where neither has a list"},
-    optional=_REQUEST | _SEGMENTS,
+    {**WHOSE, **_K, "jaccard": "Of the model's and the control's top k; NULL where neither has a list"},
+    optional=REQUEST | SEGMENTS,
 )
 PAIRS = Schema(
     "model, list, and item that the model scores or the truth has",
     {
-        **_WHOSE,
+        **WHOSE,
         "item": "The item's id",
         "score": "The model's score or predicted rating, if it gives one",
         "grade": "The truth's grade or rating, if it has one",
         "is_relevant": "Whether the grade is high enough",
     },
-    optional=_REQUEST,
+    optional=REQUEST,
 )
 
 

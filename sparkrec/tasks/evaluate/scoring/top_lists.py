@@ -21,6 +21,7 @@ from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ordering import settle_order
 from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
+from sparkrec.tasks.evaluate.scoring.scores import REQUEST, WHOSE
 
 _DIFFERS = (
     "concat('the list of the user ', chr(39), left(string(user), 80), chr(39), "
@@ -29,13 +30,12 @@ _DIFFERS = (
 TOP_ITEMS = Schema(
     "model, list that counts, and item that is in its top k or is relevant",
     {
-        "model": "The model's name",
-        "user": "The user's id",
+        **WHOSE,
         "item": "The item's id",
         "position": "Counted from 1; NULL for a relevant item that the top k misses",
         "is_relevant": "Whether the item is relevant",
     },
-    optional={"request": "Where a user has several lists"},
+    optional=REQUEST,
 )
 
 
