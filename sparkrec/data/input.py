@@ -138,6 +138,7 @@ class Input:
         return next((role for role in others if self.is_named(field, role)), None)
 
     def is_filtered_on(self, field: Field) -> bool:
+        """Whether the source's `where` picks rows by this column's values."""
         without_texts = re.sub(sql.STRING_LITERAL, "", self.record["where"] or "").replace("`", "")
         # Leaving out the missing values says nothing about the others.
         return (
@@ -156,6 +157,7 @@ class Input:
         return setting(role, name, "recs" if self.record["role"] == "recommendations" else self.record["role"])
 
     def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
+        """The column of this name `among` some, or by default among all columns and then the fields of structs."""
         fields = self.fields if among is None else among
         found = [fields[i] for i in matching(name, [field.name for field in fields])]
         if not found and among is None:
@@ -172,9 +174,14 @@ class Input:
         """The columns that the user named for a role. An input may lack the job's name for it, but not its own."""
         found = {name: self.named(name, among) for name in self._names_of(role)}
         if role in self.own or any(found.values()):
-            for name in (name for name in found if not self.has_anywhere(name)):
-                raise self.missing(role, name)
+            self.check_has(role, found)
         return list(filter(None, found.values()))
+
+    def check_has(self, role: str, names: Iterable[str]) -> None:
+        """Refuses a name for a role that fits none of the columns."""
+        for name in names:
+            if not self.has_anywhere(name):
+                raise self.missing(role, name)
 
     def by_default(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
         """The columns that have a default name of a role, unless the user has settled it or given them another."""
@@ -225,6 +232,7 @@ class Input:
         )
 
     def has_anywhere(self, name: str) -> bool:
+        """Whether a column has this name, or a field of a struct, also within an array."""
         inner = [member for field in self.fields + self.nested for member in members(field)]
         return bool(self.named(name) or self.named(name, inner))
 

@@ -39,17 +39,22 @@ def _candidates(layout: Layout, role: str) -> list[Field]:
         found = given.find_named(role, among) or given.by_default(role, among)
         found = [field for field in found if field not in layout.roles["items"]]
         if layout.array and among is None:
-            for field in (f for f in found if f.holds is not Holds.LISTS and given.is_named(f, role)):
-                raise InputError(
-                    f"{field.place} is named as the {role}, but is no array with a value for each item in "
-                    f"{layout.array.name!r}, and so cannot order it. To take the lists as they stand, give "
-                    f"{given.answer(role, None)}."
-                )
-            # One value for a whole list orders nothing.
-            found = [each for field in found if (each := layout.for_each_item(field)) and each != field]
+            found = _beside_the_list(layout, layout.array, role, found)
         if found:
             return found
     return []
+
+
+def _beside_the_list(layout: Layout, array: Field, role: str, fields: list[Field]) -> list[Field]:
+    """Of these columns, the arrays with a value for each item. One value for a whole list orders nothing."""
+    for field in fields:
+        if field.holds is not Holds.LISTS and layout.input.is_named(field, role):
+            raise InputError(
+                f"{field.place} is named as the {role}, but is no array with a value for each item in "
+                f"{array.name!r}, and so cannot order it. To take the lists as they stand, give "
+                f"{layout.input.answer(role, None)}."
+            )
+    return [each for field in fields if (each := layout.for_each_item(field)) and each != field]
 
 
 def _rival(layout: Layout, scores: list[Field]) -> Field | None:

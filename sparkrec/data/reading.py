@@ -35,8 +35,7 @@ def check_names(shared: Mapping[str, Name], read: Sequence[tuple[Input, Roles]])
     """A name that fits no input is a typo. For relevance, a silent one would make every row a hit."""
     for given, _ in read:
         for role, names in given.own.items():
-            for absent in (name for name in each_name(names) if not given.has_anywhere(name)):
-                raise given.missing(role, absent)
+            given.check_has(role, each_name(names))
     for role, names in shared.items():
         takers = [given for given, roles in read if role in roles and role not in given.own]
         if names and takers and not any(given.is_settled(role) for given in takers):

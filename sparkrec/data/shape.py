@@ -51,12 +51,13 @@ def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
     is_list_chosen = lists is not None and given.is_named(lists, "items")
     if item and not isinstance(item.type, T.ArrayType | T.MapType) and not is_list_chosen:
         return owner.layout(given, item).with_roles(item=item, items=None)
-    columns = [found] if (found := lists or item) else _unnamed_list(given, owner, is_ranking)
+    named = lists or item
+    columns = [named] if named else _unnamed_list(given, owner, is_ranking)
     if not columns:
         return owner.layout(given, given.require("item"))
     if is_ranking:
         check_has_order(columns[0])
-    array = wide_list(columns) if columns[1:] else as_array(columns[0])
+    array = wide_list(columns) if len(columns) > 1 else as_array(columns[0])
     assert isinstance(array.type, T.ArrayType)
     member = _item_member(given, array) if members(array) else None
     layout = owner.layout(given, member or array.at("element", array.type.elementType), array)
@@ -111,11 +112,11 @@ def _is_called_a_list(given: Input, field: Field) -> bool:
 
 
 def _called(columns: list[Field]) -> str:
-    return wide_list(columns).name if columns[1:] else columns[0].name
+    return wide_list(columns).name if len(columns) > 1 else columns[0].name
 
 
 def _if_list(given: Input, columns: list[Field], rivals: list[Field]) -> str:
-    remedy = f"drop {listing(rivals)}" if columns[1:] else f"give {given.answer('items', columns[0].name)}"
+    remedy = f"drop {listing(rivals)}" if len(columns) > 1 else f"give {given.answer('items', columns[0].name)}"
     return f"If {_called(columns)!r} is the list of items, {remedy}."
 
 

@@ -25,16 +25,16 @@ def with_grades(layout: Layout, settings: Settings, *, default: Field | None = N
     """Adds the relevance. Without one, every row is relevant. `default` is a labelled table's label."""
     given = layout.input
     if settings.ordered_truth:
-        for named in given.find_named("relevance"):
+        if named := given.find_named("relevance"):
             raise InputError(
-                f"{named.place} is named as the relevance, but an ordered truth takes its gains from the order. "
+                f"{named[0].place} is named as the relevance, but an ordered truth takes its gains from the order. "
                 "Drop ordered_truth, or that name."
             )
         return with_order(layout)
     is_settled, suspects = given.is_settled("relevance"), _suspects(layout)
-    relevance = layout.find("relevance") or (
-        None if is_settled else default or _usual_grade(layout, suspects, settings)
-    )
+    relevance = layout.find("relevance")
+    if not (relevance or is_settled):
+        relevance = default or _usual_grade(layout, suspects, settings)
     suspects = [field for field in suspects if not relevance or field.name != relevance.name]
     layout = layout.with_roles(relevance=layout.for_each_item(relevance))
     if not relevance and (settings.threshold is not None or settings.gains):
@@ -88,15 +88,15 @@ def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> F
     usual = [field for field in free if fold_name(field.name) in GRADE_NAMES and field.holds is not Holds.WORDS]
     if settings.threshold is None:
         usual = [field for field in usual if not given.may_be(field, "score")]
-    return next(iter(sorted(usual, key=lambda field: GRADE_NAMES.index(fold_name(field.name)))), None)
+    return min(usual, key=lambda field: GRADE_NAMES.index(fold_name(field.name)), default=None)
 
 
 def _check_is_no_ranking(layout: Layout) -> None:
     given = layout.input
-    for role in (role for role in ("rank", "score") if given.own.get(role)):
-        for named in given.find_named(role):
+    for role in ("rank", "score"):
+        if given.own.get(role) and (named := given.find_named(role)):
             raise InputError(
-                f"{named.place} is named as the {role}, which truth has only where it is a ranking. Say so "
+                f"{named[0].place} is named as the {role}, which truth has only where it is a ranking. Say so "
                 f"(ordered_truth=True, --ordered-truth), name it as the relevance, or count every row alike "
                 f"({given.answer('relevance', None)})."
             )

@@ -27,10 +27,9 @@ def read_labelled(given: Input, settings: Settings) -> Layout:
     else:
         layout = replace(find_owner(given).layout(given, grade), has_items=False).with_roles(item=None, items=None)
     layout = with_order(layout.with_roles(relevance=grade), needs_scores=settings.needs_scores)
+    has_order = layout.column("score") or layout.column("rank")
     for role in ("score", "rank"):
-        if layout.column(role) == grade or (
-            given.may_be(grade, role) and not (layout.column("score") or layout.column("rank"))
-        ):
+        if layout.column(role) == grade or (given.may_be(grade, role) and not has_order):
             raise InputError(
                 f"{grade.place} cannot be both the model's {role} and the grade, which would make any ranking "
                 "perfect. Name the column of labels: Columns(relevance=...), or --columns relevance=NAME."

@@ -56,21 +56,25 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
 
 
 def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings) -> tuple[list[Layout], Layout]:
+    """Without a `truth`, the one table of lists is its own."""
     points: list[str] = []
-    lists, truths = [], []
+    lists, graded = [], None
     for each in given:
         with collecting(points):
             lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
     if truth:
         with collecting(points):
-            truths = [with_grades(find_layout(truth), settings)]
+            graded = with_grades(find_layout(truth), settings)
     if not points:
         with collecting(points):
-            lists, settled = settle_requests(lists, [*truths, *lists][0], settings)
-            truths = [settled] if truth else []
-    lists = [with_session_doubts(layout) if settings.reads_lists else layout for layout in lists]
-    ask([*points, *(question for layout in (*lists, *truths) for question in open_questions(layout))])
-    return lists, [*truths, *lists][0]
+            lists, settled = settle_requests(lists, graded or lists[0], settings)
+            graded = settled if truth else None
+    if settings.reads_lists:
+        lists = [with_session_doubts(layout) for layout in lists]
+    for layout in filter(None, (*lists, graded)):
+        points += open_questions(layout)
+    ask(points)
+    return lists, graded or lists[0]
 
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
