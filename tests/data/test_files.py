@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import zipfile
+from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
+from sparkrec.data.ids import id_sql
 from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
@@ -32,15 +34,21 @@ def json_lines(records):
 
 
 def read_lists(spark, source):
-    """Each user's ranking, as the engine is given it."""
+    """Each user's ranking. Rows are grouped here, which spares each file a shuffle."""
     with reading():
         layout = with_order(find_layout(Reader(spark, None).open("recs", source), is_ranking=True))
-        rows = gather(layout, Keys("string", "string")).collect()
-    return {
-        row.user: oracle.by_score(zip(row["items"], row.scores, strict=True)) if row.scores else row["items"]
-        for row in rows
-        if row["items"]
-    }
+        if layout.array:
+            lists = gather(layout, Keys("string", "string")).select("user", "items", "scores").collect()
+            return {
+                user: oracle.by_score(zip(items, scores, strict=True)) if scores else items
+                for user, items, scores in lists
+                if items
+            }
+        rows = layout.input.frame.selectExpr(id_sql(layout.user), id_sql(layout.item), layout.merit_sql()).collect()
+    scored = defaultdict(list)
+    for user, item, merit in (row for row in map(tuple, rows) if None not in row):
+        scored[user].append((item, merit))
+    return {user: oracle.by_score(pairs) for user, pairs in scored.items()}
 
 
 def saved(folder, name, content):

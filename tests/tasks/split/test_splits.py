@@ -6,6 +6,7 @@ from datetime import date
 import pytest
 
 import sparkrec
+from sparkrec.engine.frames import union
 from tests.support import EVENTS, frame, lists, row_of
 
 draw = random.Random(8)
@@ -16,15 +17,19 @@ ROWS = [*USABLE, (None, "1", "2026-01-01"), ("1", "1", None)]
 
 @pytest.fixture(scope="module")
 def log(spark):
-    return frame(spark, f"{EVENTS}, timestamp string", ROWS)
+    return frame(spark, f"{EVENTS}, timestamp date", ROWS)
+
+
+def as_written(rows, *further):
+    return rows.selectExpr("user_id", "item_id", "string(timestamp) AS timestamp", *further)
 
 
 def parts(events, **plan):
     """The three parts, which must add up to the input."""
     found = sparkrec.split(events, **plan)
-    train, test, left_out = (
-        Counter(tuple(r)[:3] for r in part.collect()) for part in (found.train, found.test, found.left_out)
-    )
+    names = ("train", "test", "left_out")
+    rows = union(as_written(getattr(found, name), f"'{name}' AS part") for name in names).collect()
+    train, test, left_out = (Counter(row[:3] for row in rows if row.part == name) for name in names)
     assert train + test + left_out == Counter(ROWS)
     assert (found.counts["train"]["rows"], found.counts["test"]["rows"]) == (train.total(), test.total())
     return train, test, found.counts
@@ -32,7 +37,7 @@ def parts(events, **plan):
 
 @pytest.mark.portable
 def test_a_time_cut_relative_to_the_runs_date(log):
-    train, test, counts = parts(log, cut="{as_of-4d}", end="{as_of}", as_of="2026-01-19")
+    train, test, counts = parts(as_written(log), cut="{as_of-4d}", end="{as_of}", as_of="2026-01-19")
     assert train == Counter(row for row in USABLE if row[2] < "2026-01-15")
     assert test == Counter(row for row in USABLE if "2026-01-15" <= row[2] < "2026-01-19")
     assert counts["cold_users"] == len({row[0] for row in test} - {row[0] for row in train}) > 0
@@ -60,8 +65,8 @@ def test_a_share_follows_the_seed_and_not_the_partitioning(log):
     sizes = Counter(row[0] for row in set(ROWS) if row[0])
     assert not train & test
     assert Counter(row[0] for row in test) == +Counter({u: int(0.3 * n + 0.5) for u, n in sizes.items()})
-    assert Counter(map(tuple, sparkrec.split(log.repartition(5), share=0.3).test.collect())) == test
-    assert Counter(map(tuple, sparkrec.split(log, share=0.3, seed=1).test.collect())) != test
+    assert Counter(map(tuple, as_written(sparkrec.split(log.repartition(5), share=0.3).test).collect())) == test
+    assert Counter(map(tuple, as_written(sparkrec.split(log, share=0.3, seed=1).test).collect())) != test
 
 
 def test_unfinished_truth_and_an_empty_side_are_refused(log):
@@ -100,7 +105,7 @@ def test_settings_that_cannot_be_meant_are_refused(plan, message):
 
 def test_order_by_settles_ties_and_can_stand_for_the_time(spark):
     rows = [(str(user), f"item {step}", "2026-01-01", str(step)) for user in range(5) for step in (8, 9, 10)]
-    steps = frame(spark, f"{EVENTS}, timestamp string, step string", rows)
+    steps = frame(spark, f"{EVENTS}, timestamp date, step string", rows)
     for events in (steps, steps.drop("timestamp")):
         found = sparkrec.split(events, last=1, order_by="step")
         assert (values(found.test, "item_id"), found.counts["ties"]) == ([("item 10",)] * 5, 0)
@@ -179,7 +184,7 @@ def sessions(spark):
         for user, session, day, items in [*visits, ("v", None, 5, "z")]
         for i, item in enumerate(items)
     ]
-    return frame(spark, f"{EVENTS}, session string, timestamp string, device string", rows)
+    return frame(spark, f"{EVENTS}, session string, timestamp date, device string", rows)
 
 
 def test_each_session_is_split_at_its_last_event(sessions):

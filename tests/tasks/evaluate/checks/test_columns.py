@@ -1,6 +1,7 @@
 """A column that would change the answer is used or asked about, and never ignored."""
 
 import math
+from dataclasses import replace
 
 import pytest
 
@@ -14,7 +15,7 @@ from sparkrec.data.shape import find_layout
 from sparkrec.tasks.evaluate.reading.recommendations import gather
 from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.tasks.split.event_log import read_event_log
-from sparkrec.tasks.split.parts import columns_to_keep
+from sparkrec.tasks.split.parts import as_parts, columns_to_keep, mark_parts
 from tests.support import EVENTS, events, frame, lists, value_of
 
 KEYS = Keys("string", "string")
@@ -54,10 +55,14 @@ def test_a_sources_own_name_must_fit_even_where_no_step_reads_it(spark):
         reader.check_names()
 
 
-def test_a_split_keeps_what_may_be_a_grade(spark):
+def test_a_split_keeps_what_may_be_a_grade_and_no_column_of_its_own(spark):
     given = opened(spark, f"{EVENTS}, title string, Stars int, sold date, action string", timestamp="sold")
-    kept = columns_to_keep(read_event_log(given, SplitPlan(last=1)), [])
-    assert [f.name for f in given.fields if f.sql in kept] == ["user_id", "item_id", "Stars", "sold", "action"]
+    plan = SplitPlan(last=1)
+    log = read_event_log(given, plan)
+    log = replace(log, columns=columns_to_keep(log, []))
+    names = {field.sql: field.name for field in given.fields}
+    kept = as_parts(log, mark_parts(log, plan), plan).test.frame.columns
+    assert [names.get(column) for column in kept] == ["user_id", "item_id", "Stars", "sold", "action"]
 
 
 @pytest.mark.parametrize(

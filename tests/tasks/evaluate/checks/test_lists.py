@@ -12,7 +12,7 @@ from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
 from sparkrec.tasks.evaluate.reading.recommendations import gather
-from tests.support import EVENTS, LISTS, SCORED, events, frame, value_of
+from tests.support import EVENTS, SCORED, events, frame, value_of
 
 # A list's items, ranks or scores, and values of a further column, a character each; and the signs that it shows.
 BY_RANK = {
@@ -55,17 +55,6 @@ def test_lists_without_a_further_column_carry_no_signs(spark):
 def two_days(spark):
     rows = [("u", item, i % 2 + 1, "mon" if i < 2 else "tue", "r", f"title {item}") for i, item in enumerate("abcd")]
     return frame(spark, f"{EVENTS}, rank int, dt string, page string, title string", rows)
-
-
-def test_the_column_that_restarts_the_ranks_is_named(spark, two_days):
-    with pytest.raises(InputError, match=r"the column 'dt' seems to tell several.*Columns\(request='dt'\)"):
-        sparkrec.evaluate(two_days, events(spark, {"u": "a"}), metrics="mrr")
-
-
-def test_the_column_in_which_two_arrays_differ_is_named(spark):
-    recs = frame(spark, f"{LISTS}, site string, dt string", [("u", ["a"], "s", "mon"), ("u", ["b"], "s", "tue")])
-    with pytest.raises(InputError, match=r"more than one list, which differ in 'dt'.*request=dt"):
-        sparkrec.evaluate(recs, events(spark, {"u": "a"}), metrics="mrr")
 
 
 @pytest.mark.slow
@@ -111,12 +100,6 @@ def test_a_log_of_the_retail_orders_is_refused_and_predictions_for_them_are_not(
         sparkrec.evaluate(log, truth, metrics="ndcg")
     predicted = truth.selectExpr("*", "hash(user_id, item_id) AS score")
     assert value_of(sparkrec.evaluate(predicted, truth, metrics="hit_rate"), "hit_rate") == 1
-
-
-def test_a_filler_is_named(spark):
-    recs = frame(spark, "user_id int, items array<int>", [(1, [8, 36, -1, -1])])
-    with pytest.raises(InputError, match=r"'-1' stands several times in 1 .*filler.*--exclude-items=-1"):
-        sparkrec.evaluate(recs, frame(spark, "user_id int, item_id int", [(1, 8)]), metrics="mrr")
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -210,16 +211,71 @@ SCORED_CASES = {
 }
 
 
+def as_models(spark, lists):
+    """One evaluation of several `lists`, by name, against the usual truth."""
+    models = {name: frame(spark, *each) for name, each in lists.items()}
+    return sparkrec.evaluate(models, frame(spark, *TRUTH), metrics="mrr")
+
+
+@pytest.fixture(scope="module")
+def with_usual_truth(spark):
+    cases = {name: case for name, (case, _, _) in SCORED_CASES.items() if case == Case(case.lists)}
+    with as_models(spark, {name: case.lists for name, case in cases.items()}) as result:
+        return result
+
+
 @pytest.mark.parametrize("name", SCORED_CASES)
-def test_ordinary_input_is_scored(spark, name):
+def test_ordinary_input_is_scored(spark, with_usual_truth, name):
     case, mrr, counts = SCORED_CASES[name]
-    with case.evaluate(spark) as result:
-        assert result.value("mrr") == pytest.approx(mrr)
-        assert result.diagnostics["model"].items() >= counts.items()
+    result, model = (
+        (with_usual_truth, name) if name in with_usual_truth.diagnostics else (case.evaluate(spark), "model")
+    )
+    with result:
+        assert result.value("mrr", model) == pytest.approx(mrr)
+        assert result.diagnostics[model].items() >= counts.items()
+
+
+RESTARTING = [(0, item, item % 2 + 1, "mon" if item < 2 else "tue", "r", f"title {item}") for item in range(4)]
+# Lists whose rows contradict how they were read, and what the message must say of them.
+CONTRADICTED = {
+    "two models under another name": (shown("score double, model_name string", falling, half), "model=model_name"),
+    "two days": (shown("score double, dt string", falling, half), "'dt' seems to tell several lists apart"),
+    "a prediction against the rank": (
+        shown("rank int, prediction int", rising, rising),
+        "order 24 of the lists differently.*score=prediction.*rank=rank",
+    ),
+    "ranks that start again": (
+        (f"{RANKED}, dt string, page string, title string", RESTARTING),
+        r"the column 'dt' seems to tell several.*Columns\(request='dt'\)",
+    ),
+    "two arrays": ((ARRAYS, [(0, [1]), (0, [2])]), "1 of the users have more than one list"),
+    "two arrays and their days": (
+        (f"{ARRAYS}, site string, dt string", [(0, [1], "s", "mon"), (0, [2], "s", "tue")]),
+        "more than one list, which differ in 'dt'.*request=dt",
+    ),
+    "a log of requests": (
+        (SCORED, [(u, item, score) for u in range(100) for score, item in enumerate((1, 2, 1))]),
+        "for 100 of the 100 users, an item comes again",
+    ),
+    "a filler": ((ARRAYS, [(1, [2, 36, -1, -1])]), "'-1' stands several times in 1 .*filler.*--exclude-items=-1"),
+}
+
+
+@pytest.fixture(scope="module")
+def contradictions(spark):
+    """One message has a line about each model."""
+    with pytest.raises(InputError) as refused:
+        as_models(spark, {name: lists for name, (lists, _) in CONTRADICTED.items()})
+    return str(refused.value)
+
+
+@pytest.mark.parametrize("name", CONTRADICTED)
+def test_lists_that_contradict_their_reading_are_asked_about(contradictions, name):
+    assert re.search(f"- {name}: .*{CONTRADICTED[name][1]}", contradictions)
 
 
 IN_STRUCTS = "user_id int, items array<struct<item_id:int,grade:int>>"
-AT_TEN = (f"{ARRAYS}, timestamp string", [(u, [1, 2], "2026-09-01 10:00:00") for u in USERS])
+AT_TEN = (f"{ARRAYS}, timestamp timestamp_ntz", [(u, [1, 2], "2026-09-01T10:00:00") for u in USERS])
 BY_MODEL = [
     (model, 1, score, label)
     for model, labels in (("a", "10"), ("b", "11"))
@@ -253,7 +309,6 @@ ASKED = {
         Case(truth=(*shown("rating int", rising), {"where": "rating IS NOT NULL"})),
         "relevance=rating",
     ),
-    "two models under another name": (lists_are("score double, model_name string", falling, half), "model=model_name"),
     "a labelled table's score against its rank": (
         labelled("score int, rank int, label int", rising, rising, is_taken),
         "'score' and 'rank' order 24 of the lists differently",
@@ -280,15 +335,10 @@ ASKED = {
         truth_is("event string", kind, gains={"buy": 1}),
         "'view', which is not among the gains",
     ),
-    "a prediction against the rank": (
-        lists_are("rank int, prediction int", rising, rising),
-        "order 24 of the lists differently.*score=prediction.*rank=rank",
-    ),
     "all hits but one, beside an unread column": (
         Case((ARRAYS, [*LISTS[1][1:], (0, [1, 77])]), shown("quantity int, outcome string", rising, kind)),
         "is a hit.*not read: 'outcome'[.] .*relevance=None",
     ),
-    "two days": (lists_are("score double, dt string", falling, half), "'dt' seems to tell several lists apart"),
     "a key in a labelled table": (
         labelled("score double, label int, basket string", falling, is_taken, lambda u, i: f"{u}-{i > 2}"),
         "'basket' seems to tell several lists apart.*belongs to one user",

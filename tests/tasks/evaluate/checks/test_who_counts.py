@@ -46,10 +46,9 @@ def test_every_case_is_counted_and_shown(spark):
 
 @pytest.mark.parametrize(("population", "users", "hit_rate"), [("served", 1, 1), (["1", "3", "9"], 2, 0.5)])
 def test_a_population_narrows_the_users_of_every_model(spark, population, users, hit_rate):
-    recs = frame(spark, f"model string, {LISTS}", [("a", "1", ["x"]), ("a", "2", ["y"]), ("b", "1", ["y"])])
-    result = sparkrec.evaluate(
-        recs, events(spark, dict.fromkeys("123", "x")), population=population, metrics="hit_rate"
-    )
+    recs = frame(spark, "model string, user_id int, items array<int>", [("a", 1, [7]), ("a", 2, [8]), ("b", 1, [8])])
+    truth = frame(spark, "user_id int, item_id int", [(user, 7) for user in (1, 2, 3)])
+    result = sparkrec.evaluate(recs, truth, population=population, metrics="hit_rate")
     assert [row_of(result, model=model)["users"] for model in "ab"] == [users, users]
     assert value_of(result, "hit_rate", model="a") == hit_rate
     assert result.diagnostics["b"]["users_outside_population"] == 3 - users
@@ -86,12 +85,6 @@ def test_names_match_whatever_their_case_and_each_source_has_its_own(spark):
 
 ONE = (EVENTS, [("u", "a")])
 REFUSED = {
-    "two lists": ((LISTS, [("u", ["a"]), ("u", ["b"])]), ONE, "1 of the users have more than one list"),
-    "request log": (
-        (SCORED, [(str(u), item, score) for u in range(100) for score, item in enumerate("aba")]),
-        (EVENTS, [("1", "a")]),
-        "for 100 of the 100 users, an item comes again",
-    ),
     "no common user": ((LISTS, [("v", ["a"])]), ONE, "no user in common.*'v'.*'u'.*trust_ids"),
     "no common integer user": (
         ("user_id int, items array<int>", [(1, [1])]),
@@ -123,12 +116,6 @@ def test_misleading_input_is_refused(spark, case):
         sparkrec.evaluate(frame(spark, *recs), frame(spark, *truth), metrics="mrr")
 
 
-def test_a_few_near_misses_are_counted_and_not_refused(spark):
-    items = [f"i{n}" for n in range(21)]
-    result = sparkrec.evaluate(lists(spark, {"u": [*items, "X"]}), events(spark, {"u": [*items, "x"]}), metrics="mrr")
-    assert result.diagnostics["model"]["item_ids_nearly_matching"] == 1
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -148,10 +135,22 @@ def test_wrong_arguments_are_named(spark, arguments, message):
         sparkrec.evaluate({"model": lists(spark, {"u": "a"})}, frame(spark, *ONE), **arguments)
 
 
-def test_the_session_is_left_as_it_was(spark):
+@pytest.fixture(scope="module")
+def released(spark):
+    """The session's settings before an evaluation; its result, once released; and whether nothing was left cached."""
     spark.catalog.clearCache()
-    before = spark.sql("SET").collect()
-    with sparkrec.evaluate(lists(spark, {"u": "a"}), frame(spark, *ONE)) as result:
+    before, items = spark.sql("SET").collect(), [f"i{n}" for n in range(21)]
+    with sparkrec.evaluate(lists(spark, {"u": [*items, "X"]}), events(spark, {"u": [*items, "x"]})) as result:
         assert value_of(result, "map") == 1
+    return before, result, spark._jsparkSession.sharedState().cacheManager().isEmpty()
+
+
+def test_a_few_near_misses_are_counted_and_not_refused(released):
+    _, result, _ = released
+    assert result.diagnostics["model"]["item_ids_nearly_matching"] == 1
+
+
+def test_the_session_is_left_as_it_was(spark, released):
+    before, _, is_cache_empty = released
     assert spark.sql("SET").collect() == before
-    assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
+    assert is_cache_empty

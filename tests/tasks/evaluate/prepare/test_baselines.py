@@ -18,7 +18,7 @@ TRAIN = [
 
 @pytest.fixture(scope="module")
 def train(spark):
-    return frame(spark, f"{EVENTS}, timestamp string", TRAIN)
+    return frame(spark, f"{EVENTS}, timestamp date", TRAIN)
 
 
 def top(kind, train, **options):

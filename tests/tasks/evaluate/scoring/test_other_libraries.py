@@ -7,14 +7,14 @@ import pytrec_eval
 from pyspark.ml.evaluation import RankingEvaluator
 
 import sparkrec
-from tests.support import GRADED, SCORED, frame
+from tests.support import frame
 
 K = 10
 draw = random.Random(8)
 # The last users have no list, and every fifth has only low ratings.
-RUN = {f"u{user}": {str(item): draw.random() for item in draw.sample(range(30), 14)} for user in range(36)}
+RUN = {str(user): {str(item): draw.random() for item in draw.sample(range(30), 14)} for user in range(36)}
 RATINGS = {
-    f"u{user}": {str(item): draw.randint(1, 5 if user % 5 else 3) for item in draw.sample(range(30), 8)}
+    str(user): {str(item): draw.randint(1, 5 if user % 5 else 3) for item in draw.sample(range(30), 8)}
     for user in range(40)
 }
 RELEVANT = {user: {item: r if r >= 4 else 0 for item, r in rated.items()} for user, rated in RATINGS.items()}
@@ -23,11 +23,11 @@ RELEVANT = {user: {item: r if r >= 4 else 0 for item, r in rated.items()} for us
 @pytest.fixture(scope="module")
 def result(spark):
     def rows(nested):
-        return [(user, *pair) for user, items in nested.items() for pair in items.items()]
+        return [(int(user), int(item), n) for user, items in nested.items() for item, n in items.items()]
 
     return sparkrec.evaluate(
-        frame(spark, SCORED, rows(RUN)),
-        frame(spark, GRADED, rows(RATINGS)),
+        frame(spark, "user_id int, item_id int, score double", rows(RUN)),
+        frame(spark, "user_id int, item_id int, relevance double", rows(RATINGS)),
         k=K,
         threshold=4,
         population="in_truth",

@@ -8,12 +8,12 @@ from scipy import stats
 import sparkrec
 from sparkrec import ConfigError, Metric, Rule
 from sparkrec.findings.plain import plain_names
-from tests.support import events, frame, lists, row_of
+from tests.support import frame, row_of
 
 PATIENT = Metric(
     "patient", meaning="For <patient> readers.", per_hit="pow(0.95, position - 1)", per_user="0.05 * {total}"
 )
-USERS = range(60)
+USERS, HIT = range(60), 99
 # The one relevant item is at the position 1 + user % 40 for the new model, and one further down for the old.
 SCORES = [0.05 * 0.95 ** (user % 40) for user in USERS]
 
@@ -21,15 +21,15 @@ SCORES = [0.05 * 0.95 ** (user % 40) for user in USERS]
 @pytest.fixture(scope="module")
 def result(spark):
     def ranked(shift):
-        return lists(spark, {str(user): [*map(str, range(user % 40 + shift)), "hit"] for user in USERS})
+        return frame(spark, "user_id int, items array<int>", [(u, [*range(u % 40 + shift), HIT]) for u in USERS])
 
     return sparkrec.evaluate(
-        {"new": ranked(0), "old/1": ranked(1).where("user_id != '0'")},
-        events(spark, {str(user): ["hit"] for user in USERS}),
+        {"new": ranked(0), "old/1": ranked(1).where("user_id != 0")},
+        frame(spark, "user_id int, item_id int", [(user, HIT) for user in USERS]),
         k=50,
         metrics=["ndcg", PATIENT, "served_share"],
         control="old/1",
-        segments=frame(spark, "user_id string, is_even boolean", [(str(user), user % 2 == 0) for user in USERS]),
+        segments=frame(spark, "user_id int, is_even boolean", [(user, user % 2 == 0) for user in USERS]),
         gate=[Rule("patient@50", at_least=0.01), Rule("served_share", at_least=0.9)],
     )
 

@@ -11,18 +11,19 @@ import sparkrec
 from sparkrec.findings.scores import CURVES
 from tests.support import EVENTS, SCORED, frame, lists, row_of, value_of
 
-RATED = f"{EVENTS}, rating double"
+PAIR, RATED = "user_id int, item_id int", f"{EVENTS}, rating double"
 ERRORS = ["mse", "rmse", "mae", "r2"]
 
 
 def test_a_missing_prediction_is_counted_and_not_taken_as_zero(spark):
-    ratings = [("u", "a", 4), ("u", "b", 2), ("u", "c", 5), ("flat", "a", 0.1), ("flat", "b", 0.1), ("flat", "c", 0.1)]
+    """The user 2 gives every item the same rating."""
+    ratings = [(1, 7, 4), (1, 8, 2), (1, 9, 5), (2, 7, 0.1), (2, 8, 0.1), (2, 9, 0.1)]
     result = sparkrec.evaluate(
         {
-            "model": frame(spark, SCORED, [("u", "a", 3), ("u", "b", 2), ("u", "c", math.nan)]),
-            "flat": frame(spark, SCORED, [("flat", item, 1) for item in "abc"]),
+            "model": frame(spark, f"{PAIR}, score double", [(1, 7, 3), (1, 8, 2), (1, 9, math.nan)]),
+            "flat": frame(spark, f"{PAIR}, score double", [(2, item, 1) for item in (7, 8, 9)]),
         },
-        frame(spark, RATED, ratings),
+        frame(spark, f"{PAIR}, rating double", ratings),
         metrics=ERRORS,
     )
     assert value_of(result, "rmse", model="model") == pytest.approx(math.sqrt(0.5))
@@ -50,13 +51,13 @@ def test_als_scores_as_in_mllib(spark):
 def pairs():
     """User, item, rating, and the scores of a model with many ties and of one with none, which are probabilities."""
     draw = random.Random(6)
-    rated = [(str(user), str(item), draw.randint(1, 5)) for user in range(30) for item in range(user % 40 + 1)]
+    rated = [(user, item, draw.randint(1, 5)) for user in range(30) for item in range(user % 40 + 1)]
     return [(*row, round(row[2] + draw.gauss(0, 2)), 1 / (1 + math.exp(draw.gauss(3 - row[2], 1)))) for row in rated]
 
 
 @pytest.fixture(scope="module")
 def result(spark, pairs):
-    both = frame(spark, f"{RATED}, tied double, fine double", pairs)
+    both = frame(spark, f"{PAIR}, rating double, tied double, fine double", pairs)
     return sparkrec.evaluate(
         {name: both.selectExpr("user_id", "item_id", f"{name} AS score") for name in ("tied", "fine")},
         both,

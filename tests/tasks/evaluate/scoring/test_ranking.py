@@ -3,29 +3,41 @@ import math
 import random
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 import pytrec_eval
-from chispa import assert_approx_df_equality
 from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 from pyspark.ml.evaluation import RankingEvaluator
 from scipy import stats
 
 import sparkrec
 from sparkrec.metrics.ranking import RANKING_METRICS
 from tests import oracle
-from tests.support import GRADED, SCORED, events, frame, lists, row_of, value_of
+from tests.support import GRADED, SCORED, frame, lists, row_of, value_of
 
 ALL = [metric.name for metric in RANKING_METRICS]
 CASES = json.loads(Path(__file__).with_name("worked_cases.json").read_text("utf-8"))
+FLYERS = {"lists": {"shop": [*map(str, range(1000))]}, "truth": {"shop": [*map(str, range(990, 1090))]}}
+HUGE_GRADES = {"lists": {"u": ["b", "a"]}, "truth": {"u": {"a": 5000, "b": 4999}}}
+draw = random.Random(2)
+RUN = {f"u{u}": {str(i): float(draw.randrange(6)) for i in draw.sample(range(120), 30)} for u in range(60)}
+QRELS = {user: {str(i): draw.randint(1, 3) for i in draw.sample(range(120), 25)} for user in RUN}
+FURTHER = [
+    {"name": "flyers", "k": 1000, **FLYERS},
+    {"name": "huge grades", "k": 10, **HUGE_GRADES},
+    {"name": "trec", "k": 5, "scored": {user: scores.items() for user, scores in RUN.items()}, "truth": QRELS},
+]
 
 
 @pytest.fixture(scope="module")
 def worked(spark):
     """Each case is a segment of users."""
+    cases = CASES + FURTHER
 
     def of_all(key):
-        return [(f"{c['name']}/{user}", value) for c in CASES for user, value in c.get(key, {}).items()]
+        return [(f"{c['name']}/{user}", value) for c in cases for user, value in c.get(key, {}).items()]
 
     truth = [
         (user, item, items[item] if isinstance(items, dict) else 1) for user, items in of_all("truth") for item in items
@@ -34,7 +46,7 @@ def worked(spark):
     return sparkrec.evaluate(
         {"lists": lists(spark, dict(of_all("lists"))), "scored": frame(spark, SCORED, scored)},
         frame(spark, GRADED, truth),
-        k={case["k"] for case in CASES},
+        k={case["k"] for case in cases},
         metrics=ALL,
         segments=frame(spark, "user_id string, example string", [(u, u.split("/")[0]) for u, _ in of_all("truth")]),
     )
@@ -48,14 +60,36 @@ def test_worked_case(worked, case):
     assert {name: value_of(worked, name, **about) for name in case["means"]} == pytest.approx(case["means"], abs=1e-9)
 
 
-def test_a_thousand_flyers_for_a_hundred_customers(spark):
-    flyers, customers = {"shop": map(str, range(1000))}, {"shop": map(str, range(990, 1090))}
-    result = sparkrec.evaluate(lists(spark, flyers), events(spark, customers), k=1000, metrics="precision,recall")
-    columns = "model string, user_id string, k int, n_relevant int, n_recommended int, hits int"
-    expected = frame(
-        spark, f"{columns}, precision double, recall double", [("model", "shop", 1000, 100, 1000, 10, 0.01, 0.1)]
-    )
-    assert_approx_df_equality(result.per_user, expected, 1e-12, ignore_nullable=True)
+@pytest.fixture(scope="module")
+def user_table(worked):
+    return worked.per_user
+
+
+@pytest.fixture(scope="module")
+def per_user(user_table):
+    return {(row.model, row.user_id, row.k): row for row in user_table.collect()}
+
+
+def test_a_thousand_flyers_for_a_hundred_customers(user_table, per_user):
+    row = per_user["lists", "flyers/shop", 1000]
+    expected = {"n_relevant": 100, "n_recommended": 1000, "hits": 10, "precision": 0.01, "recall": 0.1}
+    assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-12)
+    sizes = [(name, "int") for name in ("k", "n_relevant", "n_recommended", "hits")]
+    scores = [(metric.column, "double") for metric in RANKING_METRICS]
+    assert user_table.dtypes == [("model", "string"), ("user_id", "string"), *sizes, *scores]
+
+
+def test_agrees_with_trec_eval_on_ties_and_grades(per_user):
+    theirs = pytrec_eval.RelevanceEvaluator(QRELS, {"P", "recall", "map_cut", "ndcg_cut", "success"}).evaluate(RUN)
+    names = {"P": "precision", "recall": "recall", "map_cut": "ap_trec", "ndcg_cut": "ndcg", "success": "hit_rate"}
+    figures = [(user, name, k) for user in RUN for name in names for k in (5, 10)]
+    ours = [per_user["scored", f"trec/{user}", k][names[name]] for user, name, k in figures]
+    assert ours == pytest.approx([theirs[user][f"{name}_{k}"] for user, name, k in figures])
+
+
+def test_grades_too_large_to_exponentiate(worked):
+    found = value_of(worked, "ndcg_exp", model="lists", segment_value="huge grades", k=10)
+    assert found == pytest.approx((0.5 + 1 / math.log2(3)) / (1 + 0.5 / math.log2(3)))
 
 
 ITEMS = st.integers(0, 14)
@@ -77,26 +111,46 @@ def awkward_users():
     ]
 
 
-@pytest.mark.parametrize(("id_type", "is_graded"), [("bigint", True), ("string", False)])
-@seed(7)
-@settings(max_examples=2, deadline=None, database=None, phases=[Phase.explicit, Phase.generate])
-@given(users=st.lists(USERS, min_size=70, max_size=70))
-def test_agrees_with_the_oracle(spark, id_type, is_graded, users):
-    users, cutoffs = dict(enumerate(users + awkward_users())), [1, 3, 8, 70]
+@pytest.fixture(scope="module")
+def drawn_users():
+    """Hypothesis's examples together, so that one evaluation scores them all."""
+    found = []
+
+    @seed(7)
+    @settings(max_examples=2, deadline=None, database=None, phases=[Phase.explicit, Phase.generate])
+    @given(users=st.lists(USERS, min_size=70, max_size=70))
+    def add(users):
+        found.extend(users)
+
+    add()
+    return found
+
+
+def saved(spark, file, rows, **types):
+    """Thousands of rows are read faster from a file than from a literal, which every plan would carry."""
+    parquet.write_table(pa.table(dict(zip(types, zip(*rows, strict=True), strict=True))).cast(pa.schema(types)), file)
+    return spark.read.parquet(str(file))
+
+
+@pytest.mark.parametrize(("id_type", "is_graded"), [("int64", True), ("string", False)])
+def test_agrees_with_the_oracle(spark, tmp_path, drawn_users, id_type, is_graded):
+    users, cutoffs = dict(enumerate(drawn_users + awkward_users())), [1, 3, 8, 70]
     ranked = {user: oracle.by_score(scored) for user, (scored, _) in users.items()}
     truth = [(u, item, grade if is_graded else 1) for u, (_, graded) in users.items() for item, grade in graded]
     rows = [(user, *pair) for user, (scored, _) in users.items() for pair in scored]
     ranks = [(user, item, 3 * i) for user, items in ranked.items() for i, item in enumerate(map(int, items))]
-    ids = f"user_id int, item_id {id_type}"
+    item_type = pa.type_for_alias(id_type)
+    ids = {"user_id": pa.int32(), "item_id": item_type}
+    arrays = [(user, list(map(int, items))) for user, items in ranked.items()]
     result = sparkrec.evaluate(
         {
-            "scores": frame(spark, f"{ids}, score double", rows).repartition(3),
-            "ranks": frame(spark, f"{ids}, rank int", ranks[::-1]).selectExpr("*", "rank AS score"),
-            "arrays": frame(
-                spark, f"user_id int, items array<{id_type}>", [(u, list(map(int, r))) for u, r in ranked.items()]
+            "scores": saved(spark, tmp_path / "scores", rows, **ids, score=pa.float64()).repartition(3),
+            "ranks": saved(spark, tmp_path / "ranks", ranks[::-1], **ids, rank=pa.int32()).selectExpr(
+                "*", "rank AS score"
             ),
+            "arrays": saved(spark, tmp_path / "arrays", arrays, user_id=pa.int32(), items=pa.list_(item_type)),
         },
-        frame(spark, f"{ids}, relevance double", truth).drop("" if is_graded else "relevance"),
+        saved(spark, tmp_path / "truth", truth, **ids, relevance=pa.float64()).drop("" if is_graded else "relevance"),
         k=cutoffs,
         metrics=ALL,
     )
@@ -117,25 +171,6 @@ def test_agrees_with_the_oracle(spark, id_type, is_graded, users):
     assert (mean["users"], mean["users_served"]) == (len(grades), sum(bool(ranked[user]) for user in grades))
 
 
-def test_agrees_with_trec_eval_on_ties_and_grades(spark):
-    draw = random.Random(2)
-    run = {f"u{u}": {str(i): float(draw.randrange(6)) for i in draw.sample(range(120), 30)} for u in range(60)}
-    qrels = {user: {str(i): draw.randint(1, 3) for i in draw.sample(range(120), 25)} for user in run}
-    theirs = pytrec_eval.RelevanceEvaluator(qrels, {"P", "recall", "map_cut", "ndcg_cut", "success"}).evaluate(run)
-    names = {"P": "precision", "recall": "recall", "map_cut": "ap_trec", "ndcg_cut": "ndcg", "success": "hit_rate"}
-
-    def rows(nested):
-        return [(user, *pair) for user, items in nested.items() for pair in items.items()]
-
-    result = sparkrec.evaluate(
-        frame(spark, SCORED, rows(run)), frame(spark, GRADED, rows(qrels)), k=[5, 10], metrics=ALL
-    )
-    ours = {(row.user_id, name, row.k): row[names[name]] for row in result.per_user.collect() for name in names}
-    assert ours == pytest.approx(
-        {(u, name, k): theirs[u][f"{name}_{k}"] for u in run for name in names for k in (5, 10)}
-    )
-
-
 def test_agrees_with_mllib(spark):
     draw = random.Random(3)
     rows = [(u, draw.sample(range(40), draw.randint(1, 15)), draw.sample(range(40), u % 14 + 1)) for u in range(80)]
@@ -144,12 +179,6 @@ def test_agrees_with_mllib(spark):
     names = {"map": "meanAveragePrecisionAtK", "ndcg": "ndcgAtK", "precision": "precisionAtK", "recall": "recallAtK"}
     theirs = {name: RankingEvaluator(metricName=names[name], k=10).evaluate(both) for name in names}
     assert {name: value_of(result, name) for name in names} == pytest.approx(theirs, abs=1e-12)
-
-
-def test_grades_too_large_to_exponentiate(spark):
-    truth = frame(spark, GRADED, [("u", "a", 5000), ("u", "b", 4999)])
-    result = sparkrec.evaluate(lists(spark, {"u": "ba"}), truth, metrics="ndcg_exp")
-    assert value_of(result, "ndcg_exp") == pytest.approx((0.5 + 1 / math.log2(3)) / (1 + 0.5 / math.log2(3)))
 
 
 @pytest.mark.parametrize("shape", ["array", "ranks"])

@@ -41,8 +41,12 @@ def expected(ranked, relevant, k=3, column="ndcg"):
     }
 
 
-def per_request(result, model="model", column="ndcg"):
-    return {(r.user_id, int(r.request_id)): r[column] for r in result.per_request.collect() if r.model == model}
+def per_request(result):
+    """Each model's NDCG by user and request."""
+    found = defaultdict(dict)
+    for row in result.per_request.collect():
+        found[row.model][row.user_id, int(row.request_id)] = row.ndcg
+    return found
 
 
 @pytest.mark.portable
@@ -68,8 +72,7 @@ def test_a_window_with_history_baselines_and_segments(spark, served):
     }
     ours = expected(lambda request: [i for i in SERVED[request][1] if i not in TRAIN[request[0]]], relevant)
     theirs = expected(lambda request: [i for i in ITEMS[:6] if i not in TRAIN[request[0]]], relevant)
-    assert per_request(result) == pytest.approx(ours)
-    assert per_request(result, "fixed") == pytest.approx(theirs)
+    assert per_request(result) == {"model": pytest.approx(ours), "fixed": pytest.approx(theirs)}
     assert row_of(result, "comparisons", metric="ndcg")["difference"] == pytest.approx(
         fmean(ours.values()) - fmean(theirs.values())
     )
@@ -95,6 +98,15 @@ def test_a_window_with_history_baselines_and_segments(spark, served):
     assert (counts["requests"], counts["users"]) == (len(ours), len(by_user))
 
 
+def test_times_without_an_offset_are_in_the_jobs_zone(spark):
+    """Ten in Seoul is one in UTC. Taken for UTC, the window would hold the click on the first item instead."""
+    log = frame(spark, "user_id int, items array<int>, timestamp timestamp_ntz", [(1, [7, 8], "2026-09-01T10:00:00")])
+    times = {8: "2026-09-01T03:10:00+02:00", 7: "2026-09-01T10:10:00Z", 9: "2026-09-02T00:05:00Z"}
+    clicks = frame(spark, "user_id int, item_id int, timestamp string", [(1, *click) for click in times.items()])
+    result = sparkrec.evaluate(log, clicks, window="30m", timezone="Asia/Seoul", metrics="mrr")
+    assert result.value("mrr") == 1 / 2
+
+
 def test_truth_with_the_request_leaves_out_those_that_nobody_logged(spark, served):
     relevant = {request: draw.sample(ITEMS, 2) for request in SERVED}
     rows = [(*request, item) for request, items in (relevant | {("u0", 99): ["i1"]}).items() for item in items]
@@ -102,8 +114,7 @@ def test_truth_with_the_request_leaves_out_those_that_nobody_logged(spark, serve
     models = {"model": served, "lossy": served.where(f"NOT (user_id = '{lost[0]}' AND request_id = {lost[1]})")}
     result = sparkrec.evaluate(models, frame(spark, BY_REQUEST, rows), k=3, metrics="ndcg")
     scores = expected(lambda request: SERVED[request][1], relevant)
-    assert per_request(result) == pytest.approx(scores)
-    assert per_request(result, "lossy") == pytest.approx(scores | {lost: 0})
+    assert per_request(result) == {"model": pytest.approx(scores), "lossy": pytest.approx(scores | {lost: 0})}
     assert (
         result.diagnostics["lossy"]["requests_not_logged"] == result.diagnostics["lossy"]["requests_without_list"] == 1
     )
@@ -134,13 +145,13 @@ def test_truth_without_users_borrows_them_and_truth_without_requests_holds_for_e
 
 
 def test_a_request_counts_if_any_model_answers_it(spark):
-    """The candidate answers one of three requests. Only the baseline has a list for the user w."""
-    truth = frame(spark, BY_REQUEST, [("u", 1, "a"), ("u", 2, "b"), ("v", 3, "b"), ("w", 4, "a")])
+    """The candidate answers one of three requests. Only the baseline has a list for the user 3."""
+    truth = frame(spark, "user_id int, request_id int, item_id int", [(1, 1, 7), (1, 2, 8), (2, 3, 8), (3, 4, 7)])
     models = {
-        "champion": lists(spark, {"u": "ab", "v": "ab"}),
-        "candidate": frame(spark, "user_id string, request_id int, items array<string>", [("u", 1, ["a"])]),
+        "champion": frame(spark, "user_id int, items array<int>", [(1, [7, 8]), (2, [7, 8])]),
+        "candidate": frame(spark, "user_id int, request_id int, items array<int>", [(1, 1, [7])]),
     }
-    fixed = sparkrec.Baseline("fixed", items=["a"])
+    fixed = sparkrec.Baseline("fixed", items=[7])
     result = sparkrec.evaluate(models, truth, metrics="mrr,served_share", baselines=[fixed])
     assert [result.value("mrr", model) for model in models] == pytest.approx([(1 + 1 / 2 + 1 / 2) / 3, 1 / 3])
     assert result.value("served_share", "candidate") == pytest.approx(1 / 3)
@@ -183,26 +194,31 @@ def test_requests_that_would_mislead_are_refused(spark, served):
         sparkrec.evaluate(arms, clicks.drop("timestamp"))
 
 
+GROUPS = {query: [(draw.random(), draw.choice([0, 0, 1, 3])) for _ in range(draw.randint(2, 8))] for query in range(30)}
+# All scores are equal, and the one relevant row comes first or last.
+TIED = {100 + query: [(0.5, int(place == 2 * query)) for place in range(3)] for query in (0, 1)}
+
+
+@pytest.fixture(scope="module")
+def labelled(spark):
+    rows = [(query, *row, query in TIED) for query, rows in (GROUPS | TIED).items() for row in rows]
+    table = frame(spark, "qid int, score double, label int, is_tied boolean", rows)
+    return sparkrec.evaluate(table, k=[3, "all"], metrics="ndcg,mrr", segment_by="is_tied")
+
+
 @pytest.mark.portable
-def test_a_table_of_scores_and_labels_matches_scikit_learn(spark):
-    groups = {
-        query: [(draw.random(), draw.choice([0, 0, 1, 3])) for _ in range(draw.randint(2, 8))] for query in range(30)
-    }
-    table = frame(spark, "qid int, score double, label int", [(q, *row) for q, rows in groups.items() for row in rows])
-    result = sparkrec.evaluate(table, k=[3, "all"], metrics="ndcg")
-    judged = [list(zip(*rows, strict=True)) for rows in groups.values() if any(label for _, label in rows)]
+def test_a_table_of_scores_and_labels_matches_scikit_learn(labelled):
+    judged = [list(zip(*rows, strict=True)) for rows in GROUPS.values() if any(label for _, label in rows)]
     for k in (3, None):
         theirs = fmean(ndcg_score([labels], [scores], k=k) for scores, labels in judged)
-        assert result.value(f"ndcg@{k or 'all'}") == pytest.approx(theirs)
-    assert 0 < result.diagnostics["model"]["requests_without_truth"] == len(groups) - len(judged)
-    assert {row.k for row in result.summary.collect()} == {3, None}
-    assert all("ndcg@all" in text for text in (str(result), result.to_html(), result.to_markdown()))
+        assert labelled.value(f"ndcg@{k or 'all'}", segment=("is_tied", False)) == pytest.approx(theirs)
+    assert 0 < labelled.diagnostics["model"]["requests_without_truth"] == len(GROUPS) - len(judged)
+    assert {row.k for row in labelled.summary.collect()} == {3, None}
+    assert all("ndcg@all" in text for text in (str(labelled), labelled.to_html(), labelled.to_markdown()))
 
 
-def test_row_order_does_not_break_ties_for_the_model(spark):
-    rows = [(query, 0.5, int(place == 2 * query)) for query in (0, 1) for place in range(3)]
-    result = sparkrec.evaluate(frame(spark, "qid int, score double, label int", rows), k="all")
-    assert result.value("mrr@all") == pytest.approx(1 / 3)
+def test_row_order_does_not_break_ties_for_the_model(labelled):
+    assert labelled.value("mrr@all", segment=("is_tied", True)) == pytest.approx(1 / 3)
 
 
 def test_a_table_needs_labels_that_are_not_its_scores(spark):
