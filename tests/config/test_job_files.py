@@ -136,7 +136,7 @@ def test_missing_java_is_one_sentence(tmp_path):
     ("text", "message"),
     [
         ("impact: {events: log.csv}\nmetrics: ndcg", "There is no `truth`"),
-        ("off_policy: {log: a, policies: {new: b}}\nbacktest: {events: c}", "cannot have `backtest` too"),
+        ("off_policy: {log: a, policies: {new: b}}\nbacktest: {events: c}", "`backtest` cannot have `off_policy` too"),
         (
             "backtest: {events: c, cuts: [2026-09-01], horizon: 7d}\nrecs: {new: b}\noutput: ./out\n"
             "gate: [{metric: ndcg, max_drop: 1%, against: previous, segments: [cut]}]",

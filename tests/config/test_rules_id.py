@@ -71,7 +71,7 @@ def test_other_numbers_and_other_lengths_of_time_are_a_change(one, other):
 def test_a_job_counts_by_its_template():
     def rule(as_of, where):
         document = {"as_of": as_of, "recs": "r.csv", "truth": {"data": "/{as_of:%j}", "where": where}}
-        return source_rule(parse_job(document, "job").sources.truth.describe())
+        return source_rule(parse_job(document, "job").tasks[0].truth.describe())
 
     where = "dt >= '{as_of-7d}' AND tag = '{as_of:%a%d}' AND joined > '2020-01-01'"
     first = rule("2026-09-01", where)
