@@ -25,19 +25,32 @@ def replay(nights):
 
 @pytest.fixture(scope="module")
 def purchases(real_data):
+    """Users and items are numbered in the order of their ids. `before` is when the user last bought the item."""
     log = pd.concat(pd.read_parquet(real_data / f"retail/{part}.parquet") for part in ("train", "truth"))
-    return log.assign(day=(log.timestamp.dt.normalize() - log.timestamp.min().normalize()).dt.days)
+    numbered = {name: log[f"{name}_id"].factorize(sort=True)[0] for name in ("user", "item")}
+    days = (log.timestamp.dt.normalize() - log.timestamp.min().normalize()).dt.days.to_numpy()
+    log = pd.DataFrame(numbered | {"day": days}).drop_duplicates().sort_values("day")
+    return log.assign(before=log.groupby(["user", "item"]).day.shift().fillna(-np.inf))
 
 
 def bestseller_nights(log, days_of_sales, days_of_truth):
     """For each trading day, each buyer's NDCG@10 for the items that had the most buyers in the days before it."""
-    for today in np.unique(log.day[log.day.between(60, log.day.max() - 14)]):
-        sales = log[log.day.between(today - days_of_sales, today - 1)].drop_duplicates(["user_id", "item_id"])
-        worth = dict(zip(sales.item_id.value_counts().sort_index().nlargest(10).index, DISCOUNTS, strict=True))
-        truth = log[log.day.between(today, today + days_of_truth - 1)].drop_duplicates(["user_id", "item_id"])
-        by_user = truth.item_id.map(worth).fillna(0).groupby(truth.user_id)
-        if by_user.ngroups >= 30:
-            yield by_user.sum().to_numpy() / DISCOUNTS.cumsum()[by_user.size().clip(upper=10) - 1]
+    user, item, day, before = (log[name].to_numpy() for name in ("user", "item", "day", "before"))
+
+    def bought(first, end):
+        """The users and items from the day `first` until before `end`, each pair once."""
+        rows = slice(*day.searchsorted([first, end]))
+        is_new = before[rows] < first
+        return user[rows][is_new], item[rows][is_new]
+
+    for today in np.unique(day[(day >= 60) & (day <= day.max() - 14)]):
+        buyers = np.bincount(bought(today - days_of_sales, today)[1], minlength=item.max() + 1)
+        worth = np.zeros(len(buyers))
+        worth[np.argsort(-buyers, kind="stable")[:10]] = DISCOUNTS
+        users, items = bought(today, today + days_of_truth)
+        gains, sizes = np.bincount(users, worth[items]), np.bincount(users)
+        if np.count_nonzero(sizes) >= 30:
+            yield gains[sizes > 0] / DISCOUNTS.cumsum()[sizes[sizes > 0].clip(max=10) - 1]
 
 
 def with_a_drop(nights, history):

@@ -29,6 +29,7 @@ def stored(findings, day):
 def test_on_a_first_run_the_rule_says_so_and_leaves_the_verdict_alone():
     assert (GOOD.verdict, only_row(GOOD)["verdict"]) == (None, "skipped")
     assert "there is no previous run" in only_row(GOOD)["reason"]
+    assert only_row(GOOD)["reason_code"] == "no_previous_run"
 
 
 def test_the_bar_is_the_mean_of_the_last_28_accepted_runs_taken_as_unpaired():
@@ -86,6 +87,7 @@ def test_a_change_is_inconclusive_until_it_is_accepted(tonight, settings, said):
     changed = held_to([before], stored(night(SCORES, settings, **tonight), 2), settings)
     assert changed.verdict == "inconclusive"
     assert said in only_row(changed)["reason"]
+    assert only_row(changed)["reason_code"] == "no_comparable_run"
     assert only_row(changed)["reason"].endswith("give the next run --previous home-2026-09-02")
     assert held_to([changed], night(SCORES, settings, **tonight), settings).verdict == "pass"
 

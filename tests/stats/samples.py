@@ -1,6 +1,6 @@
 """Estimates from arrays of per-user scores. NumPy adds up what Spark would, and `Means` does all the rest.
 
-test_coverage.py holds these to the figures of a real evaluation.
+test_coverage.py holds these to the figures that Spark's own sums give.
 """
 
 from dataclasses import replace

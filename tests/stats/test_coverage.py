@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-import sparkrec
+from sparkrec.data.segments import Segments
+from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.groups import Group
+from sparkrec.stats.query import fetch
 from sparkrec.stats.two_sides import TwoSides
+from sparkrec.tasks.evaluate.analysis.means import Means
 from tests.stats.samples import contrast_of, hits, mean_of, ratio_of
-from tests.support import LISTS, events, frame, row_of
+from tests.support import frame
 
 USERS = (5, 15, 50, 200, 1000, 5000)
 RATES = (0.003, 0.03, 0.2, 0.6)
@@ -64,7 +68,7 @@ def test_a_means_interval_holds_where_most_users_have_one_score_between_the_boun
     assert_reliable([np.mean([trial(*case) for _ in range(TRIALS)]) for case in product(USERS, RATES)])
 
 
-def test_the_simulations_get_the_intervals_of_a_real_evaluation(spark):
+def test_the_simulations_get_the_intervals_that_sparks_sums_give(spark):
     """Each model gives each user so many hits in their top 10."""
     counts = {
         "sparse": [0] * 95 + [1, 1, 2, 3, 10],
@@ -72,23 +76,16 @@ def test_the_simulations_get_the_intervals_of_a_real_evaluation(spark):
         "piled": [1] * 96 + [2, 2, 5, 0],
         "spread": [user % 11 for user in range(100)],
     }
-    relevant, missed = "abcdefghij", "klmnopqrst"
-    rows = [
-        (model, str(user), list(relevant[:count] + missed[count:]))
-        for model, of_users in counts.items()
-        for user, count in enumerate(of_users)
-    ]
-    served = frame(spark, f"model string, {LISTS}", rows)
-    truth = events(spark, {str(user): relevant for user in range(100)})
-    with sparkrec.evaluate(served, truth, metrics="precision", control="alike") as result:
-        for model, of_users in counts.items():
-            row = row_of(result, model=model)
-            assert (row["ci_low"], row["ci_high"]) == pytest.approx(mean_of(np.divide(of_users, 10)).interval(0, 1))
-        row, contrast = (
-            row_of(result, "comparisons", model="piled"),
-            contrast_of(np.divide(counts["piled"], 10), [0.1] * 100),
-        )
-        assert (row["ci_low"], row["ci_high"]) == pytest.approx(contrast.margin().interval())
+    rows = [(model, user, 10, 10, n / 10) for model, of_users in counts.items() for user, n in enumerate(of_users)]
+    scored = frame(spark, "model string, user int, k int, n_recommended int, precision double", rows)
+    means = Means([METRICS["precision"]], control="alike")
+    [fetched] = fetch(Group, [means.query(scored, Segments())])
+    intervals = {each.group.model: each.estimate.interval(0, 1) for each in means.measured(fetched)}
+    for model, of_users in counts.items():
+        assert intervals[model] == pytest.approx(mean_of(np.divide(of_users, 10)).interval(0, 1))
+    [piled] = (each.contrast for each in means.compared(fetched) if each.group.model == "piled")
+    simulated = contrast_of(np.divide(counts["piled"], 10), [0.1] * 100)
+    assert piled.margin().interval() == pytest.approx(simulated.margin().interval())
 
 
 @pytest.mark.parametrize(("gains", "lift"), [(GAINS["hit_rate"], 0), (GAINS["hit_rate"], -0.9), (GAINS["mrr"], 0.3)])

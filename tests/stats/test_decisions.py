@@ -75,6 +75,7 @@ def test_a_comparison_is_scipys_paired_test(result, segment, users):
         "lift_ci_low": optimize.brentq(rejects, -1, lift),
         "lift_ci_high": optimize.brentq(rejects, lift, 10),
         "p_value": test.pvalue,
+        "standard_error": stats.sem(ours - theirs),
         "wins": (gaps > 0).sum(),
         "ties": (gaps == 0).sum(),
         "losses": (gaps < 0).sum(),
@@ -110,6 +111,7 @@ def test_each_user_is_in_one_value_of_each_segment(result):
     }
     big = row_of(result, model="champion", metric="ndcg", k=5, segment_value="big")
     assert big["value"] == pytest.approx(scores("champion", USERS[:100]).mean())
+    assert big["standard_error"] == pytest.approx(stats.sem(scores("champion", USERS[:100])))
 
 
 def test_a_sweep_names_the_peak_and_what_each_slot_adds(result):

@@ -12,6 +12,7 @@ from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import UNBOUNDED, Estimate
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
+from sparkrec.store.older_rows import filled_in
 from tests.stats.samples import contrast_of, hits, mean_of
 
 
@@ -53,6 +54,29 @@ ERRORS = np.linspace(0.5, 1.5, 100)
 )
 def test_verdicts(rule, found, verdict):
     assert for_everyone(rule, found)["verdict"] == verdict
+
+
+LIKELY = mean_of(hits(40, 100))
+
+
+@pytest.mark.parametrize(
+    ("limit", "evidence", "code"),
+    [
+        ({"at_least": 0.1}, Evidence("all", "all", 100, LIKELY), "met"),
+        ({"at_least": 0.9}, Evidence("all", "all", 100, LIKELY), "missed"),
+        ({"at_least": 0.4}, Evidence("all", "all", 100, LIKELY), "unsure"),
+        ({"at_least": 0.4, "if_unsure": "pass"}, Evidence("all", "all", 100, LIKELY), "passed_unsure"),
+        ({"at_least": 0.1, "min_users": 500}, Evidence("all", "all", 100, LIKELY), "too_few_users"),
+        ({"at_least": 0.1, "min_users": 500}, Evidence("store", "a", 100, LIKELY), "too_few_users"),
+        ({"at_least": 0.1}, Evidence("all", "all", 100, LIKELY, too_partial="if that is enough"), "too_partial"),
+        ({"at_least": 0.1}, Evidence("all", "all", 100, Estimate(0.4), doubt="few effective rows"), "unreliable"),
+        ({"at_least": 0.1}, Evidence("all", "all", 0, Estimate()), "no_value"),
+        ({"at_least": 0.1}, Evidence("all", "all", 100, Estimate(0.4, 0, 99)), "no_interval"),
+    ],
+)
+def test_each_reason_has_a_code_which_a_row_stored_without_one_gets_too(limit, evidence, code):
+    [row] = judged(Rule("hit_rate@10", **limit), [evidence])
+    assert row["reason_code"] == filled_in("gates", row | {"reason_code": None})["reason_code"] == code
 
 
 def test_reasons_are_in_plain_words():

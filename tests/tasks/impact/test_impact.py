@@ -79,6 +79,8 @@ def test_revenue_between_arms_is_welchs_test_and_gives_the_break_even(shop):
     test = stats.ttest_ind(SPENT["new"], SPENT["control"], equal_var=False)
     found = row["p_value"], row["difference_ci_low"], row["difference_ci_high"]
     assert found == pytest.approx((test.pvalue, *test.confidence_interval()))
+    errors = stats.sem(SPENT["new"]), math.hypot(*map(stats.sem, SPENT.values()))
+    assert (row["standard_error"], row["difference_standard_error"]) == pytest.approx(errors)
     days = 100 / (0.5 * (40 - 15) * 9 / 10 - 1.25)
     even = shop.impact.where("measure = 'break_even_days'").first()
     assert (even.break_even_date, even.latest_date) == (date(2026, 6, 6) + timedelta(math.ceil(days)), None)
@@ -87,11 +89,6 @@ def test_revenue_between_arms_is_welchs_test_and_gives_the_break_even(shop):
 def test_there_may_be_no_break_even():
     row = break_even(Figure(10, 8, 12), Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
     assert (row.on, row.note[:5]) == (None, "never")
-
-
-def test_implausible_arms_are_reported(spark):
-    log = spark.range(1000).selectExpr("id AS user_id", "if(id < 400, 'A', 'B') AS arm", "'click' AS event")
-    assert "These sizes are implausible" in str(sparkrec.impact(log))
 
 
 def test_intervals_cover_a_known_lift_nineteen_times_in_twenty(spark):
@@ -135,15 +132,19 @@ def test_a_test_lasts_as_long_as_its_arms(spark):
     assert "Costs: 1,000 to set up and 15 a day, with 50% of revenue as profit" in printed
 
 
-def test_returns_lower_revenue_and_are_no_conversion(spark):
-    """Half of each arm buys for 20. In A, all of it is returned, in four ways of logging that."""
-    rows = [(user, "impression", None, None, None) for user in range(120)]
+def test_returns_lower_revenue_and_are_no_conversion_and_implausible_arms_are_reported(spark):
+    """Half of each arm buys for 20. In A, all of it is returned, in four ways of logging that.
+
+    A fourth arm, C, has twice as many users as the others, and they only look.
+    """
+    rows = [(user, "impression", None, None, None) for user in range(200)]
     rows += [(user, "purchase", 1, 20, "carousel" if user % 2 else "search") for user in range(60)]
     ways = [("purchase", -1, 20), ("purchase", 1, -20), ("purchase", -1, -20), ("Refund", 1, 20)]
     rows += [(user, *ways[user % 4], "search") for user in range(1, 60, 3)]
     log = frame(spark, "user_id int, event string, quantity int, revenue double, recommended string", rows)
-    log = log.selectExpr("*", "array('control', 'A', 'B')[user_id % 3] AS arm")
+    log = log.selectExpr("*", "if(user_id < 120, array('control', 'A', 'B')[user_id % 3], 'C') AS arm")
     result = sparkrec.impact(log, recommended_values="carousel")
+    assert "These sizes are implausible" in str(result)
     returned = {row["measure"]: row for row in result.impact.where("variant = 'A'").collect()}
     assert (returned["conversion_rate"].value, returned["conversion_rate"].control) == (pytest.approx(0.5), "control")
     assert (returned["revenue_per_user"].value, returned["revenue_per_user"].lift) == (0, -1)
