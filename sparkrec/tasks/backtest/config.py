@@ -1,6 +1,6 @@
 """What a backtest is asked for."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import count as counting
@@ -28,7 +28,14 @@ CUT = "cut"
 MAX_CUTS = 100
 
 _DAY = timedelta(days=1)
-_MODELS = replace(kinds.NAMED_SOURCES, parse=lambda _, given: kinds.as_named(given), sources=None)
+
+
+def _models(_: str, given: object) -> Named:
+    """A dict within a dict has a source for each cut, so it is never one source of scores."""
+    return Named(given.items()) if isinstance(given, Mapping) else kinds.as_named(given)
+
+
+_MODELS = replace(kinds.NAMED_SOURCES, parse=_models, sources=None)
 
 
 class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
