@@ -260,7 +260,7 @@ def test_a_job_cannot_both_evaluate_and_estimate(cli, tmp_path):
     status, _, message = cli("run", tmp_path / "job.yaml", "--check")
     assert status == 2
     assert "cannot have `truth` too" in message
-    assert "no setting 'k'" in message
+    assert "cannot have `k` too" in message
 
 
 @pytest.mark.parametrize(
