@@ -1,5 +1,7 @@
 """Figures over requests, and over the different pairs that models predict, against statsmodels and SciPy."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,11 +11,16 @@ from scipy import stats
 import sparkrec
 from sparkrec import Rule
 from sparkrec.data.segments import Segments
+from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.comparisons import comparison_rows
+from sparkrec.stats.evidence import judge
 from sparkrec.stats.groups import Group
 from sparkrec.stats.query import fetch
+from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
+from tests.earlier.nights import USUAL
 from tests.support import frame, row_of
 
 UNIT = ["user", "request"]
@@ -73,31 +80,62 @@ def test_a_commonest_score_between_the_bounds_gives_no_certainty(spark):
     assert measured.estimate.interval()[0] == pytest.approx(0.1 * (1 - 0.011), abs=0.0002)
 
 
+class Gate:
+    """All that the gate needs of a config."""
+
+    control = "champion"
+    gate = (
+        Rule("rmse", max_drop=0.01),
+        Rule("rmse", at_most=0.6),
+        Rule("predicted_share", model="excused", at_least=0.5),
+    )
+
+    def metric(self, name):
+        return METRICS[name]
+
+    def models_of(self, rule, models):
+        return [rule.model] if rule.model else [model for model in models if model != self.control]
+
+
 @pytest.fixture(scope="module")
 def ratings(spark):
     """60 users rate 10 items. Each other model errs less than the champion, on the users that it predicts for."""
-    truth = spark.range(600).selectExpr("id DIV 10 AS user_id", "id % 10 AS item_id", "1D + id % 5 AS rating")
-
-    def model(error, users):
-        return truth.where(users).selectExpr("user_id", "item_id", f"rating + {error} + user_id % 7 / 100 AS score")
-
-    gate = [Rule("rmse", max_drop=0.01), Rule("rmse", at_most=0.6)]
-    return sparkrec.evaluate(
-        {
-            "champion": model(0.5, "true"),
-            "two": model(0.1, "user_id < 2"),
-            "most": model(0.4, "user_id < 40"),
-            "excused": model(0.4, "user_id >= 20"),
-        },
-        truth,
-        metrics=["rmse", "predicted_share"],
-        control="champion",
-        gate=[*gate, Rule("predicted_share", model="excused", at_least=0.5)],
+    models = {
+        "champion": (0.5, range(60)),
+        "two": (0.1, range(2)),
+        "most": (0.4, range(40)),
+        "excused": (0.4, range(20, 60)),
+    }
+    rows = [
+        (model, user, item, 1 + item % 5, 1 + item % 5 + error + user % 7 / 100 if user in predicted else None)
+        for model, (error, predicted) in models.items()
+        for user, item in product(range(60), range(10))
+    ]
+    pairs, metrics = (
+        frame(spark, "model string, user int, item int, grade double, score double", rows),
+        ["rmse", "predicted_share"],
+    )
+    errors = RatingErrors([METRICS[name] for name in metrics], control=Gate.control)
+    [fetched] = fetch(Group, [errors.query(pairs, Segments())])
+    measured, compared = list(errors.measured(fetched)), list(errors.compared(fetched))
+    tables = {
+        "summary": [summary_row(each, "") for each in measured],
+        "comparisons": comparison_rows(compared, Gate.control, {}),
+        "gates": judge(Gate(), list(models), measured, compared),
+    }
+    config = USUAL.describe() | {
+        "population": None,
+        "models": list(models),
+        "metrics": metrics,
+        "control": Gate.control,
+    }
+    return sparkrec.Result(
+        spark, Findings(tables, {model: {"users": 60} for model in models}, config=config).in_order()
     )
 
 
 def test_a_model_that_predicts_for_some_users_passes_only_if_a_rule_allows_it(ratings):
-    assert {(row.model, row.verdict) for row in ratings.gates.collect()} == {
+    assert {(row["model"], row["verdict"]) for row in ratings.findings.tables["gates"]} == {
         ("two", "inconclusive"),
         ("most", "inconclusive"),
         ("excused", "pass"),

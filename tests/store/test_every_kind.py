@@ -14,6 +14,7 @@ Forty users each have the relevant item a (rated 1; b is rated 0). The first 32 
   quarter of the others. The new policy always shows a.
 """
 
+import json
 import shutil
 from pathlib import Path
 
@@ -23,9 +24,15 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Rule
-from sparkrec.findings.decisions import GATES
+from sparkrec.config.identity import Run
+from sparkrec.engine.frames import to_records
+from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.store.earlier import earlier_runs
+from sparkrec.store.load import findings_of
+from sparkrec.store.location import Location
+from sparkrec.store.older_rows import filled_in
 from tests.support import frame, row_of, stored, value_of
 
 TABLES = Path(__file__).with_name("every_kind")
@@ -37,34 +44,54 @@ GUARD = Rule("mrr@2", max_drop=0.1, against="previous", model="good")
 
 
 @pytest.fixture(scope="module")
-def runs(spark):
-    return {run_id: sparkrec.load_run(spark, TABLES, run_id=run_id) for run_id in RUNS}
-
-
-@pytest.fixture(scope="module")
 def tables():
     return {folder.name: stored(TABLES, folder.name) for folder in TABLES.iterdir()}
 
 
-def in_any_order(rows, columns):
-    return sorted(repr([row[name] for name in columns]) for row in rows)
+def rows_of(tables, name, run_id):
+    rows = (row for row in tables[name] if row["run_id"] == run_id)
+    return [{column: value for column, value in row.items() if column not in STAMPS} for row in rows]
 
 
-@pytest.mark.portable
-def test_every_run_opens_whole(runs, tables):
-    assert len(tables) == 12
-    assert {row["run_id"]: row["verdict"] for row in tables["runs"]} == {
-        name: run.verdict for name, run in runs.items()
-    }
-    for name in tables.keys() - {"runs"}:
-        columns = [column for column in tables[name][0] if column not in STAMPS]
-        for run_id, run in runs.items():
-            expected = [row for row in tables[name] if row["run_id"] == run_id]
-            if name in LARGE:
-                rows = run.data.large_tables[name].collect() if name in run.data.large_tables else []
-            else:
-                rows = run.findings.rows(RESULTS[name])
-            assert in_any_order(rows, columns) == in_any_order(expected, columns), (run_id, name)
+@pytest.fixture(scope="module")
+def runs(spark, tables):
+    """Each run, from the rows that delta-rs reads. Spark takes long to open twelve tables, so a slow test does that."""
+
+    def small_rows(name, run_id):
+        lacking = dict.fromkeys(RESULTS[name].types(stamped=False))
+        return [filled_in(name, lacking | row) for row in rows_of(tables, name, run_id)]
+
+    def result(run):
+        run = run | {name: json.loads(run[name]) for name in ("config", "inputs", "diagnostics", "details")}
+        small = {name: small_rows(name, run["run_id"]) for name in RESULTS.keys() - set(LARGE)}
+        return sparkrec.Result(spark, findings_of(run, {name: rows for name, rows in small.items() if rows}))
+
+    return {run["run_id"]: result(run) for run in tables["runs"]}
+
+
+def in_any_order(rows):
+    return sorted(repr(sorted(row.items())) for row in rows)
+
+
+def test_it_has_every_table_and_no_column_that_has_since_gone(tables):
+    assert (len(tables), {run["run_id"] for run in tables["runs"]}) == (12, set(RUNS))
+    for name in RESULTS.keys() - set(LARGE):
+        assert tables[name][0].keys() <= RESULTS[name].columns.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run_id", [pytest.param(FIRST, marks=pytest.mark.portable), *RUNS[1:]])
+def test_each_run_opens_whole(spark, runs, tables, run_id):
+    loaded = sparkrec.load_run(spark, TABLES, run_id=run_id)
+    assert loaded.verdict == runs[run_id].verdict
+    for name, table in RESULTS.items():
+        if name in LARGE:
+            found = loaded.data.large_tables.get(name)
+            rows, expected = to_records(found) if found else [], rows_of(tables, name, run_id)
+        else:
+            rows, expected = loaded.findings.rows(table), runs[run_id].findings.rows(table)
+        assert in_any_order(rows) == in_any_order(expected), name
+    assert run_id in loaded.to_html()
 
 
 @pytest.mark.parametrize(
@@ -169,3 +196,10 @@ def test_older_rows_are_filled_in_after_their_tables_have_gained_the_columns(spa
         assert {row["run_id"] for row in stored(location, table) if row[column] is not None} == {"nightly-2026-09-03"}
         again = sparkrec.load_run(spark, location, run_id=SECOND).findings
         assert again.rows(RESULTS[table]) == runs[SECOND].findings.rows(RESULTS[table])
+    earlier = earlier_runs(
+        Location.open(spark, location), Run.new_attempt("nightly", "2026-09-04", None), None, [GUARD]
+    )
+    errors = [run.rows(SUMMARY, model="good")[0]["standard_error"] for run in earlier.accepted]
+    assert errors[1:] == [
+        row_of(runs[run_id], model="good", metric="mrr", k=2)["standard_error"] for run_id in (SECOND, FIRST)
+    ]
