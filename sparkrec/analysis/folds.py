@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
-from statistics import covariance
 from typing import Any, TypeVar
 
 from sparkrec.analysis.contrasts import Contrast, Figure
@@ -20,9 +19,12 @@ from sparkrec.analysis.stats import ROUNDING, Estimate, Interval
 from sparkrec.findings.backtest import Limited
 from sparkrec.records import EVERYONE
 from sparkrec.spec.backtest import CUT
+from sparkrec.spec.rule import MIN_USERS
 
 # It parts a cut from a segment's name. No column's name holds this character.
 WITHIN = "\x1f"
+# A fold with few users and under this share of the largest one's size shows their luck, and not its week's.
+_STRAY = 0.1
 
 Found = TypeVar("Found", Measured, Compared)
 
@@ -106,14 +108,18 @@ class Folds:
 
     def _widened(self, pooled: Found, folds: Mapping[str, Found]) -> Found:
         names = sorted((name for name, fold in folds.items() if _values(fold)), key=self.starts.__getitem__)
+        least = _STRAY * max((_size(folds[name]) for name in names), default=0)
+        names = [name for name in names if folds[name].users >= MIN_USERS or _size(folds[name]) >= least]
         if len(names) < 2 or pooled.users < 2 or not _values(pooled):
             return pooled
-        sizes = [folds[name].pairs or folds[name].requests or folds[name].users for name in names]
-        scale, degrees = _scale_and_degrees(tuple(self.starts[name] for name in names), sizes)
+        total = sum(_size(folds[name]) for name in names)
+        weights = [_size(folds[name]) / total for name in names]
+        scale, degrees = _scale_and_degrees(tuple(self.starts[name] for name in names), weights)
         values = list(zip(*(_values(folds[name]) for name in names), strict=True))
 
         def spread(a: int, b: int) -> float:
-            found = covariance(values[a], values[b])
+            x, y = (_mean(values[each], weights) for each in (a, b))
+            found = _mean([(u - x) * (v - y) for u, v in zip(values[a], values[b], strict=True)], weights)
             return scale * found if abs(found) > ROUNDING**2 else 0.0
 
         if isinstance(pooled, Measured):
@@ -142,27 +148,34 @@ def _values(found: Measured | Compared) -> list[float]:
     return [] if difference is None or control is None else [difference, control]
 
 
-def _scale_and_degrees(starts: tuple[float, ...], sizes: Sequence[int]) -> tuple[float, float]:
-    """What the folds' sample variance is multiplied by to give the pooled value's, and its degrees of freedom.
+def _size(found: Measured | Compared) -> int:
+    return found.pairs or found.requests or found.users
 
-    For n folds of one size that do not overlap, these are 1 / n and n - 1. A large fold weighs more in the pooled
+
+def _mean(values: Sequence[float], weights: Sequence[float]) -> float:
+    return math.fsum(value * weight for value, weight in zip(values, weights, strict=True))
+
+
+def _scale_and_degrees(starts: tuple[float, ...], weights: Sequence[float]) -> tuple[float, float]:
+    """What the folds' weighted mean square is multiplied by to give the pooled value's variance, and Satterthwaite's
+    degrees of freedom for it.
+
+    For n folds of one size that do not overlap, these are 1 / (n - 1) and n - 1. A large fold weighs more in the pooled
     value, and so does its luck. Two windows share their luck as far as they share their time.
     """
-    shared, seen, degrees = _overlaps(starts)
-    return sum(sizes[i] * sizes[j] * share for i, j, share in shared) / sum(sizes) ** 2 / seen, degrees
+    with_pooled, squares = [0.0] * len(starts), 0.0
+    for i, j, share in _overlaps(starts):
+        with_pooled[i] += weights[j] * share
+        squares += weights[i] * weights[j] * share**2
+    pooled = _mean(with_pooled, weights)
+    squares += pooled**2 - 2 * _mean([each**2 for each in with_pooled], weights)
+    return pooled / (1 - pooled), max((1 - pooled) ** 2 / squares, 1.0) if squares > 0 else 1.0
 
 
 @lru_cache(maxsize=256)
-def _overlaps(starts: tuple[float, ...]) -> tuple[list[tuple[int, int, float]], float, float]:
-    """The share of time that each two windows have in common, where they have any; how much of a fold's variance
-    the sample variance sees; and Satterthwaite's degrees of freedom for it."""
-    shares, n = [[max(1 - abs(a - b), 0.0) for b in starts] for a in starts], len(starts)
-    means = [sum(row) / n for row in shares]
-    overall = sum(means) / n
-    centred = [[share - means[i] - means[j] + overall for j, share in enumerate(row)] for i, row in enumerate(shares)]
-    trace = sum(centred[i][i] for i in range(n))
-    shared = [(i, j, share) for i, row in enumerate(shares) for j, share in enumerate(row) if share]
-    return shared, trace / (n - 1), trace**2 / sum(each * each for row in centred for each in row)
+def _overlaps(starts: tuple[float, ...]) -> list[tuple[int, int, float]]:
+    """The share of time that each two windows have in common, where they have any."""
+    return [(i, j, 1 - abs(a - b)) for i, a in enumerate(starts) for j, b in enumerate(starts) if abs(a - b) < 1]
 
 
 def _fields(found: Estimate | Contrast) -> dict[str, Any]:

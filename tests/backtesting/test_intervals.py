@@ -58,6 +58,28 @@ def test_with_one_fold_or_folds_that_agree_the_interval_is_by_user(cuts):
     assert rows.comparison["lift_ci_low"] < rows.comparison["lift"] < rows.comparison["lift_ci_high"]
 
 
+def fold_with(hits, users):
+    return Fold(np.arange(users), *(1.0 * (np.arange(users) < count) for count in (hits, users // 2)))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("hits", [[200], [160, 200, 240]])
+def test_a_fold_of_one_user_does_not_widen_the_interval(hits):
+    folds = [fold_with(count, 400) for count in hits]
+    without, with_it = (np.ptp(ends(analysed(each).summary)) for each in (folds, [*folds, fold_with(1, 1)]))
+    assert with_it == pytest.approx(without, rel=0.01)
+
+
+def test_folds_weigh_by_their_size():
+    hits, users = np.array([1600, 2000, 900, 45]), np.array([4000, 4000, 2000, 50])
+    row = analysed([fold_with(*each) for each in zip(hits, users, strict=True)]).summary
+    weights = users / users.sum()
+    form = np.diag(weights) - np.outer(weights, weights)
+    error = np.sqrt(np.cov(hits / users, aweights=users) * (weights @ weights))
+    degrees = np.trace(form) ** 2 / np.trace(form @ form)
+    assert row["ci_high"] - row["value"] == pytest.approx(stats.t.ppf(0.975, degrees) * error)
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
