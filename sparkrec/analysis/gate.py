@@ -7,7 +7,14 @@ from sparkrec.analysis.contrasts import Contrast
 from sparkrec.analysis.distribution import ALPHA
 from sparkrec.analysis.folds import needs_more_folds
 from sparkrec.analysis.power import smallest_max_drop, users_to_settle
-from sparkrec.analysis.reasons import against_bound, against_control, counted, not_ruled_out
+from sparkrec.analysis.reasons import (
+    against_bound,
+    against_control,
+    counted,
+    is_total_loss,
+    may_have_lost_all,
+    not_ruled_out,
+)
 from sparkrec.analysis.stats import Estimate
 from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, PASSED_UNSURE, SKIPPED
@@ -25,6 +32,7 @@ class Evidence:
 
     `too_partial` says why the figure cannot earn a pass, and `unlike` why it can earn no verdict at all.
     `control_users` is how many users the control has a value for here: a model that lacks them is not let off.
+    `is_wide_by_folds` says that a backtest's folds give the interval its width, where `found` cannot tell.
     """
 
     segment: str
@@ -34,6 +42,7 @@ class Evidence:
     too_partial: str | None = None
     unlike: str | None = None
     control_users: int = 0
+    is_wide_by_folds: bool = False
 
 
 @dataclass(frozen=True)
@@ -147,12 +156,22 @@ class Judge:
         # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
         is_judged = not (is_few and rule.against == PREVIOUS)
         if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine and is_judged:
-            return PASS, f"{reason}; {self._doubt_left(evidence.found)}", needed
+            if self._clears(estimate.value) or not self._may_have_lost_all(evidence.found):
+                return PASS, f"{reason}; {self._doubt_left(evidence.found)}", needed
+            reason += "; the figure misses the limit and even a total loss is not ruled out, so it cannot pass unsure"
         if needed:
             reason += f"; about {needed:,} users would settle it"
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
             reason += _what_can_be_settled(evidence.found)
         return verdict, reason, needed
+
+    def _may_have_lost_all(self, found: Estimate | Contrast) -> bool:
+        if isinstance(found, Contrast):
+            return may_have_lost_all(found, self.metric)
+        low, high = self._interval(found, ALPHA)
+        if low is None or high is None:
+            return False
+        return is_total_loss(low, high, self._bound, self.metric, is_floor=self._is_floor)
 
     def _doubt_left(self, found: Estimate | Contrast) -> str:
         drop = not_ruled_out(found, self.metric) if isinstance(found, Contrast) else None
@@ -175,10 +194,10 @@ class Judge:
             return FAIL, reason, None
         if not self._clears(low) and not self._clears(high):
             reason += f"; among {among:,} segment values, chance could explain that"
-        if needs_more_folds(estimate):
+        if needs_more_folds(estimate) or evidence.is_wide_by_folds:
             return INCONCLUSIVE, f"{reason}; more cuts would help to settle it, and more users would not", None
         needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
-        return INCONCLUSIVE, reason + ("" if needed else "; it is too near the limit for more users to settle"), needed
+        return INCONCLUSIVE, reason + ("" if needed else "; no realistic number of users would settle it"), needed
 
 
 def _what_can_be_settled(contrast: Contrast) -> str:

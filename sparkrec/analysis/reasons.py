@@ -1,5 +1,7 @@
 """A gate's figures in plain words."""
 
+import math
+
 from sparkrec.analysis.contrasts import Contrast
 from sparkrec.metrics.kinds import Definition
 
@@ -29,15 +31,32 @@ def not_ruled_out(contrast: Contrast, metric: Definition) -> str | None:
     return f"{-gains[0]:{form}}" if len(gains) > 1 and gains[0] < 0 else None
 
 
+def may_have_lost_all(contrast: Contrast, metric: Definition) -> bool:
+    """Whether the interval holds a total loss of the control's value."""
+    lift, (low, high), control = contrast.lift(), contrast.margin().interval(), contrast.control or 0.0
+    if lift.low is not None and lift.high is not None:
+        low, high = lift.low * control, lift.high * control
+    if low is None or high is None:
+        return False
+    return is_total_loss(control + low, control + high, control, metric, is_floor=not metric.lower_is_better)
+
+
+def is_total_loss(low: float, high: float, wanted: float, metric: Definition, *, is_floor: bool) -> bool:
+    """Whether the values reach 0. Where less is better: the metric's worst, or for lack of one, twice the wanted."""
+    if is_floor:
+        return low <= 0 < wanted
+    return high >= metric.bounds[1] if math.isfinite(metric.bounds[1]) else high >= 2 * wanted > 0
+
+
 def _gains(contrast: Contrast, metric: Definition) -> tuple[list[float], str]:
     """By how much the model is better, at the worse and the better end of the interval, and the format for that."""
     lift, difference = contrast.lift(), contrast.margin()
     ends = [end for end in difference.interval() if end is not None]
-    if lift.low is not None and lift.high is not None:
+    if lift.low is not None and lift.high is not None and lift.low >= -1:
         changes, form = [lift.low, lift.high], ",.1%"
-    elif lift.value is not None and not ends:
+    elif lift.value is not None and not ends and lift.value >= -1:
         changes, form = [lift.value], ",.1%"
     else:
-        # A control near 0 has no lift to speak of, so the change is in the metric's own units.
+        # A control near 0 has no lift to speak of, nor has a value below 0, so the change is in the metric's units.
         changes, form = ends or [difference.value or 0.0], ".3g"
     return sorted(-change if metric.lower_is_better else change for change in changes), form

@@ -55,6 +55,38 @@ def test_verdicts(rule, found, verdict):
     assert for_everyone(rule, found)["verdict"] == verdict
 
 
+def two_folds(value, error, control=None):
+    """The interval is 12.7 errors to either side."""
+    return Estimate(value, error, 1) if control is None else Contrast(value - control, control, error**2, degrees=1)
+
+
+@pytest.mark.parametrize(
+    ("metric", "limit", "found", "verdict"),
+    [
+        ("ndcg@10", {"max_drop": 0.05}, two_folds(0.1, 0.075, 0.5), "inconclusive"),
+        ("ndcg@10", {"max_drop": 0.05}, two_folds(0.4, 0.03, 0.5), "pass"),
+        ("ndcg@10", {"max_drop": 0.05}, two_folds(0.5, 0.075, 0.5), "pass"),
+        ("ndcg@10", {"at_least": 0.45}, two_folds(0.4, 0.04), "inconclusive"),
+        ("ndcg@10", {"at_least": 0.45}, two_folds(0.4, 0.03), "pass"),
+        ("seen_share@10", {"at_most": 0.3}, two_folds(0.4, 0.05), "inconclusive"),
+        ("mae", {"max_drop": 0.05}, two_folds(1.5, 0.05, 1.0), "inconclusive"),
+        ("mae", {"max_drop": 0.05}, two_folds(1.2, 0.05, 1.0), "pass"),
+    ],
+)
+def test_a_figure_that_misses_and_may_be_a_total_loss_does_not_pass_unsure(metric, limit, found, verdict):
+    row = for_everyone(Rule(metric, **limit, if_unsure="pass"), found)
+    assert (row["verdict"], "total loss" in row["reason"]) == (verdict, verdict == "inconclusive")
+
+
+def test_a_value_below_zero_is_not_called_over_100_percent_worse():
+    assert for_everyone(Rule("r2", max_drop=0.1), Contrast(-0.3, 0.2))["reason"].startswith("0.3 worse than old")
+
+
+def test_a_figure_next_to_the_limit_takes_no_realistic_number_of_users():
+    row = for_everyone(Rule("hit_rate@10", at_least=0.3999), mean_of(hits(40, 100)))
+    assert (row["users_needed"], "no realistic number of users would settle it" in row["reason"]) == (None, True)
+
+
 def test_reasons_are_in_plain_words():
     # With a control that does not vary, the lift's interval is the difference's over the control.
     contrast = Contrast(0.0225, 1.0, (0.0395 / stats.t.ppf(0.975, 99)) ** 2, degrees=99)
