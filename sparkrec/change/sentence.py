@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sparkrec.analysis.reasons import counted
 from sparkrec.analysis.stats import ROUNDING
 from sparkrec.change.pair import Both
+from sparkrec.change.sizes import NEGLIGIBLE
 from sparkrec.findings.change import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.registry import at_k
@@ -50,19 +51,31 @@ def explain(
     largest = max(reasons, key=lambda reason: reason.contribution / change, default=None)
     clauses = []
     # The ranking is never blamed without a word on the sizes that changed beside it.
-    if sizes and (largest is None or largest.is_ranking or of_sizes / change >= _WORTH_NAMING):
+    has_sizes = of_sizes / change >= (NEGLIGIBLE if largest is None or largest.is_ranking else _WORTH_NAMING)
+    if has_sizes:
         clauses.append(f"{' and '.join(map(size_words, sizes))} can explain {_share(of_sizes / change)} of that")
-    if largest and (not clauses or largest.contribution / change >= min(_WORTH_NAMING, of_sizes / change)):
-        share = largest.contribution / change
+    least = min(_WORTH_NAMING, of_sizes / change) if has_sizes else 0.0
+    named = [largest] if largest and largest.contribution / change >= max(least, NEGLIGIBLE) else []
+    if has_sizes:
+        # Nor do the sizes stand alone where they leave a part to the ranking.
+        named += [r for r in reasons if r.is_ranking and r not in named and r.contribution / change >= NEGLIGIBLE]
+    for reason in named:
+        share = reason.contribution / change
         offset = ", which other changes partly offset" if share > 1.005 else ""
-        clauses.append(f"{_share(share)} of {'it' if clauses else 'that'} is {largest.words}{offset}")
+        clauses.append(f"{_share(share)} of {'it' if clauses else 'that'} is {reason.words}{offset}")
+    if has_sizes and not any(reason.is_ranking for reason in named):
+        if 1 - (of_sizes + sum(reason.contribution for reason in reasons)) / change >= NEGLIGIBLE:
+            clauses.append(f"the rest may be {_quality(metric, change)}")
+        elif any(each["cause"] == "length" for each in sizes):
+            # The stored rows do not say whether the hits were in the slots that came or went.
+            clauses[-1] += f", though {_quality(metric, change)} is not ruled out"
     if not clauses:
         return f"{moved}, from {figure(row['earlier'])} to {figure(row['later'])}."
     return f"{moved}; {', and '.join(clauses)}."
 
 
 def _share(share: float) -> str:
-    return "all" if share > 0.995 else _rounded(share) if share > 0 else "none"
+    return "all" if share > 0.995 else _rounded(share)
 
 
 def _from_parts(

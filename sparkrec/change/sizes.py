@@ -26,6 +26,8 @@ from sparkrec.store.load import RunData
 _LEAST_MOVE, _ERRORS, _LEAST_MOVE_OF_TOTALS = 0.02, 3, 0.1
 # So many users with a hit and unchanged sizes can show that the ranking is the same, if this share kept their score.
 _WITNESSES, _AGREEING = 5, 0.95
+# Below this share of a change, a cause explains nothing.
+NEGLIGIBLE = 0.005
 _NOT_RELEVANT = (
     "truth_rows_without_id",
     "truth_rows_without_relevance",
@@ -64,6 +66,8 @@ class Sizes:
         sign = 1 if now > was else -1
         is_two_way = metric.is_own or any(name in metric.per_user for name in ("n_recommended", "n_distinct"))
         of_truth, of_length = math.log(self.relevant.ratio), math.log(self.length.ratio)
+        if sign < 0 and (kept := self._hits_kept) < 1:
+            of_truth = min(of_truth, math.log(max(kept * was / now, 1.0))) if now else 0.0
         reaches = abs(of_truth), abs(of_length) if is_two_way else max(sign * of_length, 0.0)
         share = self._share(sign, sum(reaches)) / sum(reaches) if any(reaches) else 0.0
         return [
@@ -75,13 +79,18 @@ class Sizes:
     def _share(self, sign: int, reach: float) -> float:
         """The share of the change that the sizes can explain, where they can move a score by a factor of e^reach."""
         was, now = self.scores
-        if self.is_same_ranking or not was:
+        if not was or (self.is_same_ranking and (self._hits_kept >= 1 or self.length.ratio < 1)):
             return 1.0
         own = self._ranking_factor
         wanted = now / was / own if own else 0.0
         limit = math.exp(sign * reach)
         factor = min(wanted, limit) if sign > 0 else max(wanted, limit)
         return min(max((factor - 1) / (now / was - 1), 0.0), 1.0)
+
+    @property
+    def _hits_kept(self) -> float:
+        """The factor by which the hits moved, if the truth grew. That removes no hit, so a fall is not its doing."""
+        return self.hits[1] / self.hits[0] if self.hits and self.hits[0] and self.relevant.ratio > 1 else 1.0
 
     @property
     def _ranking_factor(self) -> float:
@@ -100,7 +109,8 @@ def size_parts(pair: RunPair, figure: Figure, amount: float, *, has_user_rows: b
     if not isinstance(metric, MeanMetric) or metric.basis is not Basis.HITS or abs(amount) < ROUNDING:
         return []
     sizes = (_of_users(pair, figure) if has_user_rows else None) or _of_totals(pair, figure)
-    return sizes.parts(metric, amount) if sizes else []
+    parts = sizes.parts(metric, amount) if sizes else []
+    return [part for part in parts if part["contribution"] / amount >= NEGLIGIBLE]
 
 
 def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:

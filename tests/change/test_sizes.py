@@ -9,6 +9,7 @@ import pytest
 import sparkrec
 from sparkrec.change.explanation import explain_change
 from sparkrec.change.pair import RunPair
+from sparkrec.change.sentence import explain
 from sparkrec.change.sizes import Size, Sizes
 from sparkrec.metrics.registry import find_metric
 from sparkrec.report.render import as_text
@@ -40,6 +41,7 @@ MODELS = {
     "random": {user: draw.sample(ITEMS, 10) for user in USERS},
 }
 SMALLER, LARGER, SHORTER, LONGER, WORSE = "smaller truth", "larger truth", "shorter lists", "longer lists", "worse rank"
+BETTER = "better rank"
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +62,7 @@ def night(spark):
 
 
 def named(sentence):
-    causes = (SMALLER, LARGER, SHORTER, LONGER, WORSE, "better rank")
+    causes = (SMALLER, LARGER, SHORTER, LONGER, WORSE, BETTER)
     return sorted((words for words in causes if words in sentence), key=sentence.index)
 
 
@@ -69,12 +71,12 @@ def named(sentence):
     ("earlier", "later", "causes"),
     [
         (("whole", "same"), ("thinned", "same"), [SMALLER]),
-        (("whole", "same"), ("whole", "cut"), [SHORTER]),
+        (("whole", "same"), ("whole", "cut"), [SHORTER, WORSE]),
         (("thinned", "same"), ("whole", "same"), [LARGER]),
-        (("whole", "cut"), ("whole", "same"), [LONGER]),
-        (("whole", "same"), ("thinned", "cut"), [SMALLER, SHORTER]),
+        (("whole", "cut"), ("whole", "same"), [LONGER, BETTER]),
+        (("whole", "same"), ("thinned", "cut"), [SMALLER, SHORTER, WORSE]),
         (("whole", "same"), ("thinned", "random"), [SMALLER, WORSE]),
-        (("whole", "cut"), ("whole", "reversed"), [LONGER, WORSE]),
+        (("whole", "cut"), ("whole", "reversed"), [WORSE]),
         (("whole", "same"), ("thinned", "reversed"), [SMALLER, WORSE]),
         (("whole", "same"), ("next", "reversed"), [WORSE]),
     ],
@@ -84,7 +86,8 @@ def test_the_planted_causes_are_named_in_order(night, earlier, later, causes):
     found = explain_change(RunPair(*runs))
     assert named(found.sentence) == causes
     pruned = explain_change(RunPair(*(replace(run, large_tables={}) for run in runs)))
-    assert named(pruned.sentence) == [cause for cause in causes if cause != WORSE]
+    assert named(pruned.sentence) == ([] if causes == [WORSE] else causes)
+    assert ("not ruled out" in found.sentence) == (SHORTER in causes or LONGER in causes)
     if later == ("thinned", "same"):
         [size] = found.sizes
         means = [fmean(map(len, truth.values())) for truth in (TRUTH, THINNED)]
@@ -103,7 +106,22 @@ def test_more_requests_are_not_more_truth(spark):
     assert (named(change.sentence), change.sizes) == ([WORSE], [])
 
 
-SAME, HALVED = Size(4, 4, 1), Size(8, 4, 0.5)
+@pytest.mark.parametrize(
+    ("of_length", "ending"),
+    [
+        (-0.36, "can explain 90% of that, and 10% of it is worse ranking for the same 400 users."),
+        (-0.4, "can explain all of that, though worse ranking is not ruled out."),
+        (-1e-9, "fell by 80%; all of that is worse ranking for the same 400 users."),
+    ],
+)
+def test_shorter_lists_never_stand_alone_and_are_not_named_for_nothing(of_length, ending):
+    row = {"model": "als", "metric": "ndcg", "k": 10, "change": -0.4, "relative_change": -0.8}
+    parts = [{"users": 0, "contribution": 0}] * 4 + [{"users": 400, "contribution": -0.4}]
+    sizes = [{"cause": "length", "earlier": 3, "later": 1, "contribution": of_length}]
+    assert explain(row, find_metric("ndcg"), None, parts, [], sizes).endswith(ending)
+
+
+SAME, HALVED, DOUBLED = Size(4, 4, 1), Size(8, 4, 0.5), Size(4, 8, 2)
 
 
 @pytest.mark.parametrize(
@@ -118,6 +136,12 @@ SAME, HALVED = Size(4, 4, 1), Size(8, 4, 0.5)
         ("recall", Sizes(HALVED, SAME, (0.4, 0.1), hits=(4000, 500), is_same_ranking=True), {"truth": -0.3}),
         ("ndcg", Sizes(SAME, HALVED, (0.2, 0.3)), {"length": 0}),
         ("precision_listed", Sizes(SAME, HALVED, (0.2, 0.3)), {"length": 0.1}),
+        # A larger truth removes no hit, whether all or a few are gone, and whatever the other users did.
+        ("ndcg", Sizes(DOUBLED, SAME, (0.5, 0.0), hits=(200, 0)), {"truth": 0}),
+        ("hit_rate", Sizes(DOUBLED, SAME, (0.5, 0.45), hits=(200, 180)), {"truth": 0}),
+        ("hit_rate", Sizes(DOUBLED, SAME, (0.5, 0.25), hits=(200, 100), is_same_ranking=True), {"truth": 0}),
+        ("precision", Sizes(DOUBLED, HALVED, (0.4, 0.2), hits=(200, 100)), {"truth": 0, "length": -0.2}),
+        ("recall", Sizes(DOUBLED, SAME, (0.4, 0.18), hits=(200, 180)), {"truth": -0.2}),
     ],
 )
 def test_a_size_explains_no_more_than_its_own_change(metric, sizes, expected):
