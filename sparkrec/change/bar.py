@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import NamedTuple
 
 from sparkrec.analysis.contrasts import Contrast
 from sparkrec.analysis.distribution import critical_t
 from sparkrec.change.pair import name_of
 from sparkrec.change.same_rules import other_rules
+from sparkrec.findings.backtest import BACKTEST, Limited
 from sparkrec.findings.change import Figure
 from sparkrec.findings.decisions import SUMMARY, SummaryRow
 from sparkrec.findings.findings import Findings
@@ -97,20 +97,31 @@ def _called_after_its_source(run: Findings) -> str | None:
     return names[0] if len(names) == 1 and names[0] in run.models else None
 
 
-def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow) -> Contrast:
-    """A value against the mean of earlier ones, as if each run had other users. Where some users recur, that gives
-    a wider interval than pairing them would."""
-    values = [row["value"] for row in earlier if row["value"] is not None]
-    if not values or now["value"] is None:
+def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow, floor: float) -> Contrast:
+    """A value against the mean of earlier ones, each weighed by its users, as if each run had other users. Where some
+    users recur, that gives a wider interval than pairing them would. `floor` is the metric's lowest value."""
+    runs = [(row["users"] or 1, row["value"], _variance(row)) for row in earlier if row["value"] is not None]
+    if not runs or now["value"] is None:
         return Contrast()
-    bar, new = fmean(values), _variance(now)
-    variances = [variance for row in earlier if (variance := _variance(row)) is not None]
-    if new is None or not variances:
+    total = sum(users for users, _, _ in runs)
+    bar, new = sum(users * value for users, value, _ in runs) / total, _variance(now)
+    known = [(users, variance) for users, _, variance in runs if variance is not None]
+    if new is None or not known:
         return Contrast(now["value"] - bar, bar)
-    # A run without an interval is taken to vary as the others do.
-    old = fmean(variances) / len(values)
-    degrees = min(sum(row["users"] for row in earlier), now["users"]) - 1
-    return Contrast(now["value"] - bar, bar, old + new, old, -old, degrees)
+    # The users of a run without an interval are taken to vary as the others do.
+    old = sum(users**2 * variance for users, variance in known) / sum(users for users, _ in known) / total
+    return Contrast(now["value"] - bar, bar, old + new, old, -old, min(total, now["users"]) - 1, floor=floor)
+
+
+def is_wide_by_folds(nights: Sequence[Night], tonight: Night, contrast: Contrast) -> bool:
+    """Whether a backtest's folds give the width of everyone's interval, going by the side that varies more."""
+    side = nights if 2 * contrast.control_variance > contrast.difference_variance else [tonight]
+    return 2 * sum(map(_needs_more_cuts, side)) >= len(side)
+
+
+def _needs_more_cuts(night: Night) -> bool:
+    row, limited = night.overall, (night.findings.details.get(BACKTEST) or {}).get("more_cuts_help", [])
+    return Limited(model=row["model"], metric=row["metric"], k=row["k"], of="value") in limited
 
 
 def _variance(row: SummaryRow) -> float | None:

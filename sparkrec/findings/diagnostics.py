@@ -66,3 +66,10 @@ ONLY_FOR_LISTS = (
     "top_items",
     "top_items_seen",
 )
+
+
+def answered_requests(counts: dict[str, int]) -> tuple[int, int]:
+    """Of the truth's requests that have something relevant: how many some model answered, and how many there are."""
+    answered = counts.get("requests", 0) + counts.get("requests_outside_population", 0)
+    answered -= counts.get("requests_with_nothing_relevant", 0)
+    return answered, answered + counts.get("requests_not_logged", 0)

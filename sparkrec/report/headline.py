@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.diagnostics import answered_requests
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.impact import IMPACT
 from sparkrec.findings.off_policy import is_off_policy
@@ -78,6 +79,7 @@ def headline(findings: Findings) -> Headline:
         standing.append(f"The tables have {len(models) - len(shown)} more.")
     for model in shown:
         concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
+    concerns += [concern for model in shown[:1] for concern in _unanswered(findings, model)]
     if findings.config.get("has_candidates"):
         concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
     standing += [*_leading_baseline(findings, shown), _impact_sentence(findings)]
@@ -206,6 +208,15 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
         yield (
             f"{model} does worst for {segment_name(row)}: {_change(compared)} against {compared['control']} "
             f"on {at_k(*findings.headline)}, over {sample_size(compared)}.{doubt}"
+        )
+
+
+def _unanswered(findings: Findings, model: str) -> Iterator[str]:
+    answered, asked = answered_requests(findings.diagnostics.get(model, {}))
+    if answered < _MOST_USERS * asked:
+        yield (
+            f"No model answered {asked - answered:,} of the truth's {asked:,} requests "
+            f"({percent(1 - answered / asked, decimals=0)}). They are left out, so the figures do not show their loss."
         )
 
 

@@ -56,7 +56,7 @@ def test_an_unchanged_model_gets_through_the_retail_year_and_a_drop_does_not(pur
         nights = list(bestseller_nights(purchases, days_of_sales, 14))
         history = replay(nights)
         blocked.append(np.mean([each.verdict != "pass" for each in history[1:]]))
-        caught.append(np.mean([row["verdict"] == "fail" for row in with_a_drop(nights, history)]))
+        caught.append(np.mean([row["verdict"] != "pass" for row in with_a_drop(nights, history)]))
     assert max(blocked) <= 0.05
     assert min(caught) >= 0.8
     assert f"{len(nights)} trading days" in MANUAL
@@ -66,10 +66,12 @@ def test_an_unchanged_model_gets_through_the_retail_year_and_a_drop_does_not(pur
 
 def test_with_one_day_of_truth_most_drops_pass_and_each_says_what_it_could_not_rule_out(purchases):
     nights = list(bestseller_nights(purchases, 28, 1))
-    rows = with_a_drop(nights, replay(nights))
+    history = replay(nights)
+    rows = with_a_drop(nights, history)
     unsure = [row for row in rows if row["verdict"] == "pass" and row["ci_low"] < 0]
     assert len(unsure) > len(rows) / 2
-    assert f"| Stopped on {np.mean([row['verdict'] == 'fail' for row in rows]):.0%} of the nights |" in MANUAL
+    assert f"| Stopped on {np.mean([row['verdict'] != 'pass' for row in rows]):.0%} of the nights |" in MANUAL
+    assert f"| Stopped on {np.mean([each.verdict != 'pass' for each in history[1:]]):.0%} of the nights |" in MANUAL
     for row in (row for row in unsure if row["lift_ci_low"] is not None):
         assert f"a drop of up to {-row['lift_ci_low']:.1%} is not ruled out" in row["reason"]
 

@@ -113,6 +113,99 @@ def test_each_segment_value_has_a_bar_of_its_own():
     assert (unsliced.verdict, "has no segment country" in only_row(unsliced)["reason"]) == ("inconclusive", True)
 
 
+def answering(answered, asked=800):
+    """200 users score alike, however many of the truth's requests are answered."""
+    counts = {"users": 200, "requests": answered, "requests_not_logged": asked - answered}
+    return replace(GOOD, diagnostics={"als": counts})
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "verdict"),
+    [
+        (800, 400, "inconclusive"),
+        (800, 640, "inconclusive"),
+        (800, 712, "pass"),
+        (400, 400, "pass"),
+        (400, 800, "pass"),
+    ],
+)
+def test_a_model_that_clearly_answers_fewer_requests_does_not_pass(was, now, verdict):
+    assert held_to([answering(was)], answering(now)).verdict == verdict
+
+
+def test_unanswered_requests_are_named_until_they_are_accepted():
+    stopped = held_to([stored(answering(800), 1)], stored(answering(400), 2))
+    assert "only 50.0% of the truth's requests were answered, from 100.0%" in only_row(stopped)["reason"]
+    assert only_row(stopped)["reason"].endswith("--previous home-2026-09-02")
+    accepted = held_to([stopped], answering(400))
+    assert accepted.verdict == "pass"
+    assert "No model answered 400 of the truth's 800 requests (50%)" in headline(accepted).concerns[-1]
+    assert "answered" not in " ".join(headline(answering(790)).concerns)
+
+
+def test_runs_weigh_in_the_bar_by_their_users():
+    small = SCORES[::4] / 2
+    row = only_row(held_to([night(small), GOOD], GOOD))
+    variance = (50**2 * stats.sem(small) ** 2 + 200**2 * stats.sem(SCORES) ** 2) / 250**2
+    error = np.sqrt(stats.sem(SCORES) ** 2 + 0.9**2 * variance)
+    assert row["control_value"] == pytest.approx(np.mean([*small, *SCORES]))
+    assert row["ci_high"] - row["value"] == pytest.approx(stats.t.ppf(0.975, 199) * error)
+    assert held_to([night(np.zeros(2)), GOOD], night(SCORES / 2)).verdict == "fail"
+
+
+def two_folds(first, second):
+    """A backtest whose interval is Student's t over its folds, within the metric's bounds."""
+    found, (low, high) = night(SCORES * (first + second)), stats.ttest_1samp([first, second], 0).confidence_interval()
+    summary = [row | {"ci_low": max(low, 0), "ci_high": min(high, 1)} for row in found.tables["summary"]]
+    details = {"backtest": {"more_cuts_help": [{"model": "als", "metric": "ndcg", "k": 10, "of": "value"}]}}
+    return replace(found, tables=found.tables | {"summary": summary}, details=details)
+
+
+@pytest.mark.parametrize("earlier", [two_folds(0.45, 0.6), two_folds(0.5, 0.501)])
+def test_a_backtest_that_may_have_lost_all_does_not_pass_and_needs_more_cuts(earlier):
+    row = only_row(held_to([earlier], two_folds(0.05, 0.15)))
+    assert (row["verdict"], row["users_needed"]) == ("inconclusive", None)
+    assert "more cuts would help" in row["reason"]
+
+
+def test_a_lift_stops_at_a_total_loss():
+    row = only_row(held_to([GOOD], night(np.zeros(200))))
+    assert (row["lift_ci_low"], row["reason"].startswith("between 100.0% worse")) == (-1, True)
+
+
+def test_a_renamed_segment_value_is_inconclusive_and_a_new_one_is_skipped():
+    settings = settings_of(replace(GUARD, segments=["country"]))
+    before = night(SCORES, settings, countries={"uk": SCORES, "KR": SCORES, "MT": SCORES[:5]})
+
+    def judged(**countries):
+        found = held_to([before], night(SCORES, settings, countries={"KR": SCORES} | countries), settings)
+        [row] = found.rows(GATES, segment_value="UK")
+        return found, row
+
+    added, row = judged(uk=SCORES, UK=SCORES)
+    assert (added.verdict, row["verdict"], row["users"]) == ("pass", "skipped", 200)
+    assert row["reason"] == "earlier runs lack the value UK"
+    renamed, row = judged(UK=SCORES / 9)
+    assert renamed.verdict == "inconclusive"
+    assert "earlier runs lack the value UK, and this run lacks uk, as after a rename" in row["reason"]
+    again = night(SCORES, settings, countries={"KR": SCORES, "UK": SCORES / 9})
+    assert held_to([renamed], again, settings).verdict == "pass"
+
+
+def test_a_bar_of_zero_passes_only_a_model_that_scores():
+    nothing = night(np.zeros(200))
+    row = only_row(held_to([nothing], nothing))
+    assert (row["verdict"], "nothing to hold it to" in row["reason"]) == ("inconclusive", True)
+    assert held_to([nothing], GOOD).verdict == "pass"
+
+
+@pytest.mark.parametrize(("scores", "verdict"), [(SCORES, "skipped"), (np.zeros(200), "inconclusive")])
+def test_a_segment_value_that_never_scores_does_not_stop_a_working_model(scores, verdict):
+    settings = settings_of(replace(GUARD, segments=["country"]))
+    each = night(scores, settings, countries={"MT": np.zeros(50)})
+    assert only_row(held_to([each], each, settings))["verdict"] == verdict
+
+
 @pytest.mark.parametrize("keys", [{"at_least": 0.1, "against": "previous"}, {"max_drop": 0.1, "against": "yesterday"}])
 def test_a_rule_is_against_the_control_or_earlier_runs(keys):
     with pytest.raises(sparkrec.ConfigError, match="against"):
