@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import NamedTuple
 
+from sparkrec.config.columns import fold_name
 from sparkrec.config.moving_dates import path_without_dates
 from sparkrec.config.source import Source
 from sparkrec.earlier.same_rules import other_rules
+from sparkrec.findings.backtest import Limited, more_cuts_help
 from sparkrec.findings.decisions import SUMMARY, SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
@@ -27,6 +28,9 @@ class Night(NamedTuple):
     findings: Findings
     overall: SummaryRow
     rows: Sequence[SummaryRow]
+
+    def rows_of(self, segment: str) -> list[SummaryRow]:
+        return [row for row in self.rows if fold_name(row["segment"]) == fold_name(segment)]
 
 
 def night_of(findings: Findings, figure: Figure) -> Night | None:
@@ -95,17 +99,29 @@ def _called_after_its_source(run: Findings) -> str | None:
     return names[0] if len(names) == 1 and names[0] in run.models else None
 
 
-def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow) -> Contrast:
-    """A value against the mean of earlier ones, as if each run had other users. Where some users recur, that gives
-    a wider interval than pairing them would."""
-    values = [row["value"] for row in earlier if row["value"] is not None]
-    if not values or now["value"] is None:
+def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow, floor: float) -> Contrast:
+    """A value against the mean of earlier ones, each weighed by its users, as if each run had other users. Where some
+    users recur, that gives a wider interval than pairing them would. `floor` is the metric's lowest value."""
+    runs = [(row["users"] or 1, row["value"], row["standard_error"]) for row in earlier if row["value"] is not None]
+    if not runs or now["value"] is None:
         return Contrast()
-    bar, error = fmean(values), now["standard_error"]
-    variances = [row["standard_error"] ** 2 for row in earlier if row["standard_error"] is not None]
-    if error is None or not variances:
+    total = sum(users for users, _, _ in runs)
+    bar, error = sum(users * value for users, value, _ in runs) / total, now["standard_error"]
+    known = [(users, each) for users, _, each in runs if each is not None]
+    if error is None or not known:
         return Contrast(now["value"] - bar, bar)
-    # A run without a standard error is taken to vary as the others do.
-    of_bar = fmean(variances) / len(values)
-    degrees = min(sum(row["users"] for row in earlier), now["users"]) - 1
-    return Contrast(now["value"] - bar, bar, of_bar + error**2, of_bar, -of_bar, degrees)
+    # The users of a run without a standard error are taken to vary as the others do.
+    of_bar = sum((users * each) ** 2 for users, each in known) / sum(users for users, _ in known) / total
+    degrees = min(total, now["users"]) - 1
+    return Contrast(now["value"] - bar, bar, of_bar + error**2, of_bar, -of_bar, degrees, floor=floor)
+
+
+def is_wide_by_folds(nights: Sequence[Night], tonight: Night, contrast: Contrast) -> bool:
+    """Whether a backtest's folds give the width of everyone's interval, going by the side that varies more."""
+    side = nights if 2 * contrast.control_variance > contrast.difference_variance else [tonight]
+    return 2 * sum(map(_needs_more_cuts, side)) >= len(side)
+
+
+def _needs_more_cuts(night: Night) -> bool:
+    row = night.overall
+    return Limited(model=row["model"], metric=row["metric"], k=row["k"], of="value") in more_cuts_help(night.findings)

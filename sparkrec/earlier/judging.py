@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 from typing import cast
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.earlier.bar import Bar, Night, against_bar, night_of
+from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
+from sparkrec.earlier.left_out import fewer_answered, shortfall
+from sparkrec.earlier.no_bar import not_comparable, row_without_bar, until_accepted
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import INCONCLUSIVE, NO_COMPARABLE_RUN, is_accepted, is_unjudged
-from sparkrec.metrics.kinds import Basis, Definition
+from sparkrec.findings.verdict import is_accepted, is_unjudged
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.estimates import Estimate
-from sparkrec.stats.evidence import SHARE_OF_CONTROL, GateSettings, Pairing, rule_rows, share_metric_of
+from sparkrec.stats.evidence import GateSettings, Pairing, rule_rows
 from sparkrec.stats.gate import Judge, without_repeats
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
@@ -48,10 +48,10 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: GateSetti
                 used |= {night.findings.run for night in nights}
                 rows += _rows(rule, figure, nights, findings, settings)
             elif earlier.accepted:
-                rows.append(_unjudged(Judge(rule, metric, model), bar.why_none(figure), findings))
+                rows.append(not_comparable(Judge(rule, metric, model), bar.why_none(figure), findings))
             else:
                 why = f"the gate stopped every earlier run, up to {earlier.latest.called('the last one given')}"
-                rows.append(_unjudged(Judge(rule, metric, model), why, findings))
+                rows.append(not_comparable(Judge(rule, metric, model), why, findings))
     runs = [each.run for each in earlier.accepted if each.run and each.run in used]
     named = runs and {"run_id": runs[0].run_id, "attempt_id": runs[0].attempt_id, "run_ids": [r.run_id for r in runs]}
     return replace(
@@ -61,57 +61,53 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: GateSetti
     ).in_order()
 
 
-def _unjudged(judge: Judge, why: str, findings: Findings, segment: str = EVERYONE) -> GateRow:
-    how = f"give the next run --previous {findings.run.run_id}" if findings.run else "give this result as `previous`"
-    reason = f"{why}; to accept that and start the bar anew at this run, {how}"
-    return judge.unjudged(INCONCLUSIVE, NO_COMPARABLE_RUN, reason, segment)
-
-
 def _rows(
     rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: GateSettings
 ) -> Iterator[GateRow]:
     metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")
     tonight = night_of(findings, figure)
-    shortfall = _shortfall(nights, tonight, metric) if tonight else None
-    earlier: dict[tuple[str, str], list[SummaryRow]] = defaultdict(list)
-    for row in (row for night in nights for row in night.rows if row["value"] is not None):
-        earlier[fold_name(row["segment"]), row["segment_value"]].append(row)
-    known = {segment for segment, _ in earlier}
-    segments = {fold_name(segment): segment for segment in rule.segments}
-    for name, segment in segments.items():
+    known = {fold_name(row["segment"]) for night in nights for row in night.rows if row["value"] is not None}
+    pairings, judged = [], []
+    for name, segment in {fold_name(segment): segment for segment in rule.segments}.items():
         if name not in known:
-            yield _unjudged(judge, f"{last} has no segment {segment}", findings, segment)
-    pairings = [
-        _with_bar(now, earlier[fold_name(now["segment"]), now["segment_value"]], metric, shortfall)
-        for now in (tonight.rows if tonight else ())
-        if fold_name(now["segment"]) in segments
-    ]
-    yield from rule_rows(settings, findings.models, judge, pairings, [segments[n] for n in segments if n in known])
+            yield not_comparable(judge, f"{last} has no segment {segment}", findings, segment)
+            continue
+        without_bar, with_bar = _set_against_bar(judge, nights, tonight, name) if tonight else ([], [])
+        yield from without_bar
+        pairings += with_bar
+        # A segment that this run lacks is judged too, as one that has no value.
+        if with_bar or not without_bar:
+            judged.append(segment)
+    yield from rule_rows(settings, findings.models, judge, pairings, judged)
 
 
-def _with_bar(now: SummaryRow, earlier: Sequence[SummaryRow], metric: Definition, shortfall: str | None) -> Pairing:
-    group, had = Group(now["model"], now["segment"], now["segment_value"], now["k"]), sum(r["users"] for r in earlier)
-    estimate = Estimate(now["value"], now["standard_error"], now["users"] - 1)
-    return Pairing(
-        Measured(group, metric, estimate, now["users"], now["users_served"]),
-        Compared(group, metric, against_bar(earlier, now), min(had, now["users"])),
-        had // (len(earlier) or 1),
-        shortfall,
-    )
-
-
-def _shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
-    """A figure that now leaves out more of the hard cases would flatter its model."""
-
-    def covered(night: Night) -> float:
-        counts = night.findings.diagnostics[night.overall["model"]]
-        if metric.basis is Basis.RATINGS:
-            return 1 - counts.get("pairs_without_prediction", 0) / (counts.get("rated_pairs") or 1)
-        return night.overall["users"] / (counts["users"] or 1) if metric.has_segments else 1.0
-
-    was, now = fmean(map(covered, nights)), covered(tonight)
-    if now >= SHARE_OF_CONTROL * was or metric.name == share_metric_of(metric):
-        return None
-    things = "rated pairs" if metric.basis is Basis.RATINGS else "users"
-    return f"the figure covers only {now:.0%} of the {things}, from {was:.0%}"
+def _set_against_bar(
+    judge: Judge, nights: Sequence[Night], tonight: Night, segment: str
+) -> tuple[list[GateRow], list[Pairing]]:
+    """Of a segment's values: the rows of those that have nothing to be held to, and the others beside their bars."""
+    earlier: dict[str, list[SummaryRow]] = defaultdict(list)
+    for row in (row for night in nights for row in night.rows_of(segment) if row["value"] is not None):
+        earlier[row["segment_value"]].append(row)
+    metric, without_bar, with_bar = judge.metric, [], []
+    left_out, unanswered = shortfall(nights, tonight, metric), fewer_answered(nights, tonight, judge.rule)
+    for now in tonight.rows_of(segment):
+        was = earlier[now["segment_value"]]
+        had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
+        if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
+            without_bar.append(unjudged)
+            continue
+        group = Group(now["model"], now["segment"], now["segment_value"], now["k"])
+        estimate = Estimate(now["value"], now["standard_error"], now["users"] - 1)
+        with_bar.append(
+            Pairing(
+                Measured(group, metric, estimate, now["users"], now["users_served"]),
+                Compared(group, metric, contrast, min(had, now["users"])),
+                their_users=had // (len(was) or 1),
+                shortfall=left_out,
+                # No rule on served_share excuses this, since that metric leaves out the same requests.
+                too_partial=unanswered and until_accepted(unanswered, tonight.findings),
+                is_wide_by_folds=segment == EVERYONE and is_wide_by_folds(nights, tonight, contrast),
+            )
+        )
+    return without_bar, with_bar

@@ -12,6 +12,7 @@ MET, MISSED, UNSURE, PASSED_UNSURE = "met", "missed", "unsure", "passed_unsure"
 TOO_FEW_USERS, TOO_PARTIAL, UNRELIABLE = "too_few_users", "too_partial", "unreliable"
 NO_VALUE, NO_INTERVAL = "no_value", "no_interval"
 NO_PREVIOUS_RUN, NO_COMPARABLE_RUN = "no_previous_run", "no_comparable_run"
+NEW_SEGMENT_VALUE, ZERO_BAR = "new_segment_value", "zero_bar"
 
 
 def is_unjudged(row: GateRow) -> bool:

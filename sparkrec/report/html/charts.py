@@ -7,13 +7,12 @@ from typing import Any
 
 from markupsafe import Markup
 
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.records import CUT, EVERYONE, distinct, having
 from sparkrec.report.html.svg import Axis, Series, Style, histogram, line_chart
-from sparkrec.tasks.backtest.config import CUT
-from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS
 from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
 

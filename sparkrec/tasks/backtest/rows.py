@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 from typing import TypedDict
 
+from sparkrec.findings.backtest import Limited
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.tasks.backtest.config import CUT
+from sparkrec.records import CUT
 from sparkrec.tasks.split.rows import SplitCounts
-
-# The key of a run's `details` and `config`.
-BACKTEST = "backtest"
 
 # Two ways of adding up the same scores differ by less.
 _ROUNDING = 1e-12
@@ -25,15 +23,6 @@ class Wins(TypedDict):
     won: int
     tied: int
     lost: int
-
-
-class Limited(TypedDict):
-    """A figure whose interval is the one over the folds. It is `of` the "value", or of the "difference"."""
-
-    model: str
-    metric: str
-    k: int | None
-    of: str
 
 
 class BacktestDetails(TypedDict):

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
+from sparkrec.records import CUT
 from sparkrec.report.figures import MISSING, with_margin
 from sparkrec.report.section import Section
-from sparkrec.tasks.backtest.config import CUT
-from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails
+from sparkrec.tasks.backtest.rows import BacktestDetails
 from sparkrec.tasks.split.rows import SplitCounts
 
 _COLUMNS_ACROSS = 6

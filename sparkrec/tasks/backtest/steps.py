@@ -12,12 +12,13 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.frames import union
 from sparkrec.errors import InputError
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.records import Record
+from sparkrec.records import CUT, Record
 from sparkrec.report.progress import shown_in_a_notebook
 from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.backtest.config import CUT, BacktestConfig
+from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
 from sparkrec.tasks.backtest.intervals import Folds
@@ -29,7 +30,7 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_scores,
     pooled_segments,
 )
-from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
+from sparkrec.tasks.backtest.rows import BacktestDetails, count_wins
 from sparkrec.tasks.evaluate.analysis.analyse import analyse, of_everyone
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 
 from sparkrec.errors import ConfigError, StoreError
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import LISTS
 from sparkrec.store.agreement import agreeing
-from sparkrec.tasks.backtest.rows import BACKTEST
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 
