@@ -24,7 +24,7 @@ def of_version_0_2(rules, role="truth", data="truth.csv", where=None, **config):
 
 def record(data="truth.csv", where=None):
     document = {"as_of": "2026-09-09", "recs": "recs.csv", "truth": {"data": data, "where": where}}
-    return parse_job(document, "job").sources.truth.describe()
+    return parse_job(document, "job").tasks[0].truth.describe()
 
 
 @pytest.mark.parametrize(
