@@ -19,10 +19,12 @@ class Rule:
 
     It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
     control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
-    each value of the `segments` that has `min_users` users or more. With `if_unsure="pass"`, only a proven loss
-    stops a release; with "inconclusive", so does a figure whose interval holds the limit. With `against="previous"`,
-    the `max_drop` is from the model's own mean over the last 28 accepted runs, and not from the control's value.
-    `if_unsure` is by default "pass" for such a rule, and "inconclusive" for any other.
+    each value of the `segments` that has `min_users` users or more. A proven loss stops a release. With
+    `if_unsure="inconclusive"`, so does a figure whose interval holds the limit. With "pass", such a figure passes,
+    unless it misses the limit and may be a total loss. A figure that is missing, leaves out too much or cannot be
+    compared never passes. With `against="previous"`, the `max_drop` is from the model's own mean over the last 28
+    accepted runs, weighed by their users, and not from the control's value. `if_unsure` is by default "pass" for
+    such a rule, and "inconclusive" for any other.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10

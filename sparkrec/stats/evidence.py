@@ -41,13 +41,16 @@ class Pairing(NamedTuple):
     """A model's figure in one segment value, beside what it is held to: the control, or its own earlier runs.
 
     `their_users` is how many users that has here. A `shortfall` says how much of them the figure leaves out, if that
-    is too much.
+    is too much. A rule on the model's share excuses that, but not `too_partial`.
+    `is_wide_by_folds` says that a backtest's folds give the interval its width, where `compared` cannot tell.
     """
 
     own: Measured
     compared: Compared | None = None
     their_users: int = 0
     shortfall: str | None = None
+    too_partial: str | None = None
+    is_wide_by_folds: bool = False
 
 
 def judge(
@@ -98,14 +101,16 @@ def share_metric_of(metric: Definition) -> str:
 
 
 def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
-    own, too_partial = pairing.own, None
-    if pairing.shortfall and not is_excused:
+    own, too_partial = pairing.own, pairing.too_partial
+    if pairing.shortfall and not is_excused and not too_partial:
         too_partial = f"{pairing.shortfall}; if that is enough, say so with a rule on {share_metric_of(own.metric)}"
     compared = pairing.compared or Compared(own.group, own.metric, Contrast(), users=0)
     judged = own if judge.rule.max_drop is None else compared
     found = judged.estimate if isinstance(judged, Measured) else judged.contrast
     place = own.group.segment, own.group.segment_value
-    return Evidence(*place, judged.users, found, too_partial, judged.doubt, pairing.their_users)
+    return Evidence(
+        *place, judged.users, found, too_partial, judged.doubt, pairing.their_users, pairing.is_wide_by_folds
+    )
 
 
 def _with_control(ours: Measured, theirs: Measured | None, both: Compared | None) -> Pairing:

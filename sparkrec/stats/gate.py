@@ -16,7 +16,14 @@ from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.folds import needs_more_folds
 from sparkrec.stats.power import smallest_max_drop, users_to_settle
-from sparkrec.stats.reasons import against_bound, against_control, counted, not_ruled_out
+from sparkrec.stats.reasons import (
+    against_bound,
+    against_control,
+    counted,
+    is_total_loss,
+    may_have_lost_all,
+    not_ruled_out,
+)
 
 
 class _Decision(NamedTuple):
@@ -34,6 +41,7 @@ class Evidence:
 
     `too_partial` says why the figure cannot earn a pass, and `doubt` why it can earn no verdict at all.
     `control_users` is how many users the control has a value for here: a model that lacks them is not let off.
+    `is_wide_by_folds` says that a backtest's folds give the interval its width, where `found` cannot tell.
     """
 
     segment: str
@@ -43,6 +51,7 @@ class Evidence:
     too_partial: str | None = None
     doubt: str | None = None
     control_users: int = 0
+    is_wide_by_folds: bool = False
 
 
 @dataclass(frozen=True)
@@ -156,12 +165,22 @@ class Judge:
         # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
         is_judged = not (is_few and rule.against == PREVIOUS)
         if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine and is_judged:
-            return _Decision(PASS, codes.PASSED_UNSURE, f"{reason}; {self._doubt_left(evidence.found)}", needed)
+            if self._clears(estimate.value) or not self._may_have_lost_all(evidence.found):
+                return _Decision(PASS, codes.PASSED_UNSURE, f"{reason}; {self._doubt_left(evidence.found)}", needed)
+            reason += "; the figure misses the limit and even a total loss is not ruled out, so it cannot pass unsure"
         if needed:
             reason += f"; about {needed:,} users would settle it"
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
             reason += _what_can_be_settled(evidence.found)
         return _Decision(verdict, code, reason, needed)
+
+    def _may_have_lost_all(self, found: Estimate | Contrast) -> bool:
+        if isinstance(found, Contrast):
+            return may_have_lost_all(found, self.metric)
+        low, high = self._interval(found, ALPHA)
+        if low is None or high is None:
+            return False
+        return is_total_loss(low, high, self._bound, self.metric, is_floor=self._is_floor)
 
     def _doubt_left(self, found: Estimate | Contrast) -> str:
         drop = not_ruled_out(found, self.metric) if isinstance(found, Contrast) else None
@@ -185,11 +204,11 @@ class Judge:
             return _Decision(FAIL, codes.MISSED, reason)
         if not self._clears(low) and not self._clears(high):
             reason += f"; among {among:,} segment values, chance could explain that"
-        if needs_more_folds(estimate):
+        if needs_more_folds(estimate) or evidence.is_wide_by_folds:
             reason += "; more cuts would help to settle it, and more users would not"
             return _Decision(INCONCLUSIVE, codes.UNSURE, reason)
         needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
-        reason += "" if needed else "; it is too near the limit for more users to settle"
+        reason += "" if needed else "; no realistic number of users would settle it"
         return _Decision(INCONCLUSIVE, codes.UNSURE, reason, needed)
 
 

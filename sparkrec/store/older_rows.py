@@ -13,6 +13,7 @@ _ESTIMATED = {"summary": "value", "comparisons": "difference", "item_groups": "v
 _PROJECTED = ("extra_revenue_per_day", "break_even_days")
 # Words in an inconclusive verdict's reason, and its code. The first that fits counts.
 _TELLING_WORDS = {
+    "requests were answered": verdict.TOO_PARTIAL,
     "start the bar anew": verdict.NO_COMPARABLE_RUN,
     "has no value": verdict.NO_VALUE,
     "cannot be compared": verdict.UNRELIABLE,
@@ -40,7 +41,11 @@ def _reason_code(row: Record) -> str:
         return verdict.MISSED
     if row["verdict"] == verdict.PASS:
         return verdict.PASSED_UNSURE if "the rule passes if unsure" in row["reason"] else verdict.MET
+    if row["reason"].endswith("nothing to hold it to"):
+        return verdict.ZERO_BAR
     if row["verdict"] == verdict.SKIPPED:
+        if row["reason"].startswith("earlier runs "):
+            return verdict.NEW_SEGMENT_VALUE
         is_first_run = row["segment_value"] == EVERYONE and not row["users"]
         return verdict.NO_PREVIOUS_RUN if is_first_run else verdict.TOO_FEW_USERS
     # An off-policy estimate that is in doubt has many wordings, and never an interval.

@@ -1,12 +1,14 @@
 """The table of the gate's verdicts."""
 
-from sparkrec.findings.decisions import GATES
+from collections.abc import Iterable
+
+from sparkrec.findings.decisions import GATES, GateRow
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_unjudged
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_too_small_to_judge, is_unjudged
 from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
 
-_MAX_ROWS = 24
+_MAX_ROWS, _MOST_NAMED = 24, 30
 
 
 def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
@@ -31,8 +33,13 @@ def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
         for row in judged[:most_rows]
     ]
     notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
-    skipped = (row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row))
-    if small := list(dict.fromkeys(row["segment_value"] for row in skipped)):
-        more = f" and {len(small) - 30:,} more" if len(small) > 30 else ""
-        notes.append(f"Too small to judge: {', '.join(small[:30])}{more}.")
+    skipped = [row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row)]
+    notes += _named("Too small to judge", (row for row in skipped if is_too_small_to_judge(row)))
+    notes += _named("With no earlier score to be held to", (row for row in skipped if not is_too_small_to_judge(row)))
     return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
+
+
+def _named(why: str, rows: Iterable[GateRow]) -> list[str]:
+    values = list(dict.fromkeys(row["segment_value"] for row in rows))
+    more = f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else ""
+    return [f"{why}: {', '.join(values[:_MOST_NAMED])}{more}."] if values else []

@@ -12,6 +12,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.frames import union
 from sparkrec.errors import InputError
+from sparkrec.findings.backtest import BACKTEST
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.records import CUT, Record
@@ -29,7 +30,7 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_scores,
     pooled_segments,
 )
-from sparkrec.tasks.backtest.rows import BACKTEST, BacktestDetails, count_wins
+from sparkrec.tasks.backtest.rows import BacktestDetails, count_wins
 from sparkrec.tasks.evaluate.analysis.analyse import analyse, of_everyone
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources
