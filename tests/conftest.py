@@ -6,8 +6,12 @@ from sparkrec.engine.session import is_local, start_session
 from tests.platforms.servers import QUICK_JVM
 from tests.support import REAL_DATA
 
+# Generating and compiling Java for a query takes far longer than interpreting it over a few rows.
+INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.factoryMode": "NO_CODEGEN"}
+
 
 def pytest_addoption(parser):
+    parser.addoption("--codegen", action="store_true", help="compile each query, as Spark does outside the tests")
     parser.addoption("--ansi", help="true or false; by default as the Spark version has it")
     parser.addoption("--serverless", action="store_true", help="refuse caching and session settings")
 
@@ -28,6 +32,8 @@ def spark(request, tmp_path_factory):
         "spark.sql.session.timeZone": "Pacific/Auckland",
         "spark.sql.warehouse.dir": tmp_path_factory.mktemp("warehouse").as_uri(),
     }
+    if not request.config.getoption("codegen"):
+        local |= INTERPRETED
     session = start_session(local if is_local() else {})
     if ansi := request.config.getoption("ansi"):
         session.conf.set("spark.sql.ansi.enabled", ansi)
