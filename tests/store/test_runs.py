@@ -2,9 +2,10 @@ import json
 import shutil
 from datetime import date
 
+import pyarrow
 import pytest
 from chispa import assert_df_equality
-from deltalake import DeltaTable
+from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
 from sparkrec import Rule, RunExistsError, Source, StoreError, load_run
@@ -134,9 +135,9 @@ def test_a_table_that_never_keeps_its_commit_ends_the_attempt(spark, tmp_path, m
 
 
 @pytest.mark.parametrize("stranger", ["notes.txt", "summary/data.csv", "table", "summary table"])
-def test_someone_elses_files_are_left_untouched(spark, poor, tmp_path, stranger):
+def test_someone_elses_files_are_left_untouched(poor, tmp_path, stranger):
     if stranger.endswith("table"):
-        spark.range(1).write.format("delta").save(str(tmp_path / stranger.removesuffix("table").strip()))
+        write_deltalake(tmp_path / stranger.removesuffix("table").strip(), pyarrow.table({"id": [0]}))
     else:
         (tmp_path / stranger).parent.mkdir(exist_ok=True)
         (tmp_path / stranger).write_text("mine")
