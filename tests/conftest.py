@@ -45,6 +45,17 @@ def spark(request, tmp_path_factory):
 
 
 @pytest.fixture
+def codegen(spark):
+    """For a test with so many rows that compiling its queries pays."""
+    before = {key: spark.conf.get(key) for key in INTERPRETED}
+    for key in INTERPRETED:
+        spark.conf.unset(key)
+    yield
+    for key, value in before.items():
+        spark.conf.set(key, value)
+
+
+@pytest.fixture
 def caching_refused(spark, monkeypatch):
     monkeypatch.setattr(type(spark.range(1)), "persist", _refuse)
 
