@@ -91,6 +91,7 @@ def test_there_may_be_no_break_even():
     assert (row.on, row.note[:5]) == (None, "never")
 
 
+@pytest.mark.usefixtures("codegen")
 def test_intervals_cover_a_known_lift_nineteen_times_in_twenty(spark):
     """Users differ widely in how much they click, so counting impressions would give far too narrow intervals."""
     trials, users, lift = 400, 200, 0.25
