@@ -22,8 +22,8 @@ def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
 def previous_data(config: TaskConfig) -> EarlierRuns | None:
     """What a call was given as `previous`, checked before any work is done."""
     previous = getattr(config, "previous", None)
-    check_previous(previous, [config])
     given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
+    check_previous(given or None, [config])
     return given_runs([data_of("previous", each).findings for each in given])
 
 

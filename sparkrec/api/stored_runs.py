@@ -1,6 +1,7 @@
 """Lists and prunes the runs of a location."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 from pyspark.sql import SparkSession
 
@@ -106,6 +107,8 @@ def prune(
     """
     if before is None and user is None:
         raise ConfigError("Say which rows should go: `before` (--before DATE), `user` (--user ID), or both.")
+    if user is not None and (not isinstance(user, str | Real) or user == ""):
+        raise ConfigError(f"user must be one id, not {user!r}.")
     day = None if before is None else parse_date("before", expand(str(before), parse_date("as_of", None)))
     user_id, act = None if user is None else as_ids("user", [user])[0], as_switch("yes", yes)
     with reading():

@@ -31,13 +31,13 @@ def add_reports(group: _ActionsContainer) -> None:
     )
 
 
-def add_outputs(verb: ArgumentParser) -> None:
+def add_outputs(verb: ArgumentParser, *, has_per_user_rows: bool = True) -> None:
     group = verb.add_argument_group("results")
     switch(group, "--json", "print one JSON object")
     switch(group, "--full", "print every table, and not only those that a decision rests on")
     add_reports(group)
     for option in JobKeys.options.values():
-        for flag in option.flags:
+        for flag in option.flags if has_per_user_rows or option is not JobKeys.per_user_k else []:
             add_flag(group, flag, option.default)
 
 

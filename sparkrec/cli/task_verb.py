@@ -9,6 +9,7 @@ from sparkrec.cli.flags import add_outputs, add_session
 from sparkrec.cli.option_flags import add_options, given_options
 from sparkrec.cli.reading_flags import add_reading, describe_inputs
 from sparkrec.config.options import by_key
+from sparkrec.findings.scores import USER_METRICS
 from sparkrec.records import Record
 from sparkrec.tasks.task import Task
 
@@ -20,7 +21,7 @@ class TaskVerb:
     def add_flags(self, verb: ArgumentParser) -> None:
         add_options(verb, self.task.config)
         add_reading(verb)
-        add_outputs(verb)
+        add_outputs(verb, has_per_user_rows=USER_METRICS in self.task.tables)
         add_session(verb)
 
     def run(self, args: Namespace) -> int:

@@ -9,7 +9,7 @@ from sparkrec.config import kinds, limits
 from sparkrec.config.columns import fold_name
 from sparkrec.config.cutoffs import as_stored
 from sparkrec.config.document import parse_value
-from sparkrec.config.options import Config, Option
+from sparkrec.config.options import Config, Flag, Option
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.values import as_plan, pairs
 from sparkrec.errors import ConfigError, suggest
@@ -34,8 +34,11 @@ def _metrics(name: str, given: object) -> object:
 
 
 METRIC_NAMES = replace(_EACH_METRIC, parse=_metrics, read=lambda text: parse_value(text, "--metrics") or [])
-_RULES = replace(
-    kinds.each(partial(as_plan, Rule), Rule, "KEY=VALUE,...", store=asdict),
+_RULES = kinds.each(partial(as_plan, Rule), Rule, "", store=asdict)
+_RULE_FLAG = Flag(
+    "--gate",
+    "KEY=VALUE,...",
+    "A rule, such as metric=NAME,max_drop=1%. Give the flag once for each.",
     read=lambda texts: list(map(pairs, texts)),
     is_repeated=True,
 )
@@ -53,7 +56,7 @@ class Judging(Config, shared=True):
         default=None,
     )
     gate: Option[Rule | Iterable[Rule] | None, tuple[Rule, ...]] = Option(
-        _RULES, "The rules that decide the verdict, such as metric=ndcg@10,max_drop=1%.", default=None
+        _RULES, "The rules that decide the verdict.", default=None, flags=[_RULE_FLAG]
     )
     trust_ids: Option[bool, bool] = Option(
         kinds.SWITCH, "Ids that do not match, or only nearly, are meant as they are.", default=False

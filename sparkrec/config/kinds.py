@@ -74,7 +74,13 @@ def each(parse: Callable[[Any], Any], written: Any, metavar: str, store: Callabl
 
 def block(plan: type, metavar: str) -> Kind:
     """A small dataclass such as `Costs`, or a mapping of its fields."""
-    parse = optional(lambda _, value: as_plan(plan, value))
+
+    @optional
+    def parse(option: str, value: object) -> object:
+        if not isinstance(value, plan | Mapping):
+            raise ConfigError(f"{option} must be a dict with {', '.join(plan.__annotations__)}, not {value!r}.")
+        return as_plan(plan, value)
+
     return Kind(parse, plan, metavar, read=pairs, store=lambda value: None if value is None else asdict(value))
 
 
@@ -83,7 +89,7 @@ def mapping(parse: Callable[[Any, Any], tuple[str, Any]], written: Any, metavar:
 
     def parse_all(option: str, given: Any) -> Record:
         if not isinstance(given, Mapping | None):
-            raise ConfigError(f"{option} must be a dict like {metavar}, not {given!r}.")
+            raise ConfigError(f"{option} must be a dict, not {given!r}.")
         parsed: Record = {}
         for key, value in (parse(*entry) for entry in (given or {}).items()):
             if parsed.setdefault(key, value) != value:
@@ -147,7 +153,7 @@ def one_source(role: str, value: object) -> Iterator[tuple[str, Source]]:
 SWITCH = Kind(as_switch, bool)
 SEED = whole(0, 2**63 - 1)
 NAMES = each(str, str, "COLUMN,...")
-ZONE = Kind(_checked(lambda _, zone: time_zone(zone), str), str, "ZONE")
+ZONE = Kind(_checked(lambda _, zone: time_zone(str(zone)), str), str, "ZONE")
 # A config settles its times together with its zone. Text keeps its type, which may hold its template.
 TIME = Kind(
     lambda _, time: time,

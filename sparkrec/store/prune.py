@@ -6,6 +6,8 @@ from datetime import date
 from functools import partial
 
 from sparkrec.engine import sql
+from sparkrec.engine.frames import union
+from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
 from sparkrec.store import commits, guards, runs
@@ -25,12 +27,15 @@ def prune(
     """Per run and table, the `rows` that go, or that would."""
     if act:
         guards.check_safe(location, single_writer=single_writer)
-    tables = [table for table in guards.require_tables(location) if table in LARGE]
+    every_table = guards.require_tables(location)
+    tables = [table for table in every_table if table in LARGE]
     conditions = [
         *([f"as_of < DATE '{before}'"] if before else []),
         *([] if name is None else [sql.is_one_of("name", [name])]),
     ]
     goes = " AND ".join([*conditions, *([] if user is None else [sql.is_one_of("user_id", [user])])])
+    if name is not None:
+        _check_job(location, name, [table for table in every_table if table in (RUNS.name, *LARGE)] or every_table)
     if not act:
         return _count(location, tables, goes)
     with location.locked():
@@ -42,6 +47,13 @@ def prune(
         if doomed:
             _record(location, doomed, _count(location, tables, of_runs), of_runs)
     return doomed
+
+
+def _check_job(location: Location, name: str, tables: Sequence[str]) -> None:
+    """A mistyped name must not look as if there were nothing to erase."""
+    names = union([location.read(table).select("name") for table in tables]).distinct()
+    if name not in (jobs := [row["name"] for row in names.collect()]):
+        raise ConfigError(f"{location} has no job called {name!r}. {suggest(name, jobs)}")
 
 
 def _deletion(table: str, where: str, user: str | None) -> str:

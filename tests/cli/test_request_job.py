@@ -57,8 +57,9 @@ def test_each_retail_invoice_scores_its_customers_list(spark, real_data):
     bought = defaultdict(dict)
     with gzip.open(log, "rt", encoding="utf-8") as file:
         for row in csv.DictReader(file):
-            if row["CustomerID"] and row["InvoiceDate"].startswith("2011-11") and int(row["Quantity"]) > 0:
-                bought[row["CustomerID"].removesuffix(".0"), row["InvoiceNo"]][row["StockCode"]] = 1
+            if row["InvoiceDate"].startswith("2011-11") and int(row["Quantity"]) > 0:
+                user = row["CustomerID"].removesuffix(".0") or f"guest of request {row['InvoiceNo']}"
+                bought[user, row["InvoiceNo"]][row["StockCode"]] = 1
     ranked = {
         str(user): oracle.by_score(zip(rows.item_id, rows.score, strict=True))
         for user, rows in pandas.read_parquet(lists).groupby("user_id")

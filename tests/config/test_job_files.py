@@ -3,15 +3,18 @@
 import subprocess
 import sys
 from datetime import date, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 import sparkrec
 from sparkrec import ConfigError, Metric
 from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.previous import previous_data
 from sparkrec.cli.parser import build_parser
 from sparkrec.cli.task_verb import TaskVerb
 from sparkrec.config.document import apply_setting, read_document
+from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.task import TASKS
 from tests.support import ROOT
@@ -142,8 +145,23 @@ def test_missing_java_is_one_sentence(tmp_path):
             "gate: [{metric: ndcg, max_drop: 1%, against: previous, segments: [cut]}]",
             "the previous run has other cuts",
         ),
+        (
+            "off_policy: {log: a, policies: {new: b}, gate: [{metric: ips, at_least: 0}]}\n"
+            "gate: [{metric: snips, at_least: 0.9}]",
+            "off_policy: `gate` belongs at the top",
+        ),
+        ("backtest: {events: c, cuts: [2026-09-01], horizon: 7d, k: 5}\nrecs: b", "backtest: `k` belongs at the top"),
+        ("impact: {events: e, timezone: UTC}\ntimezone: Asia/Seoul", "Give it once"),
+        ("impact: {events: e}\nmarkdown: true", "must be a file's path"),
+        ("impact: {}", "impact: `events` is missing"),
     ],
 )
 def test_a_key_that_would_do_nothing_is_refused(tmp_path, text, message):
     with pytest.raises(ConfigError, match=message):
         job_from(tmp_path, text)
+
+
+def test_what_asks_for_nothing_is_accepted(tmp_path):
+    [task] = job_from(tmp_path, "impact: {events: e, timezone: Asia/Seoul}\nper_user_k: none").tasks
+    assert task.timezone == Settings(timezone=ZoneInfo("Asia/Seoul")).timezone == "Asia/Seoul"
+    assert previous_data(EvaluateConfig("lists", "truth", previous=[])) is None

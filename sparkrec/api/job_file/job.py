@@ -20,7 +20,7 @@ from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.task import TASKS, Task
 
-EVALUATE = "evaluate"
+EVALUATE, _ZONE = "evaluate", "timezone"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def parse_job(document: Record, where: str) -> Job:
         run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
     chosen = _chosen(given)
     clashes = list(_clashes(chosen, given))
-    faults += clashes
+    faults += [*clashes, *_unused_zone(given, chosen)]
     for task in [] if clashes else chosen:
         with noting(faults):
             tasks.append(task.config(**_options(task, given, faults), columns=keys.columns))
@@ -88,18 +88,26 @@ def _clashes(chosen: Sequence[Task], given: Record) -> Iterator[str]:
 
 
 def _options(task: Task, given: Record, faults: list[str]) -> Record:
+    """A shared key stands at the top, so that a job has one value for it. Only the zone can also be a block's own."""
+    block = given.get(task.name, {})
+    if misplaced := [key for key in _shared(task) if isinstance(block, dict) and key in block and key != _ZONE]:
+        faults += [f"{task.name}: `{key}` belongs at the top of the job, outside this block." for key in misplaced]
     shared = structure_options(task.config, _only(given, _shared(task)), faults)
-    return shared | structure_options(task.config, given.get(task.name, {}), faults, f"{task.name}.")
+    return shared | structure_options(task.config, block, faults, f"{task.name}.")
+
+
+def _unused_zone(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
+    blocks = [given.get(task.name) for task in chosen if _ZONE in _shared(task)]
+    own = [block.get(_ZONE) if isinstance(block, dict) else None for block in blocks]
+    if _ZONE in given and own and all(zone not in (None, given[_ZONE]) for zone in own):
+        yield f"`{_ZONE}` is {given[_ZONE]} at the top of the job, and {own[0]} in its block. Give it once."
 
 
 def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:
     faults: list[str] = []
     if held_to_earlier_runs(tasks) and not keys.has("output"):
         faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
-    scoring = [task for task in tasks if isinstance(task, Settings)]
-    if keys.per_user_k is not None and not scoring:
-        faults.append("This job has no per-user rows. Leave `per_user_k` out.")
-    for task in scoring:
+    for task in (task for task in tasks if isinstance(task, Settings)):
         with noting(faults):
             task.k.stored(keys.per_user_k)
     return faults

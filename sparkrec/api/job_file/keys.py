@@ -8,7 +8,7 @@ from sparkrec.config.columns import Columns, parse_columns
 from sparkrec.config.identity import DEFAULT_NAME, check_rerun
 from sparkrec.config.options import Config, Kind, Option
 from sparkrec.config.values import check_location
-from sparkrec.errors import noting
+from sparkrec.errors import ConfigError, noting
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,13 @@ def _as_given(written: object, metavar: str) -> Kind:
     return Kind(lambda _, value: value, written, metavar)
 
 
+def _file(key: str, path: str | None) -> str | None:
+    if str(path).lower() in ("true", "false", "yes", "no"):
+        raise ConfigError(f"`{key}` must be a file's path, not {path!r}. Give - to print it, or leave it out.")
+    return path
+
+
+_FILE = Kind(_file, str)
 ColumnNames = dict[str, str | list[str] | None]
 COLUMNS = Kind(lambda _, names: parse_columns(names or {}), ColumnNames)
 
@@ -50,8 +57,8 @@ class JobKeys(Config):
     single_writer: Option[bool, bool] = Option(
         kinds.SWITCH, "Promise that one job at a time writes to this location, as S3 needs.", default=False
     )
-    report: Option[str | None, str | None] = Option(_as_given(str, "FILE"), "The HTML report.", default=None, flags=[])
-    markdown: Option[str | None, str | None] = Option(_as_given(str, "FILE"), "The summary.", default=None, flags=[])
+    report: Option[str | None, str | None] = Option(_FILE, "The HTML report.", default=None, flags=[])
+    markdown: Option[str | None, str | None] = Option(_FILE, "The summary.", default=None, flags=[])
     mlflow: Option[Mlflow | None, Mlflow | None] = Option(
         _as_given(Mlflow, "EXPERIMENT"), "Log the figures, settings and report to MLflow.", default=None
     )

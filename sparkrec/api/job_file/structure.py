@@ -60,6 +60,9 @@ def structure_options(config: type[Config], written: object, faults: list[str], 
             arguments[options[key].name] = structure_options(inner, value, faults, f"{place}{key}.")
         elif value is not None:
             arguments[options[key].name] = _structure(value, options[key].kind.written, faults, place + key)
+    for option in (each for each in options.values() if place and each.is_required and each.name not in arguments):
+        faults.append(f"{place[:-1]}: `{option.key}` is missing. {option.help}")
+        arguments[option.name] = UNFIT
     return arguments
 
 
