@@ -54,6 +54,7 @@ targets:
                 - pypi: {package: mpmath>=1.3}
                 - pypi: {package: PyYAML>=6.0}
                 - pypi: {package: rich>=13.7}
+                - pypi: {package: typing-extensions>=4.1}
 
   serverless:
     variables:
@@ -68,4 +69,5 @@ targets:
             - environment_key: sparkrec
               spec:
                 environment_version: "3"
-                dependencies: [cattrs>=24.1, filelock>=3.30, Jinja2>=3.1, mpmath>=1.3, PyYAML>=6.0, rich>=13.7]
+                dependencies:
+                  [cattrs>=24.1, filelock>=3.30, Jinja2>=3.1, mpmath>=1.3, PyYAML>=6.0, rich>=13.7, typing-extensions>=4.1]

@@ -40,7 +40,7 @@ class InputError(SparkrecError):
     """The data cannot be read, or cannot be what was meant.
 
     >>> try:
-    ...     sparkrec.evaluate(spark.range(1), spark.range(1))
+    ...     sparkrec.evaluate(spark.range(1), spark.sql("SELECT 1 AS user_id, 7 AS item_id"))
     ... except sparkrec.InputError as error:
     ...     print(error)
     recommendations: there is no user column 'user_id'. The columns are 'id'. ...

@@ -145,7 +145,8 @@ def test_a_model_that_predicts_for_some_users_passes_only_if_a_rule_allows_it(ra
 
 
 def test_figures_over_different_pairs_are_not_starred_and_show_their_counts(ratings):
-    rmse, over = (" ".join(row) for row in ratings.sections()[1].rows[:2])
+    scores = next(section for section in ratings.sections() if section.title.startswith("Scores"))
+    rmse, over = (" ".join(row) for row in scores.rows[:2])
     assert "*" not in rmse
     assert "600 pairs of 60 users 20 pairs of 2 users 400 pairs of 40 users" in over
     most, excused = (row_of(ratings, metric="rmse", model=model) for model in ("most", "excused"))
