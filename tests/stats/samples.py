@@ -12,7 +12,7 @@ import numpy as np
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.groups import Group
 from sparkrec.stats.moments import Moments
-from sparkrec.stats.piles import anchors
+from sparkrec.stats.piles import POWERS, anchors
 from sparkrec.tasks.evaluate.analysis.means import Means
 
 GROUP = Group("model", "all", "all", 10)
@@ -33,11 +33,6 @@ def moments_of(sums, **totals):
     return Moments(values.shape[1], dict(zip(sums, means.tolist(), strict=True)), covariances, totals)
 
 
-def _kurtosis(scores):
-    squares = (scores - scores.mean()) ** 2 if len(scores) else scores
-    return {"kurtosis": len(scores) * (squares @ squares) / squares.sum() ** 2 - 3} if squares.any() else {}
-
-
 @cache
 def _means(bounds, has_requests, control=None):
     return Means([replace(METRICS["ndcg"], bounds=bounds)], ("user", "request")[: 1 + has_requests], control)
@@ -46,14 +41,10 @@ def _means(bounds, has_requests, control=None):
 def measured(totals, bounds=(0, 1), counts=None):
     """With `counts`, each user has that many requests, and `totals` has the sum of their scores."""
     scores = np.divide(totals, 1.0 if counts is None else counts)
-    piles, is_other = {}, np.ones(len(scores), bool)
-    for name, anchor in anchors(bounds).items():
-        is_at = abs(scores - anchor) < 1e-9
-        piles[name], is_other = np.count_nonzero(is_at), is_other & ~is_at
+    piles = {name: np.count_nonzero(abs(scores - anchor) < 1e-9) for name, anchor in anchors(bounds).items()}
+    powers = {name: float(np.sum(scores**power)) for name, power in POWERS.items()}
     requests = {} if counts is None else {"requests": np.sum(counts)}
-    found = {
-        "own0": moments_of({"score": scores}, served=len(scores), **requests, **piles, **_kurtosis(scores[is_other]))
-    }
+    found = {"own0": moments_of({"score": scores}, served=len(scores), **requests, **piles, **powers)}
     if counts is not None:
         found["weighted0"] = moments_of({"score": totals, "lists": counts})
     [one] = _means(bounds, counts is not None).measured({GROUP: found})
