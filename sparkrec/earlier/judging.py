@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from sparkrec.config.columns import fold_name
+from sparkrec.config.judging import Judging
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
 from sparkrec.earlier.left_out import fewer_answered, shortfall
@@ -16,7 +17,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import is_accepted, is_unjudged
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.estimates import Estimate
-from sparkrec.stats.evidence import GateSettings, Pairing, rule_rows
+from sparkrec.stats.evidence import Pairing, rule_rows
 from sparkrec.stats.gate import Judge, without_repeats
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
@@ -32,11 +33,11 @@ def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
     return EarlierRuns(accepted, given[-1]) if given else None
 
 
-def rules_against_previous(settings: GateSettings | None) -> list[Rule]:
+def rules_against_previous(settings: Judging | None) -> list[Rule]:
     return [rule for rule in settings.gate if rule.against == PREVIOUS] if settings else []
 
 
-def judged_against(earlier: EarlierRuns, findings: Findings, settings: GateSettings) -> Findings:
+def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) -> Findings:
     """The findings, with verdicts in place of the rows that say that there is no previous run."""
     bar, used = Bar(earlier.accepted, findings), set()
     rows = [row for row in findings.rows(GATES) if not is_unjudged(row)]
@@ -62,7 +63,7 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: GateSetti
 
 
 def _rows(
-    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: GateSettings
+    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Judging
 ) -> Iterator[GateRow]:
     metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")

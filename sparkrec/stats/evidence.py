@@ -1,10 +1,11 @@
 """Finds what each rule of a run is judged on, and whether that figure can stand for the model."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from sparkrec.config.columns import fold_name
-from sparkrec.config.rule import PREVIOUS, Rule
+from sparkrec.config.judging import Judging
+from sparkrec.config.rule import PREVIOUS
 from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.verdict import NO_PREVIOUS_RUN, SKIPPED
 from sparkrec.metrics.kinds import Basis, Definition
@@ -20,21 +21,6 @@ from sparkrec.stats.reasons import counted
 SHARE_OF_CONTROL, SHARE_OF_RATED = 0.95, 0.5
 
 _FIRST_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
-
-
-class GateSettings(Protocol):
-    """What the gate needs of a task's config."""
-
-    @property
-    def gate(self) -> Sequence[Rule]: ...
-
-    @property
-    def control(self) -> str | None: ...
-
-    def metric(self, name: str) -> Definition: ...
-
-    def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
-        """Those of a run's models that a rule judges."""
 
 
 class Pairing(NamedTuple):
@@ -54,7 +40,7 @@ class Pairing(NamedTuple):
 
 
 def judge(
-    settings: GateSettings, models: Sequence[str], measured: Sequence[Measured], compared: Sequence[Compared]
+    settings: Judging, models: Sequence[str], measured: Sequence[Measured], compared: Sequence[Compared]
 ) -> list[GateRow]:
     """The rows of `gates`, for any task's figures."""
     rows = []
@@ -81,7 +67,7 @@ def judge(
 
 
 def rule_rows(
-    settings: GateSettings, models: Sequence[str], judge: Judge, pairings: Sequence[Pairing], segments: Iterable[str]
+    settings: Judging, models: Sequence[str], judge: Judge, pairings: Sequence[Pairing], segments: Iterable[str]
 ) -> list[GateRow]:
     """The rows of one rule for one model, in each value of these segments."""
     share_metric = share_metric_of(judge.metric)
