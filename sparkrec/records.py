@@ -1,6 +1,6 @@
 """Rows of the small tables, as they are held on the driver."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 Record = dict[str, Any]
@@ -21,3 +21,8 @@ def having(rows: Iterable[_Row], **values: object) -> list[_Row]:
 def distinct(rows: Iterable[Mapping[str, object]], column: str) -> list[Any]:
     """A column's values, in the order in which they first come."""
     return list(dict.fromkeys(row[column] for row in rows))
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """Such as "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

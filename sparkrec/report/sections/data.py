@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.reading import ReadColumn
+from sparkrec.records import first_few
 from sparkrec.report.section import Section
 
 _MOST_NAMES = 12
@@ -41,5 +42,4 @@ def _in_a_line(columns: Sequence[ReadColumn]) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
+    return first_few(names, _MOST_NAMES)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from sparkrec.findings.decisions import GATES, GateRow
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_too_small_to_judge, is_unjudged
+from sparkrec.records import first_few
 from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
 
@@ -41,5 +42,4 @@ def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
 
 def _named(why: str, rows: Iterable[GateRow]) -> list[str]:
     values = list(dict.fromkeys(row["segment_value"] for row in rows))
-    more = f" and {len(values) - _MOST_NAMED:,} more" if len(values) > _MOST_NAMED else ""
-    return [f"{why}: {', '.join(values[:_MOST_NAMED])}{more}."] if values else []
+    return [f"{why}: {first_few(values, _MOST_NAMED)}."] if values else []

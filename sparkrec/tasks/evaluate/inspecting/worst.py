@@ -16,7 +16,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import LISTS, ListRow
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE
+from sparkrec.records import EVERYONE, first_few
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.rows import item_schema_of
 
@@ -112,7 +112,7 @@ def fetch_lists(findings: Findings, lists: DataFrame, users: Sequence[str], mode
 def _report_absent(users: Sequence[str], found: Collection[str]) -> None:
     if not (absent := [user for user in users if user not in found]):
         return
-    named = ", ".join(map(repr, absent[:5])) + (f" and {len(absent) - 5:,} more" if len(absent) > 5 else "")
+    named = first_few(list(map(repr, absent)), 5)
     message = f"This run has no list and nothing relevant for the user{'s' * (len(absent) > 1)} {named}."
     if not found:
         raise InputError(f"{message} Check the spelling against `per_user`; a pruned user has no rows.")
