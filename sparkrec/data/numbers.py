@@ -46,7 +46,9 @@ def number_sql(field: Field, *, finite: bool = False, if_words: str = "") -> str
     if isinstance(field.type, T.StringType):
         value = _parse_sql(field, if_words)
     elif isinstance(field.type, T.NumericType | T.BooleanType | T.NullType):
-        value = f"nanvl(CAST({field.sql} AS DOUBLE), NULL)"
+        value = f"CAST({field.sql} AS DOUBLE)"
+        if isinstance(field.type, T.FloatType | T.DoubleType):
+            value = f"if(isnan({value}), NULL, {value})"
     else:
         raise InputError(f"{field.place} is {field.type.simpleString()}, but must hold numbers.")
     if not finite:

@@ -8,14 +8,21 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkrec.engine import sql
-from sparkrec.engine.settings import with_default
+from sparkrec.engine.settings import with_defaults
 from sparkrec.engine.unchanged import Unchanged
 from sparkrec.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-# Without it a kept frame has all 200 shuffle partitions however few its rows, and each later query as many tasks.
-_MAY_MERGE_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
+# Spark plans a kept frame in a copy of the session, so these need to hold only while it is being kept.
+_WHILE_KEEPING = {
+    # Without it a kept frame has all 200 shuffle partitions however few its rows, and each later query as many tasks.
+    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+    # The kept rows are few and read soon, so compressing them costs more than it saves.
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    # Models that are read alike then share their compiled code.
+    "spark.sql.codegen.useIdInClassName": "false",
+}
 
 
 class Cache:
@@ -42,7 +49,7 @@ class Cache:
         # would get that evaluation's rows. The optimiser drops the mark, so compiled code is still shared.
         marked = frame.where(f"'{uuid.uuid4().hex}' IS NOT NULL")
         try:
-            with with_default(frame.sparkSession, _MAY_MERGE_PARTITIONS, "true"):
+            with with_defaults(frame.sparkSession, _WHILE_KEEPING):
                 self._kept.append(marked.persist())
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             log.debug("Caching is refused: %s", refusal)

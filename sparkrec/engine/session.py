@@ -93,8 +93,6 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         # With so few partitions there is nothing to adapt, and planning a query again after each stage is slow.
         "spark.sql.adaptive.enabled": "false",
-        # The cached rows are few and read soon, so compressing them costs more than it saves.
-        "spark.sql.inMemoryColumnarStorage.compressed": "false",
         # A run has more than the default hundred pieces of generated code, and Delta's come again at each commit.
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.databricks.delta.snapshotPartitions": "1",

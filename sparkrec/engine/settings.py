@@ -1,7 +1,7 @@
 """A session's settings, on platforms that hide most of them too."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from pyspark.sql import SparkSession
@@ -33,14 +33,14 @@ def setting_at_start(spark: SparkSession, key: str) -> str | None:
 
 
 @contextmanager
-def with_default(spark: SparkSession, key: str, value: str) -> Iterator[None]:
-    """Sets a key for the block alone, unless the user has set it or the platform refuses."""
+def with_defaults(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
+    """Sets each key for the block alone, unless the user has set it or the platform refuses."""
     with _ONE_CHANGE_AT_A_TIME:
-        is_ours = setting(spark, key) is None and _try_to_set(spark, key, value)
+        ours = [key for key, value in values.items() if setting(spark, key) is None and _try_to_set(spark, key, value)]
         try:
             yield
         finally:
-            if is_ours:
+            for key in ours:
                 spark.conf.unset(key)
 
 

@@ -22,7 +22,9 @@ class Candidates:
         allowed = aggregate(self.rows, self.by, "collect_list(item) AS allowed")
         joined = lists.join(allowed.hint("merge"), self.by, "left")
         shared = joined.selectExpr("*", "coalesce(array_intersect(items, allowed), slice(items, 1, 0)) AS shared")
-        return keeping_items(shared, lists.columns, lambda item: f"array_contains(shared, {item})")
+        return keeping_items(
+            shared, lists.columns, lambda item: f"array_contains(shared, {item})", all_stay="size(shared) = size(items)"
+        )
 
     def in_rows(self, rows: DataFrame) -> DataFrame:
         allowed = self.rows.selectExpr("*", "true AS is_allowed")

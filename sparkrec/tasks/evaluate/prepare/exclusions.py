@@ -37,6 +37,7 @@ class Exclusions:
             joined.selectExpr("*", f"{had} AS had"),
             lists.columns,
             lambda item: f"NOT ({self._is_banned(item)} OR array_contains(had, {item}))",
+            all_stay="false" if self.banned else "size(had) = 0",
         )
 
     def from_rows(self, rows: DataFrame) -> DataFrame:
@@ -59,12 +60,15 @@ def find_exclusions(exclude: Exclude, train: Train | None, item_key: str) -> Exc
     return Exclusions(banned, train if exclude.seen else None)
 
 
-def keeping_items(lists: DataFrame, columns: Sequence[str], stays: Callable[[str], str]) -> DataFrame:
-    """The lists' `columns`, with only the items for which the SQL of `stays` is true. The others are counted."""
+def keeping_items(lists: DataFrame, columns: Sequence[str], stays: Callable[[str], str], *, all_stay: str) -> DataFrame:
+    """The lists' `columns`, with only the items for which the SQL of `stays` is true. The others are counted.
+
+    Spark interprets the filter item by item, so it is skipped for a list of which it is known that `all_stay`.
+    """
     filtered = lists.selectExpr(
         "*",
-        f"filter(items, item -> {stays('item')}) AS kept_items",
-        f"filter(scores, (score, i) -> {stays('items[i]')}) AS kept_scores",
+        f"if({all_stay}, items, filter(items, item -> {stays('item')})) AS kept_items",
+        f"if({all_stay}, scores, filter(scores, (score, i) -> {stays('items[i]')})) AS kept_scores",
     )
     changed = {
         "items": "kept_items",

@@ -107,14 +107,14 @@ def find_hits(aligned: Aligned, segments: Segments, train: Train | None, setting
     if train:
         people = people.join(train.users.hint("merge"), "user", "left")
     joined = union(_beside_truth(model, people, unit, doubts, are_hashed=are_hashed) for model in aligned.models)
-    settled = settle_order(joined, settings.k.greatest, sort_all="top" in kept, are_hashed=are_hashed)
+    settled = settle_order(joined, settings.k.greatest, with_top="top" in kept, are_hashed=are_hashed)
     distinct = f"transform({sql.array(settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
     matched = settled.selectExpr(
         "*",
         "coalesce(array_intersect(items, relevant), array()) AS found",
         f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
     )
-    exploded = place_hits(matched.selectExpr("*", "explode(concat(array(NULL), found)) AS hit"), are_hashed=are_hashed)
+    exploded = place_hits(matched.selectExpr("*", "explode(array_append(found, NULL)) AS hit"), are_hashed=are_hashed)
     ids = "texts" if are_hashed else "items"
     kept["repeating_list"] = f"if(repeated_items > 0, {ids}, NULL)"
     if aligned.keys.item == TEXT:

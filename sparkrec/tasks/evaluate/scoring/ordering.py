@@ -17,7 +17,7 @@ _MANY_TIES = " OR ".join(
 )
 
 
-def settle_order(lists: DataFrame, max_k: int, *, sort_all: bool, are_hashed: bool = False) -> DataFrame:
+def settle_order(lists: DataFrame, max_k: int, *, with_top: bool, are_hashed: bool = False) -> DataFrame:
     """Adds `repeated_items` and the scores in `ascending` order. A list that loses its `scores` is in ranking order,
     and may be cut.
 
@@ -27,7 +27,10 @@ def settle_order(lists: DataFrame, max_k: int, *, sort_all: bool, are_hashed: bo
     counted = lists.selectExpr(
         "*", "size(items) - size(array_distinct(items)) AS repeated_items", "sort_array(scores) AS ascending"
     )
-    needs_sort = "true" if sort_all else f"repeated_items > 0 OR size(items) > {MIN_DEPTH} OR {_MANY_TIES}"
+    needs_sort = f"repeated_items > 0 OR size(items) > {MIN_DEPTH} OR {_MANY_TIES}"
+    if with_top:
+        first = f"slice(scores, 1, {min(max_k, MIN_DEPTH) + 1})"
+        needs_sort += f" OR scores != reverse(ascending) OR size(array_distinct({first})) < size({first})"
     entries = _entries(are_hashed)
     contenders = f"filter({entries}, entry -> entry.scores >= element_at(ascending, -{depth}))"
     best = f"slice(sort_array(if(size(items) > {depth}, {contenders}, {entries}), false), 1, {depth})"

@@ -89,7 +89,7 @@ class TopLists:
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
         aligned, unit, k = self.aligned, self.hits.keys.unit, self.settings.k.greatest
         tops = union(
-            settle_order(self._of_users(model.lists, users), k, sort_all=True).select(
+            settle_order(self._of_users(model.lists, users), k, with_top=True).select(
                 F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
             )
             for model in aligned.models
