@@ -26,8 +26,8 @@ def main(folder: Path, seed: int) -> None:
         check_retry_heals(spark, result, location, others[kind])
         print(f"{kind} run, step {step} + {delay} s: exit {status}, whole after the retry", flush=True)
 
-    at_commits = [(kind, step, 0.0) for kind in others for step in range(8)]
-    within = [(kind, step, round(draw.uniform(0.2, 2), 2)) for kind in others for step in (0, 2, 6)]
+    at_commits = [(kind, step, 0.0) for kind in others for step in range(10)]
+    within = [(kind, step, round(draw.uniform(0.2, 2), 2)) for kind in others for step in (0, 2, 8)]
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(trial, *zip(*at_commits, *within, strict=True)))
 

@@ -27,7 +27,7 @@ from sparkrec.tasks.off_policy import off_policy as off_policy
 if TYPE_CHECKING:
     from sparkrec.api.compare import compare
     from sparkrec.api.result import Result, load_run
-    from sparkrec.api.stored_runs import history, prune
+    from sparkrec.api.stored_runs import history, prune, record_failures
     from sparkrec.tasks.compare.change import Change
     from sparkrec.tasks.split.steps import Split
 
@@ -54,6 +54,7 @@ __all__ = [
     "history",
     "load_run",
     "prune",
+    "record_failures",
     "sample_candidates",
     "split",
 ]
@@ -66,6 +67,7 @@ _NEEDS_SPARK = {
     "history": "api.stored_runs",
     "load_run": "api.result",
     "prune": "api.stored_runs",
+    "record_failures": "api.stored_runs",
     "Result": "api.result",
     "Split": "tasks.split.steps",
 }

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 
 from sparkrec.secrets import redact
 
+FAILED, BAD_INPUT = 1, 2
+
 
 class SparkrecError(Exception):
     """A fault in the input, the settings or the output location. The other errors are kinds of this one.
@@ -77,6 +79,11 @@ class SetupError(SparkrecError):
     >>> issubclass(sparkrec.SetupError, sparkrec.SparkrecError)
     True
     """
+
+
+def exit_status(error: Exception) -> int:
+    """The command's, when it ends with this error."""
+    return BAD_INPUT if isinstance(error, SparkrecError) and not isinstance(error, SetupError) else FAILED
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

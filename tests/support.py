@@ -3,6 +3,8 @@ import os
 import re
 from pathlib import Path
 
+import duckdb
+import duckdb_extensions
 import pyarrow
 from deltalake import DeltaTable, QueryBuilder
 from pyspark.sql import functions as F
@@ -50,6 +52,13 @@ def stored(location, table, version=None):
     query = QueryBuilder().register("stored", DeltaTable(Path(location, table), version))
     rows = query.execute("SELECT * FROM stored")
     return pyarrow.table(rows.read_all()).to_pylist()
+
+
+def duckdb_with_delta(scratch):
+    database = duckdb.connect(config={"extension_directory": str(scratch), "autoinstall_known_extensions": False})
+    duckdb_extensions.import_extension("delta", con=database)
+    database.sql("LOAD delta")
+    return database
 
 
 def versions(location):

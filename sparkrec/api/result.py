@@ -34,11 +34,13 @@ from sparkrec.report.sections.overview import all_sections, shown_sections
 from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import with_last_run
-from sparkrec.store.load import RunData, load_findings, load_trend
+from sparkrec.store.failures import recording
+from sparkrec.store.load import RunData, load_findings
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
 from sparkrec.store.reuse import check_reusable
+from sparkrec.store.trend import with_trend
 from sparkrec.tasks.compare.change import Change
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
@@ -253,6 +255,7 @@ class Result(Shown):
         keeps = None if keep_lists is None else as_switch("keep_lists", keep_lists)
         with reading():
             place = Location.open(self._spark, location)
+        with recording(place, run, single_writer=single_writer), reading():
             attempt = Attempt(place, run, replace=replace, reuse=reuse, single_writer=single_writer)
             return self.store(attempt, per_user_k, keeps)
 
@@ -293,7 +296,7 @@ class Result(Shown):
         """
         findings = self.findings
         if self._location and findings.run and findings.rows(SUMMARY):
-            findings = replace(findings, trend=load_trend(self._location, findings.run, *findings.headline))
+            findings = with_trend(self._location, findings.run, findings)
         return self._written(html_report(findings, self._since_sections()), path)
 
     def to_markdown(self, path: PathLike | None = None) -> str:

@@ -1,5 +1,6 @@
-"""Lists and prunes the runs of a location."""
+"""Lists and prunes the runs of a location, and records its failures."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from numbers import Real
 
@@ -7,6 +8,7 @@ from pyspark.sql import SparkSession
 
 from sparkrec.api.result import PathLike
 from sparkrec.config.dates import TimeLike, expand, parse_date
+from sparkrec.config.identity import DEFAULT_NAME, Run
 from sparkrec.config.values import as_ids, as_switch, check_whole
 from sparkrec.engine.errors import reading
 from sparkrec.errors import ConfigError
@@ -16,6 +18,7 @@ from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
 from sparkrec.report.sections.history import history_section
 from sparkrec.store import prune as pruning
+from sparkrec.store.failures import recording
 from sparkrec.store.history import ListedRun, load_history
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding
@@ -32,22 +35,24 @@ class History(Shown):
             {
                 **(each.row or vars(each.run)),
                 "is_finished": each.findings is not None,
+                "failure": each.failure,
                 "summary": each.findings.rows(SUMMARY) if each.findings else [],
             }
             for each in self.listed
         ]
 
     def sections(self) -> list[Section]:
-        return [history_section([(each.run, each.findings) for each in self.listed], all_models=self.all_models)]
+        listed = [(each.run, each.findings, each.failure) for each in self.listed]
+        return [history_section(listed, all_models=self.all_models)]
 
 
 def history(
     spark: SparkSession, location: PathLike, *, name: str | None = None, limit: int = 30, all_models: bool = False
 ) -> History:
-    """List the stored runs, latest first.
+    """List the stored runs, and those that were refused or failed, latest first.
 
     It prints as a table. Its `runs` has a dict for each, with the run's row of `runs`, whether it `is_finished`, and
-    everyone's rows of its `summary`.
+    everyone's rows of its `summary`. If its last attempt was refused or failed, `failure` has that row of `failures`.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
     >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])
@@ -62,6 +67,31 @@ def history(
     check_whole("limit", limit, 1)
     with reading():
         return History(load_history(Location.open(spark, location), name, limit), all_models)
+
+
+def record_failures(
+    spark: SparkSession,
+    location: PathLike,
+    *,
+    name: str = DEFAULT_NAME,
+    as_of: TimeLike | None = None,
+    run_id: str | None = None,
+    single_writer: bool = False,
+) -> AbstractContextManager[None]:
+    """A `with` block whose error is written to the location's `failures`, and then raised as it was.
+
+    Put a night's work inside it, and give it the same arguments as `save`. The command does this by itself.
+
+    >>> try:
+    ...     with sparkrec.record_failures(spark, "./runs", name="home", as_of="2026-09-01"):
+    ...         sparkrec.evaluate("missing.csv", "truth.csv").save("./runs", name="home", as_of="2026-09-01")
+    ... except sparkrec.InputError:
+    ...     sparkrec.history(spark, "./runs").runs[0]["failure"]["fault"]
+    'input'
+    """
+    run = Run.new_attempt(name, as_of, run_id)
+    with reading():
+        return recording(Location.open(spark, location), run, single_writer=single_writer)
 
 
 @dataclass(frozen=True, repr=False)

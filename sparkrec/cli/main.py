@@ -6,13 +6,13 @@ import warnings
 from collections.abc import Sequence
 
 from sparkrec.cli.parser import build_parser
-from sparkrec.errors import SetupError, SparkrecError
+from sparkrec.errors import SparkrecError, exit_status
 from sparkrec.report.progress import shown
 from sparkrec.report.section import visible
 from sparkrec.report.streams import say
 from sparkrec.secrets import redact
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -42,4 +42,4 @@ def _complain(error: Exception) -> int:
         ]
         message = redact(f"{type(error).__name__}: {' '.join(lines[:2])[:600]} (--debug shows the stack trace)")
     say("sparkrec: " + "\n".join(map(visible, message.split("\n"))), sys.stderr)
-    return BAD_INPUT if isinstance(error, SparkrecError) and not isinstance(error, SetupError) else FAILED
+    return exit_status(error)

@@ -3,6 +3,7 @@
 import logging
 from argparse import Namespace
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from pyspark.sql import SparkSession
 
@@ -19,6 +20,7 @@ from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
 from sparkrec.report.sections.overview import all_sections
 from sparkrec.secrets import redact
+from sparkrec.store.failures import recording
 from sparkrec.store.location import Location
 
 log = logging.getLogger(__name__)
@@ -42,12 +44,12 @@ def run_job(args: Namespace, job: Job) -> int:
     if args.json and keys.markdown == STDOUT:
         raise ConfigError("--json and --markdown would both be printed. Give --markdown a file.")
     spark = open_session(args, keys.spark)
-    if keys.output and not args.is_borrowed:
-        _check_catalog_lasts(Location.open(spark, keys.output))
-    for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
-        # A place that will be refused is refused before the work.
-        report_destination(spark, path)
-    with execute(spark, job) as result:
+    with _recording(args, spark, job):
+        for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
+            # A place that will be refused is refused before the work.
+            report_destination(spark, path)
+        result = execute(spark, job)
+    with result:
         if keys.output:
             log.info("The run %s is in %s", job.run.run_id, redact(keys.output))
         write_reports(result, keys.report, keys.markdown)
@@ -59,6 +61,22 @@ def run_job(args: Namespace, job: Job) -> int:
         if keys.mlflow:
             log.info("MLflow has it as the run %s", result.to_mlflow(keys.mlflow.experiment))
         return 0 if result.verdict in (None, PASS) else GATE_FAILED
+
+
+def record_refusal(args: Namespace, job: Job, error: ConfigError) -> None:
+    """For a job whose settings were refused before there was a session."""
+    # Neither that error, which the caller raises, nor one that keeps it from being recorded may leave here.
+    with suppress(Exception), _recording(args, open_session(args, job.keys.spark), job):
+        raise error
+
+
+def _recording(args: Namespace, spark: SparkSession, job: Job) -> AbstractContextManager[None]:
+    if not job.keys.output:
+        return nullcontext()
+    location = Location.open(spark, job.keys.output)
+    if not args.is_borrowed:
+        _check_catalog_lasts(location)
+    return recording(location, job.run, single_writer=job.keys.single_writer)
 
 
 def write_reports(result: Result, report: str | None, markdown: str | None) -> None:

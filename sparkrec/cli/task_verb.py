@@ -3,9 +3,9 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
-from sparkrec.api.job_file.job import parse_job
 from sparkrec.api.job_file.keys import JobKeys
 from sparkrec.cli.flags import add_outputs, add_session
+from sparkrec.cli.jobs import checked_job
 from sparkrec.cli.option_flags import add_options, given_options
 from sparkrec.cli.reading_flags import add_reading, describe_inputs
 from sparkrec.config.options import by_key
@@ -25,8 +25,7 @@ class TaskVerb:
         add_session(verb)
 
     def run(self, args: Namespace) -> int:
-        """Checks the flags before Spark is imported, so that a mistake in them is told at once."""
-        job = parse_job(self.document(args), "The arguments")
+        job = checked_job(args, self.document(args), "The arguments")
         from sparkrec.cli.session import run_job
 
         return run_job(args, job)

@@ -1,6 +1,19 @@
 """What each count in a result's diagnostics means."""
 
+from typing import Annotated, TypedDict
+
+from sparkrec.findings.table import Table
+
 Diagnostics = dict[str, dict[str, int]]
+
+
+class DiagnosticRow(TypedDict):
+    model: Annotated[str, "The model or baseline"]
+    diagnostic: Annotated[str, "What was counted, such as users_without_list"]
+    value: Annotated[float | None, "The count; for an off-policy estimate's weights, their size"]
+
+
+DIAGNOSTICS = Table("diagnostics", "Who and what was counted or left out", DiagnosticRow, ("model", "diagnostic"))
 
 # Shown beside the scores wherever they are not zero. docs/who-counts.md has the totals that a run also stores.
 CASES = {

@@ -8,7 +8,8 @@ from typing import cast
 
 from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import GATES, SUMMARY
-from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.diagnostics import DIAGNOSTICS, Diagnostics
+from sparkrec.findings.failures import Failure
 from sparkrec.findings.reading import ReadColumn, readings
 from sparkrec.findings.settings import RunSettings, typed
 from sparkrec.findings.table import Row, Table
@@ -21,8 +22,8 @@ from sparkrec.records import EVERYONE, Record, distinct, having
 
 @dataclass(frozen=True)
 class Findings:
-    """`details` has the counts of the split and the checks of the event log. A stored run has its `run`, and
-    in `trend` the summaries of its job's runs up to it."""
+    """`details` has the counts of the split and the checks of the event log. A stored run has its `run`. For its
+    report, `trend` has the summaries of its job's runs up to it, and `failed_nights` the dates that have none."""
 
     tables: dict[str, list[Record]] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
@@ -32,6 +33,7 @@ class Findings:
     started_at: datetime = field(default_factory=lambda: datetime.now(timezone.utc))
     run: Run | None = None
     trend: list[Record] = field(default_factory=list)
+    failed_nights: list[Failure] = field(default_factory=list)
 
     @cached_property
     def settings(self) -> RunSettings:
@@ -43,7 +45,15 @@ class Findings:
         return self.run.run_id if self.run else otherwise
 
     def rows(self, table: Table[Row], **values: object) -> list[Row]:
-        return having(cast(list[Row], self.tables.get(table.name, [])), **values)
+        found = self._diagnostic_rows() if table.name == DIAGNOSTICS.name else self.tables.get(table.name, [])
+        return having(cast(list[Row], found), **values)
+
+    def _diagnostic_rows(self) -> list[Record]:
+        return [
+            {"model": model, "diagnostic": name, "value": value}
+            for model, counts in self.diagnostics.items()
+            for name, value in counts.items()
+        ]
 
     def __or__(self, other: "Findings") -> "Findings":
         """What two steps of one run found, together."""

@@ -15,7 +15,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import Stamps
 from sparkrec.findings.tables import RESULTS, AnyTable
-from sparkrec.store import commits, guards, runs
+from sparkrec.store import commits, failures, guards, runs
 from sparkrec.store.commits import Written
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import table_for
@@ -41,7 +41,7 @@ class Attempt:
         self.location, self.run, self._reuse = location, run, reuse
         self._this_run = sql.is_one_of("run_id", [run.run_id])
         guards.check_safe(location, single_writer=single_writer)
-        tables = [name for name in guards.check_ours(location) if name != RUNS.name]
+        tables = [name for name in guards.check_ours(location) if name in RESULTS]
         self._runs_version = self._latest_runs_version()
         earlier = runs.find_run(location, run.run_id)
         held = self._holdings(tables)
@@ -57,7 +57,7 @@ class Attempt:
 
     def store(self, findings: Findings, large: Mapping[str, DataFrame], check_inputs: Callable[[], None]) -> None:
         """Sets `is_reused` if another attempt finishes first and its result will do."""
-        frames = {name: self._frame(RESULTS[name], rows) for name, rows in findings.tables.items() if rows}
+        frames = {name: self._frame(table, rows) for name, table in RESULTS.items() if (rows := findings.rows(table))}
         frames |= large
         for name in large:
             commits.check_column_types(self.location, table_for(findings, name))
@@ -84,6 +84,7 @@ class Attempt:
             self._check_not_overtaken()
             self._write(RESULTS[name], self._frame(RESULTS[name], []))
         tables |= {name: Written(version=self.location.version(name), rows=0) for name in others}
+        failures.ensure_table(self.location, self.run)
         if self.location.schema and SUMMARY.name in tables:
             for table in (SUMMARY, RUNS):
                 commits.retrying(partial(commits.ensure_table, self.location, table))

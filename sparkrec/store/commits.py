@@ -1,4 +1,4 @@
-"""Replaces one run's rows in one table, in one Delta commit."""
+"""Writes one run's rows in one table, in one Delta commit."""
 
 import hashlib
 import logging
@@ -170,6 +170,14 @@ def _tag(run_id: str) -> str:
 
 
 def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
+    _commit(location, table, run, rows, replaces=True)
+
+
+def append_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
+    _commit(location, table, run, rows, replaces=False)
+
+
+def _commit(location: Location, table: AnyTable, run: Run, rows: DataFrame, *, replaces: bool) -> None:
     stamps = {name: sql.text(str(value)) for name, value in vars(run).items()}
     given = set(rows.columns)
     values = {name: stamps.get(name, f"`{name}`" if name in given else "NULL") for name in table.columns}
@@ -183,16 +191,19 @@ def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame)
     options = {"userMetadata": _tag(run.run_id) + run.attempt_id, "partitionOverwriteMode": "static"}
 
     def save(statistics: Mapping[str, str]) -> None:
-        writer = frame.write.format("delta").mode("overwrite").partitionBy("run_id")
-        writer = writer.options(**options, **PROPERTIES, **statistics, replaceWhere=f"run_id = {sql.text(run.run_id)}")
-        writer.save(f"{location.path}/{table.name}")
+        writer = frame.write.format("delta").mode("append").partitionBy("run_id")
+        if replaces:
+            writer = writer.mode("overwrite").option("replaceWhere", f"run_id = {sql.text(run.run_id)}")
+        writer.options(**options, **PROPERTIES, **statistics).save(f"{location.path}/{table.name}")
 
     def commit() -> None:
         ensure_table(location, table)
-        if location.schema:
+        if not location.schema:
+            _with_statistics(table.name, save)
+        elif replaces:
             frame.writeTo(location.reference(table.name)).options(**options).overwrite(F.col("run_id") == run.run_id)
         else:
-            _with_statistics(table.name, save)
+            frame.writeTo(location.reference(table.name)).options(**options).append()
 
     retrying(commit)
 

@@ -1,15 +1,19 @@
 """Lists a location's runs, finished or not."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from datetime import date
 
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
 from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.failures import Failure
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
 from sparkrec.records import EVERYONE, having
 from sparkrec.store import runs
+from sparkrec.store.failures import read_failures
 from sparkrec.store.load import findings_of, of_job, pinned_tables, small_rows
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
@@ -17,11 +21,15 @@ from sparkrec.store.runs import StoredRun
 
 @dataclass(frozen=True)
 class ListedRun:
-    """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`: everyone's summary."""
+    """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`: everyone's summary.
+
+    `failure` is that of the run's last attempt, if it was refused or failed.
+    """
 
     run: Run
     row: StoredRun | None = None
     findings: Findings | None = None
+    failure: Failure | None = None
 
 
 def load_history(location: Location, name: str | None, limit: int) -> list[ListedRun]:
@@ -43,4 +51,21 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
         recorded = location.read(RUNS.name).select("run_id")
         small = {table: frame.join(recorded, "run_id", "anti") for table, frame in small.items()}
     begun = [ListedRun(runs.identity(rows[0])) for rows in runs.holdings(small, of_job(name)).values()]
-    return sorted(begun + listed, key=lambda each: each.run.as_of, reverse=True)[:limit]
+    since = found[-1]["as_of"] if len(found) == limit else date.min
+    failed = read_failures(location, f"{of_job(name)} AND as_of >= DATE '{since}'")
+    return sorted(_with_failures(begun + listed, failed), key=_recency, reverse=True)[:limit]
+
+
+def _with_failures(listed: list[ListedRun], failed: list[Failure]) -> list[ListedRun]:
+    by_id = {(each.run.name, each.run.run_id): each for each in listed}
+    for failure in failed:
+        each = by_id.setdefault(key := (failure["name"], failure["run_id"]), ListedRun(runs.identity(failure)))
+        if not each.row or each.row["finished_at"] < failure["failed_at"]:
+            by_id[key] = replace(each, failure=failure)
+    return list(by_id.values())
+
+
+def _recency(each: ListedRun) -> tuple[date, float]:
+    """A run that has not ended may still be being written, so it is its date's latest."""
+    ended = each.row["finished_at"] if each.row else each.failure["failed_at"] if each.failure else None
+    return each.run.as_of, ended.timestamp() if ended else math.inf

@@ -6,24 +6,20 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.identity import Run
 from sparkrec.engine import sql
 from sparkrec.engine.frames import to_records
 from sparkrec.errors import StoreError
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.diagnostics import DIAGNOSTICS
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, RESULTS
-from sparkrec.records import EVERYONE, Record, having
+from sparkrec.records import Record
 from sparkrec.store import guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.older_rows import filled_in
 from sparkrec.store.runs import Holding, StoredRun
 
 log = logging.getLogger(__name__)
-
-_TREND_RUNS = 90
 
 
 @dataclass(frozen=True)
@@ -47,9 +43,9 @@ class RunData:
 
 
 def pinned_tables(location: Location) -> dict[str, DataFrame]:
-    """Each table but `runs` as it is now, so that what is checked is what is read."""
+    """Each table of results as it is now, so that what is checked is what is read."""
     tables = guards.require_tables(location)
-    return {name: location.read(name, location.version(name)) for name in tables if name != RUNS.name}
+    return {name: location.read(name, location.version(name)) for name in tables if name in RESULTS}
 
 
 def of_job(name: str | None) -> str:
@@ -83,6 +79,8 @@ def read_run(
     """A finished run, with those of its `small` tables that are wanted."""
     this_run = sql.is_one_of("run_id", [run["run_id"]])
     rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held}
+    # Every run has its diagnostics in `runs`, also one from before they had a table.
+    rows.pop(DIAGNOSTICS.name, None)
     large = {name: rows.pop(name) for name in LARGE if name in rows}
     return RunData(findings_of(run, {name: small_rows(name, rows[name]) for name in rows if name in small}), large)
 
@@ -104,16 +102,3 @@ def small_rows(table: str, frame: DataFrame) -> list[Record]:
     """A column that the stored table has not gained yet is filled in where it can be, and is otherwise None."""
     lacking = dict.fromkeys(RESULTS[table].types(stamped=False).keys() - set(frame.columns))
     return [filled_in(table, row | lacking) for row in to_records(frame)]
-
-
-def load_trend(location: Location, run: Run, metric: str, k: int | None) -> list[Record]:
-    """One figure from the job's last finished run of each date, up to this run's, oldest first."""
-    earlier = runs.read_runs(location, f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}'", _TREND_RUNS)
-    figure = f"segment = '{EVERYONE}' AND metric = {sql.text(metric)} AND k <=> {k or 'NULL'}"
-    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
-    rows = small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
-    by_date = {
-        row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
-    }
-    by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
-    return [row for day in sorted(by_date) for row in by_date[day]]

@@ -25,7 +25,6 @@ from sparkrec.store.location import Location
 from sparkrec.version import __version__
 
 _JSON_COLUMNS = ("tables", "config", "inputs", "diagnostics", "details")
-_TIME_COLUMNS = ("started_at", "finished_at")
 
 
 class StoredRun(Stamps):
@@ -74,23 +73,20 @@ def read_runs(location: Location, where: str = "true", limit: int | None = None)
     """The latest first: the greatest `as_of`, then the last to finish."""
     if not location.has(RUNS.name):
         return []
-    # `collect` would give times in the driver's zone, without saying which that is.
-    runs = (
-        location.read(RUNS.name)
-        .where(where)
-        .withColumns({name: F.expr(f"unix_micros({name})") for name in _TIME_COLUMNS})
-    )
+    runs = location.read(RUNS.name).where(where)
     if limit is not None:
         runs = runs.orderBy(F.desc("as_of"), F.desc("finished_at")).limit(limit)
     return [
-        cast(
-            StoredRun,
-            row
-            | {name: json.loads(row[name]) for name in _JSON_COLUMNS}
-            | {name: from_micros(row[name], "UTC") for name in _TIME_COLUMNS},
-        )
-        for row in sorted(to_records(runs), key=lambda row: (row["as_of"], row["finished_at"]), reverse=True)
+        cast(StoredRun, row | {name: json.loads(row[name]) for name in _JSON_COLUMNS})
+        for row in sorted(records_in_utc(runs), key=lambda row: (row["as_of"], row["finished_at"]), reverse=True)
     ]
+
+
+def records_in_utc(frame: DataFrame) -> list[Record]:
+    """`collect` alone would give times in the driver's zone, without saying which that is."""
+    times = [name for name, kind in frame.dtypes if kind == "timestamp"]
+    rows = to_records(frame.withColumns({name: F.unix_micros(sql.identifier(name)) for name in times}))
+    return [row | {name: from_micros(row[name], "UTC") for name in times if row[name] is not None} for row in rows]
 
 
 def find_run(location: Location, run_id: str) -> StoredRun | None:

@@ -22,8 +22,8 @@ def attempts(location):
     return dict(found)
 
 
-class Stopped(Exception):
-    pass
+class Stopped(BaseException):
+    """Like a kill, it leaves no time to record a failure."""
 
 
 def at_commit(monkeypatch, step, action):

@@ -63,7 +63,7 @@ def runs(spark, tables):
 
     def result(run):
         run = run | {name: json.loads(run[name]) for name in ("config", "inputs", "diagnostics", "details")}
-        small = {name: small_rows(name, run["run_id"]) for name in RESULTS.keys() - set(LARGE)}
+        small = {name: small_rows(name, run["run_id"]) for name in tables.keys() - {*LARGE, "runs"}}
         return sparkrec.Result(spark, findings_of(run, {name: rows for name, rows in small.items() if rows}))
 
     return {run["run_id"]: result(run) for run in tables["runs"]}
@@ -73,9 +73,9 @@ def in_any_order(rows):
     return sorted(repr(sorted(row.items())) for row in rows)
 
 
-def test_it_has_every_table_and_no_column_that_has_since_gone(tables):
+def test_it_has_its_twelve_tables_and_no_column_that_has_since_gone(tables):
     assert (len(tables), {run["run_id"] for run in tables["runs"]}) == (12, set(RUNS))
-    for name in RESULTS.keys() - set(LARGE):
+    for name in tables.keys() - {*LARGE, "runs"}:
         assert tables[name][0].keys() <= RESULTS[name].columns.keys()
 
 

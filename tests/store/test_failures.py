@@ -21,7 +21,7 @@ from tests.support import stored
 
 pytestmark = pytest.mark.slow
 RUN = {"name": "home", "as_of": "2026-09-01"}
-STEPS = range(8)
+STEPS = range(10)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_stop_before_and_after_each_commit(spark, result, shared, tmp_path, is
             at_commit(patch, step, stop)
             result.save(location, **RUN, replace=is_replacement and step < 2)
         finished.append(check_whole_or_unfinished(spark, location, "home-2026-09-01", others))
-    assert finished == [is_replacement, *[False] * 6, True]
+    assert finished == [is_replacement, *[False] * 8, True]
 
 
 def test_a_killed_driver_frees_its_lock_and_the_retry_heals(spark, result, tmp_path):

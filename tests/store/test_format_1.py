@@ -8,8 +8,6 @@ import re
 import shutil
 from pathlib import Path
 
-import duckdb
-import duckdb_extensions
 import pytest
 from deltalake import DeltaTable
 
@@ -18,7 +16,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.table import Column
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.tasks.impact.rows import IMPACT
-from tests.support import events, frame, stored, value_of, versions
+from tests.support import duckdb_with_delta, events, frame, stored, value_of, versions
 
 TABLES = Path(__file__).with_name("format_1")
 
@@ -63,7 +61,6 @@ def test_it_takes_new_columns_an_own_metric_and_requests(spark, tmp_path, monkey
 
 
 def test_duckdb_reads_it(tmp_path):
-    database = duckdb.connect(config={"extension_directory": str(tmp_path), "autoinstall_known_extensions": False})
-    duckdb_extensions.import_extension("delta", con=database)
-    query = "LOAD delta; SELECT model, avg(mrr) FROM delta_scan(?) GROUP BY model ORDER BY model"
+    database = duckdb_with_delta(tmp_path)
+    query = "SELECT model, avg(mrr) FROM delta_scan(?) GROUP BY model ORDER BY model"
     assert database.execute(query, [str(TABLES / "user_metrics")]).fetchall() == [("good", 1), ("poor", 0.5)]

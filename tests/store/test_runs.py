@@ -63,13 +63,14 @@ def test_the_latest_run_has_the_greatest_date_and_loads_as_it_was(spark, written
     assert "The trend" in loaded.to_html()
 
 
-def test_a_finished_run_is_refused_and_another_jobs_is_never_replaced(written, good):
-    before = versions(written)
+def test_a_finished_run_is_refused_and_another_jobs_is_never_replaced(location, good):
+    before = versions(location)
     with pytest.raises(RunExistsError, match="--replace"):
-        good.save(written, name="home", run_id=ODD_ID)
+        good.save(location, name="home", run_id=ODD_ID)
+    assert versions(location) == before
     with pytest.raises(StoreError, match="belongs to the job 'home'"):
-        good.save(written, name="mail", run_id=ODD_ID, replace=True)
-    assert versions(written) == before
+        good.save(location, name="mail", run_id=ODD_ID, replace=True)
+    assert versions(location) == before | {"failures": before["failures"] + 1}
 
 
 @pytest.mark.slow
@@ -82,7 +83,7 @@ def test_a_stopped_replacement_is_never_shown_and_its_retry_leaves_no_earlier_ro
         load_run(spark, location)
     attempt = poor.save(location, name="home", as_of="2026-09-02", per_user_k=[]).run.attempt_id
     assert attempts(location) == others | {
-        (table, "home-2026-09-02"): {attempt} for table in ("summary", "distributions", "runs")
+        (table, "home-2026-09-02"): {attempt} for table in ("summary", "diagnostics", "distributions", "runs")
     }
 
 

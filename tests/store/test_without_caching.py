@@ -1,7 +1,7 @@
 import pytest
 
 import sparkrec
-from tests.support import events, lists, stored
+from tests.support import events, lists, stored, versions
 
 pytestmark = [pytest.mark.serverless, pytest.mark.usefixtures("caching_refused")]
 
@@ -23,4 +23,4 @@ def test_any_other_source_that_changes_is_refused(spark, tmp_path):
     (tmp_path / "recs.csv").write_text("user_id,items\nu,b a\n")
     with pytest.raises(sparkrec.InputError, match="A source has changed"):
         result.save(tmp_path / "out")
-    assert not list(tmp_path.glob("out/*/_delta_log"))
+    assert versions(tmp_path / "out") == {"failures": 1}

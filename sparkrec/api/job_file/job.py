@@ -32,16 +32,10 @@ class Job:
 
 def parse_job(document: Record, where: str) -> Job:
     faults: list[str] = []
-    as_of = parse_date("as_of", None)
-    with noting(faults):
-        as_of = parse_date("as_of", document.get("as_of"))
     known = all_keys()
     faults += [f"There is no key {key!r}. {suggest(str(key), known)}" for key in document if key not in known]
-    given = {key: value for key, value in with_dates(document, as_of, faults).items() if value is not None}
-    keys, run, tasks = JobKeys(), None, []
-    with noting(faults):
-        keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
-        run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
+    given, keys, run = _own_keys(document, faults)
+    tasks = []
     chosen = _chosen(given)
     clashes = list(_clashes(chosen, given))
     faults += [*clashes, *_unused_zone(given, chosen)]
@@ -53,6 +47,26 @@ def parse_job(document: Record, where: str) -> Job:
     raise_faults(faults, where)
     assert run is not None
     return Job(keys, run, tasks)
+
+
+def without_tasks(document: Record) -> Job | None:
+    """Which run a job is and where it goes, if that much of it is sound."""
+    faults: list[str] = []
+    _, keys, run = _own_keys(_only(document, by_key(JobKeys.options)), faults)
+    return Job(keys, run, []) if run and not faults else None
+
+
+def _own_keys(document: Record, faults: list[str]) -> tuple[Record, JobKeys, Run | None]:
+    """What the document gives, with its dates filled in; and the part of it that is no task's."""
+    as_of = parse_date("as_of", None)
+    with noting(faults):
+        as_of = parse_date("as_of", document.get("as_of"))
+    given = {key: value for key, value in with_dates(document, as_of, faults).items() if value is not None}
+    keys, run = JobKeys(), None
+    with noting(faults):
+        keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
+        run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
+    return given, keys, run
 
 
 def all_keys() -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.cli.flags import add_outputs, add_session, many, switch
+from sparkrec.cli.jobs import checked_job
 from sparkrec.cli.output import print_text
 from sparkrec.cli.task_verb import job_keys
 from sparkrec.config.document import apply_setting, parse_document, read_document
@@ -21,10 +22,12 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    job = parse_job(_with_flags(args, _read(args)), args.job)
+    document = _with_flags(args, _read(args))
     if args.check:
+        parse_job(document, args.job)
         print_text(f"{args.job} is a valid job. Its sources were not read.")
         return 0
+    job = checked_job(args, document, args.job)
     from sparkrec.cli.session import run_job
 
     return run_job(args, job)

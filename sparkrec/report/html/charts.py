@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from sparkrec.findings.failures import in_words
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
@@ -61,6 +62,13 @@ def band_of(rows: Rows, x: str) -> list[tuple[float, float, float]]:
 
 
 def trend(findings: Findings) -> list[Block]:
+    nights = ", ".join(f"{row['as_of']} {in_words(row)}" for row in findings.failed_nights)
+    blocks: list[Block] = [filled("<p>These nights have no figures: {}.</p>", nights)] if nights else []
+    blocks += _trend_chart(findings)
+    return [Heading("trend", "The trend"), *blocks] if blocks else []
+
+
+def _trend_chart(findings: Findings) -> list[Block]:
     rows, styles = [row | {"day": row["as_of"].toordinal()} for row in findings.trend], styles_of(findings)
     lines = [
         Series(
@@ -73,4 +81,4 @@ def trend(findings: Findings) -> list[Block]:
     chart = Chart(at_k(*findings.headline), line_chart(lines, DATES, Axis(findings.headline[0])))
     warning = note("The scoring rules changed within these runs, so a step may not be the model's.")
     warnings = [warning] if len(distinct(rows, "rules_id")) > 1 else []
-    return [Heading("trend", "The trend"), *warnings, legend(styles), figures([chart])]
+    return [*warnings, legend(styles), figures([chart])]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.failures import FailureRow, in_words
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
@@ -11,16 +12,24 @@ from sparkrec.report.figures import figure
 from sparkrec.report.section import Section
 
 
-def history_section(runs: Sequence[tuple[Run, Findings | None]], *, all_models: bool = False) -> Section:
+def history_section(
+    runs: Sequence[tuple[Run, Findings | None, FailureRow | None]], *, all_models: bool = False
+) -> Section:
     """A run without findings is unfinished. A run that shows several models takes a line for each."""
     rows = []
-    for run, findings in runs:
-        state = ["finished", findings.verdict or ""] if findings else ["needs a retry", ""]
+    for run, findings, failure in runs:
+        state = [_state(findings, failure), (findings and findings.verdict) or ""]
         first, *further = (_scores(findings, all_models) if findings else []) or [["", "", ""]]
         rows.append([str(run.as_of), run.name, run.run_id, *state, *first])
         rows += [["", "", "", "", "", *score] for score in further]
     header = ["as_of", "name", "run_id", "state", "gate", "model", "metric", "value"]
     return Section("Runs, latest first", header, rows, [] if rows else ["None."], labels=7)
+
+
+def _state(findings: Findings | None, failure: FailureRow | None) -> str:
+    if failure:
+        return f"finished, then {in_words(failure)}" if findings else in_words(failure)
+    return "finished" if findings else "needs a retry"
 
 
 def _scores(findings: Findings, all_models: bool) -> list[list[str]]:

@@ -99,6 +99,6 @@ def test_history_shows_the_judged_model_and_not_the_best(gate, all_models, shown
     summary = [figure | {"model": model, "segment": "all", "value": value} for model, value in values.items()]
     config = {"models": list(values), "metrics": ["ndcg"], "named_k": [10], "control": "old"}
     config |= {"baselines": [{"name": "popular"}], "gate": [rule | figure for rule in gate]}
-    runs = [(Run.new_attempt("home", "2026-09-01", None), Findings({"summary": summary}, config=config))]
+    runs = [(Run.new_attempt("home", "2026-09-01", None), Findings({"summary": summary}, config=config), None)]
     rows = history_section(runs, all_models=all_models).rows
     assert [row[-3:] for row in rows] == [[model, "ndcg@10", f"{values[model]:.4f}"] for model in shown]

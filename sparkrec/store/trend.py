@@ -1,0 +1,46 @@
+"""Reads a job's nights for the trend in its report."""
+
+from dataclasses import replace
+from datetime import date
+
+from sparkrec.config.identity import Run
+from sparkrec.engine import sql
+from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.failures import Failure
+from sparkrec.findings.findings import Findings
+from sparkrec.records import EVERYONE, having
+from sparkrec.store import runs
+from sparkrec.store.failures import read_failures
+from sparkrec.store.load import of_job, small_rows
+from sparkrec.store.location import Location
+
+_TREND_RUNS = 90
+
+
+def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
+    """The headline figure from the job's last finished run of each date up to this run's, and the nights without."""
+    metric, k = findings.headline
+    earlier = runs.read_runs(location, f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}'", _TREND_RUNS)
+    figure = f"segment = '{EVERYONE}' AND metric = {sql.text(metric)} AND k <=> {k or 'NULL'}"
+    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
+    rows = small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
+    by_date = {
+        row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
+    }
+    by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
+    since = earlier[-1]["as_of"] if len(earlier) == _TREND_RUNS else date.min
+    # A night whose run has other figures has not failed. One whose replacement stopped half-way has.
+    stored = {row["as_of"] for row in earlier if not having(rows, run_id=row["run_id"])} | by_date.keys()
+    return replace(
+        findings,
+        trend=[row for day in sorted(by_date) for row in by_date[day]],
+        failed_nights=[row for row in _last_failures(location, run, since) if row["as_of"] not in stored],
+    )
+
+
+def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:
+    """Of each date. Those after the run count while it is its job's latest, since it could be taken for tonight's."""
+    found = {row["as_of"]: row for row in read_failures(location, f"{of_job(run.name)} AND as_of >= DATE '{since}'")}
+    later = f"{of_job(run.name)} AND as_of > DATE '{run.as_of}'"
+    is_outdated = any(day > run.as_of for day in found) and runs.read_runs(location, later, 1)
+    return [found[day] for day in sorted(found) if day <= run.as_of or not is_outdated]
