@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import stored, versions
+from tests.support import stored, versions, versions
 
 
 @pytest.fixture
@@ -44,13 +44,13 @@ def test_a_failed_gate_is_stored_and_its_retry_reuses_it(cli, files):
     assert "| recall@10 | 0.5000" in cli("report", "out", "--markdown")[1]
 
 
-def test_bad_input_exits_with_two_and_leaves_nothing(cli, files):
+def test_bad_input_exits_with_two_and_leaves_only_its_failure(cli, files):
     with (files / "log.csv").open("a") as log:
         log.write("1,a,soon\n")
     status, out, err = cli(*EVALUATE.split(), "--output", "out", "--quiet")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert "log.csv): the column 'day' holds 'soon'" in err
-    assert not (files / "out").exists()
+    assert versions(files / "out") == {"failures": 1}
 
 
 def test_impact_from_the_command_line(cli, files):

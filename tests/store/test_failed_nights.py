@@ -81,7 +81,7 @@ def test_the_nights_can_be_queried_before_any_has_failed(result, tmp_path):
     database = duckdb_with_delta(tmp_path)
     for table in ("runs", "failures"):
         database.sql(f"CREATE VIEW {table} AS FROM delta_scan('{tmp_path}/tables/{table}')")
-    assert database.sql(documented_queries()["A job's nights"]).fetchall() == [(date(2026, 9, 1), "stored", None)]
+    assert database.sql(documented_queries()["The nights of a job"]).fetchall() == [(date(2026, 9, 1), "stored", None)]
 
 
 def test_a_fault_in_a_job_file_is_recorded_only_for_a_night_that_was_to_run(spark, cli, tmp_path):
