@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support import stored, versions, versions
+from tests.support import stored, versions
 
 
 @pytest.fixture

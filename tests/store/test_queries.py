@@ -71,7 +71,11 @@ def test_each_documented_query(engine):
     found = {title: engine(query) for title, query in queries.items()}
     for title in ("The leaderboard", "The users who lost most between two runs"):
         assert engine(queries[title].replace("k = 10", "k IS NULL")) == found[title]
-    assert found.pop("The nights of a job") == [(FIRST, "pass", None), (SECOND, "fail", None), (THIRD, "refused", "input")]
+    assert found.pop("The nights of a job") == [
+        (FIRST, "pass", None),
+        (SECOND, "fail", None),
+        (THIRD, "refused", "input"),
+    ]
     assert [(row[0], row[3]) for row in found.pop("Why the gate stopped a night")] == [(SECOND, "fail")]
     assert [(row[1], row[-1]) for row in found.pop("The trend")] == [(1, None), (59 / 60, None), (None, "input")]
     assert [row[2] for row in found.pop("Users without a list, night by night")] == [0, 0, 1, 0]
