@@ -12,7 +12,7 @@ METRICS = ("map", "ndcg", "recall", "precision")
 
 @dataclass(frozen=True)
 class Workload:
-    """`shape` is rows, arrays, ranks, shuffled, text (ids), tied (scores) or bot."""
+    """`shape` is rows, arrays, ranks, shuffled, text (ids), tied (scores), bot, or sparse (truth for one in ten)."""
 
     folder: Path
     users: int = 200_000
@@ -41,6 +41,8 @@ class Workload:
         draws = users.selectExpr("user_id", "explode(sequence(0, pmod(hash(user_id, 1), 21))) AS draw")
         place = "draw + 21 * int(pow(pmod(hash(user_id, draw, 2), 1000) / 1000, 2) * 40)"
         truth = draws.selectExpr("user_id", f"{_item(place)} AS item_id")
+        if self.shape == "sparse":
+            truth = truth.where("pmod(hash(user_id, 5), 10) = 0")
         if self.shape == "bot":
             bot = ("-1L AS user_id", "int(id * 7) AS item_id")
             recs = recs.union(spark.range(100_000).selectExpr(*bot, "double(hash(id)) AS score", "int(id) AS rank"))

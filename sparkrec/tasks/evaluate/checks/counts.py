@@ -12,7 +12,14 @@ from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
 
 # Counts that only the checks read.
-FOR_CHECKS = ("lists_of_several_items", "lists_with_repeats", "lists_with_extra", "items_found", "items_beside_truth")
+FOR_CHECKS = (
+    "lists_examined",
+    "lists_of_several_items",
+    "lists_with_repeats",
+    "lists_with_extra",
+    "items_found",
+    "items_beside_truth",
+)
 
 # Where users have several lists, these count requests, and are named so.
 _UNIT_COUNTS = {
@@ -34,8 +41,12 @@ def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST
     """For each count of lists, the condition on a row of `hits.lists`."""
     noun = unit_noun(hits.keys)
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
+    is_examined = "true"
+    if "is_only_counted" in hits.kept:
+        is_examined, conditions["lists_only_counted"] = "NOT is_only_counted", "is_only_counted AND length > 0"
     conditions |= {
-        "lists_of_several_items": "length > 1",
+        "lists_examined": f"length > 0 AND {is_examined}",
+        "lists_of_several_items": f"length > 1 AND {is_examined}",
         "lists_with_repeats": "repeated_items > 0",
         "lists_with_extra": "extra_lists > 0",
         "items_found": "n_found",

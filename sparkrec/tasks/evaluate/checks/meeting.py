@@ -75,9 +75,11 @@ def _listed_items(
     found, fixed = {}, {baseline.name for baseline in settings.baselines if baseline.items}
     for model in models:
         counted = diagnostics[model.name]
-        is_small = counted["rows"] <= _WHOLE_UP_TO_ROWS or counted["users_with_list"] < _FEWEST_LISTS_TO_SAMPLE
+        is_small = counted["rows"] <= _WHOLE_UP_TO_ROWS or counted["lists_examined"] < _FEWEST_LISTS_TO_SAMPLE
         if isinstance(model, GivenModel) and is_small:
             found[model.name] = _given_items(model, hits.keys)
+        elif isinstance(model, GivenModel) and "sampled_items" not in hits.kept:
+            found[model.name] = item_rows(model.layout, model.given_rows.sample(1 / SAMPLE_ONE_IN, 0), hits.keys)
         elif model.name in fixed and is_small:
             found[model.name] = model.lists.selectExpr("explode(items) AS item")
         else:

@@ -34,7 +34,7 @@ class _Signs(TypedDict):
 def check_one_list_each(model: GivenModel, lists: DataFrame, counts: dict[str, int], *, is_labelled: bool) -> None:
     """`lists` are the model's rows of the one pass."""
     layout = model.layout
-    total = counts.get("requests_with_list", counts["users_with_list"])
+    total = counts["lists_examined"]
     if is_widespread(counts["lists_with_extra"], total):
         differing = _differing(model)
         where = f", which differ in {differing[0].name!r}" if differing else ""

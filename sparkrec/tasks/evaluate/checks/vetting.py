@@ -82,8 +82,7 @@ def _faults_of_lists(
     with collecting(points):
         # A filler is repeated as the items of several lists are, so it comes first.
         if found["repeated_items"] and not settings.trust_ids:
-            all_lists = found[f"{counts.unit_noun(hits.keys)}_with_list"]
-            check_no_filler(lists, all_lists, found["repeated_items"], model.label)
+            check_no_filler(lists, found["lists_examined"], found["repeated_items"], model.label)
         check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists)
     with collecting(points):
         check_one_order(model.layout, found, model.label)

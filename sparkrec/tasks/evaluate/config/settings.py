@@ -158,6 +158,11 @@ class Settings(Judging, Zoned, shared=True):
         """Whether all lists' top k and all relevant items are needed, beside the hits."""
         return self.keep_lists or bool(self.item_groups)
 
+    @property
+    def reads_every_list(self) -> bool:
+        """Whether the lists of users without truth are read too."""
+        return self.reads_every_item or self.reads(Basis.EXPOSURE)
+
 
 def _definitions(asked: Sequence[Definition | Metric], cutoffs: Cutoffs) -> tuple[Definition, ...]:
     defaults = [METRICS[name] for name in DEFAULT_METRICS]

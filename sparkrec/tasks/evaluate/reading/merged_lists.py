@@ -35,11 +35,11 @@ def _is_id(field: Field) -> bool:
 def signs_sql(layout: Layout, values: str) -> str:
     """One list's `SIGNS` for one column; NULL where the column has one value in that list.
 
-    `values` is an array of the column's hashes, in step with the list's `items` and `scores`. The column `is_grouped`
+    `values` is an array of the column's hashes, in step with the list's `scores`. The column `is_grouped`
     where its values have two rows or more on average, and `is_even` where all have as many. Ranks that do not start
     again are one list's, however a column divides them.
     """
-    rows, groups, scores = "size(items)", _distinct(values), _distinct("scores")
+    rows, groups, scores = "size(scores)", _distinct(values), _distinct("scores")
     firsts = _let("best", "array_max(scores)", f"filter({values}, (value, i) -> scores[i] = best)")
     # Hashed, since Spark compares structs each with each.
     places = _distinct(f"zip_with({values}, scores, (value, score) -> xxhash64(value, score))")
@@ -62,8 +62,8 @@ def _is_even(values: str) -> str:
     groups = _distinct(values)
     is_whole = "sorted[group * length] = sorted[group * length + length - 1]"
     each_whole = f"forall(sequence(0, {groups} - 1), group -> {is_whole})"
-    in_order = _let("sorted", f"sort_array({values})", _let("length", f"int(size(items) / {groups})", each_whole))
-    return f"(size(items) % {groups} = 0 AND {in_order})"
+    in_order = _let("sorted", f"sort_array({values})", _let("length", f"int(size(scores) / {groups})", each_whole))
+    return f"(size(scores) % {groups} = 0 AND {in_order})"
 
 
 def _distinct(array: str) -> str:

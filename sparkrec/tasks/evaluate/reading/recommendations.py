@@ -33,7 +33,7 @@ LISTS = Schema(
         "model": "Where the source has a model column, until `by_model` has split it",
         "merge_signs": "The signs of several lists, for each of the `possible_requests`, where there are any",
         "is_out_of_order": "Whether the layout's `rival` score, if there is one, disagrees with the list's order",
-        HASHES: "The 64-bit hashes of text ids that come as rows. Spark drops this work where nothing reads them.",
+        HASHES: "The 64-bit hashes of text ids that come as rows. Spark gathers only the arrays that are read.",
     },
 )
 # The types of the columns that only lists which could be misread have.
@@ -94,8 +94,9 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFram
         *(f"collect_list({name}) AS {name}" for name in further),
         "count(*) AS rows",
         "sum(lacks_id) AS rows_without_id",
+        "count(*) - sum(lacks_id) - count(score) AS rows_without_score",
     )
-    values = {"rows_without_score": "rows - rows_without_id - size(items)", "excluded_items": "0", "extra_lists": "0L"}
+    values = {"excluded_items": "0", "extra_lists": "0L"}
     if rival:
         values["is_out_of_order"] = _is_out_of_order("flatten(rivals)", by="scores")
     if requests:

@@ -1,6 +1,6 @@
 """Finds where each list holds a relevant item. Everything after this reads these few rows, not the lists."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
@@ -13,18 +13,24 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import union
 from sparkrec.engine.schema import Schema
+from sparkrec.engine.sieve import Sieve
 from sparkrec.metrics.kinds import Basis
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS, HASHES
-from sparkrec.tasks.evaluate.scoring.ordering import place_hits, settle_order
+from sparkrec.tasks.evaluate.reading.truth import Truth
+from sparkrec.tasks.evaluate.scoring.ordering import is_cut_in_a_tie_sql, place_hits, settle_order
 from sparkrec.tasks.evaluate.scoring.population import mark_counted
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
+from sparkrec.tasks.evaluate.scoring.shortcuts import Shortcut, choose_shortcut
 
-LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items", "extra_lists")
+_ROW_COUNTS = ("rows", "rows_without_id", "rows_without_score")
+LIST_COUNTS = (*_ROW_COUNTS, "repeated_items", "excluded_items", "extra_lists")
+_USABLE_ROWS = "int(rows - rows_without_id - rows_without_score)"
+_IS_ONLY_COUNTED = "rows IS NOT NULL AND items IS NULL"
 # One list in so many keeps its text ids, for the check of ids that nearly match.
 SAMPLE_ONE_IN = 20
 
@@ -57,7 +63,8 @@ HIT_LISTS = Schema(
         **REQUEST,
         **SEGMENTS,
         **dict.fromkeys(DOUBT_COLUMNS, "As in the `LISTS`, where any model has it"),
-        "sampled_items": "With text ids: the items of one list in `SAMPLE_ONE_IN`",
+        "sampled_items": "Where text ids were gathered: the items of one list in `SAMPLE_ONE_IN`",
+        "is_only_counted": "With a sparse truth: whether the list's rows were counted, but its items not gathered",
         "top": "The items up to the greatest k, where a later step reads them",
         "relevant": "The relevant items, where a later step reads every item",
         "had": "With train: those of `top` that the user had there",
@@ -97,80 +104,116 @@ class Hits:
 
 
 def find_hits(aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache) -> Hits:
-    unit, doubts = aligned.keys.unit, _doubts(aligned.models)
-    kept = _kept_of_lists(doubts, settings, has_train=train is not None)
-    are_hashed = _matches_by_hash(aligned, kept, settings)
-    truth = aligned.truth
-    if are_hashed:
-        truth = replace(truth, rows=truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))")))
-    people = segments.attach(relevant_items(truth, settings, unit))
-    if train:
-        people = people.join(train.users.hint("merge"), "user", "left")
-    joined = union(_beside_truth(model, people, unit, doubts, are_hashed=are_hashed) for model in aligned.models)
-    settled = settle_order(joined, settings.k.greatest, with_top="top" in kept, are_hashed=are_hashed)
-    distinct = f"transform({sql.array(settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
-    matched = settled.selectExpr(
-        "*",
-        "coalesce(array_intersect(items, relevant), array()) AS found",
-        f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
-    )
-    exploded = place_hits(matched.selectExpr("*", "explode(array_append(found, NULL)) AS hit"), are_hashed=are_hashed)
-    ids = "texts" if are_hashed else "items"
-    kept["repeating_list"] = f"if(repeated_items > 0, {ids}, NULL)"
-    if aligned.keys.item == TEXT:
-        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(unit)}), {SAMPLE_ONE_IN}) = 0, {ids}, NULL)"
-    # In one struct, since each column of a cached frame costs time in every row, NULL or not.
-    of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))}, size(found) AS n_found)"} | kept
-    gains = _GAINS if is_graded(aligned.truth, settings) else {}
-    rows = exploded.selectExpr(
-        "model",
-        *unit,
-        *segments.columns,
-        "position",
-        "is_tied",
-        "greatest(size(relevant), 0) AS n_relevant",
-        "greatest(size(items), 0) AS length",
-        "distinct_items",
-        "truth_rows IS NOT NULL AS is_in_truth",
-        "is_log",
-        "NOT is_baseline AND rows IS NOT NULL AS is_answer",
-        *(f"{value} AS {name}" for name, value in gains.items()),
-        *(f"if(hit IS NULL, {value}, NULL) AS {name}" for name, value in of_list.items()),
-    )
-    named = [*unit, *segments.columns]
-    of_step = ["model", *named, "position", "is_tied", "n_relevant", "length", "distinct_items", *gains]
-    tally = "struct(tally.*, logged_by, is_answered) AS tally"
-    both = cache.keep(mark_counted(rows, aligned).selectExpr(*of_step, tally, *kept, "counts"))
+    kept = _kept_of_lists(_doubts(aligned.models), settings, has_train=train is not None)
+    shortcut = choose_shortcut(aligned, settings, reads_item_ids="top" in kept)
+    kept["repeating_list"] = "if(repeated_items > 0, items, NULL)"
+    if aligned.keys.item == TEXT and shortcut is not Shortcut.HASHED_ITEMS:
+        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(aligned.keys.unit)}), {SAMPLE_ONE_IN}) = 0, items, NULL)"
+    if shortcut is Shortcut.SPARSE_TRUTH:
+        kept["is_only_counted"] = _IS_ONLY_COUNTED
+    one_pass = _Pass(aligned, segments, train, settings, kept)
+    if shortcut is Shortcut.HASHED_ITEMS:
+        both = one_pass.by_hash(cache)
+    else:
+        both = cache.keep(one_pass.with_sparse_truth() if shortcut is Shortcut.SPARSE_TRUTH else one_pass.whole())
+    named = [*aligned.keys.unit, *segments.columns]
     return Hits(
         HIT_LISTS.select(both.where("position = 0"), *named, *kept, **{name: f"tally.{name}" for name in _TALLY}),
-        HIT_STEPS.select(both, *named, **({} if gains else _NO_GAINS)),
+        HIT_STEPS.select(both, *named, **({} if is_graded(aligned.truth, settings) else _NO_GAINS)),
         aligned.keys,
         segments,
         frozenset(kept),
     )
 
 
-def _matches_by_hash(aligned: Aligned, kept: Collection[str], settings: Settings) -> bool:
-    """Text ids are matched faster by their 64-bit hashes. That pays where no later step reads the ids themselves, and
-    the lists come as rows, for which Spark hashes in compiled code."""
-    are_rows = all(isinstance(model, GivenModel) and not model.layout.array for model in aligned.models)
-    return aligned.keys.item == TEXT and are_rows and "top" not in kept and not settings.ordered_truth
+@dataclass(frozen=True)
+class _Pass:
+    """The pass over the recommendations, with each `Shortcut`. It gives a row for each list and one for each hit."""
+
+    aligned: Aligned
+    segments: Segments
+    train: Train | None
+    settings: Settings
+    kept: Mapping[str, str]
+
+    def whole(self) -> DataFrame:
+        return self._rows(self._beside_truth(self.aligned.truth, lambda lists: lists))
+
+    def with_sparse_truth(self) -> DataFrame:
+        sieve = Sieve.of(self.aligned.truth.given_rows)
+        joined = self._beside_truth(self.aligned.truth, sieve.passing)
+        # With no array selected, Spark gathers none.
+        counted = union(
+            _named(sieve.failing(model.lists).select("user", *_ROW_COUNTS), model) for model in self.aligned.models
+        )
+        return self._rows(joined.unionByName(counted, allowMissingColumns=True))
+
+    def by_hash(self, cache: Cache) -> DataFrame:
+        """Ties are broken by the ids' text, and a filler is told by it. Users with either go through a second pass."""
+        truth = self.aligned.truth
+        hashed_truth = replace(
+            truth, rows=truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))"))
+        )
+        joined = self._beside_truth(hashed_truth, lambda lists: lists.withColumn("items", F.col(HASHES)))
+        without_text = replace(self, kept={**self.kept, "repeating_list": "CAST(NULL AS ARRAY<STRING>)"})
+        needs_text = f"is_tied OR repeated_items > 0 OR {is_cut_in_a_tie_sql(self.settings.k.greatest)}"
+        hashed = cache.keep(without_text._rows(joined, needs_text=needs_text))
+        if not hashed.where("needs_text").count():
+            return hashed
+        sieve = Sieve.of(hashed.where("needs_text"))
+        again = self._rows(self._beside_truth(replace(truth, rows=sieve.passing(truth.rows)), sieve.passing))
+        return cache.keep(sieve.failing(hashed).drop("needs_text").unionByName(again))
+
+    def _beside_truth(self, truth: Truth, chosen: Callable[[DataFrame], DataFrame]) -> DataFrame:
+        """What is `chosen` of each model's lists, beside what is known of their users."""
+        unit, doubts = self.aligned.keys.unit, _doubts(self.aligned.models)
+        people = self.segments.attach(relevant_items(truth, self.settings, unit))
+        if self.train:
+            people = people.join(self.train.users.hint("merge"), "user", "left")
+
+        def of_model(model: Model) -> DataFrame:
+            # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
+            # apart keeps the partitioning that its lists already have.
+            joined = chosen(model.lists).drop(HASHES).hint("merge").join(people, unit, "full")
+            lacking = (name for name in doubts if name not in model.lists.columns)
+            return _named(joined, model).withColumns({name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in lacking})
+
+        return union(map(of_model, self.aligned.models))
+
+    def _rows(self, joined: DataFrame, **further: str) -> DataFrame:
+        settings, named = self.settings, [*self.aligned.keys.unit, *self.segments.columns]
+        distinct = f"transform({sql.array(settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
+        matched = settle_order(joined, settings.k.greatest, with_top="top" in self.kept).selectExpr(
+            "*",
+            "coalesce(array_intersect(items, relevant), array()) AS found",
+            f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
+        )
+        exploded = place_hits(matched.selectExpr("*", "explode(array_append(found, NULL)) AS hit"))
+        # In one struct, since each column of a cached frame costs time in every row, NULL or not.
+        of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))}, size(found) AS n_found)", **self.kept}
+        of_hit = {**(_GAINS if is_graded(self.aligned.truth, settings) else {}), **further}
+        rows = exploded.selectExpr(
+            "model",
+            *named,
+            "position",
+            "is_tied",
+            "greatest(size(relevant), 0) AS n_relevant",
+            f"if({_IS_ONLY_COUNTED}, {_USABLE_ROWS}, greatest(size(items), 0)) AS length",
+            "distinct_items",
+            "truth_rows IS NOT NULL AS is_in_truth",
+            "is_log",
+            "NOT is_baseline AND rows IS NOT NULL AS is_answer",
+            *(f"{value} AS {name}" for name, value in of_hit.items()),
+            *(f"if(hit IS NULL, {value}, NULL) AS {name}" for name, value in of_list.items()),
+        )
+        of_step = ["model", *named, "position", "is_tied", "n_relevant", "length", "distinct_items", *of_hit]
+        tally = "struct(tally.*, logged_by, is_answered) AS tally"
+        return mark_counted(rows, self.aligned).selectExpr(*of_step, tally, *self.kept, "counts")
 
 
-def _beside_truth(
-    model: Model, people: DataFrame, unit: list[str], doubts: Sequence[str], *, are_hashed: bool
-) -> DataFrame:
-    lists = (
-        model.lists.withColumnRenamed("items", "texts").withColumnRenamed(HASHES, "items")
-        if are_hashed
-        else model.lists
-    )
-    # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
-    # apart keeps the partitioning that its lists already have.
-    joined = lists.drop(HASHES).hint("merge").join(people, unit, "full")
-    lacking = {name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in doubts if name not in lists.columns}
+def _named(lists: DataFrame, model: Model) -> DataFrame:
     about = {"model": model.name, "is_log": model.is_logged, "is_baseline": not isinstance(model, GivenModel)}
-    return joined.withColumns({name: F.lit(value) for name, value in about.items()} | lacking)
+    return lists.withColumns({name: F.lit(value) for name, value in about.items()})
 
 
 def _doubts(models: Sequence[Model]) -> list[str]:

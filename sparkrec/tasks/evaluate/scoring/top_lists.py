@@ -110,7 +110,8 @@ class TopLists:
             f"least(length, {k}) = size(top_now)",
             *(["top = top_now"] if "top" in self.hits.kept else []),
         ]
-        top = Unchanged(" AND ".join(is_same), _DIFFERS).guard_sql("top_now")
+        unscored = "is_only_counted OR " if "is_only_counted" in self.hits.kept else ""
+        top = Unchanged(unscored + " AND ".join(is_same), _DIFFERS).guard_sql("top_now")
         return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
 
     def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:
