@@ -14,7 +14,7 @@ nav:
   - Tutorial notebook: tutorial.ipynb
   - Data: [sources.md, inputs.md, requests.md, splits.md, baselines.md]
   - Figures: [who-counts.md, metrics.md, other-libraries.md, deciding.md, business.md, off-policy.md]
-  - Over time: [over-time.md, backtests.md, inspecting.md]
+  - Over time: [monitoring.md, over-time.md, backtests.md, inspecting.md]
   - Running: [job-files.md, training.md, tables.md, queries.md, deploying.md, performance.md]
   - reference.md
   - Project: [architecture.md, CONTRIBUTING.md, CHANGELOG.md]

@@ -19,6 +19,7 @@ from sparkrec.version import __version__
 # isort: off
 # A line here registers a task: as a Python call, a verb, and a block of a job file.
 from sparkrec.tasks.evaluate import evaluate as evaluate
+from sparkrec.tasks.monitor import monitor as monitor
 from sparkrec.tasks.backtest import backtest as backtest
 from sparkrec.tasks.impact import impact as impact
 from sparkrec.tasks.off_policy import off_policy as off_policy

@@ -59,6 +59,13 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
 
 
 @pytest.mark.slow
+def test_the_guide_to_monitoring_shows_its_real_output(spark, capsys):
+    [example], [output] = (code_blocks("docs/monitoring.md", language) for language in ("python", "text"))
+    exec(example, {})
+    assert capsys.readouterr().out.startswith(output)
+
+
+@pytest.mark.slow
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0

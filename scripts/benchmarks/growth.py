@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 import sparkrec
 from scripts.benchmarks.timing import arguments, race, session, show
-from scripts.benchmarks.workload import CUTOFFS, METRICS, Workload
+from scripts.benchmarks.workload import CATALOGUE, CUTOFFS, METRICS, Workload
 from sparkrec.metrics.ranking import RANKING_METRICS
 
 Task = Callable[[], Any]
@@ -148,7 +148,27 @@ def off_policy(spark: SparkSession, data: Workload, rounds: int) -> None:
     _tenfold("Off-policy estimates", estimating, spark, replace(data, users=data.users // 4), rounds)
 
 
-PARTS = {part.__name__: part for part in (metrics, shapes, users, others, auc, whole, requests, folds, off_policy)}
+def monitor(spark: SparkSession, data: Workload, rounds: int) -> None:
+    """The catalogue has a million items, each from a seller of its own."""
+    stock = spark.range(CATALOGUE // 10, CATALOGUE // 10 + 1_000_000).selectExpr(
+        "int(id) AS item_id", "id AS seller_id"
+    )
+    asked = "fill_rate,commonest_list_share,unknown_item_share,churn,coverage,provider_coverage,provider_gini"
+
+    def options(data: Workload) -> dict[str, Any]:
+        return {"k": 10, "metrics": asked, "items": stock, "earlier": data.recs}
+
+    def monitoring(data: Workload) -> Task:
+        return lambda: sparkrec.monitor({"model0": data.recs}, **options(data)).release()
+
+    tasks = {"evaluate": evaluation(data, **options(data)), "monitor": monitoring(data)}
+    show("The same metrics with truth and without", race(tasks, rounds)[0], "evaluate")
+    _tenfold("A monitor", monitoring, spark, data, rounds)
+
+
+PARTS = {
+    part.__name__: part for part in (monitor, metrics, shapes, users, others, auc, whole, requests, folds, off_policy)
+}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

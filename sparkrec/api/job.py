@@ -12,7 +12,6 @@ from sparkrec.api.runner import run_tasks, stored_config
 from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.config.source import Source
 from sparkrec.data.read import Reader
-from sparkrec.earlier.judging import rules_against_previous
 from sparkrec.engine.errors import reading
 from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.findings import Findings
@@ -41,7 +40,8 @@ def execute(spark: SparkSession, job: Job) -> Result:
         result = run_tasks(spark, job.tasks, Findings(config={"previous": keys.previous}, run=job.run))
     try:
         with reading():
-            if attempt and (rules := rules_against_previous(held_to_earlier_runs(job.tasks))):
+            if attempt and (held := held_to_earlier_runs(job.tasks)):
+                rules = held.rules_against_previous
                 result = judged(result, earlier_runs(attempt.location, job.run, named, rules), job.tasks)
             return result.store(attempt, keys.per_user_k) if attempt else result
     except BaseException:

@@ -22,7 +22,7 @@ from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import LISTS
+from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.reading import ReadColumn
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
@@ -46,7 +46,6 @@ from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
 from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
-from sparkrec.tasks.evaluate.rows import ITEM_GROUPS
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 PathLike = str | os.PathLike[str]

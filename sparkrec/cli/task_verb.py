@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file.job import EVALUATE, parse_job
 from sparkrec.api.job_file.keys import JobKeys
 from sparkrec.cli.flags import add_outputs, add_session
 from sparkrec.cli.option_flags import add_options, given_options
@@ -37,7 +37,7 @@ class TaskVerb:
         columns = describe_inputs(args, given)
         shared = {key: value for key, value in given.items() if options[key].is_shared}
         own = {key: value for key, value in given.items() if key not in shared}
-        has_block = not all(option.is_shared for option in options.values())
+        has_block = self.task.name != EVALUATE
         return job_keys(args) | shared | ({self.task.name: own} if has_block else {}) | {"columns": columns}
 
 

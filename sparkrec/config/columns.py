@@ -56,6 +56,8 @@ class Columns:
     probability: str | None = DefaultName("probability")
     predicted_reward: str | None = DefaultName("predicted_reward")
     cost: str | None = DefaultName("cost")
+    # An items table: who sells or made each item
+    provider: str | None = DefaultName("provider_id")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -76,6 +78,7 @@ _FURTHER_NAMES = {
     "score": ["prediction"],
     "category": ["categories"],
     "vector": ["features"],
+    "provider": ["seller_id"],
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],

@@ -15,7 +15,7 @@ from sparkrec.config.values import as_plan, pairs
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
-from sparkrec.metrics.registry import ALL, METRICS, find_metric
+from sparkrec.metrics.registry import ALL, ITEM_GROUP_METRICS, METRICS, find_metric
 from sparkrec.records import EVERYONE
 from sparkrec.secrets import redact
 
@@ -82,12 +82,26 @@ class Judging(Config, shared=True):
         return ()
 
     @property
+    def item_group_metrics(self) -> Sequence[Definition]:
+        """What the task measures of each group of items."""
+        return ()
+
+    @property
+    def judges_its_input(self) -> bool:
+        """Whether the input is itself what may ship, and no sample. Then chance has no part in meeting a limit."""
+        return False
+
+    @property
+    def rules_against_previous(self) -> list[Rule]:
+        return [rule for rule in self.gate if rule.against == PREVIOUS]
+
+    @property
     def inputs(self) -> Collection[str]:
         """The optional inputs that are there."""
         return [name for name, option in self.options.items() if option.kind.sources and self.has(name)]
 
     def metric(self, name: str) -> Definition:
-        return next(metric for metric in self.metrics if metric.name == name)
+        return next(metric for metric in (*self.metrics, *self.item_group_metrics) if metric.name == name)
 
     def models_of(self, rule: Rule, models: Sequence[str]) -> list[str]:
         """The models that a rule judges."""
@@ -108,7 +122,16 @@ class Judging(Config, shared=True):
 
     def _rule_faults(self, rule: Rule) -> Iterator[str]:
         asked, about = {metric.name: metric for metric in self.metrics}, f"The rule on {rule.metric}"
+        if rule.item_group:
+            asked = {metric.name: metric for metric in self.item_group_metrics}
+            if rule.metric not in asked:
+                only = f"only {' and '.join(asked)}" if asked else "nothing"
+                yield f"{about} has an item_group, but this job measures {only} of a group of items."
+                return
         metric = asked.get(rule.metric) or METRICS.get(rule.metric)
+        if metric is None and rule.metric in ITEM_GROUP_METRICS:
+            yield f"{about} must say which items it means, as in item_group=('seller_size', 'small')."
+            return
         if metric is None:
             if self.fits("metrics"):
                 yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
@@ -166,4 +189,4 @@ class Judging(Config, shared=True):
 def held_to_earlier_runs(configs: Iterable[Config]) -> Judging | None:
     """The one of a run's tasks that has a rule against earlier runs, if any has."""
     gated = (config for config in configs if isinstance(config, Judging))
-    return next((config for config in gated if any(rule.against == PREVIOUS for rule in config.gate)), None)
+    return next((config for config in gated if config.rules_against_previous), None)

@@ -1,7 +1,7 @@
 """An option is declared once, in its task's config. Its Python parameter, job key, flag and stored value follow."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, ForwardRef, Generic, TypeVar, get_args, overload
@@ -138,17 +138,20 @@ class Option(Generic[Given, Value]):
 class Config:
     """Checked options. Making one reports all of its faults at once.
 
-    In a class that is declared with `shared=True`, every option `is_shared`.
+    In a class that is declared with `shared=True`, every option `is_shared`. One that is declared with `takes` offers
+    only those of its bases' options. The others keep their defaults.
     """
 
     options: ClassVar[dict[str, Option[Any, Any]]] = {}
+    _left_at_default: ClassVar[Sequence[Option[Any, Any]]] = ()
 
-    def __init_subclass__(cls, shared: bool = False) -> None:
+    def __init_subclass__(cls, shared: bool = False, takes: Collection[str] | None = None) -> None:
         for option in (each for each in vars(cls).values() if isinstance(each, Option)):
             option.is_shared |= shared
         names = dict.fromkeys(n for base in cls.__mro__ for n, each in vars(base).items() if isinstance(each, Option))
         options = sorted((getattr(cls, name) for name in names), key=lambda option: option.kw_only)
-        cls.options = {option.name: option for option in options}
+        cls.options = {each.name: each for each in options if takes is None or each.name in (*takes, *vars(cls))}
+        cls._left_at_default = [option for option in options if option.name not in cls.options]
 
     def __init__(self, *by_position: Any, **by_name: Any) -> None:
         positional = [name for name, option in self.options.items() if not option.kw_only]
@@ -157,7 +160,7 @@ class Config:
         given = self.with_context(dict(zip(positional, by_position, strict=False)) | by_name)
         unknown = (name for name in given if name not in self.options)
         faults = [f"There is no setting {name!r}. {suggest(name, self.options)}" for name in unknown]
-        self._values: Record = {}
+        self._values: Record = {each.name: each.kind.parse(each.name, each.default) for each in self._left_at_default}
         self._unfit: set[str] = set()
         for name, option in self.options.items():
             faults += self._take(option, given.get(name))
@@ -208,7 +211,7 @@ class Config:
         return self.stored(self.options)
 
     def stored(self, names: Collection[str]) -> Record:
-        stores = {name: self.options[name].kind.store for name in names}
+        stores = {name: self.options[name].kind.store for name in names if name in self.options}
         return {name: store(self._values[name]) for name, store in stores.items() if store}
 
     def given_sources(self) -> list[tuple[str, Source]]:

@@ -1,8 +1,10 @@
 """A rule of the gate."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sparkrec.config.values import as_list, check_number, check_whole
+from sparkrec.config.values import as_ids, as_list, check_number, check_whole
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.registry import ALL
 from sparkrec.records import EVERYONE
@@ -24,7 +26,8 @@ class Rule:
     unless it misses the limit and may be a total loss. A figure that is missing, leaves out too much or cannot be
     compared never passes. With `against="previous"`, the `max_drop` is from the model's own mean over the last 28
     accepted runs, weighed by their users, and not from the control's value. `if_unsure` is by default "pass" for
-    such a rule, and "inconclusive" for any other.
+    such a rule, and "inconclusive" for any other. With an `item_group` such as ("seller_size", "small"), the rule is on
+    the `exposure_share` or the `recall` of the items that have this value in this column of `items`.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10
@@ -40,6 +43,7 @@ class Rule:
     min_users: int = MIN_USERS
     if_unsure: str | None = None
     against: str = AGAINST[0]
+    item_group: tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
         name, _, k = (part.strip() for part in str(self.metric).lower().partition("@"))
@@ -48,6 +52,9 @@ class Rule:
             raise ConfigError(f"A rule's metric is written like ndcg@10, with one k, not {self.metric!r}.")
         self.metric, self.k = name, next((given if given == ALL else int(given) for given in cutoffs), None)
         self.segments = as_list(self.segments) or [EVERYONE]
+        self.item_group = None if self.item_group is None else _item_group(self.item_group)
+        if self.item_group and self.segments != [EVERYONE]:
+            raise ConfigError(f"The rule on {name} has an item_group, which is not sliced by segment. Drop `segments`.")
         if [self.at_least, self.at_most, self.max_drop].count(None) != 2:
             raise ConfigError(f"The rule on {name} needs exactly one of at_least, at_most and max_drop.")
         check_number("at_least", self.at_least)
@@ -69,3 +76,22 @@ class Rule:
     @property
     def needs_control(self) -> bool:
         return self.max_drop is not None and self.against != PREVIOUS
+
+    @property
+    def of_items(self) -> str:
+        """What follows the figure's name where the rule is on a group of items, such as " of seller_size small"."""
+        return f" of {' '.join(self.item_group)}" if self.item_group else ""
+
+
+def _item_group(given: object) -> tuple[str, str]:
+    """From a pair, a dict with one entry, or text such as seller_size:small. The value is spelled as a group is."""
+    parts = re.split("[:=]", given, maxsplit=1) if isinstance(given, str) else as_list(given)
+    if isinstance(given, Mapping):
+        parts = [part for entry in given.items() for part in entry]
+    words = [str(part).lower() if isinstance(part, bool) else str(part).strip() for part in parts]
+    if len(words) != 2 or not all(words) or any(isinstance(part, list | tuple | dict | None) for part in parts):
+        raise ConfigError(
+            f"item_group is a column of `items` and one of its values, such as ('seller_size', 'small') or "
+            f"seller_size:small, not {given!r}."
+        )
+    return words[0], as_ids("item_group", words[1:])[0]

@@ -7,8 +7,9 @@ from typing import cast
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.judging import Judging
-from sparkrec.config.rule import PREVIOUS, Rule
+from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
+from sparkrec.earlier.item_groups import as_read_by
 from sparkrec.earlier.left_out import fewer_answered, shortfall
 from sparkrec.earlier.no_bar import not_comparable, row_without_bar, until_accepted
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
@@ -33,21 +34,18 @@ def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
     return EarlierRuns(accepted, given[-1]) if given else None
 
 
-def rules_against_previous(settings: Judging | None) -> list[Rule]:
-    return [rule for rule in settings.gate if rule.against == PREVIOUS] if settings else []
-
-
 def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) -> Findings:
     """The findings, with verdicts in place of the rows that say that there is no previous run."""
-    bar, used = Bar(earlier.accepted, findings), set()
+    used = set()
     rows = [row for row in findings.rows(GATES) if not is_unjudged(row)]
-    for rule in rules_against_previous(settings):
+    for rule in settings.rules_against_previous:
         metric = settings.metric(rule.metric)
+        bar = Bar([as_read_by(rule, run) for run in earlier.accepted], as_read_by(rule, findings))
         for model in settings.models_of(rule, findings.models):
             figure = Figure(model, rule.metric, cast(int | None, rule.k))
             if nights := bar.nights(figure):
                 used |= {night.findings.run for night in nights}
-                rows += _rows(rule, figure, nights, findings, settings)
+                rows += _rows(rule, figure, nights, bar.current, settings)
             elif earlier.accepted:
                 rows.append(not_comparable(Judge(rule, metric, model), bar.why_none(figure), findings))
             else:
@@ -91,7 +89,10 @@ def _set_against_bar(
     for row in (row for night in nights for row in night.rows_of(segment) if row["value"] is not None):
         earlier[row["segment_value"]].append(row)
     metric, without_bar, with_bar = judge.metric, [], []
-    left_out, unanswered = shortfall(nights, tonight, metric), fewer_answered(nights, tonight, judge.rule)
+    # How many users have a relevant item in a group is the truth's doing, and not the model's.
+    is_up_to_truth = judge.rule.item_group and metric.needs_truth
+    left_out = None if is_up_to_truth else shortfall(nights, tonight, metric)
+    unanswered = fewer_answered(nights, tonight, judge.rule)
     for now in tonight.rows_of(segment):
         was = earlier[now["segment_value"]]
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])

@@ -88,6 +88,8 @@ class GateRow(TypedDict):
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
     smallest_max_drop: Annotated[float | None, "The least max_drop that an equally good model would pass 4 times in 5"]
     reason_code: Annotated[str, "Why, as a fixed word for queries, such as met, missed, unsure or too_few_users"]
+    grouped_by: Annotated[str | None, "For a rule on a group of items: popularity, or a column of the input items"]
+    item_group: Annotated[str | None, "That group"]
 
 
 GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))

@@ -15,7 +15,7 @@ from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
-from sparkrec.metrics.registry import METRICS
+from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
 
 
@@ -58,7 +58,7 @@ class Findings:
     def metric(self, name: str) -> Definition:
         """A metric's definition. That of a user's own metric is stored with the run."""
         own = (Metric(**keys).definition() for keys in self.settings.own_metrics if keys["name"] == name)
-        return next(own, None) or METRICS[name]
+        return next(own, None) or METRICS.get(name) or ITEM_GROUP_METRICS[name]
 
     @property
     def models(self) -> list[str]:
@@ -98,7 +98,7 @@ class Findings:
     @property
     def headline(self) -> tuple[str, int | None]:
         """The figure that stands for the run: the gate's first, or NDCG, or the first one; at 10 if it can be."""
-        for rule in self.settings.gate:
+        for rule in (rule for rule in self.settings.gate if not rule.get("item_group")):
             return rule["metric"], rule["k"]
         # A stored run's owner may have deleted a metric's rows.
         metrics = [name for name in self.settings.metrics if name in dict(self.figures)]

@@ -11,9 +11,9 @@ class UserRow(TypedDict):
     model: Annotated[str, "The model or baseline"]
     user_id: Annotated[str, "The user"]
     k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
-    n_relevant: Annotated[int, "The user's relevant items", "INT"]
+    n_relevant: Annotated[int | None, "The user's relevant items; NULL without truth", "INT"]
     n_recommended: Annotated[int, "The length of the list, up to k", "INT"]
-    hits: Annotated[int, "Relevant items in the top k", "INT"]
+    hits: Annotated[int | None, "Relevant items in the top k; NULL without truth", "INT"]
 
 
 class RequestRow(TypedDict):
@@ -21,9 +21,9 @@ class RequestRow(TypedDict):
     user_id: Annotated[str, "The user"]
     request_id: Annotated[str, "The request; a JSON array where it is several columns"]
     k: Annotated[int | None, "The cut-off; NULL for a metric without one", "INT"]
-    n_relevant: Annotated[int, "The request's relevant items", "INT"]
+    n_relevant: Annotated[int | None, "The request's relevant items; NULL without truth", "INT"]
     n_recommended: Annotated[int, "The length of the list, up to k", "INT"]
-    hits: Annotated[int, "Relevant items in the top k", "INT"]
+    hits: Annotated[int | None, "Relevant items in the top k; NULL without truth", "INT"]
 
 
 _SCORE_COLUMNS = {

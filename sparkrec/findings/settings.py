@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict, TypeVar
 
+from typing_extensions import NotRequired
+
 from sparkrec.records import Record
 
 Typed = TypeVar("Typed")
@@ -13,6 +15,7 @@ class StoredRule(TypedDict):
     metric: str
     k: int | None
     model: str | None
+    item_group: NotRequired[list[str] | None]
 
 
 class StoredBaseline(TypedDict):
@@ -51,6 +54,7 @@ class RunSettings:
     gate: list[StoredRule] = field(default_factory=list)
     rules: Record = field(default_factory=dict)
     rules_id: str | None = None
+    has_truth: bool = True
     has_requests: bool = False
     has_candidates: bool = False
     average: str = "request"

@@ -3,13 +3,16 @@
 import math
 from dataclasses import dataclass
 
-from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, GlobalMetric
+from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, Definition, Extra, GlobalMetric
 from sparkrec.metrics.variety import CATALOGUE
 
 
 @dataclass(frozen=True)
 class ExposureTotals:
-    """Sums over the items that one model shows in its top k, where an item's count is the lists that hold it."""
+    """Sums over the items that one model shows in its top k, where an item's count is the lists that hold it.
+
+    The same sums can be over providers. Then a provider's count is that of all its items.
+    """
 
     catalogue_size: int
     # Users with a list, and those of them who count towards the means.
@@ -25,6 +28,10 @@ class ExposureTotals:
     # Over all items shown: the sum of the counts, and of count x log2(count).
     places: float = 0
     concentration: float = 0
+
+
+def _coverage(totals: ExposureTotals) -> float:
+    return totals.covered / totals.catalogue_size
 
 
 def _gini(totals: ExposureTotals) -> float | None:
@@ -46,7 +53,7 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
         meaning="The share of the catalogue that is in anyone's top k.",
         formula="catalogue items shown / catalogue items, over every list that was served",
         basis=Basis.EXPOSURE,
-        of_totals=lambda totals: totals.covered / totals.catalogue_size,
+        of_totals=_coverage,
         users_of=lambda totals: totals.users_with_list,
         needs=CATALOGUE,
     ),
@@ -77,4 +84,33 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
         of_totals=_personalization,
         users_of=lambda totals: totals.users_served,
     ),
+    GlobalMetric(
+        name="provider_coverage",
+        meaning="The share of the providers, such as sellers, that have an item in anyone's top k.",
+        formula="providers with an item shown / providers in the input `items`, over every list that was served",
+        basis=Basis.EXPOSURE,
+        of_totals=_coverage,
+        users_of=lambda totals: totals.users_with_list,
+        extras=(Extra.PROVIDERS,),
+        needs=("items",),
+    ),
+    GlobalMetric(
+        name="provider_gini",
+        meaning="How unequally the providers are shown: 0 if each equally often, near 1 if only a few.",
+        formula="gini over the providers in the input `items`, where a provider's count is that of all its items",
+        basis=Basis.EXPOSURE,
+        of_totals=_gini,
+        users_of=lambda totals: totals.users_with_list,
+        extras=(Extra.PROVIDERS,),
+        needs=("items",),
+        lower_is_better=True,
+    ),
+)
+
+# Only a group of items has it, so it is not among the metrics that a job can ask for.
+EXPOSURE_SHARE = Definition(
+    name="exposure_share",
+    meaning="A group of items' share of all items shown in the top k.",
+    formula="the group's items in the top k / distinct items in the top k, each summed over the lists",
+    basis=Basis.EXPOSURE,
 )

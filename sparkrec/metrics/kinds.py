@@ -1,6 +1,7 @@
 """The three kinds of metric. A definition is whole: its words, its formula, and what must be built for it."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,8 +24,12 @@ class Basis(Enum):
     # `k`, `n_relevant`, `n_repeat` (relevant items that the user had in train), and the arrays `shown` (the top k),
     # `found` (the hits), `had` (in the user's train) and `popular` (that baseline's top k).
     HISTORY = auto()
+    # `k` and the array `shown`. With their `Extra`: `is_commonest`, and `shown_earlier`, which may be NULL.
+    LIST = auto()
     # An aggregate over the items in the top k, of `had_by`, `total_users` and `in_head`.
     POPULARITY = auto()
+    # An aggregate over the items in the top k, of `is_in_catalogue`.
+    CATALOGUE = auto()
     # `described` (the items in the top k with a category or a vector), and the `squared_sum` of their unit vectors.
     LIKENESS = auto()
     # How often each item is shown: `ExposureTotals`.
@@ -44,13 +49,23 @@ class Extra(Enum):
     POPULAR_LIST = auto()
     TOTAL_USERS = auto()
     PRECISION_AT_EVERY_SCORE = auto()
+    COMMONEST_LIST = auto()
+    EARLIER_LISTS = auto()
+    # The `ExposureTotals` are over the items' providers.
+    PROVIDERS = auto()
+
+
+# These bases read the items of each list's top k, and nothing of the truth.
+OF_TOP_ITEMS = (Basis.LIST, Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS, Basis.EXPOSURE)
+_OF_TRUTH = re.compile(r"\b(hits|found|n_relevant|n_repeat|ideal_dcg\w*)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Definition:
     """One name for one formula. Help, the manual and the stored columns all follow from these fields.
 
-    `needs` names optional inputs, any one of which will do. The true value lies within `bounds`.
+    `needs` names optional inputs, any one of which will do. The true value lies within `bounds`. A `symptom` says in
+    plain words what is wrong with lists that score too badly.
     """
 
     name: str
@@ -63,6 +78,11 @@ class Definition:
     lower_is_better: bool = False
     bounds: tuple[float, float] = (0.0, 1.0)
     divides_by_k: bool = False
+    symptom: str = ""
+
+    @property
+    def needs_truth(self) -> bool:
+        return self.basis not in (Basis.SERVICE, *OF_TOP_ITEMS)
 
     @property
     def reads_lists(self) -> bool:
@@ -90,6 +110,12 @@ class MeanMetric(Definition):
     basis: Basis = Basis.HITS
     column_name: str | None = None
     is_own: bool = False
+
+    @property
+    def needs_truth(self) -> bool:
+        if self.is_own or self.basis is Basis.HISTORY:
+            return bool(self.per_hit or _OF_TRUTH.search(self.per_user))
+        return super().needs_truth
 
     @property
     def column(self) -> str:

@@ -1,12 +1,13 @@
 """The built-in metrics, by name."""
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.metrics.exposure import EXPOSURE_METRICS
+from sparkrec.metrics.exposure import EXPOSURE_METRICS, EXPOSURE_SHARE
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
 from sparkrec.metrics.ratings import RATING_METRICS
 from sparkrec.metrics.rewards import OFF_POLICY_METRICS
 from sparkrec.metrics.scores import SCORE_METRICS
+from sparkrec.metrics.soundness import SOUNDNESS_METRICS
 from sparkrec.metrics.variety import VARIETY_METRICS
 
 METRICS: dict[str, Definition] = {
@@ -16,11 +17,14 @@ METRICS: dict[str, Definition] = {
         SERVED_SHARE,
         *EXPOSURE_METRICS,
         *VARIETY_METRICS,
+        *SOUNDNESS_METRICS,
         *RATING_METRICS,
         *SCORE_METRICS,
         *OFF_POLICY_METRICS,
     )
 }
+# What is measured of each group of items.
+ITEM_GROUP_METRICS = {metric.name: metric for metric in (METRICS["recall"], EXPOSURE_SHARE)}
 DEFAULT_METRICS = ("map", "ndcg", "recall", "precision", "f1", "jaccard", "mrr", "hit_rate")
 
 # The value of k that stands for no cut-off.

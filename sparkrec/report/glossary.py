@@ -10,6 +10,7 @@ from sparkrec.report.section import Section
 GROUPS = {
     "Ranking": (Basis.HITS, Basis.SERVICE),
     "Variety and discovery": (Basis.EXPOSURE, Basis.POPULARITY, Basis.LIKENESS, Basis.HISTORY),
+    "Whether lists are fit to serve": (Basis.LIST, Basis.CATALOGUE),
     "Predicted ratings and scores": (Basis.RATINGS, Basis.SCORES),
     "Off-policy estimates": (Basis.LOG,),
 }

@@ -62,7 +62,9 @@ def judge(
                 for group, ours in own.items()
                 if group.model == model
             ]
-            rows += rule_rows(settings, models, Judge(rule, metric, model, settings.control), pairings, rule.segments)
+            is_exact = settings.judges_its_input and rule.max_drop is None
+            one = Judge(rule, metric, model, settings.control, is_exact)
+            rows += rule_rows(settings, models, one, pairings, rule.segments)
     return without_repeats(rows)
 
 

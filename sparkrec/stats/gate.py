@@ -25,6 +25,8 @@ from sparkrec.stats.reasons import (
     not_ruled_out,
 )
 
+_EXACT_DECIMALS = 10
+
 
 class _Decision(NamedTuple):
     """A verdict, its reason as a code and in words, and about how many users would settle it."""
@@ -56,12 +58,16 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Judge:
-    """One rule for one model. `against` names what a `max_drop` is measured from, such as the control."""
+    """One rule for one model. `against` names what a `max_drop` is measured from, such as the control.
+
+    A value that `is_exact` is judged as it is, without an interval.
+    """
 
     rule: Rule
     metric: Definition
     model: str
     against: str | None = None
+    is_exact: bool = False
 
     def rows(self, evidence: Sequence[Evidence]) -> list[GateRow]:
         """The rows of `gates`. To pass, every segment value must; to fail, one must miss by more than the worst
@@ -95,7 +101,7 @@ class Judge:
         target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {against}"
         options = [f"min_users {rule.min_users}"] * (rule.min_users != MIN_USERS)
         options += ["pass if unsure"] * (rule.if_unsure == PASS)
-        text = f"{self.model}: {at_k(rule.metric, self._k)} {'>=' if self._is_floor else '<='} {target}"
+        text = f"{self.model}: {at_k(rule.metric, self._k)}{rule.of_items} {'>=' if self._is_floor else '<='} {target}"
         return f"{text} ({', '.join(options)})" if options else text
 
     @property
@@ -107,6 +113,9 @@ class Judge:
         estimate = found.margin(self._share) if isinstance(found, Contrast) else found
         low, high = self._interval(estimate, ALPHA)
         verdict, code, reason, needed = self._decide(evidence, estimate, among)
+        if verdict == FAIL and self.metric.symptom and self._is_floor != self.metric.lower_is_better:
+            reason = f"{self.metric.symptom}: {reason}"
+        grouped_by, item_group = self.rule.item_group or (None, None)
         contrast = found if isinstance(found, Contrast) and not evidence.doubt else Contrast()
         lift = contrast.lift()
         return GateRow(
@@ -132,9 +141,14 @@ class Judge:
             lift_ci_high=lift.high,
             smallest_max_drop=smallest_max_drop(contrast),
             reason_code=code,
+            grouped_by=grouped_by,
+            item_group=item_group,
         )
 
     def _interval(self, estimate: Estimate, alpha: float) -> tuple[float | None, float | None]:
+        if self.is_exact and estimate.value is not None:
+            # Adding up many scores of 0.9 must not miss a limit of 0.9.
+            return (round(estimate.value, _EXACT_DECIMALS),) * 2
         if not self.metric.has_segments:
             return estimate.value, estimate.value
         return estimate.interval(*(self.metric.bounds if self.rule.max_drop is None else ()), alpha=alpha)

@@ -12,6 +12,7 @@ from sparkrec.engine import sql
 from sparkrec.errors import StoreError
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.findings.verdict import is_accepted
 from sparkrec.records import EVERYONE, Record
 from sparkrec.store import runs
@@ -40,7 +41,7 @@ def named_run(location: Location, run_id: str) -> StoredRun:
 
 
 def earlier_runs(location: Location, run: Run, named: StoredRun | None, rules: Sequence[Rule]) -> EarlierRuns | None:
-    """With the rows of `summary` that the rules read. None on a job's first run."""
+    """With the rows of `summary` and `item_groups` that the rules read. None on a job's first run."""
     before = f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}' AND run_id != {sql.text(run.run_id)}"
     found = runs.read_runs(location, f"{before} AND {_HAS_SCORES}", _SEARCHED_FOR_A_START)
     if not found and not named:
@@ -52,8 +53,8 @@ def earlier_runs(location: Location, run: Run, named: StoredRun | None, rules: S
         found = found if start else found[: found.index(naming) + 1]
     later = [row for row in found if is_accepted(row["verdict"]) and (not start or _order(row) > _order(start))]
     chosen = [*later, *filter(None, [start])][:_LOOKED_AT]
-    rows = _summaries(location, chosen, rules)
-    accepted = [findings_of(row, {SUMMARY.name: rows[row["attempt_id"]]}) for row in chosen]
+    rows = {table: _figures(location, table, chosen, where) for table, where in _read_by(rules).items()}
+    accepted = [findings_of(row, {table: rows[table][row["attempt_id"]] for table in rows}) for row in chosen]
     return EarlierRuns(accepted, findings_of((found or chosen)[0], {}))
 
 
@@ -61,21 +62,28 @@ def _order(row: StoredRun) -> tuple[date, datetime]:
     return row["as_of"], row["finished_at"]
 
 
-def _summaries(location: Location, chosen: Sequence[StoredRun], rules: Sequence[Rule]) -> dict[str, list[Record]]:
-    """By attempt. A replacement writes `summary` first, so a run that it has left unfinished has no rows here.
+def _read_by(rules: Sequence[Rule]) -> dict[str, str]:
+    """For each table that the rules read, the condition on its rows."""
+    wanted = defaultdict(list)
+    for rule in rules:
+        figure = f"metric = {sql.text(rule.metric)} AND k <=> {rule.k or 'NULL'}"
+        if rule.item_group:
+            wanted[ITEM_GROUPS.name].append(f"{figure} AND item_group = {sql.text(rule.item_group[1])}")
+        else:
+            wanted[SUMMARY.name].append(figure + f" AND segment = '{EVERYONE}'" * (rule.segments == [EVERYONE]))
+    return {table: " OR ".join(conditions) for table, conditions in wanted.items()}
+
+
+def _figures(location: Location, table: str, chosen: Sequence[StoredRun], where: str) -> dict[str, list[Record]]:
+    """By attempt. A replacement writes `summary` first, so a run that it has left unfinished has no rows there.
 
     No per-user rows are read, so pruning them changes no verdict.
     """
     found: dict[str, list[Record]] = defaultdict(list)
-    if not chosen or not location.has(SUMMARY.name):
+    if not chosen or not location.has(table):
         return found
-    figures = " OR ".join(
-        f"(metric = {sql.text(rule.metric)} AND k <=> {rule.k or 'NULL'}"
-        + (f" AND segment = '{EVERYONE}')" if rule.segments == [EVERYONE] else ")")
-        for rule in rules
-    )
     of_runs = sql.is_one_of("run_id", [row["run_id"] for row in chosen])
-    for row in small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND ({figures})")):
+    for row in small_rows(table, location.read(table).where(f"{of_runs} AND ({where})")):
         found[row["attempt_id"]].append(row)
     return found
 

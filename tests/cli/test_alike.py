@@ -12,7 +12,7 @@ from sparkrec import errors
 from sparkrec.report.progress import shown_in_a_notebook
 from tests.support import ROOT
 
-CALLS = ["evaluate", "backtest", "impact", "off_policy", "split", "baseline", "sample_candidates"]
+CALLS = ["evaluate", "monitor", "backtest", "impact", "off_policy", "split", "baseline", "sample_candidates"]
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -1,6 +1,7 @@
 """A job, checked as far as it can be without Spark.
 
-A task's own options stand in a block under its name, and its shared ones at the top. An evaluation has no block.
+A task's own options stand in a block under its name, and its shared ones at the top. An evaluation has no block,
+and a task that has no options of its own is switched on, as in `monitor: true`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from sparkrec.api.job_file.keys import JobKeys
-from sparkrec.api.job_file.structure import structure_options
+from sparkrec.api.job_file.structure import structure_options, structure_switch
 from sparkrec.config.common import TaskConfig
 from sparkrec.config.dates import parse_date
 from sparkrec.config.document import with_dates
@@ -42,6 +43,7 @@ def parse_job(document: Record, where: str) -> Job:
     with noting(faults):
         keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
         run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
+    given = _with_switches_as_blocks(given, faults)
     chosen = _chosen(given)
     clashes = list(_clashes(chosen, given))
     faults += [*clashes, *_unused_zone(given, chosen)]
@@ -67,6 +69,14 @@ def _shared(task: Task) -> list[str]:
 
 def _only(given: Record, keys: Sequence[str] | Record) -> Record:
     return {key: value for key, value in given.items() if key in keys}
+
+
+def _with_switches_as_blocks(given: Record, faults: list[str]) -> Record:
+    """A task that is switched on gets an empty block, and one that is switched off gets none."""
+    bare = [name for name, task in TASKS.items() if _shared(task) == list(by_key(task.config.options))]
+    switches = {name: given[name] for name in bare if name != EVALUATE and not isinstance(given.get(name, {}), dict)}
+    switched_on = [name for name, value in switches.items() if structure_switch(value, faults, name)]
+    return {key: value for key, value in given.items() if key not in switches} | {name: {} for name in switched_on}
 
 
 def _left_for_evaluation(given: Record) -> list[str]:

@@ -66,6 +66,11 @@ def structure_options(config: type[Config], written: object, faults: list[str], 
     return arguments
 
 
+def structure_switch(value: object, faults: list[str], place: str) -> bool:
+    """One that does not fit is taken as on, so that the rest of the job is checked as it was meant."""
+    return _structure(value, bool, faults, place) is not False
+
+
 def _structure(value: object, kind: Any, faults: list[str], place: str) -> object:
     try:
         return _converter().structure(as_list(value) if get_origin(kind) is list else value, kind)
@@ -113,6 +118,8 @@ def _converter() -> Converter:
     hook(bool, _scalar(lambda word: _BOOLEANS[word.lower()], "true or false"))
     hook(TimeLike | None, lambda value, kind: value and with_template(value, kind))
     hook(int | str | None, text)
+    # A rule checks its own item group.
+    hook(tuple[str, str] | None, lambda value, _: value)
     hook(
         str | list[str] | None,
         lambda value, _: value and structure(value, list[str] if isinstance(value, list) else str),

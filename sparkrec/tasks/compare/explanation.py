@@ -4,6 +4,7 @@ from sparkrec.errors import ConfigError
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
+from sparkrec.report.figures import in_words
 from sparkrec.stats.estimates import Estimate
 from sparkrec.store import differences
 from sparkrec.tasks.compare.context import what_else
@@ -12,6 +13,7 @@ from sparkrec.tasks.compare.rows import ChangeRow, Explanation
 from sparkrec.tasks.compare.segments import split_by_segment
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import size_parts
+from sparkrec.tasks.compare.symptoms import symptoms
 from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
 
 
@@ -32,6 +34,7 @@ def explain_change(pair: RunPair) -> Explanation:
     causes = parts.get(headline, [])
     amount = causes[-1]["contribution"] if causes else summary[headline]["change"] or 0.0
     sizes = size_parts(pair, headline, amount, has_user_rows=bool(causes))
+    faults = symptoms({figure: pair.figures[figure] for figure in shown}, headline)
     sentence = explain(
         summary[headline],
         new.metric(headline.metric),
@@ -39,7 +42,9 @@ def explain_change(pair: RunPair) -> Explanation:
         causes,
         segments[headline],
         sizes,
+        has_faulty_lists=bool(faults),
     )
+    sentence += f" The lists show {in_words(faults)}." if faults else ""
     models = [model for model in pair.models if model in (headline.model, *new.under_test)]
     return Explanation(
         old.called("the earlier run"),

@@ -1,6 +1,7 @@
 """The one sentence that names the largest cause of a change, after any change in the truth or the lists' length."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
@@ -16,6 +17,8 @@ from sparkrec.tasks.compare.sizes import NEGLIGIBLE
 
 # Beside the largest cause, another is named from this share of the change on.
 _WORTH_NAMING = 0.2
+# Gives the words for a change, by so much, that nothing else explains.
+_Words = Callable[[float], str]
 
 
 class Reason(NamedTuple):
@@ -33,8 +36,14 @@ def explain(
     parts: Sequence[PartRow],
     segments: Sequence[SegmentRow],
     sizes: Sequence[SizePart],
+    *,
+    has_faulty_lists: bool = False,
 ) -> str:
-    """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list."."""
+    """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list.".
+
+    With `has_faulty_lists`, another sentence says what is wrong with them, so a loss is not put down to the ranking.
+    """
+    quality = partial(_quality, metric, has_faulty_lists)
     subject, change = f"{row['model']}: {at_k(row['metric'], row['k'])}", row["change"]
     if change is None:
         return f"{subject} went from {figure(row['earlier'])} to {figure(row['later'])}."
@@ -45,9 +54,9 @@ def explain(
     split = [each for each in segments if each["mix"] is not None]
     of_sizes = sum(each["contribution"] for each in sizes)
     if parts:
-        reasons = _from_parts(parts, split, metric, of_sizes)
+        reasons = _from_parts(parts, split, quality, of_sizes)
     else:
-        reasons = _from_summaries(change, both, split, metric, of_sizes)
+        reasons = _from_summaries(change, _service(both, metric), split, quality, of_sizes)
     largest = max(reasons, key=lambda reason: reason.contribution / change, default=None)
     clauses = []
     # The ranking is never blamed without a word on the sizes that changed beside it.
@@ -65,10 +74,10 @@ def explain(
         clauses.append(f"{_share(share)} of {'it' if clauses else 'that'} is {reason.words}{offset}")
     if has_sizes and not any(reason.is_ranking for reason in named):
         if 1 - (of_sizes + sum(reason.contribution for reason in reasons)) / change >= NEGLIGIBLE:
-            clauses.append(f"the rest may be {_quality(metric, change)}")
+            clauses.append(f"the rest may be {quality(change)}")
         elif any(each["cause"] == "length" for each in sizes):
             # The stored rows do not say whether the hits were in the slots that came or went.
-            clauses[-1] += f", though {_quality(metric, change)} is not ruled out"
+            clauses[-1] += f", though {quality(change)} is not ruled out"
     if not clauses:
         return f"{moved}, from {figure(row['earlier'])} to {figure(row['later'])}."
     return f"{moved}; {', and '.join(clauses)}."
@@ -79,7 +88,7 @@ def _share(share: float) -> str:
 
 
 def _from_parts(
-    parts: Sequence[PartRow], segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+    parts: Sequence[PartRow], segments: Sequence[SegmentRow], quality: _Words, of_sizes: float
 ) -> list[Reason]:
     """Users who left and users who joined are many and mostly cancel, so they count as one cause."""
     left, joined, lost, gained, same = parts
@@ -91,7 +100,7 @@ def _from_parts(
         Reason(f"{counted(lost['users'], 'user')} who lost their list", lost["contribution"]),
         Reason(f"{counted(gained['users'], 'user')} who gained a list", gained["contribution"]),
         Reason(
-            f"{_quality(metric, rest)} "
+            f"{quality(rest)} "
             + (_place(segments, same["contribution"]) or f"for the same {counted(same['users'], 'user')}"),
             rest,
             is_ranking=True,
@@ -100,19 +109,18 @@ def _from_parts(
 
 
 def _from_summaries(
-    change: float, both: Both, segments: Sequence[SegmentRow], metric: Definition, of_sizes: float
+    change: float, service: Reason | None, segments: Sequence[SegmentRow], quality: _Words, of_sizes: float
 ) -> list[Reason]:
     """Without per-user rows the causes are rougher: how many have a list, the mix of segments, and the rest."""
-    reasons = [*filter(None, [_service(both, metric)])]
-    if reasons and reasons[0].contribution / change > 0.5:
-        return reasons
+    if service and service.contribution / change > 0.5:
+        return [service]
     if not segments:
         return []
     mix = max((mix_of(segments, name) for name in distinct(segments, "segment")), key=lambda mix: mix / change)
     place = _place(segments, change - mix) or "within segments"
     shift = [Reason(words, mix) for words in filter(None, [_shift(segments, mix)])]
     rest = change - mix - of_sizes
-    return [*shift, Reason(f"{_quality(metric, rest)} {place}", rest, is_ranking=True)]
+    return [*shift, Reason(f"{quality(rest)} {place}", rest, is_ranking=True)]
 
 
 def _service(both: Both, metric: Definition) -> Reason | None:
@@ -161,9 +169,12 @@ def _place(rows: Sequence[SegmentRow], amount: float) -> str | None:
     return max(found)[1] if found else None
 
 
-def _quality(metric: Definition, change: float) -> str:
+def _quality(metric: Definition, has_faulty_lists: bool, change: float) -> str:
+    is_better = (change < 0) == metric.lower_is_better
+    if has_faulty_lists and not is_better:
+        return "worse lists"
     if metric.basis is Basis.HITS:
-        return f"{'better' if (change < 0) == metric.lower_is_better else 'worse'} ranking"
+        return f"{'better' if is_better else 'worse'} ranking"
     return f"{'higher' if change > 0 else 'lower'} scores"
 
 

@@ -18,6 +18,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.stats.estimates import ROUNDING
+from sparkrec.stats.groups import Everyone
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.store.load import RunData
@@ -39,10 +40,6 @@ _NOT_RELEVANT = (
     "truth_rows_excluded",
 )
 _NOT_LISTED = ("rows_without_id", "rows_without_score", "excluded_items")
-
-
-class _Everyone(NamedTuple):
-    """The key of a query that has all users in one group."""
 
 
 class Size(NamedTuple):
@@ -115,6 +112,8 @@ def size_parts(pair: RunPair, figure: Figure, amount: float, *, has_user_rows: b
     metric = pair.later.findings.metric(figure.metric)
     if not isinstance(metric, MeanMetric) or metric.basis is not Basis.HITS or abs(amount) < ROUNDING:
         return []
+    if not all(run.findings.settings.has_truth for run in (pair.earlier, pair.later)):
+        return []
     sizes = (_of_users(pair, figure) if has_user_rows else None) or _of_totals(pair, figure)
     parts = sizes.parts(metric, amount) if sizes else []
     return [part for part in parts if part["contribution"] / amount >= NEGLIGIBLE]
@@ -136,8 +135,8 @@ def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:
         # From -1 to 1, so that one user with a huge truth weighs no more than any other.
         move = f"coalesce(try_divide(now.{name} - was.{name}, now.{name} + was.{name}), 0D)"
         needs[name] = Needs({"was": f"was.{name}", "now": f"now.{name}", "move": move})
-    [fetched] = fetch(_Everyone, [Query(was.join(now, "user_id"), needs)])
-    found = fetched[_Everyone()]
+    [fetched] = fetch(Everyone, [Query(was.join(now, "user_id"), needs)])
+    found = fetched[Everyone()]
     counted, scores, hits = found["counts"], found["score"].means, found["hits"]
     if not counted.users:
         return None

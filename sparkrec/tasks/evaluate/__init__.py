@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
-from sparkrec.findings.items import LISTS
+from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.tasks.evaluate.config.baseline_call import BaselineConfig
 from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
-from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS, ITEM_GROUPS, SWEEP
+from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS, SWEEP
 from sparkrec.tasks.evaluate.sampling.config import SamplingConfig
 from sparkrec.tasks.evaluate.sections.parts import REPORT
 from sparkrec.tasks.task import Tool, register

@@ -63,28 +63,6 @@ class CurveRow(TypedDict):
 CURVES = Table("curves", "The ROC and precision-recall curves, as confusion matrices", CurveRow, ("model", "threshold"))
 
 
-class ItemGroupRow(TypedDict):
-    model: Annotated[str, "The model or baseline"]
-    grouped_by: Annotated[str, "popularity, or a column of the input items"]
-    item_group: Annotated[str, "head, long_tail or cold; or the column's value"]
-    metric: Annotated[str, "recall, or exposure_share"]
-    k: Annotated[int | None, "The cut-off; NULL for none", "INT"]
-    value: Annotated[float | None, "Recall of the group's relevant items, or the group's share of the slots shown"]
-    ci_low: Annotated[float | None, "The lower end of the 95% interval"]
-    ci_high: Annotated[float | None, "The upper end of the 95% interval"]
-    users: Annotated[int, "For recall, users with a relevant item in the group; for exposure, users with a list"]
-    items: Annotated[int, "The catalogue's items in the group"]
-    standard_error: Annotated[float | None, "The value's standard error, raised where its interval is widened"]
-
-
-ITEM_GROUPS = Table(
-    "item_groups",
-    "Recall and share of exposure by groups of items",
-    ItemGroupRow,
-    ("model", "grouped_by", "item_group", "metric", "k"),
-)
-
-
 class StoredExclude(TypedDict):
     popular: int
     items: list[str]
@@ -103,7 +81,7 @@ class StoredScoring:
 
 
 def is_evaluation(findings: Findings) -> bool:
-    """Whether the run has scores against a truth.
+    """Whether the run has scores of lists or predictions, with a truth or without.
 
     Its config has no key "evaluate", so one of its settings tells. An older off-policy run stored those too.
     """

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
+from sparkrec.findings.decisions import GATES
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.analysis.analyse import analyse
-from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
+from sparkrec.tasks.evaluate.analysis.item_group_rules import judge_item_groups
+from sparkrec.tasks.evaluate.analysis.item_groups import measure_item_groups
 from sparkrec.tasks.evaluate.checks.other_ids import other_ids
 from sparkrec.tasks.evaluate.checks.vetting import count_input, vet
 from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.earlier_lists import read_earlier
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned, align
 from sparkrec.tasks.evaluate.prepare.catalogue import read_catalogue
 from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
@@ -25,7 +29,7 @@ from sparkrec.tasks.evaluate.prepare.segments import read_segments
 from sparkrec.tasks.evaluate.prepare.train import Train, read_train
 from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.rows import ITEM_GROUPS, ITEM_SCHEMA
+from sparkrec.tasks.evaluate.rows import ITEM_SCHEMA
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
 from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
 from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
@@ -79,14 +83,17 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     pairs = find_pairs(aligned, settings)
     item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
 
-    log.info("Finding the hits")
+    log.info("Finding the hits" if settings.has_truth else "Gathering the lists")
     hits = find_hits(aligned, segments, train, settings, cache)
     counted = count_input(hits, aligned, train, settings)
-    counts = vet(hits, aligned, other_ids(opened, aligned, train, segments, catalogue, settings), counted, settings)
+    earlier = read_earlier(opened.earlier, aligned, settings, cache)
+    others = other_ids(opened, aligned, train, segments, catalogue, settings)
+    counts = vet(hits, aligned, [*others, *(earlier.ids if earlier else ())], counted, settings)
 
     log.info("Scoring")
-    scores = score_lists(hits, aligned, train, catalogue, settings, cache)
-    scores += score_exposure(hits, catalogue, counts, settings)
+    scores = score_lists(hits, aligned, train, catalogue, earlier.tops if earlier else None, settings, cache)
+    scores += Scores(counts=dict.fromkeys(counts, earlier.counts) if earlier else {})
+    scores += score_exposure(hits, catalogue, counts, settings, cache)
     scores += score_pairs(pairs, hits, aligned, settings, cache)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
     return Scored(aligned, train, hits, scores, diagnostics, scoring_rules(opened, aligned, settings), item_groups)
@@ -107,15 +114,18 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
         lists = TopLists(
             scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
         )
-        findings |= _about_items(lists, scored.item_groups)
+        findings |= _about_items(lists, scored.item_groups, findings)
     return Outcome(findings.in_order(), large_tables(scored.scores, keys, settings.k), lists)
 
 
-def _about_items(lists: TopLists, groups: ItemGroups | None) -> Findings:
-    return Findings(
-        {ITEM_GROUPS.name: [dict(row) for row in item_group_rows(lists, groups)]} if groups else {},
-        details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {},
-    )
+def _about_items(lists: TopLists, groups: ItemGroups | None, so_far: Findings) -> Findings:
+    tables: dict[str, list[Record]] = {}
+    if groups:
+        figures = measure_item_groups(lists, groups)
+        judged = judge_item_groups(figures, lists.settings, so_far.models, lists.aligned.keys.unit)
+        tables[ITEM_GROUPS.name] = [dict(row) for row, _ in figures.rows]
+        tables[GATES.name] = [dict(row) for row in (*so_far.rows(GATES), *judged)]
+    return Findings(tables, details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {})
 
 
 def describe(scored: Scored, settings: Settings, rules: ScoringRules) -> Record:

@@ -62,11 +62,12 @@ def analyse(
     rules_ids = {metric.name: rules.id_of(metric) for metric in settings.metrics}
     summary = [summary_row(each, rules_ids[each.metric.name]) for each in measured]
     models = list(dict.fromkeys(each.group.model for each in measured))
+    of_summary = tuple(rule for rule in settings.gate if not rule.item_group)
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": summary,
         "comparisons": comparison_rows(compared, str(settings.control), overlaps),
-        "gates": judge(settings, models, measured, compared),
-        "sweep": sweep_rows(summary) if settings.k.is_sweep else [],
+        "gates": judge(settings.replaced(gate=of_summary), models, measured, compared),
+        "sweep": sweep_rows(summary) if settings.follows_f1 else [],
         "distributions": distributions,
         "curves": list(scores.curves),
     }

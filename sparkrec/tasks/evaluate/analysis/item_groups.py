@@ -4,6 +4,7 @@ A user has rows only for the groups that their list or their truth touches, so m
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import cast
 
@@ -13,6 +14,7 @@ from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
 from sparkrec.data.segments import Segments, SegmentTable
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
+from sparkrec.findings.items import ItemGroupRow
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.estimates import Estimate, widened_error
@@ -21,32 +23,44 @@ from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Fetched, Needs, Query, fetch
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups
-from sparkrec.tasks.evaluate.rows import EXPOSURE_SHARE, RECALL, ItemGroupRow
+from sparkrec.tasks.evaluate.rows import EXPOSURE_SHARE, RECALL
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
-_SHARE = (0.0, 1.0)
+SHARE = (0.0, 1.0)
 # The grouping, and its one group, that holds every item. No column has this name.
-_EVERY_ITEM = ""
+EVERY_ITEM = ""
 _NEVER_SHOWN = Moments(means={"slots": 0.0})
 
 # Each group's estimate, and the number of users that it is over.
 _Estimates = dict[Group, tuple[Estimate, int]]
 
 
-def item_group_rows(lists: TopLists, groups: ItemGroups) -> list[ItemGroupRow]:
-    """In a `Group`, the segment is the grouping's name, and its value the group of items."""
+@dataclass(frozen=True)
+class GroupFigures:
+    """The `rows` of `item_groups`, each with its estimate, and the `items` that they were measured on.
+
+    Those are the `TOP_ITEMS`, once for each `k` and for each group that the item is in: `segment` is the grouping's
+    name, and `segment_value` the group. Every item is also in one group that has the `EVERY_ITEM` as both.
+    """
+
+    rows: list[tuple[ItemGroupRow, Estimate]]
+    items: DataFrame
+
+
+def measure_item_groups(lists: TopLists, groups: ItemGroups) -> GroupFigures:
     settings, unit = lists.settings, lists.aligned.keys.unit
     by_request = settings.average == "request" or len(unit) == 1
     rows = _with_groups(lists.counted(), groups, settings.k.named)
     means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
-    of_recall, of_exposure = fetch(Group, [_recall_query(rows, means), _exposure_query(rows, by_slot=by_request)])
-    recalls = {each.group: (each.estimate, each.users) for each in means.measured(of_recall)}
-    return list(_rows(lists, groups, recalls, of_exposure))
+    with_truth = [_recall_query(rows, means)] if settings.has_truth else []
+    of_exposure, *of_recall = fetch(Group, [_exposure_query(rows, by_slot=by_request), *with_truth])
+    recalls = {each.group: (each.estimate, each.users) for found in of_recall for each in means.measured(found)}
+    return GroupFigures(list(_rows(lists, groups, recalls, of_exposure)), rows)
 
 
 def _with_groups(rows: DataFrame, groups: ItemGroups, cutoffs: Sequence[int]) -> DataFrame:
     """A row for each group of the item and each `k`, which says whether the item `is_shown` within k."""
-    memberships = [f"array(struct('{_EVERY_ITEM}' AS segment, '{_EVERY_ITEM}' AS segment_value))"]
+    memberships = [f"array(struct('{EVERY_ITEM}' AS segment, '{EVERY_ITEM}' AS segment_value))"]
     for i, grouping in enumerate(groups.groupings):
         named = f"transform(groups, value -> struct({sql.text(grouping.name)} AS segment, value AS segment_value))"
         other = f"struct({sql.text(grouping.name)} AS segment, {sql.text(grouping.otherwise)} AS segment_value)"
@@ -61,7 +75,7 @@ def _with_groups(rows: DataFrame, groups: ItemGroups, cutoffs: Sequence[int]) ->
 
 def _recall_query(rows: DataFrame, means: Means) -> Query:
     """A list's recall of a group is over its relevant items in that group. A list that has none is left out."""
-    relevant = rows.where(f"is_relevant AND segment != '{_EVERY_ITEM}'")
+    relevant = rows.where(f"is_relevant AND segment != '{EVERY_ITEM}'")
     scores = aggregate(relevant, [*GROUP, *means.unit], f"avg(double(is_shown)) AS {RECALL}")
     in_one_segment = scores.selectExpr(
         "model", *means.unit, "k", RECALL, "1 AS n_recommended", "array(struct(segment, segment_value)) AS segments"
@@ -91,7 +105,7 @@ def _exposure_query(rows: DataFrame, *, by_slot: bool) -> Query:
 
 def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, int]:
     """The ratio of per-user sums. Users who were not shown the group add 0 to its sums, and so need no row."""
-    everything = fetched.get(Group(group.model, _EVERY_ITEM, _EVERY_ITEM, group.k))
+    everything = fetched.get(Group(group.model, EVERY_ITEM, EVERY_ITEM, group.k))
     if everything is None:
         return Estimate(), 0
     shown = fetched[group]["shown"] if group in fetched else _NEVER_SHOWN
@@ -99,21 +113,24 @@ def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, in
     have_one_share = shown.totals.get("lowest") == shown.totals.get("highest")
     at_commonest_share = max(moments.users - shown.users, shown.users - in_part, in_part * have_one_share)
     estimate, differing = moments.estimate(ratio("slots", "total")), moments.users - at_commonest_share
-    return estimate.guarded(_SHARE, differing, moments.effective_users("total")), moments.users
+    return estimate.guarded(SHARE, differing, moments.effective_users("total")), moments.users
 
 
-def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fetched[Group]) -> Iterator[ItemGroupRow]:
+def _rows(
+    lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fetched[Group]
+) -> Iterator[tuple[ItemGroupRow, Estimate]]:
     """Every model has a row for every group, also for one that it never shows."""
     sizes = {(name, group): size for name, of_name in groups.sizes.items() for group, size in of_name.items()}
-    for found in (found for found in (*recalls, *exposure) if found.segment != _EVERY_ITEM):
+    for found in (found for found in (*recalls, *exposure) if found.segment != EVERY_ITEM):
         sizes.setdefault((found.segment, found.segment_value), 0)
     cutoffs = map(as_stored, lists.settings.k.named)
     for model, (grouped_by, item_group), k in product(lists.aligned.models, sorted(sizes), cutoffs):
         group = Group(model.name, grouped_by, item_group, k)
         estimates = {RECALL: recalls.get(group, (Estimate(), 0)), EXPOSURE_SHARE: _exposure_share(exposure, group)}
-        for metric, (estimate, users) in estimates.items():
-            low, high = estimate.interval(*_SHARE)
-            yield {
+        for metric in (metric.name for metric in lists.settings.item_group_metrics):
+            estimate, users = estimates[metric]
+            low, high = estimate.interval(*SHARE)
+            row: ItemGroupRow = {
                 "model": model.name,
                 "grouped_by": grouped_by,
                 "item_group": item_group,
@@ -126,3 +143,4 @@ def _rows(lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fe
                 "items": sizes[grouped_by, item_group],
                 "standard_error": widened_error(estimate.value, (low, high), users - 1),
             }
+            yield row, estimate

@@ -27,10 +27,18 @@ _UNIT_COUNTS = {
     "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
     "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
 }
+# Without truth, these counts have no meaning.
+_OF_TRUTH = ("_without_truth", "_with_nothing_relevant", "_in_both", "_with_truth_excluded")
+ONLY_WITH_TRUTH = (
+    *(noun + case for noun in ("users", "requests") for case in _OF_TRUTH),
+    *(*TRUTH_COUNTS, "tied_hits", "requests_not_logged", "id_columns_converted"),
+)
 _SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
 
 
-def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST) -> dict[str, str]:
+def case_conditions(
+    hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST, *, has_truth: bool = True
+) -> dict[str, str]:
     """For each count of lists, the condition on a row of `hits.lists`."""
     noun = unit_noun(hits.keys)
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
@@ -43,6 +51,8 @@ def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST
         "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in hits.kept else "false",
         "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in hits.kept else "0",
     }
+    if not has_truth:
+        conditions[f"{noun}_outside_population"] = "length > 0 AND NOT counts"
     if max_k != WHOLE_LIST:
         conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
     if logs := sum(model.is_logged for model in models):
@@ -50,14 +60,14 @@ def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
             "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
             "requests_not_logged": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
-            "users_without_request": "n_relevant > 0 AND request IS NULL",
+            "users_without_request": f"{'n_relevant > 0' if has_truth else 'user IS NOT NULL'} AND request IS NULL",
         }
     return conditions
 
 
-def count_cases(hits: Hits, models: Sequence[Model], max_k: int) -> Diagnostics:
-    lists = hits.lists
-    sums = {name: f"int({condition})" for name, condition in case_conditions(hits, models, max_k).items()}
+def count_cases(hits: Hits, models: Sequence[Model], max_k: int, *, has_truth: bool) -> Diagnostics:
+    lists, conditions = hits.lists, case_conditions(hits, models, max_k, has_truth=has_truth)
+    sums = {name: f"int({condition})" for name, condition in conditions.items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
@@ -79,16 +89,20 @@ def usable_rows(counts: dict[str, int]) -> int:
     return counts["rows"] - counts["rows_without_id"] - counts["rows_without_score"]
 
 
-def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str) -> None:
-    if not counts or not counts["truth_rows"]:
-        raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
-    if not counts["rows"]:
+def check_has_lists(counts: dict[str, int] | None, label: str) -> None:
+    if not counts or not counts["rows"]:
         raise InputError(f"{label}: there are no recommendations. Check the source and its row filter.")
     if not usable_rows(counts):
         raise InputError(
             f"{label}: none of the {counts['rows']:,} rows can be used: {counts['rows_without_id']:,} lack a "
             f"user or an item, and {counts['rows_without_score']:,} a score or a rank. Check the column names."
         )
+
+
+def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str) -> None:
+    if not counts or not counts["truth_rows"]:
+        raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
+    check_has_lists(counts, label)
     left_out = (
         "users_outside_population",
         "requests_outside_population",
@@ -103,7 +117,9 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
         )
 
 
-def check_population(counts: dict[str, int], noun: str) -> None:
+def check_population(counts: dict[str, int], noun: str, *, has_truth: bool) -> None:
+    if not counts["users"] and not has_truth:
+        raise InputError("The population has no user whose lists could be scored. Check `population` and its user ids.")
     if not counts["users"] and not counts[f"{noun}_outside_population"]:
         raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
     if not counts["users"]:

@@ -1,18 +1,27 @@
-"""The user and item ids of the optional inputs, which are checked against the truth's."""
+"""The user and item ids of the optional inputs, which are checked against the truth's, or else the lists'."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
 from sparkrec.data.input import Input
+from sparkrec.data.layout import item_rows
 from sparkrec.data.segments import Segments
+from sparkrec.engine import sql
+from sparkrec.engine.frames import union
 from sparkrec.metrics.kinds import Basis
 from sparkrec.records import HISTORY
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.opened import Opened
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+
+# So many items of each list are enough to show how its ids are spelled.
+_TELLING_ITEMS = 10
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,26 @@ def other_ids(
         logged = next(model for model in aligned.models if model.is_logged)
         found.append(OtherIds(logged.label, "user", scope.requests.rows))
     return found
+
+
+def some_listed_ids(hits: Hits, models: Sequence[GivenModel]) -> DataFrame:
+    """Every unit that these models have a list for, and an `item` of it in each row. The sources are not read again
+    where the pass has kept the lists."""
+    if "top" not in hits.kept:
+        return union(item_rows(model.layout, model.given_rows, hits.keys) for model in models)
+    lists = hits.lists.where(f"rows IS NOT NULL AND {sql.is_one_of('model', [model.name for model in models])}")
+    return lists.selectExpr(*hits.keys.unit, f"explode_outer(slice(top, 1, {_TELLING_ITEMS})) AS item")
+
+
+def held_to_first_model(hits: Hits, aligned: Aligned) -> tuple[Aligned, list[OtherIds]]:
+    """Without truth, the first model's ids stand in for the truth's. The other models' are then checked too."""
+    first, *further = aligned.given_models
+    others = [
+        OtherIds(model.label, kind, some_listed_ids(hits, [model]), must_meet=kind == "user")
+        for model in further
+        for kind in ("user", "item")
+    ]
+    return replace(aligned, truth=replace(aligned.truth, given_rows=some_listed_ids(hits, [first]))), others
 
 
 def _reads_history(opened: Opened, segments: Segments, settings: Settings) -> bool:

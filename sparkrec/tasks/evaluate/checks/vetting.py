@@ -11,7 +11,7 @@ from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.lists import check_no_filler, check_one_order
 from sparkrec.tasks.evaluate.checks.meeting import check_ids, check_items_meet
-from sparkrec.tasks.evaluate.checks.other_ids import OtherIds
+from sparkrec.tasks.evaluate.checks.other_ids import OtherIds, held_to_first_model
 from sparkrec.tasks.evaluate.checks.requests import check_events_meet, check_logs_meet, check_users_have_requests
 from sparkrec.tasks.evaluate.checks.several_lists import check_one_list_each
 from sparkrec.tasks.evaluate.checks.truth import check_not_all_hits, check_same_labels
@@ -26,14 +26,17 @@ from sparkrec.tasks.evaluate.scoring.hits import Hits
 def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings) -> Diagnostics:
     """Each model's count of every case. Input that leaves nothing to score is refused."""
     truth, requests = aligned.truth, aligned.scope.requests
-    counted = counts.count_cases(hits, aligned.models, settings.k.greatest)
+    counted = counts.count_cases(hits, aligned.models, settings.k.greatest, has_truth=not truth.is_roster)
     shared = {"train_rows_without_id": train.rows_without_id} if train else {}
     shared |= requests.counts if requests else {}
     diagnostics = {}
     for model in aligned.models:
         if settings.window:
             check_events_meet(counted.get(model.name, {}), shared["events"], truth.label)
-        counts.check_not_empty(counted.get(model.name), model.label, truth.label)
+        if truth.is_roster:
+            counts.check_has_lists(counted.get(model.name), model.label)
+        else:
+            counts.check_not_empty(counted.get(model.name), model.label, truth.label)
         diagnostics[model.name] = counted[model.name] | shared
     for model in aligned.given_models:
         diagnostics[model.name]["id_columns_converted"] = _converted_ids(model.layout, truth.layout)
@@ -44,23 +47,26 @@ def vet(
     hits: Hits, aligned: Aligned, others: Sequence[OtherIds], counted: Diagnostics, settings: Settings
 ) -> Diagnostics:
     """Refuses input whose scores would mislead. Returns the counts that a result shows."""
-    _check_reading(hits, aligned, counted, settings)
+    check_reading(hits, aligned, counted, settings)
     check_logs_meet(aligned.models, counted, aligned.population)
-    near_misses = check_ids(hits, aligned, others, counted, settings)
+    held, of_models = (aligned, []) if settings.has_truth else held_to_first_model(hits, aligned)
+    near_misses = check_ids(hits, held, [*of_models, *others], counted, settings)
+    who_is_due = aligned.truth.label if settings.has_truth else "the population"
     for model in aligned.models:
-        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys))
+        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys), has_truth=settings.has_truth)
         if isinstance(model, GivenModel):
-            check_users_have_requests(model, counted[model.name], aligned.population, aligned.truth.label)
+            check_users_have_requests(model, counted[model.name], aligned.population, who_is_due)
             if not settings.trust_ids:
                 check_items_meet(model, counted[model.name], aligned.truth, aligned.keys)
     hidden = (*counts.FOR_CHECKS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
+    hidden += () if settings.has_truth else counts.ONLY_WITH_TRUTH
     return {
         model: {name: count for name, count in found.items() if name not in hidden} | near_misses[model]
         for model, found in counted.items()
     }
 
 
-def _check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> None:
+def check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> None:
     """All that the rows say against the reading, in one message."""
     points: list[str] = []
     with collecting(points):
@@ -84,7 +90,7 @@ def _faults_of_lists(
         if found["repeated_items"] and not settings.trust_ids:
             all_lists = found[f"{counts.unit_noun(hits.keys)}_with_list"]
             check_no_filler(lists, all_lists, found["repeated_items"], model.label)
-        check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists)
+        check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists and not truth.is_roster)
     with collecting(points):
         check_one_order(model.layout, found, model.label)
     return points

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sparkrec.config.columns import fold_name
 from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.metrics.registry import METRICS
+from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import HISTORY
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _TAKEN_NAMES = {
     *("run_id", "attempt_id", "name", "as_of", "model", "user_id", "request_id", "k"),
     *("n_relevant", "n_recommended", "hits", "user", "request", "segments", "segment", "segment_value"),
     *METRICS,
+    *ITEM_GROUP_METRICS,
     *(metric.column for metric in METRICS.values() if isinstance(metric, MeanMetric)),
 }
 
@@ -38,6 +39,9 @@ def faults(settings: Settings) -> Iterator[str]:
     if settings.reads_every_item and not settings.reads_lists and settings.fits("metrics"):
         asked = "keep_lists" if settings.keep_lists else "item_groups"
         yield f"{asked} is about ranked lists, but no metric of the job ranks. Add one, such as recall, or drop it."
+    for rule in (rule for rule in settings.gate if rule.item_group and settings.fits("k")):
+        if rule.k in set(settings.k.all) - set(settings.k.named):
+            yield f"A sweep does not measure item groups at each k. For the rule on {rule.metric}, add {rule.k} to `k`."
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:

@@ -1,4 +1,4 @@
-"""The settings together with the inputs that an evaluation and a backtest both take."""
+"""The settings together with the inputs that an evaluation, a backtest and a monitor all take."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ _POPULATION = replace(
 
 class ScoringConfig(Settings, TaskConfig, shared=True):
     items: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "The catalogue, with categories, vectors or popularity.", default=None
+        kinds.SOURCE, "The catalogue, with categories, vectors, popularity or providers.", default=None
     )
     segments: Option["SourceLike | None", Source | None] = Option(
         kinds.SOURCE, "A user or request column, and one column per way to slice.", default=None
@@ -37,6 +37,9 @@ class ScoringConfig(Settings, TaskConfig, shared=True):
         kinds.SOURCE,
         "The only items that count for each user or request, in the lists and the truth alike.",
         default=None,
+    )
+    earlier: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE, "Earlier lists, such as last night's, for the metric churn.", default=None
     )
     sample_candidates: Option[Record | None, Sampling | None] = Option(
         kinds.block(Sampling, ""),
@@ -68,12 +71,18 @@ class ScoringConfig(Settings, TaskConfig, shared=True):
 
     @property
     def inputs(self) -> list[str]:
-        given = [name for name in ("items", "segments", "candidates") if self.has(name)]
+        given = [name for name in ("items", "segments", "candidates", "earlier") if self.has(name)]
         return given + ["candidates"] * self.has("sample_candidates")
 
     @property
     def sources(self) -> Sources:
-        return Sources(items=self.items, segments=self.segments, candidates=self.candidates, population=self.population)
+        return Sources(
+            items=self.items,
+            segments=self.segments,
+            candidates=self.candidates,
+            earlier=self.earlier,
+            population=self.population,
+        )
 
     def settle(self) -> Iterator[str]:
         yield from super().settle()

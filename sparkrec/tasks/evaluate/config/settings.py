@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any, TypeVar, cast
 
 from sparkrec.config import kinds
+from sparkrec.config.columns import fold_name
 from sparkrec.config.common import Zoned
 from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs, CutoffsLike, as_stored
 from sparkrec.config.judging import Judging
@@ -13,7 +14,7 @@ from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.values import as_ids, as_list, as_plan, check_number
 from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, RatioMetric
 from sparkrec.metrics.metric import Metric
-from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS
+from sparkrec.metrics.registry import DEFAULT_METRICS, ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config import fit
 from sparkrec.tasks.evaluate.config.baseline import Baseline, as_baseline
@@ -103,6 +104,19 @@ class Settings(Judging, Zoned, shared=True):
     )
 
     @property
+    def has_truth(self) -> bool:
+        """Without one, the lists are scored by what they hold."""
+        return True
+
+    @property
+    def default_metrics(self) -> Sequence[str]:
+        return DEFAULT_METRICS
+
+    @property
+    def item_group_metrics(self) -> Sequence[Definition]:
+        return [metric for metric in ITEM_GROUP_METRICS.values() if self.has_truth or not metric.needs_truth]
+
+    @property
     def own_metrics(self) -> tuple[Metric, ...]:
         return cast(tuple[Metric, ...], self._values["own_metrics"])
 
@@ -122,9 +136,24 @@ class Settings(Judging, Zoned, shared=True):
     def settle(self) -> Iterator[str]:
         asked: Sequence[Definition | Metric] = self.metrics
         own = tuple(dict.fromkeys(metric for metric in asked if isinstance(metric, Metric)))
-        self._values |= {"metrics": _definitions(asked, self.k), "own_metrics": own}
+        self._values |= {"metrics": self._definitions(asked), "own_metrics": own, "item_groups": self._groupings()}
         yield from fit.faults(self)
         yield from self.settle_gate()
+
+    def _definitions(self, asked: Sequence[Definition | Metric]) -> tuple[Definition, ...]:
+        defaults = [METRICS[name] for name in self.default_metrics]
+        metrics = [metric.definition() if isinstance(metric, Metric) else metric for metric in asked] or [
+            metric for metric in defaults if not (metric.divides_by_k and WHOLE_LIST in self.k.all)
+        ]
+        if self.follows_f1:
+            metrics += [METRICS["precision"], *([] if METRICS["maf1"] in metrics else [METRICS["f1"]])]
+        return tuple(dict.fromkeys(metrics))
+
+    def _groupings(self) -> tuple[str, ...]:
+        """Those that were asked for, and those that only a rule names."""
+        asked = set(map(fold_name, self.item_groups))
+        of_rules = {fold_name(rule.item_group[0]): rule.item_group[0] for rule in self.gate if rule.item_group}
+        return (*self.item_groups, *(name for folded, name in of_rules.items() if folded not in asked))
 
     def describe(self) -> Record:
         further = {"named_k": list(map(as_stored, self.k.named)), "own_metrics": list(map(asdict, self.own_metrics))}
@@ -139,6 +168,11 @@ class Settings(Judging, Zoned, shared=True):
 
     def wants(self, extra: Extra) -> bool:
         return any(extra in metric.extras for metric in self.metrics)
+
+    @property
+    def follows_f1(self) -> bool:
+        """Whether the run finds the k at which F1 peaks."""
+        return self.k.is_sweep and self.has_truth
 
     @property
     def reads_lists(self) -> bool:
@@ -157,13 +191,3 @@ class Settings(Judging, Zoned, shared=True):
     def reads_every_item(self) -> bool:
         """Whether all lists' top k and all relevant items are needed, beside the hits."""
         return self.keep_lists or bool(self.item_groups)
-
-
-def _definitions(asked: Sequence[Definition | Metric], cutoffs: Cutoffs) -> tuple[Definition, ...]:
-    defaults = [METRICS[name] for name in DEFAULT_METRICS]
-    metrics = [metric.definition() if isinstance(metric, Metric) else metric for metric in asked] or [
-        metric for metric in defaults if not (metric.divides_by_k and WHOLE_LIST in cutoffs.all)
-    ]
-    if cutoffs.is_sweep:
-        metrics += [METRICS["precision"], *([] if METRICS["maf1"] in metrics else [METRICS["f1"]])]
-    return tuple(dict.fromkeys(metrics))

@@ -10,7 +10,7 @@ from sparkrec.config.values import as_ids
 from sparkrec.errors import ConfigError
 
 # The optional inputs that are one source each.
-ROLES = ("truth", "train", "items", "segments", "candidates")
+ROLES = ("truth", "train", "items", "segments", "candidates", "earlier")
 
 
 class Population(str, Enum):
@@ -32,6 +32,7 @@ class Sources:
     items: Source | None = None
     segments: Source | None = None
     candidates: Source | None = None
+    earlier: Source | None = None
     population: Population | tuple[str, ...] | Source | None = None
 
 

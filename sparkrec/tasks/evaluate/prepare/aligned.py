@@ -10,6 +10,7 @@ from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.baselines import Baselines
 from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model, read_models
 from sparkrec.tasks.evaluate.prepare.population import WhoCounts, read_population
+from sparkrec.tasks.evaluate.prepare.roster import roster_of
 from sparkrec.tasks.evaluate.prepare.scope import Scope, find_scope
 from sparkrec.tasks.evaluate.prepare.segments import rule_faults
 from sparkrec.tasks.evaluate.prepare.train import Train
@@ -40,9 +41,12 @@ def align(
     opened: Opened, keys: Keys, train: Train | None, segments: Segments, settings: Settings, cache: Cache
 ) -> Aligned:
     """Also refuses settings that name a model or a segment which the inputs turn out to lack."""
-    truth = read_truth(opened.truth, settings, keys, is_in_lists=opened.is_one_table)
-    scope = find_scope(opened, truth, keys, train, settings, cache)
     population = read_population(opened.population, keys, cache)
+    if settings.has_truth:
+        truth = read_truth(opened.truth, settings, keys, is_in_lists=opened.is_one_table)
+    else:
+        truth = roster_of(opened.lists, population.users, keys)
+    scope = find_scope(opened, truth, keys, train, settings, cache)
     models: list[Model] = [model for recs in opened.recs for model in read_models(recs, scope, cache)]
     raise_faults([*settings.model_faults([model.name for model in models]), *rule_faults(segments, settings)])
     baselines = Baselines(scope, truth, train, settings.k.greatest)

@@ -31,7 +31,11 @@ CATALOGUE = Schema(
         "in_catalogue": "True, or NULL for an item that train has and the input `items` lacks",
         "had_by": "How many users had it; 0 or NULL where none did, or where no metric asks",
     },
-    optional={"categories": "For diversity by category", "vector": "For diversity by vectors: one of length 1"},
+    optional={
+        "categories": "For diversity by category",
+        "vector": "For diversity by vectors: one of length 1",
+        "providers": "For the metrics of providers: the ids of those that the item has",
+    },
 )
 
 
@@ -55,6 +59,8 @@ def item_roles(given: Input, settings: Settings, *, has_train: bool) -> Roles:
     if settings.reads(Basis.LIKENESS):
         vector = _describing_vector(given)
         roles |= {"vector": [vector] if vector else [], "category": [] if vector else given.find_all("category")}
+    if settings.wants(Extra.PROVIDERS):
+        roles["provider"] = [given.require("provider")]
     return roles | {ITEM_GROUP: list(filter(None, map(given.named, by_columns)))}
 
 
@@ -68,16 +74,17 @@ def read_catalogue(
 ) -> Catalogue | None:
     """With as much as the `metrics` need to know. None where they need nothing, or there is no input to say it."""
     bases = {metric.basis for metric in metrics}
-    if bases.isdisjoint((Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE)):
+    if bases.isdisjoint((Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS, Basis.EXPOSURE)):
         return None
     total_users = train.user_count if train else total_users
     likeness: dict[str, str] = {}
     if given:
         had_by = "max(0D)" if train else _popularity(given, metrics, total_users)
         likeness = _likeness(given) if Basis.LIKENESS in bases else {}
+        providers = _providers(given) if any(Extra.PROVIDERS in metric.extras for metric in metrics) else {}
         rows = given.frame.selectExpr("*", f"{id_sql(given.require('item'), item_key)} AS item")
         items = CATALOGUE.aggregate(
-            rows.where("item IS NOT NULL"), "item", in_catalogue="bool_or(true)", had_by=had_by, **likeness
+            rows.where("item IS NOT NULL"), "item", in_catalogue="bool_or(true)", had_by=had_by, **likeness, **providers
         )
         if train:
             items = items.drop("had_by").join(train.items, "item", "full")
@@ -111,6 +118,15 @@ def _popularity(given: Input, metrics: Sequence[Definition], total_users: int | 
             )
         had_by = f"max({number_sql(popularity, finite=True)})"
     return had_by
+
+
+def _providers(given: Input) -> dict[str, str]:
+    """The aggregate for the `providers`. An item has several where it has several rows, or an array of them."""
+    field = given.require("provider")
+    if isinstance(field.type, T.ArrayType):
+        ids = f"transform({field.sql}, one -> {id_sql(field.at('one', field.type.elementType))})"
+        return {"providers": f"array_distinct(array_compact(flatten(collect_list({ids}))))"}
+    return {"providers": f"collect_set({id_sql(field)})"}
 
 
 def _likeness(given: Input) -> dict[str, str]:

@@ -10,7 +10,11 @@ from sparkrec.tasks.evaluate.reading.opened import Opened
 
 def find_keys(opened: Opened, settings: Settings) -> Keys:
     layouts = [layout for layout in (*opened.lists, opened.truth, opened.train, opened.candidates) if layout]
-    users, requests = [layout.user for layout in layouts], [layout.request for layout in layouts if layout.request]
+    requests = [layout.request for layout in layouts if layout.request]
+    if opened.earlier:
+        layouts.append(opened.earlier)
+        requests += [opened.earlier.request] if opened.earlier.request and requests else []
+    users = [layout.user for layout in layouts]
     if isinstance(opened.population, Input):
         users.append(find_owner(opened.population).user)
     if opened.segments:

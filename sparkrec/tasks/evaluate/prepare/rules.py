@@ -11,7 +11,6 @@ from sparkrec.data.origin import filter_rule, origin_of
 from sparkrec.metrics.kinds import Definition, MeanMetric
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
-from sparkrec.tasks.evaluate.prepare.population import WhoCounts
 from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.split.rule import split_rule
 
@@ -43,19 +42,18 @@ def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> Scori
             "ordered_truth": settings.ordered_truth,
             "relevance": relevance and fold_name(relevance.name),
             "population": "given" if isinstance(population, Input) else population and population.value,
-            "population_of": _population_rule(population, aligned.population)
-            if isinstance(population, Input)
-            else None,
+            "population_of": _population_rule(population, aligned) if isinstance(population, Input) else None,
             "served_by": sorted(model.name for model in aligned.models) if is_served else None,
             "exclude": vars(settings.exclude) if settings.exclude else None,
-            "split": split_rule(truth.split) or origin_of(truth, "split"),
-            "truth_filter": filter_rule(truth),
+            "split": (split_rule(truth.split) or origin_of(truth, "split")) if settings.has_truth else None,
+            "truth_filter": filter_rule(truth) if settings.has_truth else None,
             "requests": sorted(_request_names(opened)) if has_requests else None,
             "average": settings.average if has_requests else None,
             "window": settings.window and show_duration(settings.window),
             "timezone": settings.timezone if settings.window and settings.timezone != "UTC" else None,
             "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
         }
+        | ({} if settings.has_truth else {"without_truth": True})
     )
 
 
@@ -71,8 +69,9 @@ def _request_names(opened: Opened) -> set[str]:
     return {fold_name(layout.request.name) for layout in layouts if layout.request}
 
 
-def _population_rule(given: Input, population: WhoCounts) -> object:
-    """Its source's name, or where it has none, its ids."""
-    if given.record["data"] != "DataFrame" or population.users is None:
+def _population_rule(given: Input, aligned: Aligned) -> object:
+    """Its source's name, or where it has none, its ids. Those who are due a list are other users every night."""
+    users = aligned.population.users
+    if given.record["data"] != "DataFrame" or users is None or aligned.truth.is_roster:
         return source_rule(given.record)
-    return population.users.selectExpr("bit_xor(xxhash64(string(user)))").collect()[0][0]
+    return users.selectExpr("bit_xor(xxhash64(string(user)))").collect()[0][0]

@@ -18,7 +18,8 @@ class Recs:
 
 @dataclass(frozen=True)
 class Opened:
-    """With `is_one_table`, the truth is the recommendations' own labels."""
+    """With `is_one_table`, the truth is the recommendations' own labels. Where there is no truth at all, that is set
+    too, and `truth` is the first source of lists."""
 
     recs: tuple[Recs, ...]
     truth: Layout
@@ -28,6 +29,7 @@ class Opened:
     candidates: Layout | None
     population: Population | Input | None
     is_one_table: bool = False
+    earlier: Layout | None = None
 
     @property
     def lists(self) -> list[Layout]:

@@ -22,7 +22,7 @@ from sparkrec.tasks.evaluate.reading.grades import with_grades
 from sparkrec.tasks.evaluate.reading.guests import with_users
 from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
 from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
-from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
+from sparkrec.tasks.evaluate.reading.request_columns import settle_requests, without_request
 from sparkrec.tasks.split.parts import Parts
 
 
@@ -34,7 +34,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
     lists, truth_layout = _lists_and_truth(given, truth, settings)
-    candidates = opened("candidates")
+    candidates, earlier = opened("candidates"), opened("earlier")
     read = Opened(
         tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
         truth_layout,
@@ -44,6 +44,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
         find_layout(candidates) if candidates else None,
         _open_population(reader, sources.population),
         is_one_table=truth is None,
+        earlier=_earlier(earlier, lists) if earlier else None,
     )
     _remember(reader, read, settings)
     reader.check_names()
@@ -60,7 +61,7 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
     if truth:
         with collecting(points):
             graded = with_grades(find_layout(truth), settings)
-    if not points:
+    if not points and settings.has_truth:
         with collecting(points):
             lists, settled = settle_requests(lists, graded or lists[0], settings)
             graded = settled if truth else None
@@ -73,10 +74,21 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
 
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
+    if not settings.has_truth:
+        return with_order(find_layout(given, is_ranking=True))
     if truth is None:
         return read_labelled(given, settings)
     layout, grades = find_layout(given, is_ranking=True), each_name(truth.own.get("relevance"))
     return with_order(layout, needs_scores=settings.needs_scores, grades=grades)
+
+
+def _earlier(given: Input, lists: list[Layout]) -> Layout:
+    """Requests seldom recur, so the earlier lists are by user unless the request is named, as a page may be."""
+    layout = with_order(find_layout(given, is_ranking=True)).with_roles(model=given.find("model"))
+    if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
+        layout = without_request(layout).with_roles(request=None)
+    ask(open_questions(with_session_doubts(layout)))
+    return layout
 
 
 def _train(given: Input, settings: Settings) -> Layout:
@@ -94,7 +106,7 @@ def _open_population(reader: Reader, given: Population | tuple[str, ...] | Sourc
 
 def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
     sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
-    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates)):
+    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.earlier)):
         reader.remember(layout.input, layout.roles)
     for layout in (*opened.lists, *([opened.truth] if opened.truth.request else [])):
         reader.remember(layout.input, {SEGMENT: list(filter(None, map(layout.input.named, sliced_by)))}, sliced_by)

@@ -18,16 +18,16 @@ def settle_requests(lists: Sequence[Layout], truth: Layout, settings: Settings) 
     """Lists with a request column are scored by request. The truth's counts beside theirs, or where it is named."""
     if settings.window:
         truth = truth.with_roles(timestamp=truth.input.require("timestamp"))
-        return _timed(lists, truth), _without_request(truth)
+        return _timed(lists, truth), without_request(truth)
     logged = [layout for layout in lists if layout.request]
     if not (logged or truth.is_request_named):
-        truth = _without_request(truth)
+        truth = without_request(truth)
     if not truth.request:
         _check_not_timed(logged, truth)
     return list(lists), truth
 
 
-def _without_request(layout: Layout) -> Layout:
+def without_request(layout: Layout) -> Layout:
     about_it = find_owner(layout.input).doubts
     return replace(layout, request=None, doubts=tuple(doubt for doubt in layout.doubts if doubt not in about_it))
 

@@ -26,13 +26,15 @@ TRUTH_ROWS = ITEM_ROWS.adding(
 class Truth:
     """Both frames are `TRUTH_ROWS`: `rows` are those that get scored, and `given_rows` all that the source holds.
 
-    With `is_in_lists`, the truth is the recommendations' own labels.
+    With `is_in_lists`, the truth is the recommendations' own labels. A truth that `is_roster` stands in where there
+    is none: it has no items, and only says who should have a list.
     """
 
     layout: Layout
     rows: DataFrame
     given_rows: DataFrame
     is_in_lists: bool
+    is_roster: bool = False
 
     @property
     def label(self) -> str:

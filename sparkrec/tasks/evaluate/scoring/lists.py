@@ -22,7 +22,13 @@ _STORED_K = f"nullif(k, {WHOLE_LIST})"
 
 
 def score_lists(
-    hits: Hits, aligned: Aligned, train: Train | None, catalogue: Catalogue | None, settings: Settings, cache: Cache
+    hits: Hits,
+    aligned: Aligned,
+    train: Train | None,
+    catalogue: Catalogue | None,
+    earlier: variety.EarlierTops | None,
+    settings: Settings,
+    cache: Cache,
 ) -> Scores:
     """The metrics that give each list a score, and how far each model's lists overlap with the control's."""
     if not settings.reads_lists:
@@ -30,24 +36,31 @@ def score_lists(
     popular = None
     if settings.wants(Extra.POPULAR_LIST):
         popular = Baselines(aligned.scope, aligned.truth, train, settings.k.greatest).lists(Baseline("popular"))
-    at_cutoffs = _at_cutoffs(hits, popular, catalogue, settings, cache)
+    at_cutoffs = _at_cutoffs(hits, popular, catalogue, earlier, settings, cache)
     of_service = [_service(hits, settings)] if settings.reads(Basis.SERVICE) else []
     is_compared = settings.control and len(aligned.models) > 1 and at_cutoffs.metrics and aligned.truth.layout.has_items
     return Scores((at_cutoffs, *of_service), overlaps=_overlaps(hits, settings) if is_compared else None)
 
 
 def _at_cutoffs(
-    hits: Hits, popular: DataFrame | None, catalogue: Catalogue | None, settings: Settings, cache: Cache
+    hits: Hits,
+    popular: DataFrame | None,
+    catalogue: Catalogue | None,
+    earlier: variety.EarlierTops | None,
+    settings: Settings,
+    cache: Cache,
 ) -> ListScores:
     cutoffs, unit, segments = settings.k.all, hits.keys.unit, hits.segments.columns
     scores = score_steps(hits.steps, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, segments)
     further = []
     if metrics := settings.of_kind(MeanMetric, Basis.HISTORY):
         further.append(variety.discovery(hits.lists, metrics, cutoffs, unit, popular))
-    if catalogue and settings.reads(Basis.POPULARITY, Basis.LIKENESS):
+    if metrics := settings.of_kind(MeanMetric, Basis.LIST):
+        further.append(variety.of_whole_lists(hits.lists, metrics, cutoffs, unit, earlier))
+    if catalogue and settings.reads(Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS):
         slots = variety.slots_at_cutoffs(hits.lists, catalogue, cutoffs, unit)
-        if metrics := settings.of_kind(MeanMetric, Basis.POPULARITY):
-            further.append(variety.popularity(slots, metrics, unit, catalogue))
+        if metrics := settings.of_kind(MeanMetric, Basis.POPULARITY, Basis.CATALOGUE):
+            further.append(variety.of_items(slots, metrics, unit, catalogue))
         if metrics := settings.of_kind(MeanMetric, Basis.LIKENESS):
             further.append(variety.likeness(slots, metrics, unit, catalogue))
     for frame in further:

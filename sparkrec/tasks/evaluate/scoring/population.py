@@ -26,13 +26,11 @@ def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
         f"{models_with('is_log AND is_answer') if has_logs else 'int(NULL)'} AS logged_by",
         f"{models_with('is_answer') if has_logs else 1} > 0 AS is_answered",
     )
-    conditions = [
-        "is_in_truth AND user IS NOT NULL" if population.rule is Population.IN_TRUTH else "n_relevant > 0",
-        "is_answered",
-    ]
+    is_everyone_due = aligned.truth.is_roster or population.rule is Population.IN_TRUTH
+    conditions = ["is_in_truth AND user IS NOT NULL" if is_everyone_due else "n_relevant > 0", "is_answered"]
     if population.is_served_only:
         conditions.append(f"{models_with('length > 0')} = {len(models)}")
-    elif population.users is not None:
+    elif population.users is not None and not aligned.truth.is_roster:
         marked = marked.join(population.users.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
         conditions.append("is_listed IS NOT NULL")
     return marked.selectExpr("*", f"{' AND '.join(conditions)} AS counts")

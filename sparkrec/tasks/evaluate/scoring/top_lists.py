@@ -71,9 +71,13 @@ class TopLists:
         )
 
     def counted(self) -> DataFrame:
-        """The `TOP_ITEMS`."""
-        rows = _item_rows(self._lists(None).where("counts"))
-        return TOP_ITEMS.select(rows, *self.hits.keys.unit)
+        """The `TOP_ITEMS`. Without truth, they are those of every list, as for coverage."""
+        unit = self.hits.keys.unit
+        if self.aligned.truth.is_roster:
+            lists = self.hits.lists.dropna(subset=unit).withColumn("relevant", F.expr("slice(top, 1, 0)"))
+        else:
+            lists = self._lists(None).where("counts")
+        return TOP_ITEMS.select(_item_rows(lists), *unit)
 
     def _lists(self, users: Sequence[str] | None) -> DataFrame:
         """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""

@@ -1,13 +1,21 @@
 """Scores of what each list holds, beside whether it hits."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.metrics.kinds import Extra, MeanMetric
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+
+
+class EarlierTops(NamedTuple):
+    """`rows` has one `earlier_top` for each value of the columns that it is joined `by`."""
+
+    rows: DataFrame
+    by: list[str]
 
 
 def list_at_k(unit: list[str]) -> list[str]:
@@ -33,6 +41,33 @@ def discovery(
     return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
 
 
+def of_whole_lists(
+    lists: DataFrame,
+    metrics: Sequence[MeanMetric],
+    cutoffs: Sequence[int],
+    unit: list[str],
+    earlier: EarlierTops | None,
+) -> DataFrame:
+    """The metrics on `Basis.LIST`."""
+    lists, facts = lists.where("counts"), []
+    if any(Extra.COMMONEST_LIST in metric.extras for metric in metrics):
+        facts.append(f"{_is_commonest_sql(shown_at_cutoffs(lists, cutoffs))} AS is_commonest")
+    if earlier:
+        lists = lists.join(earlier.rows.hint("merge"), earlier.by, "left")
+        facts.append("array_distinct(slice(earlier_top, 1, k)) AS shown_earlier")
+    shown = shown_at_cutoffs(lists, cutoffs).selectExpr("*", *facts)
+    return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
+
+
+def _is_commonest_sql(shown: DataFrame) -> str:
+    """Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken."""
+    code = "xxhash64(model, k, sort_array(shown))"
+    codes = shown.where("size(shown) > 0").selectExpr("model", "k", f"{code} AS code")
+    counted = aggregate(codes, ["model", "k", "code"], "count(*) AS lists")
+    commonest = aggregate(counted, ["model", "k"], "max(struct(lists, code)).code AS code").collect()
+    return f"if(size(shown) > 0, {code} IN ({', '.join(f'{row.code}L' for row in commonest) or 'NULL'}), NULL)"
+
+
 def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
     """A row per list, k and distinct item in the top k, with what the catalogue knows of the item."""
     slots = (
@@ -46,9 +81,11 @@ def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[i
     return described.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where("before < k")
 
 
-def popularity(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+def of_items(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+    """The metrics on `Basis.POPULARITY` and `Basis.CATALOGUE`."""
     facts = slots.selectExpr(
         *list_at_k(unit),
+        "in_catalogue IS NOT NULL AS is_in_catalogue",
         "coalesce(had_by, 0) AS had_by",
         f"{catalogue.total_users or 'NULL'} AS total_users",
         f"coalesce(had_by > 0 AND had_by >= {sql.number(catalogue.least_in_head)}, false) AS in_head",

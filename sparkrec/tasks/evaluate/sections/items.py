@@ -4,20 +4,21 @@ from typing import cast
 
 from sparkrec.findings.decisions import SummaryRow
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.items import ITEM_GROUPS, ItemGroupRow
 from sparkrec.metrics.registry import at_k
 from sparkrec.metrics.variety import HEAD_SHARE
 from sparkrec.records import distinct, having
 from sparkrec.report.figures import with_margin
 from sparkrec.report.section import Section
 from sparkrec.tasks.evaluate.config.fit import POPULARITY
-from sparkrec.tasks.evaluate.rows import BANDS, EXPOSURE_SHARE, ITEM_GROUPS, RECALL, ItemGroupRow
+from sparkrec.tasks.evaluate.rows import BANDS, EXPOSURE_SHARE, RECALL
 
 _MAX_GROUPS = 12
 _LONGEST_NAME = 100
 
 
 def item_group_sections(findings: Findings, models_across: int) -> list[Section]:
-    """Two tables for each grouping, at the headline's cut-off if the groups have it."""
+    """The tables of each grouping, at the headline's cut-off if the groups have it."""
     if not (rows := findings.rows(ITEM_GROUPS)):
         return []
     k = findings.headline[1] if findings.headline[1] in distinct(rows, "k") else findings.settings.named_k[-1]
@@ -32,7 +33,8 @@ def item_group_sections(findings: Findings, models_across: int) -> list[Section]
 def _of_grouping(rows: list[ItemGroupRow], models: list[str]) -> list[Section]:
     grouped_by, k = rows[0]["grouped_by"], rows[0]["k"]
     cells = {(row["metric"], row["item_group"], row["model"]): row for row in rows}
-    largest = sorted(having(rows, metric=RECALL), key=lambda row: (-row["users"], -row["items"], row["item_group"]))
+    recalls = having(rows, metric=RECALL)
+    largest = sorted(recalls or rows, key=lambda row: (-row["users"], -row["items"], row["item_group"]))
     groups = list(BANDS) if grouped_by == POPULARITY else distinct(largest, "item_group")
 
     def lines(metric: str) -> list[list[str]]:
@@ -50,20 +52,16 @@ def _of_grouping(rows: list[ItemGroupRow], models: list[str]) -> list[Section]:
     if grouped_by == POPULARITY:
         notes.append(f"head: its most popular {HEAD_SHARE:.0%}. cold: items that nobody had. long_tail: the others.")
     if len(groups) > _MAX_GROUPS:
-        notes.append(f"{len(groups) - _MAX_GROUPS:,} groups that fewer users chose from are in `item_groups`.")
-    return [
-        Section(
-            f"{at_k(RECALL, k)} by the items' {grouped_by}",
-            ["group", "users", *models],
-            lines(RECALL),
-            ["users: those with a relevant item in the group."],
-            labels=2,
-        ),
-        Section(
-            f"Share of the {'lists' if k is None else f'top {k}'} by the items' {grouped_by}",
-            ["group", "items", *models],
-            lines(EXPOSURE_SHARE),
-            [" ".join(notes)],
-            labels=2,
-        ),
-    ]
+        others = "that fewer users chose from" if recalls else "with fewer items"
+        notes.append(f"{len(groups) - _MAX_GROUPS:,} groups {others} are in `item_groups`.")
+    exposure = Section(
+        f"Share of the {'lists' if k is None else f'top {k}'} by the items' {grouped_by}",
+        ["group", "items", *models],
+        lines(EXPOSURE_SHARE),
+        [" ".join(notes)],
+        labels=2,
+    )
+    if not recalls:
+        return [exposure]
+    title, key = f"{at_k(RECALL, k)} by the items' {grouped_by}", "users: those with a relevant item in the group."
+    return [Section(title, ["group", "users", *models], lines(RECALL), [key], labels=2), exposure]

@@ -38,7 +38,7 @@ def _items_page(findings: Findings) -> list[Block]:
 
 def _coverage_page(findings: Findings) -> list[Block]:
     styles = styles_of(findings)
-    if not (drawn := charts.against_coverage(findings, styles)):
+    if not (findings.settings.has_truth and (drawn := charts.against_coverage(findings, styles))):
         return []
     key = note("Higher is more accurate. Further right shows more of the catalogue.")
     return [Heading("coverage", "Accuracy against coverage"), key, legend(styles), figures(drawn)]
@@ -60,6 +60,8 @@ def _roc_page(findings: Findings) -> list[Block]:
 
 def _counted_page(findings: Findings) -> list[Block]:
     over = "<p>The scores are over {}, against the {}: what they really chose.</p>"
+    if not findings.settings.has_truth:
+        over = "<p>The scores are over {}. There is no {}, so they say what the lists hold, and not how good it is.</p>"
     return [
         Heading("counted", "Who was counted"),
         filled(over, scores.usual_sample(findings), term("truth")),

@@ -68,7 +68,9 @@ def _rules_notes(findings: Findings) -> list[str]:
         *(["each user's seen items"] if exclude["seen"] else []),
     ]
     if excluded:
-        notes.append(f"Excluded from lists and truth: {', '.join(excluded)}.")
+        notes.append(
+            f"Excluded from {'lists and truth' if settings.has_truth else 'the lists'}: {', '.join(excluded)}."
+        )
     if scoring.threshold is not None:
         notes.append(f"A rating of {scoring.threshold:g} or more counts as relevant.")
     if scoring.population:

@@ -1,0 +1,22 @@
+# Every night, before the lists are served: are they fit to be? This needs no truth.
+name: homepage_lists
+monitor: true
+
+recs:
+  homepage: /data/lists/dt={as_of}
+earlier: /data/lists/dt={as_of-1d}  # for churn; on the first night, give --set earlier= and leave out its rule
+population: prod.shop.active_users  # each of them should have a list
+items:
+  data: prod.shop.products
+  where: in_stock
+
+gate:  # anything but a pass exits with 3, after the results are stored
+  - {metric: fill_rate@10, at_least: 98%}
+  - {metric: unknown_item_share@10, at_most: 1%}
+  - {metric: commonest_list_share@10, at_most: 10%}
+  - {metric: churn@10, at_most: 80%}
+  - {metric: provider_coverage@10, max_drop: 20%, against: previous}
+  - {metric: exposure_share@10, at_least: 10%, item_group: [seller_size, small]}
+
+output: prod.recsys_eval
+reuse: true  # a retry returns the stored result; after mending the lists, give --replace

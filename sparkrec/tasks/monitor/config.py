@@ -1,0 +1,91 @@
+"""The config of `monitor`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sparkrec.config import kinds
+from sparkrec.config.kinds import Named
+from sparkrec.config.options import Option
+from sparkrec.config.source import Source, SourceLike
+from sparkrec.metrics.registry import METRICS
+from sparkrec.records import Record
+from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
+from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
+from sparkrec.tasks.evaluate.config.sources import Population, Sources
+
+# The options of an evaluation that need no truth, beside those that a monitor declares itself.
+_WITHOUT_TRUTH = (
+    *("items", "segments", "candidates", "earlier", "previous", "k", "average", "total_users", "baselines", "exclude"),
+    *("control", "keep_lists", "metrics", "segment_by", "gate", "trust_ids", "timezone", "columns", "spark"),
+)
+# A job has those of them for which it has an input.
+_DEFAULT_METRICS = ("fill_rate", "commonest_list_share", "unknown_item_share", "churn", "coverage", "personalization")
+
+
+class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
+    """Check lists before they are served, without any truth: are they full, in stock, varied and steady?
+
+    By default it measures fill_rate, commonest_list_share and personalization; unknown_item_share, coverage and churn
+    where it has their inputs; and whatever a rule names. A rule's limit is held against the lists' exact value.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
+    >>> sparkrec.monitor(lists, k=4).value("fill_rate@4")
+    0.5
+    """
+
+    recommendations: Option["Mapping[str, SourceLike] | SourceLike", Named] = Option(
+        kinds.NAMED_SOURCES, EvaluateConfig.recommendations.help, default=None, kw_only=False, key="recs"
+    )
+    train: Option["SourceLike | None", Source | None] = Option(kinds.SOURCE, EvaluateConfig.train.help, default=None)
+    population: Option[Any, Population | tuple[str, ...] | Source | None] = Option(
+        replace(ScoringConfig.population.kind, metavar="served|SOURCE"),
+        'The users who should have a list: user ids, a source of them, or "served" for those whom every model serves. '
+        "By default, those whom any model has.",
+        default=None,
+    )
+    item_groups: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES,
+        "What to group items by, for each group's share of exposure: popularity, or columns of `items`.",
+        default=None,
+    )
+
+    @property
+    def has_truth(self) -> bool:
+        return False
+
+    @property
+    def judges_its_input(self) -> bool:
+        return True
+
+    @property
+    def default_metrics(self) -> Sequence[str]:
+        inputs = set(self.inputs)
+        usual = [name for name in _DEFAULT_METRICS if not METRICS[name].needs or inputs & set(METRICS[name].needs)]
+        return [*usual, *(rule.metric for rule in self.gate if rule.metric in METRICS and not rule.item_group)]
+
+    @property
+    def model_names(self) -> Sequence[str | None]:
+        return [name for name, _ in self.recommendations]
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*super().inputs, *["train"] * self.has("train")]
+
+    @property
+    def sources(self) -> Sources:
+        return replace(super().sources, recs=self.recommendations, train=self.train)
+
+    def settle(self) -> Iterator[str]:
+        if not self.recommendations and self.fits("recommendations"):
+            yield "There are no lists to check. Give the recommendations (--recs, or `recs` in a job file)."
+            return
+        yield from super().settle()
+        if self.population is Population.IN_TRUTH:
+            yield "There is no truth, so the population cannot be in_truth. Give the users who should have a list."
+        for metric in (metric for metric in self.metrics if metric.needs_truth):
+            others = ", ".join(name for name, each in METRICS.items() if not each.needs_truth)
+            yield f"The metric {metric.name} needs the truth, so it is for `evaluate`. These need none: {others}."
+
+    def as_stored(self) -> Record:
+        return super().as_stored() | {"has_truth": False}

@@ -1,0 +1,49 @@
+"""One night against others: a gate, and `compare`."""
+
+import pytest
+
+import sparkrec
+from sparkrec import Rule
+
+GUARDS = [
+    Rule("exposure_share@4", max_drop=0.2, against="previous", item_group=("size", "small")),
+    Rule("commonest_list_share@4", max_drop=0.2, against="previous"),
+]
+
+
+def batch(spark, fall_back="false", length=4):
+    """Items below 100 are of small sellers. The bestsellers are not."""
+    own = f"transform(sequence(1, {length}), n -> (id + 50 * n) % 200)"
+    return {"als": spark.range(400).selectExpr("id AS user_id", f"if({fall_back}, sequence(196L, 199L), {own}) items")}
+
+
+def test_a_fall_back_stops_the_night_against_earlier_runs(spark):
+    stock = spark.range(200).selectExpr("id AS item_id", "if(id < 100, 'small', 'large') AS size")
+
+    def night(lists, users, previous=None):
+        due = spark.range(users).toDF("user_id")
+        settings = {"k": 4, "gate": GUARDS, "metrics": "commonest_list_share", "previous": previous}
+        return sparkrec.monitor(lists, items=stock, population=due, **settings)
+
+    first = night(batch(spark), 400)
+    good, bad = night(batch(spark), 390, first), night(batch(spark, "id % 2 = 0"), 400, first)
+    assert (first.verdict, good.verdict, bad.verdict) == (None, "pass", "fail")
+    of_list, of_sellers = bad.findings.tables["gates"]
+    assert of_list["reason"].startswith("many users get the same list")
+    assert (of_sellers["verdict"], of_sellers["model_value"], of_sellers["control_value"]) == ("fail", 0.25, 0.5)
+    assert "The lists show" not in sparkrec.compare(first, good).sentence
+
+
+@pytest.fixture(scope="module")
+def evaluated(spark):
+    truth = spark.range(400).selectExpr("id AS user_id", "(id + 200) % 200 AS item_id")
+    return lambda lists: sparkrec.evaluate(lists, truth, k=4, metrics="ndcg,fill_rate,commonest_list_share")
+
+
+def test_compare_names_a_fall_back_or_a_shortfall_and_not_the_ranking(spark, evaluated):
+    usual = evaluated(batch(spark))
+    sentence = sparkrec.compare(usual, evaluated(batch(spark, "id % 2 = 0"))).sentence
+    assert "ranking" not in sentence
+    assert sentence.endswith("most popular items (commonest_list_share@4 went from 2.0% to 50.0%).")
+    sentence = sparkrec.compare(usual, evaluated(batch(spark, length=3))).sentence
+    assert sentence.endswith("The lists show a shortfall (fill_rate@4 went from 100.0% to 75.0%).")
