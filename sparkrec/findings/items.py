@@ -12,7 +12,7 @@ class ListRow(TypedDict):
     request_id: Annotated[str | None, "The request; NULL where each user has one list"]
     position: Annotated[int | None, "The item's first place in the list, from 1; NULL for a missed item", "INT"]
     item_id: Annotated[str, "An item that is in the top k, or relevant"]
-    is_relevant: Annotated[bool, "Whether the item is relevant"]
+    is_relevant: Annotated[bool | None, "Whether the item is relevant; NULL without truth"]
     was_seen: Annotated[bool | None, "Whether the user had the item in train; NULL without train"]
     item_columns: Annotated[str | None, "JSON: the item's row in the input items"]
 

@@ -120,7 +120,7 @@ def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str
     """The best baseline, where it is ahead of a judged model. It beats those whose interval it is clear of."""
     rows, control = ranked(findings, *findings.headline), findings.settings.control
     rivals = [row for row in rows if row["model"] in findings.baselines and row["model"] not in (*models, control)]
-    if not rivals or not are_alike(rows):
+    if not rivals or not are_alike(rows) or not findings.settings.has_truth:
         return
     best = rivals[0]
     behind = [row for row in rows[rows.index(best) :] if row["model"] in (*models, control)]

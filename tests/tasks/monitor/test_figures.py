@@ -156,7 +156,7 @@ def test_a_failed_rule_names_the_fault_only_where_that_is_the_fault(result):
 
 def test_the_worst_lists_can_be_looked_at(result):
     rows = result.inspect(users=["10"], model="old").collect()
-    assert [row.item_id for row in rows] == MODELS["old"]["10"][:K]
+    assert [(row.item_id, row.is_relevant) for row in rows] == [(item, None) for item in MODELS["old"]["10"][:K]]
 
 
 def test_without_a_population_everyone_counts_whom_any_model_has(spark):

@@ -65,7 +65,7 @@ class TopLists:
             f"string({'request' if self.hits.keys.request else 'NULL'}) AS request_id",
             "position",
             "string(item) AS item_id",
-            "is_relevant",
+            f"{'boolean(NULL)' if self.aligned.truth.is_roster else 'is_relevant'} AS is_relevant",
             f"{'array_contains(had, item)' if train else 'boolean(NULL)'} AS was_seen",
             "item_columns" if self.item_columns else "string(NULL) AS item_columns",
         )
