@@ -4,7 +4,7 @@ monitor: true
 
 recs:
   homepage: /data/lists/dt={as_of}
-earlier: /data/lists/dt={as_of-1d}  # for churn; on the first night, give --set earlier= and leave out its rule
+earlier: prod.recsys.served_lists   # the lists that these would replace, for churn
 population: prod.shop.active_users  # each of them should have a list
 items:
   data: prod.shop.products

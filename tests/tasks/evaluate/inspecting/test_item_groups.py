@@ -8,7 +8,7 @@ from scipy import stats
 import sparkrec
 from sparkrec import ConfigError, InputError
 from sparkrec.config import limits
-from sparkrec.tasks.evaluate.rows import ITEM_GROUPS
+from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.tasks.evaluate.sections.items import item_group_sections
 from tests.support import events, frame, lists, row_of
 
