@@ -202,7 +202,7 @@ def test_requests_baselines_and_train(spark):
 
 
 def test_an_evaluation_has_these_metrics_and_rules_too(spark):
-    truth = {user: draw.sample(ITEMS, 6) for user in ACTIVE[:100]}
+    truth = {user: draw.sample(ITEMS, 15) for user in ACTIVE[:100]}
     found = sparkrec.evaluate(
         {name: lists(spark, of) for name, of in MODELS.items()},
         events(spark, truth),

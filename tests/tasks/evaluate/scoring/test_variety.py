@@ -63,6 +63,7 @@ def result(spark):
         metrics=[metric.name for metric in (*EXPOSURE_METRICS, *VARIETY_METRICS)],
         train=events(spark, TRAIN),
         items=frame(spark, "item_id string, category array<string>", CATEGORIES.items()),
+        columns=sparkrec.Columns(category="category", provider="category"),
         baselines=["popular"],
         control="popular",
     )
@@ -115,3 +116,9 @@ def test_vectors_and_popularity_from_an_items_table(spark):
     )
     assert value_of(result, "diversity") == pytest.approx(mean_distance([vector for _, vector, _ in items]))
     assert value_of(result, "novelty") == pytest.approx((1 + 3 + 4) / 3)
+
+
+def test_an_item_counts_for_each_provider_in_its_array(result):
+    times = [sum(provider in CATEGORIES.get(item, ()) for top in TOP.values() for item in top) for provider in "abcd"]
+    gini = sum(abs(a - b) for a, b in combinations(times, 2)) / len(times) / sum(times)
+    assert value_of(result, "provider_gini", model="model", k=K) == pytest.approx(gini)
