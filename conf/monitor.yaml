@@ -19,4 +19,4 @@ gate:  # anything but a pass exits with 3, after the results are stored
   - {metric: exposure_share@10, at_least: 10%, item_group: [seller_size, small]}
 
 output: prod.recsys_eval
-reuse: true  # a retry returns the stored result; after mending the lists, give --replace
+replace: true  # a second try checks the lists as they are then, since they may have been made anew

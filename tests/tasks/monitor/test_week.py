@@ -1,6 +1,6 @@
 """A week of nights on the retail lists, with the example job and the guide's query."""
 
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 
@@ -14,6 +14,10 @@ FAULTS = {
     FALL_BACK: ("commonest_list_share", "many users get the same list, as in a fall-back to popular items"),
     GONE: ("unknown_item_share", "lists hold items that are not in the catalogue"),
 }
+
+
+def night(day):
+    return date(2026, 8, 31) + timedelta(day)
 
 
 def write_night(database, day, folder):
@@ -32,7 +36,7 @@ def write_night(database, day, folder):
     }
     for name, query in queries.items():
         if (name, day) != ("lists", MISSING):
-            database.sql(query).write_parquet(str(folder / f"{name}{day}.parquet"))
+            database.sql(query).write_parquet(str(folder / f"{name}-{night(day)}.parquet"))
 
 
 def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, cli, real_data, tmp_path):
@@ -45,12 +49,11 @@ def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, 
     served, statuses = 0, []
     for day in range(1, 8):
         write_night(database, day, tmp_path)
-        files = {"recs.homepage": f"lists{day}", "earlier": f"lists{served}", "population": f"users{day}"}
-        settings = [
-            f"--set={key}={tmp_path / name}.parquet" for key, name in (files | {"items": f"stock{day}"}).items()
-        ]
+        files = {"recs.homepage": "lists-{as_of}", "population": "users-{as_of}", "items": "stock-{as_of}"}
+        files["earlier"] = f"lists-{night(served)}"
+        settings = [f"--set={key}={tmp_path / name}.parquet" for key, name in files.items()]
         job = ("run", ROOT / "conf/monitor.yaml", *settings, "--set=items.where=", "--per-user-k=none")
-        status, out, _ = cli(*job, "--as-of", date(2026, 9, day), "--output", output)
+        status, out, _ = cli(*job, "--as-of", night(day), "--output", output)
         statuses.append(status)
         served = served if status else day
         if day in FAULTS:
@@ -72,5 +75,5 @@ def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, 
         spark.catalog.dropTempView(table)
     assert in_spark == database.sql(query).fetchall()
 
-    nights = [f"homepage_lists-2026-09-0{day}" for day in (2, FALL_BACK)]
+    nights = [f"homepage_lists-{night(day)}" for day in (2, FALL_BACK)]
     assert "The lists show a fall-back to one list" in " ".join(cli("compare", output, *nights)[1].split())
