@@ -9,9 +9,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from delta import configure_spark_with_delta_pip
 from pyspark.sql import SparkSession
 
-from sparkrec.engine.session import start_session
+from scripts import comet
+from sparkrec.engine.session import DELTA_SETTINGS, start_session
 
 
 def arguments(description: str | None) -> ArgumentParser:
@@ -19,18 +21,22 @@ def arguments(description: str | None) -> ArgumentParser:
     parser.add_argument("--users", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds, after one to warm up")
     parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir(), "sparkrec-benchmarks"))
+    parser.add_argument("--session", choices=["plain", "local", "comet"], default="plain")
     return parser
 
 
-def session(memory: str = "4g") -> SparkSession:
-    return start_session({"spark.driver.memory": memory})
-
-
-def plain_session(memory: str) -> SparkSession:
-    """With Spark's own defaults, as someone has it who calls the library."""
+def session(memory: str = "4g", *, kind: str = "plain") -> SparkSession:
+    """A `plain` one has Spark's defaults but for its shuffle partitions, and `comet` adds conf/spark-comet.conf to
+    that. A `local` one is what the command starts."""
+    if kind == "local":
+        return start_session({"spark.driver.memory": memory})
     settings = {"driver.memory": memory, "driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1"}
     settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
-    return SparkSession.builder.config(map={f"spark.{key}": value for key, value in settings.items()}).getOrCreate()
+    settings |= {"sql.shuffle.partitions": "8"}
+    chosen = {f"spark.{key}": value for key, value in settings.items()}
+    chosen |= comet.settings() if kind == "comet" else {}
+    builder = SparkSession.builder.config(map={**chosen, **DELTA_SETTINGS})
+    return configure_spark_with_delta_pip(builder).getOrCreate()
 
 
 def race(contenders: Mapping[str, Callable[[], Any]], rounds: int) -> tuple[dict[str, float], dict[str, Any]]:

@@ -20,6 +20,8 @@ _WHILE_KEEPING = {
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
     # The kept rows are few and read soon, so compressing them costs more than it saves.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    # The JVM compiles no longer method. With this, Spark splits one up and does not leave it to the interpreter.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
     # Models that are read alike then share their compiled code.
     "spark.sql.codegen.useIdInClassName": "false",
 }

@@ -14,7 +14,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import union
 from sparkrec.engine.schema import Schema
 from sparkrec.engine.sieve import Sieve
-from sparkrec.metrics.kinds import Basis
+from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
@@ -151,10 +151,10 @@ class _Pass:
     def by_hash(self, cache: Cache) -> DataFrame:
         """Ties are broken by the ids' text, and a filler is told by it. Users with either go through a second pass."""
         truth = self.aligned.truth
-        hashed_truth = replace(
-            truth, rows=truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))"))
+        hashed_rows = truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))"))
+        joined = self._beside_truth(
+            replace(truth, rows=hashed_rows), lambda lists: lists.withColumn("items", F.col(HASHES))
         )
-        joined = self._beside_truth(hashed_truth, lambda lists: lists.withColumn("items", F.col(HASHES)))
         without_text = replace(self, kept={**self.kept, "repeating_list": "CAST(NULL AS ARRAY<STRING>)"})
         needs_text = f"is_tied OR repeated_items > 0 OR {is_cut_in_a_tie_sql(self.settings.k.greatest)}"
         hashed = cache.keep(without_text._rows(joined, needs_text=needs_text))
@@ -225,7 +225,7 @@ def _kept_of_lists(doubts: Sequence[str], settings: Settings, *, has_train: bool
     """What later steps will read of each list. Nothing else is kept, since lists are long."""
     kept = {name: name for name in doubts if settings.reads_lists}
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
-    if has_train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE):
+    if has_train or settings.control or settings.reads(*OF_TOP_ITEMS):
         kept["top"] = top
     if settings.reads_every_item:
         kept |= {"top": top, "relevant": "relevant"}
