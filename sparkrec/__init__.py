@@ -22,6 +22,7 @@ from sparkrec.tasks.evaluate import evaluate as evaluate
 from sparkrec.tasks.backtest import backtest as backtest
 from sparkrec.tasks.impact import impact as impact
 from sparkrec.tasks.off_policy import off_policy as off_policy
+from sparkrec.tasks.position_bias import position_bias as position_bias
 # isort: on
 
 if TYPE_CHECKING:

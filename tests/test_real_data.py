@@ -2,8 +2,10 @@
 
 import json
 
+import pandas
 import pytest
 
+import sparkrec
 from tests.support import ROOT, stored
 
 TREC_NAMES = {"P": "precision", "recall": "recall", "map_cut": "map_trec", "ndcg_cut": "ndcg", "success": "hit_rate"}
@@ -73,3 +75,34 @@ def test_trec_files_per_topic(spark, cli, real_data, tmp_path, run, judgements, 
     }
     assert len(theirs) >= 36
     assert {key: ours[key] for key in theirs} == pytest.approx(theirs, abs=0.0000501)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("judgements", "expected", "threshold"),
+    [("qrels.test", "out.test.aq", None), ("qrels.rel_level", "out.test.aql", 2)],
+)
+def test_bpref_and_judged_on_trec_files(spark, real_data, judgements, expected, threshold):
+    data = real_data / "trec"
+    result = sparkrec.evaluate(
+        data / "results.test",
+        data / judgements,
+        k=[5, 10, 20, "all"],
+        metrics=["bpref", "judged"],
+        threshold=threshold,
+        population="in_truth",
+    )
+    lines = map(str.split, (data / expected).read_text().splitlines())
+    theirs = {name: value for name, topic, value in lines if topic == "all"}
+    assert result.value("bpref@all") == pytest.approx(float(theirs["bpref"]), abs=0.0000501)
+    for k in (5, 10, 20):
+        assert 1 - result.value(f"judged@{k}") == pytest.approx(float(theirs[f"unj_{k}"]), abs=0.0000501)
+
+
+@pytest.mark.slow
+def test_position_bias_of_the_shuffled_bandit_log(spark, cli, real_data):
+    path = real_data / "bandit/random.csv.gz"
+    rates = pandas.read_csv(path).groupby("position")["click"].mean()
+    status, out, _ = cli("position-bias", path, "--json")
+    assert status == 0
+    assert [row["value"] for row in json.loads(out)["position_bias"]] == pytest.approx(list(rates / rates[1]))

@@ -58,6 +58,10 @@ def suggests_grade_in_words(name: str) -> bool:
     return suggests_grade(name) and bool(_GRADES_IN_WORDS.intersection(_words(name)))
 
 
+def suggests_rating(name: str) -> bool:
+    return not {"rating", "ratings", "star", "stars"}.isdisjoint(_words(name))
+
+
 def suggests_kind_of_event(name: str) -> bool:
     """`event`, `action_type`, `eventName`, or just `type`."""
     words = _words(name)

@@ -21,7 +21,8 @@ class Columns:
 
     `None` says that there is no such column: `Columns(relevance=None)` makes every truth row relevant, and
     `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be
-    several columns; `Columns(request=None)` says that each user's rows are one list.
+    several columns; `Columns(request=None)` says that each user's rows are one list. In a truth, `position` is
+    the slot in which the item was shown, and `Columns(position=None)` says that the order did not matter.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}

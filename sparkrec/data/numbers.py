@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from pyspark.sql import types as T
 
+from sparkrec.config.limits import MAX_K
 from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
 from sparkrec.data.input import Field
 from sparkrec.engine import sql
@@ -53,6 +54,16 @@ def number_sql(field: Field, *, finite: bool = False, if_words: str = "") -> str
         return value
     infinite = sql.refuse(f"{field.place} holds ", field.sql, ", but its values must be finite.")
     return f"if(abs({value}) = double('inf'), {infinite}, {value})"
+
+
+def slot_sql(field: Field) -> str:
+    """A position in a list, as a double; NULL where it is missing."""
+    value = number_sql(field)
+    refusal = field.refuse(
+        f"but a position is a whole number from 1 to {MAX_K:,}. If the log counts from 0, add 1 to it. Otherwise "
+        "mend such rows, or leave them out with `where`."
+    )
+    return f"if({value} < 1 OR {value} > {MAX_K} OR {value} % 1 != 0, {refusal}, {value})"
 
 
 def _parse_sql(field: Field, if_words: str) -> str:

@@ -4,22 +4,27 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from sparkrec.config.column_names import suggests_prediction, suggests_score, suggests_session
+from sparkrec.config.columns import DefaultName
 from sparkrec.config.spelling import Holds
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import Doubt, Layout
 from sparkrec.errors import InputError
 
+_MAY_BE_NUMBERS = (Holds.NUMBERS, Holds.ANY_TEXT)
 
-def with_order(layout: Layout, *, needs_scores: bool = False, grades: Collection[str] = ()) -> Layout:
+
+def with_order(
+    layout: Layout, *, needs_scores: bool = False, grades: Collection[str] = (), position: Field | None = None
+) -> Layout:
     """Adds the rank and the score. A score that the user named wins over a rank, and a rank over any other score.
 
     With `needs_scores`, a metric reads the scores themselves. `grades` are the names that the truth's own source gave
-    its relevance.
+    its relevance. `position` stands in for a missing rank.
     """
     given = layout.input
     if layout.array and layout.array.is_map:
         return replace(layout.with_roles(rank=None, score=layout.members[0]), is_in_listed_order=True)
-    ranks, scores = _candidates(layout, "rank"), _candidates(layout, "score")
+    ranks, scores = _candidates(layout, "rank") or ([position] if position else []), _candidates(layout, "score")
     is_score_named = any(given.is_named(score, "score") for score in scores)
     rank = next((rank for rank in ranks if given.is_named(rank, "rank") or not is_score_named), None)
     is_listed = layout.array is not None and not rank and not is_score_named
@@ -30,6 +35,18 @@ def with_order(layout: Layout, *, needs_scores: bool = False, grades: Collection
     if not needs_scores and (rank or is_listed):
         return layout
     return _with_unnamed_score(layout, scores, grades)
+
+
+def position_as_rank(layout: Layout, *, is_truth_too: bool) -> Field | None:
+    """The `position` that orders lists without a rank. In the truth's own table it is the order that was logged, and
+    a model's score goes before it."""
+    given, among = layout.input, layout.members if layout.array else None
+    scores = [field for field in _unread_numbers(layout) if suggests_score(field.name)]
+    if given.is_settled("rank") or (is_truth_too and scores and not given.is_declined("score")):
+        return None
+    position = next(iter(given.find_named("position", among)), None) or given.named(DefaultName("position"), among)
+    is_free = position and position.holds in _MAY_BE_NUMBERS and not given.role_given_to(position, but="position")
+    return position if is_free else None
 
 
 def _candidates(layout: Layout, role: str) -> list[Field]:
@@ -63,7 +80,9 @@ def _rival(layout: Layout, scores: list[Field]) -> Field | None:
     if given.is_declined("score") or (rank and given.is_named(rank, "rank")):
         return None
     if rank:
-        scores = [field for field in _unread_numbers(layout) if suggests_prediction(field.name)]
+        # A position is more often an earlier model's than a rank is, so any score beside it is a rival.
+        suggests = suggests_prediction if given.may_be(rank, "rank") else suggests_score
+        scores = [field for field in _unread_numbers(layout) if suggests(field.name)]
         scores = [field for field in scores if field.holds is Holds.NUMBERS or given.may_be(field, "score")]
     return next(iter(scores), None) if rank or layout.array else None
 
@@ -72,7 +91,7 @@ def _unread_numbers(layout: Layout) -> list[Field]:
     return [
         field
         for field in layout.unread()
-        if field.holds in (Holds.NUMBERS, Holds.ANY_TEXT)
+        if field.holds in _MAY_BE_NUMBERS
         and field.is_member == (layout.array is not None)
         and not layout.input.role_given_to(field, but="score")
     ]

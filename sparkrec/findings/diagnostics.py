@@ -38,6 +38,7 @@ CASES = {
     "requests_with_truth_excluded": "requests that this left with nothing relevant",
     "train_rows_without_id": "train rows without a user or item, left out",
     "items_outside_catalogue": "items shown that the catalogue lacks",
+    "clicks_capped": "clicks whose weight max_weight has cut",
     "rated_pairs": "pairs with a rating",
     "pairs_without_prediction": "of those, pairs without a prediction, left out",
     "positives": "scored pairs that are relevant (positives)",

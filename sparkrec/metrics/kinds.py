@@ -1,6 +1,7 @@
 """The three kinds of metric. A definition is whole: its words, its formula, and what must be built for it."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -20,6 +21,9 @@ class Basis(Enum):
     HITS = auto()
     # `n_recommended`, the length of the list up to the greatest k.
     SERVICE = auto()
+    # All of the truth's rows. A hit has `gain`, `weight`, `misses_above`, `n_misses` and `n_relevant`, and a list the
+    # columns of the `JUDGED_LISTS`.
+    JUDGED = auto()
     # `k`, `n_relevant`, `n_repeat` (relevant items that the user had in train), and the arrays `shown` (the top k),
     # `found` (the hits), `had` (in the user's train) and `popular` (that baseline's top k).
     HISTORY = auto()
@@ -77,6 +81,11 @@ class Definition:
         """Whether users can be told apart in the value, which segments and intervals both need."""
         return True
 
+    @property
+    def counts_hits(self) -> bool:
+        """Whether the value depends on which of a list's items are relevant."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class MeanMetric(Definition):
@@ -95,6 +104,10 @@ class MeanMetric(Definition):
     def column(self) -> str:
         """The column that holds each list's score."""
         return self.column_name or self.name
+
+    @property
+    def counts_hits(self) -> bool:
+        return bool(self.per_hit or re.search(r"\b(hits|found)\b", self.per_user, re.IGNORECASE))
 
     @property
     def is_stored_per_user(self) -> bool:

@@ -2,6 +2,7 @@
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.exposure import EXPOSURE_METRICS
+from sparkrec.metrics.judged import JUDGED_METRICS
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
 from sparkrec.metrics.ratings import RATING_METRICS
@@ -14,6 +15,7 @@ METRICS: dict[str, Definition] = {
     for metric in (
         *RANKING_METRICS,
         SERVED_SHARE,
+        *JUDGED_METRICS,
         *EXPOSURE_METRICS,
         *VARIETY_METRICS,
         *RATING_METRICS,

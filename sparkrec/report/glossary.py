@@ -9,6 +9,7 @@ from sparkrec.report.section import Section
 
 GROUPS = {
     "Ranking": (Basis.HITS, Basis.SERVICE),
+    "Logs of what was shown": (Basis.JUDGED,),
     "Variety and discovery": (Basis.EXPOSURE, Basis.POPULARITY, Basis.LIKENESS, Basis.HISTORY),
     "Predicted ratings and scores": (Basis.RATINGS, Basis.SCORES),
     "Off-policy estimates": (Basis.LOG,),

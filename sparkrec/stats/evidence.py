@@ -13,6 +13,7 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
+from sparkrec.stats.loggers import Matches, unsupported
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.reasons import counted
 
@@ -40,9 +41,13 @@ class Pairing(NamedTuple):
 
 
 def judge(
-    settings: Judging, models: Sequence[str], measured: Sequence[Measured], compared: Sequence[Compared]
+    settings: Judging,
+    models: Sequence[str],
+    measured: Sequence[Measured],
+    compared: Sequence[Compared],
+    matches: Matches | None = None,
 ) -> list[GateRow]:
-    """The rows of `gates`, for any task's figures."""
+    """The rows of `gates`, for any task's figures. `matches` are for a truth that is a log of what was shown."""
     rows = []
     for rule in settings.gate:
         metric, figure = settings.metric(rule.metric), (rule.metric, rule.k)
@@ -62,7 +67,9 @@ def judge(
                 for group, ours in own.items()
                 if group.model == model
             ]
-            rows += rule_rows(settings, models, Judge(rule, metric, model, settings.control), pairings, rule.segments)
+            beyond_the_log = unsupported(matches or {}, rule, metric, model, settings.control)
+            of_rule = Judge(rule, metric, model, settings.control, beyond_the_log)
+            rows += rule_rows(settings, models, of_rule, pairings, rule.segments)
     return without_repeats(rows)
 
 

@@ -15,6 +15,7 @@ from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.folds import needs_more_folds
+from sparkrec.stats.loggers import Unsupported
 from sparkrec.stats.power import smallest_max_drop, users_to_settle
 from sparkrec.stats.reasons import (
     against_bound,
@@ -62,6 +63,7 @@ class Judge:
     metric: Definition
     model: str
     against: str | None = None
+    unsupported: Unsupported = Unsupported()  # noqa: RUF009 - a tuple
 
     def rows(self, evidence: Sequence[Evidence]) -> list[GateRow]:
         """The rows of `gates`. To pass, every segment value must; to fail, one must miss by more than the worst
@@ -160,6 +162,8 @@ class Judge:
             verdict, code, reason, needed = INCONCLUSIVE, codes.TOO_FEW_USERS, few, max(needed or 0, rule.min_users)
         if evidence.too_partial and verdict != FAIL:
             return _Decision(INCONCLUSIVE, codes.TOO_PARTIAL, f"{reason}; {evidence.too_partial}")
+        if why := self._why_unsupported(verdict, estimate.value):
+            return _Decision(INCONCLUSIVE, codes.BIASED_LOG, f"{reason}; but {why}")
         # Without an interval nothing is ever proven, so a value that misses the bound is not waved through.
         may_be_fine = self._clears(estimate.value) or self._interval(estimate, ALPHA)[0] is not None
         # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
@@ -173,6 +177,11 @@ class Judge:
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
             reason += _what_can_be_settled(evidence.found)
         return _Decision(verdict, code, reason, needed)
+
+    def _why_unsupported(self, verdict: str, value: float) -> str | None:
+        """For the verdict, or where that is open, for the one that `if_unsure` or more users would bring."""
+        may_pass = verdict != FAIL and (self._clears(value) or self.rule.if_unsure == PASS)
+        return self.unsupported.passing if may_pass else self.unsupported.failing
 
     def _may_have_lost_all(self, found: Estimate | Contrast) -> bool:
         if isinstance(found, Contrast):

@@ -69,14 +69,27 @@ def _only(given: Record, keys: Sequence[str] | Record) -> Record:
     return {key: value for key, value in given.items() if key in keys}
 
 
+def _blocks(given: Record) -> list[Task]:
+    """The tasks that have a block. A name that is also a setting of an evaluation is a block only if it holds keys."""
+    settings = [key for key in _shared(TASKS[EVALUATE]) if not isinstance(given.get(key), dict)]
+    return [task for name, task in TASKS.items() if name in given and name not in (EVALUATE, *settings)]
+
+
+def _shared_values(task: Task, given: Record) -> Record:
+    blocks = [each.name for each in _blocks(given)]
+    return _only(given, [key for key in _shared(task) if key not in blocks])
+
+
 def _left_for_evaluation(given: Record) -> list[str]:
-    taken = {key for name, task in TASKS.items() if name in given and name != EVALUATE for key in _shared(task)}
-    return [key for key in _shared(TASKS[EVALUATE]) if key in given and key not in taken]
+    taken = {key for task in _blocks(given) for key in _shared(task)}
+    return [
+        key for key in _shared(TASKS[EVALUATE]) if key in _shared_values(TASKS[EVALUATE], given) and key not in taken
+    ]
 
 
 def _chosen(given: Record) -> list[Task]:
     """The tasks that have a block, and then an evaluation if there is none, or if keys are left for it."""
-    blocks = [task for name, task in TASKS.items() if name in given and name != EVALUATE]
+    blocks = _blocks(given)
     return blocks + [TASKS[EVALUATE]] * bool(not blocks or _left_for_evaluation(given))
 
 
@@ -92,7 +105,7 @@ def _options(task: Task, given: Record, faults: list[str]) -> Record:
     block = given.get(task.name, {})
     if misplaced := [key for key in _shared(task) if isinstance(block, dict) and key in block and key != _ZONE]:
         faults += [f"{task.name}: `{key}` belongs at the top of the job, outside this block." for key in misplaced]
-    shared = structure_options(task.config, _only(given, _shared(task)), faults)
+    shared = structure_options(task.config, _shared_values(task, given), faults)
     return shared | structure_options(task.config, block, faults, f"{task.name}.")
 
 

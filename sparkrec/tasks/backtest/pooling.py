@@ -16,6 +16,7 @@ from sparkrec.engine.frames import aggregate, union
 from sparkrec.engine.schema import Schema
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.records import CUT, EVERYONE
+from sparkrec.stats.loggers import pooled_matches
 from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
 from sparkrec.tasks.backtest.intervals import WITHIN
 from sparkrec.tasks.evaluate.rows import CurveRow
@@ -150,6 +151,7 @@ def pooled_scores(folds: Sequence[KeptFold], diagnostics: Diagnostics) -> Scores
         overlaps=union(overlaps) if overlaps else None,
         ratings=union(ratings) if ratings else None,
         curves=tuple(_pooled_confusion(each)),
+        matches=pooled_matches([scores.matches for scores in each]),
     )
 
 

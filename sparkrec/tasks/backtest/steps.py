@@ -31,7 +31,7 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_segments,
 )
 from sparkrec.tasks.backtest.rows import BacktestDetails, count_wins
-from sparkrec.tasks.evaluate.analysis.analyse import analyse, of_everyone
+from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse, of_everyone
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
@@ -132,7 +132,7 @@ def _pooled(asked: BacktestConfig, folds: Sequence[KeptFold], counts: list[Split
         folds=counts, wins=count_wins(findings), unchanging=unchanging, more_cuts_help=over_folds.limited
     )
     large = large_tables(scores, POOLED_KEYS, settings.k)
-    return Outcome(replace(findings, details={BACKTEST: details}), large)
+    return Outcome(replace(findings, details={BACKTEST: details}) | about_the_log(scores, settings), large)
 
 
 def _rules(of_fold: ScoringRules, asked: BacktestConfig) -> ScoringRules:

@@ -15,6 +15,8 @@ HEAD, LONG_TAIL, COLD = BANDS = ("head", "long_tail", "cold")
 RECALL, EXPOSURE_SHARE = "recall", "exposure_share"
 # The key of a run's `details` that has the name and type of each field of `item_columns`, as Spark's JSON schema.
 ITEM_SCHEMA = "item_schema"
+# The key of the `details` that has sentences on how the truth, as a log of what was shown, slants the figures.
+LOG_CAUTIONS = "log_cautions"
 
 
 class SweepRow(TypedDict):
@@ -112,6 +114,10 @@ def is_evaluation(findings: Findings) -> bool:
 
 def scoring_of(findings: Findings) -> StoredScoring:
     return typed(StoredScoring, findings.config)
+
+
+def log_cautions_of(findings: Findings) -> list[str]:
+    return cast(list[str], findings.details.get(LOG_CAUTIONS, []))
 
 
 def item_schema_of(findings: Findings) -> Record | None:

@@ -9,7 +9,7 @@ from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse
 from sparkrec.tasks.evaluate.analysis.item_groups import item_group_rows
 from sparkrec.tasks.evaluate.checks.other_ids import other_ids
 from sparkrec.tasks.evaluate.checks.vetting import count_input, vet
@@ -33,6 +33,7 @@ from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
 from sparkrec.tasks.evaluate.scoring.scores import Scores
+from sparkrec.tasks.evaluate.scoring.shown import score_shown
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
 from sparkrec.tasks.outcome import Outcome
@@ -86,6 +87,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
 
     log.info("Scoring")
     scores = score_lists(hits, aligned, train, catalogue, settings, cache)
+    scores += score_shown(hits, aligned, counted, settings, cache)
     scores += score_exposure(hits, catalogue, counts, settings)
     scores += score_pairs(pairs, hits, aligned, settings, cache)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
@@ -102,6 +104,7 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
     keys = scored.aligned.keys
     tables = analyse(scored.scores, settings, keys, scored.hits.segments, scored.rules)
     findings = Findings(tables, scored.diagnostics, config=describe(scored, settings, scored.rules))
+    findings |= about_the_log(scored.scores, settings)
     lists = None
     if settings.reads_lists and opened.truth.has_items:
         lists = TopLists(

@@ -6,6 +6,7 @@ from typing import Protocol, cast
 from sparkrec.config.cutoffs import as_stored
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
+from sparkrec.findings.findings import Findings
 from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.comparisons import comparison_rows
@@ -13,6 +14,7 @@ from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.evidence import judge
 from sparkrec.stats.folds import Found
 from sparkrec.stats.groups import Group
+from sparkrec.stats.loggers import cautions
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.moments import ratio
 from sparkrec.stats.query import Needs, Query, fetch
@@ -22,7 +24,7 @@ from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
-from sparkrec.tasks.evaluate.rows import DistributionRow
+from sparkrec.tasks.evaluate.rows import LOG_CAUTIONS, DistributionRow
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
 
 
@@ -65,12 +67,17 @@ def analyse(
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": summary,
         "comparisons": comparison_rows(compared, str(settings.control), overlaps),
-        "gates": judge(settings, models, measured, compared),
+        "gates": judge(settings, models, measured, compared, scores.matches),
         "sweep": sweep_rows(summary) if settings.k.is_sweep else [],
         "distributions": distributions,
         "curves": list(scores.curves),
     }
     return cast(dict[str, list[Record]], tables)
+
+
+def about_the_log(scores: Scores, settings: Settings) -> Findings:
+    found = list(cautions(scores.matches, settings.metrics, settings.control))
+    return Findings(details={LOG_CAUTIONS: found} if found else {})
 
 
 def of_everyone(found: GlobalValue) -> Measured:

@@ -1,6 +1,6 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.data.keys import Keys
@@ -55,10 +55,12 @@ def case_conditions(hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST
     return conditions
 
 
-def count_cases(hits: Hits, models: Sequence[Model], max_k: int) -> Diagnostics:
+def count_cases(hits: Hits, models: Sequence[Model], max_k: int, further: Mapping[str, str]) -> Diagnostics:
+    """`further` has SQL for more sums over the lists."""
     lists = hits.lists
     sums = {name: f"int({condition})" for name, condition in case_conditions(hits, models, max_k).items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
+    sums |= further
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
     lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}

@@ -21,12 +21,13 @@ from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.truth import Truth
 from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.shown import SIGNS, signs_sql
 
 
 def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings) -> Diagnostics:
     """Each model's count of every case. Input that leaves nothing to score is refused."""
     truth, requests = aligned.truth, aligned.scope.requests
-    counted = counts.count_cases(hits, aligned.models, settings.k.greatest)
+    counted = counts.count_cases(hits, aligned.models, settings.k.greatest, signs_sql(settings))
     shared = {"train_rows_without_id": train.rows_without_id} if train else {}
     shared |= requests.counts if requests else {}
     diagnostics = {}
@@ -53,7 +54,7 @@ def vet(
             check_users_have_requests(model, counted[model.name], aligned.population, aligned.truth.label)
             if not settings.trust_ids:
                 check_items_meet(model, counted[model.name], aligned.truth, aligned.keys)
-    hidden = (*counts.FOR_CHECKS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
+    hidden = (*counts.FOR_CHECKS, *SIGNS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
     return {
         model: {name: count for name, count in found.items() if name not in hidden} | near_misses[model]
         for model, found in counted.items()

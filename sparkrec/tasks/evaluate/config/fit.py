@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import HISTORY
@@ -38,6 +39,13 @@ def faults(settings: Settings) -> Iterator[str]:
     if settings.reads_every_item and not settings.reads_lists and settings.fits("metrics"):
         asked = "keep_lists" if settings.keep_lists else "item_groups"
         yield f"{asked} is about ranked lists, but no metric of the job ranks. Add one, such as recall, or drop it."
+    if EXPECTED_CLICKS in settings.metrics and not settings.has("position_bias"):
+        yield (
+            "The metric expected_clicks needs `position_bias`: the chance that each slot is looked at, such as "
+            "[1, 0.6, 0.4], or '1/position'. `sparkrec position-bias` estimates it from a shuffled log."
+        )
+    if EXPECTED_CLICKS in settings.metrics and settings.ordered_truth:
+        yield "The metric expected_clicks needs a log of clicks, which is no ranking. Drop it or ordered_truth."
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:

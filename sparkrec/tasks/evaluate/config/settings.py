@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sparkrec.config import kinds
 from sparkrec.config.common import Zoned
@@ -11,6 +11,7 @@ from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs, CutoffsLike, as_stored
 from sparkrec.config.judging import Judging
 from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.values import as_ids, as_list, as_plan, check_number
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, RatioMetric
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS
@@ -18,7 +19,11 @@ from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config import fit
 from sparkrec.tasks.evaluate.config.baseline import Baseline, as_baseline
 from sparkrec.tasks.evaluate.config.exclude import Exclude
+from sparkrec.tasks.evaluate.config.position_bias import BIAS, PositionBias
 from sparkrec.tasks.evaluate.config.sources import ROLES
+
+if TYPE_CHECKING:
+    from sparkrec.api.result import Result
 
 Of = TypeVar("Of", MeanMetric, RatioMetric, GlobalMetric[Any])
 
@@ -60,6 +65,17 @@ class Settings(Judging, Zoned, shared=True):
         kinds.choice(("request", "user")),
         "With several lists per user: request weighs each list alike, and user each user.",
         default="request",
+    )
+    position_bias: Option["str | Iterable[float] | Result | None", PositionBias | None] = Option(
+        BIAS,
+        "For expected_clicks: the chance that each slot is looked at, from the first on, or 1/position. In Python, "
+        "the result of `position_bias` will do too.",
+        default=None,
+    )
+    max_weight: Option[float | None, float | None] = Option(
+        kinds.number("N", 1),
+        "For expected_clicks: a cap on each click's weight, which trades noise for bias.",
+        default=None,
     )
     score_threshold: Option[float | None, float | None] = Option(
         kinds.number("SCORE"),
@@ -122,7 +138,7 @@ class Settings(Judging, Zoned, shared=True):
     def settle(self) -> Iterator[str]:
         asked: Sequence[Definition | Metric] = self.metrics
         own = tuple(dict.fromkeys(metric for metric in asked if isinstance(metric, Metric)))
-        self._values |= {"metrics": _definitions(asked, self.k), "own_metrics": own}
+        self._values |= {"metrics": _definitions(asked, self.k, has_bias=self.has("position_bias")), "own_metrics": own}
         yield from fit.faults(self)
         yield from self.settle_gate()
 
@@ -159,8 +175,8 @@ class Settings(Judging, Zoned, shared=True):
         return self.keep_lists or bool(self.item_groups)
 
 
-def _definitions(asked: Sequence[Definition | Metric], cutoffs: Cutoffs) -> tuple[Definition, ...]:
-    defaults = [METRICS[name] for name in DEFAULT_METRICS]
+def _definitions(asked: Sequence[Definition | Metric], cutoffs: Cutoffs, *, has_bias: bool) -> tuple[Definition, ...]:
+    defaults = [METRICS[name] for name in DEFAULT_METRICS] + [EXPECTED_CLICKS] * has_bias
     metrics = [metric.definition() if isinstance(metric, Metric) else metric for metric in asked] or [
         metric for metric in defaults if not (metric.divides_by_k and WHOLE_LIST in cutoffs.all)
     ]

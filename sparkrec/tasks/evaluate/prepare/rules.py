@@ -8,6 +8,7 @@ from sparkrec.config.dates import show_duration
 from sparkrec.config.rules_id import hash_of, source_rule
 from sparkrec.data.input import Input
 from sparkrec.data.origin import filter_rule, origin_of
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import Definition, MeanMetric
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
@@ -36,6 +37,7 @@ class ScoringRules:
 def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> ScoringRules:
     truth, population, relevance = opened.truth.input, opened.population, aligned.truth.relevance
     is_served, has_requests = aligned.population.is_served_only, aligned.keys.request is not None
+    has_clicks = EXPECTED_CLICKS in settings.metrics
     return ScoringRules(
         {
             "threshold": None if settings.threshold is None else float(settings.threshold),
@@ -54,6 +56,8 @@ def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> Scori
             "average": settings.average if has_requests else None,
             "window": settings.window and show_duration(settings.window),
             "timezone": settings.timezone if settings.window and settings.timezone != "UTC" else None,
+            "position_bias": str(settings.position_bias) if has_clicks else None,
+            "max_weight": float(settings.max_weight) if has_clicks and settings.max_weight else None,
             "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
         }
     )

@@ -7,7 +7,7 @@ from sparkrec.config.source import Source
 from sparkrec.data.doubts import open_questions
 from sparkrec.data.input import Input
 from sparkrec.data.layout import Layout
-from sparkrec.data.order import with_order, with_session_doubts
+from sparkrec.data.order import position_as_rank, with_order, with_session_doubts
 from sparkrec.data.questions import ask, collecting
 from sparkrec.data.read import Reader
 from sparkrec.data.reading import SEGMENT
@@ -22,6 +22,7 @@ from sparkrec.tasks.evaluate.reading.grades import with_grades
 from sparkrec.tasks.evaluate.reading.guests import with_users
 from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
 from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
+from sparkrec.tasks.evaluate.reading.positions import is_same_table, with_position
 from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
 from sparkrec.tasks.split.parts import Parts
 
@@ -59,7 +60,7 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
             lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
     if truth:
         with collecting(points):
-            graded = with_grades(find_layout(truth), settings)
+            graded = with_position(with_grades(find_layout(truth), settings), settings)
     if not points:
         with collecting(points):
             lists, settled = settle_requests(lists, graded or lists[0], settings)
@@ -74,9 +75,10 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
     if truth is None:
-        return read_labelled(given, settings)
+        return with_position(read_labelled(given, settings), settings)
     layout, grades = find_layout(given, is_ranking=True), each_name(truth.own.get("relevance"))
-    return with_order(layout, needs_scores=settings.needs_scores, grades=grades)
+    position = position_as_rank(layout, is_truth_too=is_same_table(given, truth)) if settings.reads_lists else None
+    return with_order(layout, needs_scores=settings.needs_scores, grades=grades, position=position)
 
 
 def _train(given: Input, settings: Settings) -> Layout:

@@ -12,10 +12,12 @@ from sparkrec.data.times import time_sql
 from sparkrec.engine import sql
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.reading.grades import grade_sql
+from sparkrec.tasks.evaluate.reading.positions import position_sql
 
 TRUTH_ROWS = ITEM_ROWS.adding(
     {
         "grade": "1 where the truth has no grades. In an ordered truth it only orders the items: greatest first.",
+        "position": "The slot in which the item was shown; NULL where the truth does not say",
         "is_excluded": "Whether the row has lost its item, since that is excluded or is no candidate",
     },
     optional={"time": "For a window: when the event happened, in microseconds"},
@@ -54,7 +56,7 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys, *, is_in_lists: b
         grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.merit_sql() or '0D - place'})"
     elif settings.ordered_truth:
         grade = str(layout.merit_sql())
-    values = {"grade": grade, "is_excluded": "false"}
+    values = {"grade": grade, "position": position_sql(layout, settings), "is_excluded": "false"}
     if settings.window and (time := layout.column("timestamp")):
         values["time"] = time_sql(layout.input.frame, time, settings.timezone)
     rows = item_rows(layout, frame, keys, TRUTH_ROWS, **values)

@@ -40,7 +40,7 @@ def sample(truth: Layout, train: Layout, sampling: Sampling, settings: Settings,
     )
     history = read_train(replace(train, request=None), keys, cache)
     layout, grade = replace(truth, request=request), grade_sql(truth, settings.gains)
-    given = item_rows(layout, truth.input.frame, keys, TRUTH_ROWS, grade=grade, is_excluded="false")
+    given = item_rows(layout, truth.input.frame, keys, TRUTH_ROWS, grade=grade, position="NULL", is_excluded="false")
     rows = given.where("item IS NOT NULL")
     relevant = rows.where(is_relevant_sql(settings.threshold)).select(*keys.unit, "item").distinct()
     if not relevant.take(1):

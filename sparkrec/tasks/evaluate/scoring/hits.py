@@ -182,7 +182,7 @@ def _kept_of_lists(doubts: Sequence[str], settings: Settings, *, has_train: bool
     """What later steps will read of each list. Nothing else is kept, since lists are long."""
     kept = {name: name for name in doubts if settings.reads_lists}
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
-    if has_train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE):
+    if has_train or settings.control or settings.reads(Basis.POPULARITY, Basis.LIKENESS, Basis.EXPOSURE, Basis.JUDGED):
         kept["top"] = top
     if settings.reads_every_item:
         kept |= {"top": top, "relevant": "relevant"}

@@ -13,26 +13,39 @@ def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
     `rows` has `position`, `length`, `n_relevant`, `is_in_truth`, `is_log` and `is_answer`, with position 0 once for
     each list.
     """
-    population, models = aligned.population, aligned.models
-
-    def models_with(condition: str) -> str:
-        if len(models) == 1:
-            return f"int({condition})"
-        return f"int(count_if(position = 0 AND {condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
-
-    has_logs = any(model.is_logged for model in models)
+    has_logs = any(model.is_logged for model in aligned.models)
     marked = rows.selectExpr(
         "*",
-        f"{models_with('is_log AND is_answer') if has_logs else 'int(NULL)'} AS logged_by",
-        f"{models_with('is_answer') if has_logs else 1} > 0 AS is_answered",
+        f"{_models_with('is_log AND is_answer', aligned) if has_logs else 'int(NULL)'} AS logged_by",
+        f"{_models_with('is_answer', aligned) if has_logs else 1} > 0 AS is_answered",
     )
-    conditions = [
-        "is_in_truth AND user IS NOT NULL" if population.rule is Population.IN_TRUTH else "n_relevant > 0",
-        "is_answered",
-    ]
+    takes_all = aligned.population.rule is Population.IN_TRUTH
+    return _mark(marked, aligned, "is_in_truth AND user IS NOT NULL" if takes_all else "n_relevant > 0", "counts")
+
+
+def mark_logged(lists: DataFrame, aligned: Aligned, *, has_misses: bool) -> DataFrame:
+    """Adds `is_logged` to the `HIT_LISTS`: whether the list would count if it needed no relevant item.
+
+    A truth that `has_misses` has every request that was shown. One of clicks alone lacks those without a click, which
+    only the models' logs have.
+    """
+    was_shown = "truth_rows IS NOT NULL" if has_misses else "(truth_rows IS NOT NULL OR coalesce(logged_by, 0) > 0)"
+    rows = lists.selectExpr("*", "0 AS position")
+    return _mark(rows, aligned, f"{was_shown} AND user IS NOT NULL", "is_logged")
+
+
+def _models_with(condition: str, aligned: Aligned) -> str:
+    if len(aligned.models) == 1:
+        return f"int({condition})"
+    return f"int(count_if(position = 0 AND {condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
+
+
+def _mark(marked: DataFrame, aligned: Aligned, condition: str, name: str) -> DataFrame:
+    """Adds whether the list meets the condition, is answered, and is in the population."""
+    population, conditions = aligned.population, [condition, "is_answered"]
     if population.is_served_only:
-        conditions.append(f"{models_with('length > 0')} = {len(models)}")
+        conditions.append(f"{_models_with('length > 0', aligned)} = {len(aligned.models)}")
     elif population.users is not None:
         marked = marked.join(population.users.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
         conditions.append("is_listed IS NOT NULL")
-    return marked.selectExpr("*", f"{' AND '.join(conditions)} AS counts")
+    return marked.selectExpr("*", f"{' AND '.join(conditions)} AS {name}")

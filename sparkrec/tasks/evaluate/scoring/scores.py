@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.engine.schema import Schema
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
+from sparkrec.stats.loggers import Matches
 from sparkrec.tasks.evaluate.rows import CurveRow
 
 # The columns that say which list a row is about.
@@ -71,7 +72,7 @@ class GlobalValue:
 @dataclass(frozen=True)
 class Scores:
     """`overlaps` are the `OVERLAPS`, and `ratings` those `PAIRS` that have a grade. `counts` are further diagnostics,
-    by model."""
+    by model. `matches` say how the lists meet the log, where the truth may be one."""
 
     means: tuple[ListScores, ...] = ()
     overall: tuple[GlobalValue, ...] = ()
@@ -79,6 +80,7 @@ class Scores:
     ratings: DataFrame | None = None
     curves: tuple[CurveRow, ...] = ()
     counts: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    matches: Matches = field(default_factory=dict)
 
     def __add__(self, other: "Scores") -> "Scores":
         return Scores(
@@ -88,4 +90,5 @@ class Scores:
             other.ratings if self.ratings is None else self.ratings,
             self.curves + other.curves,
             {m: {**self.counts.get(m, {}), **other.counts.get(m, {})} for m in {*self.counts, *other.counts}},
+            self.matches or other.matches,
         )

@@ -7,13 +7,13 @@ from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled
 from sparkrec.report.html.charts import figures, legend, styles_of
 from sparkrec.report.parts import Part, Place, TaskReport, nothing
 from sparkrec.report.section import Section
-from sparkrec.tasks.evaluate.rows import CURVES, is_evaluation
+from sparkrec.tasks.evaluate.rows import CURVES, is_evaluation, log_cautions_of
 from sparkrec.tasks.evaluate.sections import charts, scores
 from sparkrec.tasks.evaluate.sections.items import item_group_sections
 from sparkrec.tasks.split.rows import split_of
 from sparkrec.tasks.split.sections import split_section
 
-_MODELS_ACROSS = 6
+_MODELS_ACROSS, _MOST_CAUTIONS = 6, 3
 
 
 def _length_page(findings: Findings) -> list[Block]:
@@ -67,6 +67,12 @@ def _counted_page(findings: Findings) -> list[Block]:
     ]
 
 
+def _opening(findings: Findings) -> str:
+    found = log_cautions_of(findings)
+    more = ["The same goes for more of the models."] if len(found) > _MOST_CAUTIONS else []
+    return " ".join([*found[:_MOST_CAUTIONS], *more])
+
+
 def _split(findings: Findings) -> list[Section]:
     counts = split_of(findings)
     return [split_section(counts)] if counts else []
@@ -103,5 +109,6 @@ REPORT = TaskReport(
         ),
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
+    opening=_opening,
     applies=is_evaluation,
 )

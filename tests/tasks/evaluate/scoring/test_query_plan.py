@@ -74,7 +74,7 @@ def test_segments_and_comparisons_do_not_read_the_lists_again(spark, files):
         result = sparkrec.evaluate(
             {"model": files["recs"]},
             files["truth"],
-            metrics=[name for name, metric in METRICS.items() if metric.has_cutoff],
+            metrics=[name for name, metric in METRICS.items() if metric.has_cutoff and name != "expected_clicks"],
             baselines=["popular", "random", "buy_again"],
             control="popular",
             **{name: files[name] for name in ("train", "items", "segments")},
@@ -84,6 +84,17 @@ def test_segments_and_comparisons_do_not_read_the_lists_again(spark, files):
     assert seen["big_reads"] == 1
     assert "Window" in seen["plans"]
     assert not re.search("EvalPython|InPandas|InArrow|ExistingRDD|UDF|CartesianProduct", seen["plans"])
+
+
+@pytest.mark.parametrize(("grades", "k"), [(None, 1), ("relevance", 10), ("rating", 1)])
+def test_held_out_purchases_and_ratings_are_read_once_under_a_gate(spark, files, grades, k):
+    truth = spark.read.parquet(files["truth"])
+    truth = truth.withColumnRenamed("relevance", grades) if grades else truth.drop("relevance")
+    rows = truth.count()
+    models, gate = {"old": files["recs"], "new": files["recs"]}, sparkrec.Rule("ndcg", max_drop=0.5)
+    with watching(spark) as seen:
+        sparkrec.evaluate(models, truth, k=k, metrics="ndcg", threshold=grades and 4, control="old", gate=gate)
+    assert seen["rows_read"].count(rows) == 1
 
 
 def test_the_check_of_ids_reads_the_truth_once_for_all_inputs(spark, files):

@@ -1,0 +1,38 @@
+"""Finds the slot in which the truth's items were shown."""
+
+from sparkrec.config.columns import DefaultName
+from sparkrec.data.input import Input
+from sparkrec.data.layout import Layout
+from sparkrec.data.numbers import slot_sql
+from sparkrec.errors import InputError
+from sparkrec.metrics.judged import EXPECTED_CLICKS
+from sparkrec.tasks.evaluate.config.settings import Settings
+
+
+def with_position(truth: Layout, settings: Settings) -> Layout:
+    given = truth.input
+    if settings.ordered_truth or not settings.reads_lists:
+        return truth
+    position = truth.find("position")
+    usual = None if position or given.is_declined("position") else given.named(DefaultName("position"))
+    if usual and given.is_named(usual, "rank"):
+        # A job that names `position` as the rank of its lists has not said that the truth lacks one.
+        position = truth.for_each_item(usual)
+    if not position and EXPECTED_CLICKS in settings.metrics:
+        raise InputError(
+            f"expected_clicks needs the slot in which each item was shown. {given.missing('position', 'position')}"
+        )
+    return truth.with_roles(position=position)
+
+
+def position_sql(truth: Layout, settings: Settings) -> str:
+    """Each row's position as a double. Only `expected_clicks` needs it to be a slot, so only that refuses another."""
+    field = truth.column("position")
+    if field is None:
+        return "double(NULL)"
+    return slot_sql(field) if EXPECTED_CLICKS in settings.metrics else f"try_cast(string({field.sql}) AS DOUBLE)"
+
+
+def is_same_table(lists: Input, truth: Input) -> bool:
+    """Whether the lists are the truth's own rows, perhaps with a model's scores added."""
+    return {field.name for field in truth.fields} <= {field.name for field in lists.fields}

@@ -1,0 +1,54 @@
+"""The report of an estimate of position bias."""
+
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.position_bias import POSITION_BIAS
+from sparkrec.report.figures import figure, percent
+from sparkrec.report.parts import Part, Place, TaskReport
+from sparkrec.report.section import Section
+from sparkrec.tasks.position_bias.rows import details_of
+
+_MAX_ROWS = 30
+# From this share on, items keep to their slots too much for a shuffle.
+_NOT_SHUFFLED = 0.05
+
+
+def _opening(findings: Findings) -> str:
+    details = details_of(findings)
+    if details and (details["explained_by_item"] or 0) >= _NOT_SHUFFLED:
+        return (
+            "This log does not look shuffled: some items are shown higher than others. Better items then get more "
+            "clicks in the top slots, so these figures overstate the bias. Pick the shuffled requests with `where`."
+        )
+    return "If the order in this log was shuffled, these figures say how often each slot is looked at."
+
+
+def _slots(findings: Findings) -> list[Section]:
+    found, details = sorted(findings.rows(POSITION_BIAS), key=lambda row: row["position"]), details_of(findings)
+    if not (found and details):
+        return []
+    rows = [
+        [
+            str(row["position"]),
+            figure(row["value"]),
+            "" if row["ci_low"] is None else f"{figure(row['ci_low'])} to {figure(row['ci_high'])}",
+            percent(row["clicks"] / row["shown"], decimals=2),
+            f"{row['clicks']:,}",
+            f"{row['shown']:,}",
+        ]
+        for row in found[:_MAX_ROWS]
+    ]
+    notes = [f"bias: the slot's click rate over the first slot's. Intervals are over {details['unit']}s."]
+    counts = {
+        "more slots are in the table `position_bias`": len(found) - len(rows),
+        "rows have no position, and are left out": details["rows_without_position"],
+        "rows have no value for the click, and count as not clicked": details["rows_without_click"],
+    }
+    notes += [f"{count:,} {what}." for what, count in counts.items() if count]
+    return [
+        Section("Position bias", ["position", "bias", "95% interval", "click rate", "clicks", "shown"], rows, notes)
+    ]
+
+
+REPORT = TaskReport(
+    [Part(Place.OTHER_RESULTS, _slots)], opening=_opening, applies=lambda findings: details_of(findings) is not None
+)

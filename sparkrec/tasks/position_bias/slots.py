@@ -1,0 +1,30 @@
+"""From the users' clicks in each slot to that slot's bias, with its interval."""
+
+import math
+from typing import Any
+
+from sparkrec.findings.position_bias import PositionBiasRow
+from sparkrec.stats.distribution import critical_t
+from sparkrec.stats.moments import Moments
+
+
+def _over_first(means: Any) -> Any:
+    return (means.clicks / means.shown) / (means.first_clicks / means.first_shown)
+
+
+def slot_row(position: int, in_slot: Moments, everyone: Moments) -> PositionBiasRow:
+    """`everyone` has each user's `first_clicks` and `first_shown`. `in_slot` has those and the slot's own `clicks` and
+    `shown`, for the users who were shown something there."""
+    estimate = in_slot.among(everyone).estimate(_over_first)
+    value, error = (1.0, None) if position == 1 else (estimate.value or 0.0, estimate.standard_error or None)
+    # A ratio of few clicks is skewed, and its logarithm much less so.
+    factor = math.exp(critical_t(estimate.degrees) * error / value) if value and error else None
+    return PositionBiasRow(
+        position=position,
+        value=value,
+        ci_low=factor and value / factor,
+        ci_high=factor and value * factor,
+        standard_error=error,
+        shown=round(in_slot.sum("shown")),
+        clicks=round(in_slot.sum("clicks")),
+    )

@@ -1,0 +1,83 @@
+"""Which model a log is taken to be of, and which verdicts that rules out."""
+
+from dataclasses import replace
+
+import pytest
+
+from sparkrec import Rule
+from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.gate import Evidence, Judge
+from sparkrec.stats.loggers import Match, Sign, Unsupported, find_favour, pooled_matches, unsupported
+
+SHOWN = Match(lists=100, judged=100, misses=900, relevant=100, relevant_held=100, logs=1, requests=100, shown=100)
+IN_ORDER = replace(SHOWN, placed=1000, in_place=1000)
+CLICKS = Match(lists=100, judged=10, placed=100, in_place=100)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sign"),
+    [
+        (IN_ORDER, replace(IN_ORDER, in_place=990), Sign.ORDER),
+        (IN_ORDER, IN_ORDER, None),
+        (replace(IN_ORDER, in_place=700), replace(IN_ORDER, in_place=200), Sign.ORDER),
+        (replace(IN_ORDER, in_place=300), replace(IN_ORDER, in_place=100), None),
+        (replace(IN_ORDER, in_place=0, in_place_from_0=1000), replace(IN_ORDER, in_place=100), Sign.ORDER),
+        (CLICKS, replace(CLICKS, placed=70, in_place=70), Sign.ORDER),
+        (replace(CLICKS, in_place=10, in_order=100), replace(CLICKS, in_place=10), None),
+        (replace(SHOWN, judged=95), replace(SHOWN, judged=85), Sign.JUDGED),
+        (replace(SHOWN, judged=94), replace(SHOWN, judged=50), None),
+        (SHOWN, replace(SHOWN, judged=91), None),
+        (replace(SHOWN, misses=0), replace(SHOWN, misses=0, judged=50), None),
+        (SHOWN, replace(SHOWN, relevant_held=90), Sign.HELD),
+        (replace(SHOWN, logs=0), replace(SHOWN, relevant_held=50), None),
+        (SHOWN, Match(), None),
+    ],
+)
+def test_the_signs(old, new, sign):
+    matches = pooled_matches([{10: {"old": old, "new": new}}] * 2)
+    for pair in (("new", "old"), ("old", "new")):
+        favour = find_favour(matches, 10, *pair)
+        assert (favour and (favour.sign, favour.logger)) == (sign and (sign, "old"))
+
+
+def test_two_models_beside_the_logger_are_judged_as_usual():
+    by_model = {"live": IN_ORDER, "old": replace(IN_ORDER, in_place=700), "new": replace(IN_ORDER, in_place=200)}
+    assert find_favour({10: by_model}, 10, "new", "old") is None
+
+
+@pytest.mark.parametrize(
+    ("rule", "old", "new", "ruled_out"),
+    [
+        (Rule("hit_rate@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, True)),
+        (Rule("serendipity@10", max_drop=0), replace(SHOWN, judged=50), SHOWN, (True, False)),
+        (Rule("novelty@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
+        (Rule("judged@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
+        (Rule("ndcg@10", at_least=0.1), SHOWN, replace(SHOWN, judged=50), (False, False)),
+        (Rule("bpref@10", max_drop=0), IN_ORDER, replace(IN_ORDER, judged=50), (False, True)),
+        (Rule("expected_clicks@10", max_drop=0), replace(SHOWN, shown=94), SHOWN, (True, False)),
+        (Rule("expected_clicks@10", max_drop=0), SHOWN, replace(SHOWN, shown=95), (False, False)),
+        (Rule("expected_clicks@10", max_drop=0), SHOWN, replace(SHOWN, clicks=9, uncapped_clicks=10), (False, True)),
+        (Rule("expected_clicks@10", at_least=1), replace(SHOWN, shown=0), replace(SHOWN, shown=94), (False, True)),
+    ],
+)
+def test_what_a_log_cannot_support(rule, old, new, ruled_out):
+    found = unsupported({10: {"old": old, "new": new}}, rule, METRICS[rule.metric], "new", "old")
+    assert tuple(map(bool, found)) == ruled_out
+
+
+@pytest.mark.parametrize(
+    ("ruled_out", "if_unsure", "expected"),
+    [
+        (Unsupported(failing="no"), "inconclusive", ["biased_log", "biased_log", "unsure", "met"]),
+        (Unsupported(failing="no"), "pass", ["biased_log", "passed_unsure", "passed_unsure", "met"]),
+        (Unsupported(passing="no"), "inconclusive", ["missed", "unsure", "biased_log", "biased_log"]),
+        (Unsupported(passing="no"), "pass", ["missed", "biased_log", "biased_log", "biased_log"]),
+    ],
+)
+def test_if_unsure_never_brings_a_verdict_in_the_loggers_favour(ruled_out, if_unsure, expected):
+    judge = Judge(Rule("ndcg@10", max_drop=0, if_unsure=if_unsure), METRICS["ndcg"], "new", "old", ruled_out)
+    contrasts = [Contrast(gap, 0.5, 0.01**2, 0.01**2, degrees=999) for gap in (-0.1, -0.001, 0.001, 0.1)]
+    rows = judge.rows([Evidence("all", "all", 1000, contrast) for contrast in contrasts])
+    assert [row["reason_code"] for row in rows] == expected
+    assert {row["verdict"] for row in rows if row["reason_code"] == "biased_log"} == {"inconclusive"}
