@@ -54,7 +54,9 @@ def _at_cutoffs(
         scores = scores.join(frame.hint("merge"), variety.list_at_k(unit), "left")
     if further:
         scores = cache.keep(scores, is_derived=True)
-    metrics = [metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff]
+    metrics = [
+        metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff and metric.basis is not Basis.JUDGED
+    ]
     columns = (sql.identifier(metric.column) for metric in metrics)
     return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=_STORED_K, further=columns), tuple(metrics))
 
