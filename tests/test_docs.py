@@ -49,6 +49,7 @@ def files(spark, tmp_path, monkeypatch):
         "docs/tables.md",
         "docs/over-time.md",
         "docs/requests.md",
+        "docs/click-logs.md",
         "docs/metrics.md",
     ],
 )

@@ -148,7 +148,31 @@ def off_policy(spark: SparkSession, data: Workload, rounds: int) -> None:
     _tenfold("Off-policy estimates", estimating, spark, replace(data, users=data.users // 4), rounds)
 
 
-PARTS = {part.__name__: part for part in (metrics, shapes, users, others, auc, whole, requests, folds, off_policy)}
+def clicks(spark: SparkSession, data: Workload, rounds: int) -> None:
+    log = spark.range(10 * data.users).selectExpr(
+        "id DIV 10 AS request_id",
+        "id % 1000 AS item_id",
+        "id % 10 + 1 AS position",
+        "int(pmod(hash(id), 10) = 0) AS relevance",
+        "hash(id, 1) AS score",
+    )
+    models = {"live": log.drop("score", "relevance"), "new": log.drop("position", "relevance")}
+
+    def judging(truth: DataFrame, *metrics: str) -> Task:
+        options = {"metrics": metrics, "position_bias": "1/position", "control": "live"}
+        return lambda: sparkrec.evaluate(models, truth, **options).release()
+
+    tasks = {
+        "clicks alone": judging(log.where("relevance = 1").drop("position", "score"), "ndcg"),
+        "with positions": judging(log.drop("score"), "ndcg"),
+        "and the three metrics": judging(log.drop("score"), "ndcg", "judged", "bpref", "expected_clicks"),
+    }
+    show("A click log", race(tasks, rounds)[0], "clicks alone")
+
+
+PARTS = {
+    part.__name__: part for part in (metrics, shapes, users, others, auc, whole, requests, folds, off_policy, clicks)
+}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

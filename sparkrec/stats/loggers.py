@@ -3,7 +3,7 @@
 Users can click only what they are shown, and mostly near the top. So a log flatters the model that made it, the logger.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -109,18 +109,17 @@ class Favour:
             return None
         return EXPECTED_CLICKS if self.of_logger.placed else BPREF
 
-    @property
-    def remedy(self) -> str:
+    def remedy(self, metrics: Collection[Definition] = ()) -> str:
+        """What would be fair, in a job that has these `metrics`."""
         live = "an off-policy estimate or interleaving"
         if self.fair_metric is not EXPECTED_CLICKS:
             return BPREF.name if self.fair_metric else live
-        clicks = f"{EXPECTED_CLICKS.name} with a position_bias"
+        clicks = EXPECTED_CLICKS.name + " with a position_bias" * (EXPECTED_CLICKS not in metrics)
         if not self.of_logger.misses:
             return f"{clicks}, on a truth that has a row for every item shown"
         return clicks if self.of_other.judged_share >= NEARLY_ALL else f"{live}; {clicks} can prove only a gain"
 
-    @property
-    def sentences(self) -> str:
+    def sentences(self, metrics: Collection[Definition]) -> str:
         ours, theirs = self.of_logger, self.of_other
         why = {
             Sign.ORDER: f"The items were shown in {self.logger}'s order, and users click most near the top.",
@@ -130,8 +129,8 @@ class Favour:
             f"of {self.other} {theirs.held_share:.0%}, so users seem to have chosen from what {self.logger} showed.",
         }[self.sign]
         return (
-            f"{why} So metrics that count hits favour {self.logger} over {self.other}. "
-            f"For a fair comparison, use {self.remedy}."
+            f"{why} So metrics that count hits, such as NDCG, favour {self.logger} over {self.other}. "
+            f"For a fair comparison, use {self.remedy(metrics)}."
         )
 
     def taints(self, metric: Definition) -> bool:
@@ -201,16 +200,16 @@ def unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, co
     favour = find_favour(matches, k, model, str(control)) if rule.needs_control else None
     if not favour or not favour.taints(metric):
         return Unsupported()
-    why = f"the log favours {favour.logger}, so use {favour.remedy}"
+    why = f"the log favours {favour.logger}, so use {favour.remedy()}"
     return Unsupported(passing=why) if favour.logger == model else Unsupported(failing=why)
 
 
-def cautions(matches: Matches, metrics: tuple[Definition, ...], control: str | None) -> Iterator[str]:
+def cautions(matches: Matches, metrics: Collection[Definition], control: str | None) -> Iterator[str]:
     """What a reader of the figures must know about the log: for each model, at the greatest k at which it holds."""
     cutoffs = sorted(matches, key=lambda k: (k is None, k), reverse=True)
     for model in dict.fromkeys(model for by_model in matches.values() for model in by_model):
         favours = (find_favour(matches, k, model, control) for k in cutoffs if control and control != model)
-        yield from [each.sentences for each in favours if each and any(map(each.taints, metrics))][:1]
+        yield from [each.sentences(metrics) for each in favours if each and any(map(each.taints, metrics))][:1]
         if EXPECTED_CLICKS in metrics:
             yield from [f"{why}." for k in cutoffs if (why := why_lower_bound(matches, k, model))][:1]
 

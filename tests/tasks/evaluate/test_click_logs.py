@@ -60,7 +60,7 @@ def test_positions_leave_only_expected_clicks_to_fail_a_model(with_positions):
     assert "retriever's expected_clicks is only a lower bound" in with_positions.to_text()
     opening = headline(with_positions.findings).sentences
     assert "The items were shown in live's order" in opening
-    assert "For a fair comparison, use expected_clicks with a position_bias." in opening
+    assert "For a fair comparison, use expected_clicks." in opening
 
 
 def test_the_logger_earns_no_pass_and_a_verdict_against_it_stands(spark, log):
@@ -114,7 +114,7 @@ def test_lists_of_their_own_go_by_position_and_are_asked_about_a_score_against_i
 @pytest.mark.slow
 def test_a_backtest_gives_no_such_verdict_either(spark, log):
     rows = log.selectExpr(
-        "request_id AS user_id", "item_id", "position", "relevance", "explode(array(1, 8, 15)) AS day"
+        "request_id AS user_id", "item_id", "position", "relevance", "explode(array(1, 8, 14, 16)) AS day"
     )
     rows = rows.selectExpr("*", "make_date(2026, 9, day) AS timestamp").drop("day")
     models = {name: each.withColumnRenamed("request_id", "user_id") for name, each in SITE.models(spark).items()}
@@ -139,6 +139,5 @@ def test_how_often_the_gate_on_expected_clicks_errs():
         for model, counts in found.items():
             contrast = samples.contrast_of(site.estimated_clicks(model), site.estimated_clicks("live"), NOT_NEGATIVE)
             counts.update(row["verdict"] for row in judge.rows([Evidence("all", "all", 1000, contrast)]))
-    print(found)
     assert found["reranker"]["fail"] == found["reversed"]["pass"] == 0
     assert min(found["reranker"]["pass"], found["reversed"]["fail"]) >= 475

@@ -33,7 +33,6 @@ def row_at(position, shown, clicks):
 def test_the_interval_holds_the_true_bias(users, click_rate):
     rows = [row_at(3, *simulated(seed, users, click_rate)) for seed in range(2000)]
     held = np.mean([row["ci_low"] is not None and row["ci_low"] <= BIAS[2] <= row["ci_high"] for row in rows])
-    print(held)
     assert held >= 0.93
 
 
@@ -62,9 +61,10 @@ def test_the_estimate_is_stored_and_can_be_given_to_evaluate(spark, tmp_path):
 def test_a_job_stores_the_table(spark, cli, tmp_path):
     (tmp_path / "log.csv").write_text("slot,tapped\n1,1\n1,1\n2,1\n2,0\n")
     columns = ("--columns", "position=slot,relevance=tapped")
-    assert cli("position-bias", tmp_path / "log.csv", *columns, "--output", tmp_path / "out", "--run-id", "a")[0] == 0
+    status, _, err = cli("position-bias", tmp_path / "log.csv", *columns, "--output", tmp_path / "out", "--run-id", "a")
+    assert status == 0, err
     assert sorted(row["value"] for row in stored(tmp_path / "out", "position_bias")) == [0.5, 1]
-    assert "0.5000" in sparkrec.load_run(tmp_path / "out", "a").to_text()
+    assert "0.5000" in sparkrec.load_run(spark, tmp_path / "out", run_id="a").to_text()
 
 
 def test_a_log_in_which_items_keep_their_slots_is_said_not_to_be_shuffled(spark):

@@ -41,7 +41,9 @@ def check_no_filler(lists: DataFrame, all_lists: int, all_repeats: int, label: s
 
 def check_one_order(layout: Layout, counts: dict[str, int], label: str) -> None:
     lists, given, rank = counts["lists_out_of_order"], layout.input, layout.column("rank")
-    if layout.rival is None or not is_most(lists, counts["lists_of_several_items"]):
+    # A position may be where an earlier model showed the item, and a new one may change only some of its lists.
+    is_telling = is_widespread if rank and not given.may_be(rank, "rank") else is_most
+    if layout.rival is None or not is_telling(lists, counts["lists_of_several_items"]):
         return
     score = layout.rival.name
     if rank:

@@ -1,6 +1,6 @@
 """Finds the slot in which the truth's items were shown."""
 
-from sparkrec.config.columns import DefaultName
+from sparkrec.config.columns import DefaultName, each_name
 from sparkrec.data.input import Input
 from sparkrec.data.layout import Layout
 from sparkrec.data.numbers import slot_sql
@@ -34,5 +34,6 @@ def position_sql(truth: Layout, settings: Settings) -> str:
 
 
 def is_same_table(lists: Input, truth: Input) -> bool:
-    """Whether the lists are the truth's own rows, perhaps with a model's scores added."""
-    return {field.name for field in truth.fields} <= {field.name for field in lists.fields}
+    """Whether the lists are the truth's own rows, with its position, and perhaps with a model's scores added."""
+    has_position = any(map(truth.has_anywhere, ["position", *each_name(truth.names.get("position"))]))
+    return has_position and {field.name for field in truth.fields} <= {field.name for field in lists.fields}

@@ -118,6 +118,5 @@ def test_expected_clicks_is_unbiased_and_its_interval_holds_the_truth(model):
     found = [samples.mean_of(Site(seed, 500).estimated_clicks(model), NOT_NEGATIVE) for seed in range(1, 2001)]
     values = np.array([each.value for each in found])
     held = np.mean([low <= truth <= high for low, high in (each.interval() for each in found)])
-    print(model, truth, values.mean(), held)
     assert abs(values.mean() - truth) < 3 * values.std() / len(values) ** 0.5
     assert held >= 0.93
