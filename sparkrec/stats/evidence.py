@@ -68,8 +68,9 @@ def judge(
                 if group.model == model
             ]
             beyond_the_log = unsupported(matches or {}, rule, metric, model, settings.control)
-            of_rule = Judge(rule, metric, model, settings.control, beyond_the_log)
-            rows += rule_rows(settings, models, of_rule, pairings, rule.segments)
+            is_exact = settings.judges_its_input and rule.max_drop is None
+            one = Judge(rule, metric, model, settings.control, is_exact, beyond_the_log)
+            rows += rule_rows(settings, models, one, pairings, rule.segments)
     return without_repeats(rows)
 
 

@@ -23,7 +23,7 @@ from sparkrec.tasks.evaluate.reading.guests import with_users
 from sparkrec.tasks.evaluate.reading.labelled import numbered, read_labelled
 from sparkrec.tasks.evaluate.reading.opened import Opened, Recs
 from sparkrec.tasks.evaluate.reading.positions import is_same_table, with_position
-from sparkrec.tasks.evaluate.reading.request_columns import settle_requests
+from sparkrec.tasks.evaluate.reading.request_columns import settle_requests, without_request
 from sparkrec.tasks.split.parts import Parts
 
 
@@ -35,7 +35,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
     lists, truth_layout = _lists_and_truth(given, truth, settings)
-    candidates = opened("candidates")
+    candidates, earlier = opened("candidates"), opened("earlier")
     read = Opened(
         tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
         truth_layout,
@@ -45,6 +45,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
         find_layout(candidates) if candidates else None,
         _open_population(reader, sources.population),
         is_one_table=truth is None,
+        earlier=_earlier(earlier, lists) if earlier else None,
     )
     _remember(reader, read, settings)
     reader.check_names()
@@ -61,7 +62,7 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
     if truth:
         with collecting(points):
             graded = with_position(with_grades(find_layout(truth), settings), settings)
-    if not points:
+    if not points and settings.has_truth:
         with collecting(points):
             lists, settled = settle_requests(lists, graded or lists[0], settings)
             graded = settled if truth else None
@@ -74,11 +75,28 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
 
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
+    if not settings.has_truth:
+        return _own_lists(given)
     if truth is None:
         return with_position(read_labelled(given, settings), settings)
     layout, grades = find_layout(given, is_ranking=True), each_name(truth.own.get("relevance"))
     position = position_as_rank(layout, is_truth_too=is_same_table(given, truth)) if settings.reads_lists else None
     return with_order(layout, needs_scores=settings.needs_scores, grades=grades, position=position)
+
+
+def _own_lists(given: Input) -> Layout:
+    """Lists that are set against no truth."""
+    layout = find_layout(given, is_ranking=True)
+    return with_order(layout, position=position_as_rank(layout, is_truth_too=False))
+
+
+def _earlier(given: Input, lists: list[Layout]) -> Layout:
+    """Requests seldom recur, so the earlier lists are by user unless the request is named, as a page may be."""
+    layout = _own_lists(given).with_roles(model=given.find("model"))
+    if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
+        layout = without_request(layout).with_roles(request=None)
+    ask(open_questions(with_session_doubts(layout)))
+    return layout
 
 
 def _train(given: Input, settings: Settings) -> Layout:
@@ -96,7 +114,7 @@ def _open_population(reader: Reader, given: Population | tuple[str, ...] | Sourc
 
 def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
     sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
-    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates)):
+    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.earlier)):
         reader.remember(layout.input, layout.roles)
     for layout in (*opened.lists, *([opened.truth] if opened.truth.request else [])):
         reader.remember(layout.input, {SEGMENT: list(filter(None, map(layout.input.named, sliced_by)))}, sliced_by)

@@ -19,8 +19,8 @@ def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
         f"{_models_with('is_log AND is_answer', aligned) if has_logs else 'int(NULL)'} AS logged_by",
         f"{_models_with('is_answer', aligned) if has_logs else 1} > 0 AS is_answered",
     )
-    takes_all = aligned.population.rule is Population.IN_TRUTH
-    return _mark(marked, aligned, "is_in_truth AND user IS NOT NULL" if takes_all else "n_relevant > 0", "counts")
+    is_everyone_due = aligned.truth.is_roster or aligned.population.rule is Population.IN_TRUTH
+    return _mark(marked, aligned, "is_in_truth AND user IS NOT NULL" if is_everyone_due else "n_relevant > 0", "counts")
 
 
 def mark_logged(lists: DataFrame, aligned: Aligned, *, has_misses: bool) -> DataFrame:
@@ -45,7 +45,7 @@ def _mark(marked: DataFrame, aligned: Aligned, condition: str, name: str) -> Dat
     population, conditions = aligned.population, [condition, "is_answered"]
     if population.is_served_only:
         conditions.append(f"{_models_with('length > 0', aligned)} = {len(aligned.models)}")
-    elif population.users is not None:
+    elif population.users is not None and not aligned.truth.is_roster:
         marked = marked.join(population.users.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
         conditions.append("is_listed IS NOT NULL")
     return marked.selectExpr("*", f"{' AND '.join(conditions)} AS {name}")

@@ -63,10 +63,9 @@ def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Se
 
 def _compared_cutoffs(settings: Settings) -> list[int]:
     """Those at which hits are held against the control's: the rules', or without such a rule the last one shown."""
-    if not settings.control or not any(metric.counts_hits for metric in settings.metrics):
-        return []
     rules = [rule for rule in settings.gate if rule.needs_control and settings.metric(rule.metric).counts_hits]
-    return sorted({int(rule.k or WHOLE_LIST) for rule in rules}) or [settings.k.named[-1]]
+    is_compared = settings.control is not None and any(metric.counts_hits for metric in settings.metrics)
+    return sorted({int(rule.k or WHOLE_LIST) for rule in rules}) or [settings.k.named[-1]] * is_compared
 
 
 def _shown_cutoffs(settings: Settings) -> list[int]:
