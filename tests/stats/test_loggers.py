@@ -76,7 +76,9 @@ def test_what_a_log_cannot_support(rule, old, new, ruled_out):
     ],
 )
 def test_if_unsure_never_brings_a_verdict_in_the_loggers_favour(ruled_out, if_unsure, expected):
-    judge = Judge(Rule("ndcg@10", max_drop=0, if_unsure=if_unsure), METRICS["ndcg"], "new", "old", ruled_out)
+    judge = Judge(
+        Rule("ndcg@10", max_drop=0, if_unsure=if_unsure), METRICS["ndcg"], "new", "old", unsupported=ruled_out
+    )
     contrasts = [Contrast(gap, 0.5, 0.01**2, 0.01**2, degrees=999) for gap in (-0.1, -0.001, 0.001, 0.1)]
     rows = judge.rows([Evidence("all", "all", 1000, contrast) for contrast in contrasts])
     assert [row["reason_code"] for row in rows] == expected
