@@ -97,6 +97,11 @@ def as_plan(kind: type[Plan], value: object) -> Plan:
 
 def check_location(text: str) -> None:
     """Hadoop and Delta disagree on what these characters mean in a table's path."""
+    if re.match(r"[A-Za-z]:[\\/]", text):
+        raise ConfigError(
+            f"The location {text} is on a Windows drive, where sparkrec cannot store runs. Run it in WSL, which has "
+            f"that drive as /mnt/{text[0].lower()}."
+        )
     bare = re.sub(r"^[A-Za-z][\w+.-]+:(//[^/]*)?(?=/)", "", text)
     if not text.strip() or not text.isprintable() or re.search(r"[:*?\[\]{}\\%#]", bare):
         raise ConfigError(

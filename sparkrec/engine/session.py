@@ -9,7 +9,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,8 @@ from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from sparkrec.config.source import Source, is_spark_frame
+from sparkrec.engine.failed_start import needs_java, why_not_started
+from sparkrec.engine.locks import acquired
 from sparkrec.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -112,9 +114,13 @@ def _memory_bytes() -> int:
     return min(physical, int(allowed)) if allowed.isdigit() else physical
 
 
+def _release(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
 def check_pair(spark_version: str, delta_version: str) -> None:
     """Refuses versions of PySpark and delta-spark that cannot start together."""
-    spark_release, delta_release = (".".join(version.split(".")[:2]) for version in (spark_version, delta_version))
+    spark_release, delta_release = _release(spark_version), _release(delta_version)
     if delta_release in DELTA_FOR_SPARK.get(spark_release, ()):
         return
     fitting = spark_release if spark_release in DELTA_FOR_SPARK else list(DELTA_FOR_SPARK)[-1]
@@ -124,16 +130,29 @@ def check_pair(spark_version: str, delta_version: str) -> None:
     )
 
 
-def _start_local(settings: Mapping[str, str]) -> SparkSession:
+def _check_machine() -> None:
+    if sys.platform == "win32":
+        raise SetupError(
+            "sparkrec cannot start Spark on Windows, where Spark lacks the Hadoop programs with which it writes files. "
+            "Run it in WSL, which `wsl --install` sets up, or set SPARK_REMOTE to use a Spark Connect server."
+        )
+    try:
+        check_pair(pyspark.__version__, metadata.version("delta-spark"))
+    except metadata.PackageNotFoundError:
+        raise SetupError(
+            "There is no Spark session. With a cluster or databricks-connect, make yours before you call sparkrec. "
+            "For a local run, Delta is missing, so run: pip install 'sparkrec[spark]'"
+        ) from None
     home = os.environ.get("JAVA_HOME")
     if not shutil.which(Path(home, "bin", "java") if home else "java"):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
-        raise SetupError(f"Spark needs Java 17 or 21, and there is none {where}.")
-    try:
-        from delta import configure_spark_with_delta_pip
-    except ImportError:
-        raise SetupError("A local run needs the delta-spark package; install sparkrec with its dependencies.") from None
-    check_pair(pyspark.__version__, metadata.version("delta-spark"))
+        raise SetupError(f"{needs_java(_release(pyspark.__version__))}, and there is none {where}.")
+
+
+def _start_local(settings: Mapping[str, str]) -> SparkSession:
+    _check_machine()
+    from delta import configure_spark_with_delta_pip
+
     log.info("Starting Spark")
     scratch = Path(tempfile.mkdtemp(prefix="sparkrec-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
@@ -145,11 +164,24 @@ def _start_local(settings: Mapping[str, str]) -> SparkSession:
     extra = [package for package in settings.get("spark.jars.packages", "").split(",") if package]
     noise = scratch / "spark.log"
     try:
-        with _output_to(noise), warnings.catch_warnings():
+        with _alone_in_ivys_cache(settings), _output_to(noise), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return configure_spark_with_delta_pip(builder, extra).getOrCreate()
     except Exception as error:
-        raise SetupError(_why_not(noise.read_text(errors="replace"), error)) from None
+        output = f"{noise.read_text(errors='replace')}\n{error}"
+        raise SetupError(why_not_started(output, _release(pyspark.__version__))) from None
+
+
+@contextmanager
+def _alone_in_ivys_cache(settings: Mapping[str, str]) -> Iterator[None]:
+    """Ivy fetches Spark's packages without a lock, and two first runs at once spoil each other's downloads."""
+    with ExitStack() as held:
+        # A folder that cannot be locked, such as a read-only home, is no reason not to try.
+        with suppress(OSError, RuntimeError):
+            folder = Path(settings.get("spark.jars.ivy") or Path.home() / ".cache" / "sparkrec")
+            folder.mkdir(parents=True, exist_ok=True)
+            held.callback(acquired(folder / "sparkrec-start.lock", "another run that is starting Spark").release)
+        yield
 
 
 @contextmanager
@@ -165,15 +197,3 @@ def _output_to(file: Path) -> Iterator[None]:
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)
-
-
-def _why_not(output: str, error: Exception) -> str:
-    if "unresolved dependency" in output or "download failed" in output:
-        return (
-            "Delta's JARs are out of reach: the first run fetches them from Maven Central, so connect to it, or "
-            "name a mirror with --conf spark.jars.repositories=URL."
-        )
-    if "UnsupportedClassVersionError" in output or "getSubject is" in f"{output}{error}":
-        return "Spark needs Java 17 or 21, and this is another version; point JAVA_HOME at one of them."
-    reasons = [line for line in f"{output}\n{error}".splitlines() if "Exception" in line or "Error" in line]
-    return f"Spark did not start: {next(iter(reasons), error)}"

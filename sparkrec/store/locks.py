@@ -1,29 +1,21 @@
 """The lock of a location on a disk, where two processes can both win one Delta commit."""
 
 import errno
-import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock, Timeout
 from pyspark.sql import SparkSession
 
 from sparkrec.engine import paths
+from sparkrec.engine.locks import acquired, file_lock
 from sparkrec.errors import StoreError
-
-log = logging.getLogger(__name__)
 
 LOCK_FILE = "_sparkrec.lock"
 PROBE = "_sparkrec_probe"
 
 _HAS_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
-
-
-def _lock(file: Path) -> BaseFileLock:
-    # The fallback is a marker file, which would outlive a killed process and shut out every later one.
-    return FileLock(file, fallback_to_soft=False)
 
 
 def nearest_existing(folder: Path) -> Path:
@@ -37,7 +29,7 @@ def why_no_lock(spark: SparkSession, folder: Path) -> str | None:
         with tempfile.NamedTemporaryFile(dir=nearest_existing(folder), prefix=PROBE) as probe:
             if paths.is_remote(spark) and not paths.exists(spark, f"file:{probe.name}"):
                 return elsewhere
-            with _lock(Path(probe.name)):
+            with file_lock(Path(probe.name)):
                 return None
     except OSError as error:
         if error.errno in _HAS_NO_LOCKS:
@@ -49,12 +41,8 @@ def why_no_lock(spark: SparkSession, folder: Path) -> str | None:
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Waits for the folder's lock, which dies with its process."""
-    lock = _lock(folder / LOCK_FILE)
     try:
-        lock.acquire(timeout=30)
-    except Timeout:
-        log.info("Waiting for another writer to %s", folder)
-        lock.acquire()
+        lock = acquired(folder / LOCK_FILE, f"another writer to {folder}")
     except OSError as error:
         raise StoreError(f"{folder} cannot be locked: {error.strerror}. Let this user write to it.") from None
     try:

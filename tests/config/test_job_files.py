@@ -1,5 +1,6 @@
 """What is checked before Spark starts."""
 
+import re
 import subprocess
 import sys
 from datetime import date, timedelta
@@ -128,11 +129,9 @@ def test_pyspark_is_not_imported(arguments):
 
 def test_missing_java_is_one_sentence(tmp_path):
     command = [sys.executable, "-m", "sparkrec", "evaluate", "--recs", "a.csv", "--truth", "b.csv"]
-    done = subprocess.run(command, cwd=tmp_path, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (
-        1,
-        "sparkrec: Spark needs Java 17 or 21, and there is none on the PATH.\n",
-    )
+    done = subprocess.run(command, cwd=ROOT, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.fullmatch(r"sparkrec: Spark \d[.]\d needs Java 17.*, and there is none on the PATH[.]\n", done.stderr)
 
 
 @pytest.mark.parametrize(
