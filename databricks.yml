@@ -3,7 +3,7 @@
 #   databricks bundle deploy --var output=main.recsys_eval --var node_type=...
 #   databricks bundle deploy --var output=main.recsys_eval --target serverless
 #
-# sparkrec itself runs from the synced source: its wheel would bring a second PySpark.
+# sparkrec itself runs from the synced source, so nothing has to be built.
 bundle:
   name: sparkrec
 

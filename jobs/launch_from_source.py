@@ -1,4 +1,4 @@
-"""Runs the `sparkrec` command from synced source, where installing it would replace the platform's PySpark."""
+"""Runs the `sparkrec` command from the source that a Databricks bundle has synced."""
 
 import runpy
 import sys

@@ -1,12 +1,21 @@
 """Evaluate recommenders on Spark and keep the results in Delta tables."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+# Nothing else checks the Python that runs a zip, and the imports below would fail without saying why.
+if sys.version_info < (3, 10):  # noqa: UP036
+    raise ImportError(
+        f"Python 3.10 or later is needed, and {sys.executable} is {sys.version.split()[0]}. Give spark-submit a newer "
+        "one, as in --conf spark.pyspark.python=/usr/bin/python3.11."
+    )
 
 from sparkrec.config.columns import Columns
 from sparkrec.config.rule import Rule
 from sparkrec.config.source import Source
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SetupError, SparkrecError, StoreError
+from sparkrec.errors import needing_pyspark as _needing_pyspark
 from sparkrec.metrics.metric import Metric
 from sparkrec.tasks.evaluate import baseline, sample_candidates
 from sparkrec.tasks.evaluate.config.baseline import Baseline
@@ -75,8 +84,9 @@ _NEEDS_SPARK = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ml":
-        return import_module("sparkrec.ml")
-    if name not in _NEEDS_SPARK:
+    if name != "ml" and name not in _NEEDS_SPARK:
         raise AttributeError(f"module 'sparkrec' has no attribute {name!r}")
-    return getattr(import_module(f"sparkrec.{_NEEDS_SPARK[name]}"), name)
+    with _needing_pyspark():
+        if name == "ml":
+            return import_module("sparkrec.ml")
+        return getattr(import_module(f"sparkrec.{_NEEDS_SPARK[name]}"), name)

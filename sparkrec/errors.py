@@ -109,3 +109,14 @@ def raise_faults(faults: Iterable[str], where: str = "The settings") -> None:
         raise ConfigError(found[0])
     if found:
         raise ConfigError("\n  - ".join([f"{where}: {len(found)} faults", *found]), found)
+
+
+@contextmanager
+def needing_pyspark() -> Iterator[None]:
+    """A plain install of sparkrec brings no PySpark, so the first import of it may fail."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if error.name != "pyspark":
+            raise
+        raise SetupError("PySpark is not installed. To get it with Delta, run: pip install 'sparkrec[spark]'") from None

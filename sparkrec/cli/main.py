@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from sparkrec.cli.parser import build_parser
-from sparkrec.errors import SparkrecError, exit_status
+from sparkrec.errors import SparkrecError, exit_status, needing_pyspark
 from sparkrec.report.progress import shown
 from sparkrec.report.section import visible
 from sparkrec.report.streams import say
@@ -20,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(argv)
     level = logging.WARNING if getattr(args, "quiet", False) else logging.INFO
     try:
-        with shown(logging.getLogger("sparkrec"), sys.stderr, level), warnings.catch_warnings():
+        with shown(logging.getLogger("sparkrec"), sys.stderr, level), warnings.catch_warnings(), needing_pyspark():
             warnings.simplefilter("ignore", FutureWarning)
             status = args.run_verb(args)
     except KeyboardInterrupt:

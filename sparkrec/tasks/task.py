@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, cast
 
 from sparkrec.config.common import TaskConfig
+from sparkrec.errors import needing_pyspark
 from sparkrec.findings.tables import AnyTable, add_tables
 from sparkrec.report.parts import TASK_REPORTS, TaskReport
 from sparkrec.report.sections.plain import plain_report
@@ -70,7 +71,9 @@ def _call(name: str, config: type[TaskConfig], run: Callable[[Any, TaskConfig], 
 
     def call(*by_position: Any, **by_name: Any) -> Any:
         asked = config(*by_position, **by_name)
-        return run(import_module("sparkrec.api.runner"), asked)
+        with needing_pyspark():
+            runner = import_module("sparkrec.api.runner")
+        return run(runner, asked)
 
     options = config.options.values()
     arguments = "".join(f"\n    {option.name}: {option.help}" for option in options)
