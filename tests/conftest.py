@@ -60,6 +60,21 @@ def caching_refused(spark, monkeypatch):
     monkeypatch.setattr(type(spark.range(1)), "persist", _refuse)
 
 
+@pytest.fixture(
+    params=[("spark.submit.deployMode", "cluster"), ("spark.kubernetes.submitInDriver", "true")],
+    ids=["YARN", "Kubernetes"],
+)
+def cluster_mode(spark, request):
+    """The session has the setting by which each cluster marks a driver that it has started."""
+    (key, value), guard = request.param, "spark.sql.legacy.setCommandRejectsSparkCoreConfs"
+    before = spark.conf.get(key, "false")
+    spark.conf.set(guard, "false")
+    spark.conf.set(key, value)
+    yield
+    spark.conf.set(key, before)
+    spark.conf.unset(guard)
+
+
 @pytest.fixture(autouse=True, scope="module")
 def _forget_cached_frames():
     """Spark holds every new query against each frame that is still cached."""

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.api.tracking import check_tracking, log_to_mlflow
 from sparkrec.config.cutoffs import Cutoffs, CutoffsLike
 from sparkrec.config.dates import TimeLike
 from sparkrec.config.identity import DEFAULT_NAME, Run
@@ -168,6 +168,7 @@ class Result(Shown):
 
         A new run goes into `experiment`, or by default into MLflow's current one. Returns the id of MLflow's run.
         """
+        check_tracking(self._spark, experiment)
         location = str(self._location) if self._location else None
         return log_to_mlflow(self.findings, self.to_html(), experiment, location)
 

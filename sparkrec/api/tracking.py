@@ -5,9 +5,13 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from itertools import count
+from urllib.parse import unquote, urlsplit
+
+from pyspark.sql import SparkSession
 
 from sparkrec.config.values import check_name
-from sparkrec.errors import SetupError
+from sparkrec.engine import paths
+from sparkrec.errors import ConfigError, SetupError
 from sparkrec.findings import plain
 from sparkrec.findings.findings import Findings
 from sparkrec.secrets import redact, redact_all
@@ -20,10 +24,37 @@ _LONGEST_PARAM = 500
 _ATTEMPT_TAG = "sparkrec.attempt_id"
 
 
-def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:
-    """Returns the id of MLflow's run. `location` is where the result is stored, if it is."""
+def check_tracking(spark: SparkSession, experiment: str | None) -> None:
+    """Refuses what MLflow would refuse or lose. It asks no server, so a job can call it before the work."""
     if experiment is not None:
         check_name("The experiment's name", experiment)
+    try:
+        import mlflow
+    except ImportError:  # Logging says so, once the run is stored.
+        return
+    store = urlsplit(mlflow.get_tracking_uri())
+    if store.scheme == "databricks" or store.geturl() == "databricks":
+        if experiment is not None and not experiment.startswith("/"):
+            raise ConfigError(
+                f"On Databricks, an MLflow experiment is named by its full path in the workspace. In place of "
+                f"{experiment!r}, give one such as '/Shared/{experiment}' or '/Users/YOUR_LOGIN/{experiment}'."
+            )
+        return
+    # Wherever a SQLite file lies, its runs keep their artifacts in the working folder.
+    is_local = store.scheme == "sqlite" or (
+        store.scheme in ("", "file") and not paths.is_on_a_volume(unquote(store.path))
+    )
+    is_default = not mlflow.is_tracking_uri_set()  # type: ignore[no-untyped-call]
+    if (is_local or is_default) and paths.is_cluster_mode(spark):
+        raise ConfigError(
+            f"MLflow would log to {store.geturl()}, which would be lost with the driver, since that runs on the "
+            "cluster. Give the driver a tracking server: --conf spark.yarn.appMasterEnv.MLFLOW_TRACKING_URI=URL on "
+            "YARN, or --conf spark.kubernetes.driverEnv.MLFLOW_TRACKING_URI=URL on Kubernetes."
+        )
+
+
+def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:
+    """Returns the id of MLflow's run. `location` is where the result is stored, if it is."""
     try:
         return _log(findings, report, experiment)
     except Exception as error:  # Each of MLflow's stores fails with exceptions of its own.
@@ -65,15 +96,19 @@ def _fill(run_id: str, findings: Findings, report: str) -> str:
 
     client, now = MlflowClient(), int(time.time() * 1000)
     # A param cannot be changed, so each further result in one run gets names of its own.
-    taken = client.get_run(run_id).data.params
+    taken = client.get_run(run_id).data
     prefixes = ("sparkrec" if n == 1 else f"sparkrec_{n}" for n in count(1))
-    prefix = next(prefix for prefix in prefixes if f"{prefix}.version" not in taken)
+    prefix = next(prefix for prefix in prefixes if f"{prefix}.version" not in taken.params)
+    points = list(_points(findings))
+    # MLflow shows only the last value of a metric, so this result's would hide the earlier ones.
+    would_hide = {name.casefold() for name, _, _ in points} & set(map(str.casefold, taken.metrics))
+    folder = f"{prefix}/" if would_hide else ""
     settings = redact_all({"version": __version__} | findings.config)
     client.log_batch(
         run_id,
-        metrics=[Metric(name, value, now, step) for name, value, step in _points(findings)],
+        metrics=[Metric(folder + name, value, now, step) for name, value, step in points],
         params=[Param(f"{prefix}.{name}", text) for name, text in _as_params(settings)],
-        tags=[RunTag(f"sparkrec.{name}", str(value)) for name, value in _tags(findings).items()],
+        tags=[RunTag(f"{prefix}.{name}", str(value)) for name, value in _tags(findings).items()],
         synchronous=True,
     )
     record = {"settings": settings, "inputs": redact_all(findings.inputs), "diagnostics": findings.diagnostics}

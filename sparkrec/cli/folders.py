@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 def empty_folder(spark: SparkSession, path: str) -> str:
     """The folder's full path. One that holds files is refused."""
+    paths.check_outlasts_driver(spark, path, "The folder")
     folder = paths.qualify(spark, path)
     if paths.list_files(spark, folder, recursive=True):
         raise ConfigError(f"{folder} already holds files, and is left untouched. Remove it, or give another --output.")

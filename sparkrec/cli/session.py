@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 from sparkrec.api.job import execute
 from sparkrec.api.job_file.job import Job
 from sparkrec.api.result import Result
+from sparkrec.api.tracking import check_tracking
 from sparkrec.cli.flags import STDOUT
 from sparkrec.cli.output import as_json, print_json, print_sections, print_text
 from sparkrec.config.values import split_assignment
@@ -48,6 +49,8 @@ def run_job(args: Namespace, job: Job) -> int:
         for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
             # A place that will be refused is refused before the work.
             report_destination(spark, path)
+        if keys.mlflow:
+            check_tracking(spark, keys.mlflow.experiment)
         result = execute(spark, job)
     with result:
         if keys.output:

@@ -51,12 +51,8 @@ def _submitted(spark: SparkSession, name: str) -> str:
 def report_destination(spark: SparkSession, path: str | os.PathLike[str]) -> Path | str:
     """A Path on the driver's disk, or the URL that Spark is to write. Refuses what would be lost or overwritten."""
     text = os.fspath(path)
-    if not paths.is_url(text) and setting(spark, "spark.submit.deployMode") == "cluster":
-        if not text.startswith("/"):
-            raise ConfigError(
-                f"The report {text} would be lost with the driver, which runs on the cluster. Give a full path, "
-                "such as hdfs:///reports/report.html."
-            )
+    paths.check_outlasts_driver(spark, text, "The report")
+    if not paths.is_url(text) and paths.is_cluster_mode(spark):
         text = f"{paths.scheme(spark, text) or 'file'}:{text}"
     if not paths.is_url(text):
         return Path(text).expanduser()

@@ -1,5 +1,6 @@
 """Paths as Spark sees them, which may be on another file system than the driver's."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -7,6 +8,7 @@ from urllib.parse import unquote, urlsplit
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+from sparkrec.engine.settings import setting
 from sparkrec.errors import ConfigError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
@@ -50,6 +52,31 @@ def qualify(spark: SparkSession, path: str) -> str:
     if scheme(spark, path) != "file":
         raise ConfigError(f"{path!r} is relative, but this session's files are not local. Give a full path.")
     return str(Path(path).expanduser().resolve())
+
+
+def is_cluster_mode(spark: SparkSession) -> bool:
+    """Whether this process is a driver that a cluster has started, and whose own files go when the job ends."""
+    # Kubernetes starts such a driver in client mode, within a pod of its own.
+    return not is_remote(spark) and (
+        setting(spark, "spark.submit.deployMode") == "cluster"
+        or setting(spark, "spark.kubernetes.submitInDriver") == "true"
+    )
+
+
+def is_on_a_volume(path: str) -> bool:
+    """Whether the path is absolute, and on something that is mounted into this machine's or container's own disk."""
+    return path.startswith("/") and any(map(os.path.ismount, [Path(path), *Path(path).parents][:-1]))
+
+
+def check_outlasts_driver(spark: SparkSession, path: str, what: str) -> None:
+    """Refuses a place that goes with the driver. A URL is taken as it is meant, also one with `file:`."""
+    if is_url(path) or not is_cluster_mode(spark) or is_on_a_volume(path):
+        return
+    if not path.startswith("/") or scheme(spark, path) == "file":
+        raise ConfigError(
+            f"{what} {path} would be lost with the driver, which runs on the cluster. Give a full path in storage "
+            "that lasts, such as hdfs:///..., s3a://... or a mounted volume."
+        )
 
 
 def on_disk(path: str) -> Path:

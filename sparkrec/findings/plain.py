@@ -65,7 +65,7 @@ def plain_figures(findings: Findings) -> list[PlainFigure]:
     models = plain_names(distinct(rows, "model"))
     return [
         PlainFigure(
-            f"{models[row['model']]}/{at_k(row['metric'], row['k']).replace('@', '_at_')}",
+            f"{models[row['model']]}/{plain_figure_name(at_k(row['metric'], row['k']))}",
             f"{models[row['model']]}/{row['metric']}",
             row["k"],
             float(row["value"]),
@@ -73,6 +73,11 @@ def plain_figures(findings: Findings) -> list[PlainFigure]:
         for row in rows
         if row["value"] is not None
     ]
+
+
+def plain_figure_name(figure: str) -> str:
+    """Such as ndcg_at_10, since MLflow takes no @."""
+    return figure.replace("@", "_at_")
 
 
 def all_values(findings: Findings) -> dict[str, float]:

@@ -16,6 +16,7 @@ from sparkrec.config.values import check_number
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.sql import identifier
 from sparkrec.errors import ConfigError, InputError
+from sparkrec.findings.plain import plain_figure_name
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import ALL, find_metric
@@ -82,6 +83,11 @@ class Evaluator(evaluation.Evaluator, DefaultParamsReadable["Evaluator"], Defaul
         super().__init__()
         given = without_none(threshold=threshold, userCol=userCol, ratingCol=ratingCol, predictionCol=predictionCol)
         self._set(metric=_as_metric(metric), **given)
+
+    def getMetricName(self) -> str:
+        """The name under which MLflow's autologging records the score, such as ndcg_at_10."""
+        name, (_, k) = self._definition().name, self._asked()
+        return plain_figure_name(f"{name}@{k}" if k else name)
 
     def isLargerBetter(self) -> bool:
         return not self._definition().lower_is_better

@@ -105,6 +105,8 @@ def check_safe(location: Location, *, single_writer: bool) -> None:
 
 def check_writable(location: Location) -> None:
     """Asks for no privilege that storing the run would not need."""
+    if location.path:
+        paths.check_outlasts_driver(location.spark, location.text, "The location")
     try:
         # On Databricks even IF NOT EXISTS takes the privilege to create schemas.
         if location.schema and not location.is_existing_schema():

@@ -5,13 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pyspark.ml.recommendation import ALS
+from pyspark.ml.tuning import ParamGridBuilder, TrainValidationSplit
 
 import sparkrec
-from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.api.tracking import check_tracking, log_to_mlflow
 from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.plain import plain_names
-from tests.support import events, lists, stored
+from sparkrec.ml import Evaluator, TopK
+from tests.support import events, frame, lists, stored
 
 AWKWARD = ["a@b", "a:b", "a_b", "A_B", "a/b", "..", "../x", "모델 ✓", " ", "x" * 300, "x" * 301, "a\nb"]
 AWKWARD.append(plain_names(["a@b"])["a@b"])
@@ -56,6 +59,68 @@ def test_several_results_join_the_active_run_and_leave_it_open(spark, mlflow):
     data = mlflow.get_run(run.info.run_id).data
     assert data.metrics == {"als/mrr_at_10": 0.5, "knn/ndcg_at_5": 0.05}
     assert [data.params[name] for name in ("k", "sparkrec.k", "sparkrec_2.k")] == ["the user's own", "[10]", "[5]"]
+
+
+def test_a_second_result_with_the_same_model_hides_nothing_of_the_first(mlflow):
+    first = replace(findings_of(["als"]), run=Run.new_attempt("job", None, "first"))
+    second = replace(findings_of(["knn", "als"]), run=Run.new_attempt("job", None, "second"))
+    with mlflow.start_run() as run:
+        for findings in (first, second):
+            log_to_mlflow(findings, "", None, None)
+    data = mlflow.get_run(run.info.run_id).data
+    assert data.metrics == {"als/ndcg_at_10": 0.1, "sparkrec_2/knn/ndcg_at_10": 0.1, "sparkrec_2/als/ndcg_at_10": 1.1}
+    assert (data.tags["sparkrec.run_id"], data.tags["sparkrec_2.run_id"]) == ("first", "second")
+
+
+JOB = ("evaluate", "--recs", "a.csv", "--truth", "b.csv", "--mlflow", "nightly")
+
+
+@pytest.mark.parametrize("store", ["", "mlruns", "file:///mlruns", "sqlite:////dev/mlflow.db"])
+def test_in_cluster_mode_a_store_on_the_driver_is_refused_before_the_work(
+    mlflow, cli, cluster_mode, monkeypatch, store
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+    status, _, message = cli(*JOB)
+    assert (status, "lost with the driver" in message, "Reading" in message) == (2, True, False), message
+
+
+def test_in_cluster_mode_a_result_is_logged_only_to_a_store_that_lasts(spark, mlflow, cluster_mode, monkeypatch):
+    with pytest.raises(sparkrec.ConfigError, match="MLFLOW_TRACKING_URI"):
+        sparkrec.Result(spark, findings_of(["als"])).to_mlflow()
+    for store in ("http://127.0.0.1:5000", "file:///dev/mlruns"):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+        check_tracking(spark, "nightly")
+
+
+@pytest.mark.parametrize("store", ["databricks", "databricks://profile"])
+def test_on_databricks_an_experiment_needs_its_full_path(spark, mlflow, cli, monkeypatch, store):
+    """The check makes no request."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
+    status, _, message = cli(*JOB)
+    assert (status, "'/Shared/nightly'" in message, "Reading" in message) == (2, True, False), message
+    check_tracking(spark, "/Shared/nightly")
+
+
+@pytest.mark.slow
+def test_autologging_records_each_trial_of_a_tuner(spark, mlflow):
+    bought = frame(
+        spark, "user int, item int, rating double", [(u, (u + i) % 9, 1) for u in range(9) for i in range(4)]
+    )
+    als = ALS(implicitPrefs=True, maxIter=1, numUserBlocks=1, numItemBlocks=1)
+    grid = ParamGridBuilder().addGrid(als.rank, [1, 2]).build()
+    tuner = TrainValidationSplit(
+        estimator=TopK(als, k=3), estimatorParamMaps=grid, evaluator=Evaluator("ndcg@3"), seed=1
+    )
+    mlflow.pyspark.ml.autolog()
+    try:
+        with mlflow.start_run() as run:
+            scores = tuner.fit(bought).validationMetrics
+    finally:
+        mlflow.pyspark.ml.autolog(disable=True)
+    trials = mlflow.search_runs(None, f"tags.mlflow.parentRunId = '{run.info.run_id}'", output_format="list")
+    by_rank = {trial.data.params["ALS.rank"]: trial.data.metrics["ndcg_at_3"] for trial in trials}
+    assert by_rank == {"1": scores[0], "2": scores[1]}
+    assert "best_ALS.rank" in mlflow.get_run(run.info.run_id).data.params
 
 
 def test_no_secret_is_logged_and_a_stored_run_is_logged_once(mlflow):

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import re
+from pathlib import Path
 
 import pytest
 from pyspark.errors import AnalysisException
@@ -89,10 +90,16 @@ def test_a_setting_that_serverless_hides_counts_as_not_set(spark, monkeypatch):
     assert setting(spark, "spark.sql.catalogImplementation") is None
 
 
-def test_in_cluster_mode_a_report_in_the_drivers_folder_is_refused_before_the_work(spark, cli, monkeypatch):
-    monkeypatch.setattr(documents, "setting", lambda _, key: {"spark.submit.deployMode": "cluster"}[key])
-    status, _, message = cli("evaluate", "--recs", "a.csv", "--truth", "b.csv", "--report", "report.html")
-    assert (status, "lost with the driver" in message, "Reading" in message) == (2, True, False)
+@pytest.mark.parametrize("flag", ["--report", "--output"])
+@pytest.mark.parametrize("path", ["./results", "/results/nightly"])
+def test_in_cluster_mode_a_place_on_the_drivers_disk_is_refused_before_the_work(cli, cluster_mode, flag, path):
+    status, _, message = cli("evaluate", "--recs", "a.csv", "--truth", "b.csv", flag, path)
+    assert (status, "lost with the driver" in message, "Reading" in message) == (2, True, False), message
+
+
+def test_in_cluster_mode_a_mounted_volume_or_a_file_url_takes_a_report(spark, cluster_mode):
+    assert documents.report_destination(spark, "/dev/report.html") == Path("/dev/report.html")
+    assert documents.report_destination(spark, "file:/results/report.html") == Path("/results/report.html")
 
 
 def test_a_file_url_is_a_plain_file_for_a_report_and_for_a_job(spark, cli, tmp_path):
