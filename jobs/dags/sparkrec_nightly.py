@@ -33,4 +33,6 @@ with DAG(
             "--reuse",
         ],
         retries=1,
+        # A backfill ignores max_active_runs. This limit holds across all runs, so that one job writes at a time.
+        max_active_tis_per_dag=1,
     )

@@ -4,8 +4,9 @@ import csv
 import json
 import os
 import re
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -171,29 +172,51 @@ def hive_env(hadoop, yarn_settings, env):
 
 
 @pytest.fixture(scope="module")
-def nights(hadoop, hive_env, home, inputs):
-    """The gate passes on the first night. On the second, whose job file is in HDFS, it fails, and Airflow retries."""
-    airflow = Path(os.environ.get("SPARKREC_TEST_AIRFLOW", ROOT / ".venv-airflow/bin/airflow"))
-    if not airflow.exists():
+def airflow(tmp_path_factory):
+    """Airflow's command, and the variables that give it a database and our DAG."""
+    command = Path(os.environ.get("SPARKREC_TEST_AIRFLOW", ROOT / ".venv-airflow/bin/airflow"))
+    if not command.exists():
         pytest.skip("Airflow is not installed: scripts/setup airflow")
+    folder = tmp_path_factory.mktemp("airflow")
+    variables = {
+        "AIRFLOW_HOME": str(folder),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs/dags"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    }
+    for step in (["db", "migrate"], ["dags", "reserialize"]):
+        subprocess.run([command, *step], env=os.environ | variables, check=True, capture_output=True)
+    return SimpleNamespace(command=command, variables=variables, database=folder / "airflow.db")
+
+
+def test_the_manuals_backfill_has_every_night_and_runs_one_at_a_time(airflow):
+    _, *arguments = shop.documented_command("airflow backfill")
+    done = subprocess.run([airflow.command, *arguments], env=os.environ | airflow.variables, **MERGED)
+    assert done.returncode == 0, done.stdout[-5000:]
+    with closing(sqlite3.connect(airflow.database)) as database:
+        days = database.execute("SELECT date(logical_date) FROM backfill_dag_run ORDER BY sort_ordinal").fetchall()
+        assert days == [(f"2026-08-{day:02}",) for day in range(1, 32)]
+        assert database.execute("SELECT max_active_runs FROM backfill").fetchall() == [(1,)]
+        assert database.execute("SELECT has_task_concurrency_limits FROM dag").fetchall() == [(1,)]
+
+
+@pytest.fixture(scope="module")
+def nights(airflow, hadoop, hive_env, home, inputs):
+    """The gate passes on the first night. On the second, whose job file is in HDFS, it fails, and Airflow retries."""
     file = hadoop.folder / "my jobs" / "lenient.yaml"
     file.parent.mkdir()
     file.write_text(yaml.safe_dump(shop.job(inputs, shop.PASSING, output="spark_catalog.recsys_eval")))
     env = hive_env | {
+        **airflow.variables,
         "PATH": f"{BIN}:{os.environ['PATH']}",
-        "AIRFLOW_HOME": str(hadoop.folder / "airflow"),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(home / "jobs/dags"),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
         "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "yarn"}),
         "AIRFLOW_VAR_SPARKREC_HOME": str(home),
     }
 
     def night(day, job):
-        command = [airflow, "dags", "test", "sparkrec_nightly", day]
+        command = [airflow.command, "dags", "test", "sparkrec_nightly", day]
         return subprocess.run(command, cwd=home, env=env | {"AIRFLOW_VAR_SPARKREC_JOB": job}, timeout=900, **MERGED)
 
-    subprocess.run([airflow, "db", "migrate"], env=env, check=True, capture_output=True)
     earlier = len(hadoop.applications())
     passed = night("2026-09-01", str(file))
     assert passed.returncode == 0, passed.stdout[-5000:]
