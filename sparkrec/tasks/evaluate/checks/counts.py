@@ -1,6 +1,6 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.data.keys import Keys
@@ -8,7 +8,8 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.prepare.models import Model
-from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.one_pass import LIST_COUNTS
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
 
 # Counts that only the checks read.
@@ -76,10 +77,14 @@ def case_conditions(
     return conditions
 
 
-def count_cases(hits: Hits, models: Sequence[Model], max_k: int, *, has_truth: bool) -> Diagnostics:
+def count_cases(
+    hits: Hits, models: Sequence[Model], max_k: int, further: Mapping[str, str], *, has_truth: bool
+) -> Diagnostics:
+    """`further` has SQL for more sums over the lists."""
     lists, conditions = hits.lists, case_conditions(hits, models, max_k, has_truth=has_truth)
     sums = {name: f"int({condition})" for name, condition in conditions.items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
+    sums |= further
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
     lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}

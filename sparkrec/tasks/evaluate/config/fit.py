@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.cutoffs import WHOLE_LIST
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import HISTORY
@@ -42,6 +43,13 @@ def faults(settings: Settings) -> Iterator[str]:
     for rule in (rule for rule in settings.gate if rule.item_group and settings.fits("k")):
         if rule.k in set(settings.k.all) - set(settings.k.named):
             yield f"A sweep does not measure item groups at each k. For the rule on {rule.metric}, add {rule.k} to `k`."
+    if EXPECTED_CLICKS in settings.metrics and not settings.has("position_bias"):
+        yield (
+            "The metric expected_clicks needs `position_bias`: the chance that each slot is looked at, such as "
+            "[1, 0.6, 0.4], or '1/position'. `sparkrec position-bias` estimates it from a shuffled log."
+        )
+    if EXPECTED_CLICKS in settings.metrics and settings.ordered_truth:
+        yield "The metric expected_clicks needs a log of clicks, which is no ranking. Drop it or ordered_truth."
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:

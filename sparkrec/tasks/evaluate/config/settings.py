@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sparkrec.config import kinds
 from sparkrec.config.columns import fold_name
@@ -12,6 +12,7 @@ from sparkrec.config.cutoffs import WHOLE_LIST, Cutoffs, CutoffsLike, as_stored
 from sparkrec.config.judging import Judging
 from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.values import as_ids, as_list, as_plan, check_number
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, RatioMetric
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import DEFAULT_METRICS, ITEM_GROUP_METRICS, METRICS
@@ -19,7 +20,11 @@ from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config import fit
 from sparkrec.tasks.evaluate.config.baseline import Baseline, as_baseline
 from sparkrec.tasks.evaluate.config.exclude import Exclude
+from sparkrec.tasks.evaluate.config.position_bias import BIAS, PositionBias
 from sparkrec.tasks.evaluate.config.sources import ROLES
+
+if TYPE_CHECKING:
+    from sparkrec.api.result import Result
 
 Of = TypeVar("Of", MeanMetric, RatioMetric, GlobalMetric[Any])
 
@@ -61,6 +66,17 @@ class Settings(Judging, Zoned, shared=True):
         kinds.choice(("request", "user")),
         "With several lists per user: request weighs each list alike, and user each user.",
         default="request",
+    )
+    position_bias: Option["str | Iterable[float] | Result | None", PositionBias | None] = Option(
+        BIAS,
+        "For expected_clicks: the chance that each slot is looked at, from the first on, or 1/position. In Python, "
+        "the result of `position_bias` will do too.",
+        default=None,
+    )
+    max_weight: Option[float | None, float | None] = Option(
+        kinds.number("N", 1),
+        "For expected_clicks: a cap on each click's weight, which trades noise for bias.",
+        default=None,
     )
     score_threshold: Option[float | None, float | None] = Option(
         kinds.number("SCORE"),
@@ -110,7 +126,7 @@ class Settings(Judging, Zoned, shared=True):
 
     @property
     def default_metrics(self) -> Sequence[str]:
-        return DEFAULT_METRICS
+        return [*DEFAULT_METRICS, *[EXPECTED_CLICKS.name] * self.has("position_bias")]
 
     @property
     def item_group_metrics(self) -> Sequence[Definition]:

@@ -67,7 +67,9 @@ def _at_cutoffs(
             further.append(variety.likeness(slots, metrics, unit, catalogue))
     for frame in further:
         scores = scores.join(frame.hint("merge"), variety.list_at_k(unit), "left")
-    metrics = [metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff]
+    metrics = [
+        metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff and metric.basis is not Basis.JUDGED
+    ]
     if further or len(metrics) > _MOST_METRICS_IN_ONE_METHOD:
         scores = cache.keep(scores, is_derived=True)
     columns = (sql.identifier(metric.column) for metric in metrics)
