@@ -49,15 +49,14 @@ def is_cut_in_a_tie_sql(max_k: int) -> str:
 def place_hits(hits: DataFrame) -> DataFrame:
     """Adds each `hit`'s `position` in its settled list, and whether it `is_tied`. A NULL hit is at position 0."""
     indexed = hits.selectExpr("*", "int(array_position(items, hit)) AS index")
-    # How many places the hit's score has below it in `ascending`; in an unsorted list, the first of equal ones counts.
-    below = "if(scores IS NULL, size(ascending) - index, int(array_position(ascending, get(scores, index - 1))) - 1)"
-    is_tied = " OR ".join(f"get(ascending, below {side} 1) = get(ascending, below)" for side in "+-")
-    tied = indexed.selectExpr("*", f"{below} AS below").selectExpr("*", f"coalesce({is_tied}, false) AS is_tied")
+    # In an unsorted list, this is the last place of those that have the hit's score.
+    by_score = "size(ascending) + 1 - int(array_position(ascending, get(scores, index - 1)))"
+    placed = indexed.selectExpr("*", f"if(scores IS NULL, index, {by_score}) AS place")
+    own = "size(ascending) - place"
+    is_tied = " OR ".join(f"get(ascending, {own} {side} 1) = get(ascending, {own})" for side in "+-")
     by_sort = f"int(array_position(sort_array({_ENTRIES}, false).items, hit))"
-    return tied.selectExpr(
-        "*",
-        f"CASE WHEN hit IS NULL THEN 0 WHEN scores IS NULL THEN index WHEN is_tied THEN {by_sort} "
-        "ELSE size(ascending) - below END AS position",
+    return placed.selectExpr("*", f"coalesce({is_tied}, false) AS is_tied").selectExpr(
+        "*", f"if(is_tied AND scores IS NOT NULL, {by_sort}, coalesce(place, 0)) AS position"
     )
 
 
