@@ -211,4 +211,4 @@ class Settings(Judging, Zoned, shared=True):
     @property
     def reads_every_list(self) -> bool:
         """Whether the lists of users without truth are read too."""
-        return self.reads_every_item or self.reads(Basis.EXPOSURE)
+        return self.reads_every_item or self.reads(Basis.EXPOSURE) or not self.has_truth
