@@ -100,7 +100,8 @@ def _read_text(files: Files, head: Head, kind: str | None, source: Source, share
     if kind == "trec" or (source.format is None and not names and is_trec(head)):
         return Loaded(read_trec(files, head), "trec")
     if not names:
-        sheet = sheet_with_header(files, head, id_names)
+        # A shuffled log needs no ids, only its positions and clicks.
+        sheet = sheet_with_header(files, head, [*id_names, *_column_names(source, shared, "position")])
     else:
         ends_in_list = fold_name(names[-1]) in map(fold_name, _column_names(source, shared, "items"))
         sheet = sheet_with_names(files, head, names, ends_in_list=ends_in_list)
