@@ -9,6 +9,7 @@ import pytest
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
 from sparkrec.api.job_file.job import all_keys
+from sparkrec.cli.demo import shop
 from sparkrec.metrics.registry import METRICS
 from tests.support import ROOT, code_blocks
 
@@ -56,6 +57,16 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     [example] = code_blocks(page, "python")
     exec(example, {})
     assert re.search("ndcg|click_through_rate", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("codegen")
+def test_the_guide_to_ab_tests_shows_what_its_example_prints(spark, files, capsys):
+    shop(spark)["clicks"].write.parquet(str(files / "sparkrec-demo/data/clicks"))
+    exec(code_blocks("docs/ab-tests.md", "python")[0].replace("sparkrec-demo", str(files / "sparkrec-demo")), {})
+    printed = capsys.readouterr().out
+    shown = [line for line in code_blocks("docs/ab-tests.md", "text")[0].splitlines() if line not in ("", "...")]
+    assert [line for line in shown if line not in printed] == []
 
 
 @pytest.mark.slow

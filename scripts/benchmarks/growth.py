@@ -148,7 +148,48 @@ def off_policy(spark: SparkSession, data: Workload, rounds: int) -> None:
     _tenfold("Off-policy estimates", estimating, spark, replace(data, users=data.users // 4), rounds)
 
 
-PARTS = {part.__name__: part for part in (metrics, shapes, users, others, auc, whole, requests, folds, off_policy)}
+def ab_test(spark: SparkSession, data: Workload, rounds: int) -> None:
+    """Ten events for each user, half of them from before entering, with every option on."""
+
+    def analysing(data: Workload) -> Task:
+        entry = "1767225600 + pmod(hash(user_id), 14 * 86400)"
+        users = spark.range(data.users).selectExpr("id AS user_id")
+        assigned = users.selectExpr(
+            "*", "if(user_id % 2 = 0, 'control', 'new') AS arm", f"timestamp_seconds({entry}) AS timestamp"
+        )
+        log = spark.range(10 * data.users).selectExpr("id", f"id % {data.users} AS user_id")
+        log = log.selectExpr(
+            "user_id",
+            "array('impression', 'impression', 'click', 'zoom', 'purchase')[pmod(hash(id), 5)] AS event",
+            f"timestamp_seconds({entry} + hash(id, 1) % (10 * 86400)) AS timestamp",
+            "exp(pmod(hash(id, 2), 1000) / 200) AS revenue",
+            "pmod(hash(id, 3), 60) AS minutes",
+            "pmod(hash(id, 4), 2) = 0 AS recommended",
+            *(
+                f"pmod(hash(id, '{name}'), {n}) AS {name}_id"
+                for name, n in (("item", 1000), ("order", 5), ("visit", 3))
+            ),
+        )
+        return lambda: sparkrec.impact(
+            log,
+            assignments=assigned,
+            outcomes="minutes",
+            window="7d",
+            before="14d",
+            cap=0.99,
+            running=True,
+            launch="2026-01-08",
+            segments=users.selectExpr("*", "user_id DIV 2 % 20 AS country"),
+            costs=sparkrec.Costs(setup=1000, margin=0.25),
+            gate=sparkrec.Rule("revenue_per_user", max_drop=0.01, segments=["all", "country"]),
+        )
+
+    _tenfold("An A/B test", analysing, spark, data, rounds)
+
+
+PARTS = {
+    part.__name__: part for part in (ab_test, metrics, shapes, users, others, auc, whole, requests, folds, off_policy)
+}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 
 from pyspark.sql import SparkSession
 
@@ -19,10 +20,13 @@ from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import earlier_runs, named_run
+from sparkrec.store.load import of_job
 from sparkrec.store.location import Location
-from sparkrec.store.runs import StoredRun
+from sparkrec.store.runs import StoredRun, read_runs
 
 log = logging.getLogger(__name__)
+
+_LATEST_RUNS = 100
 
 
 def execute(spark: SparkSession, job: Job) -> Result:
@@ -38,7 +42,8 @@ def execute(spark: SparkSession, job: Job) -> Result:
             log.info("The run has already finished; this is its stored result")
             return reused_result(attempt, _asked_for(spark, job))
         named = _named_previous(job, attempt)
-        result = run_tasks(spark, job.tasks, Findings(config={"previous": keys.previous}, run=job.run))
+        tasks = [task.after_runs(partial(_stored_details, attempt)) if attempt else task for task in job.tasks]
+        result = run_tasks(spark, tasks, Findings(config={"previous": keys.previous}, run=job.run))
     try:
         with reading():
             if attempt and (rules := rules_against_previous(held_to_earlier_runs(job.tasks))):
@@ -47,6 +52,11 @@ def execute(spark: SparkSession, job: Job) -> Result:
     except BaseException:
         result.release()
         raise
+
+
+def _stored_details(attempt: Attempt) -> list[Record]:
+    """Of the job's latest runs. One that this run replaces is among them, since somebody has looked at it."""
+    return [run["details"] for run in read_runs(attempt.location, of_job(attempt.run.name), _LATEST_RUNS)]
 
 
 def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:

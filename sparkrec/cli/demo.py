@@ -80,10 +80,11 @@ def _clicks(spark: SparkSession) -> DataFrame:
         "id % 2 = 0 AS recommended",
         f"pmod(hash(id), {_ITEMS}) AS item_id",
     )
-    day = f"{_chance('8', 'visit_id')} * {_DAYS}"
+    day = f"(visit_id % 6 + {_chance('8', 'visit_id')}) / 6 * {_DAYS}"
     arm = f"if({day} < {_DAYS // 2}, NULL, if({_chance('9', 'user_id')} < 0.5, 'control', 'candidate'))"
     placed = slots.selectExpr("*", f"{_FIRST_DAY} + {day} * INTERVAL 1 DAY AS timestamp", f"{arm} AS arm")
-    appeal = f"if(recommended, if(arm = 'candidate', 0.24, 0.16), 0.1) * (0.5 + {_chance('10', 'user_id')})"
+    keenness = f"(0.1 + 3.6 * pow({_chance('10', 'user_id')}, 3))"
+    appeal = f"if(recommended, if(arm = 'candidate', 0.24, 0.16), 0.1) * {keenness}"
     steps = "stack(4, 'impression', 1e9, 'click', 1D, 'zoom', 0.5D, 'purchase', 0.3D) AS (event, reach)"
     events = placed.selectExpr("*", steps).where(f"{_chance('11', 'id')} < reach * {appeal}")
     return events.selectExpr(

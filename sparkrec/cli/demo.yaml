@@ -30,7 +30,10 @@ gate:
 impact:
   events: 'FOLDER/data/clicks'
   launch: 2026-08-04
+  before: 28d
   costs: {setup: 5000, per_day: 40, margin: 0.3}
+  gate:
+    - {metric: revenue_per_user, max_drop: 1%}
 
 output: 'FOLDER/tables'
 report: 'FOLDER/report.html'

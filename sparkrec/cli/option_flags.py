@@ -30,6 +30,8 @@ def add_flag(group: _ActionsContainer, flag: Flag, default: object, is_required:
     how: Record = {"metavar": flag.metavar} if flag.metavar else {"action": "store_true", "default": None}
     if flag.is_repeated:
         how |= {"action": "extend", "nargs": "+"} if flag.takes_sources else {"action": "append"}
+    if flag.alone:
+        how |= {"nargs": "?", "const": flag.alone}
     one_letter = [flag.name[1:]] if len(flag.name) == len("--k") else []
     group.add_argument(flag.name, *one_letter, help=text, required=is_required, **how)
 

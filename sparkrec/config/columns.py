@@ -56,6 +56,9 @@ class Columns:
     probability: str | None = DefaultName("probability")
     predicted_reward: str | None = DefaultName("predicted_reward")
     cost: str | None = DefaultName("cost")
+    # More of a log of business events
+    currency: str | None = DefaultName("currency")
+    team: str | None = DefaultName("team")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -79,13 +82,14 @@ _FURTHER_NAMES = {
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],
+    "currency": ["currency_code"],
     "propensity": ["propensity_score"],
     "request": ["query_id", "qid"],
 }
 
 
 _OF_EVERY_LOG = {"user", "item", "timestamp"}
-_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm"}
+_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
 
 
 def can_share_a_column(named: str, other: str) -> bool:

@@ -1,8 +1,10 @@
 """The options that every task has, and those of every task that reads times."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from typing import TYPE_CHECKING
+
+from typing_extensions import Self
 
 from sparkrec.config import kinds
 from sparkrec.config.columns import Columns
@@ -37,6 +39,10 @@ class TaskConfig(Config):
         """That of its folder under `tasks/`."""
         return cls.__module__.split(".")[2]
 
+    def after_runs(self, fetch_details: Callable[[], Sequence[Record]]) -> Self:
+        """The config of a job that has an `output`. It may ask for the `details` of the job's runs there."""
+        return self
+
     def as_stored(self) -> Record:
         """What a run stores of the call, as far as that is known before any input is read."""
         return {self.task_name(): self.describe()}
@@ -44,7 +50,10 @@ class TaskConfig(Config):
 
 class Zoned(Config, shared=True):
     timezone: Option[str, str] = Option(
-        kinds.ZONE, "The zone of times that have no offset, in the inputs and in the settings.", default="UTC"
+        kinds.ZONE,
+        "The zone of times that have no offset, in the inputs and in the settings.",
+        default="UTC",
+        may_be_own=True,
     )
 
     def settle_times(self, names: Iterable[str]) -> None:

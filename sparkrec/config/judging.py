@@ -13,6 +13,7 @@ from sparkrec.config.options import Config, Flag, Option
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.values import as_plan, pairs
 from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.business import MEASURES
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import ALL, METRICS, find_metric
@@ -68,6 +69,11 @@ class Judging(Config, shared=True):
         return self._values.get("control")
 
     @property
+    def is_paired(self) -> bool:
+        """Whether every model is measured on the same users, and so is expected to have as many as the control."""
+        return True
+
+    @property
     def baseline_names(self) -> Sequence[str]:
         return ()
 
@@ -110,7 +116,9 @@ class Judging(Config, shared=True):
         asked, about = {metric.name: metric for metric in self.metrics}, f"The rule on {rule.metric}"
         metric = asked.get(rule.metric) or METRICS.get(rule.metric)
         if metric is None:
-            if self.fits("metrics"):
+            if rule.metric in MEASURES:
+                yield f"{about} is about an A/B test, so it belongs in the `gate` of the job's `impact` block."
+            elif self.fits("metrics"):
                 yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
             return
         if metric.name not in asked and self.fits("metrics"):

@@ -32,6 +32,7 @@ class Flag:
         metavar: What follows the flag in the help; None for a switch.
         key: The key that the flag fills in, where its option is a block of several.
         is_repeated: Whether the flag can come several times, so that `read` gets a list.
+        alone: The text that the flag stands for when nothing follows it.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Flag:
     key: str | None = None
     read: Callable[[Any], Any] = _as_it_is
     is_repeated: bool = False
+    alone: str | None = None
 
     @property
     def takes_sources(self) -> bool:
@@ -75,6 +77,7 @@ class Option(Generic[Given, Value]):
         key: Its key in a job file, where that is not its name.
         flags: Its flags, where they do not follow from its name and its kind.
         is_shared: Whether it stands at the top of a job file, and not in its task's block.
+        may_be_own: Whether a shared option can stand in its task's block too, for that task alone.
     """
 
     name: str
@@ -90,9 +93,10 @@ class Option(Generic[Given, Value]):
         key: str | None = None,
         flags: Iterable[Flag] | None = None,
         is_shared: bool = False,
+        may_be_own: bool = False,
     ) -> None:
         self.kind, self.help, self.default, self.kw_only, self.is_shared = kind, help, default, kw_only, is_shared
-        self._key, self._flags = key, flags
+        self.may_be_own, self._key, self._flags = may_be_own, key, flags
 
     def __set_name__(self, owner: type, name: str) -> None:
         given = get_args(inspect.get_annotations(owner)[name])[0]

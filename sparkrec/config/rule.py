@@ -13,6 +13,10 @@ AGAINST = ("control", PREVIOUS)
 IF_UNSURE = ("inconclusive", "pass")
 
 
+class Unsaid(str):
+    """An `if_unsure` that the user did not choose, and that a task may therefore change."""
+
+
 @dataclass
 class Rule:
     """A condition for shipping, on a `metric` such as "ndcg@10".
@@ -24,7 +28,7 @@ class Rule:
     unless it misses the limit and may be a total loss. A figure that is missing, leaves out too much or cannot be
     compared never passes. With `against="previous"`, the `max_drop` is from the model's own mean over the last 28
     accepted runs, weighed by their users, and not from the control's value. `if_unsure` is by default "pass" for
-    such a rule, and "inconclusive" for any other.
+    such a rule and in an A/B test that is still running, and "inconclusive" otherwise.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10
@@ -56,7 +60,7 @@ class Rule:
         check_whole("min_users", self.min_users)
         if self.if_unsure is None:
             # Nights differ by chance, so proof of no loss would be lacking on many a good one.
-            self.if_unsure = "pass" if self.against == PREVIOUS else "inconclusive"
+            self.if_unsure = Unsaid("pass" if self.against == PREVIOUS else "inconclusive")
         if self.if_unsure not in IF_UNSURE:
             raise ConfigError(f"if_unsure cannot be {self.if_unsure!r}. {suggest(str(self.if_unsure), IF_UNSURE)}")
         if self.against not in AGAINST:

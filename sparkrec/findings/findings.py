@@ -46,10 +46,11 @@ class Findings:
         return having(cast(list[Row], self.tables.get(table.name, [])), **values)
 
     def __or__(self, other: "Findings") -> "Findings":
-        """What two steps of one run found, together."""
+        """What two steps of one run found, together. Both may have a gate, and then the verdict covers both."""
+        gates = [*self.tables.get(GATES.name, []), *other.tables.get(GATES.name, [])]
         return replace(
             self,
-            tables=self.tables | other.tables,
+            tables=self.tables | other.tables | ({GATES.name: gates} if gates else {}),
             diagnostics=self.diagnostics | other.diagnostics,
             details=self.details | other.details,
             config=self.config | other.config,

@@ -1,93 +1,130 @@
 """The measures of business effect. Each is a ratio of two sums over users."""
 
+import math
 from dataclasses import dataclass
 
+from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, Definition
 
-@dataclass(frozen=True)
-class Measure:
-    """`needs` names columns and kinds of event; `comparisons` says where the measure has a meaning."""
 
-    name: str
-    meaning: str
+@dataclass(frozen=True, kw_only=True)
+class Measure(Definition):
+    """`needs` names columns and kinds of event, all of which must be there. `comparisons` says where the measure has
+    a meaning. `is_amount` is for a user's total of money or of an outcome, which a cap may cut."""
+
     numerator: str
     denominator: str
-    needs: tuple[str, ...]
     comparisons: tuple[str, ...]
     is_share: bool = False
+    is_amount: bool = False
+    basis: Basis = Basis.EVENTS
 
     @property
-    def formula(self) -> str:
-        return f"{self.numerator} / {self.denominator}".replace("_", " ")
+    def reads_lists(self) -> bool:
+        return False
 
+
+USERS = "users"
+REVENUE_PER_USER, PREFERENCE = "revenue_per_user", "preference"
 
 _GROUPS = ("overall", "arms", "launch")
 _RATES = (*_GROUPS, "placement")
 _SHARES = ("overall", "period")
 
+
+def _measure(name: str, meaning: str, ratio: str, needs: str, comparisons: tuple[str, ...], kind: str = "") -> Measure:
+    numerator, denominator = ratio.split(" / ")
+    return Measure(
+        name=name,
+        meaning=meaning,
+        formula=ratio.replace("_", " "),
+        numerator=numerator,
+        denominator=denominator,
+        needs=tuple(needs.split()),
+        comparisons=comparisons,
+        is_share=kind == "share",
+        is_amount=kind == "amount",
+        bounds=(-math.inf, math.inf) if kind == "amount" else NOT_NEGATIVE,
+    )
+
+
+def outcome_measure(column: str, place: int) -> Measure:
+    """The measure of a column that the user names. Its sum goes by its `place`, so that the name stays out of SQL."""
+    meaning = f"The mean over users of their total in the column {column}."
+    return _measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount")
+
+
 MEASURES = {
     measure.name: measure
     for measure in (
-        Measure(
-            "click_through_rate",
-            "Clicks per impression.",
-            "clicks",
-            "impressions",
-            ("click", "impression"),
-            _RATES,
-            True,
+        _measure(
+            "click_through_rate", "Clicks per impression.", "clicks / impressions", "click impression", _RATES, "share"
         ),
-        Measure(
+        _measure(
             "interest_rate",
             "Interest actions, such as a zoom or a wish, per impression.",
-            "interest_actions",
-            "impressions",
-            ("interest", "impression"),
+            "interest_actions / impressions",
+            "interest impression",
             _RATES,
-            True,
+            "share",
         ),
-        Measure(
+        _measure(
             "conversion_rate",
             "Purchases per impression.",
-            "purchases",
-            "impressions",
-            ("purchase", "impression"),
+            "purchases / impressions",
+            "purchase impression",
             _RATES,
-            True,
+            "share",
         ),
-        Measure(
-            "purchases_per_click", "Purchases per click.", "purchases", "clicks", ("purchase", "click"), _RATES, True
+        _measure(
+            "purchases_per_click", "Purchases per click.", "purchases / clicks", "purchase click", _RATES, "share"
         ),
-        Measure(
+        _measure(
             "unit_share",
             "The share of the units sold that came through a recommendation.",
-            "recommended_units",
-            "units",
-            ("purchase", "recommended"),
+            "recommended_units / units",
+            "purchase recommended",
             _SHARES,
-            True,
+            "share",
         ),
-        Measure(
+        _measure(
             "revenue_share",
             "The share of the revenue that came through a recommendation.",
-            "recommended_revenue",
-            "revenue",
-            ("purchase", "recommended", "revenue"),
+            "recommended_revenue / revenue",
+            "purchase recommended revenue",
             _SHARES,
-            True,
+            "share",
         ),
-        Measure(
-            "revenue_per_user", "Revenue per user with any event.", "revenue", "users", ("purchase", "revenue"), _GROUPS
+        _measure(
+            REVENUE_PER_USER,
+            "Revenue per user in the test, or else per user with any event.",
+            "revenue / users",
+            "purchase revenue",
+            _GROUPS,
+            "amount",
         ),
-        Measure(
+        _measure(
+            "buyer_share",
+            "The share of the users who bought something.",
+            "buyers / users",
+            "purchase",
+            _GROUPS,
+            "share",
+        ),
+        _measure(
             "items_per_visit",
             "Distinct items viewed or clicked in a visit.",
-            "items_viewed",
-            "visits",
-            ("view", "visit"),
+            "items_viewed / visits",
+            "view visit",
             _GROUPS,
         ),
-        Measure(
-            "items_per_order", "Units bought in one order.", "ordered_units", "orders", ("purchase", "order"), _GROUPS
+        _measure("items_per_order", "Units bought in one order.", "ordered_units / orders", "purchase order", _GROUPS),
+        _measure(
+            PREFERENCE,
+            "In interleaving, the share of users who clicked more of the new ranker's items. A tie counts half.",
+            "users_won / users_with_a_click",
+            "click team",
+            ("interleaving",),
+            "share",
         ),
     )
 }

@@ -35,6 +35,8 @@ class Basis(Enum):
     SCORES = auto()
     # The weighted rows of a log with propensities.
     LOG = auto()
+    # Each user's sums over a log of business events.
+    EVENTS = auto()
 
 
 class Extra(Enum):

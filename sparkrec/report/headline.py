@@ -55,6 +55,13 @@ class Headline:
 
 
 def headline(findings: Findings) -> Headline:
+    reports, first = task_reports(findings), _of_models(findings)
+    verdicts = [*(report.verdict(findings) for report in reports if report.verdict), first.verdict]
+    concerns = [concern for report in reports if report.concerns for concern in report.concerns(findings)]
+    return Headline(" ".join(filter(None, verdicts)), first.standing, list(dict.fromkeys([*first.concerns, *concerns])))
+
+
+def _of_models(findings: Findings) -> Headline:
     reports = task_reports(findings)
     openings = [report.opening(findings) for report in reports if report.opening]
     if not findings.rows(SUMMARY):
@@ -69,7 +76,7 @@ def headline(findings: Findings) -> Headline:
     )
     if findings.verdict and not findings.rows(GATES):
         verdict = f"The gate's verdict was {findings.verdict}. Its rows have since been deleted."
-    concerns = [concern for model in shown for concern in _rules_not_met(findings, model)]
+    concerns = [concern for model in shown for concern in rules_not_met(findings, model)]
     standing = [
         own_standing(findings, model)
         if own_standing
@@ -144,7 +151,7 @@ def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
     return any(low > high for low, high in ends)
 
 
-def _rules_not_met(findings: Findings, model: str) -> Iterator[str]:
+def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
     rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
     for row in rows[:_MOST_RULES]:
         where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"

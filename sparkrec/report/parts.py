@@ -1,6 +1,6 @@
 """What a report is made of, the one order of its parts, and what a task adds to it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
@@ -54,6 +54,8 @@ class TaskReport:
 
     Attributes:
         opening: A sentence for the report's first lines.
+        verdict: What the task's own gate says, or why there can be no verdict. It comes before all else.
+        concerns: What a reader of the opening should be aware of.
         standing: A sentence on how one model under test stands, in place of the usual one.
         terms: The meaning of each name in its tables, for the page's glossary.
         applies: Whether the task was part of a run. By default, whether the run's config has a key of the task's name.
@@ -61,6 +63,8 @@ class TaskReport:
 
     parts: Sequence[Part]
     opening: Callable[[Findings], str] | None = None
+    verdict: Callable[[Findings], str] | None = None
+    concerns: Callable[[Findings], Iterable[str]] | None = None
     standing: Callable[[Findings, str], str] | None = None
     terms: Callable[[Findings], Mapping[str, str]] | None = None
     applies: Callable[[Findings], bool] | None = None

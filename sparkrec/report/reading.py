@@ -3,8 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import TypedDict
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, GateRow, SummaryRow
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE, HISTORY
 from sparkrec.report.figures import SIGNIFICANT
@@ -60,7 +61,14 @@ def outcome_words(findings: Findings, comparison: ComparisonRow) -> str:
     return outcome(findings, comparison) + OVERRULED * is_overruled(findings, comparison)
 
 
-def segment_name(row: SummaryRow | GateRow) -> str:
+class InSegment(TypedDict):
+    """The columns that any row about a segment has."""
+
+    segment: str
+    segment_value: str
+
+
+def segment_name(row: InSegment) -> str:
     if row["segment"] == EVERYONE:
         return "everyone"
     value = row["segment_value"][:_LONGEST_NAME]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
+from sparkrec.stats.running import Running
 
 Bounds = tuple[float, float]
 Interval = tuple[float, float] | tuple[None, None]
@@ -46,19 +47,21 @@ class Estimate:
     """A value, and how far chance may have moved it.
 
     An undefined value has no `value`, and one from a single user no `standard_error`. With `mixing`, intervals and
-    tests are the mixture's. Without it they are t's, and there are none where the users do not vary.
+    tests are the mixture's. Without it they are t's, and there are none where the users do not vary. Those of a
+    `running` test are wider, so that they hold at every look.
     """
 
     value: float | None = None
     standard_error: float | None = None
     degrees: float = 0
     mixing: Mixing | None = None
+    running: Running | None = None
 
     def guarded(self, bounds: Bounds, differing: float, users: float) -> "Estimate":
         """With mixing, if too few users are `differing` from the commonest score for t to be trusted."""
         if self.value is None or (self.standard_error and differing >= ENOUGH_DIFFERING):
             return self
-        return Estimate(self.value, self.standard_error, self.degrees, mixing_for(bounds, users))
+        return Estimate(self.value, self.standard_error, self.degrees, mixing_for(bounds, users), self.running)
 
     def interval(self, low: float = -math.inf, high: float = math.inf, *, alpha: float = ALPHA) -> Interval:
         """The 95% interval. The true value cannot lie outside `low` and `high`, so clipping loses nothing."""
@@ -68,8 +71,12 @@ class Estimate:
             down = self._reach(max(self.value - self.mixing.low, 0.0), self.mixing.users, alpha)
             up = self._reach(max(self.mixing.high - self.value, 0.0), self.mixing.users, alpha)
         else:
-            down = up = critical_t(self.degrees, alpha) * self.standard_error
+            down = up = self.critical(alpha) * self.standard_error
         return max(self.value - down, low), min(self.value + up, high)
+
+    def critical(self, alpha: float = ALPHA) -> float:
+        """How many standard errors the usual interval reaches to either side."""
+        return self.running.critical(alpha) if self.running else critical_t(self.degrees, alpha)
 
     def p_against(self, truth: float) -> float | None:
         """The chance of a value this far from `truth`. It is under 5% just where the interval leaves `truth` out."""
@@ -77,14 +84,16 @@ class Estimate:
             return None
         distance = abs(self.value - truth)
         if not self.mixing:
-            return two_sided_p(distance / self.standard_error, self.degrees)
+            t = distance / self.standard_error
+            return self.running.p_value(t) if self.running else two_sided_p(t, self.degrees)
         if not distance:
             return 1.0
         variance = self.mixing.variance(self.value, self._sample_variance, truth)
         if not variance:
             return 0.0
         room = abs((self.mixing.high if truth > self.value else self.mixing.low) - self.value)
-        return max(normal_p(distance / math.sqrt(variance)), 1 - distance / room if self._is_lone(room) else 0.0)
+        p_of = self.running.p_value if self.running else normal_p
+        return max(p_of(distance / math.sqrt(variance)), 1 - distance / room if self._is_lone(room) else 0.0)
 
     @property
     def p_value(self) -> float | None:
@@ -96,15 +105,25 @@ class Estimate:
         return self.value / self.standard_error if self.value is not None and self.standard_error else None
 
     @property
+    def variance(self) -> float:
+        """The squared standard error; 0 without one."""
+        return (self.standard_error or 0.0) ** 2
+
+    def widened_error(self, low: float = -math.inf) -> float | None:
+        """The standard error with which the usual interval would reach as far as this one does on its longer side."""
+        error = widened_error(self.value, self.interval(low), self.degrees)
+        return error and error * critical_t(self.degrees) / self.critical()
+
+    @property
     def _sample_variance(self) -> float:
         """The squared standard error with n in place of n - 1, as a mixture has it."""
-        return (self.standard_error or 0.0) ** 2 * self.degrees / (self.degrees + 1)
+        return self.variance * self.degrees / (self.degrees + 1)
 
     def _reach(self, room: float, users: float, alpha: float) -> float:
         """How far the interval goes towards a bound that is `room` away: the root of a quadratic in the share."""
         if not room:
             return 0.0
-        z_squared = critical_z(alpha) ** 2
+        z_squared = (self.running.critical(alpha) if self.running else critical_z(alpha)) ** 2
         own, mixed = z_squared * self._sample_variance / room**2, z_squared / users
         share = (mixed - own + math.sqrt((mixed - own) ** 2 + 4 * (1 + mixed) * own)) / (2 * (1 + mixed))
         return room * (max(share, 1 - alpha) if self._is_lone(room) else share)

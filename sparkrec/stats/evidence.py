@@ -56,7 +56,9 @@ def judge(
             pairings = [
                 _with_control(
                     ours,
-                    own.get(group._replace(model=settings.control)) if settings.control else None,
+                    own.get(group._replace(model=settings.control))
+                    if settings.control and settings.is_paired
+                    else None,
                     None if rule.max_drop is None else paired.get(group),
                 )
                 for group, ours in own.items()

@@ -95,7 +95,8 @@ class Judge:
         target = f"{self._bound:.12g}" if rule.max_drop is None else f"{1 - self._share:.12g} x {against}"
         options = [f"min_users {rule.min_users}"] * (rule.min_users != MIN_USERS)
         options += ["pass if unsure"] * (rule.if_unsure == PASS)
-        text = f"{self.model}: {at_k(rule.metric, self._k)} {'>=' if self._is_floor else '<='} {target}"
+        figure = at_k(rule.metric, self._k) if self.metric.has_cutoff else rule.metric
+        text = f"{self.model}: {figure} {'>=' if self._is_floor else '<='} {target}"
         return f"{text} ({', '.join(options)})" if options else text
 
     @property
@@ -165,7 +166,8 @@ class Judge:
         # Nor is a night that has lost nearly all of its truth, which would then count towards the bar.
         is_judged = not (is_few and rule.against == PREVIOUS)
         if verdict == INCONCLUSIVE and rule.if_unsure == PASS and may_be_fine and is_judged:
-            if self._clears(estimate.value) or not self._may_have_lost_all(evidence.found):
+            # A running test is looked at again, and its first intervals hold nearly everything.
+            if estimate.running or self._clears(estimate.value) or not self._may_have_lost_all(evidence.found):
                 return _Decision(PASS, codes.PASSED_UNSURE, f"{reason}; {self._doubt_left(evidence.found)}", needed)
             reason += "; the figure misses the limit and even a total loss is not ruled out, so it cannot pass unsure"
         if needed:

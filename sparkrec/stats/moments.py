@@ -53,6 +53,19 @@ class Moments:
                 covariances[pair] = ((self.users - 1) * within + between) / max(everyone.users - 1, 1)
         return Moments(everyone.users, means, covariances, self.totals)
 
+    def joined(self, other: "Moments") -> "Moments":
+        """The means and covariances over these users and the `other` ones together."""
+        users = self.users + other.users
+        if not self.users or not other.users:
+            return self if self.users else other
+        gaps = {name: other.means[name] - mean for name, mean in self.means.items()}
+        means = {name: mean + gaps[name] * other.users / users for name, mean in self.means.items()}
+        covariances = {}
+        for (a, b), ours in self.covariances.items():
+            within = (self.users - 1) * ours + (other.users - 1) * other.covariances[a, b]
+            covariances[a, b] = (within + gaps[a] * gaps[b] * self.users * other.users / users) / (users - 1)
+        return Moments(users, means, covariances)
+
     def value(self, formula: Formula) -> float | None:
         try:
             return float(formula(SimpleNamespace(**self.means))) if self.users else None

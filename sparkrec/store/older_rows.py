@@ -33,6 +33,8 @@ def filled_in(table: str, row: Record) -> Record:
         added["standard_error"] = widened_error(row[_ESTIMATED[table]], interval, degrees)
     if table == "impact" and row["difference_standard_error"] is None and row["z"]:
         added["difference_standard_error"] = row["difference"] / row["z"]
+    if table == "impact" and row["segment"] is None:
+        added |= {"segment": EVERYONE, "segment_value": EVERYONE}
     return row | added
 
 

@@ -24,7 +24,7 @@ Returned = TypeVar("Returned")
 
 @dataclass(frozen=True)
 class Task:
-    """`tables` are those that it writes. Tasks that have none in common can share a job."""
+    """`tables` are those that it writes. Tasks that have none in common but `gates` can share a job."""
 
     config: type[TaskConfig]
     tables: Sequence[AnyTable]

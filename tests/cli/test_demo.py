@@ -40,6 +40,7 @@ def test_the_demo_from_the_wheel_outside_the_checkout(tmp_path):
         "Segments, worst",
         "against coverage",
         "ROC",
+        "The A/B test",
         "Business effect",
     ):
         assert title in report

@@ -153,12 +153,30 @@ def test_missing_java_is_one_sentence(tmp_path):
         ("backtest: {events: c, cuts: [2026-09-01], horizon: 7d, k: 5}\nrecs: b", "backtest: `k` belongs at the top"),
         ("impact: {events: e, timezone: UTC}\ntimezone: Asia/Seoul", "Give it once"),
         ("impact: {events: e}\nmarkdown: true", "must be a file's path"),
+        ("impact: {events: e, segment_by: a}\nsegment_by: b", "Give it once"),
+        (SMALLEST + "impact: {events: e}\ngate: [{metric: buyer_share, at_least: 0}]", "job's `impact` block"),
+        ("impact: {events: e, gate: [{metric: ndcg, at_least: 0}]}", "no measure 'ndcg'"),
+        ("impact: {events: e, primary: unit_share}", "not compared between arms"),
+        ("impact: {events: e, outcomes: buyer_share}", "name of a built-in measure"),
+        ("impact: {events: e, gate: [{metric: buyer_share, max_drop: 0, against: previous}]}", "Leave `against` out"),
         ("impact: {}", "impact: `events` is missing"),
     ],
 )
 def test_a_key_that_would_do_nothing_is_refused(tmp_path, text, message):
     with pytest.raises(ConfigError, match=message):
         job_from(tmp_path, text)
+
+
+def test_a_key_at_the_top_goes_to_the_task_that_has_no_other_place_for_it(tmp_path):
+    top = "gate: [{metric: buyer_share, at_least: 0.1}]\nsegments: users.csv\n"
+    [alone] = job_from(tmp_path, "impact: {events: e}\n" + top).tasks
+    assert (alone.gate[0].metric, alone.segments.location) == ("buyer_share", "users.csv")
+    block = "impact: {events: e, gate: [{metric: buyer_share, max_drop: 0}]}\ntimezone: Asia/Seoul\n"
+    test, scores = job_from(tmp_path, SMALLEST + block + top.replace("buyer_share", "ndcg")).tasks
+    assert [(task.gate[0].metric, task.has("segments"), task.timezone) for task in (test, scores)] == [
+        ("buyer_share", False, "Asia/Seoul"),
+        ("ndcg", True, "Asia/Seoul"),
+    ]
 
 
 def test_what_asks_for_nothing_is_accepted(tmp_path):

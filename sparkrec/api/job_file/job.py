@@ -9,18 +9,19 @@ from itertools import combinations
 
 from sparkrec.api.job_file.keys import JobKeys
 from sparkrec.api.job_file.structure import structure_options
-from sparkrec.config.common import TaskConfig
+from sparkrec.config.common import Dated, TaskConfig
 from sparkrec.config.dates import parse_date
 from sparkrec.config.document import with_dates
 from sparkrec.config.identity import Run
 from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.config.options import by_key
 from sparkrec.errors import noting, raise_faults, suggest
+from sparkrec.findings.decisions import GATES
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.task import TASKS, Task
 
-EVALUATE, _ZONE = "evaluate", "timezone"
+EVALUATE = "evaluate"
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,11 @@ def parse_job(document: Record, where: str) -> Job:
         run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
     chosen = _chosen(given)
     clashes = list(_clashes(chosen, given))
-    faults += [*clashes, *_unused_zone(given, chosen)]
+    faults += [*clashes, *_unused_keys(given, chosen)]
     for task in [] if clashes else chosen:
         with noting(faults):
-            tasks.append(task.config(**_options(task, given, faults), columns=keys.columns))
+            dated: Record = {"as_of": as_of} if issubclass(task.config, Dated) else {}
+            tasks.append(task.config(**_options(task, chosen, given, faults), **dated, columns=keys.columns))
     if run and len(tasks) == len(chosen):
         faults += _faults_of_storing(keys, tasks)
     raise_faults(faults, where)
@@ -82,25 +84,36 @@ def _chosen(given: Record) -> list[Task]:
 
 def _clashes(chosen: Sequence[Task], given: Record) -> Iterator[str]:
     for one, other in combinations(chosen, 2):
-        if set(one.tables) & set(other.tables):
+        if set(one.tables) & set(other.tables) - {GATES}:
             for key in _left_for_evaluation(given) if other.name == EVALUATE else [other.name]:
                 yield f"A job with `{one.name}` cannot have `{key}` too. Give that a job of its own."
 
 
-def _options(task: Task, given: Record, faults: list[str]) -> Record:
-    """A shared key stands at the top, so that a job has one value for it. Only the zone can also be a block's own."""
+def _only_at_top(task: Task) -> list[str]:
+    return [key for key in _shared(task) if not by_key(task.config.options)[key].may_be_own]
+
+
+def _from_top(task: Task, chosen: Sequence[Task]) -> list[str]:
+    """The keys at the top that hold for a task. One that it could have in its block goes to a task that could not."""
+    claimed = {key for other in chosen for key in _only_at_top(other)}
+    return [key for key in _shared(task) if key in _only_at_top(task) or key not in claimed]
+
+
+def _options(task: Task, chosen: Sequence[Task], given: Record, faults: list[str]) -> Record:
     block = given.get(task.name, {})
-    if misplaced := [key for key in _shared(task) if isinstance(block, dict) and key in block and key != _ZONE]:
+    if misplaced := [key for key in _only_at_top(task) if isinstance(block, dict) and key in block]:
         faults += [f"{task.name}: `{key}` belongs at the top of the job, outside this block." for key in misplaced]
-    shared = structure_options(task.config, _only(given, _shared(task)), faults)
+    shared = structure_options(task.config, _only(given, _from_top(task, chosen)), faults)
     return shared | structure_options(task.config, block, faults, f"{task.name}.")
 
 
-def _unused_zone(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
-    blocks = [given.get(task.name) for task in chosen if _ZONE in _shared(task)]
-    own = [block.get(_ZONE) if isinstance(block, dict) else None for block in blocks]
-    if _ZONE in given and own and all(zone not in (None, given[_ZONE]) for zone in own):
-        yield f"`{_ZONE}` is {given[_ZONE]} at the top of the job, and {own[0]} in its block. Give it once."
+def _unused_keys(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
+    """A key at the top is of no use if every task that would take it has another value in its block."""
+    for key, value in given.items():
+        takers = [task for task in chosen if key in _from_top(task, chosen)]
+        own = [block.get(key) if isinstance(block := given.get(task.name), dict) else None for task in takers]
+        if own and all(each not in (None, value) for each in own) and key not in _only_at_top(takers[0]):
+            yield f"`{key}` has one value at the top of the job, and another in `{takers[0].name}`. Give it once."
 
 
 def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:

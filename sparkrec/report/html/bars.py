@@ -61,13 +61,13 @@ def leaderboard(findings: Findings) -> list[Block]:
     return [
         Heading("leaderboard", f"Leaderboard: {at_k(*findings.headline)}"),
         note("Lines are {}.{}", term("95% interval", "95% intervals"), lift if control else ""),
-        _listed(_leaderboard_rows(findings, styles_of(findings))),
+        listed(_leaderboard_rows(findings, styles_of(findings))),
     ]
 
 
 def differences(findings: Findings) -> list[Block]:
     lists = [
-        filled('<div class="block"><h3>{}</h3>{}</div>', term(name.partition("@")[0], name), _listed(rows))
+        filled('<div class="block"><h3>{}</h3>{}</div>', term(name.partition("@")[0], name), listed(rows))
         for name, rows in _difference_rows(findings, styles_of(findings)).items()
     ]
     if not lists:
@@ -102,19 +102,19 @@ def segments(findings: Findings) -> list[Block]:
     blocks: list[Block] = [
         Heading("segments", "Segments, worst first"),
         note("{}{} in each {}{}.", at_k(*findings.headline), whose, term("segment", "group of users"), how),
-        _listed(sizeable[:_OPEN_SEGMENTS]),
+        listed(sizeable[:_OPEN_SEGMENTS]),
     ]
     if further := sizeable[_OPEN_SEGMENTS:]:
-        blocks.append(_folded(f"{len(further)} more", _listed(further)))
+        blocks.append(_folded(f"{len(further)} more", listed(further)))
     if small:
         summary = f"Too small to judge: {len(small)} with under {SMALL_SEGMENT} users"
-        blocks.append(_folded(summary, _listed(small), is_open=not sizeable))
+        blocks.append(_folded(summary, listed(small), is_open=not sizeable))
     if left_out := len(found) - len(shown):
         blocks.append(note("A further {} are in the summary table.", left_out))
     return blocks
 
 
-def _listed(rows: Sequence[BarRow]) -> Markup:
+def listed(rows: Sequence[BarRow]) -> Markup:
     return filled('<ul class="bars">\n{}</ul>', Markup().join(row.html() for row in rows))
 
 

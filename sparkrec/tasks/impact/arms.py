@@ -1,4 +1,4 @@
-"""The arms of an A/B test, when they ran, and whether they can be trusted."""
+"""The arms of an A/B test: when they ran, who entered them and when, and whether they can be trusted."""
 
 import re
 from collections.abc import Sequence
@@ -7,16 +7,33 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.dates import parse_micros
+from sparkrec.engine import sql
+from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.stats.distribution import chi_square_p
-from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.impact.days import covered_days, merged
-from sparkrec.tasks.impact.events import EventLog
-from sparkrec.tasks.impact.periods import DAY, GIVE_PERIOD, Period, days_of_test, period_of, refuse_gaps
+from sparkrec.tasks.impact.assignments import Assignments
+from sparkrec.tasks.impact.config import ImpactConfig, ImpactPlan
+from sparkrec.tasks.impact.days import Day, covered_days, merged
+from sparkrec.tasks.impact.events import IS_MONEY, EventLog
+from sparkrec.tasks.impact.periods import (
+    DAY,
+    GIVE_PERIOD,
+    Period,
+    days_of_test,
+    end_of_log,
+    micros_in,
+    period_of,
+    refuse_gaps,
+)
 
 # The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
 _IMPLAUSIBLE = 0.001
+# With fewer users than this share known by anything but an order, the log is one of orders.
+_FEW_VISITORS = 0.05
+# Times before and after any event's.
+_ALWAYS, _NEVER = -(2**61), 2**61
 _FIRST_OF_A_SERIES = ("a", "0", "false")
 _MAY_BE_CONTROL = re.compile("control|ctrl|baseline|hold.?(out|back)|default|original|champion|^old$", re.IGNORECASE)
 
@@ -31,9 +48,11 @@ class ArmChecks(TypedDict):
 
 @dataclass(frozen=True)
 class Arms:
-    """`members` has `user` and `user_arm`, for the users who were in exactly one arm during the test.
+    """`periods` says when each other arm ran beside the control; None in a log without times.
 
-    `periods` says when each other arm ran beside the control; None in a log without times.
+    Each of the `spans` is one of those periods. `members` has a row for each `user` and each `span` (by its place) in
+    which their `arm` is compared. They entered at `entry`, and their events count from `opens` on and before
+    `closes`. A user `is_late` if the test ended before their window did.
     """
 
     members: DataFrame
@@ -42,35 +61,48 @@ class Arms:
     checks: ArmChecks
 
     @property
-    def users(self) -> int:
-        return sum(self.checks["arm_sizes"].values())
+    def spans(self) -> list[Period | None]:
+        return list(dict.fromkeys(self.periods.values()))
 
 
-def find_arms(log: EventLog, plan: ImpactPlan) -> Arms | None:
-    if len(log.arms) < 2 and plan.control_arm is None:
+def find_arms(
+    log: EventLog,
+    assigned: Assignments | None,
+    control_arm: str | None,
+    plan: ImpactConfig,
+    is_running: bool,
+    cache: Cache,
+) -> Arms | None:
+    names, label = (assigned or log).arms, (assigned or log).label
+    is_wanted = control_arm is not None or assigned is not None
+    if len(names) < 2 and not is_wanted:
         return None
-    control = choose_control(log.arms, plan.control_arm, log.label)
-    if plan.arm_shares and plan.arm_shares.keys() != set(log.arms):
-        raise InputError(f"{log.label}: the arms are {_listed(log.arms)}, and arm_shares must give the share of each.")
-    periods = {arm: _when_both_ran(log, plan, arm, control) for arm in log.arms if arm != control}
-    # A roll-out after the test moves the control's users to another arm, which is no fault of the test.
-    during = " OR ".join(period.holds_sql(plan.timezone) if period else "true" for period in periods.values())
-    arm = f"if(time IS NULL OR {during}, arm, NULL)"
-    users = aggregate(
-        log.events,
-        ["user"],
-        # A user whose arm was logged only before the test is still in it.
-        f"CASE WHEN count({arm}) = 0 AND min(arm) = max(arm) AND max(time IS NULL OR {during}) THEN min(arm) "
-        f"WHEN min({arm}) = max({arm}) THEN min({arm}) END AS user_arm",
-        f"count({arm}) > 0 AS has_arm",
-    )
-    groups = users.groupBy("user_arm", "has_arm").count().collect()
-    sizes = {name: sum(row["count"] for row in groups if row.user_arm == name) for name in log.arms}
+    control = choose_control(names, control_arm, label)
+    if plan.arm_shares and plan.arm_shares.keys() != set(names):
+        raise InputError(f"{label}: the arms are {_listed(names)}, and arm_shares must give the share of each.")
+    _check_times(log, assigned, plan)
+    variants = [arm for arm in names if arm != control]
+    periods: dict[str, Period | None]
+    if assigned:
+        periods = dict.fromkeys(variants, _since_first_assignment(log, assigned, plan))
+        users = _assigned_users(log, assigned, plan)
+    else:
+        periods = {arm: _when_both_ran(log, plan, arm, control) for arm in variants}
+        users = _users_with_an_arm(log, list(periods.values()), plan)
+    users = cache.keep(users, is_derived=True)
+    groups = aggregate(users, ["arm", "has_arm"], "count(*) AS users", "count_if(is_visitor) AS visitors").collect()
+    sizes = {name: sum(row.users for row in groups if row.arm == name) for name in names}
     if not sizes[control] or sum(map(bool, sizes.values())) < 2:
-        if plan.control_arm is None:
+        if not is_wanted:
             return None
-        raise InputError(f"{log.label}: fewer than two arms have users who are in no other arm. Check the arm column.")
-    outside = {row.has_arm: row["count"] for row in groups if row.user_arm is None}
+        raise InputError(f"{label}: fewer than two arms have users who are in no other arm. Check the arm column.")
+    if sum(row.visitors for row in groups if row.arm is not None) < _FEW_VISITORS * sum(sizes.values()):
+        raise InputError(
+            f"{label}: the arms are known only from purchases, so the users who bought nothing are missing, and an "
+            "arm that loses buyers could look better. Give everyone in the test as `assignments` (--assignments): a "
+            "source with a user and an arm. If every user did buy, give this log as `assignments` too."
+        )
+    outside = {row.has_arm: row.users for row in groups if row.arm is None}
     p_value = chi_square_p(list(sizes.values()), [plan.arm_shares.get(name, 1) for name in sizes])
     checks = ArmChecks(
         arm_sizes=sizes,
@@ -79,8 +111,107 @@ def find_arms(log: EventLog, plan: ImpactPlan) -> Arms | None:
         users_in_several_arms=outside.get(True, 0),
         users_without_arm=outside.get(False, 0),
     )
-    periods = {name: _with_later_events(log, plan, period, sum(sizes.values())) for name, period in periods.items()}
-    return Arms(users.where("user_arm IS NOT NULL").drop("has_arm"), control, periods, checks)
+    if not assigned:
+        periods = {arm: _with_later_events(log, plan, each, sum(sizes.values())) for arm, each in periods.items()}
+    days = [*log.days, *(assigned.days if assigned else [])]
+    return Arms(_members(users, control, periods, days, plan, is_running), control, periods, checks)
+
+
+def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig) -> None:
+    for name in (name for name in ("window", "before") if plan.has(name)):
+        if not log.days:
+            raise InputError(
+                f"{log.label}: `{name}` needs each event's time, and there is none. Name the column with "
+                f"Columns(timestamp=...), or leave `{name}` out."
+            )
+        if assigned and not assigned.days and plan.start is None:
+            raise InputError(
+                f"{assigned.label}: `{name}` needs the time at which each user entered the test. Add a timestamp "
+                "column, or give `start` if everyone entered at once."
+            )
+
+
+def _users_with_an_arm(log: EventLog, periods: Sequence[Period | None], plan: ImpactPlan) -> DataFrame:
+    """A row per user, with their one `arm` if they have one, and their `entries` into each of the `periods`."""
+    zone, entries = plan.timezone, []
+    during = [f"(time IS NULL OR {period.holds_sql(zone)})" if period else "true" for period in periods]
+    for period, holds in zip(periods, during, strict=True):
+        start = period.micros(zone)[0] if period else _ALWAYS
+        # A user whose arm was logged only before the test is in it from its start, provided that they came back.
+        is_known = f"bool_or({holds}) AND bool_or(arm IS NOT NULL AND coalesce(time < {start}, true))"
+        first = f"min(if(arm IS NOT NULL AND {holds}, time, NULL))"
+        entries.append(f"coalesce({first}, if({is_known}, {start}L, NULL))")
+    # A roll-out after the test moves the control's users to another arm, which is no fault of the test.
+    arm = f"if({' OR '.join(during)}, arm, NULL)"
+    return aggregate(
+        log.events,
+        ["user"],
+        f"CASE WHEN min({arm}) = max({arm}) THEN min({arm}) "
+        f"WHEN min(arm) = max(arm) AND coalesce({', '.join(entries)}) IS NOT NULL THEN min(arm) END AS arm",
+        f"count({arm}) > 0 AS has_arm",
+        f"bool_or(arm IS NOT NULL AND NOT coalesce({IS_MONEY} AND NOT revenue <=> 0, false)) AS is_visitor",
+        f"{sql.array(entries)} AS entries",
+    )
+
+
+def _assigned_users(log: EventLog, assigned: Assignments, plan: ImpactPlan) -> DataFrame:
+    """As `_users_with_an_arm`. Where the assignments have no times, a user's first event with an arm stands in."""
+    stand_in = "bigint(NULL)" if assigned.days else f"if(arm IS NULL OR coalesce({IS_MONEY}, false), NULL, time)"
+    rows = assigned.rows.unionByName(log.events.selectExpr("user", "string(NULL) AS arm", f"{stand_in} AS time"))
+    start = plan.micros("start")
+    if start is None:
+        start = period_of(merged(assigned.days), plan).micros(plan.timezone)[0] if assigned.days else _ALWAYS
+    return aggregate(
+        rows,
+        ["user"],
+        "if(min(arm) = max(arm), min(arm), NULL) AS arm",
+        "count(arm) > 0 AS has_arm",
+        "true AS is_visitor",
+        f"array_repeat(coalesce(min(time), {start}L), {len(assigned.arms) - 1}) AS entries",
+    )
+
+
+def _members(
+    users: DataFrame,
+    control: str,
+    periods: dict[str, Period | None],
+    days: Sequence[Day],
+    plan: ImpactConfig,
+    is_running: bool,
+) -> DataFrame:
+    zone, rows = plan.timezone, []
+    for place, span in enumerate(dict.fromkeys(periods.values())):
+        arms = [arm for arm, period in periods.items() if period == span]
+        entry = f"if({sql.is_one_of('arm', [control, *arms])}, entries[{list(periods).index(arms[0])}], NULL)"
+        # With assignments, the period only describes the test. Without them, later events would water its effect down.
+        closes = f"{span.micros(zone)[1] if span and not plan.assignments else _NEVER}L"
+        opens, is_late = f"greatest({entry}, {plan.micros('start') or _ALWAYS}L)", "false"
+        if plan.window and span:
+            is_as_given = (
+                plan.end is not None and not is_running and (plan.assignments or span.end == plan.clock("end"))
+            )
+            end = plan.micros("end") if is_as_given else parse_micros("", end_of_log(days, span), zone)
+            closes = f"{opens} + {micros_in(plan.window)}L"
+            is_late = f"{closes} > {end}L"
+        rows.append(
+            f"struct({place} AS span, {entry} AS entry, {opens} AS opens, {closes} AS closes, {is_late} AS is_late)"
+        )
+    return users.selectExpr("user", "arm", f"inline({sql.array(rows)})").where("entry IS NOT NULL")
+
+
+def _since_first_assignment(log: EventLog, assigned: Assignments, plan: ImpactPlan) -> Period | None:
+    """Until the events or the assignments end."""
+    if not log.days:
+        return None
+    first, start = covered_days(merged(assigned.days or log.days))[0].day, plan.clock("start")
+    first = max(first, start.date()) if start else first
+    days = [
+        day
+        for source in (log.days, assigned.days)
+        if (later := merged(day for day in source if day.day >= first))
+        for day in covered_days(later)
+    ]
+    return period_of(merged(days), plan) if days else None
 
 
 def choose_control(arms: Sequence[str], given: str | None, label: str) -> str:

@@ -11,7 +11,10 @@ _HORIZON_DAYS = 36_500
 
 
 class BreakEven(NamedTuple):
-    """The days that it takes and the date, with the intervals that the extra revenue's gives. None is never."""
+    """The days that it takes and the date, with the intervals that the extra revenue's gives.
+
+    There are none unless even the low end of the extra revenue covers the daily cost.
+    """
 
     days: Figure
     on: date | None
@@ -26,10 +29,13 @@ def break_even(extra_per_day: Figure, costs: Costs, start: date) -> BreakEven:
         return costs.setup / profit if profit > 0 and costs.setup / profit <= _HORIZON_DAYS else None
 
     days = Figure(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
-    if days.value is None:
-        note = "never: the extra profit does not cover the costs" + ("" if days.low is None else ", though it may")
+    if days.high is not None:
+        note = f"counted from {start}"
+    elif extra_per_day.low is None:
+        days, note = Figure(), "unknown, since the extra revenue has no interval"
+    elif days.low is None:
+        days, note = Figure(), "never, since the extra profit does not cover the costs"
     else:
-        may_never_come = days.high is None and extra_per_day.low is not None
-        note = f"counted from {start}" + ("; it may never come" if may_never_come else "")
+        days, note = Figure(), "unknown, since it is not proven that the extra profit covers the costs"
     on, earliest, latest = (None if n is None else start + timedelta(days=math.ceil(round(n, 9))) for n in days)
     return BreakEven(days, on, earliest, latest, note)

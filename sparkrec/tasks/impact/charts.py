@@ -1,16 +1,51 @@
 """The charts of business effect."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from sparkrec.findings.findings import Findings
+from sparkrec.records import distinct
+from sparkrec.report.figures import percent
+from sparkrec.report.html.bars import BarRow, listed
+from sparkrec.report.html.blocks import Block, note, term
 from sparkrec.report.html.charts import DATES, Chart, Rows, band_of
-from sparkrec.report.html.svg import Axis, Series, Style, line_chart
+from sparkrec.report.html.svg import Axis, Series, Style, interval_bars, line_chart
 from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, StoredCosts, settings_of
+from sparkrec.tasks.impact.sentences import spoken
 
 _NEUTRAL = Style("#222222", Style.nth(0).shape)
 
 
-def business_charts(findings: Findings) -> list[Chart]:
+def lift_bars(rows: Sequence[ImpactRow]) -> list[Block]:
+    """Of each measure's lift in each arm."""
+    shown, arms = [row for row in rows if row["finding"] and row["lift"] is not None], distinct(rows, "variant")
+    styles = [Style.nth(arms.index(row["variant"])) for row in shown]
+    bars = (
+        interval_bars(
+            [
+                (style, row["lift"] or 0, row["lift_ci_low"], row["lift_ci_high"])
+                for style, row in zip(styles, shown, strict=True)
+            ]
+        )
+        if shown
+        else []
+    )
+    lines = [
+        BarRow(
+            spoken(row["measure"]) + (f" ({row['variant']})" if arms[1:] else ""),
+            style,
+            bar,
+            percent(row["lift"], "+"),
+            "",
+            str(row["finding"]),
+        )
+        for row, style, bar in zip(shown, styles, bars, strict=True)
+    ]
+    key = "Each measure's {} over the control. Lines are {}, and the upright line is no change."
+    return [note(key, term("lift"), term("95% interval", "95% intervals")), listed(lines)] if lines else []
+
+
+def share_charts(findings: Findings) -> list[Chart]:
     charts = []
     for measure, what in (("unit_share", "units"), ("revenue_share", "revenue")):
         periods = findings.rows(IMPACT, comparison="period", measure=measure)
@@ -21,8 +56,15 @@ def business_charts(findings: Findings) -> list[Chart]:
             line = Series(what, _NEUTRAL, [(row["day"], row["value"]) for row in rows], band_of(rows, "day"))
             up = Axis(measure, lambda share: f"{100 * share:g}%")
             charts.append(Chart(f"Share of {what} through recommendations", line_chart([line], DATES, up)))
-    even, costs = findings.rows(IMPACT, measure="break_even_days"), settings_of(findings)["costs"]
-    return charts + [_payback(findings, row, row["value"], costs) for row in even if row["value"] and costs]
+    return charts
+
+
+def payback_charts(findings: Findings, comparison: str) -> list[Chart]:
+    even, costs = (
+        findings.rows(IMPACT, comparison=comparison, measure="break_even_days"),
+        settings_of(findings)["costs"],
+    )
+    return [_payback(findings, row, row["value"], costs) for row in even if row["value"] and costs]
 
 
 def _payback(findings: Findings, row: ImpactRow, days_to_even: float, costs: StoredCosts) -> Chart:

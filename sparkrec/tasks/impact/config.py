@@ -1,17 +1,27 @@
 """What a measurement of business effect is asked for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import pairwise
 
+from typing_extensions import Self
+
 from sparkrec.config import kinds
-from sparkrec.config.common import TaskConfig, Zoned
+from sparkrec.config.common import Dated, TaskConfig, Zoned
 from sparkrec.config.dates import TimeLike, from_micros, parse_micros
+from sparkrec.config.judging import Judging
+from sparkrec.config.moving_dates import Filled
 from sparkrec.config.options import Flag, Kind, Option
+from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.source import Source, SourceLike
-from sparkrec.config.values import as_list, check_number, split_assignment
+from sparkrec.config.values import as_list, as_switch, check_number, split_assignment
 from sparkrec.errors import ConfigError, noting, suggest
+from sparkrec.metrics.business import MEASURES, PREFERENCE, Measure, outcome_measure
+from sparkrec.records import EVERYONE, Record
 
 EVENT_NAMES = {
     "impression": ["impression"],
@@ -59,6 +69,10 @@ def _arm_share(arm: object, share: float) -> tuple[str, float]:
 
 
 _EVENT_NAMES = "The log's names for impression, click, view, interest, purchase and return."
+_RUNNING = (
+    "Whether the test will be looked at again, which takes wider intervals. By default it is if `end` is still to "
+    "come or moves with `as_of`, or if the job's `output` has an earlier look."
+)
 
 
 class ImpactPlan(Zoned):
@@ -79,7 +93,7 @@ class ImpactPlan(Zoned):
     )
     control_arm: Option[str | None, str | None] = Option(
         Kind(kinds.optional(lambda _, arm: str(arm)), str, "ARM"),
-        "The arm that the others are compared with; by default the one called control, or else A.",
+        "The arm or ranker that the others are compared with; by default the one called control, or else A.",
         default=None,
     )
     arm_shares: Option[Mapping[str, float] | None, dict[str, float]] = Option(
@@ -94,7 +108,7 @@ class ImpactPlan(Zoned):
         kinds.TIME, "Only events from this time on count. By default the period is read from the log.", default=None
     )
     end: Option[TimeLike | None, TimeLike | None] = Option(
-        kinds.TIME, "Only events before this time count.", default=None
+        kinds.TIME, 'Only events before this time count. It may be like "{as_of}".', default=None
     )
     period: Option[str, str] = Option(kinds.choice(PERIODS), "The step of the shares over time.", default="week")
     costs: Option[Costs | None, Costs | None] = Option(
@@ -129,10 +143,10 @@ class ImpactPlan(Zoned):
         return self.event_names.get(kind) or [name for name in EVENT_NAMES[kind] if name not in taken]
 
 
-class ImpactConfig(ImpactPlan, TaskConfig):
-    """Measure clicks, sales and the break-even date from an event log.
+class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
+    """Analyse an A/B test, and measure clicks, sales and the break-even date, from an event log.
 
-    The result's `impact` has the rows.
+    The result's `impact` has the rows. A rule of the `gate` names a measure, and its `model` an arm.
 
     >>> log = spark.sql("VALUES (1, 'impression'), (1, 'click'), (2, 'impression')").toDF("user_id", "event")
     >>> sparkrec.impact(log).impact.select("measure", "value").first()
@@ -145,3 +159,140 @@ class ImpactConfig(ImpactPlan, TaskConfig):
         "One row per event, with a user and the event's name. Further columns give further measures.",
         kw_only=False,
     )
+    assignments: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE,
+        "Who is in the test: a user, an arm, and if you have it the time of entering. Users without events count as 0.",
+        default=None,
+    )
+    outcomes: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES, "Columns of numbers, or of yes and no. Each user's total in one becomes a measure.", default=None
+    )
+    metrics: Option[str | Iterable[str] | None, tuple[Measure, ...]] = Option(
+        kinds.each(str, str, "NAME,...", store=lambda measure: measure.name),
+        "The built-in measures to give; by default all that the log allows.",
+        default=None,
+    )
+    primary: Option[str | None, str | None] = Option(
+        kinds.name("MEASURE"),
+        "The measure that the test is decided by; by default revenue_per_user, or else the first.",
+        default=None,
+    )
+    window: Option[str | timedelta | None, timedelta | None] = Option(
+        replace(kinds.DURATION, metavar="7d"),
+        "Count each user's events for so long after they entered. Users who have not had that long are left out.",
+        default=None,
+    )
+    before: Option[str | timedelta | None, timedelta | None] = Option(
+        kinds.DURATION, "Narrow the intervals with what each user did in so long before entering (CUPED).", default=None
+    )
+    cap: Option[float | None, float | None] = Option(
+        kinds.number("0.99", 0.01, 1),
+        "Narrow the intervals by cutting each user's revenue and outcomes at this quantile of those above 0.",
+        default=None,
+    )
+    repeats: Option[str | None, str | None] = Option(
+        kinds.choice(("keep", "drop")),
+        "Whether to keep or drop all copies of a purchase. By default those with a later time are left out.",
+        default=None,
+    )
+    running: Option[bool | None, bool | None] = Option(
+        Kind(kinds.optional(as_switch), bool),
+        _RUNNING,
+        default=None,
+        flags=[Flag("--running", "yes|no", _RUNNING, alone="yes")],
+    )
+    planned_users: Option[int, int] = Option(
+        kinds.whole(1), "The users that a running test is meant to reach, in an arm and the control.", default=10_000
+    )
+    # Beside an evaluation, the keys at the top of a job are the evaluation's, and these stand in the block.
+    segments: Option["SourceLike | None", Source | None] = Option(
+        kinds.SOURCE, "A user column, and one column per way to slice.", default=None, is_shared=True, may_be_own=True
+    )
+    segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES,
+        "Columns of `segments` (by default all), of `assignments` or of the log.",
+        default=None,
+        is_shared=True,
+        may_be_own=True,
+    )
+    gate: Option[Rule | Iterable[Rule] | None, tuple[Rule, ...]] = Option(
+        Judging.gate.kind, Judging.gate.help, default=None, flags=Judging.gate.flags, is_shared=True, may_be_own=True
+    )
+    trust_ids: Option[bool, bool] = Option(
+        kinds.SWITCH, Judging.trust_ids.help, default=False, is_shared=True, may_be_own=True
+    )
+
+    @property
+    def control(self) -> str:
+        """Which arm it is, only the log can tell."""
+        return str(self._values.get("control") or self.control_arm or "control")
+
+    @property
+    def is_paired(self) -> bool:
+        return False
+
+    @property
+    def outcome_measures(self) -> list[Measure]:
+        return [outcome_measure(column, place) for place, column in enumerate(dict.fromkeys(self.outcomes))]
+
+    def is_running(self, events: int, last_time: int | None) -> bool:
+        """Whether the test may be looked at more than once, given the size and the end of today's log."""
+        if self.running is not None:
+            return self.running
+        return self._values["is_end_open"] or any(
+            run.get("running") or run["events"] < events or (run.get("last_time") or math.inf) < (last_time or 0)
+            for run in self._values.get("earlier_runs", ())
+        )
+
+    def after_runs(self, fetch_details: Callable[[], Sequence[Record]]) -> Self:
+        if self.running is not None or self._values["is_end_open"]:
+            return self
+        return self.replaced(earlier_runs=[details["impact"] for details in fetch_details() if "impact" in details])
+
+    def with_context(self, given: Record) -> Record:
+        return self.with_dates(given, *TIMES)
+
+    def settle(self) -> Iterator[str]:
+        moves = isinstance(self.end, Filled)
+        faults = list(super().settle())
+        # A run about an earlier date is a look at the test as it stood at the end of that day.
+        today = None if faults else parse_micros("as_of", self.as_of + timedelta(days=1), self.timezone)
+        end = None if faults else self.micros("end")
+        self._values["is_end_open"] = moves or bool(end and today and end > min(today, time.time() * 1e6))
+        yield from faults
+        yield from self._settle_measures()
+
+    def _settle_measures(self) -> Iterator[str]:
+        outcomes = self.outcome_measures
+        for name in (measure.name for measure in outcomes if measure.name.lower() in MEASURES):
+            yield f"The outcome {name!r} has the name of a built-in measure. Rename the column."
+        known = {measure.name.lower(): measure for measure in (*outcomes, *MEASURES.values())}
+        asked = [str(name).lower() for name in self.metrics]
+        decisive = [*filter(None, [self.primary and self.primary.lower()]), *(rule.metric for rule in self.gate)]
+        for name in (name for name in (*asked, *decisive) if name not in known and self.fits("outcomes")):
+            yield f"There is no measure {name!r}. {suggest(name, known)}"
+        for name in (name for name in decisive if name in known and not is_tested(known[name])):
+            yield f"The measure {name} is not compared between arms, so it cannot be `primary` or have a rule."
+        wanted = {*(asked or known), *decisive, *(measure.name.lower() for measure in outcomes)}
+        self._values["metrics"] = tuple(measure for name, measure in known.items() if name in wanted)
+        if self.primary and self.primary.lower() in known:
+            self._values["primary"] = known[self.primary.lower()].name
+        self._values["gate"] = tuple(_about(known[rule.metric], rule) for rule in self.gate if rule.metric in known)
+        for rule in self.gate:
+            if rule.against == PREVIOUS:
+                yield "In an A/B test, a rule's max_drop is measured from the control arm. Leave `against` out."
+            if rule.metric == PREFERENCE and rule.segments != [EVERYONE]:
+                yield f"A rule on {PREFERENCE} cannot have segments. Leave them out."
+        yield from self.settle_gate()
+
+
+def is_tested(measure: Measure) -> bool:
+    """Whether an experiment compares it."""
+    return not {"arms", "interleaving"}.isdisjoint(measure.comparisons)
+
+
+def _about(measure: Measure, rule: Rule) -> Rule:
+    """A rule has its metric in lower case, and an outcome keeps the letters of its column."""
+    named = copy(rule)
+    named.metric = measure.name
+    return named

@@ -34,9 +34,12 @@ class Period:
     def last_day(self) -> date:
         return (self.end - timedelta.resolution).date()
 
+    def micros(self, zone: str) -> tuple[int, int]:
+        return parse_micros("", self.start, zone), parse_micros("", self.end, zone)
+
     def holds_sql(self, zone: str) -> str:
         """Whether an event's `time` is in the period."""
-        start, end = (parse_micros("", moment, zone) for moment in (self.start, self.end))
+        start, end = self.micros(zone)
         return f"(time >= {start} AND time < {end})"
 
 
@@ -68,6 +71,15 @@ def days_of_test(days: Sequence[Day], arm: str, control: str) -> list[Day]:
 
     shared = [i for i, entry in enumerate(shares) if not lacks_an_arm(*entry)]
     return both[shared[0] : shared[-1] + 1]
+
+
+def end_of_log(days: Sequence[Day], period: Period) -> datetime:
+    """The period's end, or the last event's time where the log stops within the period's last day."""
+    until = [day for day in merged(days) if period.first_day <= day.day <= period.last_day]
+    # A log with dates alone has all its events at midnight.
+    if not until or not until[-1].latest or share_logged(until, last=True) == 1:
+        return period.end
+    return min(period.end, _midnight(until[-1].day) + timedelta(seconds=until[-1].latest + 1))
 
 
 def refuse_gaps(days: Sequence[Day], period: Period, plan: ImpactPlan, label: str) -> None:
@@ -126,6 +138,10 @@ def _refuse_missing_days(busy: Sequence[Day], before: Period, after: Period, lab
             f"{label}: one side of the launch has next to no events on {', '.join(map(str, more[:5]))}, which would "
             f"pass for a change in sales. {GIVE_PERIOD} With both given, such days count as they are."
         )
+
+
+def micros_in(length: timedelta) -> int:
+    return length // timedelta(microseconds=1)
 
 
 def _midnight(day: date) -> datetime:

@@ -8,10 +8,10 @@ from sparkrec.findings.table import Table
 
 
 class ImpactRow(TypedDict):
-    comparison: Annotated[str, "overall, placement, arms, launch or period"]
+    comparison: Annotated[str, "overall, placement, arms, interleaving, launch or period"]
     variant: Annotated[str, "all, recommended, the arm, after, or the period's first day"]
     measure: Annotated[str, "The measure's name"]
-    evidence: Annotated[str, "effect for a comparison of arms, else observational"]
+    evidence: Annotated[str, "effect for a sound experiment, else observational"]
     control: Annotated[str | None, "What the variant is compared with"]
     value: Annotated[float | None, "The variant's value"]
     ci_low: Annotated[float | None, "The lower end of the 95% interval of the value"]
@@ -27,9 +27,9 @@ class ImpactRow(TypedDict):
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]
     z: Annotated[float | None, "The difference over its standard error"]
     p_value: Annotated[float | None, "The chance of so large a difference between equals, two-sided"]
-    break_even_date: Annotated[date | None, "When the set-up is projected to be paid for; NULL for never"]
+    break_even_date: Annotated[date | None, "When the set-up is projected to be paid for; NULL unless that is proven"]
     earliest_date: Annotated[date | None, "The early end of that date's 95% interval"]
-    latest_date: Annotated[date | None, "The late end of it; NULL for perhaps never"]
+    latest_date: Annotated[date | None, "The late end of it"]
     note: Annotated[str | None, "How to read the break-even"]
     line: Annotated[int, "The row's place in the printed result", "INT"]
     first_day: Annotated[date | None, "The first day of the period that the value rests on"]
@@ -39,6 +39,23 @@ class ImpactRow(TypedDict):
     control_last_day: Annotated[date | None, "Its last day"]
     standard_error: Annotated[float | None, "A measured value's standard error, raised where its interval is widened"]
     difference_standard_error: Annotated[float | None, "The difference's standard error, which z is measured in"]
+    segment: Annotated[str, "The column that an arm's users are sliced by; all for everyone"]
+    segment_value: Annotated[str, "Its value; all for everyone"]
+    p_adjusted: Annotated[float | None, "The p-value, Holm-adjusted over the arms and the measures but the primary"]
+    finding: Annotated[str | None, "In an experiment: higher, lower or unsettled, allowing for all that was tested"]
+    smallest_lift: Annotated[float | None, "The least true lift that this much data would find 4 times in 5"]
+    more_users: Annotated[int | None, "If unsettled: about how many more users would settle the difference seen"]
+    more_days: Annotated[int | None, "The days that they would take to enter, at the test's pace so far"]
+    uncut_difference: Annotated[float | None, "Where `cap` cut the values: the difference without it"]
+    uncut_lift: Annotated[float | None, "Where `cap` cut the values: the lift without it"]
+    uncut_lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of that lift"]
+    uncut_lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of that lift"]
+    saved_by_before: Annotated[float | None, "The share of the difference's variance that `before` alone takes away"]
+    saved_by_cap: Annotated[float | None, "The share of it that `cap` alone takes away"]
+    saved_by_both: Annotated[float | None, "The share of it that the two take away together"]
+
+
+HIGHER, LOWER, UNSETTLED = "higher", "lower", "unsettled"
 
 
 IMPACT = Table(
@@ -57,11 +74,17 @@ class ImpactSettings(TypedDict):
 
     period: str
     costs: StoredCosts | None
+    arm_shares: dict[str, float]
+    outcomes: list[str]
+    primary: str | None
+    window: str | None
 
 
 class ImpactDetails(TypedDict, total=False):
     """The checks of the log. The arms' and the launch's are there only where it has those.
 
+    `last_time` is that of the latest event, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
+    user, `caps` has the values at which `cap` cut, and `could_help` the settings that would narrow the intervals.
     Further keys count the events and users that were left out or are doubtful, each for one reason.
     """
 
@@ -72,6 +95,12 @@ class ImpactDetails(TypedDict, total=False):
     arm_sizes_p_value: float
     arm_sizes_implausible: bool
     launch_window_days: float
+    last_time: int | None
+    running: bool
+    primary: str
+    yes_or_no: list[str]
+    caps: dict[str, float]
+    could_help: list[str]
 
 
 def settings_of(findings: Findings) -> ImpactSettings:

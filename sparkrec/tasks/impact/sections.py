@@ -1,89 +1,183 @@
-"""What a report says of business effect."""
+"""The tables that a report has of business effect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.business import MEASURES
-from sparkrec.records import distinct, having
-from sparkrec.report.figures import figure, lift_range, p_value, percent
-from sparkrec.report.glossary import business_terms
+from sparkrec.metrics.business import MEASURES, outcome_measure
+from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.report.figures import MISSING, Lift, figure, in_words, lift_range, p_value, percent
+from sparkrec.report.glossary import MONEY, business_terms
 from sparkrec.report.html.blocks import Block, Heading, note, term
 from sparkrec.report.html.charts import figures
 from sparkrec.report.parts import Part, Place, TaskReport
+from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
-from sparkrec.tasks.impact.charts import business_charts
-from sparkrec.tasks.impact.rows import IMPACT, ImpactDetails, ImpactRow, details_of, settings_of
+from sparkrec.tasks.impact import sentences
+from sparkrec.tasks.impact.charts import lift_bars, payback_charts, share_charts
+from sparkrec.tasks.impact.checks import checks_section
+from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, details_of, settings_of
 
-_LAST_PERIODS = 6
+_LAST_PERIODS, _MOST_SEGMENTS = 6, 30
+_EXPERIMENTS = ("arms", "interleaving")
 _KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."
-_CHECKS = {
-    "events_outside_period": "events that are not from `start` on and before `end`, left out",
-    "return": "returns, which lower revenue and are no purchases",
-    "returns_without_revenue": "returns without an amount, which lower no revenue",
-    "events_without_user": "events without a user, left out",
-    "events_unmapped": "events with an unknown name, which only show that a user or a visit was there",
-    "events_without_placement": "events that do not say whether they were recommended, taken as not",
-    "events_without_time": "events without a time, left out of periods and the launch",
-    "events_without_visit": "events without a visit, left out of items per visit",
-    "purchases_without_order": "purchases without an order, left out of items per order",
-    "purchases_without_revenue": "purchases without a revenue, which add none",
-    "users_in_several_arms": "users in more than one arm, left out of the arms",
-    "users_without_arm": "users in no arm, left out of the arms",
+_FINDINGS = "unsettled: chance could explain it. Beside the primary measure, p is adjusted for how many were tested."
+_ADVICE = {
+    "before": 'Many users have earlier events, so before="14d" (--before 14d) may narrow the intervals.',
+    "cap": "A few users are far above the rest, so cap=0.99 (--cap 0.99) may narrow the intervals.",
 }
 
 
-def _shown(row: ImpactRow) -> Callable[[float | None], str]:
-    is_share = row["measure"] in MEASURES and MEASURES[row["measure"]].is_share
+def _shown(findings: Findings, measure: str) -> Callable[[float | None], str]:
+    is_share = (
+        MEASURES[measure].is_share if measure in MEASURES else measure in details_of(findings).get("yes_or_no", [])
+    )
     return (lambda value: percent(value, decimals=2)) if is_share else figure
 
 
-def _with_range(row: ImpactRow) -> str:
-    show = _shown(row)
+def _with_range(findings: Findings, row: ImpactRow) -> str:
+    show = _shown(findings, row["measure"])
     return show(row["value"]) + ("" if row["ci_low"] is None else f" ({show(row['ci_low'])} to {show(row['ci_high'])})")
 
 
+def _measured(findings: Findings, comparison: str) -> list[ImpactRow]:
+    """Everyone's rows, with the primary measure first."""
+    rows = (
+        row for row in findings.rows(IMPACT, comparison=comparison, segment=EVERYONE) if row["measure"] not in MONEY
+    )
+    return sorted(rows, key=lambda row: comparison == "arms" and row["measure"] != details_of(findings).get("primary"))
+
+
+def _tables_of(findings: Findings, *comparisons: str) -> list[Section]:
+    found = [_measured(findings, comparison) for comparison in comparisons]
+    return [
+        _compared(findings, having(rows, variant=variant))
+        for rows in found
+        for variant in sorted(distinct(rows, "variant"))
+    ]
+
+
+def _test_tables(findings: Findings) -> list[Section]:
+    if not (tables := _tables_of(findings, *_EXPERIMENTS)):
+        return []
+    return [*tables, _by_segment(findings), _narrowing(findings), _money(findings, "arms")]
+
+
+def _observed_tables(findings: Findings) -> list[Section]:
+    rows = _measured(findings, "overall")
+    overall = [[row["measure"], _with_range(findings, row), f"{row['users']:,}"] for row in rows]
+    period = [f"Events {when}." for row in rows[:1] if (when := _period(row))]
+    return [
+        Section("Business measures", ["measure", "value (95% interval)", "users"], overall, period),
+        *_tables_of(findings, "launch", "placement"),
+        _over_time(findings),
+        _money(findings, "launch"),
+        checks_section(details_of(findings)),
+    ]
+
+
 def _all_tables(findings: Findings) -> list[Section]:
-    rows = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES]
-    overall = [[row["measure"], _with_range(row), f"{row['users']:,}"] for row in having(rows, comparison="overall")]
-    period = [f"Events {when}." for row in having(rows, comparison="overall")[:1] if (when := _period(row))]
-    sections = [Section("Business measures", ["measure", "value (95% interval)", "users"], overall, period)]
-    for comparison in ("arms", "launch", "placement"):
-        for variant in distinct(having(rows, comparison=comparison), "variant"):
-            sections.append(_compared(having(rows, comparison=comparison, variant=variant), details_of(findings)))
-    return [*sections, _over_time(findings), _money(findings), _checks(details_of(findings))]
+    return [*_test_tables(findings), *_observed_tables(findings)]
 
 
 def _main_tables(findings: Findings) -> list[Section]:
     """The strongest evidence that the log has, what it projects, and what was left out. Beside scores, none."""
     if findings.rows(SUMMARY):
         return []
-    rows, checks = [row for row in findings.rows(IMPACT) if row["measure"] in MEASURES], details_of(findings)
-    for comparison in ("arms", "launch", "placement"):
-        if found := having(rows, comparison=comparison):
-            compared = [_compared(having(found, variant=variant), checks) for variant in distinct(found, "variant")]
-            return [*compared, _money(findings), _checks(checks)]
-    return _all_tables(findings)
+    observed = _tables_of(findings, "launch") or _tables_of(findings, "placement")
+    main = _test_tables(findings) or (observed and [*observed, _money(findings, "launch")])
+    return [*main, checks_section(details_of(findings))] if main else _all_tables(findings)
 
 
-def _compared(rows: list[ImpactRow], checks: ImpactDetails) -> Section:
-    variant, control = rows[0]["variant"], str(rows[0]["control"])
+def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
+    first, details = rows[0], details_of(findings)
+    variant, control = first["variant"], str(first["control"])
     title = {
         "arms": f"Effect of {variant} against {control}, two arms (groups) of the A/B test",
-        "launch": f"The {checks.get('launch_window_days', 0):g} days after the launch against before (observational)",
+        "interleaving": f"Interleaving: the share of users who prefer {variant} to {control}",
+        "launch": f"The {details.get('launch_window_days', 0):g} days after the launch against before (observational)",
         "placement": "Recommended against other placements (observational)",
-    }[rows[0]["comparison"]]
+    }[first["comparison"]]
+    header = ["measure", variant, "no preference" if first["comparison"] == "interleaving" else control]
+    cells = [
+        [row["measure"], *map(_shown(findings, row["measure"]), (row["value"], row["control_value"]))] for row in rows
+    ]
+    if first["comparison"] == "arms" and first["evidence"] != "effect":
+        return Section(f"The arms {variant} and {control}, which cannot be compared", header, cells, _basis(first))
+    header += ["lift (95% interval)", "p"]
+    cells = [[*line, lift_range(row), _p_of(row)] for line, row in zip(cells, rows, strict=True)]
+    if not first["finding"]:
+        return Section(title, header, cells, [*_basis(first), _KEY])
+    cells = [[*line, str(row["finding"])] for line, row in zip(cells, rows, strict=True)]
+    primary = [f"The primary measure is {details['primary']}."] if first["comparison"] == "arms" and rows[1:] else []
+    narrowed = [
+        f"`{name}`" for name in ("before", "cap") if settings_of(findings).get(name) and first["comparison"] == "arms"
+    ]
+    adjusted = [f"The values are adjusted by {in_words(narrowed)}."] if narrowed else []
+    return Section(
+        title,
+        [*header, "finding"],
+        cells,
+        [*filter(None, [" ".join([*_basis(first), *primary, *adjusted])]), _KEY, _FINDINGS],
+    )
+
+
+def _p_of(row: ImpactRow) -> str:
+    return p_value(row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"])
+
+
+def _by_segment(findings: Findings) -> Section:
+    primary = details_of(findings).get("primary")
+    found = findings.rows(IMPACT, comparison="arms", measure=primary, evidence="effect")
+    # The clearest losses come first, and a segment with hardly any users falls among the unclear ones.
+    rows = sorted((row for row in found if row["segment"] != EVERYONE), key=lambda row: row["z"] or 0)
     cells = [
         [
-            row["measure"],
-            _shown(row)(row["value"]),
-            _shown(row)(row["control_value"]),
+            segment_name(row),
+            row["variant"],
+            f"{row['users'] + (row['control_users'] or 0):,}",
             lift_range(row),
-            p_value(row["p_value"]),
+            _p_of(row),
+            row["finding"] or MISSING,
         ]
-        for row in rows
+        for row in rows[:_MOST_SEGMENTS]
     ]
-    return Section(title, ["measure", variant, control, "lift (95% interval)", "p"], cells, [*_basis(rows[0]), _KEY])
+    notes = [f"{len(rows) - len(cells):,} more are in the table `impact`."] if len(rows) > len(cells) else []
+    header = ["segment", "arm", "users", "lift (95% interval)", "p", "finding"]
+    return Section(f"Effect on {primary} by segment, worst first", header, cells, notes, labels=2)
+
+
+def _narrowing(findings: Findings) -> Section:
+    details = details_of(findings)
+    notes: list[str] = []
+    for row in findings.rows(IMPACT, comparison="arms", segment=EVERYONE, evidence="effect"):
+        if row["measure"] == details.get("primary"):
+            notes += _saved(row)
+        if row["uncut_difference"] is not None and row["measure"] not in details["yes_or_no"]:
+            uncut = Lift(
+                lift=row["uncut_lift"], lift_ci_low=row["uncut_lift_ci_low"], lift_ci_high=row["uncut_lift_ci_high"]
+            )
+            notes.append(
+                f"`cap` cut each user's total for {row['measure']} at {details['caps'][row['measure']]:,.6g}. Uncut, "
+                f"the lift of {row['variant']} is {lift_range(uncut)}."
+            )
+    return Section(
+        "Narrowing the intervals", notes=[*notes, *(_ADVICE[name] for name in details.get("could_help", []))]
+    )
+
+
+def _saved(row: ImpactRow) -> Iterator[str]:
+    shares = {"`before`": row["saved_by_before"], "`cap`": row["saved_by_cap"], "both together": row["saved_by_both"]}
+    found = {name: max(share, 0) for name, share in shares.items() if share is not None}
+    if found:
+        (first, most), *others = found.items()
+        further = "".join(f", {name} {percent(share, decimals=0)}" for name, share in others)
+        last = list(found.values())[-1]
+        worth = f" That is worth {1 / (1 - last):,.1f} times the users." if 0.05 < last < 0.9999 else ""
+        yield (
+            f"For {row['measure']} of {row['variant']}, {first} took away {percent(most, decimals=0)} of the variance"
+            f"{further}.{worth}"
+        )
 
 
 def _period(row: ImpactRow) -> str:
@@ -98,7 +192,14 @@ def _basis(row: ImpactRow) -> list[str]:
     if not _period(row):
         return []
     if row["comparison"] == "launch":
-        return [f"After: {_period(row)}. Before: from {row['control_first_day']} to {row['control_last_day']}."]
+        return [
+            f"After: {_period(row)}. Before: from {row['control_first_day']} to {row['control_last_day']}.",
+            *(
+                ["With under two weeks on each side, there is no test."]
+                if row["p_value"] is None and (row["days"] or 0) < 14
+                else []
+            ),
+        ]
     return [f"Both arms ran {_period(row)}." if row["comparison"] == "arms" else f"Events {_period(row)}."]
 
 
@@ -106,7 +207,13 @@ def _over_time(findings: Findings) -> Section:
     rows = findings.rows(IMPACT, comparison="period")
     periods, measures = distinct(rows, "variant"), distinct(rows, "measure")
     cells = [
-        [period, *("".join(map(_with_range, having(rows, variant=period, measure=measure))) for measure in measures)]
+        [
+            period,
+            *(
+                "".join(_with_range(findings, row) for row in having(rows, variant=period, measure=each))
+                for each in measures
+            ),
+        ]
         for period in periods[-_LAST_PERIODS:]
     ]
     notes = (
@@ -122,18 +229,17 @@ def _over_time(findings: Findings) -> Section:
     )
 
 
-def _money(findings: Findings) -> Section:
+def _money(findings: Findings, comparison: str) -> Section:
     rows, notes = [], []
-    for extra in findings.rows(IMPACT, measure="extra_revenue_per_day"):
+    for extra in findings.rows(IMPACT, comparison=comparison, measure="extra_revenue_per_day"):
         about = f"{extra['variant']} against {extra['control']} ({extra['evidence']})"
-        rows.append([about, "extra revenue per day", _with_range(extra)])
+        rows.append([about, "extra revenue per day", _with_range(findings, extra)])
         if _period(extra):
             notes.append(f"Projected for {extra['variant']} from {extra['users']:,} users' events {_period(extra)}.")
         for row in findings.rows(IMPACT, measure="break_even_days", variant=extra["variant"]):
-            on, *ends = (
-                str(day or "never") for day in (row["break_even_date"], row["earliest_date"], row["latest_date"])
-            )
-            rows.append([about, "break-even", on if extra["ci_low"] is None else f"{on} ({' to '.join(ends)})"])
+            if on := row["break_even_date"]:
+                ends = f" ({row['earliest_date']} to {row['latest_date'] or 'never'})" if row["earliest_date"] else ""
+                rows.append([about, "break-even", f"{on}{ends}"])
             notes.append(f"Break-even of {row['variant']}: {row['note']}.")
     if rows and (costs := settings_of(findings)["costs"]):
         notes.append(
@@ -143,52 +249,31 @@ def _money(findings: Findings) -> Section:
     return Section("Projected gain if every user got the variant", ["", "", "value (95% interval)"], rows, notes, 2)
 
 
-def _checks(checks: ImpactDetails) -> Section:
-    notes = [f"{count:,} {meaning}." for name, meaning in _CHECKS.items() if (count := checks.get(name))]
-    if checks["unmapped_names"]:
-        notes.append(
-            f"Unknown event names: {', '.join(map(repr, checks['unmapped_names']))}. Map them with event_names."
-        )
-    if "arm_sizes" in checks:
-        sizes = ", ".join(f"{arm} {users:,}" for arm, users in checks["arm_sizes"].items())
-        doubt = (
-            f" These sizes are implausible (p {p_value(checks['arm_sizes_p_value'])}): check the assignment, "
-            "or give arm_shares, before trusting an effect."
-        )
-        notes.append(f"Users per arm: {sizes}.{doubt if checks['arm_sizes_implausible'] else ''}")
-    notes += [f"Not measured: {what}, which needs {need}." for what, need in checks["not_measured"].items()]
-    return Section(f"The event log's {checks['events']:,} rows", notes=notes)
-
-
-def _opening(findings: Findings) -> str:
-    """The strongest evidence in a sentence."""
-    settings = {
-        "arms": "In the A/B test, {} against {}",
-        "launch": "After the launch",
-        "placement": "Where recommended",
-    }
-    for comparison, setting in settings.items():
-        for measure in ("revenue_per_user", "click_through_rate"):
-            for row in findings.rows(IMPACT, comparison=comparison, measure=measure):
-                change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
-                doubt = "" if row["evidence"] == "effect" else " That is observed, and may have other causes."
-                subject = setting.format(row["variant"], row["control"])
-                return f"{subject}: {measure.replace('_', ' ')} {change}.{doubt}"
-    return "" if findings.rows(SUMMARY) else "The event log has nothing to compare."
-
-
 def _page(findings: Findings) -> list[Block]:
     key = "Only a comparison of the {} of an A/B test shows an effect. What is {} may have other causes."
+    test: list[Block] = []
+    if tables := _test_tables(findings):
+        bars = lift_bars(_measured(findings, "arms"))
+        test = [Heading("test", "The A/B test"), *bars, *tables, figures(payback_charts(findings, "arms"))]
     return [
+        *test,
         Heading("business", "Business effect"),
         note(key, term("arm", "arms"), term("observational")),
-        figures(business_charts(findings)),
-        *_all_tables(findings),
+        figures([*share_charts(findings), *payback_charts(findings, "launch")]),
+        *_observed_tables(findings),
     ]
 
 
 def _terms(findings: Findings) -> dict[str, str]:
-    return {name: business_terms()[name][0] for name in distinct(findings.rows(IMPACT), "measure")}
+    known = business_terms()
+    names = distinct(findings.rows(IMPACT), "measure")
+    return {name: known[name][0] if name in known else outcome_measure(name, 0).meaning for name in names}
 
 
-REPORT = TaskReport([Part(Place.OTHER_RESULTS, _all_tables, _main_tables, _page)], opening=_opening, terms=_terms)
+REPORT = TaskReport(
+    [Part(Place.OTHER_RESULTS, _all_tables, _main_tables, _page)],
+    opening=sentences.opening,
+    verdict=sentences.verdict,
+    concerns=sentences.concerns,
+    terms=_terms,
+)

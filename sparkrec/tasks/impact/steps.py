@@ -1,35 +1,46 @@
-"""Measures business effect. Only a comparison of arms is called an effect."""
+"""Measures business effect. Only what an experiment shows is called an effect."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sparkrec.config import limits
+from sparkrec.data.input import Input
+from sparkrec.data.questions import setting
 from sparkrec.data.read import Reader
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
+from sparkrec.findings.decisions import GATES
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.business import MEASURES
-from sparkrec.records import EVERYONE
-from sparkrec.stats.contrasts import Figure
-from sparkrec.tasks.impact.arms import Arms, find_arms
-from sparkrec.tasks.impact.break_even import break_even
-from sparkrec.tasks.impact.config import EVENT_NAMES, Costs, ImpactConfig, ImpactPlan
+from sparkrec.metrics.business import MEASURES, PREFERENCE, REVENUE_PER_USER, Measure
+from sparkrec.records import EVERYONE, Record
+from sparkrec.stats.groups import Group
+from sparkrec.stats.running import Running
+from sparkrec.stats.two_sides import TwoSides
+from sparkrec.tasks.impact.arms import Arms, choose_control, find_arms
+from sparkrec.tasks.impact.assignments import assignment_roles, read_assignments
+from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
 from sparkrec.tasks.impact.days import covered_days, merged
-from sparkrec.tasks.impact.events import EventLog, event_roles, read_events
-from sparkrec.tasks.impact.periods import DAY, Period, around_launch, period_of
-from sparkrec.tasks.impact.ratios import Ratios
-from sparkrec.tasks.impact.rows import ImpactRow
-from sparkrec.tasks.impact.sums import REVENUE_CHANGE, measure_sides, side
+from sparkrec.tasks.impact.effects import Effect
+from sparkrec.tasks.impact.events import IS_MONEY, EventLog, event_roles, read_events
+from sparkrec.tasks.impact.experiment import Analysis, analyse_arms
+from sparkrec.tasks.impact.gate import judge_effects
+from sparkrec.tasks.impact.launch import with_drift
+from sparkrec.tasks.impact.observed import REVENUE_CHANGE, Observed, measure_sides, side
+from sparkrec.tasks.impact.periods import DAY, WEEK, Period, around_launch, micros_in, period_of
+from sparkrec.tasks.impact.ratios import against_half, overlapping
+from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
+from sparkrec.tasks.impact.segments import read_segments
+from sparkrec.tasks.impact.table import Comparison, compared_row, experiment_rows, projected_rows
 from sparkrec.tasks.outcome import Outcome
 
 log = logging.getLogger(__name__)
 
-Measured = Mapping[tuple[str, str, str], Ratios]
+_ORDER = ("overall", "placement", "arms", "interleaving", "launch", "period")
+_NEED_ARMS = ("window", "before", "cap", "segments", "segment_by")
 
 
 class _Launch(NamedTuple):
@@ -37,42 +48,61 @@ class _Launch(NamedTuple):
     after: Period
 
 
-@dataclass(frozen=True)
-class _Comparison:
-    """A variant, what it is compared with, and the periods of both."""
+class _Teams(NamedTuple):
+    """The two rankers of an interleaving."""
 
-    kind: str
-    variant: str
-    control: str | None = None
-    period: Period | None = None
-    control_period: Period | None = None
+    new: str
+    old: str
 
 
 def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
     given = reader.open("impact", plan.events)
+    assignments = reader.open("assignments", plan.assignments) if plan.assignments else None
+    segments = reader.open("segments", plan.segments) if plan.segments else None
     logged = read_events(given, plan, cache)
-    reader.remember(given, event_roles(given))
+    reader.remember(given, event_roles(given, plan), plan.outcomes)
+    assigned = read_assignments(assignments, logged, plan, cache) if assignments else None
+    if assignments:
+        reader.remember(assignments, assignment_roles(assignments))
     log.info("Measuring business effect")
     _check_periods(logged, plan)
-    arms = find_arms(logged, plan)
+    is_running = plan.is_running(logged.counts["events"], logged.counts["last_time"])
+    teams = _find_teams(given, logged, plan)
+    is_teams_control = teams and plan.control_arm == teams.old and teams.old not in (assigned or logged).arms
+    arms = find_arms(logged, assigned, None if is_teams_control else plan.control_arm, plan, is_running, cache)
+    has = logged.has if teams else logged.has - {"team"}
+    measures = [measure for measure in plan.metrics if has.issuperset(measure.needs)]
+    _check_can_be_answered(logged.label, plan, measures, arms, teams)
     windows = around_launch(logged.days, plan, logged.label) if logged.days else None
-    launch = _Launch(*windows) if windows else None
-    events = logged.events.join(arms.members.hint("merge"), "user", "left") if arms else logged.events
-    measures = [measure for measure in MEASURES.values() if logged.has.issuperset(measure.needs)]
-    measured = measure_sides(events, list(_sides(logged, plan, arms, launch)), measures)
-    comparisons = list(_comparisons(measured, logged, plan, arms, launch))
-    rows = [
-        _measured_row(comparison, measure.name, ratios)
-        for comparison in comparisons
-        for measure in measures
-        if comparison.kind in measure.comparisons
-        and (ratios := measured.get((comparison.kind, comparison.variant, measure.name)))
-    ]
-    rows += _projected_rows(measured, comparisons, logged, plan, arms)
-    details = {**logged.counts, "not_measured": _not_measured(logged, plan, arms)} | (dict(arms.checks) if arms else {})
+    launch, roll_out = _Launch(*windows) if windows else None, _roll_out(logged, plan)
+
+    is_new_team = f"team = {sql.text(teams.new)}" if teams else "boolean(NULL)"
+    events = logged.events.selectExpr("*", f"{is_new_team} AS is_new_team")
+    observed = measure_sides(events, list(_sides(logged, plan, teams, launch)), measures)
+    parts = [Analysis(list(_observed_rows(observed, measures, logged, plan, launch)))]
+    if arms:
+        sliced = read_segments(reader, segments, [*filter(None, [assignments]), given], arms, plan)
+        of_arms = [measure for measure in measures if "arms" in measure.comparisons]
+        parts.append(analyse_arms(logged, arms, of_arms, sliced, plan, cache, is_running=is_running, roll_out=roll_out))
+    elif launch and roll_out and MEASURES[REVENUE_PER_USER] in measures:
+        parts.append(Analysis(projected=list(_projected_at_launch(observed, launch, plan, roll_out))))
+    if teams:
+        parts.append(_interleaving(observed, teams, logged, plan, is_running))
+
+    details = logged.counts | (assigned.counts if assigned else {}) | {"running": is_running}
+    details |= {"not_measured": _not_measured(has, plan, is_experiment=bool(arms or teams), has_arms=bool(arms))}
     details |= {"launch_window_days": launch.after.days} if launch else {}
-    numbered = [{**row, "line": line} for line, row in enumerate(rows, 1)]
-    return Outcome(Findings({"impact": numbered}, details={"impact": details}))
+    return Outcome(_findings(parts, details))
+
+
+def _findings(parts: Sequence[Analysis], details: Record) -> Findings:
+    measured = sorted((row for part in parts for row in part.rows), key=lambda row: _ORDER.index(row["comparison"]))
+    rows = [*measured, *(row for part in parts for row in part.projected)]
+    tables = {
+        IMPACT.name: [{**row, "line": line} for line, row in enumerate(rows, 1)],
+        GATES.name: [cast(Record, row) for part in parts for row in part.gates],
+    }
+    return Findings(tables, details={"impact": details | {k: v for part in parts for k, v in part.details.items()}})
 
 
 def _check_periods(logged: EventLog, plan: ImpactPlan) -> None:
@@ -83,142 +113,149 @@ def _check_periods(logged: EventLog, plan: ImpactPlan) -> None:
         )
 
 
+def _check_can_be_answered(
+    label: str, plan: ImpactConfig, measures: Sequence[Measure], arms: Arms | None, teams: _Teams | None
+) -> None:
+    """A setting must not quietly do nothing, least of all a gate."""
+    on_arms = ["gate"] if any(rule.metric != PREFERENCE for rule in plan.gate) else []
+    for name in [] if arms else [*on_arms, *(name for name in _NEED_ARMS if getattr(plan, name))]:
+        raise InputError(
+            f"{label}: `{name}` is about the arms of an A/B test, and there are no two. Name the column with "
+            "Columns(arm=...) or --columns arm=NAME, or give `assignments`."
+        )
+    if not teams and any(rule.metric == PREFERENCE for rule in plan.gate):
+        raise InputError(f"{label}: a rule is on {PREFERENCE}, which needs a team column with two rankers.")
+    if plan.primary and plan.metric(plan.primary) not in measures:
+        needs = _needs(plan.metric(plan.primary).needs)
+        raise InputError(
+            f"{label}: the `primary` measure, {plan.primary}, needs {needs}. Check the log, or name another."
+        )
+
+
+def _find_teams(given: Input, logged: EventLog, plan: ImpactPlan) -> _Teams | None:
+    """A column that is merely called team may be about something else, and then has other values than two."""
+    names = logged.teams
+    if len(names) != 2 or "click" not in logged.has:
+        if "team" in logged.has and given.is_settled("team"):
+            found = ", ".join(map(repr, names)) or "none"
+            raise InputError(f"{logged.label}: interleaving needs clicks and exactly two teams. It has {found}.")
+        return None
+    try:
+        old = choose_control(names, plan.control_arm if plan.control_arm in names else None, logged.label)
+    except InputError:
+        raise InputError(
+            f"{logged.label}: the teams are {names[0]!r} and {names[1]!r}. Name the old ranker with control_arm "
+            f"(--control-arm). If the log is of no interleaving, give {setting('team', None)}."
+        ) from None
+    return _Teams(names[1 - names.index(old)], old)
+
+
+def _roll_out(logged: EventLog, plan: ImpactPlan) -> date | None:
+    """The day from which every user is taken to get the variant."""
+    if not logged.days:
+        return None
+    launch = plan.clock("launch")
+    return launch.date() if launch else covered_days(merged(logged.days))[-1].day + DAY
+
+
 def _start_of(day: date, period: str) -> date:
     return {"day": day, "week": day - DAY * day.weekday(), "month": day.replace(day=1)}[period]
 
 
-def _sides(logged: EventLog, plan: ImpactPlan, arms: Arms | None, launch: _Launch | None) -> Iterator[str]:
+def _sides(logged: EventLog, plan: ImpactPlan, teams: _Teams | None, launch: _Launch | None) -> Iterator[str]:
     yield side("overall", f"'{EVERYONE}'", "false")
     if "recommended" in logged.has:
         yield side("placement", "'recommended'", "NOT coalesce(is_recommended, false)")
-    if arms:
-        for arm, period in arms.periods.items():
-            # What users did before and after the test would water down its effect.
-            is_outside = f"NOT {period.holds_sql(plan.timezone)}" if period else "false"
-            is_control = (
-                f"WHEN user_arm = {sql.text(arms.control)} THEN true WHEN user_arm = {sql.text(arm)} THEN false"
-            )
-            yield side("arms", sql.text(arm), f"CASE WHEN {is_outside} THEN NULL {is_control} END")
     if launch:
         before, after = (window.holds_sql(plan.timezone) for window in launch)
-        yield side("launch", "'after'", f"CASE WHEN {before} THEN true WHEN {after} THEN false END")
+        is_before = f"CASE WHEN {before} THEN true WHEN {after} THEN false END"
+        yield side("launch", "'after'", is_before)
+        starts = [window.micros(plan.timezone)[0] for window in launch]
+        week = f"(time - if({before}, {starts[0]}L, {starts[1]}L)) DIV {micros_in(WEEK)}L"
+        yield side("week", f"string({week})", is_before)
     if logged.days and "recommended" in logged.has:
         day = f"date({wall_clock_sql('time', plan.timezone)})"
         start = day if plan.period == "day" else f"trunc({day}, '{plan.period}')"
-        yield side("period", f"if(kind IN ('purchase', 'return'), string({start}), NULL)", "false")
+        yield side("period", f"if({IS_MONEY}, string({start}), NULL)", "false")
 
 
-def _comparisons(
-    measured: Measured, logged: EventLog, plan: ImpactPlan, arms: Arms | None, launch: _Launch | None
-) -> Iterator[_Comparison]:
-    """In the order in which they are printed."""
-    days = merged(logged.days)
-    whole = period_of(days, plan) if days else None
-    yield _Comparison("overall", EVERYONE, None, whole)
-    yield _Comparison("placement", "recommended", "other", whole, whole)
-    if arms:
-        yield from (_Comparison("arms", arm, arms.control, period, period) for arm, period in arms.periods.items())
-    if launch:
-        yield _Comparison("launch", "after", "before", launch.after, launch.before)
-    for start in sorted({variant for kind, variant, _ in measured if kind == "period"}):
-        within = [day for day in days if str(_start_of(day.day, plan.period)) == start]
-        yield _Comparison("period", start, None, period_of(within, plan))
-
-
-def _row(about: _Comparison, measure: str, figure: Figure, users: int) -> ImpactRow:
-    """With nothing yet about the control's value."""
-    ours, theirs = about.period, about.control_period
-    return ImpactRow(
-        comparison=about.kind,
-        variant=about.variant,
-        measure=measure,
-        evidence="effect" if about.kind == "arms" else "observational",
-        control=about.control,
-        value=figure.value,
-        ci_low=figure.low,
-        ci_high=figure.high,
-        users=users,
-        control_value=None,
-        control_users=None,
-        difference=None,
-        difference_ci_low=None,
-        difference_ci_high=None,
-        lift=None,
-        lift_ci_low=None,
-        lift_ci_high=None,
-        z=None,
-        p_value=None,
-        break_even_date=None,
-        earliest_date=None,
-        latest_date=None,
-        note=None,
-        line=0,
-        first_day=ours.first_day if ours else None,
-        last_day=ours.last_day if ours else None,
-        days=ours.days if ours else None,
-        control_first_day=theirs.first_day if theirs else None,
-        control_last_day=theirs.last_day if theirs else None,
-        standard_error=None,
-        difference_standard_error=None,
-    )
-
-
-def _measured_row(about: _Comparison, measure: str, ratios: Ratios) -> ImpactRow:
-    row = _row(about, measure, ratios.value(), ratios.variant.users)
-    row["standard_error"] = ratios.standard_error()
-    if about.control is not None:
-        sides = ratios.sides
-        row["control_value"], row["control_users"] = sides.control.value, ratios.control.users
-        row["difference"], row["difference_ci_low"], row["difference_ci_high"] = sides.difference()
-        row["lift"], row["lift_ci_low"], row["lift_ci_high"] = sides.lift()
-        row["z"], row["p_value"] = sides.z, sides.p_value
-        row["difference_standard_error"] = sides.standard_error
-    return row
-
-
-def _projected_rows(
-    measured: Measured, comparisons: Sequence[_Comparison], logged: EventLog, plan: ImpactPlan, arms: Arms | None
+def _observed_rows(
+    observed: Observed, measures: Sequence[Measure], logged: EventLog, plan: ImpactPlan, launch: _Launch | None
 ) -> Iterator[ImpactRow]:
-    """The extra revenue per day if every user got the variant, and the break-even that follows."""
-    if not logged.days or not logged.has.issuperset(MEASURES["revenue_per_user"].needs):
-        return
-    launch = plan.clock("launch")
-    start = launch.date() if launch else covered_days(merged(logged.days))[-1].day + DAY
-    kind, measure = ("arms", "revenue_per_user") if arms else ("launch", REVENUE_CHANGE)
+    days, whole = merged(logged.days), _whole_period(logged, plan)
+    comparisons = [
+        Comparison("overall", EVERYONE, None, whole),
+        Comparison("placement", "recommended", "other", whole, whole),
+    ]
+    comparisons += [Comparison("launch", "after", "before", launch.after, launch.before)] if launch else []
+    for start in sorted({variant for kind, variant, _ in observed if kind == "period"}):
+        within = [day for day in days if str(_start_of(day.day, plan.period)) == start]
+        comparisons.append(Comparison("period", start, None, period_of(within, plan)))
     for about in comparisons:
-        ratios = measured.get((about.kind, about.variant, measure))
-        if about.kind != kind or about.period is None or ratios is None:
-            continue
-        # Revenue per user is over the two arms' users in this period; the other arms would have as many in turn.
-        sizes = arms.checks["arm_sizes"] if arms else {}
-        everyone = arms.users / (sizes[about.variant] + sizes[arms.control]) if arms else 1
-        users = round(ratios.moments.users * everyone)
-        extra = ratios.sides.difference().times(users / about.period.days)
-        yield _row(about, "extra_revenue_per_day", extra, users)
-        if plan.costs:
-            yield _break_even_row(about, extra, users, plan.costs, start)
+        for measure in measures:
+            if about.kind in measure.comparisons and (both := observed.get((about.kind, about.variant, measure.name))):
+                sides = overlapping(*both, is_share=measure.is_share)
+                if launch and about.kind == "launch":
+                    sides = _across_launch(sides, observed, measure.name, launch)
+                yield compared_row(about, measure.name, sides, (both[0].users, both[1].users))
 
 
-def _break_even_row(about: _Comparison, extra: Figure, users: int, costs: Costs, start: date) -> ImpactRow:
-    even = break_even(extra, costs, start)
-    row = _row(about, "break_even_days", even.days, users)
-    row["break_even_date"], row["earliest_date"], row["latest_date"] = even.on, even.earliest, even.latest
-    row["note"] = even.note
-    return row
+def _whole_period(logged: EventLog, plan: ImpactPlan) -> Period | None:
+    return period_of(merged(logged.days), plan) if logged.days else None
 
 
-def _not_measured(logged: EventLog, plan: ImpactPlan, arms: Arms | None) -> dict[str, str]:
+def _across_launch(by_users: TwoSides, observed: Observed, measure: str, launch: _Launch) -> TwoSides:
+    weeks = [observed.get(("week", str(week), measure)) for week in range(int(launch.after.days // 7))]
+
+    def weekly(place: int) -> list[float | None]:
+        if measure == REVENUE_CHANGE:
+            return [both[place].moments.sum(f"{both[place].prefix}y") if both else 0.0 for both in weeks]
+        return [both[place].value if both else None for both in weeks]
+
+    return with_drift(by_users, before=weekly(1), after=weekly(0))
+
+
+def _projected_at_launch(observed: Observed, launch: _Launch, plan: ImpactPlan, start: date) -> Iterator[ImpactRow]:
+    if both := observed.get(("launch", "after", REVENUE_CHANGE)):
+        about = Comparison("launch", "after", "before", launch.after, launch.before)
+        revenue = _across_launch(overlapping(*both, is_share=False), observed, REVENUE_CHANGE, launch)
+        yield from projected_rows(about, revenue, both[0].moments.users, plan.costs, start)
+
+
+def _interleaving(
+    observed: Observed, teams: _Teams, logged: EventLog, plan: ImpactConfig, is_running: bool
+) -> Analysis:
+    effects, whole = [], _whole_period(logged, plan)
+    if both := observed.get(("overall", EVERYONE, PREFERENCE)):
+        users = both[0].users
+        sides = against_half(both[0], Running(users, plan.planned_users) if is_running else None)
+        effects.append(
+            Effect(Group(teams.new, EVERYONE, EVERYONE, None), MEASURES[PREFERENCE], sides, (users, users), users)
+        )
+    about = Comparison("interleaving", teams.new, teams.old, whole, whole, shows_effects=True)
+    rules = [rule for rule in plan.gate if rule.metric == PREFERENCE]
+    gates = judge_effects(plan, rules, teams.old, [teams.new], effects, is_running=is_running)
+    return Analysis(experiment_rows([(about, effect) for effect in effects], PREFERENCE), gates=gates)
+
+
+def _needs(needs: Sequence[str]) -> str:
+    return " and ".join(f"{need} events" if need in EVENT_NAMES else f"a column for {need}" for need in needs)
+
+
+def _not_measured(has: set[str], plan: ImpactConfig, *, is_experiment: bool, has_arms: bool) -> dict[str, str]:
     def lacking(needs: Sequence[str]) -> str:
-        missing = [need for need in needs if need not in logged.has]
-        return " and ".join(f"{need} events" if need in EVENT_NAMES else f"a column for {need}" for need in missing)
+        return _needs([need for need in needs if need not in has])
 
-    needs = {measure.name: lacking(measure.needs) for measure in MEASURES.values()}
-    needs["recommended against other placements"] = lacking(["recommended"])
-    needs["shares over time"] = lacking(["timestamp", "recommended", "purchase"])
-    needs["an effect"] = "" if arms else "a column with two or more arms"
+    needs = {"an effect": "" if is_experiment else "a column with two or more arms"}
+    # A log of outcomes alone was never meant to give the measures of events.
+    if "event" in has:
+        needs |= {measure.name: lacking(measure.needs) for measure in plan.metrics if measure.name != PREFERENCE}
+        needs["recommended against other placements"] = lacking(["recommended"])
+        needs["shares over time"] = lacking(["timestamp", "recommended", "purchase"])
     if plan.launch is not None:
         needs["before and after the launch"] = lacking(["timestamp"])
-    needs["break-even"] = lacking(["purchase", "revenue", "timestamp"]) or (
-        "costs" if not plan.costs else "" if arms or plan.launch else "arms or a launch date"
-    )
+    if "event" in has or plan.costs:
+        needs["break-even"] = lacking(["purchase", "revenue", "timestamp"]) or (
+            "costs" if not plan.costs else "" if has_arms or plan.launch else "arms or a launch date"
+        )
     return {what: need for what, need in needs.items() if need}

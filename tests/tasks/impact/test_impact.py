@@ -10,7 +10,8 @@ from sparkrec import Costs
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.contrasts import Figure
 from sparkrec.tasks.impact.break_even import break_even
-from sparkrec.tasks.impact.sums import measure_sides, side
+from sparkrec.tasks.impact.observed import measure_sides, side
+from sparkrec.tasks.impact.ratios import overlapping
 from tests.support import frame, row_of
 
 SPENT = {"control": [10, 0, 30, 20], "new": [50, 20, 0, 90, 40]}
@@ -74,21 +75,57 @@ def test_each_measure(shop, comparison, variant, measure, value, control):
     assert row["evidence"] == ("effect" if comparison == "arms" else "observational")
 
 
-def test_revenue_between_arms_is_welchs_test_and_gives_the_break_even(shop):
+def test_revenue_between_arms_is_welchs_test_and_an_unproven_gain_has_no_break_even(shop):
     row = row_of(shop, "impact", comparison="arms", measure="revenue_per_user")
-    test = stats.ttest_ind(SPENT["new"], SPENT["control"], equal_var=False)
+    tests = [stats.ttest_ind(SPENT["new"], SPENT["control"], equal_var=pooled) for pooled in (False, True)]
+    test = max(tests, key=lambda each: each.pvalue)
     found = row["p_value"], row["difference_ci_low"], row["difference_ci_high"]
     assert found == pytest.approx((test.pvalue, *test.confidence_interval()))
-    errors = stats.sem(SPENT["new"]), math.hypot(*map(stats.sem, SPENT.values()))
-    assert (row["standard_error"], row["difference_standard_error"]) == pytest.approx(errors)
-    days = 100 / (0.5 * (40 - 15) * 9 / 10 - 1.25)
+    assert (row["standard_error"], row["z"]) == pytest.approx((stats.sem(SPENT["new"]), test.statistic))
+    assert row_of(shop, "impact", measure="extra_revenue_per_day")["value"] == pytest.approx((40 - 15) * 9 / 10)
     even = shop.impact.where("measure = 'break_even_days'").first()
-    assert (even.break_even_date, even.latest_date) == (date(2026, 6, 6) + timedelta(math.ceil(days)), None)
+    assert (even.value, even.break_even_date, even.earliest_date) == (None, None, None)
 
 
-def test_there_may_be_no_break_even():
-    row = break_even(Figure(10, 8, 12), Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
-    assert (row.on, row.note[:5]) == (None, "never")
+def test_a_launch_of_under_two_weeks_has_no_test(shop):
+    row = row_of(shop, "impact", comparison="launch", measure="revenue_per_user")
+    assert (row["p_value"], row["difference_ci_low"], row["lift_ci_low"]) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("extra", "days", "note"),
+    [
+        (Figure(10, 8, 12), None, "never"),
+        (Figure(100, 40, 160), None, "not proven"),
+        (Figure(100), None, "no interval"),
+        (Figure(100, 60, 140), 100 / (10 - 5), "counted from"),
+    ],
+)
+def test_a_break_even_needs_the_low_end_to_cover_the_daily_cost(extra, days, note):
+    row = break_even(extra, Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
+    assert (row.days.value, row.on) == (days, days and date(2026, 1, 1) + timedelta(days))
+    assert note in row.note
+
+
+def test_a_launch_allows_for_how_weeks_differ(spark):
+    """Everyone spends the same within a week, so the users alone would leave no doubt."""
+    weekly = [100, 104, 98, 150, 147, 153]
+    log = spark.range(42 * 40).selectExpr(
+        "id % 40 AS user_id",
+        "'purchase' AS event",
+        f"array{tuple(weekly)}[int(id DIV 280)] / 7 AS revenue",
+        "date_add(DATE '2026-06-01', int(id DIV 40)) AS timestamp",
+    )
+    result = sparkrec.impact(log, launch="2026-06-22", costs=Costs(setup=1000, margin=0.5))
+    levels = [302 / 3, 150]
+    steps = [4 / levels[0], -6 / levels[0], -3 / levels[1], 6 / levels[1]]
+    walk = sum(step**2 for step in steps) / 4 * (2 * 3**2 + 1) / (3 * 3)
+    error = math.sqrt(walk * (302**2 + 450**2) / 2)
+    row = row_of(result, "impact", comparison="launch", measure="revenue_per_user")
+    assert (row["difference"], row["p_value"]) == pytest.approx((148, 2 * stats.t.sf(148 / error, 4)))
+    extra = row_of(result, "impact", measure="extra_revenue_per_day")
+    assert extra["ci_low"] == pytest.approx((148 - stats.t.ppf(0.975, 4) * error) * 40 / 21)
+    assert row_of(result, "impact", measure="break_even_days")["value"] == pytest.approx(1000 / (148 * 40 / 21 / 2))
 
 
 @pytest.mark.usefixtures("codegen")
@@ -104,12 +141,12 @@ def test_intervals_cover_a_known_lift_nineteen_times_in_twenty(spark):
     log = shown.selectExpr(
         "user",
         f"explode(if({chance('id', '1')} < {rate}, array('impression', 'click'), array('impression'))) AS kind",
-        *("0D AS units", "0D AS revenue", "true AS is_recommended"),
-        *(f"string(NULL) AS {name}_id" for name in ("order", "visit", "item")),
+        "0D AS revenue",
     )
-    sides = [side("arms", f"string(user DIV {users})", "user % 2 = 0")]
+    sides = [side("placement", f"string(user DIV {users})", "user % 2 = 0")]
     measured = measure_sides(log, sides, [MEASURES["click_through_rate"]])
-    intervals = [measured["arms", str(trial), "click_through_rate"].sides.lift()[1:] for trial in range(trials)]
+    both = (measured["placement", str(trial), "click_through_rate"] for trial in range(trials))
+    intervals = [overlapping(*each, is_share=True).lift()[1:] for each in both]
     covered = sum(low <= lift <= high for low, high in intervals)
     assert stats.binom.ppf(0.001, trials, 0.95) <= covered <= stats.binom.ppf(0.999, trials, 0.95)
 
@@ -119,21 +156,24 @@ def test_a_test_lasts_as_long_as_its_arms(spark):
     log = spark.range(28 * 40).selectExpr("int(id DIV 40) AS day", "id % 40 AS user_id")
     log = log.union(spark.sql("SELECT 365, 999")).selectExpr(
         "user_id",
-        "'purchase' AS event",
+        "explode(array('impression', 'purchase')) AS event",
         "CASE WHEN day < 7 THEN if(user_id % 2 = 0, 'control', 'new') WHEN day < 14 THEN 'new' END AS arm",
         "10 + user_id % 5 + if(day < 7 AND user_id % 2 = 1, 2, 0) AS revenue",
         "date_add(DATE '2026-06-01', day) AS timestamp",
     )
-    result = sparkrec.impact(log, costs=Costs(setup=1000, margin=0.5, per_day=15))
+    result = sparkrec.impact(log, costs=Costs(setup=1000, margin=0.5, per_day=5))
     assert row_of(result, "impact", comparison="arms", measure="revenue_per_user")["lift"] == pytest.approx(2 / 12)
     even = row_of(result, "impact", measure="break_even_days")
-    assert (even["value"], even["break_even_date"]) == (pytest.approx(1000 / (0.5 * 2 * 40 - 15)), date(2026, 8, 8))
+    assert (even["value"], even["break_even_date"]) == (
+        pytest.approx(1000 / (0.5 * 2 * 40 - 5)),
+        date(2026, 6, 29) + timedelta(29),
+    )
     printed = " ".join(str(result).split())
     assert "Both arms ran from 2026-06-01 to 2026-06-07 (7 days)" in printed
-    assert "Costs: 1,000 to set up and 15 a day, with 50% of revenue as profit" in printed
+    assert "Costs: 1,000 to set up and 5 a day, with 50% of revenue as profit" in printed
 
 
-def test_returns_lower_revenue_and_are_no_conversion_and_implausible_arms_are_reported(spark):
+def test_returns_lower_revenue_and_are_no_conversion(spark):
     """Half of each arm buys for 20. In A, all of it is returned, in four ways of logging that.
 
     A fourth arm, C, has twice as many users as the others, and they only look.
@@ -144,8 +184,7 @@ def test_returns_lower_revenue_and_are_no_conversion_and_implausible_arms_are_re
     rows += [(user, *ways[user % 4], "search") for user in range(1, 60, 3)]
     log = frame(spark, "user_id int, event string, quantity int, revenue double, recommended string", rows)
     log = log.selectExpr("*", "if(user_id < 120, array('control', 'A', 'B')[user_id % 3], 'C') AS arm")
-    result = sparkrec.impact(log, recommended_values="carousel")
-    assert "These sizes are implausible" in str(result)
+    result = sparkrec.impact(log, recommended_values="carousel", arm_shares={"control": 1, "A": 1, "B": 1, "C": 2})
     returned = {row["measure"]: row for row in result.impact.where("variant = 'A'").collect()}
     assert (returned["conversion_rate"].value, returned["conversion_rate"].control) == (pytest.approx(0.5), "control")
     assert (returned["revenue_per_user"].value, returned["revenue_per_user"].lift) == (0, -1)
