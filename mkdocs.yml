@@ -13,7 +13,7 @@ nav:
   - index.md
   - Tutorial notebook: tutorial.ipynb
   - Data: [sources.md, inputs.md, requests.md, splits.md, baselines.md]
-  - Figures: [who-counts.md, metrics.md, other-libraries.md, deciding.md, business.md, off-policy.md]
+  - Figures: [who-counts.md, metrics.md, other-libraries.md, deciding.md, ab-tests.md, business.md, off-policy.md]
   - Over time: [over-time.md, backtests.md, inspecting.md]
   - Running: [job-files.md, training.md, tables.md, queries.md, deploying.md, performance.md]
   - reference.md

@@ -27,7 +27,11 @@ def users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) 
         growth = _growth_while_running(estimate.running, z, alpha)
     if growth >= _OUT_OF_REACH:
         return None
-    needed = max(users * growth, users + 1)
+    return rounded_up(max(users * growth, users + 1))
+
+
+def rounded_up(needed: float) -> int:
+    """To two digits."""
     step = 10 ** max(len(str(int(needed))) - 2, 0)
     return int(math.ceil(needed / step) * step)
 

@@ -42,7 +42,7 @@ def parse_job(document: Record, where: str) -> Job:
     faults += [*clashes, *_unused_keys(given, chosen)]
     for task in [] if clashes else chosen:
         with noting(faults):
-            dated: Record = {"as_of": as_of} if issubclass(task.config, Dated) else {}
+            dated: Record = {"as_of": run and run.as_of} if issubclass(task.config, Dated) else {}
             tasks.append(task.config(**_options(task, chosen, given, faults), **dated, columns=keys.columns))
     if run and len(tasks) == len(chosen):
         faults += _faults_of_storing(keys, tasks)

@@ -21,7 +21,10 @@ from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, details_of, settings_o
 _LAST_PERIODS, _MOST_SEGMENTS = 6, 30
 _EXPERIMENTS = ("arms", "interleaving")
 _KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."
-_FINDINGS = "unsettled: chance could explain it. Beside the primary measure, p is adjusted for how many were tested."
+_FINDINGS = (
+    "unsettled: chance could explain it. Any measure but the primary has its p adjusted for how many were tested, and "
+    "needs a p under 0.01 as long as the primary is unsettled."
+)
 _ADVICE = {
     "before": 'Many users have earlier events, so before="14d" (--before 14d) may narrow the intervals.',
     "cap": "A few users are far above the rest, so cap=0.99 (--cap 0.99) may narrow the intervals.",
@@ -110,6 +113,7 @@ def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
         return Section(title, header, cells, [*_basis(first), _KEY])
     cells = [[*line, str(row["finding"])] for line, row in zip(cells, rows, strict=True)]
     primary = [f"The primary measure is {details['primary']}."] if first["comparison"] == "arms" and rows[1:] else []
+    key = [_KEY, _FINDINGS] if primary else [_KEY]
     narrowed = [
         f"`{name}`" for name in ("before", "cap") if settings_of(findings).get(name) and first["comparison"] == "arms"
     ]

@@ -10,6 +10,7 @@ from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import figure, in_words, lift_range, percent
 from sparkrec.report.headline import rules_not_met
 from sparkrec.report.reading import segment_name
+from sparkrec.stats.reasons import counted
 from sparkrec.tasks.impact.rows import HIGHER, IMPACT, LOWER, UNSETTLED, ImpactRow, details_of, settings_of
 
 _MOST_ARMS, _MOST_LOSSES = 3, 4
@@ -130,10 +131,10 @@ def _finding(row: ImpactRow) -> str:
 
 def _what_is_needed(row: ImpactRow) -> Iterator[str]:
     if row["smallest_lift"] is not None:
-        yield f"A test of this size would find a true change of {percent(row['smallest_lift'])} or more."
+        yield f"A test of this size would probably find a true change of {percent(row['smallest_lift'])} or more."
     if row["more_users"]:
-        days = f", or {row['more_days']:,} more day{'s' * (row['more_days'] != 1)}," if row["more_days"] else ""
-        yield f"If the difference seen is real, about {row['more_users']:,} more users{days} would settle it."
+        days = f" At the pace so far, that takes {counted(row['more_days'], 'day')}." if row["more_days"] else ""
+        yield f"If the difference seen is real, about {row['more_users']:,} more users would settle it.{days}"
     elif row["smallest_lift"] is not None:
         yield "No realistic number of users would settle the difference seen."
 

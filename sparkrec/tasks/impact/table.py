@@ -10,7 +10,7 @@ from typing import cast
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Figure
 from sparkrec.stats.distribution import ALPHA, holm
-from sparkrec.stats.power import smallest_max_drop, users_to_settle
+from sparkrec.stats.power import rounded_up, smallest_max_drop, users_to_settle
 from sparkrec.stats.two_sides import TwoSides
 from sparkrec.tasks.impact.break_even import break_even
 from sparkrec.tasks.impact.config import Costs
@@ -84,7 +84,7 @@ def experiment_rows(found: Sequence[tuple[Comparison, Effect]], primary: str) ->
         # Adjusting has raised the p-value by some factor, so it must fall by as much more.
         stricter = row["p_value"] / row["p_adjusted"] if row["p_value"] and row["p_adjusted"] else 1
         if needed := users_to_settle(effect.sides.margin(), 0.0, effect.in_test, alpha * stricter):
-            row["more_users"] = more = needed - effect.in_test
+            row["more_users"] = more = rounded_up(needed - effect.in_test)
             row["more_days"] = math.ceil(more / effect.in_test * about.period.days) if about.period else None
     return rows
 

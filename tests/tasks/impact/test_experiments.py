@@ -172,7 +172,7 @@ def test_orders_alone_need_assignments_and_then_everyone_counts(spark):
         sparkrec.impact(orders)
     result = sparkrec.impact(orders, assignments=everyone)
     assert (arm_row(result)["lift"], arm_row(result, "buyer_share")["value"]) == pytest.approx((-1 / 55, 0.9))
-    assert "would find a true change of" in printed(result)
+    assert "would probably find a true change of" in printed(result)
     with pytest.raises(InputError, match="leading zeros"):
         sparkrec.impact(orders, assignments=everyone.selectExpr("lpad(user_id, 5, '0') AS user_id", "arm"))
 
