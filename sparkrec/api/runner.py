@@ -35,6 +35,8 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
             outcome |= import_module(TASKS[config.task_name()].steps).run(config, reader, cache)
         reader.check_names()
         findings = replace(outcome.findings, inputs=reader.records)
+        # Each task has ordered its own rows, but two may both have written to `gates`.
+        findings = findings.in_order() if configs[1:] else findings
         if outcome.large_tables or outcome.lists:
             return Result(spark, findings, outcome.large_tables, cache, lists=outcome.lists)
         # Everything is on the driver, so nothing will be read again.

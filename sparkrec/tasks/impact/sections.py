@@ -122,7 +122,7 @@ def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
         title,
         [*header, "finding"],
         cells,
-        [*filter(None, [" ".join([*_basis(first), *primary, *adjusted])]), _KEY, _FINDINGS],
+        [*filter(None, [" ".join([*_basis(first), *primary, *adjusted])]), *key],
     )
 
 

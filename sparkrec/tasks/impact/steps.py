@@ -92,7 +92,7 @@ def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
     details = logged.counts | (assigned.counts if assigned else {}) | {"running": is_running}
     details |= {"not_measured": _not_measured(has, plan, is_experiment=bool(arms or teams), has_arms=bool(arms))}
     details |= {"launch_window_days": launch.after.days} if launch else {}
-    return Outcome(_findings(parts, details))
+    return Outcome(_findings(parts, details).in_order())
 
 
 def _findings(parts: Sequence[Analysis], details: Record) -> Findings:
