@@ -56,6 +56,8 @@ class Columns:
     probability: str | None = DefaultName("probability")
     predicted_reward: str | None = DefaultName("predicted_reward")
     cost: str | None = DefaultName("cost")
+    # An items table: who sells or made each item
+    provider: str | None = DefaultName("provider_id")
     # More of a log of business events
     currency: str | None = DefaultName("currency")
     team: str | None = DefaultName("team")
@@ -79,6 +81,7 @@ _FURTHER_NAMES = {
     "score": ["prediction"],
     "category": ["categories"],
     "vector": ["features"],
+    "provider": ["seller_id"],
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],

@@ -6,7 +6,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.business import MEASURES, outcome_measure
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.figures import MISSING, Lift, figure, in_words, lift_range, p_value, percent
+from sparkrec.report.figures import MISSING, Lift, figure, lift_range, p_value, percent
 from sparkrec.report.glossary import MONEY, business_terms
 from sparkrec.report.html.blocks import Block, Heading, note, term
 from sparkrec.report.html.charts import figures
@@ -25,6 +25,10 @@ _FINDINGS = (
     "unsettled: chance could explain it. Any measure but the primary has its p adjusted for how many were tested, and "
     "needs a p under 0.01 as long as the primary is unsettled."
 )
+_ADJUSTED = {
+    "before": "The values allow for what each user did before the test (`before`).",
+    "cap": "The largest users' totals are cut (`cap`).",
+}
 _ADVICE = {
     "before": 'Many users have earlier events, so before="14d" (--before 14d) may narrow the intervals.',
     "cap": "A few users are far above the rest, so cap=0.99 (--cap 0.99) may narrow the intervals.",
@@ -112,18 +116,11 @@ def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
     if not first["finding"]:
         return Section(title, header, cells, [*_basis(first), _KEY])
     cells = [[*line, str(row["finding"])] for line, row in zip(cells, rows, strict=True)]
-    primary = [f"The primary measure is {details['primary']}."] if first["comparison"] == "arms" and rows[1:] else []
-    key = [_KEY, _FINDINGS] if primary else [_KEY]
-    narrowed = [
-        f"`{name}`" for name in ("before", "cap") if settings_of(findings).get(name) and first["comparison"] == "arms"
-    ]
-    adjusted = [f"The values are adjusted by {in_words(narrowed)}."] if narrowed else []
-    return Section(
-        title,
-        [*header, "finding"],
-        cells,
-        [*filter(None, [" ".join([*_basis(first), *primary, *adjusted])]), *key],
-    )
+    if first["comparison"] == "interleaving":
+        return Section(title, [*header, "finding"], cells, [*_basis(first), _KEY])
+    adjusted = [words for name, words in _ADJUSTED.items() if settings_of(findings).get(name)]
+    about = " ".join([*_basis(first), f"The primary measure is {details['primary']}.", *adjusted])
+    return Section(title, [*header, "finding"], cells, [about, _KEY, _FINDINGS])
 
 
 def _p_of(row: ImpactRow) -> str:
