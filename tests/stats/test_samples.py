@@ -84,6 +84,7 @@ class Gate:
     """All that the gate needs of a config."""
 
     control = "champion"
+    is_paired, judges_its_input = True, False
     gate = (
         Rule("rmse", max_drop=0.01),
         Rule("rmse", at_most=0.6),

@@ -251,7 +251,7 @@ def test_a_row_per_user_in_a_running_test(row_per_user):
     p_value = math.sqrt(1 + r) * math.exp(-((0.05 / error) ** 2) * r / (2 * (1 + r)))
     found = row["value"], row["control_value"], row["difference_ci_low"], row["p_value"]
     assert found == pytest.approx((0.25, 0.2, 0.05 - reach, p_value), rel=1e-9)
-    assert [row["reason_code"] for row in result.findings.rows(GATES)] == ["passed_unsure", "unsure"]
+    assert {row["bound"]: row["verdict"] for row in result.findings.rows(GATES)} == {0: "pass", 0.25: "inconclusive"}
     assert "25.00% 20.00%" in printed(result)
 
 
@@ -340,3 +340,32 @@ def test_a_job_with_two_gates_on_its_second_night(spark, cli, tmp_path, monkeypa
         ("B", "fail"),
     }
     assert printed(sparkrec.load_run(spark, "./out")).startswith("The A/B test's gate fails B")
+
+
+def test_an_arm_that_joins_later_is_set_against_the_control_of_its_own_days(spark):
+    """Each day has its own visitors, and everyone spends 10 more in the second week, when `late` runs too."""
+    visitors = spark.range(14 * 90).selectExpr(
+        "id AS user_id", "int(id DIV 90) AS day", "array('control', 'new', 'late')[int(id % 3)] AS arm"
+    )
+    log = visitors.where("day >= 7 OR arm != 'late'").selectExpr(
+        "user_id",
+        "arm",
+        "date_add(DATE '2026-06-01', day) AS timestamp",
+        "8 + user_id % 5 + 10 * (day DIV 7) AS minutes",
+        "if(user_id < 2, 'tiny', 'large') AS country",
+    )
+    settings = {"outcomes": "minutes", "arm_shares": {"control": 2, "new": 2, "late": 1}, "segment_by": "country"}
+    result = sparkrec.impact(log, **settings, gate=Rule("minutes", max_drop=0.1, segments="country", model="new"))
+    rows = [arm_row(result, "minutes", arm) for arm in ("new", "late")]
+    assert [row[name] for row in rows for name in ("control_value", "control_users", "lift")] == pytest.approx(
+        [15, 420, 0, 20, 210, 0]
+    )
+    assert [row["verdict"] for row in result.findings.rows(GATES)] == ["pass", "skipped"]
+
+
+def test_flags_and_a_window_that_nobody_has_finished(spark, cli, tmp_path):
+    rows = (f"{user},{'AB'[user % 2]},2026-06-0{1 + user % 3},{user % 7}" for user in range(60))
+    (tmp_path / "log.csv").write_text("\n".join(["user_id,arm,timestamp,minutes", *rows]))
+    flags = "--outcomes minutes --window 7d --before 7d --cap 0.9 --running --gate metric=minutes,max_drop=1%"
+    status, out, _ = cli("impact", tmp_path / "log.csv", *flags.split())
+    assert (status, "for the whole `window` of 7d yet" in " ".join(out.split())) == (3, True)
