@@ -187,6 +187,28 @@ def ab_test(spark: SparkSession, data: Workload, rounds: int) -> None:
     _tenfold("An A/B test", analysing, spark, data, rounds)
 
 
+def clicks(spark: SparkSession, data: Workload, rounds: int) -> None:
+    log = spark.range(10 * data.users).selectExpr(
+        "id DIV 10 AS request_id",
+        "id % 1000 AS item_id",
+        "id % 10 + 1 AS position",
+        "int(pmod(hash(id), 10) = 0) AS relevance",
+        "hash(id, 1) AS score",
+    )
+    models = {"live": log.drop("score", "relevance"), "new": log.drop("position", "relevance")}
+
+    def judging(truth: DataFrame, *metrics: str) -> Task:
+        options = {"metrics": metrics, "position_bias": "1/position", "control": "live"}
+        return lambda: sparkrec.evaluate(models, truth, **options).release()
+
+    tasks = {
+        "clicks alone": judging(log.where("relevance = 1").drop("position", "score"), "ndcg"),
+        "with positions": judging(log.drop("score"), "ndcg"),
+        "and the three metrics": judging(log.drop("score"), "ndcg", "judged", "bpref", "expected_clicks"),
+    }
+    show("A click log", race(tasks, rounds)[0], "clicks alone")
+
+
 def monitor(spark: SparkSession, data: Workload, rounds: int) -> None:
     """The catalogue has a million items, each from a seller of its own."""
     stock = spark.range(CATALOGUE // 10, CATALOGUE // 10 + 1_000_000).selectExpr(
@@ -207,7 +229,7 @@ def monitor(spark: SparkSession, data: Workload, rounds: int) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (ab_test, monitor, metrics, shapes, users, others, auc, whole, requests, folds, off_policy)
+    for part in (monitor, metrics, shapes, users, others, auc, whole, requests, folds, off_policy, clicks, ab_test)
 }
 
 if __name__ == "__main__":
