@@ -17,6 +17,7 @@ gate:  # anything but a pass exits with 3, after the results are stored
   - {metric: churn@10, at_most: 80%}
   - {metric: provider_coverage@10, max_drop: 20%, against: previous}
   - {metric: exposure_share@10, at_least: 10%, item_group: [seller_size, small]}
+  - {metric: exposure_share@10, max_drop: 50%, against: previous, item_group: [seller_size, small]}
 
 output: prod.recsys_eval
 replace: true  # a second try checks the lists as they are then, since they may have been made anew

@@ -102,3 +102,15 @@ BAD_INPUT = {
 def test_bad_input_gets_the_questions_of_an_evaluation(spark, message):
     with pytest.raises(InputError, match=message):
         sparkrec.monitor(**{"recommendations": lists(spark, GOOD)} | BAD_INPUT[message](spark))
+
+
+def test_the_verb_takes_its_inputs_columns_and_rules_as_flags(spark, cli, tmp_path):
+    (tmp_path / "lists.csv").write_text("user_id,items\n" + "".join(f"{user},a b\n" for user in USERS))
+    (tmp_path / "stock.csv").write_text("item_id,shop,size\na,1,small\nb,1,large\nc,2,large\n")
+    status, out, _ = cli(
+        *("monitor", "--recs", tmp_path / "lists.csv", "--items", tmp_path / "stock.csv", "--columns", "provider=shop"),
+        *("--metrics", "provider_coverage", "--gate", "metric=exposure_share,at_least=60%,item_group=size:small"),
+    )
+    assert status == 3
+    assert '"lists: exposure_share@10 of size small >= 0.6" fails: 0.5' in " ".join(out.split())
+    assert "scores 0.5000 on provider_coverage@10" in out

@@ -68,6 +68,8 @@ def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, 
         (day, "fail", *FAULTS[day]) if day in FAULTS else (day, "refused" if day == MISSING else "pass", None, None)
         for day in range(1, 8)
     ]
+    last = "SELECT reason FROM gates WHERE as_of = '2026-09-07' AND item_group = 'small' AND lift IS NOT NULL"
+    assert "than the mean of 2 earlier runs" in database.sql(last).fetchone()[0]
     for table in ("runs", "failures", "gates"):
         spark.read.format("delta").load(str(output / table)).createOrReplaceTempView(table)
     in_spark = [tuple(row) for row in spark.sql(query).collect()]
