@@ -1,13 +1,41 @@
-"""Evaluates every night, on Airflow 3 with the apache-spark provider.
+"""Checks tonight's lists before they are published, and evaluates. For Airflow 3 with the apache-spark provider.
 
-It reads the connection `spark_default` and two variables: `sparkrec_home`, a checkout in which
-scripts/build_zip.py has run, and `sparkrec_job`, the path of a job file that has an `output`.
+It reads the connection `spark_default` and three variables. `sparkrec_home` is a checkout in which
+scripts/build_zip.py has run. The others are the paths of job files that have an `output`: `sparkrec_monitor_job` for
+one like conf/monitor.yaml, and `sparkrec_job` for one like conf/nightly.yaml.
 """
 
 from datetime import datetime, timezone
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.latest_only import LatestOnlyOperator
 from airflow.sdk import DAG
+
+
+def run_job(task_id: str, job: str, if_finished: str, trigger_rule: str = "all_success") -> SparkSubmitOperator:
+    """A task that fails unless the job's gate passes. `job` is the template's expression for the file's path."""
+    return SparkSubmitOperator(
+        task_id=task_id,
+        name="sparkrec",
+        application="{{ var.value.sparkrec_home }}/jobs/launch.py",
+        py_files="{{ var.value.sparkrec_home }}/dist/sparkrec.zip",
+        files="{{ " + job + " }}",
+        # In cluster mode YARN would take a failed gate for a crash, and run the job again.
+        conf={"spark.yarn.maxAppAttempts": "1"},
+        application_args=[
+            "run",
+            "{{ " + job + ".split('/') | last }}",
+            # A run that was triggered by hand may have no logical date.
+            "--as-of={{ (dag_run.logical_date or dag_run.run_after) | ds }}",
+            if_finished,
+        ],
+        retries=1,
+        trigger_rule=trigger_rule,
+        # A backfill ignores max_active_runs. This limit holds across all runs, so that one night writes at a time.
+        max_active_tis_per_dag=1,
+    )
+
 
 with DAG(
     "sparkrec_nightly",
@@ -16,23 +44,9 @@ with DAG(
     catchup=False,
     max_active_runs=1,
 ) as dag:
-    # The task fails unless the gate passes, so whatever ships the model belongs downstream of it.
-    SparkSubmitOperator(
-        task_id="evaluate_and_gate",
-        name="sparkrec",
-        application="{{ var.value.sparkrec_home }}/jobs/launch.py",
-        py_files="{{ var.value.sparkrec_home }}/dist/sparkrec.zip",
-        files="{{ var.value.sparkrec_job }}",
-        # In cluster mode YARN would take a failed gate for a crash, and run the job again.
-        conf={"spark.yarn.maxAppAttempts": "1"},
-        application_args=[
-            "run",
-            "{{ var.value.sparkrec_job.split('/') | last }}",
-            # A run that was triggered by hand may have no logical date.
-            "--as-of={{ (dag_run.logical_date or dag_run.run_after) | ds }}",
-            "--reuse",
-        ],
-        retries=1,
-        # A backfill ignores max_active_runs. This limit holds across all runs, so that one job writes at a time.
-        max_active_tis_per_dag=1,
-    )
+    # The lists may have been made anew since an earlier try, so each try checks them again.
+    check_lists = run_job("check_lists", "var.value.sparkrec_monitor_job", "--replace")
+    # Put the task that publishes your lists in place of the empty one. A backfill skips it, and the check too.
+    LatestOnlyOperator(task_id="tonight_only") >> check_lists >> EmptyOperator(task_id="publish_lists")
+    # This runs however the check ended. Whatever ships a new model belongs downstream of it.
+    check_lists >> run_job("evaluate_and_gate", "var.value.sparkrec_job", "--reuse", trigger_rule="all_done")

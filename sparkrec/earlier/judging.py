@@ -10,7 +10,7 @@ from sparkrec.config.judging import Judging
 from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
 from sparkrec.earlier.item_groups import as_read_by
-from sparkrec.earlier.left_out import fewer_answered, shortfall
+from sparkrec.earlier.left_out import fewer_answered, fewer_lists, shortfall
 from sparkrec.earlier.no_bar import not_comparable, row_without_bar, until_accepted
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
 from sparkrec.findings.figure import Figure
@@ -92,7 +92,7 @@ def _set_against_bar(
     # How many users have a relevant item in a group is the truth's doing, and not the model's.
     is_up_to_truth = judge.rule.item_group and metric.needs_truth
     left_out = None if is_up_to_truth else shortfall(nights, tonight, metric)
-    unanswered = fewer_answered(nights, tonight, judge.rule)
+    unanswered = fewer_answered(nights, tonight, judge.rule) or fewer_lists(nights, tonight)
     for now in tonight.rows_of(segment):
         was = earlier[now["segment_value"]]
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
@@ -107,7 +107,7 @@ def _set_against_bar(
                 Compared(group, metric, contrast, min(had, now["users"])),
                 their_users=had // (len(was) or 1),
                 shortfall=left_out,
-                # No rule on served_share excuses this, since that metric leaves out the same requests.
+                # No rule on served_share excuses this, since that metric leaves out the same requests or users.
                 too_partial=unanswered and until_accepted(unanswered, tonight.findings),
                 is_wide_by_folds=segment == EVERYONE and is_wide_by_folds(nights, tonight, contrast),
             )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 
 from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Night
@@ -9,6 +10,9 @@ from sparkrec.findings.diagnostics import answered_requests
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.stats.distribution import critical_z
 from sparkrec.stats.evidence import SHARE_OF_CONTROL, share_metric_of
+
+# Nights differ in how many users are active. A batch that is this much smaller has probably lost some.
+_SHARE_OF_USUAL_USERS = 2 / 3
 
 
 def shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
@@ -46,3 +50,16 @@ def fewer_answered(nights: Sequence[Night], tonight: Night, rule: Rule) -> str |
     if kept * was - now <= critical_z() * math.sqrt(variance):
         return None
     return f"only {now:.1%} of the truth's requests were answered, from {was:.1%}, and the others are left out"
+
+
+def fewer_lists(nights: Sequence[Night], tonight: Night) -> str | None:
+    """Without a truth or a population, nothing else says who should have had a list."""
+    settings = tonight.findings.settings
+    if settings.has_truth or settings.rules.get("population") == "given":
+        return None
+    *earlier, now = (night.findings.diagnostics[night.overall["model"]]["users"] for night in (*nights, tonight))
+    if now >= _SHARE_OF_USUAL_USERS * fmean(earlier):
+        return None
+    return (
+        f"there are lists for only {now:,} users, from {fmean(earlier):,.0f}, and no `population` says who is due one"
+    )

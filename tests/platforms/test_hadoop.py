@@ -201,10 +201,15 @@ def test_the_manuals_backfill_has_every_night_and_runs_one_at_a_time(airflow):
 
 @pytest.fixture(scope="module")
 def nights(airflow, hadoop, hive_env, home, inputs):
-    """The gate passes on the first night. On the second, whose job file is in HDFS, it fails, and Airflow retries."""
+    """The gate passes on the first night. On the second, whose job file is in HDFS, it fails, and Airflow retries.
+
+    The lists are checked on the first night. On the second that task fails, since its variable is not set.
+    """
     file = hadoop.folder / "my jobs" / "lenient.yaml"
     file.parent.mkdir()
     file.write_text(yaml.safe_dump(shop.job(inputs, shop.PASSING, output="spark_catalog.recsys_eval")))
+    check = {"monitor": True, "recs": f"{inputs}/candidate", "gate": [{"metric": "fill_rate", "at_least": 0.1}]}
+    file.with_name("lists.yaml").write_text(yaml.safe_dump(check))
     env = hive_env | {
         **airflow.variables,
         "PATH": f"{BIN}:{os.environ['PATH']}",
@@ -213,23 +218,30 @@ def nights(airflow, hadoop, hive_env, home, inputs):
         "AIRFLOW_VAR_SPARKREC_HOME": str(home),
     }
 
-    def night(day, job):
+    def night(day, job, **variables):
         command = [airflow.command, "dags", "test", "sparkrec_nightly", day]
-        return subprocess.run(command, cwd=home, env=env | {"AIRFLOW_VAR_SPARKREC_JOB": job}, timeout=900, **MERGED)
+        variables["AIRFLOW_VAR_SPARKREC_JOB"] = job
+        return subprocess.run(command, cwd=home, env=env | variables, timeout=900, **MERGED)
 
     earlier = len(hadoop.applications())
-    passed = night("2026-09-01", str(file))
+    passed = night("2026-09-01", str(file), AIRFLOW_VAR_SPARKREC_MONITOR_JOB=str(file.with_name("lists.yaml")))
     assert passed.returncode == 0, passed.stdout[-5000:]
     failed = night("2026-09-02", f"{inputs}/strict.yaml")
     return SimpleNamespace(failed=failed, applications=hadoop.applications()[earlier:])
 
 
 def test_airflow_stores_its_runs_in_hdfs_through_yarn(hadoop, dfs, nights):
-    assert [application["name"] for application in nights.applications] == ["sparkrec"] * 3
+    assert [application["name"] for application in nights.applications] == ["sparkrec"] * 4
     dfs("-get", "/warehouse/recsys_eval.db", "nights")
     verdicts = {run["run_id"]: run["verdict"] for run in stored(hadoop.folder / "nights", "runs")}
     assert verdicts == {"homepage-2026-09-01": "pass", "homepage-2026-09-02": "fail"}
     assert {folder.name for folder in (hadoop.folder / "nights").iterdir()} <= set(TABLES)
+
+
+def test_lists_are_published_only_after_their_check(airflow, nights):
+    with closing(sqlite3.connect(airflow.database)) as database:
+        query = "SELECT state FROM task_instance WHERE task_id = 'publish_lists' AND state NOT NULL ORDER BY run_id"
+        assert database.execute(query).fetchall() == [("success",), ("upstream_failed",)]
 
 
 def test_the_gate_fails_the_task_and_a_retry_reuses_the_run(nights):

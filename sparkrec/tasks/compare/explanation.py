@@ -13,7 +13,7 @@ from sparkrec.tasks.compare.rows import ChangeRow, Explanation
 from sparkrec.tasks.compare.segments import split_by_segment
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import size_parts
-from sparkrec.tasks.compare.symptoms import symptoms
+from sparkrec.tasks.compare.symptoms import lost_users, symptoms
 from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
 
 
@@ -35,6 +35,7 @@ def explain_change(pair: RunPair) -> Explanation:
     amount = causes[-1]["contribution"] if causes else summary[headline]["change"] or 0.0
     sizes = size_parts(pair, headline, amount, has_user_rows=bool(causes))
     faults = symptoms({figure: pair.figures[figure] for figure in shown}, headline)
+    faults += [] if old.settings.has_truth or new.settings.has_truth else lost_users(pair.figures[headline])
     sentence = explain(
         summary[headline],
         new.metric(headline.metric),

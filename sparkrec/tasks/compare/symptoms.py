@@ -11,6 +11,7 @@ from sparkrec.tasks.compare.pair import Both
 
 # A figure must move by so many standard errors.
 _ERRORS = 3
+_LEAST_LOSS_OF_USERS = 0.2
 _SHORTFALL, _GONE = "a shortfall", "items that are not in the catalogue"
 _ONE_LIST, _POPULAR = "a fall-back to one list, such as the most popular items", "a fall-back to popular items"
 
@@ -52,6 +53,12 @@ def symptoms(figures: Mapping[Figure, Both], headline: Figure) -> list[str]:
                     yield f"{sign.fault} ({at_k(each.metric, each.k)} went from {was} to {now})"
 
     return [words for signs in _SIGNS if (words := next(shown(signs), None))]
+
+
+def lost_users(both: Both) -> list[str]:
+    """For runs without truth, whose means can stay as they were while part of the batch is missing."""
+    was, now = (row["users_served"] for row in both.overall)
+    return [f"fewer users with a list ({now:,}, from {was:,})"] if now < (1 - _LEAST_LOSS_OF_USERS) * was else []
 
 
 def _shows(sign: _Sign, both: Both) -> bool:

@@ -89,6 +89,7 @@ BAD_INPUT = {
     "filler": lambda spark: {"recommendations": lists(spark, {user: [user, "-1", "-1"] for user in USERS})},
     "items.*leading zeros": lambda spark: {"items": ids(spark, "item_id", [f"0{user}" for user in USERS])},
     "population.*no user in common": lambda spark: {"population": ["ann", "bob"]},
+    "population has no user": lambda spark: {"population": ids(spark, "user_id", [])},
     "earlier.*no user in common": lambda spark: {"earlier": lists(spark, {"ann": ["1"]})},
     "b: .*leading zeros": lambda spark: {
         "recommendations": {"a": lists(spark, GOOD), "b": lists(spark, {f"0{u}": each for u, each in GOOD.items()})},

@@ -47,3 +47,12 @@ def test_compare_names_a_fall_back_or_a_shortfall_and_not_the_ranking(spark, eva
     assert sentence.endswith("most popular items (commonest_list_share@4 went from 2.0% to 50.0%).")
     sentence = sparkrec.compare(usual, evaluated(batch(spark, length=3))).sentence
     assert sentence.endswith("The lists show a shortfall (fill_rate@4 went from 100.0% to 75.0%).")
+
+
+def test_half_a_batch_is_noticed_without_a_population(spark):
+    settings = {"k": 4, "metrics": "fill_rate", "gate": Rule("fill_rate", max_drop=0.1, against="previous")}
+    whole = sparkrec.monitor(batch(spark), **settings)
+    half = sparkrec.monitor({"als": batch(spark)["als"].where("user_id < 200")}, previous=whole, **settings)
+    assert half.verdict == "inconclusive"
+    assert "lists for only 200 users, from 400" in half.findings.tables["gates"][0]["reason"]
+    assert sparkrec.compare(whole, half).sentence.endswith("fewer users with a list (200, from 400).")

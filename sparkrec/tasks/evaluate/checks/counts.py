@@ -99,6 +99,11 @@ def check_has_lists(counts: dict[str, int] | None, label: str) -> None:
         )
 
 
+def check_anyone_is_due(counts: dict[str, int]) -> None:
+    if not counts["users"]:
+        raise InputError("The population has no user whose lists could be scored. Check `population` and its user ids.")
+
+
 def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str) -> None:
     if not counts or not counts["truth_rows"]:
         raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
@@ -117,9 +122,7 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
         )
 
 
-def check_population(counts: dict[str, int], noun: str, *, has_truth: bool) -> None:
-    if not counts["users"] and not has_truth:
-        raise InputError("The population has no user whose lists could be scored. Check `population` and its user ids.")
+def check_population(counts: dict[str, int], noun: str) -> None:
     if not counts["users"] and not counts[f"{noun}_outside_population"]:
         raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
     if not counts["users"]:

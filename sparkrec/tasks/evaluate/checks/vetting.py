@@ -35,6 +35,7 @@ def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Set
             check_events_meet(counted.get(model.name, {}), shared["events"], truth.label)
         if truth.is_roster:
             counts.check_has_lists(counted.get(model.name), model.label)
+            counts.check_anyone_is_due(counted[model.name])
         else:
             counts.check_not_empty(counted.get(model.name), model.label, truth.label)
         diagnostics[model.name] = counted[model.name] | shared
@@ -53,7 +54,7 @@ def vet(
     near_misses = check_ids(hits, held, [*of_models, *others], counted, settings)
     who_is_due = aligned.truth.label if settings.has_truth else "the population"
     for model in aligned.models:
-        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys), has_truth=settings.has_truth)
+        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys))
         if isinstance(model, GivenModel):
             check_users_have_requests(model, counted[model.name], aligned.population, who_is_due)
             if not settings.trust_ids:
