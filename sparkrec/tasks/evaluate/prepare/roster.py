@@ -21,6 +21,7 @@ def roster_of(lists: Sequence[Layout], population: DataFrame | None, keys: Keys)
         item=f"CAST(NULL AS {keys.item})",
         is_row="false",
         grade="1D",
+        position="double(NULL)",
         is_excluded="false",
     )
     return Truth(replace(lists[0], request=None), rows, rows, is_in_lists=True, is_roster=True)
