@@ -13,6 +13,7 @@ from sparkrec.config.options import Config, Flag, Option
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.values import as_plan, pairs
 from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.business import MEASURES
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.metric import Metric
 from sparkrec.metrics.registry import ALL, ITEM_GROUP_METRICS, METRICS, find_metric
@@ -66,6 +67,11 @@ class Judging(Config, shared=True):
     def control(self) -> str | None:
         """The model that the others are compared with."""
         return self._values.get("control")
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether every model is measured on the same users, and so is expected to have as many as the control."""
+        return True
 
     @property
     def baseline_names(self) -> Sequence[str]:
@@ -133,7 +139,9 @@ class Judging(Config, shared=True):
             yield f"{about} must say which items it means, as in item_group=('seller_size', 'small')."
             return
         if metric is None:
-            if self.fits("metrics"):
+            if rule.metric in MEASURES:
+                yield f"{about} is about an A/B test, so it belongs in the `gate` of the job's `impact` block."
+            elif self.fits("metrics"):
                 yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
             return
         if metric.name not in asked and self.fits("metrics"):

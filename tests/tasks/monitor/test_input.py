@@ -89,6 +89,7 @@ BAD_INPUT = {
     "filler": lambda spark: {"recommendations": lists(spark, {user: [user, "-1", "-1"] for user in USERS})},
     "items.*leading zeros": lambda spark: {"items": ids(spark, "item_id", [f"0{user}" for user in USERS])},
     "population.*no user in common": lambda spark: {"population": ["ann", "bob"]},
+    "population has no user": lambda spark: {"population": ids(spark, "user_id", [])},
     "earlier.*no user in common": lambda spark: {"earlier": lists(spark, {"ann": ["1"]})},
     "b: .*leading zeros": lambda spark: {
         "recommendations": {"a": lists(spark, GOOD), "b": lists(spark, {f"0{u}": each for u, each in GOOD.items()})},
@@ -102,3 +103,15 @@ BAD_INPUT = {
 def test_bad_input_gets_the_questions_of_an_evaluation(spark, message):
     with pytest.raises(InputError, match=message):
         sparkrec.monitor(**{"recommendations": lists(spark, GOOD)} | BAD_INPUT[message](spark))
+
+
+def test_the_verb_takes_its_inputs_columns_and_rules_as_flags(spark, cli, tmp_path):
+    (tmp_path / "lists.csv").write_text("user_id,items\n" + "".join(f"{user},a b\n" for user in USERS))
+    (tmp_path / "stock.csv").write_text("item_id,shop,size\na,1,small\nb,1,large\nc,2,large\n")
+    status, out, _ = cli(
+        *("monitor", "--recs", tmp_path / "lists.csv", "--items", tmp_path / "stock.csv", "--columns", "provider=shop"),
+        *("--metrics", "provider_coverage", "--gate", "metric=exposure_share,at_least=60%,item_group=size:small"),
+    )
+    assert status == 3
+    assert '"lists: exposure_share@10 of size small >= 0.6" fails: 0.5' in " ".join(out.split())
+    assert "scores 0.5000 on provider_coverage@10" in out
