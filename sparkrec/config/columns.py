@@ -59,6 +59,9 @@ class Columns:
     cost: str | None = DefaultName("cost")
     # An items table: who sells or made each item
     provider: str | None = DefaultName("provider_id")
+    # More of a log of business events
+    currency: str | None = DefaultName("currency")
+    team: str | None = DefaultName("team")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -83,13 +86,14 @@ _FURTHER_NAMES = {
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],
+    "currency": ["currency_code"],
     "propensity": ["propensity_score"],
     "request": ["query_id", "qid"],
 }
 
 
 _OF_EVERY_LOG = {"user", "item", "timestamp"}
-_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm"}
+_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
 
 
 def can_share_a_column(named: str, other: str) -> bool:
