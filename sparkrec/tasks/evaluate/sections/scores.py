@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.diagnostics import CASES
 from sparkrec.findings.findings import Findings
+from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
@@ -75,6 +76,8 @@ def _rules_notes(findings: Findings) -> list[str]:
         notes.append(f"A rating of {scoring.threshold:g} or more counts as relevant.")
     if scoring.population:
         notes.append(_POPULATIONS.get(scoring.population, "Only the given users count."))
+    if EXPECTED_CLICKS.name in settings.metrics:
+        notes.append(f"{EXPECTED_CLICKS.name} also counts the logged lists that have nothing relevant.")
     if scoring.window:
         notes.append(f"A request's relevant items are its user's events within {scoring.window} of it.")
     if settings.has_requests:

@@ -13,6 +13,8 @@ from sparkrec.metrics.registry import METRICS
 from tests.support import ROOT
 
 USERS, ITEMS = 300, 40
+# These metrics need inputs that the files here lack.
+NEED_MORE = ("expected_clicks", "churn", "provider_coverage", "provider_gini")
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +76,7 @@ def test_segments_and_comparisons_do_not_read_the_lists_again(spark, files):
         result = sparkrec.evaluate(
             {"model": files["recs"]},
             files["truth"],
-            metrics=[name for name, metric in METRICS.items() if metric.has_cutoff and name != "expected_clicks"],
+            metrics=[name for name, metric in METRICS.items() if metric.has_cutoff and name not in NEED_MORE],
             baselines=["popular", "random", "buy_again"],
             control="popular",
             **{name: files[name] for name in ("train", "items", "segments")},
