@@ -1,6 +1,7 @@
 import pytest
 from pyspark.sql import SparkSession
 
+from scripts import comet
 from sparkrec.cli.main import main
 from sparkrec.engine.session import is_local, start_session
 from tests.platforms.servers import QUICK_JVM
@@ -12,6 +13,7 @@ INTERPRETED = {"spark.sql.codegen.wholeStage": "false", "spark.sql.codegen.facto
 
 def pytest_addoption(parser):
     parser.addoption("--codegen", action="store_true", help="compile each query, as Spark does outside the tests")
+    parser.addoption("--comet", action="store_true", help="run on Comet, which needs scripts/setup comet")
     parser.addoption("--ansi", help="true or false; by default as the Spark version has it")
     parser.addoption("--serverless", action="store_true", help="refuse caching and session settings")
 
@@ -34,6 +36,8 @@ def spark(request, tmp_path_factory):
     }
     if not request.config.getoption("codegen"):
         local |= INTERPRETED
+    if request.config.getoption("comet"):
+        local |= comet.settings()
     session = start_session(local if is_local() else {})
     if ansi := request.config.getoption("ansi"):
         session.conf.set("spark.sql.ansi.enabled", ansi)

@@ -27,7 +27,26 @@ def floor(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoff
 
 
 def mllib(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
+    return _by_mllib(*_read(spark, data), metrics, cutoffs)
+
+
+def mllib_semi_join(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
+    """Drops the rows of users without truth before it groups any."""
     recs, truth = _read(spark, data)
+    with_truth = recs.join(F.broadcast(truth.select("user_id").distinct()), "user_id", "semi")
+    return _by_mllib(with_truth, truth, metrics, cutoffs)
+
+
+def mllib_without_comet(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
+    """Stock Spark, within a session that has Comet."""
+    spark.conf.set("spark.comet.enabled", "false")
+    try:
+        return mllib(spark, data, metrics, cutoffs)
+    finally:
+        spark.conf.unset("spark.comet.enabled")
+
+
+def _by_mllib(recs: DataFrame, truth: DataFrame, metrics: Metrics, cutoffs: Cutoffs) -> Means:
     if "items" not in recs.columns:
         order = "score" if "score" in recs.columns else "-rank"
         recs = recs.groupBy("user_id").agg(
@@ -87,6 +106,8 @@ CONTENDERS = {
     "sparkrec": ours,
     "floor": floor,
     "mllib": mllib,
+    "mllib_semi_join": mllib_semi_join,
+    "mllib_without_comet": mllib_without_comet,
     "replay": replay,
     "recommenders": recommenders,
     "rectools": rectools,

@@ -236,6 +236,6 @@ if __name__ == "__main__":
     parser = arguments(__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(PARTS), default=list(PARTS))
     args = parser.parse_args()
-    spark = session()
+    spark = session(kind=args.session)
     for name in args.parts:
         PARTS[name](spark, Workload(args.data, args.users).write(spark), args.rounds)

@@ -207,3 +207,8 @@ class Settings(Judging, Zoned, shared=True):
     def reads_every_item(self) -> bool:
         """Whether all lists' top k and all relevant items are needed, beside the hits."""
         return self.keep_lists or bool(self.item_groups)
+
+    @property
+    def reads_every_list(self) -> bool:
+        """Whether the lists of users without truth are read too."""
+        return self.reads_every_item or self.reads(Basis.EXPOSURE) or not self.has_truth

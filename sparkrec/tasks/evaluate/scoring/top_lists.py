@@ -93,7 +93,7 @@ class TopLists:
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
         aligned, unit, k = self.aligned, self.hits.keys.unit, self.settings.k.greatest
         tops = union(
-            settle_order(self._of_users(model.lists, users), k, sort_all=True).select(
+            settle_order(self._of_users(model.lists, users), k, with_top=True).select(
                 F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
             )
             for model in aligned.models
@@ -114,7 +114,8 @@ class TopLists:
             f"least(length, {k}) = size(top_now)",
             *(["top = top_now"] if "top" in self.hits.kept else []),
         ]
-        top = Unchanged(" AND ".join(is_same), _DIFFERS).guard_sql("top_now")
+        unscored = "is_only_counted OR " if "is_only_counted" in self.hits.kept else ""
+        top = Unchanged(unscored + " AND ".join(is_same), _DIFFERS).guard_sql("top_now")
         return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
 
     def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:

@@ -76,8 +76,10 @@ def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[i
         .where("repeated_items = 0 OR array_position(top, item) = before + 1")
         .select("model", *unit, "before", "item")
     )
-    # Rows multiply by the cut-offs only once each user's are together, so the copies are never shuffled.
-    described = slots.join(catalogue.items, "item", "left").repartition(*unit, "model")
+    described = slots.join(catalogue.items, "item", "left")
+    if len(cutoffs) > 1:
+        # Rows multiply by the cut-offs only once each user's are together, so the copies are never shuffled.
+        described = described.repartition(*unit, "model")
     return described.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where("before < k")
 
 
