@@ -16,6 +16,8 @@ from pyspark.sql import SparkSession
 import sparkrec
 from scripts.benchmarks.timing import arguments, race, session
 
+_FLAGS = {"recommendations": "--recs", "policies": "--policy"}
+
 
 def _chance(*keys: object) -> str:
     return f"(pmod(xxhash64({', '.join(map(str, keys))}), 1000000) / 1e6)"
@@ -52,15 +54,15 @@ def write_shop(spark: SparkSession, folder: Path, users: int) -> None:
 
 
 def settings(shop: Path) -> dict[str, dict[str, Any]]:
-    """Each task's arguments, which are also its flags."""
+    """Each task's arguments."""
     events, lists = str(shop / "events"), str(shop / "lists")
     return {
-        "evaluate": {"recs": lists, "truth": events},
+        "evaluate": {"recommendations": lists, "truth": events},
         "split": {"events": events, "cut": "2026-02-26"},
         "backtest": {"events": events, "cuts": "2026-02-12..2026-02-26", "horizon": "7d", "baselines": "popular"},
         "impact": {"events": str(shop / "test"), "cap": 0.99},
-        "monitor": {"recs": lists, "earlier": lists},
-        "off_policy": {"log": str(shop / "bandit"), "policy": lists},
+        "monitor": {"recommendations": lists, "earlier": lists},
+        "off_policy": {"log": str(shop / "bandit"), "policies": lists},
     }
 
 
@@ -76,7 +78,7 @@ def in_python(task: str, given: dict[str, Any]) -> None:
 
 def in_the_shell(task: str, given: dict[str, Any]) -> None:
     first = {name: value for name, value in given.items() if name in ("events", "log")}
-    flags = [word for name, value in given.items() if name not in first for word in (f"--{name}", str(value))]
+    flags = [word for name, value in given.items() if name not in first for word in (_FLAGS.get(name, f"--{name}"), str(value))]
     with tempfile.TemporaryDirectory() as folder:
         flags += ["--output", f"{folder}/parts"] if task == "split" else []
         command = [sys.executable, "-m", "sparkrec", task.replace("_", "-"), *first.values(), *flags, "--quiet"]

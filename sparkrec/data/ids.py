@@ -119,4 +119,7 @@ def loose_id_sql(value: str) -> str:
     bare = f"regexp_replace(regexp_replace({value}, {padding}, ''), '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
     accented, plain = (sql.text("".join(letters)) for letters in (_UNACCENTED, _UNACCENTED.values()))
     unaccented = f"translate(lower({bare}), {accented}, {plain})"
-    return sql.substitute(unaccented, r"^0+(?=.)|[\u0300-\u036f]")
+    loose = sql.substitute(unaccented, r"^0+(?=.)|[\u0300-\u036f]")
+    # Most ids have none of these but letter case, and one search spares them the rest.
+    is_plain = sql.matches(value, r"^[1-9A-Za-z][\w:-]*\z")
+    return f"if({is_plain}, lower({value}), {loose})"

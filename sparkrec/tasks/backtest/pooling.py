@@ -107,12 +107,13 @@ def _segments_sql(name: str, of_fold: Segments) -> str:
     def only(segment: str, value: str) -> str:
         return f"array(struct({sql.text(segment)} AS segment, {sql.text(value)} AS segment_value))"
 
-    segments = "segments" if of_fold.columns else only(EVERYONE, EVERYONE)
+    if not of_fold.columns:
+        return f"concat({only(EVERYONE, EVERYONE)}, {only(CUT, name)})"
     within = (
-        f"transform(filter({segments}, s -> s.segment != {sql.text(EVERYONE)}), "
+        f"transform(filter(segments, s -> s.segment != {sql.text(EVERYONE)}), "
         f"s -> struct(concat({sql.text(name + WITHIN)}, s.segment) AS segment, s.segment_value AS segment_value))"
     )
-    return f"concat({segments}, {only(CUT, name)}, {within})"
+    return f"concat(segments, {only(CUT, name)}, {within})"
 
 
 def pooled_segments(folds: Sequence[KeptFold]) -> PooledSegments:

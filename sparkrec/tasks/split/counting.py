@@ -17,16 +17,18 @@ _PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 
 def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCounts:
     """The sizes of all parts, in one pass over the `MARKED_EVENTS`."""
+    # Each row counts for several ids, so its part is told once, before they are spread out.
+    told = marked.selectExpr("*", *(f"part = '{part}' AS is_{part}" for part in _PARTS))
     ids = aggregate(
-        marked.selectExpr("part", "time", "is_tie", "has_context", f"inline({_ids_sql(events, plan)})"),
+        told.selectExpr("*", f"inline({_ids_sql(events, plan)})"),
         ["kind", "id"],
-        *(f"count_if(part = '{part}') AS {part}" for part in _PARTS),
+        *(f"count_if(is_{part}) AS {part}" for part in _PARTS),
         "count_if(is_tie) AS ties",
         "bool_and(has_context) AS has_context",
-        "max(if(part = 'train', time, NULL)) > min(if(part = 'test', time, NULL)) AS has_later_train",
+        "max(if(is_train, time, NULL)) > min(if(is_test, time, NULL)) AS has_later_train",
         "min(time) AS first_time",
         "max(time) AS last_time",
-        "count_if(part != 'without_id') AS events",
+        "count_if(NOT is_without_id) AS events",
     )
     totals = aggregate(
         ids,
