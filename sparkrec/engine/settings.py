@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 _ONE_CHANGE_AT_A_TIME = threading.Lock()
@@ -15,6 +16,15 @@ def setting(spark: SparkSession, key: str) -> str | None:
         return spark.conf.get(key, None)
     except Exception:  # Each platform refuses with an exception of its own.
         return None
+
+
+def hadoop_setting(spark: SparkSession, key: str) -> str | None:
+    """A setting that may also come from Hadoop's and Hive's own files, which only SET looks into."""
+    try:
+        value = str(spark.sql(f"SET {key}").collect()[0].value)
+    except PySparkException:
+        return None
+    return None if value == "<undefined>" else value
 
 
 def setting_at_start(spark: SparkSession, key: str) -> str | None:

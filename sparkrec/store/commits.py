@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
@@ -210,9 +211,7 @@ def _commit(location: Location, table: AnyTable, run: Run, rows: DataFrame, *, r
 
 def last_commit(location: Location, table: str, run_id: str) -> Commit | None:
     """The last of the table's recent commits that any attempt at the run has made."""
-    history = location.spark.sql(f"DESCRIBE HISTORY {location.reference(table)} LIMIT {_RECENT_COMMITS}")
-    for commit in history.select("version", "userMetadata", "operationMetrics").collect():
-        if (commit.userMetadata or "").startswith(_tag(run_id)):
-            written = Written(version=commit.version, rows=int(commit.operationMetrics.get("numOutputRows", 0)))
-            return Commit(commit.userMetadata.removeprefix(_tag(run_id)), written)
+    for commit in islice(location.commits(table), _RECENT_COMMITS):
+        if commit.tag.startswith(_tag(run_id)):
+            return Commit(commit.tag.removeprefix(_tag(run_id)), Written(version=commit.version, rows=commit.rows))
     return None

@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import NamedTuple, cast
 
 from sparkrec.config.identity import Run
@@ -23,6 +22,7 @@ from sparkrec.store.runs import StoredRun
 _LOOKED_AT = 100
 # And how many for the last one that started a gate's bar anew, and for the accepted ones since.
 _SEARCHED_FOR_A_START = 1000
+_A_WEEK = 7
 _HAS_SCORES = "get_json_object(config, '$.models') IS NOT NULL"
 
 
@@ -41,24 +41,33 @@ def named_run(location: Location, run_id: str) -> StoredRun:
 
 def earlier_runs(location: Location, run: Run, named: StoredRun | None, rules: Sequence[Rule]) -> EarlierRuns | None:
     """With the rows of `summary` that the rules read. None on a job's first run."""
-    before = f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}' AND run_id != {sql.text(run.run_id)}"
-    found = runs.read_runs(location, f"{before} AND {_HAS_SCORES}", _SEARCHED_FOR_A_START)
-    if not found and not named:
+    others = f"{of_job(run.name)} AND run_id != {sql.text(run.run_id)} AND {_HAS_SCORES}"
+    found = runs.latest_runs(location, others, days=_LOOKED_AT, until=run.as_of)
+    latest = next(found, named)
+    if not latest:
         return None
-    start = named
-    if not start and (naming := next((row for row in found if row["config"].get("previous")), None)):
-        start = runs.find_run(location, naming["config"]["previous"])
-        # If the named run has since been removed, nothing from before the run that named it counts.
-        found = found if start else found[: found.index(naming) + 1]
-    later = [row for row in found if is_accepted(row["verdict"]) and (not start or _order(row) > _order(start))]
-    chosen = [*later, *filter(None, [start])][:_LOOKED_AT]
+    chosen = _since_start(location, islice(chain([latest], found), _SEARCHED_FOR_A_START), named)
     rows = _summaries(location, chosen, rules)
     accepted = [findings_of(row, {SUMMARY.name: rows[row["attempt_id"]]}) for row in chosen]
-    return EarlierRuns(accepted, findings_of((found or chosen)[0], {}))
+    return EarlierRuns(accepted, findings_of(latest, {}))
 
 
-def _order(row: StoredRun) -> tuple[date, datetime]:
-    return row["as_of"], row["finished_at"]
+def _since_start(location: Location, earlier: Iterable[StoredRun], start: StoredRun | None) -> list[StoredRun]:
+    """The accepted runs back to the `start`, or to the one that an earlier run last named as `previous`."""
+    accepted: list[StoredRun] = []
+    for row in earlier:
+        is_last = False
+        if not start and (named := row["config"].get("previous")):
+            start = runs.find_run(location, named)
+            # If the named run has since been removed, nothing from before the run that named it counts.
+            is_last = not start
+        if start and runs.order(row) <= runs.order(start):
+            break
+        accepted += [row] * is_accepted(row["verdict"])
+        if is_last or len(accepted) == _LOOKED_AT:
+            break
+    later = [row for row in accepted if not start or runs.order(row) > runs.order(start)]
+    return [*later, *filter(None, [start])][:_LOOKED_AT]
 
 
 def _summaries(location: Location, chosen: Sequence[StoredRun], rules: Sequence[Rule]) -> dict[str, list[Record]]:
@@ -82,21 +91,19 @@ def _summaries(location: Location, chosen: Sequence[StoredRun], rules: Sequence[
 
 def with_last_run(location: Location, run: Run) -> tuple[RunData, RunData] | None:
     """The job's last finished run before this one, whatever its verdict and its rules, and then this one."""
-    found = runs.read_runs(
-        location, f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}' AND {_HAS_SCORES}", _LOOKED_AT
-    )
-    from_here = list(dropwhile(lambda row: row["attempt_id"] != run.attempt_id, found))
-    two = list(islice(_finished(location, from_here), 2)) if len(from_here) > 1 else []
+    found = runs.latest_runs(location, f"{of_job(run.name)} AND {_HAS_SCORES}", days=_A_WEEK, until=run.as_of)
+    from_here = dropwhile(lambda row: row["attempt_id"] != run.attempt_id, islice(found, _LOOKED_AT))
+    first_two = list(islice(from_here, 2))
+    two = list(islice(_finished(location, chain(first_two, from_here)), 2)) if len(first_two) == 2 else []
     return (two[1], two[0]) if len(two) == 2 and two[0].findings.run == run else None
 
 
 def last_two(location: Location, name: str | None) -> tuple[RunData, RunData]:
     """A job's last two finished runs with scores, the earlier first. By default the job is that of the latest run."""
     if name is None:
-        name = next((row["name"] for row in runs.read_runs(location, _HAS_SCORES, 1)), None)
-    two = list(
-        islice(_finished(location, runs.read_runs(location, f"{of_job(name)} AND {_HAS_SCORES}", _LOOKED_AT)), 2)
-    )
+        name = next((row["name"] for row in runs.latest_runs(location, _HAS_SCORES, days=1)), None)
+    found = runs.latest_runs(location, f"{of_job(name)} AND {_HAS_SCORES}", days=_A_WEEK)
+    two = list(islice(_finished(location, islice(found, _LOOKED_AT)), 2))
     if len(two) < 2:
         of_whom = "" if name is None else f" of the job {name!r}"
         raise StoreError(
@@ -106,9 +113,12 @@ def last_two(location: Location, name: str | None) -> tuple[RunData, RunData]:
     return two[1], two[0]
 
 
-def _finished(location: Location, candidates: Iterable[StoredRun]) -> Iterator[RunData]:
+def _finished(location: Location, candidates: Iterator[StoredRun]) -> Iterator[RunData]:
+    """Callers want two, so one query checks two."""
     frames = pinned_tables(location)
-    for row in candidates:
-        held = runs.holdings(frames, sql.is_one_of("run_id", [row["run_id"]]))[row["run_id"]]
-        if runs.is_finished(location, row, held) and any(each["table"] == SUMMARY.name for each in held):
-            yield read_run(row, frames, held, small=[SUMMARY.name])
+    while pair := list(islice(candidates, 2)):
+        of_both = runs.holdings(frames, sql.is_one_of("run_id", [row["run_id"] for row in pair]))
+        for row in pair:
+            held = of_both[row["run_id"]]
+            if runs.is_finished(location, row, held) and any(each["table"] == SUMMARY.name for each in held):
+                yield read_run(row, frames, held, small=[SUMMARY.name])

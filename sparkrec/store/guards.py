@@ -1,5 +1,6 @@
 """Checks that a location is ours, writable and safe, before any work is done for it."""
 
+import logging
 import os
 import re
 import tempfile
@@ -8,19 +9,24 @@ from pathlib import Path
 
 from sparkrec.engine import delta, paths
 from sparkrec.engine.errors import first_sentence
-from sparkrec.engine.settings import setting_at_start
+from sparkrec.engine.settings import hadoop_setting, setting_at_start
 from sparkrec.errors import SparkrecError, StoreError
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import TABLES
+from sparkrec.secrets import redact
 from sparkrec.store import commits
 from sparkrec.store.location import Location
 from sparkrec.store.locks import PROBE, nearest_existing
 from sparkrec.store.views import VIEWS
 
+log = logging.getLogger(__name__)
+
 _OUR_DATA_FILE = r"run_id=[^/]*/part-[^/]*[.]parquet"
 # Of the log stores that come with Delta, only the one on DynamoDB keeps several drivers apart on S3.
 _UNSAFE_ON_S3 = r"(io[.]delta|org[.]apache[.]spark[.]sql[.]delta)[.]storage[.](?!S3DynamoDBLogStore$)\w+"
+# The first is EMR's name for the setting, and the second that of Glue's own jobs.
+_METASTORE_CLIENT = ("hive.metastore.client.factory.class", "hive.imetastoreclient.factory.class")
 _OR_PROMISE = "if only one job ever writes there at a time, say so with single_writer (--single-writer)."
 
 
@@ -105,10 +111,12 @@ def check_safe(location: Location, *, single_writer: bool) -> None:
 
 def check_writable(location: Location) -> None:
     """Asks for no privilege that storing the run would not need."""
+    check_outlives_cluster(location)
     try:
         # On Databricks even IF NOT EXISTS takes the privilege to create schemas.
         if location.schema and not location.is_existing_schema():
             location.spark.sql(f"CREATE SCHEMA IF NOT EXISTS {location.schema}")
+            log.info("Made the schema %s. Its tables go to %s", location, redact(location.storage() or "the catalog"))
         if (folder := location.local_folder()) is not None:
             _probe_folder(folder)
         elif location.schema:
@@ -119,6 +127,22 @@ def check_writable(location: Location) -> None:
         raise
     except Exception as error:
         raise StoreError(f"Nothing can be written to {location}: {first_sentence(error)}") from None
+
+
+def check_outlives_cluster(location: Location) -> None:
+    """Glue's catalog outlives a cluster, but by default keeps a schema's files on that cluster's disks."""
+    if not location.is_in_session_catalog():
+        return
+    if not any("AWSGlue" in (hadoop_setting(location.spark, key) or "") for key in _METASTORE_CLIENT):
+        return
+    storage = location.storage()
+    if storage and paths.scheme(location.spark, storage) not in ("hdfs", "file"):
+        return
+    step = "Use another schema, made" if location.is_existing_schema() else "Make the schema first,"
+    raise StoreError(
+        f"{location} is in Glue's catalog, but its tables would be kept in {storage or 'HDFS'}, and be lost with this "
+        f"cluster. {step} with CREATE SCHEMA name LOCATION 's3://bucket/folder', or give a path as the location."
+    )
 
 
 def _probe_folder(folder: Path) -> None:

@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import islice, takewhile
 
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.failures import Failure
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
 from sparkrec.records import EVERYONE, having
 from sparkrec.store import runs
@@ -35,7 +35,12 @@ class ListedRun:
 def load_history(location: Location, name: str | None, limit: int) -> list[ListedRun]:
     """The latest runs first."""
     frames = pinned_tables(location)
-    found = runs.read_runs(location, of_job(name), limit)
+    latest = runs.latest_runs(location, of_job(name), days=limit)
+    found = list(islice(latest, limit))
+    since = found[-1]["as_of"] if len(found) == limit else date.min
+    # Left out here, the other runs of that date would look as if they had never ended.
+    found += takewhile(lambda row: row["as_of"] >= since, latest)
+    recent = f"{of_job(name)} AND as_of >= DATE '{since}'"
     of_runs = sql.is_one_of("run_id", [run["run_id"] for run in found])
     held, summary = runs.holdings(frames, of_runs), []
     if SUMMARY.name in frames:
@@ -47,12 +52,9 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
         listed.append(ListedRun(runs.identity(row), row, findings if is_finished else None))
     # A first attempt that stopped has no row in `runs`. It began with a small table, so these show it.
     small = {table: frame for table, frame in frames.items() if table not in LARGE}
-    if location.has(RUNS.name):
-        recorded = location.read(RUNS.name).select("run_id")
-        small = {table: frame.join(recorded, "run_id", "anti") for table, frame in small.items()}
-    begun = [ListedRun(runs.identity(rows[0])) for rows in runs.holdings(small, of_job(name)).values()]
-    since = found[-1]["as_of"] if len(found) == limit else date.min
-    failed = read_failures(location, f"{of_job(name)} AND as_of >= DATE '{since}'")
+    unrecorded = runs.holdings(small, f"{recent} AND NOT {of_runs}")
+    begun = [ListedRun(runs.identity(rows[0])) for rows in unrecorded.values()]
+    failed = read_failures(location, recent)
     return sorted(_with_failures(begun + listed, failed), key=_recency, reverse=True)[:limit]
 
 

@@ -56,7 +56,8 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> R
     """The run with this id, or else the latest one."""
     wanted = of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
     frames = pinned_tables(location)
-    run = next(iter(runs.read_runs(location, wanted, limit=1)), None)
+    found = runs.latest_runs(location, wanted, days=1) if run_id is None else runs.read_runs(location, wanted)
+    run = next(iter(found), None)
     this_run = sql.is_one_of("run_id", [run["run_id"]]) if run else wanted
     held = runs.holdings(frames, this_run)
     if not run and not held:

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -28,6 +29,7 @@ class Location:
     text: str
     path: str | None = None
     schema: str | None = None
+    _found: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @classmethod
     def open(cls, spark: SparkSession, location: "str | os.PathLike[str]") -> "Location":
@@ -50,7 +52,20 @@ class Location:
         """The table's name in SQL."""
         return f"{self.schema}.{table}" if self.schema else delta.path_reference(f"{self.path}/{table}")
 
+    @cached_property
+    def _on_disk(self) -> Path | None:
+        """The path, if this process can read the tables' logs itself."""
+        return paths.local_path(self.spark, self.path) if self.path else None
+
     def has(self, table: str) -> bool:
+        """Asking a catalog or an object store is slow, so a table that has been found is taken to stay."""
+        if self._on_disk:
+            return delta.is_table_on_disk(self._on_disk / table)
+        if table not in self._found and self._look_for(table):
+            self._found.add(table)
+        return table in self._found
+
+    def _look_for(self, table: str) -> bool:
         if self.schema:
             return self.is_existing_schema() and self.spark.catalog.tableExists(self.reference(table))
         return delta.is_table_folder(self.spark, f"{self.path}/{table}")
@@ -73,8 +88,14 @@ class Location:
         pinned = None if version is None else delta.read_pinned(self.spark, self.reference(table), version, {})
         return self.spark.table(self.reference(table)) if pinned is None else pinned
 
+    def commits(self, table: str) -> Iterator[delta.Commit]:
+        """The latest first."""
+        if self._on_disk:
+            return delta.commits_on_disk(self._on_disk / table)
+        return delta.commits(self.spark, self.reference(table))
+
     def version(self, table: str) -> int:
-        return delta.latest_version(self.spark, self.reference(table))
+        return next(self.commits(table)).version
 
     def is_existing_schema(self) -> bool:
         return bool(self.schema and _schema_exists(self.spark, self.schema))
@@ -95,10 +116,14 @@ class Location:
 
     def local_folder(self) -> Path | None:
         """The storage, if this process is sure to see it on its own disk."""
+        if self.path:
+            return self._on_disk
         storage = self.storage()
         return paths.local_path(self.spark, storage) if storage else None
 
     def _folder_to_lock(self) -> Path | None:
+        if self._on_disk:
+            return self._on_disk
         storage = self.storage()
         return paths.on_disk(storage) if storage and paths.scheme(self.spark, storage) == "file" else None
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, timezone
 from typing import TypedDict, cast
 
@@ -25,6 +25,7 @@ from sparkrec.store.location import Location
 from sparkrec.version import __version__
 
 _JSON_COLUMNS = ("tables", "config", "inputs", "diagnostics", "details")
+_WIDENING = 4
 
 
 class StoredRun(Stamps):
@@ -69,17 +70,37 @@ def run_row(findings: Findings, tables: Mapping[str, Written]) -> RunRow:
     )
 
 
-def read_runs(location: Location, where: str = "true", limit: int | None = None) -> list[StoredRun]:
+def read_runs(location: Location, where: str) -> list[StoredRun]:
     """The latest first: the greatest `as_of`, then the last to finish."""
+    return _rows(location.read(RUNS.name).where(where)) if location.has(RUNS.name) else []
+
+
+def latest_runs(location: Location, where: str, *, days: int, until: date = date.max) -> Iterator[StoredRun]:
+    """As `read_runs`, for a caller that wants only the first few, and expects them within so many `days`.
+
+    Each run has a file of its own. Delta's log knows each file's date, so older files are opened only on demand.
+    """
     if not location.has(RUNS.name):
-        return []
-    runs = location.read(RUNS.name).where(where)
-    if limit is not None:
-        runs = runs.orderBy(F.desc("as_of"), F.desc("finished_at")).limit(limit)
-    return [
-        cast(StoredRun, row | {name: json.loads(row[name]) for name in _JSON_COLUMNS})
-        for row in sorted(records_in_utc(runs), key=lambda row: (row["as_of"], row["finished_at"]), reverse=True)
-    ]
+        return
+    runs = location.read(RUNS.name)
+    [(first, last)] = runs.selectExpr("min(as_of)", "max(as_of)").collect()
+    if first is None:
+        return
+    end = min(last, until).toordinal()
+    while end >= first.toordinal():
+        start = max(end - days, first.toordinal())
+        dates = f"as_of BETWEEN DATE '{date.fromordinal(start)}' AND DATE '{date.fromordinal(end)}'"
+        yield from _rows(runs.where(f"{dates} AND ({where})"))
+        end, days = start - 1, _WIDENING * (days + 1)
+
+
+def _rows(runs: DataFrame) -> list[StoredRun]:
+    rows = (row | {name: json.loads(row[name]) for name in _JSON_COLUMNS} for row in records_in_utc(runs))
+    return sorted(cast(Iterator[StoredRun], rows), key=order, reverse=True)
+
+
+def order(row: StoredRun) -> tuple[date, datetime]:
+    return row["as_of"], row["finished_at"]
 
 
 def records_in_utc(frame: DataFrame) -> list[Record]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import date
+from itertools import islice
 
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
@@ -20,7 +21,7 @@ _TREND_RUNS = 90
 def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
     """The headline figure from the job's last finished run of each date up to this run's, and the nights without."""
     metric, k = findings.headline
-    earlier = runs.read_runs(location, f"{of_job(run.name)} AND as_of <= DATE '{run.as_of}'", _TREND_RUNS)
+    earlier = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
     figure = f"segment = '{EVERYONE}' AND metric = {sql.text(metric)} AND k <=> {k or 'NULL'}"
     of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
     rows = small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
@@ -42,5 +43,5 @@ def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:
     """Of each date. Those after the run count while it is its job's latest, since it could be taken for tonight's."""
     found = {row["as_of"]: row for row in read_failures(location, f"{of_job(run.name)} AND as_of >= DATE '{since}'")}
     later = f"{of_job(run.name)} AND as_of > DATE '{run.as_of}'"
-    is_outdated = any(day > run.as_of for day in found) and runs.read_runs(location, later, 1)
+    is_outdated = any(day > run.as_of for day in found) and any(runs.latest_runs(location, later, days=1))
     return [found[day] for day in sorted(found) if day <= run.as_of or not is_outdated]

@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import re
+from contextlib import nullcontext
 
 import pytest
 from pyspark.errors import AnalysisException
@@ -100,6 +101,34 @@ def test_a_file_url_is_a_plain_file_for_a_report_and_for_a_job(spark, cli, tmp_p
     documents.write_report(spark, "recs: a.csv\ntruth: b.csv\n", url)
     assert (tmp_path / "new/job.yaml").read_text() == "recs: a.csv\ntruth: b.csv\n"
     assert "is a valid job" in cli("run", url, "--check")[1]
+
+
+@pytest.fixture
+def glue(spark):
+    """EMR's setting. Only a Hive catalog would act on it, so this session's catalog goes on working."""
+    key = "hive.metastore.client.factory.class"
+    spark.conf.set(key, "com.amazonaws.glue.catalog.metastore.AWSGlueDataCatalogHiveClientFactory")
+    yield
+    spark.conf.unset(key)
+
+
+@pytest.mark.parametrize("name", ["theirs", "to_come"])
+def test_with_glue_a_schema_on_the_clusters_disks_is_refused_before_the_work(spark, cli, schema, glue, name):
+    status, _, message = cli("evaluate", "--recs", "a.csv", "--truth", "b.csv", "--output", f"spark_catalog.{name}")
+    assert (status, "Reading" in message) == (2, False)
+    assert re.search(r"kept in file:\S+, and be lost with this cluster.*LOCATION 's3://", message)
+    assert not spark.catalog.databaseExists("to_come")
+    assert not spark.catalog.listTables("theirs")
+
+
+@pytest.mark.parametrize(
+    ("storage", "is_refused"), [("hdfs:///user/spark/warehouse", True), (None, True), ("s3://bucket/eval", False)]
+)
+def test_with_glue_only_an_object_store_outlives_the_cluster(spark, schema, glue, monkeypatch, storage, is_refused):
+    """The check reads only the path's scheme, and makes no request."""
+    monkeypatch.setattr(Location, "storage", lambda _: storage)
+    with pytest.raises(sparkrec.StoreError, match="lost with this cluster") if is_refused else nullcontext():
+        guards.check_outlives_cluster(Location.open(spark, schema))
 
 
 @pytest.mark.slow
