@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame, SparkSession
 
-from sparkrec.api.tracking import log_to_mlflow
+from sparkrec.api.tracking import check_tracking, log_to_mlflow
 from sparkrec.config.cutoffs import Cutoffs, CutoffsLike
 from sparkrec.config.dates import TimeLike
 from sparkrec.config.identity import DEFAULT_NAME, Run
@@ -22,7 +22,7 @@ from sparkrec.findings import plain
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import LISTS
+from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.reading import ReadColumn
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
@@ -48,7 +48,6 @@ from sparkrec.tasks.compare.sections import since_sections
 from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
 from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
-from sparkrec.tasks.evaluate.rows import ITEM_GROUPS
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 
 PathLike = str | os.PathLike[str]
@@ -169,6 +168,7 @@ class Result(Shown):
 
         A new run goes into `experiment`, or by default into MLflow's current one. Returns the id of MLflow's run.
         """
+        check_tracking(self._spark, experiment)
         location = str(self._location) if self._location else None
         return log_to_mlflow(self.findings, self.to_html(), experiment, location)
 

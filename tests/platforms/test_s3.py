@@ -124,7 +124,8 @@ def test_a_night_takes_as_many_requests_after_a_year_as_after_four_months(cli, r
     gate = [{"model": "champion", "metric": "ndcg", "max_drop": 0.5, "against": "previous"}]
     job = shop.job("s3a://bucket/shop", shop.PASSING, gate=gate)
     (tmp_path / "nightly.yaml").write_text(yaml.safe_dump(job))
-    assert cli(*run, "--output", tmp_path / "first")[0] == 0
+    status, _, message = cli(*run, "--output", tmp_path / "first")
+    assert status == 0, message
     counts = {}
     for nights in (120, 360):
         folder = with_earlier_nights(SparkSession.active(), tmp_path / "first", tmp_path / f"after-{nights}", nights)
