@@ -4,8 +4,10 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlopen
+from urllib.parse import quote
+from urllib.request import Request, urlopen
 
 import pytest
 import yaml
@@ -29,7 +31,10 @@ class Server(NamedTuple):
     metrics: str
 
     def upload(self, folder):
-        subprocess.run([WEED, "filer.copy", folder, self.bucket], check=True, timeout=120, capture_output=True)
+        """Through the filer's own API, since `weed filer.copy` can leave files out and still report success."""
+        for file in filter(Path.is_file, folder.rglob("[!.]*")):
+            url = self.bucket + quote(str(file.relative_to(folder.parent)))
+            urlopen(Request(url, file.read_bytes(), {"Content-Type": "application/octet-stream"}, method="PUT")).close()
 
     def requests(self):
         """How many it has answered, by its own count."""
@@ -55,7 +60,7 @@ def s3(tmp_path_factory):
         master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
         bucket = "s3.bucket.create -name bucket\n"
         subprocess.run([WEED, "shell", master], input=bucket, text=True, check=True, timeout=60)
-        filer = f"http://127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}/buckets/bucket/"
+        filer = f"http://127.0.0.1:{ports['filer.port']}/buckets/bucket/"
         found = Server(
             f"http://127.0.0.1:{ports['s3.port']}", filer, f"http://127.0.0.1:{ports['metricsPort']}/metrics"
         )
