@@ -21,7 +21,8 @@ class Columns:
 
     `None` says that there is no such column: `Columns(relevance=None)` makes every truth row relevant, and
     `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be
-    several columns; `Columns(request=None)` says that each user's rows are one list.
+    several columns; `Columns(request=None)` says that each user's rows are one list. In a truth, `position` is
+    the slot in which the item was shown, and `Columns(position=None)` says that the order did not matter.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}
@@ -58,6 +59,9 @@ class Columns:
     cost: str | None = DefaultName("cost")
     # An items table: who sells or made each item
     provider: str | None = DefaultName("provider_id")
+    # More of a log of business events
+    currency: str | None = DefaultName("currency")
+    team: str | None = DefaultName("team")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -82,13 +86,14 @@ _FURTHER_NAMES = {
     "event": ["event_type"],
     "visit": ["session_id"],
     "arm": ["variant"],
+    "currency": ["currency_code"],
     "propensity": ["propensity_score"],
     "request": ["query_id", "qid"],
 }
 
 
 _OF_EVERY_LOG = {"user", "item", "timestamp"}
-_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm"}
+_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
 
 
 def can_share_a_column(named: str, other: str) -> bool:

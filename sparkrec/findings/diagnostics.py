@@ -54,6 +54,7 @@ CASES = {
     "items_without_provider": "catalogue items without a provider, left out of the metrics of providers",
     "earlier_rows_unusable": "earlier recommendations without a user, an item or an order, left out",
     "earlier_extra_lists": "further earlier lists of a user who has several, left out",
+    "clicks_capped": "clicks whose weight max_weight has cut",
     "rated_pairs": "pairs with a rating",
     "pairs_without_prediction": "of those, pairs without a prediction, left out",
     "positives": "scored pairs that are relevant (positives)",

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import subprocess
-import tempfile
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from xml.etree import ElementTree
 
 import psutil
 
+from scripts import maven
 from tests.platforms.servers import BIN, QUICK_JVM, free_port, running, wait_for
 
 SPARK_JARS = BIN.parent / "jars"
@@ -52,16 +52,6 @@ rootLogger.appenderRef.console.ref = console
 appender.console.type = Console
 appender.console.name = console
 """
-
-
-def _fetch(artifact):
-    """The path of a Maven artifact's JAR, which PySpark's own Ivy fetches once."""
-    ivy = [JAVA, "-jar", next(SPARK_JARS.glob("ivy-*.jar")), "-error", "-notransitive", "-confs", "default"]
-    with tempfile.NamedTemporaryFile("r") as classpath:
-        command = [*ivy, "-dependency", *artifact.split(":"), "-cachepath", classpath.name]
-        done = subprocess.run(command, capture_output=True)
-        assert done.returncode == 0, (done.stdout + done.stderr)[-3000:]
-        return classpath.read().strip()
 
 
 @dataclass(frozen=True)
@@ -127,7 +117,7 @@ def hdfs_and_yarn(folder, env):
     address = {key: f"127.0.0.1:{free_port()}" for key in _ADDRESSES}
     _write_site_files(folder, address)
     (folder / "log4j2.properties").write_text(_LOGGING)
-    jars = [_fetch(artifact) for artifact in _ARTIFACTS]
+    jars = [maven.fetch(artifact) for artifact in _ARTIFACTS]
     jars += [jar for pattern in _FROM_SPARK for jar in SPARK_JARS.glob(pattern)]
     java = [JAVA, "-Xmx384m", *QUICK_JVM.split(), "--add-opens=java.base/java.lang=ALL-UNNAMED"]
     java += [f"-Dlog4j2.configurationFile={folder}/log4j2.properties", "-cp", ":".join(map(str, [conf, *jars]))]

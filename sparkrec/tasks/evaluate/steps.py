@@ -11,7 +11,7 @@ from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.analysis.analyse import analyse
+from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse
 from sparkrec.tasks.evaluate.analysis.item_group_rules import judge_item_groups
 from sparkrec.tasks.evaluate.analysis.item_groups import measure_item_groups
 from sparkrec.tasks.evaluate.checks.other_ids import other_ids
@@ -37,6 +37,7 @@ from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
 from sparkrec.tasks.evaluate.scoring.scores import Scores
+from sparkrec.tasks.evaluate.scoring.shown import score_shown
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
 from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
 from sparkrec.tasks.outcome import Outcome
@@ -94,6 +95,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     scores = score_lists(hits, aligned, train, catalogue, earlier.tops if earlier else None, settings, cache)
     scores += Scores(counts=dict.fromkeys(counts, earlier.counts) if earlier else {})
     scores += score_exposure(hits, catalogue, counts, settings, cache)
+    scores += score_shown(hits, aligned, counted, settings, cache)
     scores += score_pairs(pairs, hits, aligned, settings, cache)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
     return Scored(aligned, train, hits, scores, diagnostics, scoring_rules(opened, aligned, settings), item_groups)
@@ -109,20 +111,21 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
     keys = scored.aligned.keys
     tables = analyse(scored.scores, settings, keys, scored.hits.segments, scored.rules)
     findings = Findings(tables, scored.diagnostics, config=describe(scored, settings, scored.rules))
+    findings |= about_the_log(scored.scores, settings)
     lists = None
     if settings.reads_lists and opened.truth.has_items:
         lists = TopLists(
             scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
         )
-        findings |= _about_items(lists, scored.item_groups, findings)
+        findings |= _about_items(lists, scored, findings)
     return Outcome(findings.in_order(), large_tables(scored.scores, keys, settings.k), lists)
 
 
-def _about_items(lists: TopLists, groups: ItemGroups | None, so_far: Findings) -> Findings:
+def _about_items(lists: TopLists, scored: Scored, so_far: Findings) -> Findings:
     tables: dict[str, list[Record]] = {}
-    if groups:
-        figures = measure_item_groups(lists, groups)
-        judged = judge_item_groups(figures, lists.settings, so_far.models, lists.aligned.keys.unit)
+    if scored.item_groups:
+        figures = measure_item_groups(lists, scored.item_groups)
+        judged = judge_item_groups(figures, lists.settings, so_far.models, scored.hits.keys.unit, scored.scores.matches)
         tables[ITEM_GROUPS.name] = [dict(row) for row, _ in figures.rows]
         tables[GATES.name] = [dict(row) for row in (*so_far.rows(GATES), *judged)]
     return Findings(tables, details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {})

@@ -18,6 +18,7 @@ from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.evidence import judge
 from sparkrec.stats.gate import Judge, without_repeats
 from sparkrec.stats.groups import Everyone, Group
+from sparkrec.stats.loggers import Matches
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
@@ -29,15 +30,15 @@ _MOST_NAMED = 12
 
 
 def judge_item_groups(
-    figures: GroupFigures, settings: Settings, models: Sequence[str], unit: list[str]
+    figures: GroupFigures, settings: Settings, models: Sequence[str], unit: list[str], matches: Matches
 ) -> list[GateRow]:
     """The rows of `gates` for these rules."""
     rules = (rule for rule in settings.gate if rule.item_group)
-    return without_repeats(row for rule in rules for row in _rule_rows(rule, figures, settings, models, unit))
+    return without_repeats(row for rule in rules for row in _rule_rows(rule, figures, settings, models, unit, matches))
 
 
 def _rule_rows(
-    rule: Rule, figures: GroupFigures, settings: Settings, models: Sequence[str], unit: list[str]
+    rule: Rule, figures: GroupFigures, settings: Settings, models: Sequence[str], unit: list[str], matches: Matches
 ) -> list[GateRow]:
     named, metric, judged = (
         cast(tuple[str, str], rule.item_group),
@@ -59,7 +60,7 @@ def _rule_rows(
         users = _parts_by_user(figures.items, own[0][0], unit, by_request=settings.average == "request")
         for model, moments in _beside_control(users, judged, str(settings.control)):
             compared.append(Compared(groups[model], metric, contrast_of(moments), moments.users))
-    return judge(settings.replaced(gate=(rule,)), models, measured, compared)
+    return judge(settings.replaced(gate=(rule,)), models, measured, compared, matches)
 
 
 def _no_such_group(named: tuple[str, str], rows: Sequence[ItemGroupRow]) -> str:

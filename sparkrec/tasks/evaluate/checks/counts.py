@@ -1,6 +1,6 @@
 """Counts who and what went into the scores, and refuses input whose scores would mislead."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.data.keys import Keys
@@ -8,11 +8,19 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.prepare.models import Model
-from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.one_pass import LIST_COUNTS
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
 
 # Counts that only the checks read.
-FOR_CHECKS = ("lists_of_several_items", "lists_with_repeats", "lists_with_extra", "items_found", "items_beside_truth")
+FOR_CHECKS = (
+    "lists_examined",
+    "lists_of_several_items",
+    "lists_with_repeats",
+    "lists_with_extra",
+    "items_found",
+    "items_beside_truth",
+)
 
 # Where users have several lists, these count requests, and are named so.
 _UNIT_COUNTS = {
@@ -42,8 +50,12 @@ def case_conditions(
     """For each count of lists, the condition on a row of `hits.lists`."""
     noun = unit_noun(hits.keys)
     conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
+    is_examined = "true"
+    if "is_only_counted" in hits.kept:
+        is_examined, conditions["lists_only_counted"] = "NOT is_only_counted", "is_only_counted AND length > 0"
     conditions |= {
-        "lists_of_several_items": "length > 1",
+        "lists_examined": f"length > 0 AND {is_examined}",
+        "lists_of_several_items": f"length > 1 AND {is_examined}",
         "lists_with_repeats": "repeated_items > 0",
         "lists_with_extra": "extra_lists > 0",
         "items_found": "n_found",
@@ -65,10 +77,14 @@ def case_conditions(
     return conditions
 
 
-def count_cases(hits: Hits, models: Sequence[Model], max_k: int, *, has_truth: bool) -> Diagnostics:
+def count_cases(
+    hits: Hits, models: Sequence[Model], max_k: int, further: Mapping[str, str], *, has_truth: bool
+) -> Diagnostics:
+    """`further` has SQL for more sums over the lists."""
     lists, conditions = hits.lists, case_conditions(hits, models, max_k, has_truth=has_truth)
     sums = {name: f"int({condition})" for name, condition in conditions.items()}
     sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
+    sums |= further
     ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
     each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
     lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}
@@ -99,6 +115,11 @@ def check_has_lists(counts: dict[str, int] | None, label: str) -> None:
         )
 
 
+def check_anyone_is_due(counts: dict[str, int]) -> None:
+    if not counts["users"]:
+        raise InputError("The population has no user whose lists could be scored. Check `population` and its user ids.")
+
+
 def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str) -> None:
     if not counts or not counts["truth_rows"]:
         raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
@@ -117,9 +138,7 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
         )
 
 
-def check_population(counts: dict[str, int], noun: str, *, has_truth: bool) -> None:
-    if not counts["users"] and not has_truth:
-        raise InputError("The population has no user whose lists could be scored. Check `population` and its user ids.")
+def check_population(counts: dict[str, int], noun: str) -> None:
     if not counts["users"] and not counts[f"{noun}_outside_population"]:
         raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
     if not counts["users"]:

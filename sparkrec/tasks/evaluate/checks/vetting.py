@@ -21,12 +21,15 @@ from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.truth import Truth
 from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.shown import SIGNS, signs_sql
 
 
 def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings) -> Diagnostics:
     """Each model's count of every case. Input that leaves nothing to score is refused."""
     truth, requests = aligned.truth, aligned.scope.requests
-    counted = counts.count_cases(hits, aligned.models, settings.k.greatest, has_truth=not truth.is_roster)
+    counted = counts.count_cases(
+        hits, aligned.models, settings.k.greatest, signs_sql(settings), has_truth=not truth.is_roster
+    )
     shared = {"train_rows_without_id": train.rows_without_id} if train else {}
     shared |= requests.counts if requests else {}
     diagnostics = {}
@@ -35,6 +38,7 @@ def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Set
             check_events_meet(counted.get(model.name, {}), shared["events"], truth.label)
         if truth.is_roster:
             counts.check_has_lists(counted.get(model.name), model.label)
+            counts.check_anyone_is_due(counted[model.name])
         else:
             counts.check_not_empty(counted.get(model.name), model.label, truth.label)
         diagnostics[model.name] = counted[model.name] | shared
@@ -53,12 +57,12 @@ def vet(
     near_misses = check_ids(hits, held, [*of_models, *others], counted, settings)
     who_is_due = aligned.truth.label if settings.has_truth else "the population"
     for model in aligned.models:
-        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys), has_truth=settings.has_truth)
+        counts.check_population(counted[model.name], counts.unit_noun(aligned.keys))
         if isinstance(model, GivenModel):
             check_users_have_requests(model, counted[model.name], aligned.population, who_is_due)
             if not settings.trust_ids:
                 check_items_meet(model, counted[model.name], aligned.truth, aligned.keys)
-    hidden = (*counts.FOR_CHECKS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
+    hidden = (*counts.FOR_CHECKS, *SIGNS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
     hidden += () if settings.has_truth else counts.ONLY_WITH_TRUTH
     return {
         model: {name: count for name, count in found.items() if name not in hidden} | near_misses[model]
@@ -88,8 +92,7 @@ def _faults_of_lists(
     with collecting(points):
         # A filler is repeated as the items of several lists are, so it comes first.
         if found["repeated_items"] and not settings.trust_ids:
-            all_lists = found[f"{counts.unit_noun(hits.keys)}_with_list"]
-            check_no_filler(lists, all_lists, found["repeated_items"], model.label)
+            check_no_filler(lists, found["lists_examined"], found["repeated_items"], model.label)
         check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists and not truth.is_roster)
     with collecting(points):
         check_one_order(model.layout, found, model.label)

@@ -47,15 +47,15 @@ def read_train(layout: Layout, keys: Keys, cache: Cache, *, times_in: str | None
     time = time_sql(given.frame, given.require("timestamp"), times_in) if times_in else "0L"
     rows = item_rows(layout, given.frame, keys, _TIMED_ROWS, time=time).where("is_row")
     counted = cache.keep(TRAIN_PAIRS.aggregate(rows, "user", "item", events="count(*)", last_time="max(time)"))
-    by_user = aggregate(
-        counted, ["user"], "count(item) AS items", "sum(if(item IS NULL, events, 0)) AS unusable", "max(last_time) AS t"
-    )
-    [totals] = by_user.selectExpr("count_if(items > 0)", "max(items)", "sum(unusable)", "max(t)").collect()
+    sums = ("collect_list(item) AS seen", "sum(if(item IS NULL, events, 0)) AS unusable", "max(last_time) AS time")
+    by_user = cache.keep(aggregate(counted, ["user"], *sums), is_derived=True)
+    of_all = ("count_if(size(seen) > 0)", "max(size(seen))", "sum(unusable)", "max(time)")
+    [totals] = by_user.selectExpr(*of_all).collect()
     if not totals[0]:
         raise InputError(f"{given.label}: no row has a user and an item. Check the source and its row filter.")
     pairs = counted.where("item IS NOT NULL")
     items = cache.keep(TRAIN_ITEMS.aggregate(pairs, "item", had_by="count(*)"), is_derived=True)
-    return Train(given.label, pairs, TRAIN_USERS.aggregate(pairs, "user", seen="collect_list(item)"), items, *totals)
+    return Train(given.label, pairs, TRAIN_USERS.select(by_user.where("size(seen) > 0")), items, *totals)
 
 
 def top_items(counted: DataFrame, n: int) -> DataFrame:

@@ -1,39 +1,28 @@
 """Finds where each list holds a relevant item. Everything after this reads these few rows, not the lists."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from sparkrec.data.ids import TEXT
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
-from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import union
 from sparkrec.engine.schema import Schema
 from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
-from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
 from sparkrec.tasks.evaluate.prepare.train import Train
-from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS, HASHES
-from sparkrec.tasks.evaluate.scoring.ordering import place_hits, settle_order
-from sparkrec.tasks.evaluate.scoring.population import mark_counted
-from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
+from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS
+from sparkrec.tasks.evaluate.scoring.one_pass import IS_ONLY_COUNTED, LIST_COUNTS, OnePass, doubt_columns
+from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
+from sparkrec.tasks.evaluate.scoring.shortcuts import Shortcut, choose_shortcut
 
-LIST_COUNTS = ("rows", "rows_without_id", "rows_without_score", "repeated_items", "excluded_items", "extra_lists")
 # One list in so many keeps its text ids, for the check of ids that nearly match.
 SAMPLE_ONE_IN = 20
 
-_GAINS = {
-    "gain": "if(hit IS NULL, NULL, element_at(gains, int(array_position(relevant, hit))))",
-    "gain_exp": "if(hit IS NULL, NULL, try_element_at(gains_exp, int(array_position(relevant, hit))))",
-    "ideal": "ideal",
-    "ideal_exp": "ideal_exp",
-}
 _NO_GAINS = {"gain": "1D", "gain_exp": "1D"} | dict.fromkeys(("ideal", "ideal_exp"), "CAST(NULL AS ARRAY<DOUBLE>)")
 
 _ABOUT_THE_LIST = {
@@ -57,7 +46,8 @@ HIT_LISTS = Schema(
         **REQUEST,
         **SEGMENTS,
         **dict.fromkeys(DOUBT_COLUMNS, "As in the `LISTS`, where any model has it"),
-        "sampled_items": "With text ids: the items of one list in `SAMPLE_ONE_IN`",
+        "sampled_items": "Where text ids were gathered: the items of one list in `SAMPLE_ONE_IN`",
+        "is_only_counted": "With a sparse truth: whether the list's rows were counted, but its items not gathered",
         "top": "The items up to the greatest k, where a later step reads them",
         "relevant": "The relevant items, where a later step reads every item",
         "had": "With train: those of `top` that the user had there",
@@ -97,92 +87,33 @@ class Hits:
 
 
 def find_hits(aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache) -> Hits:
-    unit, doubts = aligned.keys.unit, _doubts(aligned.models)
-    kept = _kept_of_lists(doubts, settings, has_train=train is not None)
-    are_hashed = _matches_by_hash(aligned, kept, settings)
-    truth = aligned.truth
-    if are_hashed:
-        truth = replace(truth, rows=truth.rows.withColumn("item", F.expr("if(item IS NULL, NULL, xxhash64(item))")))
-    people = segments.attach(relevant_items(truth, settings, unit))
-    if train:
-        people = people.join(train.users.hint("merge"), "user", "left")
-    joined = union(_beside_truth(model, people, unit, doubts, are_hashed=are_hashed) for model in aligned.models)
-    settled = settle_order(joined, settings.k.greatest, sort_all="top" in kept, are_hashed=are_hashed)
-    distinct = f"transform({sql.array(settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
-    matched = settled.selectExpr(
-        "*",
-        "coalesce(array_intersect(items, relevant), array()) AS found",
-        f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
-    )
-    exploded = place_hits(matched.selectExpr("*", "explode(concat(array(NULL), found)) AS hit"), are_hashed=are_hashed)
-    ids = "texts" if are_hashed else "items"
-    kept["repeating_list"] = f"if(repeated_items > 0, {ids}, NULL)"
-    if aligned.keys.item == TEXT:
-        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(unit)}), {SAMPLE_ONE_IN}) = 0, {ids}, NULL)"
-    # In one struct, since each column of a cached frame costs time in every row, NULL or not.
-    of_list = {"tally": f"struct({', '.join((*LIST_COUNTS, *TRUTH_COUNTS))}, size(found) AS n_found)"} | kept
-    gains = _GAINS if is_graded(aligned.truth, settings) else {}
-    rows = exploded.selectExpr(
-        "model",
-        *unit,
-        *segments.columns,
-        "position",
-        "is_tied",
-        "greatest(size(relevant), 0) AS n_relevant",
-        "greatest(size(items), 0) AS length",
-        "distinct_items",
-        "truth_rows IS NOT NULL AS is_in_truth",
-        "is_log",
-        "NOT is_baseline AND rows IS NOT NULL AS is_answer",
-        *(f"{value} AS {name}" for name, value in gains.items()),
-        *(f"if(hit IS NULL, {value}, NULL) AS {name}" for name, value in of_list.items()),
-    )
-    named = [*unit, *segments.columns]
-    of_step = ["model", *named, "position", "is_tied", "n_relevant", "length", "distinct_items", *gains]
-    tally = "struct(tally.*, logged_by, is_answered) AS tally"
-    both = cache.keep(mark_counted(rows, aligned).selectExpr(*of_step, tally, *kept, "counts"))
+    kept = _kept_of_lists(doubt_columns(aligned.models), settings, has_train=train is not None)
+    shortcut = choose_shortcut(aligned, settings, reads_item_ids="top" in kept)
+    kept["repeating_list"] = "if(repeated_items > 0, items, NULL)"
+    if aligned.keys.item == TEXT and shortcut is not Shortcut.HASHED_ITEMS:
+        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(aligned.keys.unit)}), {SAMPLE_ONE_IN}) = 0, items, NULL)"
+    if shortcut is Shortcut.SPARSE_TRUTH:
+        kept["is_only_counted"] = IS_ONLY_COUNTED
+    one_pass = OnePass(aligned, segments, train, settings, kept)
+    if shortcut is Shortcut.HASHED_ITEMS:
+        both = one_pass.by_hash(cache)
+    else:
+        both = cache.keep(one_pass.with_sparse_truth() if shortcut is Shortcut.SPARSE_TRUTH else one_pass.whole())
+    named = [*aligned.keys.unit, *segments.columns]
     return Hits(
         HIT_LISTS.select(both.where("position = 0"), *named, *kept, **{name: f"tally.{name}" for name in _TALLY}),
-        HIT_STEPS.select(both, *named, **({} if gains else _NO_GAINS)),
+        HIT_STEPS.select(both, *named, **({} if is_graded(aligned.truth, settings) else _NO_GAINS)),
         aligned.keys,
         segments,
         frozenset(kept),
     )
 
 
-def _matches_by_hash(aligned: Aligned, kept: Collection[str], settings: Settings) -> bool:
-    """Text ids are matched faster by their 64-bit hashes. That pays where no later step reads the ids themselves, and
-    the lists come as rows, for which Spark hashes in compiled code."""
-    are_rows = all(isinstance(model, GivenModel) and not model.layout.array for model in aligned.models)
-    return aligned.keys.item == TEXT and are_rows and "top" not in kept and not settings.ordered_truth
-
-
-def _beside_truth(
-    model: Model, people: DataFrame, unit: list[str], doubts: Sequence[str], *, are_hashed: bool
-) -> DataFrame:
-    lists = (
-        model.lists.withColumnRenamed("items", "texts").withColumnRenamed(HASHES, "items")
-        if are_hashed
-        else model.lists
-    )
-    # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
-    # apart keeps the partitioning that its lists already have.
-    joined = lists.drop(HASHES).hint("merge").join(people, unit, "full")
-    lacking = {name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in doubts if name not in lists.columns}
-    about = {"model": model.name, "is_log": model.is_logged, "is_baseline": not isinstance(model, GivenModel)}
-    return joined.withColumns({name: F.lit(value) for name, value in about.items()} | lacking)
-
-
-def _doubts(models: Sequence[Model]) -> list[str]:
-    columns = {name for model in models for name in model.lists.columns}
-    return [name for name in DOUBT_COLUMNS if name in columns]
-
-
 def _kept_of_lists(doubts: Sequence[str], settings: Settings, *, has_train: bool) -> dict[str, str]:
     """What later steps will read of each list. Nothing else is kept, since lists are long."""
     kept = {name: name for name in doubts if settings.reads_lists}
     top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
-    if has_train or settings.control or settings.reads(*OF_TOP_ITEMS):
+    if has_train or settings.control or settings.reads(*OF_TOP_ITEMS, Basis.JUDGED):
         kept["top"] = top
     if settings.reads_every_item:
         kept |= {"top": top, "relevant": "relevant"}

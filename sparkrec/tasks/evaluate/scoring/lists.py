@@ -19,6 +19,8 @@ from sparkrec.tasks.evaluate.scoring.ranking import score_steps
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, ListScores, Scores
 
 _STORED_K = f"nullif(k, {WHOLE_LIST})"
+# With more, Spark's code for the scores is too long for the JVM to compile. For a kept frame, Spark splits it.
+_MOST_METRICS_IN_ONE_METHOD = 12
 
 
 def score_lists(
@@ -65,9 +67,11 @@ def _at_cutoffs(
             further.append(variety.likeness(slots, metrics, unit, catalogue))
     for frame in further:
         scores = scores.join(frame.hint("merge"), variety.list_at_k(unit), "left")
-    if further:
+    metrics = [
+        metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff and metric.basis is not Basis.JUDGED
+    ]
+    if further or len(metrics) > _MOST_METRICS_IN_ONE_METHOD:
         scores = cache.keep(scores, is_derived=True)
-    metrics = [metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff]
     columns = (sql.identifier(metric.column) for metric in metrics)
     return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=_STORED_K, further=columns), tuple(metrics))
 
