@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from itertools import islice
 from functools import partial
 
 from pyspark.sql import SparkSession
@@ -21,7 +22,7 @@ from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import earlier_runs, named_run
 from sparkrec.store.load import of_job
 from sparkrec.store.location import Location
-from sparkrec.store.runs import StoredRun, read_runs
+from sparkrec.store.runs import StoredRun, latest_runs
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,8 @@ def execute(spark: SparkSession, job: Job) -> Result:
 
 def _stored_details(attempt: Attempt) -> list[Record]:
     """Of the job's latest runs. One that this run replaces is among them, since somebody has looked at it."""
-    return [run["details"] for run in read_runs(attempt.location, of_job(attempt.run.name), _LATEST_RUNS)]
+    latest = latest_runs(attempt.location, of_job(attempt.run.name), days=_LATEST_RUNS)
+    return [run["details"] for run in islice(latest, _LATEST_RUNS)]
 
 
 def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:
