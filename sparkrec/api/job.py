@@ -2,8 +2,8 @@
 
 import logging
 from contextlib import suppress
-from itertools import islice
 from functools import partial
+from itertools import islice
 
 from pyspark.sql import SparkSession
 
