@@ -78,7 +78,12 @@ def in_python(task: str, given: dict[str, Any]) -> None:
 
 def in_the_shell(task: str, given: dict[str, Any]) -> None:
     first = {name: value for name, value in given.items() if name in ("events", "log")}
-    flags = [word for name, value in given.items() if name not in first for word in (_FLAGS.get(name, f"--{name}"), str(value))]
+    flags = [
+        word
+        for name, value in given.items()
+        if name not in first
+        for word in (_FLAGS.get(name, f"--{name}"), str(value))
+    ]
     with tempfile.TemporaryDirectory() as folder:
         flags += ["--output", f"{folder}/parts"] if task == "split" else []
         command = [sys.executable, "-m", "sparkrec", task.replace("_", "-"), *first.values(), *flags, "--quiet"]

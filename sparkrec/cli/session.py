@@ -2,7 +2,7 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from pyspark.sql import SparkSession
@@ -13,6 +13,7 @@ from sparkrec.api.result import Result
 from sparkrec.api.tracking import check_tracking
 from sparkrec.cli.flags import STDOUT
 from sparkrec.cli.output import as_json, print_json, print_sections, print_text
+from sparkrec.cli.small_inputs import are_small
 from sparkrec.config.values import split_assignment
 from sparkrec.engine.documents import report_destination
 from sparkrec.engine.session import running_session, start_session
@@ -29,7 +30,10 @@ log = logging.getLogger(__name__)
 GATE_FAILED = 3
 
 
-def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> SparkSession:
+def open_session(
+    args: Namespace, settings: Mapping[str, str] | None = None, *, reading: Iterable[str | None] = ()
+) -> SparkSession:
+    """The session suits the size of what the command is `reading`, where that is known."""
     # PySpark logs each failed query as JSON, with its stack trace, before we can word it.
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = not args.debug
@@ -37,14 +41,17 @@ def open_session(args: Namespace, settings: Mapping[str, str] | None = None) -> 
     if not hasattr(args, "is_borrowed"):
         # A notebook's session is not ours to change. One that we started to fetch the job file is.
         args.is_borrowed = running_session() is not None
-    return SparkSession.active() if args.is_borrowed else start_session({**(settings or {}), **given})
+    if args.is_borrowed:
+        return SparkSession.active()
+    return start_session({**(settings or {}), **given}, for_small_inputs=are_small(reading))
 
 
 def run_job(args: Namespace, job: Job) -> int:
     keys = job.keys
     if args.json and keys.markdown == STDOUT:
         raise ConfigError("--json and --markdown would both be printed. Give --markdown a file.")
-    spark = open_session(args, keys.spark)
+    sources = (source.location for task in job.tasks for _, source in task.given_sources())
+    spark = open_session(args, keys.spark, reading=sources)
     with _recording(args, spark, job):
         for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
             # A place that will be refused is refused before the work.

@@ -9,11 +9,12 @@ _MOST_BYTES = 4 * 2**20
 
 def are_small(locations: Iterable[str | None]) -> bool:
     """Only files and folders on this machine can be known to be."""
-    paths = [Path(location).expanduser() if location else None for location in locations]
-    if not paths or not all(path and path.exists() for path in paths):
+    places = list(locations)
+    sizes = (file.stat().st_size for place in filter(None, places) for file in _files(Path(place).expanduser()))
+    try:
+        return bool(places) and all(places) and all(total <= _MOST_BYTES for total in accumulate(sizes))
+    except (OSError, RuntimeError, ValueError):
         return False
-    sizes = (file.stat().st_size for path in filter(None, paths) for file in _files(path))
-    return all(total <= _MOST_BYTES for total in accumulate(sizes))
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -37,6 +37,14 @@ DELTA_FOR_SPARK = {
     "4.2": ("4.4",),
 }
 
+# Growing the class space step by step would cost a full collection each time.
+_JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=512m"
+# Over a few rows, optimising code takes longer than running it: both Java's second compiler and Spark's own.
+_FOR_SMALL_INPUTS = {
+    "spark.driver.extraJavaOptions": f"{_JAVA_OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
+    "spark.sql.codegen.wholeStage": "false",
+}
+
 _ONE_START_AT_A_TIME = threading.Lock()
 
 
@@ -57,11 +65,11 @@ def running_session() -> SparkSession | None:
     return None if context is not None and context._jsc is None else session
 
 
-def start_session(settings: Mapping[str, str]) -> SparkSession:
+def start_session(settings: Mapping[str, str], *, for_small_inputs: bool = False) -> SparkSession:
     """Under `spark-submit` or Spark Connect, the cluster's settings hold."""
     with _ONE_START_AT_A_TIME:
         if is_local() and not running_session():
-            return _start_local(settings)
+            return _start_local({**(_FOR_SMALL_INPUTS if for_small_inputs else {}), **settings})
     builder = SparkSession.builder
     for key, value in settings.items():
         builder = builder.config(key, value)
@@ -80,9 +88,9 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.driver.memory": f"{max(_memory_bytes() // 2**21, 512)}m",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        # Growing the class space step by step would cost a full collection each time. Many metrics make one long
-        # generated method, which the JVM would otherwise leave to its interpreter.
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -XX:MetaspaceSize=512m -XX:-DontCompileHugeMethods",
+        "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
+        # Spark then splits a generated method that is too long for Java to compile.
+        "spark.sql.codegen.hugeMethodLimit": "8000",
         # With so much memory per core, Spark would clear 64 MB for each sort and each grouping, however small.
         "spark.buffer.pageSize": "4m",
         "spark.ui.enabled": "false",

@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     from sparkrec.tasks.compare.pair import RunPair
 
     with reading():
-        location = Location.open(open_session(args), args.location)
+        location = Location.open(open_session(args, reading=[args.location]), args.location)
         earlier, later = [load_findings(location, args.name, each) for each in args.runs] or last_two(
             location, args.name
         )

@@ -19,7 +19,11 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
 
     found = history(
-        open_session(args), args.location, name=args.name, limit=args.limit, all_models=bool(args.all_models)
+        open_session(args, reading=[args.location]),
+        args.location,
+        name=args.name,
+        limit=args.limit,
+        all_models=bool(args.all_models),
     )
     if args.json:
         print_json(found.runs)

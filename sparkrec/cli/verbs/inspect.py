@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
     from sparkrec.engine.frames import to_records
 
-    result = load_run(open_session(args), args.location, name=args.name, run_id=args.run_id)
+    result = load_run(open_session(args, reading=[args.location]), args.location, name=args.name, run_id=args.run_id)
     lists = result.inspect(args.worst, users=args.users, model=args.model, metric=args.metric)
     if args.json:
         # Spark writes NaN as text, and a time with its offset.

@@ -17,6 +17,6 @@ def run(args: Namespace) -> int:
     from sparkrec.api.result import load_run
     from sparkrec.cli.session import open_session, write_reports
 
-    result = load_run(open_session(args), args.location, name=args.name, run_id=args.run_id)
+    result = load_run(open_session(args, reading=[args.location]), args.location, name=args.name, run_id=args.run_id)
     write_reports(result, args.report or (None if args.markdown else "report.html"), args.markdown)
     return 0

@@ -25,7 +25,7 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.folders import empty_folder, write_parquet
     from sparkrec.cli.session import open_session
 
-    spark = open_session(args)
+    spark = open_session(args, reading=(source.location for _, source in SplitConfig(**arguments).given_sources()))
     written = ["train", "test", *(["context"] if args.train_until else [])] if args.output else []
     folders = {part: empty_folder(spark, f"{args.output.rstrip('/')}/{part}") for part in written}
     parts = split(**arguments, spark=spark)
