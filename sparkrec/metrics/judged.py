@@ -12,7 +12,8 @@ JUDGED = MeanMetric(
 )
 BPREF = MeanMetric(
     name="bpref",
-    meaning="How well the relevant items come before those that are judged not relevant. Unjudged items cost nothing.",
+    meaning="How well the relevant items come before those that are judged not relevant. "
+    "Unjudged items cost nothing, unless they push a hit past k.",
     formula="sum over the hits of 1 - min(r, judged misses above the hit) / min(r, n), divided by r; "
     "r items are relevant, and n others are judged",
     basis=Basis.JUDGED,

@@ -157,8 +157,9 @@ def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
         where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
         state = "fails" if row["verdict"] == FAIL else "is not settled"
         yield f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
-    if len(rows) > _MOST_RULES:
-        yield f"{len(rows) - _MOST_RULES:,} more checks of {model} fail or are not settled."
+    if (more := len(rows) - _MOST_RULES) > 0:
+        checks, state = ("check", "fails or is") if more == 1 else ("checks", "fail or are")
+        yield f"{more:,} more {checks} of {model} {state} not settled."
     passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
     for row in [row for row in passed if is_passed_unsure(row)][:_MOST_RULES]:
         yield f'The rule "{row["rule"]}" passes without proof: {row["reason"]}.'

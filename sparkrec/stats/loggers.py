@@ -16,6 +16,8 @@ from sparkrec.stats.estimates import ROUNDING
 NEARLY_ALL, CLEAR_LEAD = 0.95 - ROUNDING, 0.1 - ROUNDING
 # Business rules and exploration move some of the logger's items, so this share in place is enough with a clear lead.
 _MOST = 0.5
+# Any two models may hold fewer relevant items than this by chance.
+_ENOUGH_RELEVANT = 30
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,10 @@ class Match:
             log counts from 0, and `in_order` do once gaps are closed on both sides.
         relevant: The relevant items, of which the whole lists hold `relevant_held`.
         logs: 1 where the model's lists are a log of requests.
-        requests: The lists that `expected_clicks` is over. `shown` is the sum of their judged shares, `clicks` that
-            of their expected clicks, and `uncapped_clicks` the same without `max_weight`, which cuts the
-            weight of `clicks_capped`.
+        hides_order: 1 where the truth may be clicks alone, and does not say in which order they were shown.
+        requests: The lists that `expected_clicks` is over. `shown` is the sum of their judged shares in the slots
+            that are looked at, `clicks` that of their expected clicks, and `uncapped_clicks` the same without
+            `max_weight`, which cuts the weight of `clicks_capped`.
     """
 
     lists: float = 0
@@ -44,6 +47,7 @@ class Match:
     relevant: float = 0
     relevant_held: float = 0
     logs: float = 0
+    hides_order: float = 0
     requests: float = 0
     shown: float = 0
     clicks: float = 0
@@ -70,6 +74,12 @@ class Match:
     def held_share(self) -> float:
         return _share(self.relevant_held, self.relevant)
 
+    @property
+    def shown_share(self) -> float:
+        """A truth of clicks alone lacks most items shown, but a model with every click in place showed them."""
+        made_the_log = not self.misses and _share(self.in_place, self.relevant) >= NEARLY_ALL
+        return 1.0 if made_the_log else _share(self.shown, self.requests)
+
 
 # By k, which is None for whole lists, and then by model.
 Matches = Mapping[int | None, Mapping[str, Match]]
@@ -89,6 +99,7 @@ class Sign(Enum):
     ORDER = auto()
     JUDGED = auto()
     HELD = auto()
+    BOTH_HOLD = auto()
 
 
 @dataclass(frozen=True)
@@ -104,19 +115,28 @@ class Favour:
 
     @property
     def fair_metric(self) -> Definition | None:
-        """Like NDCG, bpref rewards the order that got the looks, so it is no way out where the log has positions."""
-        if self.sign is Sign.HELD:
-            return None
-        return EXPECTED_CLICKS if self.of_logger.placed else BPREF
+        """Like NDCG, bpref rewards the order that got the looks, so it is no way out where the log has positions.
+
+        It also charges a model for each relevant item that its own items push past k or out of the list.
+        """
+        if self.of_logger.placed:
+            return EXPECTED_CLICKS
+        ranks_them_all = self.k is None and self.of_other.held_share >= NEARLY_ALL * self.of_logger.held_share
+        return BPREF if self.sign is Sign.JUDGED and ranks_them_all else None
 
     def remedy(self, metrics: Collection[Definition] = ()) -> str:
         """What would be fair, in a job that has these `metrics`."""
         live = "an off-policy estimate or interleaving"
-        if self.fair_metric is not EXPECTED_CLICKS:
-            return BPREF.name if self.fair_metric else live
+        if self.fair_metric is BPREF:
+            return f"{BPREF.name}@all"
+        if not self.fair_metric:
+            return {
+                Sign.JUDGED: f"{BPREF.name}@all on lists that rank every judged item, or {live}",
+                Sign.BOTH_HOLD: f"{EXPECTED_CLICKS.name} on a truth with each click's position, or interleaving",
+            }.get(self.sign, live)
         clicks = EXPECTED_CLICKS.name + " with a position_bias" * (EXPECTED_CLICKS not in metrics)
         if not self.of_logger.misses:
-            return f"{clicks}, on a truth that has a row for every item shown"
+            return f"{clicks}, which can prove a loss only if the truth has a row for every item shown"
         return clicks if self.of_other.judged_share >= NEARLY_ALL else f"{live}; {clicks} can prove only a gain"
 
     def sentences(self, metrics: Collection[Definition]) -> str:
@@ -127,9 +147,12 @@ class Favour:
             f"{theirs.judged_share:.0%} of {self.other}'s, and an item that nobody saw cannot be a hit.",
             Sign.HELD: f"The logged lists of {self.logger} hold {ours.held_share:.0%} of the relevant items and those "
             f"of {self.other} {theirs.held_share:.0%}, so users seem to have chosen from what {self.logger} showed.",
+            Sign.BOTH_HOLD: f"The logged lists of {self.logger} hold {ours.held_share:.0%} of the relevant items, so "
+            "users seem to have chosen from them, and users click most near the top. If the order did not matter, say "
+            "so with Columns(position=None).",
         }[self.sign]
         return (
-            f"{why} So metrics that count hits, such as NDCG, favour {self.logger} over {self.other}. "
+            f"{why} Metrics that count hits, such as NDCG, favour {self.logger} over {self.other}. "
             f"For a fair comparison, use {self.remedy(metrics)}."
         )
 
@@ -150,6 +173,8 @@ def find_favour(matches: Matches, k: int | None, model: str, control: str) -> Fa
                 Sign.ORDER: ours.order_share == best_order and _has_logged_order(ours, theirs),
                 Sign.JUDGED: ours.misses > 0 and _stands_out(ours.judged_share, theirs.judged_share),
                 Sign.HELD: ours.logs > 0 and _stands_out(ours.held_share, theirs.held_share),
+                # Nothing tells whose order was shown, so it is taken to be that of the control, which comes first.
+                Sign.BOTH_HOLD: ours.logs > 0 and ours.hides_order > 0 and _both_hold(ours, theirs),
             }[sign]
             if is_logger and theirs.relevant + theirs.lists > 0:
                 return Favour(sign, logger, other, k, ours, theirs)
@@ -165,6 +190,12 @@ def _has_logged_order(ours: Match, theirs: Match) -> bool:
     return lead > 0 or (not ours.misses and per_list[1] <= (1 - CLEAR_LEAD) * per_list[0])
 
 
+def _both_hold(ours: Match, theirs: Match) -> bool:
+    """A model that leaves requests unanswered loses by that, whatever the order."""
+    answers_as_many = theirs.relevant >= NEARLY_ALL * ours.relevant
+    return ours.relevant >= _ENOUGH_RELEVANT and ours.held_share >= NEARLY_ALL and answers_as_many
+
+
 def _stands_out(ours: float, theirs: float) -> bool:
     return ours >= NEARLY_ALL and ours - theirs >= CLEAR_LEAD
 
@@ -173,7 +204,7 @@ def why_lower_bound(matches: Matches, k: int | None, model: str) -> str | None:
     """Why the model's `expected_clicks` is too low, if it is."""
     match = matches.get(k, {}).get(model, Match())
     about = f"{model}'s {EXPECTED_CLICKS.name} is only a lower bound, since"
-    if match.requests and (shown := match.shown / match.requests) < NEARLY_ALL:
+    if match.requests and (shown := match.shown_share) < NEARLY_ALL:
         remedy = "" if match.misses else " (it needs one for every item shown, clicked or not)"
         return f"{about} the truth has a row for only {shown:.0%} of its {_top(k)}{remedy}"
     if match.uncapped_clicks and (kept := match.clicks / match.uncapped_clicks) < NEARLY_ALL:

@@ -13,6 +13,8 @@ from sparkrec.stats.loggers import Match, Sign, Unsupported, find_favour, pooled
 SHOWN = Match(lists=100, judged=100, misses=900, relevant=100, relevant_held=100, logs=1, requests=100, shown=100)
 IN_ORDER = replace(SHOWN, placed=1000, in_place=1000)
 CLICKS = Match(lists=100, judged=10, placed=100, in_place=100)
+UNPLACED = Match(relevant=100, relevant_held=100, logs=1, hides_order=1)
+ALL_CLICKS = replace(CLICKS, relevant=100, relevant_held=100, requests=100, shown=10)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +57,14 @@ def test_two_models_beside_the_logger_are_judged_as_usual():
         (Rule("judged@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
         (Rule("ndcg@10", at_least=0.1), SHOWN, replace(SHOWN, judged=50), (False, False)),
         (Rule("bpref@10", max_drop=0), IN_ORDER, replace(IN_ORDER, judged=50), (False, True)),
+        (Rule("bpref@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, True)),
+        (Rule("bpref@all", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
+        (Rule("bpref@all", max_drop=0), SHOWN, replace(SHOWN, judged=50, relevant_held=50), (False, True)),
+        (Rule("ndcg@10", max_drop=0), UNPLACED, UNPLACED, (False, True)),
+        (Rule("ndcg@10", max_drop=0), replace(UNPLACED, relevant_held=94), UNPLACED, (True, False)),
+        (Rule("ndcg@10", max_drop=0), replace(UNPLACED, hides_order=0), replace(UNPLACED, logs=0), (False, False)),
+        (Rule("expected_clicks@10", max_drop=0), ALL_CLICKS, replace(ALL_CLICKS, in_place=20), (False, True)),
+        (Rule("expected_clicks@10", max_drop=0), replace(ALL_CLICKS, in_place=70), ALL_CLICKS, (True, False)),
         (Rule("expected_clicks@10", max_drop=0), replace(SHOWN, shown=94), SHOWN, (True, False)),
         (Rule("expected_clicks@10", max_drop=0), SHOWN, replace(SHOWN, shown=95), (False, False)),
         (Rule("expected_clicks@10", max_drop=0), SHOWN, replace(SHOWN, clicks=9, uncapped_clicks=10), (False, True)),
@@ -62,7 +72,7 @@ def test_two_models_beside_the_logger_are_judged_as_usual():
     ],
 )
 def test_what_a_log_cannot_support(rule, old, new, ruled_out):
-    found = unsupported({10: {"old": old, "new": new}}, rule, METRICS[rule.metric], "new", "old")
+    found = unsupported({k: {"old": old, "new": new} for k in (10, None)}, rule, METRICS[rule.metric], "new", "old")
     assert tuple(map(bool, found)) == ruled_out
 
 

@@ -40,6 +40,7 @@ def run(config: PositionBiasConfig, reader: Reader, cache: Cache) -> Outcome:
     rows = cache.keep(
         given.frame.selectExpr(
             f"coalesce({', '.join([*units, 'string(monotonically_increasing_id())'])}) AS unit",
+            f"{id_sql(owners['request']) if 'request' in owners else 'string(NULL)'} AS request",
             f"{id_sql(item) if item else 'string(NULL)'} AS item",
             f"{slot_sql(position)} AS position",
             f"{number_sql(click)} > 0 AS is_click",
@@ -81,16 +82,19 @@ def _find_click(given: Input) -> Field:
 
 
 def _slots(rows: DataFrame) -> list[PositionBiasRow]:
-    sums = aggregate(
-        rows.repartition("unit"), ["unit", "position"], "count_if(is_click) AS clicks", "count(*) AS shown"
-    )
-    of_first = {f"first_{name}": f"sum(if(position = 1, {name}, 0))" for name in ("clicks", "shown")}
+    own = {"clicks": "int(is_click IS TRUE)", "shown": "1"}
+    of_first = {f"first_{name}": f"sum(if(position = 1, {name}, 0))" for name in own}
+    paired = {f"paired_{name}": f"{of_first[f'first_{name}']} OVER (PARTITION BY unit, request)" for name in own}
+    by_list = aggregate(
+        rows.repartition("unit"), ["unit", "request", "position"], *(f"sum({v}) AS {name}" for name, v in own.items())
+    ).selectExpr("*", *(f"{value} AS {name}" for name, value in paired.items()))
+    sums = aggregate(by_list, ["unit", "position"], *(f"sum({name}) AS {name}" for name in own | paired))
     in_slots = sums.selectExpr("*", *(f"{v} OVER (PARTITION BY unit) AS {name}" for name, v in of_first.items()))
     units = aggregate(sums, ["unit"], *(f"{value} AS {name}" for name, value in of_first.items()))
     by_slot, everyone = fetch(
         _Slot,
         [
-            Query(in_slots, {"sums": Needs({name: name for name in ("clicks", "shown", *of_first)})}),
+            Query(in_slots, {"sums": Needs({name: name for name in own | paired | of_first})}),
             Query(units.selectExpr("*", "0D AS position"), {"sums": Needs({name: name for name in of_first})}),
         ],
     )

@@ -12,7 +12,7 @@ from sparkrec.report.headline import headline
 from sparkrec.stats.gate import Evidence, Judge
 from tests.stats import samples
 from tests.support import events, frame, row_of
-from tests.tasks.evaluate.clicks import SLOTS, Site
+from tests.tasks.evaluate.clicks import BIAS, SLOTS, Site
 
 SITE = Site(0, 600)
 RULES = [Rule(name, max_drop=0.01) for name in ("ndcg", "bpref", "expected_clicks")]
@@ -70,21 +70,47 @@ def test_the_logger_earns_no_pass_and_a_verdict_against_it_stands(spark, log):
     assert [verdicts(result, rule.metric)["live"] for rule in rules] == ["biased", "fail", "pass"]
 
 
-def test_without_positions_unseen_items_leave_bpref_to_judge(spark, log):
+def test_without_positions_a_model_that_retrieves_other_items_fails_on_neither(spark, log):
     result = evaluated(
         SITE.models(spark, "live", "reversed", "retriever"), log, RULES[:2], columns=Columns(position=None)
     )
-    assert verdicts(result, "ndcg") == {"reversed": "fail", "retriever": "biased"}
-    assert "biased" not in verdicts(result, "bpref").values()
-    assert "For a fair comparison, use bpref." in headline(result.findings).sentences
+    assert verdicts(result, "ndcg") == verdicts(result, "bpref") == {"reversed": "fail", "retriever": "biased"}
+    assert (
+        "For a fair comparison, use bpref@all on lists that rank every judged item"
+        in headline(result.findings).sentences
+    )
 
 
 def test_clicks_alone_give_the_logger_away_by_what_its_lists_hold(spark, log):
-    models = SITE.models(spark, "live", "retriever")
+    models = SITE.models(spark, "live", "retriever", "reranker")
     models["half"] = models["live"].where("request_id % 2 = 0")
     result = evaluated(models, log.where("relevance = 1").select("request_id", "item_id"), RULES[:1])
-    assert verdicts(result, "ndcg") == {"retriever": "biased", "half": "fail"}
+    assert verdicts(result, "ndcg") == {"retriever": "biased", "reranker": "biased", "half": "fail"}
     assert "use an off-policy estimate or interleaving." in headline(result.findings).sentences
+
+
+def test_clicks_alone_fail_another_order_once_the_order_is_said_not_to_matter(spark, log):
+    clicks = Source(log.where("relevance = 1").drop("position", "relevance"), columns=Columns(position=None))
+    assert verdicts(evaluated(SITE.models(spark, "live", "reversed"), clicks, RULES[:1]), "ndcg") == {
+        "reversed": "fail"
+    }
+
+
+def test_clicks_alone_with_their_positions_can_prove_a_gain(spark, log):
+    models = SITE.models(spark, "live", "reranker", "retriever")
+    result = evaluated(models, log.where("relevance = 1"), RULES[2:], position_bias="1/position")
+    assert verdicts(result, "expected_clicks") == {"reranker": "pass", "retriever": "biased"}
+
+
+def test_unseen_items_in_slots_that_nobody_looks_at_withhold_no_verdict(spark, log):
+    longer = {
+        name: each.selectExpr("request_id", "concat(items, array(97, 98, 99)) AS items")
+        for name, each in SITE.models(spark, "live", "reranker", "reversed").items()
+    }
+    result = sparkrec.evaluate(
+        longer, log, metrics="expected_clicks", position_bias=BIAS.tolist(), control="live", gate=RULES[2]
+    )
+    assert verdicts(result, "expected_clicks") == {"reranker": "pass", "reversed": "fail"}
 
 
 def test_models_in_the_logs_own_table_go_by_their_score_and_without_one_by_position(spark, log):

@@ -25,6 +25,7 @@ def simulated(seed, users, click_rate):
 def row_at(position, shown, clicks):
     first = {"first_clicks": clicks[:, 0], "first_shown": shown[:, 0]}
     sums = {"clicks": clicks[:, position - 1], "shown": shown[:, position - 1]} | first
+    sums |= {"paired_clicks": clicks[:, 0], "paired_shown": shown[:, 0]}
     in_slot = {name: values[sums["shown"] > 0] for name, values in sums.items()}
     return slot_row(position, moments_of(in_slot), moments_of(first))
 
@@ -47,7 +48,8 @@ def test_the_estimate_is_stored_and_can_be_given_to_evaluate(spark, tmp_path):
     ]
     result = sparkrec.position_bias(frame(spark, LOG, [*rows, (0, 1, None, 1)]))
     found, rates = result.findings.tables["position_bias"], clicks.sum(0) / shown.sum(0)
-    assert [row["value"] for row in found] == pytest.approx(rates / rates[0])
+    long = clicks[shown[:, 2] > 0].sum(0)
+    assert [row["value"] for row in found] == pytest.approx([1, rates[1] / rates[0], long[2] / long[0]])
     assert found[1:] == [pytest.approx(row_at(position, shown, clicks)) for position in (2, 3)]
     assert "If the order in this log was shuffled" in result.to_text()
     assert "have no position" in result.to_html()
@@ -55,6 +57,13 @@ def test_the_estimate_is_stored_and_can_be_given_to_evaluate(spark, tmp_path):
     truth = frame(spark, "user_id string, item_id string, position int", [("u", "b", 2)])
     evaluated = sparkrec.evaluate(lists(spark, {"u": "ba"}), truth, metrics="expected_clicks", position_bias=result)
     assert evaluated.value("expected_clicks") == pytest.approx(rates[0] / rates[1])
+
+
+def test_short_lists_that_get_more_clicks_do_not_slant_the_lower_slots(spark):
+    clicks = [(1,)] * 4 + [(1, 1), (1, 0), (0, 0), (0, 0)]
+    rows = [(n % 2, n, slot, click) for n, each in enumerate(clicks) for slot, click in enumerate(each, 1)]
+    result = sparkrec.position_bias(frame(spark, "user_id int, request_id int, position int, click int", rows))
+    assert [row["value"] for row in result.findings.tables["position_bias"]] == pytest.approx([1, 0.5])
 
 
 @pytest.mark.slow

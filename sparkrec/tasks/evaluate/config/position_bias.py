@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.config.kinds import optional
 from sparkrec.config.options import Kind
 from sparkrec.config.values import as_list
@@ -19,6 +20,11 @@ class PositionBias:
     """`chances` go from the first slot on, and a slot past them has 0. Without them, the bias is 1 / position."""
 
     chances: tuple[float, ...] | None = None
+
+    @property
+    def slots(self) -> int:
+        """How far down a list anyone looks."""
+        return WHOLE_LIST if self.chances is None else max(n for n, chance in enumerate(self.chances, 1) if chance)
 
     def __str__(self) -> str:
         """As a flag or a job file would have it."""

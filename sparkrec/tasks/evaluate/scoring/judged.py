@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.engine.schema import Schema
@@ -25,6 +26,7 @@ from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 # Sums over a list's judged items. There, `position` is the item's place in the list.
 _SUMS = {
     "n_judged": "count(*)",
+    "n_in_sight": "count_if(is_in_sight)",
     "hits": "count_if(is_relevant)",
     "placed": "count(logged_position)",
     "in_place": "count_if(position = logged_position)",
@@ -81,6 +83,10 @@ def judged_lists(
     joined = sizes.join(sums.hint("merge"), [*unit, "model", "k"], "left").fillna(0, [*_SUMS, *totals])
     scores = (f"{m.per_user.replace(TOTAL, f'total{i}')} AS {m.column}" for i, m in enumerate(metrics))
     return JUDGED_LISTS.select(joined, *unit, *hits.segments.columns, further=scores)
+
+
+def slots_in_sight(settings: Settings) -> int:
+    return settings.position_bias.slots if settings.position_bias else WHOLE_LIST
 
 
 def _pairs(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
@@ -143,6 +149,7 @@ def _judged_items(lists: DataFrame, pairs: DataFrame, settings: Settings, unit: 
         f"count(*) {so_far} AS list_order",
         f"count_if(NOT is_relevant) {so_far} AS misses_above",
         f"{weight} AS uncapped",
+        f"position <= {slots_in_sight(settings)} AS is_in_sight",
     )
     cap = settings.max_weight and sql.number(settings.max_weight)
     return items.selectExpr("*", f"{f'if(uncapped > {cap}, {cap}, uncapped)' if cap else 'uncapped'} AS weight")

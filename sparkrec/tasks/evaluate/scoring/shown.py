@@ -15,7 +15,7 @@ from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import Model
 from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.judged import judged_lists
+from sparkrec.tasks.evaluate.scoring.judged import judged_lists, slots_in_sight
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, ListScores, Scores
 
 # The counts that `signs_sql` adds to those of the input.
@@ -49,11 +49,15 @@ def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Se
             rows = cache.keep(rows)
             means.append(_list_scores(rows, hits, metrics))
         if needs_sums:
-            sums = _sums(rows, has_clicks=has_clicks)
+            sums = _sums(rows, settings)
+
+    hides_order = not misses and _may_hide_the_order(aligned)
 
     def match(model: Model, k: int) -> Match:
         signs = {name: counted[model.name].get(name, 0) for name in ("relevant", "relevant_held")}
-        return Match(misses=misses, logs=model.is_logged, **signs, **sums.get((model.name, k), {}))
+        return Match(
+            misses=misses, logs=model.is_logged, hides_order=hides_order, **signs, **sums.get((model.name, k), {})
+        )
 
     matches = {as_stored(k): {model.name: match(model, k) for model in aligned.models} for k in cutoffs}
     last = matches[as_stored(cutoffs[-1])] if has_clicks and settings.max_weight else {}
@@ -75,12 +79,23 @@ def _shown_cutoffs(settings: Settings) -> list[int]:
 
 def _may_be_what_was_shown(aligned: Aligned, counted: Diagnostics, misses: int) -> bool:
     """Held-out purchases and ratings are not, and are spared the pass."""
-    truth = aligned.truth
-    if truth.layout.column("position"):
+    if aligned.truth.layout.column("position"):
         return True
-    if not misses or (truth.relevance and suggests_rating(truth.relevance.name)):
+    if not misses or _has_ratings(aligned):
         return False
     return any(found["judged_at_most"] >= NEARLY_ALL * found["lists_served"] > 0 for found in counted.values())
+
+
+def _may_hide_the_order(aligned: Aligned) -> bool:
+    """Lists of given candidates hold every relevant item by design, and not because they were shown."""
+    layout = aligned.truth.layout
+    is_told = layout.column("position") or layout.input.is_declined("position")
+    return not (is_told or _has_ratings(aligned) or aligned.scope.candidates)
+
+
+def _has_ratings(aligned: Aligned) -> bool:
+    relevance = aligned.truth.relevance
+    return bool(relevance and suggests_rating(relevance.name))
 
 
 def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> ListScores:
@@ -95,13 +110,14 @@ def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> List
     return ListScores(scores, tuple(metrics))
 
 
-def _sums(rows: DataFrame, *, has_clicks: bool) -> dict[tuple[str, int], Record]:
+def _sums(rows: DataFrame, settings: Settings) -> dict[tuple[str, int], Record]:
     """Those fields of a `Match` that the `JUDGED_LISTS` give, by model and k."""
     of_counted = {"lists": "1", "judged": "n_judged / n_distinct"}
     of_counted |= {name: name for name in ("placed", "in_place", "in_place_from_0", "in_order")}
     sums = {name: f"if(counts, {value}, 0)" for name, value in of_counted.items()}
-    if has_clicks:
-        of_logged = {"requests": "1", "shown": "n_judged / n_distinct", "clicks": EXPECTED_CLICKS.column}
+    if EXPECTED_CLICKS in settings.metrics:
+        shown = f"n_in_sight / least(n_distinct, {slots_in_sight(settings)})"
+        of_logged = {"requests": "1", "shown": shown, "clicks": EXPECTED_CLICKS.column}
         of_logged |= {name: name for name in ("uncapped_clicks", "clicks_capped")}
         sums |= {name: f"if(is_logged, {value}, 0)" for name, value in of_logged.items()}
     totals = aggregate(rows.where("n_distinct > 0"), ["model", "k"], *(f"sum({v}) AS {n}" for n, v in sums.items()))
