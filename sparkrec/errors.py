@@ -24,7 +24,7 @@ class SparkrecError(Exception):
 
 
 class ConfigError(SparkrecError):
-    """An argument or a job file is wrong. `faults` lists everything that is.
+    """An argument or a job file is wrong. `faults` lists every problem that was found.
 
     >>> try:
     ...     sparkrec.evaluate("lists.csv", "truth.csv", k=0, metrics="ndgc")
@@ -39,7 +39,7 @@ class ConfigError(SparkrecError):
 
 
 class InputError(SparkrecError):
-    """The data cannot be read, or cannot be what was meant.
+    """The data cannot be read, or does not make sense as the input that it was given for.
 
     >>> try:
     ...     sparkrec.evaluate(spark.range(1), spark.sql("SELECT 1 AS user_id, 7 AS item_id"))

@@ -10,7 +10,7 @@ from sparkrec.tasks.compare.pair import RunPair
 
 
 def compare(earlier: Result, later: Result) -> Change:
-    """Say how the scores moved from one run to another, and why. Either may be stored or not.
+    """Say how the scores moved from one run to another, and why. The runs need not be stored.
 
     >>> truth = spark.sql("SELECT explode(array(1, 2)) AS user_id, 8 AS item_id")
     >>> lists = spark.sql("SELECT explode(array(1, 2)) AS user_id, array(8) AS items")

@@ -56,8 +56,8 @@ PathLike = str | os.PathLike[str]
 class Result(Shown):
     """The outcome of an evaluation, or a stored run: its figures, its tables and its report.
 
-    Its DataFrames have the columns of the stored tables, but for the four that name the run. Per-user scores stay
-    cached until `release`, which the end of a `with` block calls.
+    Its DataFrames have the columns of the stored tables, except the four that name the run. Per-user scores stay cached
+    until `release`, which the end of a `with` block calls.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
     >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")
@@ -110,7 +110,7 @@ class Result(Shown):
 
     @property
     def per_user(self) -> DataFrame:
-        """A row per model, user and k. It is refused once a source has changed so that the rows would too."""
+        """A row per model, user and k. Reading it fails if a change to a source has altered the rows."""
         return self.table(USER_METRICS.name)
 
     @property
@@ -129,7 +129,7 @@ class Result(Shown):
 
     @property
     def verdict(self) -> str | None:
-        """The gate's: "pass", "fail" or "inconclusive"; None without a gate."""
+        """The gate's verdict: "pass", "fail" or "inconclusive"; None without a gate."""
         return self.findings.verdict
 
     @property
@@ -160,11 +160,11 @@ class Result(Shown):
         return plain.value_of(self.findings, figure, model, segment)
 
     def to_dict(self) -> dict[str, float]:
-        """Everyone's figures, under names such as "als/ndcg_at_10", which MLflow takes."""
+        """The overall figures, under names such as "als/ndcg_at_10", which MLflow takes."""
         return plain.all_values(self.findings)
 
     def to_mlflow(self, experiment: str | None = None) -> str:
-        """Log everyone's figures, the settings and the report to MLflow's active run, or else to a new one.
+        """Log the overall figures, the settings and the report to MLflow's active run, or else to a new one.
 
         A new run goes into `experiment`, or by default into MLflow's current one. Returns the id of MLflow's run.
         """
@@ -183,8 +183,9 @@ class Result(Shown):
         """The lists of the `worst` users, by default 20, or of the given `users`: a row per model, user and item.
 
         A row has the item's `position` (NULL for a relevant item that was missed), `is_relevant`, `was_seen`, and the
-        columns of `items`. The worst lost most against the control by `metric`, or else score lowest and had most to
-        find. `model` picks one model. A loaded run must have been stored with `keep_lists`.
+        columns of `items`. The worst users are those who lost most against the control on `metric`, or else those with
+        the lowest scores and the most relevant items. `model` picks one model. A loaded run must have been stored with
+        `keep_lists`.
 
         >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 9) AS items")
         >>> truth = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
@@ -290,7 +291,7 @@ class Result(Shown):
             return Change(self._spark, explain_change(pair)) if pair and pair.figures else None
 
     def to_html(self, path: PathLike | None = None) -> str:
-        """The report, as one offline page. A stored run's has its job's trend, and what changed since the last run.
+        """The report, as one offline page. For a stored run, it also shows the job's trend and the latest change.
 
         `path` is a file, or a URL that Spark can write, where the page is the one file in a folder of that name.
         """
@@ -337,7 +338,7 @@ def reused_result(attempt: Attempt, asked: Findings) -> Result:
 
 
 def load_run(spark: SparkSession, location: PathLike, *, name: str | None = None, run_id: str | None = None) -> Result:
-    """A stored run: the one with `run_id`, or the latest of the job `name`, or the latest of all.
+    """Load a stored run: the one with `run_id`, or else the latest run of the job `name`, or else the latest run.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
     >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")

@@ -52,7 +52,7 @@ def history(
     """List the stored runs, and those that were refused or failed, latest first.
 
     It prints as a table. Its `runs` has a dict for each, with the run's row of `runs`, whether it `is_finished`, and
-    everyone's rows of its `summary`. If its last attempt was refused or failed, `failure` has that row of `failures`.
+    the overall rows of its `summary`. If its last attempt was refused or failed, `failure` has that row of `failures`.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
     >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])
@@ -104,7 +104,10 @@ class Pruned(Shown):
         tables = " and ".join(sorted({row["table"] for row in self.rows}))
         title, note = "Per-user rows deleted", f"Delta keeps the old files until VACUUM runs on {tables}."
         if not self.are_deleted:
-            title, note = "Per-user rows that would go", "Nothing was changed. Add --yes, or yes=True, to delete them."
+            title, note = (
+                "Per-user rows that would be deleted",
+                "Nothing was changed. Add --yes, or yes=True, to delete them.",
+            )
         header = ["as_of", "name", "run_id", "table", "rows"]
         return [Section(title, header, cells, [note if cells else "None."], labels=4)]
 
@@ -119,9 +122,9 @@ def prune(
     yes: bool = False,
     single_writer: bool = False,
 ) -> Pruned:
-    """Delete the per-user rows of old runs, or of one user. Everything else of the runs stays.
+    """Delete the per-user rows of old runs, or of one user. The rest of each run is kept.
 
-    It prints as a table. Its `rows` has a dict for each run and `table`, with the number of `rows` that go.
+    It prints as a table. Its `rows` has a dict for each run and `table`, with the number of `rows` to delete.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
     >>> saved = sparkrec.evaluate(lists, lists).save("./runs")
@@ -132,11 +135,11 @@ def prune(
         before: Runs with an earlier `as_of`. "{as_of-90d}" counts from today.
         user: This user's rows.
         name: Only this job's runs.
-        yes: Delete them. Without it, only show what would go.
-        single_writer: Promise that nothing else writes there meanwhile, as S3 needs.
+        yes: Delete the rows. Without it, the call only shows what it would delete.
+        single_writer: Confirm that no other job writes to this location meanwhile. S3 needs this.
     """
     if before is None and user is None:
-        raise ConfigError("Say which rows should go: `before` (--before DATE), `user` (--user ID), or both.")
+        raise ConfigError("Say which rows to delete: `before` (--before DATE), `user` (--user ID), or both.")
     if user is not None and (not isinstance(user, str | Real) or user == ""):
         raise ConfigError(f"user must be one id, not {user!r}.")
     day = None if before is None else parse_date("before", expand(str(before), parse_date("as_of", None)))

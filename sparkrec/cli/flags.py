@@ -27,14 +27,18 @@ def add_session(verb: ArgumentParser) -> None:
 def add_reports(group: _ActionsContainer) -> None:
     group.add_argument("--report", metavar="FILE", help="write the HTML report")
     group.add_argument(
-        "--markdown", nargs="?", const=STDOUT, metavar="FILE", help="write a Markdown summary, or without FILE print it"
+        "--markdown",
+        nargs="?",
+        const=STDOUT,
+        metavar="FILE",
+        help="write a Markdown summary to FILE, or print it if FILE is left out",
     )
 
 
 def add_outputs(verb: ArgumentParser, *, has_per_user_rows: bool = True) -> None:
     group = verb.add_argument_group("results")
     switch(group, "--json", "print one JSON object")
-    switch(group, "--full", "print every table, and not only those that a decision rests on")
+    switch(group, "--full", "print every table; by default a long result shows only the tables needed for a decision")
     add_reports(group)
     for option in JobKeys.options.values():
         for flag in option.flags if has_per_user_rows or option is not JobKeys.per_user_k else []:
@@ -42,5 +46,5 @@ def add_outputs(verb: ArgumentParser, *, has_per_user_rows: bool = True) -> None
 
 
 def add_location(verb: ArgumentParser) -> None:
-    verb.add_argument("location", metavar="LOCATION", help="a path, or a catalog schema")
+    verb.add_argument("location", metavar="LOCATION", help="where the runs are stored: a path or a catalog schema")
     verb.add_argument("--name", help="only this job's runs")

@@ -23,7 +23,8 @@ def add_reading(verb: ArgumentParser) -> None:
         group,
         "--option",
         "[INPUT.]KEY=VALUE",
-        "names, encoding, sep, decimal, day_first, format, version, or one of Spark's",
+        "how to read an input. The keys are names, encoding, sep, decimal, day_first, format, version, and the "
+        "options of Spark's reader",
     )
 
 

@@ -94,6 +94,6 @@ def write_reports(result: Result, report: str | None, markdown: str | None) -> N
 def _check_catalog_lasts(location: Location) -> None:
     if location.is_in_session_catalog() and setting(location.spark, "spark.sql.catalogImplementation") == "in-memory":
         raise ConfigError(
-            f"{location} names a catalog schema, but this session's catalog ends with it, and the run would be lost. "
+            f"{location} names a catalog schema, but this session's catalog is temporary, so the run would be lost. "
             f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."
         )

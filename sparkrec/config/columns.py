@@ -17,7 +17,7 @@ class DefaultName(str):
 
 @dataclass(frozen=True)
 class Columns:
-    """What the inputs call their columns. Letter case, spaces and underscores do not matter.
+    """The names of the columns in your inputs. Letter case, spaces and underscores do not matter.
 
     `None` says that there is no such column: `Columns(relevance=None)` makes every truth row relevant, and
     `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be

@@ -28,10 +28,12 @@ class TaskConfig(Config):
     """The whole of a call. Its docstring is the call's."""
 
     columns: Option[Columns | None, Columns] = Option(
-        kinds.in_python_only(_columns), "What the inputs call their columns.", default=None
+        kinds.in_python_only(_columns), "The names of the columns in your inputs.", default=None
     )
     spark: Option["SparkSession | None", "SparkSession | None"] = Option(
-        kinds.in_python_only(), "By default the inputs' session, or the active one, or a new local one.", default=None
+        kinds.in_python_only(),
+        "The Spark session. The default is the inputs' session, then the active session, then a new local one.",
+        default=None,
     )
 
     @classmethod
@@ -51,7 +53,7 @@ class TaskConfig(Config):
 class Zoned(Config, shared=True):
     timezone: Option[str, str] = Option(
         kinds.ZONE,
-        "The zone of times that have no offset, in the inputs and in the settings.",
+        "The time zone for times that have no UTC offset, in both the inputs and the settings.",
         default="UTC",
         may_be_own=True,
     )

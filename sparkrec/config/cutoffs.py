@@ -45,7 +45,9 @@ class Cutoffs:
         if not 1 <= len(swept | named) <= limits.MAX_CUTOFFS:
             raise ConfigError(f"Give from 1 to {limits.MAX_CUTOFFS} values of k, not {len(swept | named)}.")
         if len(swept) > 1 and WHOLE_LIST in named:
-            raise ConfigError("A sweep follows precision and F1, which k='all' lacks. Ask for each in its own run.")
+            raise ConfigError(
+                "A sweep over k needs precision and F1, which have no value at k='all'. Ask for each in its own run."
+            )
         return cls(tuple(sorted(swept | named)), tuple(sorted(named or [max(swept)])), len(swept) > 1)
 
     @classmethod

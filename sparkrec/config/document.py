@@ -25,7 +25,7 @@ class _Loader(yaml.SafeLoader):
         keys = Counter(str(key.value) for key, _ in node.value)
         for key, _ in reversed(node.value):
             if keys[str(key.value)] > 1:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} comes twice", problem_mark=key.start_mark)
+                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} appears twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
 
 
@@ -67,7 +67,7 @@ def apply_setting(document: Record, assignment: str) -> None:
     node: Any = document
     for i, step in enumerate(steps):
         if isinstance(node, list) and not (step.isdecimal() and int(step) < len(node)):
-            raise ConfigError(f"--set {key}: {'.'.join(steps[:i])} is a list, with places from 0 to {len(node) - 1}.")
+            raise ConfigError(f"--set {key}: {'.'.join(steps[:i])} is a list, with indexes from 0 to {len(node) - 1}.")
         place: Any = int(step) if isinstance(node, list) else step
         child = node[place] if isinstance(node, list) else node.get(place)
         if i < len(steps) - 1:

@@ -59,4 +59,4 @@ def _check_run_id(run_id: str) -> None:
 
 def check_rerun(*, replace: bool, reuse: bool) -> None:
     if replace and reuse:
-        raise ConfigError("A finished run is either replaced or reused. Choose one.")
+        raise ConfigError("`replace` and `reuse` cannot be used together. Choose one.")

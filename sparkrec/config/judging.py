@@ -39,7 +39,7 @@ _RULES = kinds.each(partial(as_plan, Rule), Rule, "", store=asdict)
 _RULE_FLAG = Flag(
     "--gate",
     "KEY=VALUE,...",
-    "A rule, such as metric=NAME,max_drop=1%. Give the flag once for each.",
+    "A rule of the gate, such as metric=NAME,max_drop=1%. Repeat the flag for each rule.",
     read=lambda texts: list(map(pairs, texts)),
     is_repeated=True,
 )
@@ -49,18 +49,23 @@ class Judging(Config, shared=True):
     """A task says through the properties below what its rules can name."""
 
     metrics: Option[str | Iterable[str | Metric] | None, tuple[Definition, ...]] = Option(
-        METRIC_NAMES, "The metrics' names, which `sparkrec metrics` lists, and metrics of your own.", default=None
+        METRIC_NAMES,
+        "The metrics to compute: names that `sparkrec metrics` lists, or metrics of your own.",
+        default=None,
     )
     segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         kinds.NAMES,
-        "What to slice by: columns of `segments` (by default all) or of the lists, history, or list_length.",
+        "What to break the results down by: columns of `segments` or of the recommendations, or the built-in segments "
+        "history and list_length. The default is every column of `segments`.",
         default=None,
     )
     gate: Option[Rule | Iterable[Rule] | None, tuple[Rule, ...]] = Option(
-        _RULES, "The rules that decide the verdict.", default=None, flags=[_RULE_FLAG]
+        _RULES, "The rules that a model must meet for the run to pass.", default=None, flags=[_RULE_FLAG]
     )
     trust_ids: Option[bool, bool] = Option(
-        kinds.SWITCH, "Ids that do not match, or only nearly, are meant as they are.", default=False
+        kinds.SWITCH,
+        "Accept the ids as they are, even if they do not match between inputs or only nearly match.",
+        default=False,
     )
 
     @property
@@ -145,23 +150,23 @@ class Judging(Config, shared=True):
                 yield f"There is no metric {rule.metric!r}. {suggest(rule.metric, [*asked, *METRICS])}"
             return
         if metric.name not in asked and self.fits("metrics"):
-            yield f"{about} names a metric that the job lacks. Add it to `metrics`."
+            yield f"{about} names a metric that the job does not compute. Add it to `metrics`."
         cutoffs = [as_stored(k) or ALL for k in self.cutoffs]
         if not metric.has_cutoff and rule.k is not None:
             yield f"{about} has a k, but that metric has no cut-off."
         elif metric.has_cutoff and rule.k is None and len(cutoffs) > 1:
             yield f"{about} must say which k it means, as in {rule.metric}@{cutoffs[-1]}."
         elif metric.has_cutoff and rule.k is not None and cutoffs and rule.k not in cutoffs:
-            yield f"{about} has k = {rule.k}, which the job lacks. Add it to `k`."
+            yield f"{about} has k = {rule.k}, which the job does not have. Add it to `k`."
         if rule.needs_control and self.control in (None, rule.model):
             yield f"{about} has a max_drop, so it needs a `control` other than its model."
         named = set(map(fold_name, self.segment_by))
         for segment in set(rule.segments) - {EVERYONE}:
             is_known = fold_name(segment) in (*named, *self.own_segments) or (not named and "segments" in self.inputs)
             if not metric.has_segments:
-                yield f"{about} names the segment {segment!r}, but that metric has a value only for everyone."
+                yield f"{about} names the segment {segment!r}, but that metric cannot be broken down by segment."
             elif not is_known:
-                yield f"{about} names the segment {segment!r}, which the job lacks. Add it to `segment_by`."
+                yield f"{about} names the segment {segment!r}, which the job does not have. Add it to `segment_by`."
 
     def model_faults(self, given: Sequence[str | None]) -> Iterator[str]:
         """`given` has None for a source whose models only its rows can tell."""
@@ -172,7 +177,7 @@ class Judging(Config, shared=True):
         for name in (name for name in models if redact(name) != name):
             yield f"The model's name {name!r} holds a login or a token, which would be stored. Give it a plain name."
         for name in (name for name, count in Counter(models).items() if count > 1):
-            yield f"Two models are called {name!r}. Name them apart."
+            yield f"Two models are called {name!r}. Give them different names."
         if len(models) > limits.MAX_MODELS:
             yield f"There are more than {limits.MAX_MODELS} models. Evaluate them in several runs."
         if None in given:
@@ -183,14 +188,17 @@ class Judging(Config, shared=True):
             if wanted is not None and wanted not in models:
                 yield f"{what} is {wanted!r}, but there is no such model. {suggest(str(wanted), models)}"
         if any(not self.models_of(rule, models) for rule in self.gate):
-            yield "A rule has no model to judge but the control and the baselines. Give its `model`."
+            yield (
+                "A rule has no model to judge, because the job has only the control and baselines. Name one as the "
+                "rule's `model`."
+            )
 
     def check_summary_size(self, models: int, segment_values: int) -> None:
         rows = models * (segment_values + 1) * len(self.metrics) * max(len(self.cutoffs), 1)
         if rows > limits.MAX_SUMMARY_ROWS:
             raise ConfigError(
                 f"Models x segment values x metrics x cut-offs come to {rows:,} summary rows, and the limit is "
-                f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
+                f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or spread them over several runs."
             )
 
 

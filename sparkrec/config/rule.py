@@ -23,16 +23,19 @@ class Unsaid(str):
 class Rule:
     """A condition for shipping, on a `metric` such as "ndcg@10".
 
-    It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the
-    control. Without a `model`, it holds for each one that is neither a baseline nor the control. It is judged for
-    each value of the `segments` that has `min_users` users or more. A proven loss stops a release. With
-    `if_unsure="inconclusive"`, so does a figure whose interval holds the limit. With "pass", such a figure passes,
-    unless it misses the limit and may be a total loss. A figure that is missing, leaves out too much or cannot be
-    compared never passes. With `against="previous"`, the `max_drop` is from the model's own mean over the last 28
-    accepted runs, weighed by their users, and not from the control's value. `if_unsure` is by default "pass" for
-    such a rule and in an A/B test that is still running, and "inconclusive" otherwise. With an `item_group` such as
-    ("seller_size", "small"), the rule is on the `exposure_share` or the `recall` of the items that have this value in
-    this column of `items`.
+    It takes one of `at_least`, `at_most` and `max_drop`, the share by which the model may be worse than the control.
+    Without a `model`, the rule applies to every model except the baselines and the control. It is judged for each value
+    of the `segments` that has `min_users` users or more.
+
+    A proven loss stops a release. `if_unsure` decides what happens when the confidence interval includes the limit.
+    With "inconclusive", the release is stopped. With "pass", the figure passes, unless it misses the limit and a total
+    loss cannot be ruled out. A figure that is missing, leaves out too much or cannot be compared never passes.
+
+    With `against="previous"`, `max_drop` is measured from the model's own mean over the last 28 accepted runs, weighted
+    by their numbers of users, and not from the control's value. `if_unsure` is by default "pass" for such a rule and in
+    an A/B test that is still running, and "inconclusive" otherwise. With an `item_group` such as ("seller_size",
+    "small"), the rule is on the `exposure_share` or the `recall` of the items that have this value in this column of
+    `items`.
 
     >>> sparkrec.Rule("ndcg@10", max_drop=0.01, segments=["country"], if_unsure="pass").k
     10
@@ -59,7 +62,9 @@ class Rule:
         self.segments = as_list(self.segments) or [EVERYONE]
         self.item_group = None if self.item_group is None else _item_group(self.item_group)
         if self.item_group and self.segments != [EVERYONE]:
-            raise ConfigError(f"The rule on {name} has an item_group, which is not sliced by segment. Drop `segments`.")
+            raise ConfigError(
+                f"The rule on {name} has an item_group, which cannot be broken down by segment. Remove `segments`."
+            )
         if [self.at_least, self.at_most, self.max_drop].count(None) != 2:
             raise ConfigError(f"The rule on {name} needs exactly one of at_least, at_most and max_drop.")
         check_number("at_least", self.at_least)

@@ -52,9 +52,9 @@ class SourceRecord(TypedDict):
 class Source:
     """A DataFrame, a catalog table, a path or a dict `{user: {item: score}}`, and how to read it.
 
-    `where` is a SQL row filter, `columns` the source's own column names, and `version` picks a version of a
-    Delta table other than the latest. `options` goes to Spark's reader, but for three of our own: `names`
-    (the columns of a file without a header), `decimal` ("." or ",") and `day_first`.
+    `where` is a SQL row filter, `columns` the source's own column names, and `version` picks a version of a Delta table
+    other than the latest. `options` goes to Spark's reader, except for three that sparkrec reads itself: `names` (the
+    columns of a file without a header), `decimal` ("." or ",") and `day_first`.
 
     >>> sparkrec.Source("u.data", where="rating >= 4", options={"names": "user_id,item_id,rating,timestamp"}).location
     'u.data'

@@ -12,7 +12,7 @@ from sparkrec.engine.frames import aggregate, collect, union
 from sparkrec.errors import InputError
 
 _ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
-_IF_MEANT = "If the ids are meant as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
+_IF_MEANT = "If the ids are correct as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
 
 
 class Match(TypedDict):
@@ -88,10 +88,10 @@ def check_near_misses(found: Match, label: str, other_label: str) -> None:
     """Where letter case tells ids apart, chance makes at least as many twins within the inputs as between them."""
     if is_widespread(found["near"], found["near"] + found["exact"]) and found["near"] > 2 * found["twins"]:
         raise InputError(
-            f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and "
-            f"{found['near']:,} more would but for leading zeros, letter case, accents or padding: for example "
-            f"{found['our_near']!r} here and {found['their_near']!r} there. Write the ids alike in both; "
-            f"a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
+            f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and {found['near']:,} "
+            "more would match except for leading zeros, letter case, accents or padding: for example "
+            f"{found['our_near']!r} here and {found['their_near']!r} there. Write the ids the same way in both "
+            f"inputs; a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
         )
 
 
@@ -99,8 +99,8 @@ def check_exclusion(found: Match) -> None:
     """An excluded id that matches nothing may be absent today. One that nearly matches was meant for that item."""
     if found["near"]:
         raise InputError(
-            f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would "
-            f"stay in. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
+            f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would not "
+            f"be excluded. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
         )
 
 

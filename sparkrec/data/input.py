@@ -222,7 +222,7 @@ class Input:
     def missing(self, role: str, name: str) -> InputError:
         if (field := self.named(name)) and (other := self.role_given_to(field, but=role)):
             return InputError(
-                f"{field.place} is named as the {other}, so it is not taken for the {role}. If it is both, give "
+                f"{field.place} is named as the {other}, so it is not used as the {role}. If it is both, give "
                 f"{self.answer(role, field.name)}. Otherwise name the right one of {listing(self.fields)}."
             )
         return InputError(

@@ -111,7 +111,7 @@ class Layout:
         unequal = sql.refuse(
             f"{values.place} must have a value for each item in {self.array.name!r}, but one row has ",
             f"concat({length}, ' for ', {items})",
-            ". Mend it, or name another column.",
+            ". Fix the row, or name another column.",
         )
         return values.at(f"if({length} = {items}, get({values.sql}, place), {unequal})", values.type.elementType)
 

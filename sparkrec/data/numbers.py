@@ -75,8 +75,8 @@ def _parse_sql(field: Field, if_words: str) -> str:
     with_comma = f"double(translate({value}, ',.', '.'))"
     with_point = f"double(replace({value}, ',', ''))"
     doubtful = field.refuse(
-        "whose mark could be a decimal mark or separate thousands. "
-        f"Give the decimal mark as {option_hint('decimal', ',')}."
+        "in which the separator could be a decimal mark or a thousands separator. Give the decimal mark as "
+        f"{option_hint('decimal', ',')}."
     )
     # The first form that fits wins. A bare cast would take Java's spellings too, and read '7D' as 7.
     forms = {_PLAIN: f"double({value})", _DECIMAL_COMMA: with_comma, _GROUPED_BY_COMMAS: with_point}
@@ -88,7 +88,7 @@ def _parse_sql(field: Field, if_words: str) -> str:
         forms = {_DOUBTFUL_POINT: doubtful, _GROUPED_BY_POINTS: with_comma} | forms
     else:
         forms = {_PLAIN: forms[_PLAIN], _DOUBTFUL_COMMA: doubtful} | forms
-    unreadable = field.refuse(f"which is not a number. Mend the value, or leave such rows out with `where`.{if_words}")
+    unreadable = field.refuse(f"which is not a number. Fix the value, or leave such rows out with `where`.{if_words}")
     return (
         f"CASE {' '.join(f'WHEN {sql.matches(value, form)} THEN {read}' for form, read in forms.items())} "
         f"WHEN {value} IS NULL OR {word} IN {MISSING_WORDS} THEN NULL "

@@ -67,8 +67,8 @@ def _beside_the_list(layout: Layout, array: Field, role: str, fields: list[Field
     for field in fields:
         if field.holds is not Holds.LISTS and layout.input.is_named(field, role):
             raise InputError(
-                f"{field.place} is named as the {role}, but is no array with a value for each item in "
-                f"{array.name!r}, and so cannot order it. To take the lists as they stand, give "
+                f"{field.place} is named as the {role}, but is not an array with a value for each item in "
+                f"{array.name!r}, and so cannot order it. To keep the lists in their current order, give "
                 f"{layout.input.answer(role, None)}."
             )
     return [each for field in fields if (each := layout.for_each_item(field)) and each != field]
@@ -121,15 +121,16 @@ def _without_order(layout: Layout) -> str:
     given = layout.input
     likely = [field for field in layout.unread() if suggests_score(field.name)]
     passed_over = [
-        f" {field.name!r} is named as the {role}, so it is not taken for the score unless you name it as that too."
+        f" {field.name!r} is named as the {role}, so it is not used as the score unless you name it as that too."
         for field in likely
         if (role := given.role_given_to(field, but="score"))
     ]
     name = likely[0].name if likely else "NAME"
     return (
         f"{given.label}: nothing says which item comes first, and Spark keeps no row order. The columns are "
-        f"{listing(given.fields)}.{''.join(passed_over)} Name a score, of which the highest is best "
-        f"({given.answer('score', name)}), or a rank, of which the lowest is ({given.answer('rank', 'NAME')})."
+        f"{listing(given.fields)}.{''.join(passed_over)} Name a score column, where the highest is best "
+        f"({given.answer('score', name)}), or a rank column, where the lowest is best "
+        f"({given.answer('rank', 'NAME')})."
     )
 
 
@@ -149,9 +150,9 @@ def with_session_doubts(layout: Layout) -> Layout:
     return layout.with_doubts(
         *(
             Doubt(
-                f"{field.place} looks like a session, and merging a user's sessions gives a false score. To score each "
-                f"by itself, give {given.answer('request', field.name)}. If each user's rows are one list, give "
-                f"{given.answer('request', None)}.",
+                f"{field.place} looks like a session, and merging a user's sessions gives a false score. To score "
+                f"each one separately, give {given.answer('request', field.name)}. If each user's rows are one list, "
+                f"give {given.answer('request', None)}.",
                 field,
             )
             for field in sessions

@@ -88,7 +88,7 @@ def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> Segment
             ids["user"] = id_sql(user_or_guest(owner.user, owner.request))
         ids = (ids if owner.has_user else {}) | {"request": id_sql(owner.request, keys.request)}
     if not fields:
-        raise InputError(f"{given.label}: there is no column to slice by beside the user's.")
+        raise InputError(f"{given.label}: there is no segment column, only the user column.")
     for field in fields:
         if [other.name for other in fields].count(field.name) > 1:
             raise InputError(f"{field.place} has a name that another segment has. Rename it.")

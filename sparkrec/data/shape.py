@@ -74,7 +74,7 @@ def _unnamed_list(given: Input, owner: Owner, is_ranking: bool) -> list[Field]:
     if choices and not of_ids:
         raise InputError(
             f"{choices[0][0].place} looks like a vector of numbers, such as an embedding, and no column holds item "
-            "ids. Give each user's recommended items, and not the model's factors. If these are ids all the same, "
+            "ids. Give each user's recommended items, and not the model's factors. If these really are item ids, "
             f"give {given.answer('items', choices[0][0].name)}."
         )
     by_name = [columns for columns in of_ids if _is_called_a_list(given, columns[0])]

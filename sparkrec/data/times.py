@@ -48,8 +48,8 @@ def time_sql(frame: DataFrame, field: Field, zone: str = "UTC") -> str:
         raise InputError(f"{field.place} is {field.type.simpleString()}, but must hold times.")
     value = f"trim({field.sql})"
     unreadable = field.refuse(
-        "which is not a time like 2026-09-01 14:30:00, or has its day and month in another order than the "
-        "other rows. Mend the value, or leave such rows out with `where`."
+        "which is not a time like 2026-09-01 14:30:00, or has its day and month in another order than the other rows. "
+        "Fix the value, or leave such rows out with `where`."
     )
     parsed = (
         f"CASE WHEN {sql.matches(value, _USUAL)} THEN {_instant(value, sql.text(zone))} "
@@ -87,8 +87,8 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
     # One stray number must not turn a column of such dates into epochs, centuries away.
     if 2 * sample.count("compact") > len(sample):
         epoch = field.refuse(
-            "which is not a time like the other rows' 20260901 or 20260901143000. "
-            "Mend the value, or leave such rows out with `where`."
+            "which is not a time like the other rows' 20260901 or 20260901143000. Fix the value, or leave such rows "
+            "out with `where`."
         )
     else:
         others = [form for form in sample if form in ("epoch", "text")]
@@ -96,7 +96,7 @@ def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
         if others[:1] == ["epoch"]:
             return epoch
     compact = sql.substitute(f"rpad({digits}, 17, '0')", _COMPACT_PARTS, "$1-$2-$3 $4:$5:$6.$7")
-    no_such_day = field.refuse("which is not a time: there is no such day. Mend the value.")
+    no_such_day = field.refuse("which is not a time: there is no such day. Fix the value.")
     serial = wall_clock_sql(f"bigint(round(({value} - {_SERIAL_1970}) * 86400)) * 1000000")
     return (
         f"CASE WHEN {value} IS NULL THEN NULL "

@@ -61,5 +61,6 @@ def fewer_lists(nights: Sequence[Night], tonight: Night) -> str | None:
     if now >= _SHARE_OF_USUAL_USERS * fmean(earlier):
         return None
     return (
-        f"there are lists for only {now:,} users, from {fmean(earlier):,.0f}, and no `population` says who is due one"
+        f"there are lists for only {now:,} users, from {fmean(earlier):,.0f}, and no `population` says who should "
+        "have one"
     )

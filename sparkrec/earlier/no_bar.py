@@ -14,7 +14,7 @@ _MOST_NAMED = 5
 
 def until_accepted(why: str, findings: Findings) -> str:
     how = f"give the next run --previous {findings.run.run_id}" if findings.run else "give this result as `previous`"
-    return f"{why}; to accept that and start the bar anew at this run, {how}"
+    return f"{why}; to accept that and make this run the new reference, {how}"
 
 
 def not_comparable(judge: Judge, why: str, findings: Findings, segment: str = EVERYONE) -> GateRow:
@@ -38,7 +38,7 @@ def row_without_bar(
         else:
             row = judge.unjudged(SKIPPED, NEW_SEGMENT_VALUE, why, segment)
     elif bar == now["value"] == 0 and not judge.metric.lower_is_better:
-        why = f"{judge.model} scores 0, as in earlier runs, so there is nothing to hold it to"
+        why = f"{judge.model} scores 0, as in earlier runs, so there is nothing to compare it with"
         # A segment value that never has a hit, such as new users, must not stop a working model for good.
         row = judge.unjudged(SKIPPED if tonight.overall["value"] else INCONCLUSIVE, ZERO_BAR, why, segment)
     else:

@@ -30,7 +30,7 @@ def _why_no_jars(output: str) -> str | None:
         return None
     mirror = "name a mirror with --conf spark.jars.repositories=URL"
     if why := first(r"(Server access error at url .*|Host \S+ not found)"):
-        return f"The JARs of {package} are out of reach: {why}. A first run needs Maven Central; or {mirror}."
+        return f"The JARs of {package} could not be downloaded: {why}. A first run needs Maven Central; or {mirror}."
     if why := first(r"\[(?:FAILED|NOT FOUND) *\] (.*?)(?: \(\d+ms\))?\n"):
         return (
             f"The download of {package} failed: {why.rstrip('.')}. If it fails again, an earlier download has left "

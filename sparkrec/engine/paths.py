@@ -74,8 +74,8 @@ def check_outlasts_driver(spark: SparkSession, path: str, what: str) -> None:
         return
     if not path.startswith("/") or scheme(spark, path) == "file":
         raise ConfigError(
-            f"{what} {path} would be lost with the driver, which runs on the cluster. Give a full path in storage "
-            "that lasts, such as hdfs:///..., s3a://... or a mounted volume."
+            f"{what} {path} would be lost with the driver, which runs on the cluster. Give a full path in durable "
+            "storage, such as hdfs:///..., s3a://... or a mounted volume."
         )
 
 

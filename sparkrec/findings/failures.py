@@ -10,7 +10,7 @@ from sparkrec.findings.table import Stamps, Table
 class FailureRow(TypedDict):
     failed_at: Annotated[datetime, "When the attempt ended"]
     exit_status: Annotated[int, "The command's exit status: 2 if the attempt was refused, and 1 if it failed", "INT"]
-    fault: Annotated[str, "Where the fault lay: settings, input, store, setup, or crash for any other"]
+    fault: Annotated[str, "The kind of failure: settings, input, store or setup, and crash for anything else"]
     error_type: Annotated[str, "The exception's class. Its message may quote the data, and is not stored."]
     sparkrec_version: Annotated[str, "The version that made the attempt"]
 

@@ -96,7 +96,7 @@ MEASURES = {
         ),
         _measure(
             REVENUE_PER_USER,
-            "Revenue per user in the test, or else per user with any event.",
+            "Revenue per user in the test. Without a test, it is per user with any event.",
             "revenue / users",
             "purchase revenue",
             _GROUPS,

@@ -59,7 +59,8 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
     ),
     GlobalMetric(
         name="gini",
-        meaning="How unequally the catalogue is shown: 0 if every item equally often, near 1 if only a few.",
+        meaning="How unequally the catalogue is shown: 0 if all items are shown equally often, near 1 if only a few "
+        "are shown.",
         formula="sum of (2i - n - 1) x count over the n catalogue items' ascending counts, over n x their total",
         basis=Basis.EXPOSURE,
         of_totals=_gini,
@@ -69,7 +70,7 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
     ),
     GlobalMetric(
         name="entropy",
-        meaning="How widely the lists spread over items. One more is like showing twice as many items evenly.",
+        meaning="How widely the lists spread over items. A rise of 1 is like showing twice as many items evenly.",
         formula="-sum of p x log2(p), where p is an item's share of all top-k places in every list that was served",
         basis=Basis.EXPOSURE,
         of_totals=_entropy,
@@ -96,7 +97,7 @@ EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (
     ),
     GlobalMetric(
         name="provider_gini",
-        meaning="How unequally the providers are shown: 0 if each equally often, near 1 if only a few.",
+        meaning="How unequally the providers are shown: 0 if all are shown equally, near 1 if only a few are.",
         formula="gini over the providers in the input `items`, where a provider's count is that of all its items",
         basis=Basis.EXPOSURE,
         of_totals=_gini,

@@ -50,8 +50,8 @@ class Metric:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not re.fullmatch("[a-z][a-z0-9_]{0,59}", self.name):
             raise ConfigError(
-                f"A metric's name is up to 60 small letters, digits and underscores, from a letter on, "
-                f"not {self.name!r}."
+                "A metric's name must start with a letter and have up to 60 lower-case letters, digits and "
+                f"underscores, not {self.name!r}."
             )
         about = f"The metric {self.name}"
         texts = (self.meaning, self.formula, self.per_user, "" if self.per_hit is None else self.per_hit)

@@ -44,7 +44,7 @@ RANKING_METRICS = (
     ),
     MeanMetric(
         name="recall_capped",
-        meaning="Recall out of as many relevant items as k slots can hold.",
+        meaning="Recall that counts at most k relevant items per user, so that a perfect top k scores 1.",
         formula="h / min(k, r)",
         per_user="hits / least(k, n_relevant)",
         same_as="LensKit",
@@ -65,7 +65,7 @@ RANKING_METRICS = (
     ),
     MeanMetric(
         name="map",
-        meaning="Mean average precision: rewards many hits, early. A perfect top k scores 1.",
+        meaning="Mean average precision, which rewards many hits near the top of the list. A perfect top k scores 1.",
         formula="S / min(k, r)",
         per_hit="hit_number / position",
         per_user="{total} / least(k, n_relevant)",
@@ -108,7 +108,7 @@ RANKING_METRICS = (
     ),
     MeanMetric(
         name="r_precision",
-        meaning="Precision in as many slots as the user has relevant items.",
+        meaning="Precision in the top r positions, where r is the user's number of relevant items.",
         formula="hits in the top min(r, k) / r",
         per_hit="if(position <= n_relevant, 1D, 0D)",
         per_user="{total} / n_relevant",

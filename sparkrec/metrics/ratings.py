@@ -51,7 +51,7 @@ RATING_METRICS = (
     ),
     RatioMetric(
         name="predicted_share",
-        meaning="The share of the rated pairs that have a prediction. Rating error is over only those.",
+        meaning="The share of the rated pairs that have a prediction. Rating error is computed from those pairs only.",
         formula="rated pairs that have a prediction / rated pairs",
         loss="missing",
         of_sums=lambda sums: 1 - sums.missing / sums.pairs,

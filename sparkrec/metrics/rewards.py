@@ -31,13 +31,15 @@ IPS = OffPolicyMetric(
 )
 SNIPS = OffPolicyMetric(
     name="snips",
-    meaning="The same, self-normalised: slightly biased, but steadier, and never outside the rewards' range.",
+    meaning="A policy's reward per item shown, by self-normalised inverse propensity scoring: slightly biased, but "
+    "steadier, and never outside the rewards' range.",
     formula="sum of w x reward / sum of w",
     of_sums=lambda sums: sums.weighted / sums.weight,
 )
 DOUBLY_ROBUST = OffPolicyMetric(
     name="doubly_robust",
-    meaning="A policy's predicted reward, corrected by the log: right if the predictions or the propensities are.",
+    meaning="A policy's predicted reward, corrected by the log: unbiased if either the predictions or the propensities "
+    "are right.",
     formula="mean of (the policy's expected predicted_reward + w x (reward - predicted_reward))",
     of_sums=lambda sums: sums.robust / sums.rows,
     needs=("predicted_reward",),

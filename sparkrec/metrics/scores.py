@@ -63,7 +63,7 @@ SCORE_METRICS: tuple[Definition, ...] = (
     ),
     GlobalMetric[ScoreTotals](
         name="log_loss",
-        meaning="How far the scores are from true probabilities. A model with a score outside 0 to 1 has none.",
+        meaning="How far the scores are from true probabilities. It is undefined if any score is outside 0 to 1.",
         formula="mean of -ln(score) over the positives and -ln(1 - score) over the negatives",
         basis=Basis.SCORES,
         of_totals=_log_loss,

@@ -14,7 +14,7 @@ SOUNDNESS_METRICS = (
     ),
     MeanMetric(
         name="commonest_list_share",
-        meaning="The share of the lists that hold the commonest set of items, such as the bestsellers.",
+        meaning="The share of the lists that hold the most common set of items, such as the bestsellers.",
         formula="lists whose top k, in any order, is the model's commonest / lists that are not empty",
         basis=Basis.LIST,
         per_user="double(is_commonest)",
@@ -24,7 +24,7 @@ SOUNDNESS_METRICS = (
     ),
     MeanMetric(
         name="unknown_item_share",
-        meaning="The share of the top k that the catalogue lacks, such as items that are out of stock.",
+        meaning="The share of the top k that is not in the catalogue, such as items that are out of stock.",
         formula="items in the top k that the input `items` lacks / distinct items in the top k",
         basis=Basis.CATALOGUE,
         per_user="avg(if(is_in_catalogue, 0D, 1D))",
@@ -34,7 +34,7 @@ SOUNDNESS_METRICS = (
     ),
     MeanMetric(
         name="churn",
-        meaning="How much of a user's top k has changed since the earlier lists. Users who lack either are left out.",
+        meaning="How much of a user's top k has changed since the earlier lists. Only users with both lists count.",
         formula="1 - items in both top k / distinct items in the longer of the two",
         basis=Basis.LIST,
         per_user="if(size(shown) > 0 AND size(shown_earlier) > 0, "

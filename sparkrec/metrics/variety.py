@@ -10,7 +10,7 @@ CATALOGUE = ("train", "items")
 VARIETY_METRICS = (
     MeanMetric(
         name="novelty",
-        meaning="How little known the recommended items are. One more means that half as many users had them.",
+        meaning="How little known the recommended items are. A rise of 1 means that half as many users had them.",
         formula="mean over the top k of -log2(share of train users who had the item); unknown items as if had by one",
         basis=Basis.POPULARITY,
         per_user="avg(log2(total_users / greatest(had_by, 1)))",
@@ -49,7 +49,8 @@ VARIETY_METRICS = (
     ),
     MeanMetric(
         name="serendipity",
-        meaning="The share of the k slots with a hit that the user had not had and `popular` would not have shown.",
+        meaning="The share of the k slots with a hit that is new to the user and that the `popular` baseline would not "
+        "have shown.",
         formula="hits outside the user's train items and outside popular's top k / k",
         basis=Basis.HISTORY,
         per_user="size(array_except(array_except(array_intersect(shown, found), had), popular)) / k",

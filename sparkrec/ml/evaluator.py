@@ -155,9 +155,9 @@ class Evaluator(evaluation.Evaluator, DefaultParamsReadable["Evaluator"], Defaul
             if lowest != highest and not are_binary:
                 raise InputError(
                     f"The ratings go from {lowest} to {highest}, but nothing says which are relevant, and a bad "
-                    "rating is no hit. Give the lowest relevant one, as in "
-                    f"Evaluator(..., threshold={4 if lowest < 4 <= highest else highest}). If they count events, "
-                    "give ALS implicitPrefs=True."
+                    "rating should not count as a hit. Give the lowest relevant one, as in Evaluator(..., "
+                    f"threshold={4 if lowest < 4 <= highest else highest}). If they count events, give ALS "
+                    "implicitPrefs=True."
                 )
         return f"double({graded} > 0)" if graded else "1D"
 

@@ -34,7 +34,7 @@ class _TopKParams(Params):
     )
     userCol = param("userCol", "The column of user ids.", TypeConverters.toString)
     itemCol = param("itemCol", "The column of item ids.", TypeConverters.toString)
-    ratingCol = param("ratingCol", "The column of ratings, or of strengths.", TypeConverters.toString)
+    ratingCol = param("ratingCol", "The column of ratings, or of implicit feedback strengths.", TypeConverters.toString)
     predictionCol = param("predictionCol", "The column in which the model gives its score.", TypeConverters.toString)
 
 

@@ -133,7 +133,7 @@ def _shortfall(ours: Measured, theirs: Measured | None, both: Compared | None) -
         whole = f"the {ours.rated:,} that are rated"
     else:
         return None
-    return f"the figure is over only {counted(size, thing)} of {whole}"
+    return f"the figure covers only {counted(size, thing)} of {whole}"
 
 
 def _unlike(ours: Measured, theirs: Measured) -> str | None:

@@ -168,7 +168,7 @@ class Judge:
             return _Decision(SKIPPED, codes.TOO_FEW_USERS, few)
         # A model must not pass for lack of a figure, whatever the rule says of doubt.
         if estimate.value is None:
-            both = "" if rule.max_drop is None else f" that can be set against {self.against}'s"
+            both = "" if rule.max_drop is None else f" that can be compared with {self.against}'s"
             return _Decision(INCONCLUSIVE, codes.NO_VALUE, f"{self.model} has no value{both}")
         if evidence.doubt:
             return _Decision(INCONCLUSIVE, codes.UNRELIABLE, evidence.doubt)
@@ -187,7 +187,9 @@ class Judge:
             # A running test is looked at again, and its first intervals hold nearly everything.
             if estimate.running or self._clears(estimate.value) or not self._may_have_lost_all(evidence.found):
                 return _Decision(PASS, codes.PASSED_UNSURE, f"{reason}; {self._doubt_left(evidence.found)}", needed)
-            reason += "; the figure misses the limit and even a total loss is not ruled out, so it cannot pass unsure"
+            reason += (
+                "; the figure misses the limit and even a total loss is not ruled out, so if_unsure cannot let it pass"
+            )
         if needed:
             reason += f"; about {needed:,} users would settle it"
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
@@ -220,7 +222,9 @@ class Judge:
             reason = against_bound(value, low, high, self._bound, is_floor=self._is_floor)
         if low is None or high is None:
             why = (
-                "one user gives no interval" if evidence.users < 2 else "the users do not vary, so there is no interval"
+                "there is no interval for a single user"
+                if evidence.users < 2
+                else "all users have the same value, so there is no interval"
             )
             return _Decision(INCONCLUSIVE, codes.NO_INTERVAL, f"{reason}; {why}")
         if self._clears(low) and self._clears(high):

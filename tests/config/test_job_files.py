@@ -41,21 +41,31 @@ def test_all_faults_come_at_once(cli, tmp_path):
     (tmp_path / "job.yaml").write_text(SMALLEST + faulty)
     status, out, err = cli("run", tmp_path / "job.yaml")
     assert (status, out) == (2, "")
-    for words in ("5 faults", "Did you mean 'metrics'?", "not 'ten'", "'old'?", "'seen'?", "metric that the job lacks"):
+    for words in (
+        "5 faults",
+        "Did you mean 'metrics'?",
+        "not 'ten'",
+        "'old'?",
+        "'seen'?",
+        "metric that the job does not compute",
+    ):
         assert words in err
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("gate: [{metric: ndcg@20, at_least: 0.1}]", "k = 20, which the job lacks"),
+        ("gate: [{metric: ndcg@20, at_least: 0.1}]", "k = 20, which the job does not have"),
         ("gate: [{metric: ndcg, model: newer, at_least: 0.1}]", "no such model"),
         ("gate: [{metric: ndcg, max_drop: 1%}]", "needs a `control`"),
-        ("gate: [{metric: ndcg, at_least: 0.1, segments: [country]}]", "segment 'country', which the job lacks"),
+        (
+            "gate: [{metric: ndcg, at_least: 0.1, segments: [country]}]",
+            "segment 'country', which the job does not have",
+        ),
         ("gate: [{metric: ndcg, max_drop: 1%, against: previous}]", "needs the `output` that holds it"),
-        ("truth: other.csv", "line 3: the key 'truth' comes twice"),
+        ("truth: other.csv", "line 3: the key 'truth' appears twice"),
         ("split: {events: log.csv, cut: 2026-01-01}", "cannot have those too"),
-        ("replace: true\nreuse: true", "either replaced or reused"),
+        ("replace: true\nreuse: true", "cannot be used together"),
         ("run_id: a${env:HOME}", "Spark would expand"),
         ("run_id: __HIVE_DEFAULT_PARTITION__", "missing partition value"),
         (f"run_id: {'x' * 250}", "too long"),

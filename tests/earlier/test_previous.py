@@ -24,8 +24,10 @@ def only_row(findings):
 
 
 def code_of(row):
-    """A row that was stored without its code gets the same one."""
-    assert filled_in("gates", row | {"reason_code": None})["reason_code"] == row["reason_code"]
+    """A row that an older version stored, in its words and without a code, gets the same one."""
+    reason = row["reason"].replace("make this run the new reference", "start the bar anew at this run")
+    older = {"reason": reason.replace("nothing to compare it with", "nothing to hold it to"), "reason_code": None}
+    assert filled_in("gates", row | older)["reason_code"] == row["reason_code"]
     return row["reason_code"]
 
 
@@ -208,7 +210,7 @@ def test_a_renamed_segment_value_is_inconclusive_and_a_new_one_is_skipped():
 def test_a_bar_of_zero_passes_only_a_model_that_scores():
     nothing = night(np.zeros(200))
     row = only_row(held_to([nothing], nothing))
-    assert (row["verdict"], "nothing to hold it to" in row["reason"]) == ("inconclusive", True)
+    assert (row["verdict"], "nothing to compare it with" in row["reason"]) == ("inconclusive", True)
     assert code_of(row) == "zero_bar"
     assert held_to([nothing], GOOD).verdict == "pass"
 

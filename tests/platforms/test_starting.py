@@ -102,7 +102,11 @@ def repository():
 @pytest.mark.parametrize(
     ("address", "cache", "said"),
     [
-        ("{down}/", "ivy", ["io.delta:delta-spark", "out of reach", "Connection refused", "spark.jars.repositories"]),
+        (
+            "{down}/",
+            "ivy",
+            ["io.delta:delta-spark", "could not be downloaded", "Connection refused", "spark.jars.repositories"],
+        ),
         ("{up}/empty/", "ivy", ["No repository gave Spark the package io.delta:delta-spark"]),
         ("{up}/cut/", "ivy", ["download of io.delta:delta-spark", "ivy/cache damaged"]),
         ("{up}/empty/", "truth.csv/ivy", ["cannot keep its JARs in", "Not a directory", "spark.jars.ivy"]),

@@ -142,7 +142,7 @@ def test_a_model_that_predicts_for_some_users_passes_only_if_a_rule_allows_it(ra
         ("excused", "pass"),
     }
     reason = row_of(ratings, "gates", rule="most: rmse <= 0.6")["reason"]
-    assert "over only 400 pairs of champion's 600" in reason
+    assert "covers only 400 pairs of champion's 600" in reason
 
 
 def test_figures_over_different_pairs_are_not_starred_and_show_their_counts(ratings):

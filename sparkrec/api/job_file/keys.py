@@ -39,14 +39,17 @@ class JobKeys(Config):
         _as_given(str, "DATE"), "The date that the run is about; by default today, in UTC.", default=None
     )
     run_id: Option[str | None, str | None] = Option(
-        _as_given(str, "ID"), "By default NAME-DATE with --as-of, and else a new one.", default=None
+        _as_given(str, "ID"),
+        "The id to store the run under. The default is NAME-DATE with --as-of, and a new id otherwise.",
+        default=None,
     )
     output: Option[str | None, str | None] = Option(
         _as_given(str, "LOCATION"), "Store the run in Delta tables: under a path, or in a catalog schema.", default=None
     )
     previous: Option[str | None, str | None] = Option(
         _as_given(str, "RUN_ID"),
-        "Accept this stored run: rules against earlier runs start anew from it, on later nights too.",
+        "Accept this stored run as the new reference. Rules against earlier runs then ignore the runs before it, in "
+        "later runs too.",
         default=None,
     )
     replace: Option[bool, bool] = Option(kinds.SWITCH, "Replace the run if it has finished.", default=False)
@@ -55,7 +58,7 @@ class JobKeys(Config):
         _as_given(list[str], "10|none"), "The cut-offs whose per-user rows are stored.", default=None
     )
     single_writer: Option[bool, bool] = Option(
-        kinds.SWITCH, "Promise that one job at a time writes to this location, as S3 needs.", default=False
+        kinds.SWITCH, "Confirm that only one job at a time writes to this location. S3 needs this.", default=False
     )
     report: Option[str | None, str | None] = Option(_FILE, "The HTML report.", default=None, flags=[])
     markdown: Option[str | None, str | None] = Option(_FILE, "The summary.", default=None, flags=[])

@@ -13,7 +13,10 @@ from sparkrec.tasks.compare.sections import change_sections
 def add_flags(verb: ArgumentParser) -> None:
     add_location(verb)
     verb.add_argument(
-        "runs", nargs="*", metavar="RUN_ID", help="the earlier and the later run; default: a job's last two"
+        "runs",
+        nargs="*",
+        metavar="RUN_ID",
+        help="the ids of the earlier and the later run (default: the job's last two runs)",
     )
     switch(verb, "--json", "print one JSON object")
     add_session(verb)

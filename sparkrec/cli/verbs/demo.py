@@ -1,4 +1,4 @@
-"""Run the whole job on generated data."""
+"""Try sparkrec on generated data, from evaluation to report."""
 
 import logging
 from argparse import ArgumentParser, Namespace

@@ -15,10 +15,18 @@ def add_flags(verb: ArgumentParser) -> None:
     add_location(verb)
     verb.add_argument("--run-id", metavar="ID", help="default: the latest run")
     verb.add_argument("--worst", type=int, metavar="N", help=f"the N worst users (default: {DEFAULT_WORST})")
-    verb.add_argument("--metric", metavar="ndcg@10", help="what they are worst by (default: the run's headline)")
-    verb.add_argument("--users", action="extend", type=as_list, metavar="ID,...", help="these users instead")
-    verb.add_argument("--model", help="only this model, beside the control")
-    verb.add_argument("--show", metavar="COLUMN,...", help="the items' columns to show (default: three, titles first)")
+    verb.add_argument(
+        "--metric", metavar="ndcg@10", help="the metric that picks the worst users (default: the run's main metric)"
+    )
+    verb.add_argument(
+        "--users", action="extend", type=as_list, metavar="ID,...", help="show these users instead of the worst ones"
+    )
+    verb.add_argument("--model", help="show only this model and the control")
+    verb.add_argument(
+        "--show",
+        metavar="COLUMN,...",
+        help="the item columns to show (default: three of them, starting with any titles)",
+    )
     switch(verb, "--json", "print a JSON list, with all the items' columns")
     add_session(verb)
 

@@ -1,4 +1,4 @@
-"""Drop per-user rows of old runs, or of one user."""
+"""Delete the per-user rows of old runs, or of one user."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -8,10 +8,14 @@ from sparkrec.cli.output import print_sections
 
 def add_flags(verb: ArgumentParser) -> None:
     add_location(verb)
-    verb.add_argument("--before", metavar="DATE", help="runs with an earlier as_of; {as_of-90d} counts from today")
+    verb.add_argument(
+        "--before",
+        metavar="DATE",
+        help="delete from runs whose as_of is before this date; {as_of-90d} means 90 days before today",
+    )
     verb.add_argument("--user", metavar="ID", help="this user's rows")
-    switch(verb, "--yes", "delete them; without this, only show what would go")
-    switch(verb, "--single-writer", "promise that nothing else writes there meanwhile, as S3 needs")
+    switch(verb, "--yes", "delete the rows; without this flag, the command only shows what it would delete")
+    switch(verb, "--single-writer", "confirm that no other job writes to this location meanwhile; S3 needs this")
     add_session(verb)
 
 

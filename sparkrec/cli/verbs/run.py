@@ -14,9 +14,13 @@ from sparkrec.records import Record
 
 
 def add_flags(verb: ArgumentParser) -> None:
-    verb.add_argument("job", metavar="JOB.yaml", help="a file, a URL that Spark reads, or a name in --files")
+    verb.add_argument(
+        "job",
+        metavar="JOB.yaml",
+        help="the job file: a local path, a URL that Spark can read, or a file given to spark-submit --files",
+    )
     many(verb, "--set", "KEY=VALUE", "change a key, such as as_of=2026-09-01 or recs.als=path")
-    switch(verb, "--check", "only check the file; a local one needs no Spark")
+    switch(verb, "--check", "check the job file without running it; a local file is checked without Spark")
     add_outputs(verb)
     add_session(verb)
 

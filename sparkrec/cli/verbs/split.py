@@ -1,4 +1,4 @@
-"""Cut an event log into train and test."""
+"""Split an event log into a training set and a test set."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -13,7 +13,7 @@ from sparkrec.tasks.split.config import SplitConfig
 
 def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--output", metavar="FOLDER", help="write FOLDER/train and FOLDER/test as Parquet")
-    verb.add_argument("--as-of", metavar="DATE", help="what {as_of-7d} in --cut and --end refers to")
+    verb.add_argument("--as-of", metavar="DATE", help="the date that {as_of} stands for in --cut and --end")
     switch(verb, "--json", "print one JSON object")
     add_options(verb, SplitConfig)
     add_reading(verb)

@@ -115,7 +115,7 @@ def _open_quote(sheet: Sheet, cells: list[str], label: str) -> dict[str, str]:
     refusal = sql.refuse(
         f"{label}: the row '",
         f'concat({first_line}, "\' in ", _metadata.file_name)',
-        " opens a quote that takes in the rows after it. Close the quote; or take each line for a row with "
+        " opens a quote that runs on into the following rows. Close the quote; or read each line as one row with "
         f"{option_hint('multiLine', 'false')}; or, if the value does span these lines, set multiLine=true.",
     )
     return {" OR ".join(swallowed): refusal}
@@ -125,9 +125,9 @@ def _ragged_row(sheet: Sheet, label: str) -> dict[str, str]:
     refusal = sql.refuse(
         f"{label}: the row '",
         'concat(left(trim(ragged_), 120), "\' in ", _metadata.file_name)',
-        f" does not have {len(sheet.names)} cells, one for each column. Mend the row; or name the separator with "
-        f"{option_hint('sep', 'X')}; or, if quoted values span lines, set {option_hint('multiLine', 'true')}; or, "
-        f"if quotes are plain text here, set {option_hint('quote', '')}.",
+        f" does not have {len(sheet.names)} cells, one for each column. Fix the row; or name the separator with "
+        f"{option_hint('sep', 'X')}; or, if quoted values span lines, set {option_hint('multiLine', 'true')}; or, if "
+        f"quotes are plain text here, set {option_hint('quote', '')}.",
     )
     return {"ragged_ IS NOT NULL": refusal}
 
@@ -143,7 +143,7 @@ def _other_header(sheet: Sheet, cells: list[str], label: str) -> dict[str, str]:
     refusal = sql.refuse(
         f"{label}: one file has the header '",
         f"coalesce(trim(ragged_), {_joined(sheet, cells)})",
-        "', which differs from the others'. Give all files the same columns, or read them apart.",
+        "', which differs from the others'. Give all files the same columns, or read them as separate sources.",
     )
     return {f"{names_an_id} OR ({has_two_names})": refusal}
 

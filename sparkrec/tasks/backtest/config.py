@@ -37,12 +37,13 @@ _MODELS = replace(kinds.NAMED_SOURCES, parse=_models, sources=None)
 
 
 class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
-    """Evaluate at each of several cuts of an event log, and pool the folds.
+    """Split an event log at several points in time, evaluate at each, and pool the results.
 
-    In each fold, train is all before the cut, and the truth is the `horizon` from it.
+    Each cut makes one fold. Its training set is every event before the cut, and its truth is the events within
+    `horizon` after it.
 
-    The segment `cut` has each fold. The overall figures are means over all pairs of user and cut. Their intervals allow
-    for how users differ, and for how the folds do.
+    The segment `cut` has each fold's figures. The overall figures are means over all pairs of user and cut. Their
+    intervals allow for variation both between users and between folds.
 
     >>> log = spark.sql("SELECT 1 AS user_id, 7 AS item_id, date_add('2026-09-01', int(id)) AS timestamp FROM range(3)")
     >>> result = sparkrec.backtest(log, baselines="popular", cuts="2026-09-02..2026-09-03", horizon="1d", metrics="mrr")
@@ -53,8 +54,9 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
     events: Option["SourceLike", Source] = Option(kinds.SOURCE, "The event log.", kw_only=False)
     models: Option[Any, Named] = Option(
         _MODELS,
-        "By name: a source with `{cut}` in its path or row filter; in Python also a function that takes train and "
-        "returns lists, or a dict with a source for each cut. With `baselines` alone there need be none.",
+        "The models, by name. Each is a source with `{cut}` in its path or row filter. In Python it can also be a "
+        "function that takes train and returns lists, or a dict with a source for each cut. Leave this out to test "
+        "only `baselines`.",
         default=None,
         kw_only=False,
         key="recs",
@@ -62,18 +64,19 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
     )
     cuts: Option[TimeLike | Iterable[TimeLike], tuple[str, ...]] = Option(
         kinds.each(str, str, "TIME,...|FIRST..LAST"),
-        'Times, or a range such as "2026-06-01..2026-09-01". They may be like "{as_of-14d}".',
+        'The times at which to split the log: a list, or a range such as "2026-06-01..2026-09-01". Relative dates '
+        'such as "{as_of-14d}" work too.',
     )
     horizon: Option[str | timedelta, timedelta] = Option(
-        kinds.DURATION, "How long the truth runs from each cut, such as 14d."
+        kinds.DURATION, "The length of the test period after each cut, such as 14d."
     )
     step: Option[str | timedelta | None, timedelta | None] = Option(
         kinds.DURATION, "How far apart the cuts of a range are; by default the horizon.", default=None
     )
     grace_days: Option[float | None, float | None] = Option(
         kinds.number("DAYS", 0),
-        "How long before the last window's end the data may stop; by default 1, or a tenth of a horizon that is "
-        "shorter than a day.",
+        "How many days before the end of the last test period the data may stop. The default is 1, or a tenth of the "
+        "horizon if that is shorter than a day.",
         default=None,
     )
 
@@ -154,14 +157,14 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
     def _cuts(self) -> list[datetime]:
         step = self.step or self.horizon
         if self.step is not None and not any(".." in text for text in self.cuts):
-            raise ConfigError("`step` only has a meaning with a range of cuts, such as 2026-06-01..2026-09-01.")
+            raise ConfigError("`step` can only be used with a range of cuts, such as 2026-06-01..2026-09-01.")
         cuts = sorted(cut for text in self.cuts for cut in self._range(text, step))
         if not cuts:
             raise ConfigError("A backtest needs `cuts`: a list of times, or a range such as 2026-06-01..2026-09-01.")
         if len(cuts) > MAX_CUTS:
             raise ConfigError(f"There are more than {MAX_CUTS} cuts. Give a longer `step`, or a shorter range.")
         for twice in (earlier for earlier, later in pairwise(cuts) if earlier == later):
-            raise ConfigError(f"The cut {show_clock(twice)} comes twice.")
+            raise ConfigError(f"The cut {show_clock(twice)} appears twice.")
         return cuts
 
     def _range(self, text: str, step: timedelta) -> Iterable[datetime]:

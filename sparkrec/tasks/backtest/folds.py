@@ -70,8 +70,8 @@ def _check_finished(rows: DataFrame, last: Fold, label: str) -> None:
     if latest is not None and plan.outlasts(latest):
         raise InputError(
             f"{label}: the last window, from {plan.cut} to {plan.end}, is unfinished, since the events end at "
-            f"{show_micros(latest, plan.timezone)}. Unfinished truth looks like a worse model. Wait for the data, "
-            f"drop that cut, shorten `horizon`, or raise grace_days ({plan.grace_days:g})."
+            f"{show_micros(latest, plan.timezone)}. An incomplete test period makes a model look worse. Wait for the "
+            f"data, drop that cut, shorten `horizon`, or raise grace_days ({plan.grace_days:g})."
         )
 
 

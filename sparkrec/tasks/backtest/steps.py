@@ -100,7 +100,9 @@ def _score(reader: Reader, asked: BacktestConfig, events: FoldedLog, fold: Fold,
 def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int, settings: BacktestConfig) -> None:
     segments, models = scored.hits.segments, list(scored.diagnostics)
     if CUT in map(fold_name, segments.values):
-        raise InputError(f"A segment is called {CUT!r}, as the backtest's own is. Rename it, or use segment_by.")
+        raise InputError(
+            f"A segment is called {CUT!r}, but the backtest uses that name for its cuts. Rename it, or use segment_by."
+        )
     if earlier and set(models) != earlier[0].diagnostics.keys():
         raise InputError(
             f"The models are {', '.join(models)}, but at the cut {earlier[0].name} they were "

@@ -127,7 +127,7 @@ def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str
             if stored is not None and not any(figure.k in stored or (stored and not figure.k) for figure in lacking):
                 why = "were never stored"
             elif run.is_stored:
-                why = "have been pruned or deleted, or some of them"
+                why = "have been partly or wholly pruned or deleted"
             else:
                 why = "no longer add up to its summary, since a source has changed"
             notes.append(

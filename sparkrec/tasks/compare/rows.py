@@ -20,13 +20,15 @@ class FigureRow(TypedDict):
 class ChangeRow(FigureRow):
     earlier: Annotated[float | None, "The value in the earlier run"]
     later: Annotated[float | None, "The value in the later run"]
-    change: Annotated[float | None, "The later value less the earlier one"]
+    change: Annotated[float | None, "The later value minus the earlier one"]
     relative_change: Annotated[float | None, "The change as a share of the earlier value, if that is above 0"]
     users_in_both: Annotated[int | None, "The users with a score in both runs; NULL without per-user rows"]
     paired_change: Annotated[float | None, "The change for those users"]
     ci_low: Annotated[float | None, "The lower end of the 95% interval of the paired change"]
     ci_high: Annotated[float | None, "The upper end of the 95% interval of the paired change"]
-    p_value: Annotated[float | None, "The chance of so large a paired change if nothing had changed, two-sided"]
+    p_value: Annotated[
+        float | None, "The two-sided p-value: the chance of a paired change this large if nothing had changed"
+    ]
 
 
 class PartRow(FigureRow):
@@ -36,14 +38,14 @@ class PartRow(FigureRow):
 
 
 class SegmentRow(FigureRow):
-    segment: Annotated[str, "The column that users are sliced by"]
-    segment_value: Annotated[str, "Its value"]
+    segment: Annotated[str, "The column that defines the segment"]
+    segment_value: Annotated[str, "The segment's value"]
     earlier: Annotated[float | None, "The value in the earlier run"]
     later: Annotated[float | None, "The value in the later run"]
     earlier_share: Annotated[float, "The share of the earlier run's users, or requests, that had this value"]
-    later_share: Annotated[float, "The share of the later run's"]
-    mix: Annotated[float | None, "The part of the change that comes from the share's moving"]
-    within: Annotated[float | None, "The part that comes from the value's moving"]
+    later_share: Annotated[float, "The share of the later run's users, or requests, that had this value"]
+    mix: Annotated[float | None, "The part of the change that is due to the segment's share changing"]
+    within: Annotated[float | None, "The part of the change that is due to the segment's score changing"]
 
 
 class SizePart(TypedDict):

@@ -71,6 +71,6 @@ def _joined_by(then: Aligned, now: Aligned) -> list[str]:
     if len(had) > 1 and set(had).isdisjoint(have):
         raise InputError(
             f"{then.truth.label} holds the lists of the models {', '.join(had)}, and none of them is among "
-            f"{', '.join(have)}. Name the models alike in both, or pick one of the earlier ones with `where`."
+            f"{', '.join(have)}. Use the same model names in both, or pick one of the earlier ones with `where`."
         )
     return [*then.keys.unit, *(["model"] if len(had) > 1 else [])]

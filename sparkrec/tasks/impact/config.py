@@ -68,10 +68,11 @@ def _arm_share(arm: object, share: float) -> tuple[str, float]:
     return str(arm), share
 
 
-_EVENT_NAMES = "The log's names for impression, click, view, interest, purchase and return."
+_EVENT_NAMES = "The names that your log uses for the events impression, click, view, interest, purchase and return."
 _RUNNING = (
-    "Whether the test will be looked at again, which takes wider intervals. By default it is if `end` is still to "
-    "come or moves with `as_of`, or if the job's `output` has an earlier look."
+    "Whether the test is still running and will be analysed again, which needs wider intervals. By default it counts "
+    "as running if `end` is in the future or moves with `as_of`, or if the job's `output` has an earlier analysis of "
+    "it."
 )
 
 
@@ -88,7 +89,8 @@ class ImpactPlan(Zoned):
     )
     recommended_values: Option[str | Sequence[str] | None, tuple[str, ...]] = Option(
         kinds.each(_folded, str, "VALUE,..."),
-        "The values of the `recommended` column that mean yes, where it names placements.",
+        "The values of the `recommended` column that count as a recommendation, if the column holds names of "
+        "placements.",
         default=None,
     )
     control_arm: Option[str | None, str | None] = Option(
@@ -98,21 +100,27 @@ class ImpactPlan(Zoned):
     )
     arm_shares: Option[Mapping[str, float] | None, dict[str, float]] = Option(
         kinds.mapping(_arm_share, float, "ARM=SHARE,..."),
-        "The share of users that each arm was meant to get; by default equal ones.",
+        "The share of users that each arm was meant to get. The default is an equal split.",
         default=None,
     )
     launch: Option[TimeLike | None, TimeLike | None] = Option(
-        kinds.TIME, "Compare the time after this with as long a time before it.", default=None
+        kinds.TIME,
+        "The time of a launch. The period after it is compared with an equally long period before it.",
+        default=None,
     )
     start: Option[TimeLike | None, TimeLike | None] = Option(
         kinds.TIME, "Only events from this time on count. By default the period is read from the log.", default=None
     )
     end: Option[TimeLike | None, TimeLike | None] = Option(
-        kinds.TIME, 'Only events before this time count. It may be like "{as_of}".', default=None
+        kinds.TIME, 'Only events before this time count. A relative date such as "{as_of}" works too.', default=None
     )
-    period: Option[str, str] = Option(kinds.choice(PERIODS), "The step of the shares over time.", default="week")
+    period: Option[str, str] = Option(
+        kinds.choice(PERIODS), "The length of each period in the figures over time.", default="week"
+    )
     costs: Option[Costs | None, Costs | None] = Option(
-        kinds.block(Costs, "setup=N,per_day=N,margin=N"), "What the break-even date is worked out from.", default=None
+        kinds.block(Costs, "setup=N,per_day=N,margin=N"),
+        "The costs and the profit margin, from which the break-even date is calculated.",
+        default=None,
     )
 
     def settle(self) -> Iterator[str]:
@@ -161,15 +169,18 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
     )
     assignments: Option["SourceLike | None", Source | None] = Option(
         kinds.SOURCE,
-        "Who is in the test: a user, an arm, and if you have it the time of entering. Users without events count as 0.",
+        "The users in the test, each with an arm and, optionally, the time when they entered. Users without events "
+        "count as 0.",
         default=None,
     )
     outcomes: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
-        kinds.NAMES, "Columns of numbers, or of yes and no. Each user's total in one becomes a measure.", default=None
+        kinds.NAMES,
+        "Numeric or yes/no columns to analyse. Each user's total in such a column becomes a measure.",
+        default=None,
     )
     metrics: Option[str | Iterable[str] | None, tuple[Measure, ...]] = Option(
         kinds.each(str, str, "NAME,...", store=lambda measure: measure.name),
-        "The built-in measures to give; by default all that the log allows.",
+        "The built-in measures to compute. The default is all that the log has the data for.",
         default=None,
     )
     primary: Option[str | None, str | None] = Option(
@@ -179,20 +190,24 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
     )
     window: Option[str | timedelta | None, timedelta | None] = Option(
         replace(kinds.DURATION, metavar="7d"),
-        "Count each user's events for so long after they entered. Users who have not had that long are left out.",
+        "How long after entering the test a user's events count. Users who have not been in the test that long are "
+        "left out.",
         default=None,
     )
     before: Option[str | timedelta | None, timedelta | None] = Option(
-        kinds.DURATION, "Narrow the intervals with what each user did in so long before entering (CUPED).", default=None
+        kinds.DURATION,
+        "How much of each user's history from before the test is used to narrow the intervals (CUPED).",
+        default=None,
     )
     cap: Option[float | None, float | None] = Option(
         kinds.number("0.99", 0.01, 1),
-        "Narrow the intervals by cutting each user's revenue and outcomes at this quantile of those above 0.",
+        "Narrow the intervals by capping each user's revenue and outcomes at this quantile of the positive values "
+        "(winsorising).",
         default=None,
     )
     repeats: Option[str | None, str | None] = Option(
         kinds.choice(("keep", "drop")),
-        "Whether to keep or drop all copies of a purchase. By default those with a later time are left out.",
+        "Whether to keep or drop duplicate purchases. By default only duplicates with a later time are dropped.",
         default=None,
     )
     running: Option[bool | None, bool | None] = Option(
@@ -202,15 +217,22 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         flags=[Flag("--running", "yes|no", _RUNNING, alone="yes")],
     )
     planned_users: Option[int, int] = Option(
-        kinds.whole(1), "The users that a running test is meant to reach, in an arm and the control.", default=10_000
+        kinds.whole(1),
+        "The planned number of users in a running test, counting one arm and the control together.",
+        default=10_000,
     )
     # Beside an evaluation, the keys at the top of a job are the evaluation's, and these stand in the block.
     segments: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "A user column, and one column per way to slice.", default=None, is_shared=True, may_be_own=True
+        kinds.SOURCE,
+        "A table with a user column, and columns such as country to break the results down by.",
+        default=None,
+        is_shared=True,
+        may_be_own=True,
     )
     segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         kinds.NAMES,
-        "Columns of `segments` (by default all), of `assignments` or of the log.",
+        "The columns to break the results down by, from `segments`, `assignments` or the log. The default is every "
+        "column of `segments`.",
         default=None,
         is_shared=True,
         may_be_own=True,

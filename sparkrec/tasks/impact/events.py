@@ -74,7 +74,7 @@ def read_events(given: Input, plan: ImpactConfig, cache: Cache) -> EventLog:
     is_within = _is_within(plan)
     counts = _count(marked, found, plan)
     if counts["events_outside_period"] == counts["events"] > 0:
-        raise InputError(f"{given.label}: no event has a time from `start` on and before `end`. Check those two.")
+        raise InputError(f"{given.label}: no event has a time between `start` and `end`. Check both settings.")
     _refuse_currencies(found.get("currency"), counts.pop("first_currency"), counts.pop("last_currency"))
     counts |= settled_copies(counts.pop(REPEAT), counts.pop(TWIN), counts.pop("ordered"), plan.repeats, given.label)
     unmapped = _unmapped_names(everything.where(is_within)) if counts["events_unmapped"] else []

@@ -89,8 +89,8 @@ def refuse_gaps(days: Sequence[Day], period: Period, plan: ImpactPlan, label: st
     for before, after in long_gaps(days):
         if before < period.last_day and after > period.first_day:
             raise InputError(
-                f"{label}: there are next to no events between {before} and {after}, so it is unclear which days "
-                f"to count. {GIVE_PERIOD}"
+                f"{label}: there are almost no events between {before} and {after}, so it is unclear which days to "
+                f"count. {GIVE_PERIOD}"
             )
 
 
@@ -135,8 +135,8 @@ def _refuse_missing_days(busy: Sequence[Day], before: Period, after: Period, lab
     is_daily = len(fewer) <= 0.3 * before.days and median(day.users for day in busy) >= 5
     if is_daily and len(more) > len(fewer) and before.days >= 2:
         raise InputError(
-            f"{label}: one side of the launch has next to no events on {', '.join(map(str, more[:5]))}, which would "
-            f"pass for a change in sales. {GIVE_PERIOD} With both given, such days count as they are."
+            f"{label}: one side of the launch has almost no events on {', '.join(map(str, more[:5]))}, which would "
+            f"look like a change in sales. {GIVE_PERIOD} With both given, such days count as they are."
         )
 
 

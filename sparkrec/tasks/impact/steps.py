@@ -120,8 +120,8 @@ def _check_can_be_answered(
     on_arms = ["gate"] if any(rule.metric != PREFERENCE for rule in plan.gate) else []
     for name in [] if arms else [*on_arms, *(name for name in _NEED_ARMS if getattr(plan, name))]:
         raise InputError(
-            f"{label}: `{name}` is about the arms of an A/B test, and there are no two. Name the column with "
-            "Columns(arm=...) or --columns arm=NAME, or give `assignments`."
+            f"{label}: `{name}` is about the arms of an A/B test, but there are fewer than two arms. Name the column "
+            "with Columns(arm=...) or --columns arm=NAME, or give `assignments`."
         )
     if not teams and any(rule.metric == PREFERENCE for rule in plan.gate):
         raise InputError(f"{label}: a rule is on {PREFERENCE}, which needs a team column with two rankers.")
@@ -145,7 +145,7 @@ def _find_teams(given: Input, logged: EventLog, plan: ImpactPlan) -> _Teams | No
     except InputError:
         raise InputError(
             f"{logged.label}: the teams are {names[0]!r} and {names[1]!r}. Name the old ranker with control_arm "
-            f"(--control-arm). If the log is of no interleaving, give {setting('team', None)}."
+            f"(--control-arm). If the log is not from an interleaving test, give {setting('team', None)}."
         ) from None
     return _Teams(names[1 - names.index(old)], old)
 

@@ -27,7 +27,8 @@ class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
     """Check lists before they are served, without any truth: are they full, in stock, varied and steady?
 
     By default it measures fill_rate, commonest_list_share and personalization; unknown_item_share, coverage and churn
-    where it has their inputs; and whatever a rule names. A rule's limit is held against the lists' exact value.
+    where it has their inputs; and whatever a rule names. A rule's limit is compared with the exact value, not with an
+    interval.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7, 8) AS items")
     >>> sparkrec.monitor(lists, k=4).value("fill_rate@4")
@@ -40,13 +41,13 @@ class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
     train: Option["SourceLike | None", Source | None] = Option(kinds.SOURCE, EvaluateConfig.train.help, default=None)
     population: Option[Any, Population | tuple[str, ...] | Source | None] = Option(
         replace(ScoringConfig.population.kind, metavar="served|SOURCE"),
-        'The users who should have a list: user ids, a source of them, or "served" for those whom every model serves. '
-        "By default, those whom any model has.",
+        'The users who should have a list: user ids, a source of them, or "served" for users who have a list from '
+        "every model. The default is every user that any model has.",
         default=None,
     )
     item_groups: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         kinds.NAMES,
-        "What to group items by, for each group's share of exposure: popularity, or columns of `items`.",
+        "Report the share of exposure for groups of items. Group by popularity, or by columns of `items`.",
         default=None,
     )
 
@@ -85,7 +86,10 @@ class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
             yield "There is no truth, so the population cannot be in_truth. Give the users who should have a list."
         for metric in (metric for metric in self.metrics if metric.needs_truth):
             others = ", ".join(name for name, each in METRICS.items() if not each.needs_truth)
-            yield f"The metric {metric.name} needs the truth, so it is for `evaluate`. These need none: {others}."
+            yield (
+                f"The metric {metric.name} needs the truth, so it is for `evaluate`. These metrics need no truth: "
+                f"{others}."
+            )
 
     def as_stored(self) -> Record:
         return super().as_stored() | {"has_truth": False}

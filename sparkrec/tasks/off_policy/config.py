@@ -16,8 +16,8 @@ from sparkrec.metrics.rewards import LOGGED, OFF_POLICY_METRICS, OffPolicyMetric
 from sparkrec.records import Record
 
 _POLICIES = (
-    "Sources by name, or one source. Each is a probability per item, for whichever of user, request and position it "
-    "names; or lists, in any shape that `evaluate` takes."
+    "The policies to estimate: a source for each name, or one source. A source holds either each item's probability "
+    "(per user, request or position, if it has those columns) or lists in any shape that `evaluate` takes."
 )
 
 
@@ -52,25 +52,39 @@ class OffPolicyConfig(Judging, TaskConfig):
     )
     predicted_reward: Option["SourceLike | None", Source | None] = Option(
         kinds.SOURCE,
-        "A reward model's prediction for every item shown, keyed like a policy. It adds doubly_robust.",
+        "A reward model's prediction for every item shown, with the same key columns as a policy. It enables the "
+        "doubly_robust estimate.",
         default=None,
     )
     max_weight: Option[float | None, float | None] = Option(
-        kinds.number("N", 1), "A cap on each row's weight, which trades noise for bias.", default=None
+        kinds.number("N", 1),
+        "The largest importance weight that a row can have. A cap lowers the variance but adds bias.",
+        default=None,
     )
     align_positions: Option[bool | None, bool | None] = Option(
         Kind(kinds.optional(as_switch), bool, "yes|no"),
-        "Where a policy's positions start elsewhere than the log's: whether its first position is the log's first.",
+        "Whether a policy's first position means the log's first position. It is needed when the two start at "
+        "different numbers, such as 0 and 1.",
         default=None,
     )
     segments: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "A user or request column, and one column per way to slice.", default=None, is_shared=True
+        kinds.SOURCE,
+        "A table with a user or request column, and columns such as country to break the results down by.",
+        default=None,
+        is_shared=True,
     )
     segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
-        kinds.NAMES, "Columns of `segments` (by default all) or of the log.", default=None, is_shared=True
+        kinds.NAMES,
+        "The columns to break the results down by, from `segments` or the log. The default is every column of "
+        "`segments`.",
+        default=None,
+        is_shared=True,
     )
     metrics: Option[str | Iterable[str | Metric] | None, tuple[Definition, ...]] = Option(
-        METRIC_NAMES, "ips, snips or doubly_robust; by default all that the inputs allow.", default=None, is_shared=True
+        METRIC_NAMES,
+        "The estimators to use: ips, snips or doubly_robust. The default is all that the inputs allow.",
+        default=None,
+        is_shared=True,
     )
 
     @property

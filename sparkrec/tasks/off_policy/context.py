@@ -20,7 +20,7 @@ def context_roles(given: Input, *others: str) -> Roles:
     return given.find_roles("user", "request", "position", "item", *others)
 
 
-def present(field: Field, value: str, remedy: str = "Mend such rows, or leave them out with `where`.") -> str:
+def present(field: Field, value: str, remedy: str = "Fix those rows, or leave them out with `where`.") -> str:
     """`value`, which is SQL on the field. A missing one stops the job."""
     return f"coalesce({value}, {sql.refuse(f'{field.place} lacks a value', sql.text(''), f' in some row. {remedy}')})"
 

@@ -99,8 +99,8 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
 def _propensity_sql(field: Field) -> str:
     value = number_sql(field)
     refusal = field.refuse(
-        "but a propensity is the chance that the logging policy showed the item there: above 0, and at most 1. "
-        "Mend such rows, or leave them out with `where`."
+        "but a propensity is the chance that the logging policy showed the item there: above 0, and at most 1. Fix "
+        "those rows, or leave them out with `where`."
     )
     return f"if({value} > 0 AND {value} <= 1, {value}, {refusal})"
 
@@ -136,7 +136,7 @@ def _segment_table(segments: Input, names: Sequence[str], log: Input, context: l
     table = segments_of_input(segments, [name for name in names if segments.named(name)], keys)
     for role in (role for role in table.by if role not in context):
         raise InputError(
-            f"{segments.label} goes by {role}, but {log.label} has no such column. Name it: Columns({role}=...), or "
-            f"--columns {role}=NAME. Columns of the log itself are sliced by with segment_by."
+            f"{segments.label} is keyed by {role}, but {log.label} has no such column. Name it: Columns({role}=...), "
+            f"or --columns {role}=NAME. To break the results down by a column of the log itself, use segment_by."
         )
     return table

@@ -70,7 +70,7 @@ def read_policy(name: str, given: Input, log: Log, cache: Cache) -> Policy:
 def check_log_has(context: dict[str, Field], given: Input, log: Log) -> None:
     for role in (role for role in context if role not in log.context):
         raise InputError(
-            f"{given.label} goes by {role} ({context[role].name!r}), but {log.label} has no such column. Name it "
+            f"{given.label} is keyed by {role} ({context[role].name!r}), but {log.label} has no such column. Name it "
             f"there with Columns({role}=...) or --columns {role}=NAME, or give this source Columns({role}=None)."
         )
 
@@ -158,7 +158,8 @@ def _check_sums(policy: Policy) -> None:
         )
     raise InputError(
         f"{policy.label}: the probabilities for {context} add up to {total:.9g}, but must add up to 1 within 1e-6. "
-        "Divide them by their sum, keeping all their digits, or name the user, request or position that they go by."
+        "Divide them by their sum, keeping all their digits, or name the user, request or position that they are "
+        "keyed by."
     )
 
 

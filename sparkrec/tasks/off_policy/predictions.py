@@ -58,7 +58,7 @@ def read_predictions(given: Input, log: Log, cache: Cache) -> Predictions:
     several = sql.refuse(
         f"{given.label} has several predictions for ",
         in_words(keys),
-        ". Name the user, request or position that they go by, or keep one with `where`.",
+        ". Name the user, request or position that they are keyed by, or keep one with `where`.",
     )
     one_each = f"if(min(predicted) < max(predicted), {several}, min(predicted)) AS predicted"
     roles = {**context_roles(given), "predicted_reward": [field]}

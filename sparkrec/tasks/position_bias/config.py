@@ -9,8 +9,8 @@ from sparkrec.config.source import Source, SourceLike
 class PositionBiasConfig(TaskConfig):
     """Estimate how often each slot of a list is looked at, from a log whose order was shuffled.
 
-    The result has the table `position_bias`, with each slot's click rate over the first slot's. Give the result to
-    `evaluate` as its `position_bias`.
+    The result has the table `position_bias`, with each slot's click rate divided by the first slot's. Give the result
+    to `evaluate` as its `position_bias`.
 
     >>> log = spark.sql("SELECT * FROM VALUES (1, 1), (1, 1), (2, 1), (2, 0) AS t(position, click)")
     >>> [row.value for row in sparkrec.position_bias(log).table("position_bias").collect()]

@@ -53,8 +53,8 @@ def run(config: PositionBiasConfig, reader: Reader, cache: Cache) -> Outcome:
     ).collect()[0]
     if not counts.first_clicks:
         raise InputError(
-            f"{given.label}: no row has a click at position 1, so there is nothing to hold the other slots against. "
-            f"Check the columns {position.name!r} and {click.name!r}, or give a longer log."
+            f"{given.label}: no row has a click at position 1, so there is nothing to compare the other positions "
+            f"with. Check the columns {position.name!r} and {click.name!r}, or give a longer log."
         )
     if not counts.misses:
         raise InputError(f"{click.place} is a click in every row. Give a row for every item shown, clicked or not.")

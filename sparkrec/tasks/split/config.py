@@ -37,13 +37,13 @@ class WhoIsTested(Config):
     """The options that a backtest has too."""
 
     min_history: Option[int, int] = Option(
-        kinds.whole(), "Users with fewer train events are left out of test.", default=0
+        kinds.whole(), "Leave users with fewer training events than this out of the test set.", default=0
     )
     drop_cold_users: Option[bool, bool] = Option(
-        kinds.SWITCH, "Leave users without train events out of test.", default=False
+        kinds.SWITCH, "Leave users who have no training events out of the test set.", default=False
     )
     drop_cold_items: Option[bool, bool] = Option(
-        kinds.SWITCH, "Leave items without train events out of test.", default=False
+        kinds.SWITCH, "Leave items that have no training events out of the test set.", default=False
     )
 
 
@@ -51,18 +51,24 @@ class SplitPlan(WhoIsTested, Zoned):
     """A split of any log."""
 
     cut: Option[TimeLike | None, TimeLike | None] = Option(
-        kinds.TIME, 'Events before this time are train, and the others test. It may be like "{as_of-7d}".', default=None
+        kinds.TIME,
+        "Events before this time go into the training set, and the others into the test set. A relative date such "
+        'as "{as_of-7d}" works too.',
+        default=None,
     )
     end: Option[TimeLike | None, TimeLike | None] = Option(
         kinds.TIME, "Events from this time on are left out.", default=None
     )
     last: Option[int | None, int | None] = Option(
         kinds.whole(1, 2**31 - 2),
-        "Each user's last so many events are test; each request's, where `columns` names a request.",
+        "How many of each user's last events go into the test set. If `columns` names a request, they are counted per "
+        "request.",
         default=None,
     )
     share: Option[float | None, float | None] = Option(
-        kinds.number("SHARE", 0, 1), "This share of each user's events, drawn by `seed`, is test.", default=None
+        kinds.number("SHARE", 0, 1),
+        "The share of each user's events that goes into the test set, chosen at random.",
+        default=None,
     )
     order_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         replace(kinds.NAMES, store=lambda names: list(names) or None),
@@ -72,20 +78,22 @@ class SplitPlan(WhoIsTested, Zoned):
     train_until: Option[TimeLike | None, TimeLike | None] = Option(
         kinds.TIME, "With `last`, train ends at this time, and test is taken from the events after it.", default=None
     )
-    seed: Option[int, int] = Option(kinds.SEED, "Decides the draw for `share`, and ties in `last`.", default=0)
+    seed: Option[int, int] = Option(
+        kinds.SEED, "The random seed, which picks the events for `share` and breaks ties for `last`.", default=0
+    )
     grace_days: Option[float, float] = Option(
-        kinds.number("DAYS", 0), "How long before `end` the data may stop.", default=1
+        kinds.number("DAYS", 0), "How many days before `end` the data may stop.", default=1
     )
 
     def settle(self) -> Iterator[str]:
         if sum(map(self.has, ("cut", "last", "share"))) != 1:
             yield (
-                "A split needs exactly one of `cut` (a time, which is the honest way), `last` (events per user) "
-                "and `share` (of each user's events). With `last`, `train_until` ends train at a time."
+                "A split needs exactly one of `cut` (a time, which keeps future events out of train), `last` (events "
+                "per user) and `share` (of each user's events). With `last`, `train_until` ends train at a time."
             )
         for name in ("order_by", "train_until"):
             if getattr(self, name) and not self.has("last"):
-                yield f"`{name}` only has a meaning with `last`. Leave it out."
+                yield f"`{name}` can only be used with `last`. Leave it out."
         faults: list[str] = []
         with noting(faults):
             self.settle_times(TIMES)

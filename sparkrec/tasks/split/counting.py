@@ -78,8 +78,9 @@ def _check(sizes: dict[str, PartSize], first: int | None, last: int | None, plan
         span = f" The events run from {show_micros(first, plan.timezone)} to {show_micros(last, plan.timezone)}."
         if plan.outlasts(last):
             raise InputError(
-                f"{label}: the test window ends at {plan.end}, after the data does, and unfinished truth looks "
-                f"like a worse model.{span} Wait for the data, move `end`, or raise grace_days ({plan.grace_days:g})."
+                f"{label}: the test window ends at {plan.end}, after the data does, and an incomplete test period "
+                f"makes a model look worse.{span} Wait for the data, move `end`, or raise grace_days "
+                f"({plan.grace_days:g})."
             )
     for part in ("train", "test"):
         if not sizes[part]["rows"]:

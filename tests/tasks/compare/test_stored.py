@@ -53,7 +53,7 @@ def test_format_1_gives_the_earlier_runs_and_can_be_compared(spark, cli, tmp_pat
     assert {(part["cause"], part["contribution"]) for part in whole["parts"] if part["users"]} == {("same_service", 0)}
     pruned = json.loads(cli("compare", location, "--json")[1])
     assert (pruned["earlier"], pruned["later"], pruned["parts"]) == ("night-6", "night-7", [])
-    assert "night-6 have been pruned" in pruned["missing"][0]
+    assert "night-6 have been partly or wholly pruned" in pruned["missing"][0]
 
 
 @pytest.mark.slow

@@ -122,7 +122,7 @@ def slow(*values):
         slow(SHOWN, (CHANCES, [(0, "a", -0.5), (0, "b", 0.5), (0, "c", 1)]), "holds '-0.5', but a probability"),
         slow(SHOWN, (CHANCES, EVEN[:2]), "no probabilities for position 1"),
         slow(SHOWN, (CHANCES, [(p, item.upper(), c) for p, item, c in EVEN]), "'A' here and 'a' there"),
-        slow(SHOWN, ("request_id int, item_id string", [(1, "a")]), "goes by request"),
+        slow(SHOWN, ("request_id int, item_id string", [(1, "a")]), "is keyed by request"),
         slow(SHOWN, ("item_id string, chance double", [("a", 0.5), ("b", 0.5)]), "probability=NAME"),
         slow(SHOWN, ("user_id int, items array<string>", [(1, ["a"]), (1, ["b"])]), "2 items for user 1, position 0"),
         slow(SHOWN, ("item_id string, score double", [("a", 1), ("a", 2)]), "several scores for item a"),

@@ -94,7 +94,7 @@ def values(rows, *columns):
     [
         ({"last": 1, "drop_cold_users": "no"}, "True or False"),
         ({"last": 1, "drop_cold_items": "false"}, "True or False"),
-        ({"cut": "2026-01-01", "order_by": "step"}, "only has a meaning with `last`"),
+        ({"cut": "2026-01-01", "order_by": "step"}, "can only be used with `last`"),
         ({"last": 1, "train_until": "2026-01-02", "end": "2026-01-01"}, "must come after"),
     ],
 )

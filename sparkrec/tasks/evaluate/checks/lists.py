@@ -32,10 +32,10 @@ def check_no_filler(lists: DataFrame, all_lists: int, all_repeats: int, label: s
         pads_many = filled > HANDFUL and repeats >= 2 * filled and is_most(repeats, all_repeats)
         if pads_many or (_USUAL_FILLER.fullmatch(item) and is_widespread(filled, all_lists)):
             raise InputError(
-                f"{label}: {item!r} stands several times in {filled:,} of the lists, so it seems to be a "
-                "filler that pads short lists, and no item. Take it out of lists and truth: "
-                f"exclude=Exclude(items=[{item!r}]), --exclude-items={item}, or `exclude` in a job file. "
-                "If it is an item, say so with trust_ids=True or --trust-ids."
+                f"{label}: {item!r} appears several times in {filled:,} of the lists, so it seems to be a filler that "
+                "pads short lists, not a real item. Take it out of lists and truth: "
+                f"exclude=Exclude(items=[{item!r}]), --exclude-items={item}, or `exclude` in a job file. If it is an "
+                "item, say so with trust_ids=True or --trust-ids."
             )
 
 
@@ -53,6 +53,6 @@ def check_one_order(layout: Layout, counts: dict[str, int], label: str) -> None:
             f"{given.answer('rank', rank.name)}."
         )
     raise InputError(
-        f"{label}: the items do not stand in the order of their {score!r} in {lists:,} of the lists. For the scores' "
+        f"{label}: the items are not in the order of their {score!r} in {lists:,} of the lists. For the scores' "
         f"order, give {given.answer('score', score)}. For the listed one, give {given.answer('score', None)}."
     )

@@ -78,8 +78,8 @@ def _several(model: GivenModel, finding: str, telling: list[Field]) -> InputErro
         f" If they are those of several models, give {given.answer('model', telling[0].name)}." if telling else ""
     )
     return InputError(
-        f"{model.label}: {finding}. Merging lists gives a false score. To score each by itself, name what tells them "
-        f"apart: {request}. Or keep one list, such as the latest, with `where`.{if_models}{if_one}"
+        f"{model.label}: {finding}. Merging lists gives a false score. To score each one separately, name what tells "
+        f"them apart: {request}. Or keep one list, such as the latest, with `where`.{if_models}{if_one}"
     )
 
 
@@ -174,8 +174,8 @@ def _check_ranks_do_not_run_on(model: GivenModel, request: Field) -> None:
     if is_most(*users.selectExpr("count_if(runs_on)", "count(*)").collect()[0]):
         given, parts = layout.input, [field.name for field in layout.roles["request"]] or [request.name]
         raise InputError(
-            f"{model.label}: nearly every {request.name!r} has one row, while {rank.name!r} runs on across "
-            f"them, so it seems to name rows and not lists. If each user's rows are one list, give "
+            f"{model.label}: nearly every {request.name!r} has one row, while {rank.name!r} keeps counting across "
+            "them, so it seems to identify rows and not lists. If each user's rows are one list, give "
             f"{given.answer('request', None)}. Otherwise name the column that tells lists apart, or this one if each "
             f"row is a list: {given.answer('request', parts)}."
         )

@@ -76,7 +76,7 @@ def check_same_labels(aligned: Aligned, settings: Settings) -> None:
     lists = aggregate(rows.where("user IS NOT NULL"), [*unit, "model"], f"sort_array(collect_list({label})) AS labels")
     if differing := aggregate(lists, unit, "min(labels) != max(labels) AS differs").where("differs").count():
         raise InputError(
-            f"{table.input.label}: there is no item column, and in {differing:,} of the lists the models have other "
-            "labels than each other. So each retrieved its own rows, and nothing says which are the same items. Name "
-            "the item column (Columns(item=...) or --columns item=NAME), or evaluate one model at a time with `where`."
+            f"{table.input.label}: there is no item column, and in {differing:,} of the lists the models have "
+            "different labels. So each retrieved its own rows, and nothing says which are the same items. Name the "
+            "item column (Columns(item=...) or --columns item=NAME), or evaluate one model at a time with `where`."
         )

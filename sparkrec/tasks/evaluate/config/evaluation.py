@@ -26,19 +26,23 @@ class EvaluateConfig(ScoringConfig, shared=True):
 
     recommendations: Option["Mapping[str, SourceLike] | SourceLike | None", Named] = Option(
         kinds.NAMED_SOURCES,
-        "Sources by model name, or one source, which may have a `model` column.",
+        "The recommendations to evaluate: a source for each model name, or one source, which may have a `model` "
+        "column.",
         default=None,
         kw_only=False,
         key="recs",
     )
     truth: Option["SourceLike | None", Source | None] = Option(
         kinds.SOURCE,
-        "What the users really chose. Without it, the recommendations' own label column says so.",
+        "The ground truth: the items that users really chose. Without it, a label column in the recommendations is "
+        "used.",
         default=None,
         kw_only=False,
     )
     train: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "Earlier events, for baselines, exclusions, popularity and the catalogue.", default=None
+        kinds.SOURCE,
+        "The training events. They are used for baselines, exclusions, item popularity and the catalogue.",
+        default=None,
     )
     split: Option[Record | None, SplitConfig | None] = Option(
         kinds.nested(SplitConfig),
@@ -69,8 +73,9 @@ class EvaluateConfig(ScoringConfig, shared=True):
             yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
         if "truth" not in self.inputs and len(self.recommendations) != 1 and self.fits("recommendations"):
             yield (
-                "There is no `truth`, and no `split` to make one. Only one table with labels is its own truth. For "
-                "several models, give the table as the truth too, or tell the models apart by a model column."
+                "There is no `truth`, and no `split` to make one. You can leave it out only when the recommendations "
+                "are a single table with a label column. For several models, give the table as the truth too, or tell "
+                "the models apart by a model column."
             )
         yield from super().settle()
 

@@ -6,8 +6,10 @@ from sparkrec.config.values import as_ids, as_switch, check_whole, set_checked
 
 @dataclass(frozen=True)
 class Exclude:
-    """Items taken out of the lists and the truth alike, before the cut at k: the `popular` most popular in
-    train, the given `items`, and with `seen` each user's own train items.
+    """Items to remove from both the lists and the truth, before the lists are cut at k.
+
+    `popular` removes that many of the most popular items in train, `items` removes the given items, and `seen` removes
+    each user's own training items.
 
     >>> sparkrec.Exclude(items=["POSTAGE"], seen=True)
     Exclude(popular=0, items=['POSTAGE'], seen=True)

@@ -32,14 +32,17 @@ _TAKEN_NAMES = {
 def faults(settings: Settings) -> Iterator[str]:
     inputs = settings.inputs
     if settings.ordered_truth and settings.threshold is not None:
-        yield "Every item of an ordered truth is relevant. Drop threshold or ordered_truth."
+        yield "Every item of an ordered truth is relevant. Remove either threshold or ordered_truth."
     if settings.ordered_truth and settings.gains:
-        yield "An ordered truth takes its gains from the order. Drop gains or ordered_truth."
+        yield "An ordered truth takes its gains from the order. Remove either gains or ordered_truth."
     if settings.ordered_truth and settings.window:
-        yield "A window takes the user's events as they come, so they are no ranking. Drop window or ordered_truth."
+        yield "With a window, the truth is a log of events and not a ranking. Remove either window or ordered_truth."
     if settings.reads_every_item and not settings.reads_lists and settings.fits("metrics"):
         asked = "keep_lists" if settings.keep_lists else "item_groups"
-        yield f"{asked} is about ranked lists, but no metric of the job ranks. Add one, such as recall, or drop it."
+        yield (
+            f"{asked} is about ranked lists, but the job has no ranking metric. Add one, such as recall, or remove "
+            "this setting."
+        )
     for rule in (rule for rule in settings.gate if rule.item_group and settings.fits("k")):
         if rule.k in set(settings.k.all) - set(settings.k.named):
             yield f"A sweep does not measure item groups at each k. For the rule on {rule.metric}, add {rule.k} to `k`."
@@ -49,7 +52,10 @@ def faults(settings: Settings) -> Iterator[str]:
             "[1, 0.6, 0.4], or '1/position'. `sparkrec position-bias` estimates it from a shuffled log."
         )
     if EXPECTED_CLICKS in settings.metrics and settings.ordered_truth:
-        yield "The metric expected_clicks needs a log of clicks, which is no ranking. Drop it or ordered_truth."
+        yield (
+            "The metric expected_clicks needs a log of clicks, not a ranking. Remove either the metric or "
+            "ordered_truth."
+        )
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:
@@ -64,7 +70,7 @@ def _own_metric_faults(settings: Settings) -> Iterator[str]:
         if name in _TAKEN_NAMES:
             yield f"A built-in metric or a stored column is called {name!r}. Give your own metric another name."
         elif count > 1:
-            yield f"Two metrics are called {name!r}. Name them apart."
+            yield f"Two metrics are called {name!r}. Give them different names."
 
 
 def _input_faults(settings: Settings, inputs: Collection[str]) -> Iterator[str]:

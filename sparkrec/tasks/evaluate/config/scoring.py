@@ -28,39 +28,45 @@ _POPULATION = replace(
 
 class ScoringConfig(Settings, TaskConfig, shared=True):
     items: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "The catalogue, with categories, vectors, popularity or providers.", default=None
+        kinds.SOURCE, "The item catalogue, which may have categories, vectors, popularity or providers.", default=None
     )
     segments: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "A user or request column, and one column per way to slice.", default=None
+        kinds.SOURCE,
+        "A table with a user or request column, and columns such as country to break the results down by.",
+        default=None,
     )
     candidates: Option["SourceLike | None", Source | None] = Option(
         kinds.SOURCE,
-        "The only items that count for each user or request, in the lists and the truth alike.",
+        "The candidate items for each user or request. Other items are removed from both the lists and the truth.",
         default=None,
     )
     earlier: Option["SourceLike | None", Source | None] = Option(
-        kinds.SOURCE, "Earlier lists, such as last night's, for the metric churn.", default=None
+        kinds.SOURCE,
+        "Earlier recommendations, such as last night's, that the metric churn compares with.",
+        default=None,
     )
     sample_candidates: Option[Record | None, Sampling | None] = Option(
         kinds.block(Sampling, ""),
         'The settings of `sample_candidates`, such as {"negatives": 100}, to draw the candidates.',
         default=None,
         flags=[
-            Flag("--negatives", "N", "Rank the relevant items among N sampled ones.", "negatives"),
-            Flag("--negatives-by", "uniform|popularity", "How they are drawn; by default uniform.", "by"),
-            Flag("--negatives-seed", "N", "The seed of that draw; by default 0.", "seed"),
+            Flag("--negatives", "N", "Rank the relevant items among N sampled negative items.", "negatives"),
+            Flag(
+                "--negatives-by", "uniform|popularity", "How the negatives are sampled. The default is uniform.", "by"
+            ),
+            Flag("--negatives-seed", "N", "The random seed for sampling negatives. The default is 0.", "seed"),
         ],
     )
     population: Option[Any, Population | tuple[str, ...] | Source | None] = Option(
         _POPULATION,
-        'The users who count: "served" for those whom every model serves, "in_truth" to add those with nothing '
-        "relevant, user ids, or a source of them.",
+        'The users to evaluate. "served" keeps only users who have a list from every model. "in_truth" also counts '
+        "users in the truth who have no relevant item. You can also give user ids, or a source of them.",
         default=None,
     )
     previous: Option["Result | Sequence[Result] | None", "Result | Sequence[Result] | None"] = Option(
         kinds.in_python_only(),
-        'The earlier result, or a list of them with the oldest first, that rules with against="previous" are held to. '
-        "Of a list, the last 28 count that their gate did not stop.",
+        'The earlier result that rules with against="previous" compare with, or a list of results with the oldest '
+        "first. From a list, the last 28 results that were not stopped by their gate are used.",
         default=None,
     )
 
@@ -90,7 +96,7 @@ class ScoringConfig(Settings, TaskConfig, shared=True):
         unknown = [] if self.fits("recommendations", "models", "baselines") else [None]
         yield from self.model_faults([*self.model_names, *unknown])
         if self.has("sample_candidates") and self.has("candidates"):
-            yield "There are `candidates`, and they are also to be sampled. Keep one of the two."
+            yield "The job has both `candidates` and `sample_candidates`. Keep one of the two."
         if self.has("sample_candidates") and self.has("window"):
             yield "Candidates cannot be sampled for a `window`. Give a truth with the request, and name it."
 

@@ -39,23 +39,28 @@ def _gain(value: object, gain: Any) -> tuple[str, float]:
 
 _CUTOFFS = Kind(lambda _, k: Cutoffs.parse(k), list[str], "10,20", store=lambda k: [as_stored(each) for each in k.all])
 _EXCLUDE = Kind(lambda _, value: as_plan(Exclude, value or {}), Exclude, store=asdict)
-_BASELINES = "Further models, built from train: popular, recent_popular, buy_again or random."
+_BASELINES = "Simple models to compare with, built from train: popular, recent_popular, buy_again or random."
 
 
 class Settings(Judging, Zoned, shared=True):
     k: Option[CutoffsLike, Cutoffs] = Option(
-        _CUTOFFS, "The cut-offs: one, several, a sweep such as 1..50, or all for none.", default=10
+        _CUTOFFS,
+        "How many items at the top of each list are scored. Give one cut-off, several, a sweep such as 1..50, or "
+        "all for the whole list.",
+        default=10,
     )
     threshold: Option[float | None, float | None] = Option(
         kinds.number("GRADE"), "The lowest relevance that counts as relevant.", default=None
     )
     gains: Option[Mapping[Any, float] | None, Mapping[str, float]] = Option(
         kinds.mapping(_gain, float, "VALUE=GAIN,..."),
-        "What each value of the relevance column is worth, for grades in letters or several kinds of event.",
+        "The gain for each value of the relevance column. Use it when the values are letter grades or event types.",
         default=None,
     )
     ordered_truth: Option[bool, bool] = Option(
-        kinds.SWITCH, "The truth is a ranking, whose n items get the gains n down to 1.", default=False
+        kinds.SWITCH,
+        "Treat the truth as a ranking. Of its n items, the first gets a gain of n and the last a gain of 1.",
+        default=False,
     )
     window: Option[str | timedelta | None, timedelta | None] = Option(
         replace(kinds.DURATION, metavar="30m"),
@@ -64,27 +69,30 @@ class Settings(Judging, Zoned, shared=True):
     )
     average: Option[str, str] = Option(
         kinds.choice(("request", "user")),
-        "With several lists per user: request weighs each list alike, and user each user.",
+        "How to average when a user has several lists: request gives every list the same weight, and user gives every "
+        "user the same weight.",
         default="request",
     )
     position_bias: Option["str | Iterable[float] | Result | None", PositionBias | None] = Option(
         BIAS,
-        "For expected_clicks: the chance that each slot is looked at, from the first on, or 1/position. In Python, "
-        "the result of `position_bias` will do too.",
+        "The chance that users look at each position, starting with the first, or 1/position. The metric "
+        "expected_clicks needs it. In Python you can also pass the result of `position_bias`.",
         default=None,
     )
     max_weight: Option[float | None, float | None] = Option(
         kinds.number("N", 1),
-        "For expected_clicks: a cap on each click's weight, which trades noise for bias.",
+        "The largest weight that a click can have in expected_clicks. A cap lowers the variance but adds bias.",
         default=None,
     )
     score_threshold: Option[float | None, float | None] = Option(
         kinds.number("SCORE"),
-        "The score from which a pair counts as predicted relevant, for the confusion matrix.",
+        "The lowest score at which a user-item pair counts as predicted relevant, for the confusion matrix.",
         default=None,
     )
     total_users: Option[int | None, int | None] = Option(
-        kinds.whole(1), "The number of users that the popularity in `items` is out of.", default=None
+        kinds.whole(1),
+        "The total number of users, which turns the popularity counts in `items` into shares.",
+        default=None,
     )
     baselines: Option[str | Baseline | Iterable[str | Baseline] | None, tuple[Baseline, ...]] = Option(
         kinds.each(as_baseline, Baseline, "popular,...", store=asdict),
@@ -92,7 +100,12 @@ class Settings(Judging, Zoned, shared=True):
         default=None,
         flags=[
             Flag("--baselines", "popular,...", _BASELINES, read=as_list),
-            Flag("--fixed", "ID,...", "A baseline of these items.", read=lambda ids: [{"kind": "fixed", "items": ids}]),
+            Flag(
+                "--fixed",
+                "ID,...",
+                "Add a baseline that recommends these items to every user.",
+                read=lambda ids: [{"kind": "fixed", "items": ids}],
+            ),
         ],
     )
     exclude: Option[Exclude | None, Exclude] = Option(
@@ -100,9 +113,9 @@ class Settings(Judging, Zoned, shared=True):
         "Items to take out of the lists and the truth.",
         default=None,
         flags=[
-            Flag("--exclude-popular", "N", "Take out the N most popular items.", "popular"),
-            Flag("--exclude-items", "ID,...", "Take out these items.", "items"),
-            Flag("--exclude-seen", None, "Take out each user's train items.", "seen"),
+            Flag("--exclude-popular", "N", "Remove the N most popular items from the lists and the truth.", "popular"),
+            Flag("--exclude-items", "ID,...", "Remove these items from the lists and the truth.", "items"),
+            Flag("--exclude-seen", None, "Remove each user's training items from the lists and the truth.", "seen"),
         ],
     )
     control: Option[str | None, str | None] = Option(
@@ -110,7 +123,7 @@ class Settings(Judging, Zoned, shared=True):
     )
     item_groups: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         kinds.NAMES,
-        "What to group items by, for each group's recall and share of exposure: popularity, or columns of `items`.",
+        "Report recall and share of exposure for groups of items. Group by popularity, or by columns of `items`.",
         default=None,
     )
     keep_lists: Option[bool, bool] = Option(

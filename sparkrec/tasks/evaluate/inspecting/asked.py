@@ -24,7 +24,7 @@ class Inspection:
         if users is None:
             return cls(int(worst or DEFAULT_WORST), None, model, metric)
         if worst is not None or metric is not None:
-            raise ConfigError("Give `users`, or else `worst` and its `metric`, but not both.")
+            raise ConfigError("Give either `users`, or `worst` and its `metric`, but not both.")
         ids = tuple(dict.fromkeys(as_ids("users", users)))
         if not 1 <= len(ids) <= limits.MAX_INSPECTED_USERS:
             raise ConfigError(f"Give from 1 to {limits.MAX_INSPECTED_USERS:,} users, not {len(ids):,}.")

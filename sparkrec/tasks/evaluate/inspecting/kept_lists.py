@@ -23,7 +23,7 @@ def check_has_lists(findings: Findings, large: Mapping[str, DataFrame], evaluate
             "This run was stored without its lists, since they are personal data. Run it again with keep_lists "
             "(--keep-lists, keep_lists=True)."
         )
-    raise ConfigError("This result has no lists. They take an item column, and a metric that ranks, such as ndcg.")
+    raise ConfigError("This result has no lists. Lists need an item column and a ranking metric, such as ndcg.")
 
 
 def list_rows(

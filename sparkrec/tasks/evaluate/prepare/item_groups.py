@@ -147,5 +147,5 @@ def _check_size(groups: Counter[str], models: int, settings: Settings) -> None:
     if rows > limits.MAX_SUMMARY_ROWS:
         raise ConfigError(
             f"Models x item groups x cut-offs x 2 metrics come to {rows:,} rows, and the limit is "
-            f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or for some of them in a run of their own."
+            f"{limits.MAX_SUMMARY_ROWS:,}. Ask for fewer, or spread them over several runs."
         )

@@ -96,8 +96,8 @@ def _check_is_no_ranking(layout: Layout) -> None:
     for role in ("rank", "score"):
         if given.own.get(role) and (named := given.find_named(role)):
             raise InputError(
-                f"{named[0].place} is named as the {role}, which truth has only where it is a ranking. Say so "
-                f"(ordered_truth=True, --ordered-truth), name it as the relevance, or count every row alike "
+                f"{named[0].place} is named as the {role}, but the truth can have one only if it is a ranking. Say so "
+                "(ordered_truth=True, --ordered-truth), name it as the relevance, or count every row alike "
                 f"({given.answer('relevance', None)})."
             )
 
@@ -116,9 +116,9 @@ def _doubt(layout: Layout, field: Field) -> Doubt:
         )
     else:
         question = (
-            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade is no hit. Name "
-            f"it ({name_it}), and every grade above 0 counts, unless you also give the lowest relevant one "
-            f"(threshold=4 or --threshold 4). Or count every row alike ({all_alike})."
+            f"{field.place} looks like a grade, but nothing says which are relevant, and a bad grade should not count "
+            f"as a hit. Name it ({name_it}), and every grade above 0 counts, unless you also give the lowest relevant "
+            f"one (threshold=4 or --threshold 4). Or count every row alike ({all_alike})."
         )
     if field.holds is Holds.LISTS:
         return Doubt(question)
@@ -141,6 +141,6 @@ def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:
     cases = [f"WHEN {sql.text(word)} THEN {sql.number(gain)}" for word, gain in gains.items()]
     is_missing = f"{text} IS NULL OR {sql.is_one_of(text, ['', *field.spelling.missing_words])}"
     unlisted = field.refuse(
-        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is no hit."
+        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is not a hit."
     )
     return f"CASE {value} {' '.join(cases)} ELSE if({is_missing}, NULL, {unlisted}) END"

@@ -23,22 +23,27 @@ class SamplingConfig(TaskConfig):
     [8, 9]
     """
 
-    truth: Option["SourceLike", Source] = Option(kinds.SOURCE, "What the users really chose.", kw_only=False)
-    train: Option["SourceLike", Source] = Option(kinds.SOURCE, "Earlier events, whose items are drawn.", kw_only=False)
+    truth: Option["SourceLike", Source] = Option(
+        kinds.SOURCE, "The ground truth: the items that users really chose.", kw_only=False
+    )
+    train: Option["SourceLike", Source] = Option(
+        kinds.SOURCE, "The training events, from whose items the negatives are sampled.", kw_only=False
+    )
     negatives: Option[int, int] = Option(
         kinds.whole(1, MAX_NEGATIVES),
-        "How many to draw for each user. Only a user who may not have that many items gets fewer.",
+        "How many negatives to sample for each user. A user gets fewer only if too few items are eligible.",
         default=Sampling.negatives,
         kw_only=False,
     )
     by: Option[str, str] = Option(
         kinds.choice(WAYS),
-        "With popularity, an item's chance is in proportion to its users in train.",
+        "How to sample the negatives. With popularity, an item's chance is proportional to its number of users in "
+        "train.",
         default=Sampling.by,
         kw_only=False,
     )
     seed: Option[int, int] = Option(
-        kinds.SEED, "The same seed and data give the same table.", default=Sampling.seed, kw_only=False
+        kinds.SEED, "The random seed. The same seed and data give the same table.", default=Sampling.seed, kw_only=False
     )
     threshold: Option[float | None, float | None] = Option(
         Settings.threshold.kind, Settings.threshold.help, default=None

@@ -118,8 +118,8 @@ def _checked_position(truth: Truth, settings: Settings) -> str:
     unseen = sql.refuse(
         f"{field.place} has a click at ",
         "bigint(position)",
-        ", but by position_bias nobody looks at that slot. Give it a chance above 0 there, or leave such rows out "
-        "with `where`.",
+        ", but position_bias says that nobody looks at that slot. Give it a chance above 0 there, or leave such rows "
+        "out with `where`.",
     )
     return (
         f"CASE WHEN NOT is_relevant THEN position WHEN position IS NULL THEN {missing} "

@@ -42,8 +42,8 @@ def _check_expression(spark: SparkSession, metric: MeanMetric, part: str, formul
         _ = row.where(value > 0).select(F.sum(value), F.sum(F.expr(f"({plain(formula)}) + 0D"))).schema
     except PySparkException as error:
         raise ConfigError(
-            f"The metric {metric.name}: {part} must be one Spark SQL expression for a number, in which only "
-            f"{', '.join(names)} can stand. Spark says of {formula!r}: {first_sentence(error)}"
+            f"The metric {metric.name}: {part} must be one Spark SQL expression for a number, which can use only "
+            f"{', '.join(names)}. Spark says of {formula!r}: {first_sentence(error)}"
         ) from None
 
 

@@ -115,12 +115,12 @@ def test_a_rank_or_a_named_score_orders_an_array(spark):
 def test_scores_that_cannot_be_those_of_the_listed_order(spark):
     truth = events(spark, {"u": "a"})
     gathered = [("u", [{"item_id": "a", "score": 1}, {"item_id": "b", "score": 2}])]
-    with pytest.raises(InputError, match="not stand in the order of their 'score'"):
+    with pytest.raises(InputError, match="not in the order of their 'score'"):
         sparkrec.evaluate(
             frame(spark, "user_id string, items array<struct<item_id:string,score:int>>", gathered), truth
         )
     recs = frame(spark, "user_id string, items array<string>, p array<int>, q int", [("u", ["a", "b"], [1], 1)])
-    for name, message in {"p": "has 1 for 2", "q": "no array with a value for each item"}.items():
+    for name, message in {"p": "has 1 for 2", "q": "not an array with a value for each item"}.items():
         with pytest.raises(InputError, match=message):
             sparkrec.evaluate(recs, truth, columns=Columns(score=name))
 

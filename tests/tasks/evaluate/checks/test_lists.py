@@ -106,7 +106,7 @@ def test_a_log_of_the_retail_orders_is_refused_and_predictions_for_them_are_not(
 def test_any_id_that_pads_many_lists_is_a_filler_and_can_be_excluded(spark):
     rows = [(str(user), item, -i) for user in range(100) for i, item in enumerate("ab000")]
     recs, truth = frame(spark, SCORED, rows), events(spark, {str(user): "az" for user in range(100)})
-    with pytest.raises(InputError, match="'0' stands several times in 100 "):
+    with pytest.raises(InputError, match="'0' appears several times in 100 "):
         sparkrec.evaluate(recs, truth, metrics="mrr")
     result = sparkrec.evaluate(recs, truth, metrics=["ndcg", "precision_listed"], exclude=Exclude(items=["0"]))
     assert value_of(result, "ndcg") == pytest.approx(1 / (1 + 1 / math.log2(3)))

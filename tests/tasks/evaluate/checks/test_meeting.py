@@ -56,5 +56,5 @@ def test_an_exclusion_may_be_absent_or_have_a_namesake(spark):
 def test_near_misses_are_found_in_a_sample_of_a_large_input(spark):
     rows = spark.range(1_100_000).selectExpr("id DIV 50 AS user_id", "id % 500 AS number", "double(id) AS score")
     lists = rows.selectExpr("user_id", "score", "lpad(string(number), 3, '0') AS item_id")
-    with pytest.raises(sparkrec.InputError, match="more would but for leading zeros"):
+    with pytest.raises(sparkrec.InputError, match="more would match except for leading zeros"):
         sparkrec.evaluate(lists, rows.where("score % 7 = 0").selectExpr("user_id", "string(number) AS item_id"))

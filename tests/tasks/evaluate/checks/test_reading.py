@@ -256,7 +256,7 @@ CONTRADICTED = {
         (SCORED, [(u, item, score) for u in range(100) for score, item in enumerate((1, 2, 1))]),
         "for 100 of the 100 users, an item comes again",
     ),
-    "a filler": ((ARRAYS, [(1, [2, 36, -1, -1])]), "'-1' stands several times in 1 .*filler.*--exclude-items=-1"),
+    "a filler": ((ARRAYS, [(1, [2, 36, -1, -1])]), "'-1' appears several times in 1 .*filler.*--exclude-items=-1"),
 }
 
 
@@ -290,7 +290,7 @@ ASKED = {
     ),
     "the only score is named as the relevance": (
         Case(shown("score int", rising), shown("score int", rising), {"columns": Columns(relevance="score")}),
-        "'score' is named as the relevance, so it is not taken for the score unless.*--columns score=score",
+        "'score' is named as the relevance, so it is not used as the score unless.*--columns score=score",
     ),
     "sessions": (lists_are("score double, session_id string", falling, own_half), "request='session_id'.*request=None"),
     "a label": (truth_is("score double, label int", falling, is_taken), "'label' looks like a grade.*relevance=label"),
@@ -352,7 +352,7 @@ ASKED = {
     ),
     "models with their own rows and no items": (
         Case(("model string, qid int, score int, label int", BY_MODEL), None),
-        "the models have other labels",
+        "the models have different labels",
     ),
     "dates in a window that starts within the day": (
         Case(

@@ -83,7 +83,7 @@ def test_what_cannot_be_meant_is_refused(result):
     ]:
         with pytest.raises(ConfigError, match=message):
             result.inspect(**arguments)
-    with pytest.raises(ConfigError, match="no metric of the job ranks"):
+    with pytest.raises(ConfigError, match="the job has no ranking metric"):
         sparkrec.evaluate("lists", "truth", keep_lists=True, metrics="rmse")
     assert Inspection.parse(None, [7, "7", 8.0], None, None).users == ("7", "8")
 

@@ -81,7 +81,7 @@ def test_the_requests_without_a_click_count_in_their_segment_and_population(spar
 
 @pytest.mark.parametrize(
     ("position", "message"),
-    [(0, "If the log counts from 0"), (3, "has a click at 3, but by position_bias"), (None, "is empty for a click")],
+    [(0, "If the log counts from 0"), (3, "has a click at 3, but position_bias says"), (None, "is empty for a click")],
 )
 def test_a_click_in_no_slot_that_is_looked_at_is_refused(spark, position, message):
     log = frame(spark, LOG, [("u", "a", 1, 1), ("u", "z", position, 1)])

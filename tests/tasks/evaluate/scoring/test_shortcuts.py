@@ -93,7 +93,7 @@ def test_a_metric_of_all_lists_and_many_ties_each_take_no_shortcut(evaluate):
 
 def test_a_filler_and_ids_that_nearly_match_are_still_refused_with_hashes(evaluate):
     padded = {f"p{u}": [("i1", 1.0), ("<pad>", 0.2), ("<pad>", 0.1)] for u in range(40)}
-    with pytest.raises(sparkrec.SparkrecError, match="'<pad>' stands several times"):
+    with pytest.raises(sparkrec.SparkrecError, match="'<pad>' appears several times"):
         evaluate(CLEAN | padded, TRUTH)
     with pytest.raises(sparkrec.SparkrecError, match="leading zeros, letter case"):
         evaluate(CLEAN, {user: [item.upper() for item in items] for user, items in TRUTH.items()})
