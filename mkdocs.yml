@@ -11,10 +11,10 @@ validation:
   anchors: warn
 nav:
   - index.md
-  - Tutorial notebook: tutorial.ipynb
-  - Data: [sources.md, inputs.md, requests.md, splits.md, baselines.md]
-  - Figures: [who-counts.md, metrics.md, other-libraries.md, deciding.md, click-logs.md, ab-tests.md, business.md, off-policy.md]
-  - Over time: [monitoring.md, over-time.md, backtests.md, inspecting.md]
-  - Running: [job-files.md, training.md, tables.md, queries.md, deploying.md, performance.md]
-  - reference.md
+  - Guides: [choosing.md, gating.md, monitoring.md, ab-tests.md, score-moved.md]
+  - Your data: [sources.md, inputs.md, requests.md, splits.md, baselines.md]
+  - Scores and verdicts: [metrics.md, other-libraries.md, who-counts.md, deciding.md, over-time.md, inspecting.md]
+  - Other ways to measure: [backtests.md, click-logs.md, off-policy.md, business.md]
+  - Running it: [job-files.md, reference.md, training.md, Tutorial notebook: tutorial.ipynb, deploying.md, performance.md]
+  - Stored results: [tables.md, queries.md]
   - Project: [architecture.md, CONTRIBUTING.md, CHANGELOG.md]

@@ -9,7 +9,7 @@ import pytest
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
 from sparkrec.api.job_file.job import all_keys
-from sparkrec.cli.demo import shop
+from sparkrec.cli.demo import write_demo
 from sparkrec.metrics.registry import METRICS
 from tests.support import ROOT, code_blocks
 
@@ -19,7 +19,6 @@ PAGES = [
     "CHANGELOG.md",
     *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")),
 ]
-
 
 @pytest.fixture
 def files(spark, tmp_path, monkeypatch):
@@ -39,16 +38,13 @@ def files(spark, tmp_path, monkeypatch):
         (tmp_path / name).write_text("\n".join([header, *map(row.format, range(40))]))
     return tmp_path
 
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [
         "README.md",
-        "docs/deciding.md",
         "docs/business.md",
         "docs/tables.md",
-        "docs/over-time.md",
         "docs/requests.md",
         "docs/click-logs.md",
         "docs/metrics.md",
@@ -59,30 +55,40 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     exec(example, {})
     assert re.search("ndcg|click_through_rate", capsys.readouterr().out)
 
+@pytest.fixture(scope="module")
+def demo_folder(spark, tmp_path_factory):
+    """A folder in which `sparkrec demo` has left its data."""
+    folder = tmp_path_factory.mktemp("guides")
+    write_demo(spark, folder / "sparkrec-demo")
+    return folder
+
+def assert_shows(page, printed):
+    """Each stretch of the page's output, up to a line `...`, is printed as it stands and in that order."""
+    [shown] = code_blocks(page, "text")
+    stretches = (re.escape(stretch.strip("\n")) for stretch in re.split(r"^[.]{3}$", shown, flags=re.MULTILINE))
+    assert re.search(".*".join(stretches), printed, re.DOTALL), f"{page} should show lines of this:\n{printed}"
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("codegen")
-def test_the_guide_to_ab_tests_shows_what_its_example_prints(spark, files, capsys):
-    shop(spark)["clicks"].write.parquet(str(files / "sparkrec-demo/data/clicks"))
-    exec(code_blocks("docs/ab-tests.md", "python")[0].replace("sparkrec-demo", str(files / "sparkrec-demo")), {})
-    printed = capsys.readouterr().out
-    shown = [line for line in code_blocks("docs/ab-tests.md", "text")[0].splitlines() if line not in ("", "...")]
-    assert [line for line in shown if line not in printed] == []
-
+@pytest.mark.parametrize("guide", ["choosing", "monitoring", "ab-tests", "score-moved"])
+def test_a_guide_shows_what_its_example_prints(demo_folder, monkeypatch, capsys, guide):
+    monkeypatch.chdir(demo_folder)
+    exec(code_blocks(f"docs/{guide}.md", "python")[0], {})
+    assert_shows(f"docs/{guide}.md", capsys.readouterr().out)
 
 @pytest.mark.slow
-def test_the_guide_to_monitoring_shows_its_real_output(spark, capsys):
-    [example], [output] = (code_blocks("docs/monitoring.md", language) for language in ("python", "text"))
-    exec(example, {})
-    assert capsys.readouterr().out.startswith(output)
-
+def test_the_guide_to_gates_shows_what_its_job_prints(demo_folder, monkeypatch, cli):
+    monkeypatch.chdir(demo_folder)
+    (demo_folder / "release.yaml").write_text(code_blocks("docs/gating.md", "yaml")[0])
+    status, printed, errors = cli(*shlex.split(code_blocks("docs/gating.md", "sh")[0])[1:])
+    assert status == 3, errors
+    assert_shows("docs/gating.md", printed)
 
 @pytest.mark.slow
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0
     assert "scores 0.5000 on map@12" in (files / "report.html").read_text("utf-8")
-
 
 @pytest.mark.slow
 def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
@@ -95,21 +101,17 @@ def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
     assert "Taste" in shown
     assert "als passes the gate" in (tmp_path / "report.html").read_text("utf-8")
 
-
 def test_the_reference_is_up_to_date():
     assert build_reference_page.PAGE.read_text("utf-8") == build_reference_page.reference()
-
 
 def test_the_metrics_page_is_up_to_date():
     page = PAGE.read_text("utf-8")
     assert with_tables(page) == page
     assert all(f"| `{name}`" in page for name in METRICS)
 
-
 def test_every_key_of_a_job_file_is_documented():
     page = (ROOT / "docs/job-files.md").read_text("utf-8")
     assert [key for key in all_keys() if f"`{key}`" not in page] == []
-
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
