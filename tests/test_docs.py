@@ -20,6 +20,7 @@ PAGES = [
     *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md")),
 ]
 
+
 @pytest.fixture
 def files(spark, tmp_path, monkeypatch):
     """Each user buys a and then b. The champion has b second, and the candidate has it first."""
@@ -38,6 +39,7 @@ def files(spark, tmp_path, monkeypatch):
         (tmp_path / name).write_text("\n".join([header, *map(row.format, range(40))]))
     return tmp_path
 
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
@@ -55,6 +57,7 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
     exec(example, {})
     assert re.search("ndcg|click_through_rate", capsys.readouterr().out)
 
+
 @pytest.fixture(scope="module")
 def demo_folder(spark, tmp_path_factory):
     """A folder in which `sparkrec demo` has left its data."""
@@ -62,11 +65,13 @@ def demo_folder(spark, tmp_path_factory):
     write_demo(spark, folder / "sparkrec-demo")
     return folder
 
+
 def assert_shows(page, printed):
     """Each stretch of the page's output, up to a line `...`, is printed as it stands and in that order."""
     [shown] = code_blocks(page, "text")
     stretches = (re.escape(stretch.strip("\n")) for stretch in re.split(r"^[.]{3}$", shown, flags=re.MULTILINE))
     assert re.search(".*".join(stretches), printed, re.DOTALL), f"{page} should show lines of this:\n{printed}"
+
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("codegen")
@@ -76,6 +81,7 @@ def test_a_guide_shows_what_its_example_prints(demo_folder, monkeypatch, capsys,
     exec(code_blocks(f"docs/{guide}.md", "python")[0], {})
     assert_shows(f"docs/{guide}.md", capsys.readouterr().out)
 
+
 @pytest.mark.slow
 def test_the_guide_to_gates_shows_what_its_job_prints(demo_folder, monkeypatch, cli):
     monkeypatch.chdir(demo_folder)
@@ -84,11 +90,13 @@ def test_the_guide_to_gates_shows_what_its_job_prints(demo_folder, monkeypatch, 
     assert status == 3, errors
     assert_shows("docs/gating.md", printed)
 
+
 @pytest.mark.slow
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0
     assert "scores 0.5000 on map@12" in (files / "report.html").read_text("utf-8")
+
 
 @pytest.mark.slow
 def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
@@ -101,17 +109,21 @@ def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
     assert "Taste" in shown
     assert "als passes the gate" in (tmp_path / "report.html").read_text("utf-8")
 
+
 def test_the_reference_is_up_to_date():
     assert build_reference_page.PAGE.read_text("utf-8") == build_reference_page.reference()
+
 
 def test_the_metrics_page_is_up_to_date():
     page = PAGE.read_text("utf-8")
     assert with_tables(page) == page
     assert all(f"| `{name}`" in page for name in METRICS)
 
+
 def test_every_key_of_a_job_file_is_documented():
     page = (ROOT / "docs/job-files.md").read_text("utf-8")
     assert [key for key in all_keys() if f"`{key}`" not in page] == []
+
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
