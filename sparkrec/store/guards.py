@@ -112,8 +112,7 @@ def check_safe(location: Location, *, single_writer: bool) -> None:
 def check_writable(location: Location) -> None:
     """Asks for no privilege that storing the run would not need."""
     check_outlives_cluster(location)
-    if location.path:
-        paths.check_outlasts_driver(location.spark, location.text, "The location")
+    _check_outlasts_driver(location)
     try:
         # On Databricks even IF NOT EXISTS takes the privilege to create schemas.
         if location.schema and not location.is_existing_schema():
@@ -140,11 +139,27 @@ def check_outlives_cluster(location: Location) -> None:
     storage = location.storage()
     if storage and paths.scheme(location.spark, storage) not in ("hdfs", "file"):
         return
-    step = "Use another schema, made" if location.is_existing_schema() else "Make the schema first,"
     raise StoreError(
         f"{location} is in Glue's catalog, but its tables would be kept in {storage or 'HDFS'}, and be lost with this "
-        f"cluster. {step} with CREATE SCHEMA name LOCATION 's3://bucket/folder', or give a path as the location."
+        f"cluster. {_use_a_lasting_schema(location, 's3://bucket/folder')}"
     )
+
+
+def _check_outlasts_driver(location: Location) -> None:
+    if location.path:
+        paths.check_outlasts_driver(location.spark, location.text, "The location")
+    elif paths.is_cluster_mode(location.spark):
+        folder = location.local_folder()
+        if folder and not paths.is_on_a_volume(str(folder)):
+            raise StoreError(
+                f"The tables of {location} would be kept in {folder}, and be lost with the driver, which runs on the "
+                f"cluster. {_use_a_lasting_schema(location, 'hdfs:///folder')}"
+            )
+
+
+def _use_a_lasting_schema(location: Location, example: str) -> str:
+    step = "Use another schema, made" if location.is_existing_schema() else "Make the schema first,"
+    return f"{step} with CREATE SCHEMA name LOCATION '{example}', or give a path as the location."
 
 
 def _probe_folder(folder: Path) -> None:

@@ -98,6 +98,14 @@ def test_in_cluster_mode_a_place_on_the_drivers_disk_is_refused_before_the_work(
     assert (status, "lost with the driver" in message, "Reading" in message) == (2, True, False), message
 
 
+@pytest.mark.parametrize("name", ["theirs", "to_come"])
+def test_in_cluster_mode_a_schema_on_the_drivers_disk_is_refused(spark, schema, cluster_mode, monkeypatch, name):
+    monkeypatch.setattr("os.path.ismount", lambda _: False)
+    with pytest.raises(sparkrec.StoreError, match=r"lost with the driver.*CREATE SCHEMA name LOCATION"):
+        guards.check_writable(Location.open(spark, f"spark_catalog.{name}"))
+    assert not spark.catalog.databaseExists("to_come")
+
+
 def test_in_cluster_mode_a_mounted_volume_or_a_file_url_takes_a_report(spark, cluster_mode):
     assert documents.report_destination(spark, "/dev/report.html") == Path("/dev/report.html")
     assert documents.report_destination(spark, "file:/results/report.html") == Path("/results/report.html")

@@ -45,7 +45,8 @@ def check_one_list_each(model: GivenModel, lists: DataFrame, counts: dict[str, i
         return
     if possible_requests(layout):
         _check_further_columns(model, lists, total, is_labelled=is_labelled)
-    if total > HANDFUL and is_most(counts["lists_with_repeats"], total):
+    # The source is read again whole, so the lists that were only counted are evidence too.
+    if total + counts.get("lists_only_counted", 0) > HANDFUL and is_most(counts["lists_with_repeats"], total):
         _check_repeats(model)
     if layout.request and not layout.is_request_named and is_nearly_all(total, usable_rows(counts)):
         _check_ranks_do_not_run_on(model, layout.request)

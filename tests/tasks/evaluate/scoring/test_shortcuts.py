@@ -99,6 +99,21 @@ def test_a_filler_and_ids_that_nearly_match_are_still_refused_with_hashes(evalua
         evaluate(CLEAN, {user: [item.upper() for item in items] for user, items in TRUTH.items()})
 
 
+def test_merged_lists_are_refused_however_few_users_have_truth(evaluate):
+    two_nights = {user: pairs + [(item, score / 2) for item, score in pairs] for user, pairs in CLEAN.items()}
+    with pytest.raises(sparkrec.InputError, match="for 300 of the 300 users, an item comes again"):
+        evaluate(two_nights, {user: TRUTH[user] for user in ("u1", "u2", "u3")})
+
+
+def test_a_size_needs_only_what_spark_connect_3_5_has_and_leaves_no_trace(spark, tmp_path, monkeypatch):
+    real = type(spark).sql
+    monkeypatch.setattr(type(spark), "sql", lambda self, text, args=None: real(self, text, args))
+    rows, views = spark.read.parquet(write(tmp_path / "rows.parquet", ("user",), [(1,)])), spark.catalog.listTables()
+    assert columnar_bytes(rows) > 0
+    assert columnar_bytes(rows.cache()) is None
+    assert (rows.storageLevel.useMemory, spark.catalog.listTables()) == (True, views)
+
+
 def test_only_a_plain_read_of_columnar_files_has_a_size(spark, tmp_path):
     file = tmp_path / "rows.parquet"
     rows = spark.read.parquet(write(file, ("user",), [(n,) for n in range(5000)]))
