@@ -81,7 +81,7 @@ def test_the_guide_to_monitoring_shows_its_real_output(spark, capsys):
 def test_a_kaggle_submission_becomes_a_report_in_one_command(files, cli):
     [command] = [block for block in code_blocks("README.md", "sh") if "submission.csv" in block]
     assert cli(*shlex.split(command.replace("\\\n", " "))[1:])[0] == 0
-    assert "scores 0.5000 on map@12" in (files / "report.html").read_text("utf-8")
+    assert re.search("scores 0.50+ on map@12", (files / "report.html").read_text("utf-8"))
 
 
 @pytest.mark.slow

@@ -8,21 +8,34 @@ from sparkrec.findings.diagnostics import answered_requests
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, having
-from sparkrec.report.figures import SIGNIFICANT, figure, in_words, lift_range, percent, sample_size
+from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.report.figures import (
+    SIGNIFICANT,
+    change_range,
+    difference_of,
+    figure,
+    in_words,
+    interval_of,
+    lift_of,
+    percent,
+    value_of,
+)
 from sparkrec.report.parts import task_reports
 from sparkrec.report.reading import (
     BETTER,
-    NOISE,
+    SMALL_SEGMENT,
     WORSE,
     are_alike,
     comparison_of,
+    control_score,
     outcome,
     ranked,
     segment_name,
     worst_segments,
 )
+from sparkrec.report.sample import sample_size, share_without_list, who_has_a_list
 from sparkrec.report.section import Section
+from sparkrec.stats.reasons import counted
 
 _MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
 # A clear loss is named from this size on, and that of a metric without an interval from the larger.
@@ -39,26 +52,59 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Headline:
-    """The gate's `verdict`, if there is a gate; how the judged models stand; and the `concerns` about them."""
+    """The first lines of a report.
+
+    Attributes:
+        verdict: What the gate says, if there is a gate.
+        standing: How the judged models stand.
+        concerns: What speaks against them.
+        reason: Why the gate stops a model. It comes straight after the verdict.
+        kind: What kind of run this is, unless it is a plain evaluation.
+    """
 
     verdict: str
     standing: str
     concerns: Sequence[str] = ()
+    reason: str = ""
+    kind: str = ""
 
     @property
     def sentences(self) -> str:
-        return f"{self.verdict} {self.standing}".strip()
+        return " ".join(self.paragraphs)
+
+    @property
+    def paragraphs(self) -> list[str]:
+        """A reason stands apart from the standing, which may be about another figure."""
+        found = [f"{self.verdict} {self.reason}", self.standing] if self.reason else [f"{self.verdict} {self.standing}"]
+        return [paragraph.strip() for paragraph in found if paragraph.strip()]
 
     def as_section(self) -> Section:
         concerns = ["To be aware of:", *(f"- {concern}" for concern in self.concerns)] if self.concerns else []
-        return Section("", notes=[*filter(None, [self.sentences]), *concerns])
+        return Section(self.kind, notes=[*self.paragraphs, *concerns])
 
 
 def headline(findings: Findings) -> Headline:
     reports, first = task_reports(findings), _of_models(findings)
     verdicts = [*(report.verdict(findings) for report in reports if report.verdict), first.verdict]
     concerns = [concern for report in reports if report.concerns for concern in report.concerns(findings)]
-    return Headline(" ".join(filter(None, verdicts)), first.standing, list(dict.fromkeys([*first.concerns, *concerns])))
+    reasons = _reasons(findings)
+    return Headline(
+        " ".join(filter(None, verdicts)),
+        first.standing,
+        [concern for concern in dict.fromkeys([*first.concerns, *concerns]) if concern not in reasons],
+        " ".join(reasons),
+        " ".join(report.kind(findings) for report in reports if report.kind),
+    )
+
+
+def _reasons(findings: Findings) -> list[str]:
+    """The weightiest rule against each model or arm that the gate stops."""
+    judged = dict.fromkeys(
+        [*(_most_urgent_first(findings) if findings.rows(SUMMARY) else []), *distinct(findings.rows(GATES), "model")]
+    )
+    verdicts = {model: overall_verdict(findings.rows(GATES, model=model)) for model in judged}
+    stopped = [model for verdict in (FAIL, INCONCLUSIVE) for model in judged if verdicts[model] == verdict]
+    return [next(rules_not_met(findings, model)) for model in stopped[:_MOST_JUDGED]]
 
 
 def _of_models(findings: Findings) -> Headline:
@@ -80,7 +126,7 @@ def _of_models(findings: Findings) -> Headline:
     standing = [
         own_standing(findings, model)
         if own_standing
-        else _standing(findings, model, as_it=len(shown) == 1 and bool(verdict and findings.rows(GATES)))
+        else _standing(findings, model, as_it=len(shown) == 1 and overall_verdict(findings.rows(GATES)) == PASS)
         for model in shown
     ]
     if len(models) > len(shown):
@@ -113,13 +159,13 @@ def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
         if compared := comparison_of(findings, row):
             word = outcome(findings, compared)
             relation = f"is {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
-            change = lift_range(compared) if compared["lift"] is not None else figure(compared["difference"], "+")
             control = _called(findings, compared["control"])
-            return f"{subject} {relation} {control} on {name}: {change}, over {sample_size(compared)}."
+            size = sample_size(findings, compared)
+            return f"{subject} {relation} {control} on {name}: {change_range(compared)}, over {size}."
         unlike = (
             "" if are_alike(rows) else " The models' figures are over different users or pairs, so none is the best."
         )
-        return f"{subject} scores {figure(row['value'])} on {name}, over {sample_size(row)}.{unlike}"
+        return f"{subject} scores {value_of(row)} on {name}, over {sample_size(findings, row)}.{unlike}"
     return f"{subject} has no value for {name}."
 
 
@@ -141,6 +187,16 @@ def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str
     else:
         whom = in_words([row["model"] for row in behind])
         yield f"The baseline {best['model']} is ahead of {whom}, perhaps by chance."
+    yield _gap(best, next(row for row in behind if row["model"] in models))
+
+
+def _gap(baseline: SummaryRow, model: SummaryRow) -> str:
+    gap = (baseline["value"] or 0) - (model["value"] or 0)
+    share = f" ({percent(abs(gap) / base, decimals=0)})" if (base := model["value"] or 0) > 0 else ""
+    return (
+        f"It scores {value_of(baseline)}, which is {figure(abs(gap), within=interval_of(baseline))}{share} "
+        f"{'above' if gap > 0 else 'below'} the {value_of(model)} of {model['model']}."
+    )
 
 
 def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
@@ -152,20 +208,22 @@ def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
 
 
 def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
+    """Failures come first, and a rule for everyone before one for a segment."""
     rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
+    rows.sort(key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
     for row in rows[:_MOST_RULES]:
         where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
         state = "fails" if row["verdict"] == FAIL else "is not settled"
         yield f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
     if len(rows) > _MOST_RULES:
-        yield f"{len(rows) - _MOST_RULES:,} more checks of {model} fail or are not settled."
+        yield f"The gate's table has {counted(len(rows) - _MOST_RULES, 'more check')} that {model} does not pass."
+    if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
+        yield f"A rule on {model} found no segment with enough users to judge."
     passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
     for row in [row for row in passed if is_passed_unsure(row)][:_MOST_RULES]:
         yield f'The rule "{row["rule"]}" passes without proof: {row["reason"]}.'
     for row in filter(is_unjudged, findings.rows(GATES, model=model)):
         yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'
-    if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
-        yield f"A rule on {model} found no segment with enough users to judge."
 
 
 def _losses(findings: Findings, model: str) -> Iterator[str]:
@@ -186,9 +244,7 @@ def _losses(findings: Findings, model: str) -> Iterator[str]:
 
 
 def _change(row: ComparisonRow) -> str:
-    if row["lift"] is None:
-        return figure(row["difference"], "+")
-    return percent(row["lift"], "+", 0 if abs(row["lift"]) >= 0.1 else 1)
+    return difference_of(row) if row["lift"] is None else lift_of(row)
 
 
 def _lift_without_interval(findings: Findings, model: str, metric: str, k: int | None) -> float | None:
@@ -208,14 +264,15 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
     judged = [
         (row, compared)
         for row, compared in worst_segments(findings, [model])
-        if compared and outcome(findings, compared) in (BETTER, WORSE, NOISE)
+        if compared and compared["users"] >= SMALL_SEGMENT and compared["p_adjusted"] is not None
     ]
     for row, compared in [each for each in judged[:1] if sign * (each[1]["difference"] or 0) < 0]:
         # Among many segments, the worst looks bad by chance alone.
         doubt = " That may be chance." if (compared["p_adjusted"] or 0) * len(judged) >= SIGNIFICANT else ""
         yield (
-            f"{model} does worst for {segment_name(row)}: {_change(compared)} against {compared['control']} "
-            f"on {at_k(*findings.headline)}, over {sample_size(compared)}.{doubt}"
+            f"{model} does worst for {segment_name(row)}. It scores {value_of(row)} on {at_k(*findings.headline)} "
+            f"where {compared['control']} scores {control_score(findings, compared)} ({_change(compared)}), "
+            f"over {sample_size(findings, compared)}.{doubt}"
         )
 
 
@@ -230,14 +287,10 @@ def _unanswered(findings: Findings, model: str) -> Iterator[str]:
 
 def _few_served(findings: Findings, model: str) -> Iterator[str]:
     counts = findings.diagnostics.get(model, {})
-    noun = "requests" if "requests" in counts else "users"
-    # In a backtest, each of a fold's users is one request.
-    lacking = counts.get("requests_without_list", counts.get("users_without_list", 0))
-    if lacking > (1 - _MOST_USERS) * counts.get(noun, 0):
-        yield (
-            f"{model} has a list for only {percent(1 - lacking / counts[noun], decimals=0)} of the {noun}. "
-            f"The other {lacking:,} score 0."
-        )
+    compared = list(dict.fromkeys(filter(None, [model, findings.settings.control])))
+    # A control with few lists flatters the model, so that is named too.
+    if any(share_without_list(findings, each) > 1 - _MOST_USERS for each in compared):
+        yield who_has_a_list(findings, compared)
     is_about_ratings = findings.settings.metrics and not findings.metric(findings.headline[0]).reads_lists
     if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
         "rated_pairs", 0

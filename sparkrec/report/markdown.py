@@ -15,7 +15,11 @@ def markdown_summary(findings: Findings, since: Sequence[Section] = ()) -> str:
     title = f"{findings.run.name}, {findings.run.as_of}" if findings.run else "sparkrec"
     blocks = [
         f"### {_escaped(title)}",
-        " ".join(filter(None, [first.verdict and f"**{_escaped(first.verdict)}**", _escaped(first.standing)])),
+        _escaped(first.kind),
+        " ".join(
+            filter(None, [first.verdict and f"**{_escaped(first.verdict)}**", _escaped(first.reason or first.standing)])
+        ),
+        _escaped(first.standing if first.reason else ""),
         "\n".join(f"- {_escaped(concern)}" for concern in first.concerns),
         *map(_section, [*since[:1], *main_sections(findings)]),
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import NamedTuple
 
 from sparkrec.findings.findings import Findings
 from sparkrec.report.html.blocks import Block
@@ -48,20 +49,31 @@ class Part:
     page: Callable[[Findings], Sequence[Block]] | None = None
 
 
+class Nouns(NamedTuple):
+    """What the columns `users` and `requests` count in a task's rows."""
+
+    user: str = "user"
+    request: str = "request"
+
+
 @dataclass(frozen=True)
 class TaskReport:
     """What a task adds to the report of a run.
 
     Attributes:
+        kind: A line under the title that says what kind of run this is.
+        nouns: What its figures are counted over, if not users and requests.
         opening: A sentence for the report's first lines.
         verdict: What the task's own gate says, or why there can be no verdict. It comes before all else.
         concerns: What a reader of the opening should be aware of.
         standing: A sentence on how one model under test stands, in place of the usual one.
-        terms: The meaning of each name in its tables, for the page's glossary.
+        terms: The meaning of each of its own words. The page's glossary has those that the page uses.
         applies: Whether the task was part of a run. By default, whether the run's config has a key of the task's name.
     """
 
     parts: Sequence[Part]
+    kind: Callable[[Findings], str] | None = None
+    nouns: Callable[[Findings], Nouns] | None = None
     opening: Callable[[Findings], str] | None = None
     verdict: Callable[[Findings], str] | None = None
     concerns: Callable[[Findings], Iterable[str]] | None = None

@@ -8,12 +8,16 @@ from typing import TypedDict
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE, HISTORY
-from sparkrec.report.figures import SIGNIFICANT
+from sparkrec.report.figures import MISSING, SIGNIFICANT, value_of
+from sparkrec.report.sample import nouns_of
 
 SMALL_SEGMENT = 30
 _LONGEST_NAME = 200
 
-BETTER, WORSE, NOISE, TOO_SMALL = "better", "worse", "noise", "too small to judge"
+# A segment's difference is called noise only if its interval rules out a change of this share.
+_LARGE_CHANGE = 0.2
+
+BETTER, WORSE, NOISE, UNTESTABLE = "better", "worse", "noise", "untestable"
 OVERRULED = " after adjusting"
 OVERRULED_NOTE = (
     "noise after adjusting: the interval by itself is clear of 0, but with several models tried, one may be so by luck."
@@ -38,17 +42,35 @@ def comparison_of(findings: Findings, row: SummaryRow) -> ComparisonRow | None:
     return next(iter(findings.rows(COMPARISONS, model=row["model"], metric=row["metric"], k=row["k"], **place)), None)
 
 
+def control_score(findings: Findings, comparison: ComparisonRow) -> str:
+    """The control's own score, for the same figure and segment."""
+    place = {"segment": comparison["segment"], "segment_value": comparison["segment_value"]}
+    rows = findings.rows(SUMMARY, model=comparison["control"], metric=comparison["metric"], k=comparison["k"], **place)
+    return value_of(rows[0]) if rows else MISSING
+
+
+def too_few(findings: Findings) -> str:
+    return f"too few {nouns_of(findings).user}s to tell"
+
+
 def outcome(findings: Findings, comparison: ComparisonRow) -> str:
     metric = findings.metric(comparison["metric"])
     # An unbounded metric has only the t-test, which a handful of users can sway.
     needs_many = comparison["segment"] != EVERYONE or not math.isfinite(metric.bounds[1] - metric.bounds[0])
     if comparison["users"] < (SMALL_SEGMENT if needs_many else 2):
-        return TOO_SMALL
+        return too_few(findings)
     if comparison["p_adjusted"] is None or comparison["difference"] is None:
-        return "untestable"
+        return UNTESTABLE
     if comparison["p_adjusted"] >= SIGNIFICANT:
-        return NOISE
+        is_vague = comparison["segment"] != EVERYONE and _may_be_large(comparison)
+        return too_few(findings) if is_vague else NOISE
     return BETTER if (comparison["difference"] < 0) == metric.lower_is_better else WORSE
+
+
+def _may_be_large(comparison: ComparisonRow) -> bool:
+    return any(
+        end is None or abs(end) >= _LARGE_CHANGE for end in (comparison["lift_ci_low"], comparison["lift_ci_high"])
+    )
 
 
 def is_overruled(findings: Findings, comparison: ComparisonRow) -> bool:

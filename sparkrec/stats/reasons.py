@@ -2,6 +2,7 @@
 
 import math
 
+from sparkrec.digits import written
 from sparkrec.metrics.kinds import Definition
 from sparkrec.stats.contrasts import Contrast
 
@@ -12,14 +13,17 @@ def counted(number: int, thing: str) -> str:
 
 def against_bound(value: float, low: float | None, high: float | None, bound: float, *, is_floor: bool) -> str:
     """Such as "between 0.19 and 0.22; the rule needs at least 0.1"."""
-    found = f"{value:.4g}" if low is None or high is None or low == high else f"between {low:.4g} and {high:.4g}"
+    if low is None or high is None or low == high:
+        found = _without_padding(written(value, apart_from=bound))
+    else:
+        found = f"between {' and '.join(written(end, (low, high), apart_from=bound) for end in (low, high))}"
     return f"{found}; the rule {'needs at least' if is_floor else 'allows at most'} {bound:.12g}"
 
 
 def against_control(contrast: Contrast, metric: Definition, control: str, max_drop: float) -> str:
     """Such as "between 1.7% worse and 6.2% better than als; the rule allows 5% worse"."""
-    gains, form = _gains(contrast, metric)
-    words = [f"{abs(gain):{form}} {'worse' if gain < 0 else 'better'}" for gain in gains]
+    gains, is_share = _gains(contrast, metric)
+    words = [f"{_size(gain, gains, is_share, max_drop)} {'worse' if gain < 0 else 'better'}" for gain in gains]
     found = f"between {words[0]} and {words[1]} than" if len(words) > 1 else f"{words[0]} than"
     allowed = f"allows {100 * max_drop:g}% worse" if max_drop > 0 else f"needs {-100 * max_drop:g}% better"
     return f"{found if any(gains) else 'the same as'} {control}; the rule {allowed if max_drop else 'allows no drop'}"
@@ -27,8 +31,8 @@ def against_control(contrast: Contrast, metric: Definition, control: str, max_dr
 
 def not_ruled_out(contrast: Contrast, metric: Definition) -> str | None:
     """The largest drop within the interval, such as "23.5%". None if there is no interval, or it holds no drop."""
-    gains, form = _gains(contrast, metric)
-    return f"{-gains[0]:{form}}" if len(gains) > 1 and gains[0] < 0 else None
+    gains, is_share = _gains(contrast, metric)
+    return _size(gains[0], gains, is_share) if len(gains) > 1 and gains[0] < 0 else None
 
 
 def may_have_lost_all(contrast: Contrast, metric: Definition) -> bool:
@@ -48,15 +52,27 @@ def is_total_loss(low: float, high: float, wanted: float, metric: Definition, *,
     return high >= metric.bounds[1] if math.isfinite(metric.bounds[1]) else high >= 2 * wanted > 0
 
 
-def _gains(contrast: Contrast, metric: Definition) -> tuple[list[float], str]:
-    """By how much the model is better, at the worse and the better end of the interval, and the format for that."""
+def _size(gain: float, gains: list[float], is_share: bool, max_drop: float = 0) -> str:
+    """Rounding makes it neither 0 nor the rule's limit, whichever is nearer."""
+    limit = min((0, -max_drop * is_share), key=lambda each: abs(each - gain))
+    size = written(abs(gain), (gains[0], gains[-1]), is_share=is_share, apart_from=abs(limit))
+    return size if gains[1:] else _without_padding(size)
+
+
+def _without_padding(number: str) -> str:
+    """A figure without an interval needs no zeros at its end."""
+    return number.rstrip("0").rstrip(".") if "." in number else number
+
+
+def _gains(contrast: Contrast, metric: Definition) -> tuple[list[float], bool]:
+    """By how much the model is better, at the worse and the better end of the interval, and whether as a share."""
     lift, difference = contrast.lift(), contrast.margin()
     ends = [end for end in difference.interval() if end is not None]
     if lift.low is not None and lift.high is not None and lift.low >= -1:
-        changes, form = [lift.low, lift.high], ",.1%"
+        changes, is_share = [lift.low, lift.high], True
     elif lift.value is not None and not ends and lift.value >= -1:
-        changes, form = [lift.value], ",.1%"
+        changes, is_share = [lift.value], True
     else:
         # A control near 0 has no lift to speak of, nor has a value below 0, so the change is in the metric's units.
-        changes, form = ends or [difference.value or 0.0], ".3g"
-    return sorted(-change if metric.lower_is_better else change for change in changes), form
+        changes, is_share = ends or [difference.value or 0.0], False
+    return sorted(-change if metric.lower_is_better else change for change in changes), is_share

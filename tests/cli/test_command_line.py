@@ -39,9 +39,9 @@ def test_a_failed_gate_is_stored_and_its_retry_reuses_it(cli, files):
     assert (status, json.loads(out)) == (3, first)
     assert versions("out") == before
 
-    assert "new recall@10 0.5000" in " ".join(cli("history", "out")[1].split())
+    assert "new recall@10 0.50" in " ".join(cli("history", "out")[1].split())
     assert "Did you mean 'sparkrec'?" in cli("prune", "out", "--user", 1, "--name", "sparkrc")[2]
-    assert "| recall@10 | 0.5000" in cli("report", "out", "--markdown")[1]
+    assert "| recall@10 | 0.50" in cli("report", "out", "--markdown")[1]
 
 
 def test_bad_input_exits_with_two_and_leaves_only_its_failure(cli, files):

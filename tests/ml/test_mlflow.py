@@ -146,7 +146,7 @@ def test_a_job_whose_tracking_fails_is_stored_and_can_be_logged_later(spark, mlf
     status, printed, message = cli("run", "job.yaml")
     assert status == 1
     assert f"The run r1 is stored in {tmp_path}/out, but it could not be logged to MLflow" in message
-    assert "0.5000" in printed
+    assert "0.50" in printed
     assert [row["run_id"] for row in stored(tmp_path / "out", "runs")] == ["r1"]
 
     assert cli("run", "job.yaml", "--reuse", "--mlflow", "second try")[0] == 0

@@ -59,7 +59,7 @@ def test_on_windows_a_local_run_is_refused_with_the_way_to_wsl(start):
 def test_java_25_works_from_spark_4_2_on_and_is_refused_before(start):
     status, output = ended(start(*SPARKREC, JAVA_HOME=str(versions.java_home(25))))
     if pyspark.__version__ >= "4.2":
-        assert (status, "0.5000" in output) == (0, True), output
+        assert (status, "0.50" in output) == (0, True), output
     else:
         assert (status, "needs Java 17" in output, "25" in output) == (1, True, False), output
 

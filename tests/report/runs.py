@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from sparkrec.findings.findings import Findings
+from sparkrec.records import having
 from sparkrec.tasks.evaluate.config.settings import Settings
 
 USERS = 1_000
@@ -48,6 +49,13 @@ def _compared(ours, control, users):
     lifts = {"lift": lift, "lift_ci_low": lift - 0.01 / control, "lift_ci_high": lift + 0.01 / control}
     outcomes = {"wins": users // 2, "ties": 0, "losses": users // 2, "overlap": 0.5, "control": "als"}
     return _with_interval("difference", difference) | lifts | outcomes | {"p_value": p_value, "p_adjusted": p_value}
+
+
+def with_row(findings, table, changes, **place):
+    """Changes the rows at that place."""
+    for row in having(findings.tables[table], **place):
+        row |= changes
+    return findings
 
 
 def with_trend(findings):

@@ -10,27 +10,33 @@ from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import as_text
 from sparkrec.report.sections.overview import all_sections, shown_sections
-from tests.report.runs import made_up
+from tests.report.runs import made_up, with_row
 
 
 def test_it_is_about_the_judged_model_and_calls_a_baseline_one():
     first = headline(made_up())
     assert first.sentences == (
         "knn passes the gate, so by the job's rules it may ship. It cannot be told apart from als on ndcg@10: "
-        "+2.0% (-3.0% to +7.0%), over 1,000 users. The baseline buy_again beats both."
+        "+2.0% (-3.0% to +7.0%), over 1,000 users. The baseline buy_again beats both. "
+        "It scores 0.300, which is 0.096 (47%) above the 0.204 of knn."
     )
     assert first.concerns == [
         "knn is clearly worse than als on recall_new@10 (-60%).",
-        "knn does worst for country: Germany: -42% against als on ndcg@10, over 90 users.",
-        "knn has a list for only 60% of the users. The other 400 score 0.",
+        "knn does worst for country: Germany. It scores 0.116 on ndcg@10 where als scores 0.200 (-42.0%), "
+        "over 90 users.",
+        "knn has a list for 600 of the 1,000 users (60%); als for all 1,000 users. Those without a list score 0.",
     ]
 
 
 @pytest.mark.parametrize(
     ("verdict", "opening", "concern"),
     [
-        ("fail", "knn fails the gate, so it may not ship. It cannot", "fails: the reason."),
-        ("inconclusive", "The gate is inconclusive for knn, so it may not ship yet. It", "is not settled: the reason."),
+        ("fail", "knn fails the gate, so it may not ship. The rule", "fails: the reason."),
+        (
+            "inconclusive",
+            "The gate is inconclusive for knn, so it may not ship yet. The rule",
+            "is not settled: the reason.",
+        ),
         (None, "knn cannot be told apart from als", "recall_new@10 (-60%)."),
     ],
 )
@@ -51,11 +57,49 @@ def test_a_small_segment_is_not_called_noise_and_an_overruled_interval_says_so()
     findings = made_up()
     findings.tables["comparisons"][0] |= {"p_value": 0.03, "p_adjusted": 0.06}
     text = as_text(all_sections(findings))
-    assert re.search("Malta .* too small to judge", text)
+    assert re.search("Malta .* too few users to tell", text)
     assert re.search("knn +ndcg@10 +noise after adjusting", text)
     assert "with several models tried" in text
-    sizeable, _, small = html_report(findings).partition("Too small to judge: 1 with under 30 users")
+    sizeable, _, small = html_report(findings).partition("1 segment with under 30 users")
     assert ("Germany" in sizeable, "Malta" in sizeable, "Malta" in small) == (True, False, True)
+
+
+def test_the_rule_that_failed_comes_before_any_other_comparison_and_only_once():
+    findings = made_up("pass")
+    failed = {"rule": "knn: recall_new@10 >= als", "metric": "recall_new", "verdict": "fail", "reason_code": "missed"}
+    in_france = failed | {"segment": "country", "segment_value": "France"}
+    findings.tables["gates"] += [findings.tables["gates"][0] | changes for changes in (in_france, failed)]
+    first = headline(findings)
+    assert first.paragraphs[0].endswith('may not ship. The rule "knn: recall_new@10 >= als" fails: the reason.')
+    assert first.paragraphs[1].startswith("knn cannot be told apart from als on ndcg@10")
+    assert [concern for concern in first.concerns if "The rule" in concern] == [
+        'The rule "knn: recall_new@10 >= als" fails for country: France: the reason.'
+    ]
+
+
+@pytest.mark.parametrize(
+    ("knn", "als", "expected"),
+    [
+        (190, 190, "knn and als each have a list for 810 of the 1,000 users (81%)."),
+        (0, 190, "knn has a list for all 1,000 users; als for 810 of the 1,000 users (81%)."),
+    ],
+)
+def test_missing_lists_stand_beside_the_controls(knn, als, expected):
+    findings = made_up()
+    findings.diagnostics["knn"]["users_without_list"], findings.diagnostics["als"]["users_without_list"] = knn, als
+    assert headline(findings).concerns[-1].startswith(expected)
+
+
+def test_a_segment_that_scores_0_has_both_scores_and_is_not_called_noise():
+    place = {"model": "knn", "metric": "ndcg", "segment_value": "Germany"}
+    findings = with_row(made_up(), "summary", {"value": 0.0, "ci_low": 0.0, "ci_high": 0.3}, **place)
+    vague = {"difference": -0.2, "lift": -1.0, "lift_ci_low": -1.0, "lift_ci_high": 0.4, "p_adjusted": 0.2}
+    with_row(findings, "comparisons", vague, **place)
+    assert re.search(
+        r"Germany +knn +90 +0.00 \(0.00 to 0.30\) +0.200 .* too few users", as_text(all_sections(findings))
+    )
+    assert re.search("Germany.*0.00 against 0.200, 90 users.*too few users to tell", html_report(findings))
+    assert re.search("France .* noise", as_text(all_sections(with_row(findings, "comparisons", {"p_adjusted": 0.2}))))
 
 
 def test_links_within_the_page_lead_somewhere():

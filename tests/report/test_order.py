@@ -48,7 +48,7 @@ def with_visits(findings, shops=("<b>north</b>",)):
 
 def forms(findings):
     """The words of the text, of the Markdown, and of the page without its list of contents."""
-    page = re.sub("(?s)<nav.*</nav>|<style.*</style>", "", html_report(findings))
+    page = re.sub("(?s)<nav.*</nav>|<style.*</style>|<script.*</script>", "", html_report(findings))
     return (
         " ".join(as_text(all_sections(findings)).split()),
         markdown_summary(findings).replace("\\", ""),

@@ -6,8 +6,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import sparkrec
+from sparkrec.report.html.charts import styles_of
 from sparkrec.report.html.page import html_report
 from tests.report.runs import made_up, with_trend
+from tests.report.terms import unexplained
 from tests.support import events, frame, lists
 
 HOSTILE = "<img src=x onerror=\"document.title='run'\">[red]\x1b[2J|*b*"
@@ -71,6 +73,22 @@ def backtest(spark):
     return sparkrec.backtest(log, {}, cuts=["2026-09-07", "2026-09-14"], horizon="7d", **options)
 
 
+def test_a_backtest_says_so_at_the_top_and_calls_no_sum_over_cuts_users(backtest):
+    kind = "A backtest with 2 cuts (2026-09-07 and 2026-09-14) and a horizon of 7d."
+    for text in (str(backtest), backtest.to_markdown(), backtest.to_html()):
+        assert text.index(kind) < text.index("over 80 cases of 40 users")
+        assert "request" not in text
+
+
+def test_the_glossary_has_the_pages_terms_and_no_others(small, large, backtest):
+    for findings in (small.findings, large.findings, backtest.findings, *(make() for make in MADE_UP.values())):
+        assert unexplained(html_report(findings), findings) == []
+    assert "term-horizon" in backtest.to_html()
+    assert "term-horizon" not in small.to_html()
+    without_lift = re.sub('<dt id="term-lift">.*?</dd>', "", html_report(made_up()))
+    assert unexplained(without_lift, made_up()) == ["lift"]
+
+
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which(os.environ.get("SPARKREC_TEST_CHROMIUM", "chromium"))
@@ -126,3 +144,46 @@ def test_in_chromium_on_a_phone_and_in_print(request, browser, tmp_path, case, m
         "all => all.map(e => [e.textContent.replace(' (baseline)', ''), e.querySelector('path').getAttribute('fill')])",
     )
     assert len(set(map(tuple, colours))) == len({colour for _, colour in colours}) == models
+
+
+@pytest.mark.slow
+def test_a_chart_tells_the_nearest_point_by_mouse_touch_and_keyboard(browser):
+    """On the first day, als's mark at 0.200 lies half under knn's at 0.204."""
+    findings = with_trend(made_up())
+    page = browser.new_context(has_touch=True).new_page()
+    page.set_content(html_report(findings))
+    chart = page.locator("#trend ~ .figures .chart")
+    chart.scroll_into_view_if_needed()
+
+    def told():
+        return page.inner_text("#trend ~ .figures .readout").splitlines()[0]
+
+    def beside(model, day, down):
+        box = chart.locator(f"path[fill='{styles_of(findings)[model].colour}']").nth(day).bounding_box()
+        return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 + down
+
+    page.mouse.move(*beside("als", 0, 1))
+    assert told() == "als: ndcg 0.200 (0.190 to 0.210) on 2026-09-01"
+    page.mouse.move(*beside("knn", 0, -1))
+    assert told().startswith("knn: ndcg 0.204")
+    page.touchscreen.tap(*beside("buy_again", 2, 15))
+    assert told() == "buy_again: ndcg 0.300 (0.290 to 0.310) on 2026-09-03"
+    chart.press("ArrowRight")
+    chart.press("ArrowUp")
+    assert told() == "knn: ndcg 0.204 (0.194 to 0.214) on 2026-09-04"
+
+
+@pytest.mark.slow
+def test_a_models_name_stays_text_in_a_chart_and_small_segments_keep_their_heading_in_print(browser):
+    name = HOSTILE.replace("\x1b", "") + "</script>'"
+    findings = with_trend(made_up(None))
+    findings.config["models"].append(name)
+    findings.diagnostics[name] = {}
+    findings.trend.append(findings.trend[0] | {"model": name})
+    page = browser.new_page()
+    page.set_content(html_report(findings))
+    page.locator("#trend ~ .figures .chart").press("ArrowUp")
+    assert page.inner_text("#trend ~ .figures .readout").startswith(f"{name}: ndcg")
+    assert (page.title(), page.locator("img").count()) == ("Recommender evaluation", 0)
+    page.emulate_media(media="print")
+    assert re.search("1 segment with under 30 users.*\n+country: Malta", page.inner_text("body"))

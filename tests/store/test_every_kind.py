@@ -33,6 +33,7 @@ from sparkrec.store.earlier import earlier_runs
 from sparkrec.store.load import findings_of
 from sparkrec.store.location import Location
 from sparkrec.store.older_rows import filled_in
+from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored, value_of
 
 TABLES = Path(__file__).with_name("every_kind")
@@ -97,10 +98,10 @@ def test_each_run_opens_whole(spark, runs, tables, run_id):
 @pytest.mark.parametrize(
     ("run_id", "shown"),
     [
-        (FIRST, "0.8750"),
+        (FIRST, "0.88"),
         (SECOND, "passes without proof"),
-        (REQUESTS, "0.8750"),
-        (SPLIT, "0.8750"),
+        (REQUESTS, "0.88"),
+        (SPLIT, "0.88"),
         (BACKTEST, "2026-09-03"),
         (IMPACT, "click_through_rate"),
         (OFF_POLICY, "better than the logged policy"),
@@ -109,6 +110,7 @@ def test_each_run_opens_whole(spark, runs, tables, run_id):
 def test_its_report_renders(runs, run_id, shown):
     assert shown in " ".join(runs[run_id].to_text().split())
     assert shown in runs[run_id].to_html()
+    assert unexplained(runs[run_id].to_html(), runs[run_id].findings) == []
 
 
 def test_the_values_are_the_formulas(runs):

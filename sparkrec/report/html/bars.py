@@ -9,22 +9,31 @@ from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, Sum
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct
-from sparkrec.report.figures import figure, lift_range, p_value, percent, sample_size, with_margin
+from sparkrec.report.figures import (
+    difference_with_margin,
+    lift_range,
+    p_value,
+    value_of,
+    with_margin,
+)
 from sparkrec.report.html.blocks import Block, Heading, filled, note, term
 from sparkrec.report.html.charts import Rows, Styles, styles_of
 from sparkrec.report.html.svg import Style, interval_bars
 from sparkrec.report.reading import (
     OVERRULED_NOTE,
     SMALL_SEGMENT,
-    TOO_SMALL,
     are_alike,
     comparison_of,
+    control_score,
     is_overruled,
     outcome_words,
     ranked,
     segment_name,
+    too_few,
     worst_segments,
 )
+from sparkrec.report.sample import nouns_of, sample_size, who_has_a_list
+from sparkrec.stats.reasons import counted
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.
 _MAX_SEGMENT_ROWS = 400
@@ -74,13 +83,18 @@ def differences(findings: Findings) -> list[Block]:
         return []
     noise = filled("{} means that chance could explain it: {} is 0.05 or more.", term("noise", "Noise"), term("p"))
     is_any_overruled = any(is_overruled(findings, row) for row in findings.rows(COMPARISONS))
-    further = lists[_OPEN_FIGURES:]
+    further, served = lists[_OPEN_FIGURES:], who_has_a_list(findings, findings.models)
     return [
         Heading("differences", f"Differences from {findings.settings.control}"),
-        note("On the same users. The upright line is no difference. {}", noise),
+        note(
+            "Both sides are scored on the same {}s. The upright line is no difference. {}",
+            nouns_of(findings).user,
+            noise,
+        ),
+        *([note("{}", served)] if served else []),
         *([note("{}", OVERRULED_NOTE)] if is_any_overruled else []),
         *lists[:_OPEN_FIGURES],
-        *([_folded(f"{len(further)} more metrics", Markup().join(further))] if further else []),
+        *([_folded(counted(len(further), "more metric"), Markup().join(further))] if further else []),
     ]
 
 
@@ -96,18 +110,19 @@ def segments(findings: Findings) -> list[Block]:
             [each for each in shown if each[0]["users"] < SMALL_SEGMENT],
         )
     )
+    noun = nouns_of(findings).user
     whose = f" of {models[0]}" if len(models) == 1 else ""
     is_compared = any(row["difference"] is not None for row in findings.rows(COMPARISONS, segment=EVERYONE))
-    how = f", as the difference from {findings.settings.control}" if is_compared else ""
+    how = f", as the difference from {findings.settings.control}. The two scores follow it" if is_compared else ""
     blocks: list[Block] = [
         Heading("segments", "Segments, worst first"),
-        note("{}{} in each {}{}.", at_k(*findings.headline), whose, term("segment", "group of users"), how),
+        note("{}{} in each {}{}.", at_k(*findings.headline), whose, term("segment"), how),
         listed(sizeable[:_OPEN_SEGMENTS]),
     ]
     if further := sizeable[_OPEN_SEGMENTS:]:
-        blocks.append(_folded(f"{len(further)} more", listed(further)))
+        blocks.append(_folded(counted(len(further), "more segment"), listed(further)))
     if small:
-        summary = f"Too small to judge: {len(small)} with under {SMALL_SEGMENT} users"
+        summary = f"{counted(len(small), 'segment')} with under {SMALL_SEGMENT} {noun}s, which is too few to tell"
         blocks.append(_folded(summary, listed(small), is_open=not sizeable))
     if left_out := len(found) - len(shown):
         blocks.append(note("A further {} are in the summary table.", left_out))
@@ -135,7 +150,7 @@ def _leaderboard_rows(findings: Findings, styles: Styles) -> list[BarRow]:
     for row, bar in zip(rows, _bars(rows, styles), strict=True):
         compared = comparison_of(findings, row)
         remark = lift_range(compared) if compared else "control" * (row["model"] == findings.settings.control)
-        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(row)})".strip()
+        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(findings, row)})".strip()
         lines.append(
             BarRow(
                 _label(findings, row["model"]),
@@ -160,8 +175,8 @@ def _difference_rows(findings: Findings, styles: Styles) -> dict[str, list[BarRo
                     _label(findings, row["model"]),
                     styles[row["model"]],
                     bar,
-                    figure(row["difference"], "+"),
-                    f"{percent(row['lift'], '+')}, p {p_value(row['p_adjusted'])}",
+                    difference_with_margin(row),
+                    f"{lift_range(row)}, p {p_value(row['p_adjusted'])}",
                     outcome_words(findings, row),
                 )
                 for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
@@ -187,10 +202,10 @@ def _segment_rows(
             segment_name(row) + (f" ({row['model']})" if name_models else ""),
             styles[row["model"]],
             bar,
-            figure(compared["difference"], "+") if compared else with_margin(row),
-            (f"{percent(compared['lift'], '+', 0)}, " if compared and compared["lift"] is not None else "")
-            + f"{row['users']:,} user{'s' * (row['users'] != 1)}",
-            outcome_words(findings, compared) if compared else TOO_SMALL * (row["users"] < SMALL_SEGMENT),
+            difference_with_margin(compared) if compared else with_margin(row),
+            (f"{value_of(row)} against {control_score(findings, compared)}, " if compared else "")
+            + counted(row["users"], nouns_of(findings).user),
+            outcome_words(findings, compared) if compared else too_few(findings) * (row["users"] < SMALL_SEGMENT),
         )
         for (row, compared), bar in zip(found, _bars(drawn, styles), strict=True)
     ]

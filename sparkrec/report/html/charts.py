@@ -7,6 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from sparkrec.digits import Interval
 from sparkrec.findings.failures import in_words
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
@@ -18,7 +19,13 @@ Styles = Mapping[str, Style]
 # Any table's rows: a chart picks its columns by name.
 Rows = Sequence[Mapping[str, Any]]
 
-DATES = Axis("date", lambda day: date.fromordinal(int(day)).strftime("%d %b"), is_whole=True, from_zero=False)
+DATES = Axis(
+    "date",
+    lambda day: date.fromordinal(int(day)).strftime("%d %b"),
+    is_whole=True,
+    from_zero=False,
+    where=lambda day: f"on {date.fromordinal(int(day))}",
+)
 
 
 @dataclass(frozen=True)
@@ -46,19 +53,18 @@ def figures(charts: Iterable[Chart]) -> Markup:
     return filled('<div class="figures">\n{}</div>', Markup().join(drawn))
 
 
-def lines_of(rows: Rows, styles: Styles, x: str, y: str) -> list[Series]:
+def lines_of(rows: Rows, styles: Styles, x: str, y: str, *, has_band: bool = False) -> list[Series]:
     """A line for each model, through the columns `x` and `y`."""
     drawn = [row for row in rows if row[x] is not None and row[y] is not None]
     return [
-        Series(model, style, [(row[x], row[y]) for row in found])
+        Series(model, style, [(row[x], row[y]) for row in found], intervals_along(found, x), has_band)
         for model, style in styles.items()
         if (found := having(drawn, model=model))
     ]
 
 
-def band_of(rows: Rows, x: str) -> list[tuple[float, float, float]]:
-    """The rows' intervals along the column `x`."""
-    return [(row[x], row["ci_low"], row["ci_high"]) for row in rows if row["ci_low"] is not None]
+def intervals_along(rows: Rows, x: str) -> dict[float, Interval]:
+    return {row[x]: (row.get("ci_low"), row.get("ci_high")) for row in rows}
 
 
 def trend(findings: Findings) -> list[Block]:
@@ -70,12 +76,7 @@ def trend(findings: Findings) -> list[Block]:
 
 def _trend_chart(findings: Findings) -> list[Block]:
     rows, styles = [row | {"day": row["as_of"].toordinal()} for row in findings.trend], styles_of(findings)
-    lines = [
-        Series(
-            line.name, line.style, line.points, band_of(having(rows, model=line.name), "day") if len(styles) < 4 else ()
-        )
-        for line in lines_of(rows, styles, "day", "value")
-    ]
+    lines = lines_of(rows, styles, "day", "value", has_band=len(styles) < 4)
     if not lines or len(distinct(rows, "day")) < 2:
         return []
     chart = Chart(at_k(*findings.headline), line_chart(lines, DATES, Axis(findings.headline[0])))

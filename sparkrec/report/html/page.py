@@ -1,6 +1,10 @@
 """Fills the report's template."""
 
-from collections.abc import Sequence
+import base64
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from importlib import resources
 
 from jinja2 import Environment, StrictUndefined
@@ -14,8 +18,11 @@ from sparkrec.report.parts import Part, Place, task_reports
 from sparkrec.report.render import table_html
 from sparkrec.report.section import Section, visible, with_content
 from sparkrec.report.sections.overview import parts_of
-from sparkrec.report.words import WORDS
+from sparkrec.report.words import WORDS, used_in
 from sparkrec.version import __version__
+
+# The meanings of the metrics lean on these.
+_BASIC_WORDS = ("k", "relevant", "hit", "truth", "catalogue", "train", "control")
 
 
 def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
@@ -27,24 +34,38 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else visible(value),
     )
-    terms = {name: findings.metric(name).meaning for name in findings.settings.metrics}
+    metrics = {name: findings.metric(name).meaning for name in findings.settings.metrics}
+    terms = dict(metrics)
     for report in task_reports(findings):
         terms.update(report.terms(findings) if report.terms else {})
     parts = parts_of(findings, Part(Place.SINCE_LAST_RUN, page=lambda _: _since_last_run(since)))
     blocks = [block for n, part in enumerate(parts) for block in _blocks(findings, part, f"part-{n}")]
-    links = {name: anchor_of(name) for name in terms}
     files = resources.files(__package__)
-    return environment.from_string(files.joinpath("page.html").read_text("utf-8")).render(
-        css=Markup(files.joinpath("page.css").read_text("utf-8")),
+    script = files.joinpath("page.js").read_text("utf-8")
+    fill = partial(
+        environment.from_string(files.joinpath("page.html").read_text("utf-8")).render,
         run=findings.run,
         verdict=findings.verdict,
         first=headline(findings),
         since=since[0] if since else None,
         key=_key(findings) if findings.rows(SUMMARY) else "",
-        chapters=_chapters(blocks, links),
-        glossary=[(anchor_of(name), name, meaning) for name, meaning in (*terms.items(), *WORDS.items())],
+        chapters=_chapters(blocks, {name: anchor_of(name) for name in terms}),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         version=__version__,
     )
+    return fill(
+        css=Markup(files.joinpath("page.css").read_text("utf-8")),
+        script=Markup(script),
+        glossary=_glossary(fill(css="", script="", glossary=[]), WORDS | terms, metrics),
+    )
+
+
+def _glossary(page: str, words: Mapping[str, str], metrics: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    """The run's metrics, and each word that the page has or links to, or that explains one of those."""
+    linked = {word: meaning for word, meaning in words.items() if f'href="#{anchor_of(word)}"' in page}
+    found = {**used_in(re.sub("<[^>]*>", " ", page), words), **linked, **metrics}
+    found = used_in(" ".join(found.values()), {word: WORDS[word] for word in _BASIC_WORDS}) | found
+    return [(anchor_of(word), word, found[word]) for word in sorted(found, key=str.lower)]
 
 
 def _blocks(findings: Findings, part: Part, anchor: str) -> Sequence[Block]:

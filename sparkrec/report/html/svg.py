@@ -1,12 +1,14 @@
-"""Small charts as inline SVG. Each line and point is labelled where it stands, and shows its value on hover."""
+"""Small charts as inline SVG. Each line is labelled where it ends, and page.js tells each point's value."""
 
+import json
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from markupsafe import Markup, escape
 
-from sparkrec.report.figures import figure
+from sparkrec.digits import NO_INTERVAL, Interval
+from sparkrec.report.figures import percent, with_ends
 from sparkrec.report.section import visible
 
 # Paul Tol's muted scheme and three of his others, ordered so that the first few differ most.
@@ -35,7 +37,8 @@ _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 230, 52, 320, 12, 190
 _MAX_MARKS = 8
 # The room for labels at the right, their line height, and the most letters that fit.
 _MARGIN, _LINE, _LONGEST_LABEL = 84, 12, 15
-_MAX_HOVER_POINTS = 400
+# With more points than this, a chart tells the values of evenly spaced ones.
+_MAX_TOLD_POINTS = 1_000
 
 Point = tuple[float, float]
 
@@ -61,20 +64,41 @@ class Style:
 
 @dataclass(frozen=True)
 class Series:
-    """`band` has an x with the ends of its interval."""
+    """`intervals` has that of the point at each x. With `has_band`, they are drawn too."""
 
     name: str
     style: Style
     points: Sequence[Point]
-    band: Sequence[tuple[float, float, float]] = ()
+    intervals: Mapping[float, Interval] = field(default_factory=dict)
+    has_band: bool = False
+
+    @property
+    def band(self) -> list[tuple[float, float, float]]:
+        drawn = self.intervals.items() if self.has_band else ()
+        return [(x, low, high) for x, (low, high) in drawn if low is not None and high is not None]
 
 
 @dataclass(frozen=True)
 class Axis:
+    """`show` writes a tick, and `where` says where a point lies along the axis, if its title and value do not."""
+
     title: str
     show: Callable[[float], str] = lambda value: f"{value:,.6g}"
     is_whole: bool = False
     from_zero: bool = True
+    is_share: bool = False
+    where: Callable[[float], str] | None = None
+
+    @classmethod
+    def of_shares(cls, title: str, where: Callable[[float], str] | None = None) -> "Axis":
+        return cls(title, lambda share: f"{100 * share:g}%", is_share=True, where=where)
+
+    def tell(self, value: float, interval: Interval = NO_INTERVAL) -> str:
+        shown = self.show(value) if self.is_whole else with_ends(value, interval, is_share=self.is_share)
+        return f"{self.title} {shown}"
+
+    def place(self, value: float) -> str:
+        return self.where(value) if self.where else f"at {self.tell(value)}"
 
 
 def _ticks(values: Iterable[float], axis: Axis) -> list[float]:
@@ -110,34 +134,47 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bo
     parts += [
         f'<text x="{x(tick):.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{across.show(tick)}</text>' for tick in xs
     ]
-    parts.append(f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{across.title}</text>')
+    parts.append(
+        f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{escape(across.title)}</text>'
+    )
     if diagonal:
         parts.append(f'<polyline class="zero" stroke-dasharray="4 4" points="{path([(0, 0), (1, 1)])}"/>')
-    is_dense = sum(len(line.points) for line in series) > _MAX_HOVER_POINTS
     for line in series:
         outline = [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]
         marks = line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]
         parts.append(
-            f"<g>{Markup('<title>{}</title>').format(visible(line.name))}"
-            + (f'<polygon points="{path(outline)}" fill="{line.style.colour}" opacity=".12"/>' if outline else "")
+            (f'<polygon points="{path(outline)}" fill="{line.style.colour}" opacity=".12"/>' if outline else "")
             + f'<polyline points="{path(line.points)}" fill="none" stroke="{line.style.colour}" stroke-width="1.8"/>'
-            + f"{''.join(line.style.mark(x(a), y(b)) for a, b in marks)}</g>"
+            + "".join(line.style.mark(x(a), y(b)) for a, b in marks)
         )
-        for a, b in marks if is_dense else line.points:
-            hover = Markup("<title>{}: {} at {}</title>").format(
-                visible(line.name), _hover_value(up, b), across.show(a)
-            )
-            parts.append(f'<circle class="hover" cx="{x(a):.1f}" cy="{y(b):.1f}" r="6">{hover}</circle>')
     parts += _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
-    label = f"{up.title} against {across.title}"
+    step = math.ceil(sum(len(line.points) for line in series) / _MAX_TOLD_POINTS)
+    told = [
+        (
+            line.name,
+            [
+                (x(a), y(b), f"{up.tell(b, line.intervals.get(a, NO_INTERVAL))} {across.place(a)}")
+                for a, b in line.points[::step]
+            ],
+        )
+        for line in series
+    ]
+    return _chart("lines", f"{up.title} against {across.title}", (_WIDTH + _MARGIN, _HEIGHT), parts, told)
+
+
+def _chart(
+    kind: str,
+    label: str,
+    size: tuple[int, int],
+    parts: Sequence[str],
+    told: Sequence[tuple[str, Sequence[tuple[float, float, str]]]],
+) -> Markup:
+    """`told` has each series' name, and the place and the words of each of its points."""
+    series = [(visible(name), [(round(x, 1), round(y, 1), words) for x, y, words in points]) for name, points in told]
     return Markup(
-        f'<svg class="chart" role="img" aria-label="{label}" viewBox="0 0 {_WIDTH + _MARGIN} {_HEIGHT}">'
-        f"{''.join(parts)}</svg>"
-    )
-
-
-def _hover_value(axis: Axis, value: float) -> str:
-    return axis.show(float(f"{value:.4g}"))
+        '<svg class="chart {}" role="img" aria-label="{}" viewBox="0 0 {} {}" data-series="{}">'
+        '{}<circle class="ring"/></svg><p class="readout" aria-live="polite"></p>'
+    ).format(kind, label, *size, json.dumps(series, ensure_ascii=False, separators=(",", ":")), Markup("".join(parts)))
 
 
 def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[str]:
@@ -157,7 +194,7 @@ def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[str]:
 
 
 def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | None]]) -> list[Markup]:
-    """Each value with its interval, all on one scale that includes 0."""
+    """Each value with its interval, all on one scale that includes 0. The figures belong beside them, as text."""
     ends = [0.0, *(end for _, *figures in entries for end in figures if end is not None)]
     x = _scale(min(ends), max(ends), 8, 232)
     bars = []
@@ -168,21 +205,21 @@ def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | No
             else f'<path d="M{x(low):.1f} 9H{x(high):.1f}" stroke="{style.colour}" stroke-width="2.5"/>'
         )
         frame = f'<path class="grid" d="M8 9H232"/><path class="zero" d="M{x(0):.1f} 0V18"/>'
-        hover = figure(value) + (f", with a 95% interval from {figure(low)} to {figure(high)}" if bar else "")
-        drawing = f"<title>{hover}</title>{frame}{bar}{style.mark(x(value), 9)}"
-        bars.append(Markup(f'<svg class="bar" role="img" viewBox="0 0 240 18">{drawing}</svg>'))
+        drawing = f"{frame}{bar}{style.mark(x(value), 9)}"
+        bars.append(Markup(f'<svg class="bar" aria-hidden="true" viewBox="0 0 240 18">{drawing}</svg>'))
     return bars
 
 
 def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
     """The share of users at 0, then in each tenth up to 1."""
-    parts = []
+    parts, told = [], []
     for i, share in enumerate(shares):
         left, height = 8 + 29 * i + 8 * (i > 0), 86 * share / tallest
         parts.append(
-            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}">'
-            f"<title>{share:.1%} score {f'above {(i - 1) / 10:g} and up to {i / 10:g}' if i else 0}</title></rect>"
+            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}"/>'
         )
+        score = f"above {(i - 1) / 10:g} and up to {i / 10:g}" if i else "0"
+        told.append((left + 13, 104 - height, f"{percent(share)} score {score}"))
         parts.append(
             f'<text x="{left + 13}" y="{100 - height:.1f}" text-anchor="middle">{share:.0%}</text>' * (share >= 0.005)
         )
@@ -190,7 +227,5 @@ def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
         f'<text x="{left}" y="120" text-anchor="middle">{label}</text>'
         for left, label in ((21, "0"), (73, "0.1"), (189, "0.5"), (331, "1"))
     ]
-    return Markup(
-        f'<svg class="chart" role="img" aria-label="users by score" viewBox="0 0 {_WIDTH} 124">'
-        f'{"".join(parts)}<path class="zero" d="M8 104H332"/></svg>'
-    )
+    parts.append('<path class="zero" d="M8 104H332"/>')
+    return _chart("columns", "users by score", (_WIDTH, 124), parts, [("", told)])

@@ -35,7 +35,7 @@ def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
     ]
     notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
     skipped = [row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row)]
-    notes += _named("Too small to judge", (row for row in skipped if is_too_small_to_judge(row)))
+    notes += _named("Too few users to judge", (row for row in skipped if is_too_small_to_judge(row)))
     notes += _named("With no earlier score to be held to", (row for row in skipped if not is_too_small_to_judge(row)))
     return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
 

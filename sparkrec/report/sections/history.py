@@ -8,7 +8,7 @@ from sparkrec.findings.failures import FailureRow, in_words
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.report.figures import figure
+from sparkrec.report.figures import value_of
 from sparkrec.report.section import Section
 
 
@@ -38,4 +38,4 @@ def _scores(findings: Findings, all_models: bool) -> list[list[str]]:
     metric, k = findings.headline
     models = findings.models if all_models else findings.under_test
     rows = findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)
-    return [[row["model"], at_k(metric, k), figure(row["value"])] for row in rows if row["model"] in models]
+    return [[row["model"], at_k(metric, k), value_of(row)] for row in rows if row["model"] in models]

@@ -8,18 +8,27 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import CUT, distinct
-from sparkrec.report.figures import MISSING, with_margin
+from sparkrec.report.figures import MISSING, in_words, with_margin
 from sparkrec.report.html.blocks import Block, Heading, note
 from sparkrec.report.html.charts import DATES, Chart, figures, legend, lines_of, styles_of
 from sparkrec.report.html.svg import Axis, line_chart
-from sparkrec.report.parts import Part, Place, TaskReport
+from sparkrec.report.parts import Nouns, Part, Place, TaskReport
 from sparkrec.report.section import Section
+from sparkrec.stats.reasons import counted
 from sparkrec.tasks.backtest.rows import BacktestDetails, details_of
 from sparkrec.tasks.split.rows import SplitCounts
 
 _COLUMNS_ACROSS = 6
 # With fewer, t over the folds is more than 1.5 times the normal distribution's 1.96.
 _FEW_CUTS = 5
+_NAMED_CUTS = 4
+_TERMS = {
+    "backtest": "An evaluation that is repeated at several past moments, to see whether its result holds over time.",
+    "cut": "One of those moments. The models know only the events before it.",
+    "horizon": "How long after each cut the users' events count as the truth: 7d means seven days.",
+    "case": "One user at one cut. A user who was active after three cuts is three cases.",
+    "pooled": "Over all the cuts together.",
+}
 
 
 def backtest_sections(findings: Findings) -> list[Section]:
@@ -45,7 +54,7 @@ def _folds(findings: Findings, details: BacktestDetails, horizon: str) -> Sectio
     ]
     title = f"{at_k(metric, k)} in the {horizon} from each cut"
     header = ["cut", "train rows", "test rows", "test users", *findings.models]
-    return Section(title, header, rows, [*_about_intervals(findings, details), *_notes(details)])
+    return Section(title, header, rows, [*_about_intervals(findings, details), *_notes(findings, details)])
 
 
 def _about_intervals(findings: Findings, details: BacktestDetails) -> Iterator[str]:
@@ -68,15 +77,17 @@ def _about_intervals(findings: Findings, details: BacktestDetails) -> Iterator[s
         )
 
 
-def _notes(details: BacktestDetails) -> Iterator[str]:
+def _notes(findings: Findings, details: BacktestDetails) -> Iterator[str]:
     folds = details["folds"]
-    yield "In the pooled figures, a request is a user's list at one cut."
-    if "more_cuts_help" in details:  # An older run added its counts of users up.
-        yield "A count of users has each user once, if the case held at one cut or more."
+    yield f"The other tables pool the cuts, and their counts of {_nouns(findings).request}s are sums over the cuts."
+    if "more_cuts_help" in details:
+        yield "A count of users has each user once, if it applied to them at one cut or more."
+    else:
+        yield "This older run also summed its counts of users that were left out or had no list."
     if left_out := _left_out(folds):
         yield left_out
     if any(str(earlier["plan"]["end"]) > str(later["plan"]["cut"]) for earlier, later in pairwise(folds)):
-        yield "The windows overlap, so some events are truth in more than one fold."
+        yield "The windows overlap, so some events are truth at more than one cut."
     for name in details["unchanging"]:
         yield f"{name} has the same lists at every cut. It is flattered wherever it was trained on later events."
 
@@ -97,7 +108,7 @@ def _wins(findings: Findings, details: BacktestDetails) -> list[Section]:
     }
     models = list(dict.fromkeys(model for model, _, _ in cells))
     rows = [[at_k(*figure), *(cells.get((model, *figure), MISSING) for model in models)] for figure in findings.figures]
-    title = f"Folds won against {findings.settings.control or 'all other models'}"
+    title = f"Cuts won against {findings.settings.control or 'all other models'}"
     return Section(title, ["metric", *models], rows).in_slices(_COLUMNS_ACROSS) if cells else []
 
 
@@ -117,4 +128,19 @@ def _page(findings: Findings) -> list[Block]:
     return [Heading("cuts", "Cut by cut"), key, legend(styles_of(findings)), figures(_chart(findings)), *tables]
 
 
-REPORT = TaskReport([Part(Place.PERIODS, backtest_sections, page=_page)])
+def _nouns(findings: Findings) -> Nouns:
+    return Nouns() if findings.settings.rules.get("requests") else Nouns(request="case")
+
+
+def _kind(findings: Findings) -> str:
+    if not (plan := findings.settings.backtest):
+        return ""
+    cuts = [str(fold["plan"]["cut"]) for fold in details_of(findings)["folds"]]
+    when = in_words(cuts) if len(cuts) <= _NAMED_CUTS else f"from {cuts[0]} to {cuts[-1]}"
+    case = " A case is one user at one cut." if _nouns(findings) != Nouns() else ""
+    return f"A backtest with {counted(len(cuts), 'cut')} ({when}) and a horizon of {plan['horizon']}.{case}"
+
+
+REPORT = TaskReport(
+    [Part(Place.PERIODS, backtest_sections, page=_page)], kind=_kind, nouns=_nouns, terms=lambda _: _TERMS
+)

@@ -2,7 +2,7 @@
 
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct
-from sparkrec.report.figures import MISSING, figure, percent
+from sparkrec.report.figures import MISSING, figure, interval_of, percent, with_ends
 from sparkrec.report.section import Section
 from sparkrec.tasks.compare.rows import ChangeRow, Explanation, SizePart, mix_of, moved, within_of
 
@@ -34,6 +34,11 @@ def _about(found: Explanation) -> str:
     return f"{at_k(found.headline.metric, found.headline.k)} of {found.headline.model}"
 
 
+def _part(found: Explanation, part: float | None) -> str:
+    """A part of the headline's change, with the digits of the whole."""
+    return figure(part, "+", interval_of(found.summary[found.headline]))
+
+
 def _cut_short(section: Section, most: int) -> Section:
     more = [f"{len(section.rows) - most:,} more rows are left out."] if len(section.rows) > most else []
     return Section(section.title, section.header, section.rows[:most], [*section.notes, *more], section.labels)
@@ -41,15 +46,17 @@ def _cut_short(section: Section, most: int) -> Section:
 
 def _figures(found: Explanation) -> Section:
     def line(row: ChangeRow) -> list[str]:
-        interval = "" if row["ci_low"] is None else f" ({figure(row['ci_low'], '+')} to {figure(row['ci_high'], '+')})"
+        interval = interval_of(row)
         return [
             row["model"],
             at_k(row["metric"], row["k"]),
-            figure(row["earlier"]),
-            figure(row["later"]),
-            figure(row["change"], "+") if row["relative_change"] is None else percent(row["relative_change"], "+"),
+            figure(row["earlier"], within=interval),
+            figure(row["later"], within=interval),
+            figure(row["change"], "+", interval)
+            if row["relative_change"] is None
+            else percent(row["relative_change"], "+"),
             MISSING if row["users_in_both"] is None else f"{row['users_in_both']:,}",
-            figure(row["paired_change"], "+") + interval,
+            with_ends(row["paired_change"], interval, "+"),
         ]
 
     shown = sorted(found.shown, key=lambda each: each.model != found.headline.model)
@@ -79,7 +86,7 @@ def _causes(found: Explanation) -> Section:
     ]
     is_rise = (found.summary[found.headline]["change"] or 0) > 0
     rows = [
-        [words, users, figure(part, "+")] for words, users, part in sorted(causes, key=lambda c: c[2], reverse=is_rise)
+        [words, users, _part(found, part)] for words, users, part in sorted(causes, key=lambda c: c[2], reverse=is_rise)
     ]
     return Section(f"Why {_about(found)} moved", ["cause", "users", "contribution"], rows)
 
@@ -87,7 +94,7 @@ def _causes(found: Explanation) -> Section:
 def _mix(found: Explanation) -> Section:
     split = [row for row in found.segments[found.headline] if row["mix"] is not None]
     rows = [
-        [name, *(figure(of(split, name), "+") for of in (mix_of, within_of))] for name in distinct(split, "segment")
+        [name, *(_part(found, of(split, name)) for of in (mix_of, within_of))] for name in distinct(split, "segment")
     ]
     return Section("By segment", ["segment", "shift in the mix of users", "change within its values"], rows)
 
@@ -98,8 +105,11 @@ def _values(found: Explanation) -> Section:
         [
             f"{row['segment']}: {row['segment_value'][:200]}",
             f"{percent(row['earlier_share'])} to {percent(row['later_share'])}",
-            *(figure(value) for value in (row["earlier"], row["later"])),
-            *(figure(part, "+") for part in (row["mix"], row["within"])),
+            *(
+                figure(value, within=interval_of(found.summary[found.headline]))
+                for value in (row["earlier"], row["later"])
+            ),
+            *(_part(found, part) for part in (row["mix"], row["within"])),
         ]
         for row in most
     ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
-from sparkrec.report.figures import figure, percent
+from sparkrec.report.figures import figure, percent, value_of
 from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.reasons import counted
 from sparkrec.tasks.compare.pair import Both
@@ -45,10 +45,11 @@ def explain(
     """
     quality = partial(_quality, metric, has_faulty_lists)
     subject, change = f"{row['model']}: {at_k(row['metric'], row['k'])}", row["change"]
+    was, now = map(value_of, both.overall)
     if change is None:
-        return f"{subject} went from {figure(row['earlier'])} to {figure(row['later'])}."
+        return f"{subject} went from {was} to {now}."
     if abs(change) < ROUNDING:
-        return f"{subject} stayed at {figure(row['later'])}."
+        return f"{subject} stayed at {now}."
     size = figure(abs(change)) if row["relative_change"] is None else _rounded(abs(row["relative_change"]))
     moved = f"{subject} {'rose' if change > 0 else 'fell'} by {size}"
     split = [each for each in segments if each["mix"] is not None]
@@ -79,8 +80,25 @@ def explain(
             # The stored rows do not say whether the hits were in the slots that came or went.
             clauses[-1] += f", though {quality(change)} is not ruled out"
     if not clauses:
-        return f"{moved}, from {figure(row['earlier'])} to {figure(row['later'])}."
-    return f"{moved}; {', and '.join(clauses)}."
+        return f"{moved}, from {was} to {now}."
+    unserved = _unserved(both, metric) if any(reason.is_ranking for reason in named) else ""
+    return f"{moved}; {', and '.join(clauses)}.{unserved}"
+
+
+def _unserved(both: Both, metric: Definition) -> str:
+    """The users that a change in ranking is said to be for include those who have no list to rank."""
+    was, now = both.overall
+    if not _scores_0_without_list(both, metric) or now["users_served"] == now["users"]:
+        return ""
+    return (
+        f" It has a list for {now['users_served']:,} of the {now['users']:,} users (earlier {was['users_served']:,} "
+        f"of {was['users']:,}), and the others score 0."
+    )
+
+
+def _scores_0_without_list(both: Both, metric: Definition) -> bool:
+    is_of_hits = isinstance(metric, MeanMetric) and metric.basis is Basis.HITS and not metric.is_own
+    return is_of_hits and not any(row["requests"] for row in both.overall)
 
 
 def _share(share: float) -> str:
@@ -125,9 +143,7 @@ def _from_summaries(
 
 def _service(both: Both, metric: Definition) -> Reason | None:
     """Where a user without a list scores 0, a mean is the share who have one times the mean of those."""
-    if not isinstance(metric, MeanMetric) or metric.basis is not Basis.HITS or metric.is_own:
-        return None
-    if any(row["requests"] for row in both.overall):
+    if not _scores_0_without_list(both, metric):
         return None
     was, now = (row["users_served"] / row["users"] for row in both.overall)
     of_served = [(row["value"] or 0) / share for row, share in zip(both.overall, (was, now), strict=True) if share]
@@ -179,4 +195,4 @@ def _quality(metric: Definition, has_faulty_lists: bool, change: float) -> str:
 
 
 def _rounded(share: float) -> str:
-    return percent(share, decimals=0 if share >= 0.1 or not share else 1 if share >= 0.001 else 3)
+    return percent(share, decimals=0 if share >= 0.1 or not share else 1)

@@ -1,14 +1,15 @@
 """The charts of business effect."""
 
+import math
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 
 from sparkrec.findings.findings import Findings
 from sparkrec.records import distinct
-from sparkrec.report.figures import percent
+from sparkrec.report.figures import ends, lift_of
 from sparkrec.report.html.bars import BarRow, listed
 from sparkrec.report.html.blocks import Block, note, term
-from sparkrec.report.html.charts import DATES, Chart, Rows, band_of
+from sparkrec.report.html.charts import DATES, Chart, Rows, intervals_along
 from sparkrec.report.html.svg import Axis, Series, Style, interval_bars, line_chart
 from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, StoredCosts, settings_of
 from sparkrec.tasks.impact.sentences import spoken
@@ -35,8 +36,8 @@ def lift_bars(rows: Sequence[ImpactRow]) -> list[Block]:
             spoken(row["measure"]) + (f" ({row['variant']})" if arms[1:] else ""),
             style,
             bar,
-            percent(row["lift"], "+"),
-            "",
+            lift_of(row),
+            ends((row["lift_ci_low"], row["lift_ci_high"]), "+", is_share=True),
             str(row["finding"]),
         )
         for row, style, bar in zip(shown, styles, bars, strict=True)
@@ -53,10 +54,22 @@ def share_charts(findings: Findings) -> list[Chart]:
             row | {"day": date.fromisoformat(row["variant"]).toordinal()} for row in periods if row["value"] is not None
         ]
         if len(rows) > 1:
-            line = Series(what, _NEUTRAL, [(row["day"], row["value"]) for row in rows], band_of(rows, "day"))
-            up = Axis(measure, lambda share: f"{100 * share:g}%")
+            line = Series(
+                what,
+                _NEUTRAL,
+                [(row["day"], row["value"]) for row in rows],
+                intervals_along(rows, "day"),
+                has_band=True,
+            )
+            up = Axis.of_shares(measure)
             charts.append(Chart(f"Share of {what} through recommendations", line_chart([line], DATES, up)))
     return charts
+
+
+def counted_from(row: ImpactRow) -> date | None:
+    """The day from which a row's break-even is counted."""
+    on = row["break_even_date"]
+    return on and on - timedelta(days=math.ceil(round(row["value"] or 0, 9)))
 
 
 def payback_charts(findings: Findings, comparison: str) -> list[Chart]:
@@ -74,10 +87,12 @@ def _payback(findings: Findings, row: ImpactRow, days_to_even: float, costs: Sto
         return float(days * (costs["margin"] * revenue - costs["per_day"]) - costs["setup"])
 
     days, low, high = (0, days_to_even, 2 * days_to_even), extra["ci_low"], extra["ci_high"]
-    band = [] if low is None or high is None else [(d, profit(d, low), profit(d, high)) for d in days]
-    line = Series(row["variant"], _NEUTRAL, [(d, profit(d, extra["value"] or 0)) for d in days], band)
+    band = {} if low is None or high is None else {d: (profit(d, low), profit(d, high)) for d in days}
+    line = Series(row["variant"], _NEUTRAL, [(d, profit(d, extra["value"] or 0)) for d in days], band, has_band=True)
     up = Axis("profit", lambda money: f"{money / 1000:,g}k" if abs(money) >= 1000 else f"{money:g}")
+    start = counted_from(row)
     return Chart(
-        f"Projected profit if every user got {row['variant']}: it would break even on {row['break_even_date']}",
-        line_chart([line], Axis("days after the start"), up),
+        f"Projected profit if every user got {row['variant']} from {start} on: "
+        f"it would break even on {row['break_even_date']}",
+        line_chart([line], Axis(f"days after {start}", where=lambda days: f"after {days:,.0f} days"), up),
     )

@@ -1,12 +1,12 @@
 """The tables that a report has of business effect."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.business import MEASURES, outcome_measure
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.figures import MISSING, Lift, figure, lift_range, p_value, percent
+from sparkrec.report.figures import MISSING, Lift, figure, interval_of, lift_range, p_value, percent, with_ends
 from sparkrec.report.glossary import MONEY, business_terms
 from sparkrec.report.html.blocks import Block, Heading, note, term
 from sparkrec.report.html.charts import figures
@@ -14,7 +14,7 @@ from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
 from sparkrec.tasks.impact import sentences
-from sparkrec.tasks.impact.charts import lift_bars, payback_charts, share_charts
+from sparkrec.tasks.impact.charts import counted_from, lift_bars, payback_charts, share_charts
 from sparkrec.tasks.impact.checks import checks_section
 from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, details_of, settings_of
 
@@ -33,18 +33,42 @@ _ADVICE = {
     "before": 'Many users have earlier events, so before="14d" (--before 14d) may narrow the intervals.',
     "cap": "A few users are far above the rest, so cap=0.99 (--cap 0.99) may narrow the intervals.",
 }
+_TERMS = {
+    "arm": "One group of an A/B test. Users are put into the arms by chance.",
+    "variant": "An arm other than the control, or what was launched.",
+    "measure": "One business figure, such as revenue per user. This glossary explains each that the report uses.",
+    "primary": "The one measure that the test is decided by. It should be chosen before anyone looks at the results.",
+    "finding": "Whether the variant is clearly higher, clearly lower or unsettled, allowing for all that was tested.",
+    "unsettled": "Chance could explain the difference. That does not prove that there is none.",
+    "effect": "A difference that the variant caused, which only an experiment can show.",
+    "observational": "Seen in the log without an A/B test, so something else may be the cause.",
+    "launch": "The day from which the recommendations were live.",
+    "placement": "Whether an item was shown as a recommendation, or somewhere else.",
+    "variance": "How much a figure would differ from one test to the next by chance. Less of it narrows the interval.",
+    "extra revenue per day": MONEY["extra_revenue_per_day"][0],
+    "break-even": "The projected day on which the extra profit has paid for the set-up.",
+    "`before`": "The setting that allows for what each user did before the test, which narrows the intervals (CUPED).",
+    "`cap`": "The setting that cuts the totals of the largest users, which narrows the intervals.",
+    "`window`": "The setting for how long each user is followed after entering the test.",
+    "`repeats`": "The setting for whether identical copies of a purchase are counted.",
+    "arm_shares": "The setting for the share of the users that each arm was meant to get.",
+    "event_names": "The setting that says which of the log's names mean an impression, a click or a purchase.",
+    "impression": "One showing of an item to a user.",
+}
 
 
-def _shown(findings: Findings, measure: str) -> Callable[[float | None], str]:
-    is_share = (
-        MEASURES[measure].is_share if measure in MEASURES else measure in details_of(findings).get("yes_or_no", [])
-    )
-    return (lambda value: percent(value, decimals=2)) if is_share else figure
+def _is_share(findings: Findings, row: ImpactRow) -> bool:
+    measure = row["measure"]
+    return MEASURES[measure].is_share if measure in MEASURES else measure in details_of(findings).get("yes_or_no", [])
 
 
 def _with_range(findings: Findings, row: ImpactRow) -> str:
-    show = _shown(findings, row["measure"])
-    return show(row["value"]) + ("" if row["ci_low"] is None else f" ({show(row['ci_low'])} to {show(row['ci_high'])})")
+    return with_ends(row["value"], interval_of(row), is_share=_is_share(findings, row))
+
+
+def _both_values(findings: Findings, row: ImpactRow) -> list[str]:
+    is_share = _is_share(findings, row)
+    return [figure(value, within=interval_of(row), is_share=is_share) for value in (row["value"], row["control_value"])]
 
 
 def _measured(findings: Findings, comparison: str) -> list[ImpactRow]:
@@ -106,9 +130,7 @@ def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
         "placement": "Recommended against other placements (observational)",
     }[first["comparison"]]
     header = ["measure", variant, "no preference" if first["comparison"] == "interleaving" else control]
-    cells = [
-        [row["measure"], *map(_shown(findings, row["measure"]), (row["value"], row["control_value"]))] for row in rows
-    ]
+    cells = [[row["measure"], *_both_values(findings, row)] for row in rows]
     if first["comparison"] == "arms" and first["evidence"] != "effect":
         return Section(f"The arms {variant} and {control}, which cannot be compared", header, cells, _basis(first))
     header += ["lift (95% interval)", "p"]
@@ -240,8 +262,9 @@ def _money(findings: Findings, comparison: str) -> Section:
         for row in findings.rows(IMPACT, measure="break_even_days", variant=extra["variant"]):
             if on := row["break_even_date"]:
                 ends = f" ({row['earliest_date']} to {row['latest_date'] or 'never'})" if row["earliest_date"] else ""
-                rows.append([about, "break-even", f"{on}{ends}"])
-            notes.append(f"Break-even of {row['variant']}: {row['note']}.")
+                rows.append([about, f"break-even, counted from {counted_from(row)}", f"{on}{ends}"])
+            else:
+                notes.append(f"Break-even of {row['variant']}: {row['note']}.")
     if rows and (costs := settings_of(findings)["costs"]):
         notes.append(
             f"Costs: {costs['setup']:,.10g} to set up and {costs['per_day']:,.10g} a day, with "
@@ -268,7 +291,7 @@ def _page(findings: Findings) -> list[Block]:
 def _terms(findings: Findings) -> dict[str, str]:
     known = business_terms()
     names = distinct(findings.rows(IMPACT), "measure")
-    return {name: known[name][0] if name in known else outcome_measure(name, 0).meaning for name in names}
+    return _TERMS | {name: known[name][0] if name in known else outcome_measure(name, 0).meaning for name in names}
 
 
 REPORT = TaskReport(

@@ -7,7 +7,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, overall_verdict
 from sparkrec.metrics.business import MEASURES, PREFERENCE, REVENUE_PER_USER
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.figures import figure, in_words, lift_range, percent
+from sparkrec.report.figures import in_words, interval_of, lift_of, lift_range, percent, with_ends
 from sparkrec.report.headline import rules_not_met
 from sparkrec.report.reading import segment_name
 from sparkrec.stats.reasons import counted
@@ -27,7 +27,7 @@ def change(row: ImpactRow) -> str:
     low, high = row["difference_ci_low"], row["difference_ci_high"]
     if row["lift_ci_low"] is not None or (row["lift"] is not None and low is None):
         return lift_range(row)
-    return figure(row["difference"], "+") + ("" if low is None else f" ({figure(low, '+')} to {figure(high, '+')})")
+    return with_ends(row["difference"], (low, high), "+")
 
 
 def spoken(measure: str) -> str:
@@ -84,7 +84,7 @@ def concerns(findings: Findings) -> Iterator[str]:
     for arm in distinct(lower, "variant")[:_MOST_ARMS]:
         losses = [
             f"{spoken(row['measure'])}{'' if row['segment'] == EVERYONE else f' for {segment_name(row)}'} "
-            f"({percent(row['lift'], '+') if row['lift'] is not None else figure(row['difference'], '+')})"
+            f"({lift_of(row) if row['lift'] is not None else change(row)})"
             for row in having(lower, variant=arm)
             if (row["segment"] == EVERYONE) != (row["measure"] == primary)
         ]
@@ -113,10 +113,10 @@ def _finding(row: ImpactRow) -> str:
     new, old, users = row["variant"], row["control"], row["users"]
     if row["measure"] == PREFERENCE:
         chosen = {HIGHER: f"users prefer {new} to {old}", LOWER: f"users prefer {old} to {new}"}
-        ends = "" if row["ci_low"] is None else f" ({percent(row['ci_low'])} to {percent(row['ci_high'])})"
+        share = with_ends(row["value"], interval_of(row), is_share=True)
         found = (
             f"In the interleaving, {chosen.get(str(row['finding']), f'neither {new} nor {old} is clearly preferred')}: "
-            f"{new} wins {percent(row['value'])}{ends} of {users:,} users."
+            f"{new} wins {share} of {users:,} users."
         )
     else:
         what = spoken(row["measure"])

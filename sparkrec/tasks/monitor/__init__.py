@@ -7,9 +7,11 @@ from sparkrec.report.parts import TaskReport
 from sparkrec.tasks.monitor.config import MonitorConfig
 from sparkrec.tasks.task import register
 
+_KIND = "A check of the lists alone. It says whether they are fit to serve, and not whether users will like them."
+
 # An evaluation's parts of the report serve a monitor too.
 monitor = register(
     MonitorConfig,
     tables=[SUMMARY, USER_METRICS, REQUEST_METRICS, COMPARISONS, GATES, LISTS, ITEM_GROUPS],
-    report=TaskReport(parts=[]),
+    report=TaskReport(parts=[], kind=lambda _: _KIND, applies=lambda findings: not findings.settings.has_truth),
 )

@@ -1,19 +1,27 @@
 """The tables of off-policy estimates, and of how far they can be trusted."""
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.rewards import LOGGED
 from sparkrec.records import EVERYONE
-from sparkrec.report.figures import MISSING, figure, lift_range, p_value, with_margin
+from sparkrec.report.figures import MISSING, change_range, difference_of, figure, lift_range, p_value, with_margin
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, fitted, untitled
-from sparkrec.report.parts import Part, Place, TaskReport
-from sparkrec.report.reading import BETTER, WORSE, outcome, worst_segments
+from sparkrec.report.parts import Nouns, Part, Place, TaskReport
+from sparkrec.report.reading import BETTER, WORSE, control_score, outcome, worst_segments
 from sparkrec.report.section import Section
 from sparkrec.tasks.off_policy.rows import Doubt, details_of, is_off_policy, settings_of, weights_of
 
 _MAX_ROWS = 12
 _MODELS_ACROSS = 5
+_TERMS = {
+    "policy": "A way to choose which item is shown, given as each item's probability.",
+    LOGGED: "The policy that was live when the log was written. The others are compared with it.",
+    "reward": "What showing an item earned, such as a click.",
+    "propensity": "The probability with which the logged policy showed the item in a row.",
+    "weight": "How much a row counts for a policy: the policy's probability of that item, over its propensity.",
+    "effective rows": "How many rows of equal weight would tell as much as the weighted log does.",
+}
 
 
 def _log_size(findings: Findings) -> str:
@@ -68,7 +76,7 @@ def _weights_section(findings: Findings) -> Section:
     rows = [
         ["mean weight, which should be near 1", *(figure(each["mean_weight"]) for each in found)],
         ["largest weight", *(figure(each["largest_weight"]) for each in found)],
-        ["effective rows", *(f"{each['effective_rows']:,.1f}" for each in found)],
+        ["effective rows", *(f"{each['effective_rows']:,.0f}" for each in found)],
     ]
     counts = {
         "rows whose weight was capped": [each["rows_capped"] for each in found],
@@ -79,17 +87,13 @@ def _weights_section(findings: Findings) -> Section:
     return Section("Weights", ["", *policies], rows, [note + "weight would tell as much."])
 
 
-def _outcome(findings: Findings, comparison: ComparisonRow) -> str:
-    return "unknown" if comparison["p_adjusted"] is None else outcome(findings, comparison)
-
-
 def _differences_section(findings: Findings) -> Section:
     rows = [
         [
             row["model"],
             row["metric"],
-            _outcome(findings, row),
-            figure(row["difference"], "+"),
+            outcome(findings, row),
+            difference_of(row),
             lift_range(row),
             p_value(row["p_adjusted"]),
         ]
@@ -109,13 +113,14 @@ def _segments_section(findings: Findings) -> Section:
             row["model"],
             f"{row['users']:,}",
             with_margin(row),
-            figure(compared["difference"], "+"),
-            _outcome(findings, compared),
+            control_score(findings, compared),
+            difference_of(compared),
+            outcome(findings, compared),
         ]
         for row, compared in found[:_MAX_ROWS]
         if compared
     ]
-    header = ["segment", "policy", f"{details_of(findings)['unit']}s", findings.headline[0], "difference", "is"]
+    header = ["segment", "policy", f"{details_of(findings)['unit']}s", findings.headline[0], LOGGED, "difference", "is"]
     notes = [f"{len(found) - _MAX_ROWS:,} more are in `summary`."] if len(found) > _MAX_ROWS else []
     return Section("Segments, worst first", header, rows, notes, labels=2)
 
@@ -127,8 +132,9 @@ def _standing(findings: Findings, policy: str) -> str:
         if row["p_adjusted"] is not None:
             word = outcome(findings, row)
             relation = f"is estimated to be {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
-            change = lift_range(row) if row["lift"] is not None else figure(row["difference"], "+")
-            return f"{policy} {relation} the logged policy on {metric}: {change}, from {_log_size(findings)}."
+            return (
+                f"{policy} {relation} the logged policy on {metric}: {change_range(row)}, from {_log_size(findings)}."
+            )
     return f"This log cannot tell how {policy} differs from the logged policy on {metric}."
 
 
@@ -152,6 +158,9 @@ REPORT = TaskReport(
         Part(Place.SEGMENTS, lambda findings: [_segments_section(findings)], page=bars.segments),
         Part(Place.COUNTED, lambda findings: _weights_section(findings).in_slices(_MODELS_ACROSS), page=_weights_page),
     ],
+    kind=lambda _: "An off-policy estimate: what each policy would have earned, worked out from a log of another.",
+    nouns=lambda findings: Nouns(user=details_of(findings)["unit"]),
+    terms=lambda _: _TERMS,
     standing=_standing,
     applies=is_off_policy,
 )

@@ -2,7 +2,7 @@
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.position_bias import POSITION_BIAS
-from sparkrec.report.figures import figure, percent
+from sparkrec.report.figures import ends, figure, interval_of, percent
 from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section
 from sparkrec.tasks.position_bias.rows import details_of
@@ -10,6 +10,11 @@ from sparkrec.tasks.position_bias.rows import details_of
 _MAX_ROWS = 30
 # From this share on, items keep to their slots too much for a shuffle.
 _NOT_SHUFFLED = 0.05
+_TERMS = {
+    "bias": "How often a slot is looked at, as a share of how often the first slot is.",
+    "click rate": "The share of the items shown in a slot that were clicked.",
+    "shuffled": "Put in an order by chance, so that every slot gets equally good items.",
+}
 
 
 def _opening(findings: Findings) -> str:
@@ -29,9 +34,9 @@ def _slots(findings: Findings) -> list[Section]:
     rows = [
         [
             str(row["position"]),
-            figure(row["value"]),
-            "" if row["ci_low"] is None else f"{figure(row['ci_low'])} to {figure(row['ci_high'])}",
-            percent(row["clicks"] / row["shown"], decimals=2),
+            figure(row["value"], within=interval_of(row)),
+            ends(interval_of(row)),
+            percent(row["clicks"] / row["shown"]),
             f"{row['clicks']:,}",
             f"{row['shown']:,}",
         ]
@@ -50,5 +55,8 @@ def _slots(findings: Findings) -> list[Section]:
 
 
 REPORT = TaskReport(
-    [Part(Place.OTHER_RESULTS, _slots)], opening=_opening, applies=lambda findings: details_of(findings) is not None
+    [Part(Place.OTHER_RESULTS, _slots)],
+    opening=_opening,
+    terms=lambda _: _TERMS,
+    applies=lambda findings: details_of(findings) is not None,
 )

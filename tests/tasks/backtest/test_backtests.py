@@ -138,7 +138,7 @@ def test_the_gate_judges_each_cut_and_the_folds_are_shown(backtested):
     result, _ = backtested
     assert {row.segment_value: row.verdict for row in result.gates.collect()} == dict.fromkeys(CUTS, "pass")
     text = as_text(backtest_sections(result.findings))
-    assert all(words in text for words in ("Folds won against popular", "in the 5d from each cut", CUTS[1]))
+    assert all(words in text for words in ("Cuts won against popular", "in the 5d from each cut", CUTS[1]))
     assert "With only 2 cuts, such an interval is very wide" in " ".join(text.split())
 
 

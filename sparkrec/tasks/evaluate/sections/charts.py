@@ -6,6 +6,7 @@ from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.report.figures import percent
 from sparkrec.report.html.charts import Chart, Styles, lines_of
 from sparkrec.report.html.svg import Axis, histogram, line_chart
 from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS
@@ -45,8 +46,9 @@ def against_coverage(findings: Findings, styles: Styles) -> list[Chart]:
     lines = lines_of(rows, styles, "coverage", "value")
     if not lines or metric == "coverage":
         return []
-    across = Axis(
-        f"share of the catalogue in anyone's {f'top {k}' if k else 'list'}", lambda share: f"{100 * share:g}%"
+    across = Axis.of_shares(
+        f"share of the catalogue in anyone's {f'top {k}' if k else 'list'}",
+        lambda share: f"at a coverage of {percent(share)}",
     )
     return [Chart(at_k(metric, k), line_chart(lines, across, Axis(metric)))]
 

@@ -1,6 +1,7 @@
 """The parts that an evaluation adds to a report."""
 
 from sparkrec.findings.findings import Findings
+from sparkrec.metrics.registry import METRICS
 from sparkrec.records import distinct
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled, fitted, note, term, untitled
@@ -14,6 +15,7 @@ from sparkrec.tasks.split.rows import split_of
 from sparkrec.tasks.split.sections import split_section
 
 _MODELS_ACROSS, _MOST_CAUTIONS = 6, 3
+_NAMED_IN_CAUTIONS = ("ndcg", "bpref", "expected_clicks")
 
 
 def _length_page(findings: Findings) -> list[Block]:
@@ -112,5 +114,6 @@ REPORT = TaskReport(
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     opening=_opening,
+    terms=lambda _: {name: METRICS[name].meaning for name in _NAMED_IN_CAUTIONS},
     applies=is_evaluation,
 )

@@ -3,22 +3,34 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from sparkrec.digits import NO_INTERVAL, Interval
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.diagnostics import CASES
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
-from sparkrec.report.figures import MISSING, figure, lift_range, p_value, percent, sample_size, with_margin
+from sparkrec.report.figures import (
+    MISSING,
+    difference_of,
+    figure,
+    interval_of,
+    lift_range,
+    p_value,
+    percent,
+    with_margin,
+)
 from sparkrec.report.reading import (
     OVERRULED_NOTE,
     SMALL_SEGMENT,
     are_alike,
+    control_score,
     is_overruled,
     outcome_words,
     ranked,
     segment_name,
     worst_segments,
 )
+from sparkrec.report.sample import nouns_of, sample_size
 from sparkrec.report.section import Section
 from sparkrec.tasks.evaluate.rows import CURVES, SWEEP, scoring_of
 
@@ -38,7 +50,7 @@ def scores_section(findings: Findings) -> Section:
         cells = {row["model"]: "*" * (row["value"] == best) + with_margin(row) for row in found}
         label = at_k(metric, k) + (" ↓" if findings.metric(metric).lower_is_better else "")
         rows.append([label, *(cells.get(model, MISSING) for model in findings.models)])
-        sizes = {row["model"]: sample_size(row) for row in found}
+        sizes = {row["model"]: sample_size(findings, row) for row in found}
         if not are_alike(found) or any(size != usual for size in sizes.values()):
             rows.append(["  counted over", *(sizes.get(model, "") for model in findings.models)])
         has_star, has_unlike = has_star or best is not None, has_unlike or not are_alike(found)
@@ -55,7 +67,7 @@ def scores_section(findings: Findings) -> Section:
 def usual_sample(findings: Findings) -> str:
     """What most figures are over. Any other figure says for itself."""
     shown, overall = set(findings.figures), findings.rows(SUMMARY, segment=EVERYONE)
-    sizes = Counter(sample_size(row) for row in overall if (row["metric"], row["k"]) in shown)
+    sizes = Counter(sample_size(findings, row) for row in overall if (row["metric"], row["k"]) in shown)
     return sizes.most_common(1)[0][0] if sizes else "no users"
 
 
@@ -79,8 +91,9 @@ def _rules_notes(findings: Findings) -> list[str]:
         notes.append(f"A request's relevant items are its user's events within {scoring.window} of it.")
     if settings.has_requests:
         has_cuts = settings.backtest and len(settings.backtest["cuts"]) > 1
-        over = "users and over cuts" if has_cuts else "users, not requests"
-        notes.append(f"Each {settings.average} weighs alike. Intervals are over {over}.")
+        request = nouns_of(findings).request
+        over = "users and over cuts" if has_cuts else f"users, not {request}s"
+        notes.append(f"Each {settings.average.replace('request', request)} weighs alike. Intervals are over {over}.")
     if settings.has_candidates:
         notes.append("Only the given candidates are ranked. Figures on such samples can put models in another order.")
     return notes
@@ -94,7 +107,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
             row["model"],
             at_k(row["metric"], row["k"]),
             outcome_words(findings, row),
-            figure(row["difference"], "+"),
+            difference_of(row),
             lift_range(row),
             p_value(row["p_adjusted"]),
             f"{row['wins']}/{row['ties']}/{row['losses']}",
@@ -120,13 +133,14 @@ def segments_section(findings: Findings) -> Section:
     is_compared = any(comparison for _, comparison in found)
     rows = [
         [segment_name(row), row["model"], f"{row['users']:,}", with_margin(row)]
-        + ([figure(c["difference"], "+"), outcome_words(findings, c)] if c else [""] * 2 * is_compared)
+        + ([control_score(findings, c), difference_of(c), outcome_words(findings, c)] if c else [""] * 3 * is_compared)
         for row, c in found[:_MAX_ROWS]
     ]
     notes = [f"{len(found) - _MAX_ROWS:,} more are in the table `summary`."] if len(found) > _MAX_ROWS else []
     if any(row["users"] < SMALL_SEGMENT for row, _ in found):
-        notes.insert(0, f"Segments under {SMALL_SEGMENT} users are too small to judge, and come last.")
-    header = ["segment", "model", "users", at_k(*findings.headline), *(["difference", "is"] if is_compared else [])]
+        notes.insert(0, f"Segments under {SMALL_SEGMENT} users come last, since those are too few to tell.")
+    compared = [str(findings.settings.control), "difference", "is"] if is_compared else []
+    header = ["segment", "model", "users", at_k(*findings.headline), *compared]
     return Section("Segments, worst first", header, rows, [" ".join(notes)] if notes else [], labels=2)
 
 
@@ -143,8 +157,12 @@ def sweep_section(findings: Findings) -> Section:
             else f"still rising at {peak['k']}"
             if peak["k"] == cutoffs[-1]
             else f"peaks at k = {peak['k']}",
-            figure(peak["value"]),
-            *(figure(row["added_hits"]) for row in findings.rows(SWEEP, model=peak["model"]) if row["k"] in slots),
+            figure(peak["value"], within=_interval(findings, peak["model"], peak["metric"], peak["k"])),
+            *(
+                figure(row["added_hits"], within=_interval(findings, row["model"], "precision", row["k"]))
+                for row in findings.rows(SWEEP, model=peak["model"])
+                if row["k"] in slots
+            ),
         ]
         for peak in peaks
     ]
@@ -156,6 +174,11 @@ def sweep_section(findings: Findings) -> Section:
         ["slot n: how many more items the average user finds if the list has an nth place."],
         labels=2,
     )
+
+
+def _interval(findings: Findings, model: str, metric: str, k: int) -> Interval:
+    rows = findings.rows(SUMMARY, model=model, segment=EVERYONE, metric=metric, k=k)
+    return interval_of(rows[0]) if rows else NO_INTERVAL
 
 
 def confusion_section(findings: Findings) -> Section:
@@ -177,8 +200,9 @@ def confusion_section(findings: Findings) -> Section:
 
 def counted_section(findings: Findings) -> Section:
     counts = [findings.diagnostics[model] for model in findings.models]
+    request = nouns_of(findings).request
     rows = [
-        [meaning, *(f"{found[case]:,}" if case in found else "" for found in counts)]
+        [meaning.replace("request", request), *(f"{found[case]:,}" if case in found else "" for found in counts)]
         for case, meaning in CASES.items()
         if any(found.get(case) for found in counts)
     ]
