@@ -31,7 +31,7 @@ IPS = OffPolicyMetric(
 )
 SNIPS = OffPolicyMetric(
     name="snips",
-    meaning="The same, self-normalised: slightly biased, but steadier, and never outside the rewards' range.",
+    meaning="The policy's mean reward, as a weighted mean of the log's. It is slightly biased, but steadier than ips.",
     formula="sum of w x reward / sum of w",
     of_sums=lambda sums: sums.weighted / sums.weight,
 )

@@ -27,7 +27,7 @@ from sparkrec.report.reading import (
     WORSE,
     are_alike,
     comparison_of,
-    control_score,
+    control_scores,
     outcome,
     ranked,
     segment_name,
@@ -266,12 +266,13 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
         for row, compared in worst_segments(findings, [model])
         if compared and compared["users"] >= SMALL_SEGMENT and compared["p_adjusted"] is not None
     ]
+    control_score = control_scores(findings)
     for row, compared in [each for each in judged[:1] if sign * (each[1]["difference"] or 0) < 0]:
         # Among many segments, the worst looks bad by chance alone.
         doubt = " That may be chance." if (compared["p_adjusted"] or 0) * len(judged) >= SIGNIFICANT else ""
         yield (
             f"{model} does worst for {segment_name(row)}. It scores {value_of(row)} on {at_k(*findings.headline)} "
-            f"where {compared['control']} scores {control_score(findings, compared)} ({_change(compared)}), "
+            f"where {compared['control']} scores {control_score(compared)} ({_change(compared)}), "
             f"over {sample_size(findings, compared)}.{doubt}"
         )
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypedDict
 
 from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
@@ -42,11 +42,12 @@ def comparison_of(findings: Findings, row: SummaryRow) -> ComparisonRow | None:
     return next(iter(findings.rows(COMPARISONS, model=row["model"], metric=row["metric"], k=row["k"], **place)), None)
 
 
-def control_score(findings: Findings, comparison: ComparisonRow) -> str:
-    """The control's own score, for the same figure and segment."""
-    place = {"segment": comparison["segment"], "segment_value": comparison["segment_value"]}
-    rows = findings.rows(SUMMARY, model=comparison["control"], metric=comparison["metric"], k=comparison["k"], **place)
-    return value_of(rows[0]) if rows else MISSING
+def control_scores(findings: Findings) -> Callable[[ComparisonRow], str]:
+    """Gives the control's own score on the headline, in a comparison's segment."""
+    metric, k = findings.headline
+    rows = findings.rows(SUMMARY, model=findings.settings.control, metric=metric, k=k)
+    scores = {(row["segment"], row["segment_value"]): value_of(row) for row in rows}
+    return lambda comparison: scores.get((comparison["segment"], comparison["segment_value"]), MISSING)
 
 
 def too_few(findings: Findings) -> str:

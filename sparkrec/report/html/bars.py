@@ -24,7 +24,7 @@ from sparkrec.report.reading import (
     SMALL_SEGMENT,
     are_alike,
     comparison_of,
-    control_score,
+    control_scores,
     is_overruled,
     outcome_words,
     ranked,
@@ -191,6 +191,7 @@ def _segment_rows(
     *,
     name_models: bool,
 ) -> list[BarRow]:
+    control_score = control_scores(findings)
     # The wide interval of a tiny segment would squeeze the others.
     drawn = [
         ({**compared, "value": compared["difference"] or 0} if compared else {**row})
@@ -203,7 +204,7 @@ def _segment_rows(
             styles[row["model"]],
             bar,
             difference_with_margin(compared) if compared else with_margin(row),
-            (f"{value_of(row)} against {control_score(findings, compared)}, " if compared else "")
+            (f"{value_of(row)} against {control_score(compared)}, " if compared else "")
             + counted(row["users"], nouns_of(findings).user),
             outcome_words(findings, compared) if compared else too_few(findings) * (row["users"] < SMALL_SEGMENT),
         )

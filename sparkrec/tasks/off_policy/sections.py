@@ -8,7 +8,7 @@ from sparkrec.report.figures import MISSING, change_range, difference_of, figure
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, fitted, untitled
 from sparkrec.report.parts import Nouns, Part, Place, TaskReport
-from sparkrec.report.reading import BETTER, WORSE, control_score, outcome, worst_segments
+from sparkrec.report.reading import BETTER, WORSE, control_scores, outcome, worst_segments
 from sparkrec.report.section import Section
 from sparkrec.tasks.off_policy.rows import Doubt, details_of, is_off_policy, settings_of, weights_of
 
@@ -105,6 +105,7 @@ def _differences_section(findings: Findings) -> Section:
 
 
 def _segments_section(findings: Findings) -> Section:
+    control_score = control_scores(findings)
     # Those without an interval are mostly noise, and would crowd out the rest.
     found = sorted(worst_segments(findings), key=lambda entry: entry[0]["ci_low"] is None)
     rows = [
@@ -113,7 +114,7 @@ def _segments_section(findings: Findings) -> Section:
             row["model"],
             f"{row['users']:,}",
             with_margin(row),
-            control_score(findings, compared),
+            control_score(compared),
             difference_of(compared),
             outcome(findings, compared),
         ]

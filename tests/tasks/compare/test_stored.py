@@ -49,7 +49,7 @@ def test_format_1_gives_the_earlier_runs_and_can_be_compared(spark, cli, tmp_pat
     assert found == ["night-2", "fixture-2026-09-01"]
 
     whole = json.loads(cli("compare", location, "fixture-2026-09-01", "night-7", "--json")[1])
-    assert whole["sentence"] == "good: mrr@2 stayed at 1.0000."
+    assert whole["sentence"] == "good: mrr@2 stayed at 1.00."
     assert {(part["cause"], part["contribution"]) for part in whole["parts"] if part["users"]} == {("same_service", 0)}
     pruned = json.loads(cli("compare", location, "--json")[1])
     assert (pruned["earlier"], pruned["later"], pruned["parts"]) == ("night-6", "night-7", [])

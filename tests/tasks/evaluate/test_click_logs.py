@@ -10,6 +10,7 @@ from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import NOT_NEGATIVE
 from sparkrec.report.headline import headline
 from sparkrec.stats.gate import Evidence, Judge
+from tests.report.terms import unexplained
 from tests.stats import samples
 from tests.support import events, frame, row_of
 from tests.tasks.evaluate.clicks import SLOTS, Site
@@ -58,6 +59,7 @@ def test_positions_leave_only_expected_clicks_to_fail_a_model(with_positions):
         "retriever": "biased",
     }
     assert "retriever's expected_clicks is only a lower bound" in with_positions.to_text()
+    assert unexplained(with_positions.to_html(), with_positions.findings) == []
     opening = headline(with_positions.findings).sentences
     assert "The items were shown in live's order" in opening
     assert "For a fair comparison, use expected_clicks." in opening

@@ -17,6 +17,7 @@ from sparkrec.findings.decisions import GATES
 from sparkrec.stats.quantiles import quantiles_above_zero
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
+from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored
 from tests.tasks.impact.arms import REVENUE, effects, rows_of, side_of
 
@@ -161,6 +162,7 @@ def test_the_gate_and_what_was_left_out(result):
     for words in ("20 users who entered too late", "1 users in no arm", "68 events outside", "small: Minutes >= 100"):
         assert words in printed(result)
     assert "The A/B test</h2>" in result.to_html()
+    assert unexplained(result.to_html(), result.findings) == []
 
 
 def test_orders_alone_need_assignments_and_then_everyone_counts(spark):

@@ -10,6 +10,7 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Columns, Rule
+from tests.report.terms import unexplained
 from tests.support import events, frame, lists, row_of, value_of
 
 draw = random.Random(3)
@@ -128,6 +129,8 @@ def test_what_is_left_out_is_counted_and_nothing_is_said_of_a_truth(result):
     assert [name for name in counts if "truth" in name or "relevant" in name] == []
     assert [word for word in ("truth", "relevant", "recall") if word in result.to_text()] == []
     assert "There is no <a" in result.to_html()
+    assert unexplained(result.to_html(), result.findings) == []
+    assert result.to_text().startswith("A check of the lists alone.")
     row = result.per_user.where("model = 'old' AND user_id = '3' AND k = 4").first()
     assert (row.fill_rate, row.n_relevant, row.hits) == (len(top(old, "3")) / K, None, None)
 

@@ -7,6 +7,7 @@ import sparkrec
 from sparkrec import InputError
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.tasks.position_bias.slots import slot_row
+from tests.report.terms import unexplained
 from tests.stats.samples import moments_of
 from tests.support import frame, lists, stored
 
@@ -51,6 +52,7 @@ def test_the_estimate_is_stored_and_can_be_given_to_evaluate(spark, tmp_path):
     assert found[1:] == [pytest.approx(row_at(position, shown, clicks)) for position in (2, 3)]
     assert "If the order in this log was shuffled" in result.to_text()
     assert "have no position" in result.to_html()
+    assert unexplained(result.to_html(), result.findings) == []
 
     truth = frame(spark, "user_id string, item_id string, position int", [("u", "b", 2)])
     evaluated = sparkrec.evaluate(lists(spark, {"u": "ba"}), truth, metrics="expected_clicks", position_bias=result)

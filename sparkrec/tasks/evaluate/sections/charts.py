@@ -18,7 +18,7 @@ def against_k(findings: Findings, styles: Styles) -> list[Chart]:
     if len([k for k in findings.settings.k if k]) < 2:
         return []
     return [
-        Chart(metric, line_chart(lines, Axis("k", is_whole=True), Axis(metric)))
+        Chart(metric, line_chart(lines, Axis("k", is_whole=True, where=lambda k: f"at k = {k:,}"), Axis(metric)))
         for metric in ("precision", "recall", "f1")
         if (lines := lines_of(findings.rows(SUMMARY, segment=EVERYONE, metric=metric), styles, "k", "value"))
     ]

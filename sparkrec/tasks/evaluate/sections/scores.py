@@ -24,7 +24,7 @@ from sparkrec.report.reading import (
     OVERRULED_NOTE,
     SMALL_SEGMENT,
     are_alike,
-    control_score,
+    control_scores,
     is_overruled,
     outcome_words,
     ranked,
@@ -133,10 +133,11 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
 
 def segments_section(findings: Findings) -> Section:
     found = worst_segments(findings)
+    control_score = control_scores(findings)
     is_compared = any(comparison for _, comparison in found)
     rows = [
         [segment_name(row), row["model"], f"{row['users']:,}", with_margin(row)]
-        + ([control_score(findings, c), difference_of(c), outcome_words(findings, c)] if c else [""] * 3 * is_compared)
+        + ([control_score(c), difference_of(c), outcome_words(findings, c)] if c else [""] * 3 * is_compared)
         for row, c in found[:_MAX_ROWS]
     ]
     notes = [f"{len(found) - _MAX_ROWS:,} more are in the table `summary`."] if len(found) > _MAX_ROWS else []
