@@ -4,6 +4,7 @@ import html
 import re
 
 from sparkrec.findings.decisions import SUMMARY
+from sparkrec.report.section import visible
 
 # What headings, columns and labels may say without an explanation. Any new word there goes here or into the glossary.
 PLAIN = """
@@ -28,7 +29,7 @@ def unexplained(page, findings):
     named += re.findall('<a href="#term-([^"]*)"', body)
     named += re.findall(r"\b[a-z]+(?:_[a-z]+)+\b", re.sub("<[^>]*>|table `\\w+`|in `\\w+`", " ", body))
     text = html.unescape(re.sub("<[^>]*>", " ", " ".join(named))).lower()
-    own = [*findings.models, *(row["segment"] for row in findings.rows(SUMMARY))]
+    own = [*map(visible, findings.models), *(row["segment"] for row in findings.rows(SUMMARY))]
     own += [
         str(row.get(key))
         for rows in findings.tables.values()

@@ -1,4 +1,4 @@
-"""Run the whole job on generated data."""
+"""Try sparkrec on generated data, from evaluation to report."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -26,7 +26,8 @@ def run(args: Namespace) -> int:
     folder = Path(args.output).expanduser()
     check_location(str(folder.resolve()))
     demo.check_folder(folder)
-    spark = open_session(args)
+    folder.mkdir(parents=True, exist_ok=True)
+    spark = open_session(args, reading=[str(folder)])
     log.info("Generating a shop in %s", folder)
     file = demo.write_demo(spark, folder)
     return run_job(args, parse_job(read_document(file), str(file)))
