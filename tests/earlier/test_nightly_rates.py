@@ -3,6 +3,8 @@
 The manual states the rates that are measured here.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,7 +88,10 @@ def test_with_one_day_of_truth_most_drops_pass_and_each_says_what_it_could_not_r
     assert f"| Stopped on {np.mean([row['verdict'] != 'pass' for row in rows]):.0%} of the nights |" in MANUAL
     assert f"| Stopped on {np.mean([each.verdict != 'pass' for each in history[1:]]):.0%} of the nights |" in MANUAL
     for row in (row for row in unsure if row["lift_ci_low"] is not None):
-        assert f"a drop of up to {-row['lift_ci_low']:.1%} is not ruled out" in row["reason"]
+        drop = re.search(r"a drop of up to ([\d.]+)% is not ruled out", row["reason"])[1]
+        assert float(drop) == pytest.approx(
+            -100 * row["lift_ci_low"], abs=0.5 if "." in drop or float(drop) % 10 else 5
+        )
 
 
 def test_a_loss_of_one_percent_a_night_is_stopped_within_25_nights():

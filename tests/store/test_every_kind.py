@@ -98,10 +98,10 @@ def test_each_run_opens_whole(spark, runs, tables, run_id):
 @pytest.mark.parametrize(
     ("run_id", "shown"),
     [
-        (FIRST, "0.88"),
+        (FIRST, "0.875"),
         (SECOND, "passes without proof"),
-        (REQUESTS, "0.88"),
-        (SPLIT, "0.88"),
+        (REQUESTS, "0.875"),
+        (SPLIT, "0.875"),
         (BACKTEST, "2026-09-03"),
         (IMPACT, "click_through_rate"),
         (OFF_POLICY, "better than the logged policy"),

@@ -10,7 +10,7 @@ import sparkrec
 from sparkrec.metrics.registry import find_metric
 from sparkrec.report.render import as_text
 from sparkrec.tasks.compare.explanation import explain_change
-from sparkrec.tasks.compare.pair import RunPair
+from sparkrec.tasks.compare.pair import Both, RunPair
 from sparkrec.tasks.compare.sections import change_sections
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import Size, Sizes
@@ -115,10 +115,22 @@ def test_more_requests_are_not_more_truth(spark):
     ],
 )
 def test_shorter_lists_never_stand_alone_and_are_not_named_for_nothing(of_length, ending):
+    assert sentence_on_400_users(of_length, with_a_list=400).endswith(ending)
+
+
+def test_the_same_users_are_not_taken_to_have_a_list_each():
+    assert sentence_on_400_users(0, with_a_list=330).endswith(
+        "for the same 400 users. It has a list for 330 of the 400 users (earlier 330 of 400), and the others score 0."
+    )
+
+
+def sentence_on_400_users(of_length, with_a_list):
     row = {"model": "als", "metric": "ndcg", "k": 10, "change": -0.4, "relative_change": -0.8}
     parts = [{"users": 0, "contribution": 0}] * 4 + [{"users": 400, "contribution": -0.4}]
     sizes = [{"cause": "length", "earlier": 3, "later": 1, "contribution": of_length}]
-    assert explain(row, find_metric("ndcg"), None, parts, [], sizes).endswith(ending)
+    counts = {"users": 400, "users_served": with_a_list, "requests": None, "ci_low": None, "ci_high": None}
+    both = Both(*({("all", "all"): counts | {"value": value}} for value in (0.5, 0.1)))
+    return explain(row, find_metric("ndcg"), both, parts, [], sizes)
 
 
 SAME, HALVED, DOUBLED = Size(4, 4, 1), Size(8, 4, 0.5), Size(4, 8, 2)

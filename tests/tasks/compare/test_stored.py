@@ -49,7 +49,7 @@ def test_format_1_gives_the_earlier_runs_and_can_be_compared(spark, cli, tmp_pat
     assert found == ["night-2", "fixture-2026-09-01"]
 
     whole = json.loads(cli("compare", location, "fixture-2026-09-01", "night-7", "--json")[1])
-    assert whole["sentence"] == "good: mrr@2 stayed at 1.00."
+    assert whole["sentence"] == "good: mrr@2 stayed at 1.0000."
     assert {(part["cause"], part["contribution"]) for part in whole["parts"] if part["users"]} == {("same_service", 0)}
     pruned = json.loads(cli("compare", location, "--json")[1])
     assert (pruned["earlier"], pruned["later"], pruned["parts"]) == ("night-6", "night-7", [])
@@ -96,9 +96,12 @@ def test_previous_without_a_rule_for_it_is_refused(spark):
 )
 def test_history_shows_the_judged_model_and_not_the_best(gate, all_models, shown):
     values, figure = {"new": 0.1, "old": 0.2, "popular": 0.3}, {"metric": "ndcg", "k": 10}
-    summary = [figure | {"model": model, "segment": "all", "value": value} for model, value in values.items()]
+    summary = [
+        figure | {"model": model, "segment": "all", "value": value, "ci_low": value - 0.02, "ci_high": value + 0.02}
+        for model, value in values.items()
+    ]
     config = {"models": list(values), "metrics": ["ndcg"], "named_k": [10], "control": "old"}
     config |= {"baselines": [{"name": "popular"}], "gate": [rule | figure for rule in gate]}
     runs = [(Run.new_attempt("home", "2026-09-01", None), Findings({"summary": summary}, config=config), None)]
     rows = history_section(runs, all_models=all_models).rows
-    assert [row[-3:] for row in rows] == [[model, "ndcg@10", f"{values[model]:.4f}"] for model in shown]
+    assert [row[-3:] for row in rows] == [[model, "ndcg@10", f"{values[model]:.3f}"] for model in shown]

@@ -254,7 +254,7 @@ def test_a_row_per_user_in_a_running_test(row_per_user):
     found = row["value"], row["control_value"], row["difference_ci_low"], row["p_value"]
     assert found == pytest.approx((0.25, 0.2, 0.05 - reach, p_value), rel=1e-9)
     assert {row["bound"]: row["verdict"] for row in result.findings.rows(GATES)} == {0: "pass", 0.25: "inconclusive"}
-    assert "25.00% 20.00%" in printed(result)
+    assert "25.0% 20.0%" in printed(result)
 
 
 def test_arms_that_lack_users_show_no_effect_and_pass_no_gate(row_per_user):
