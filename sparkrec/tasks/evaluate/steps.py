@@ -117,17 +117,17 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
         lists = TopLists(
             scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
         )
-        findings |= _about_items(lists, scored, findings)
+        findings |= _about_items(lists, scored, findings.models)
     return Outcome(findings.in_order(), large_tables(scored.scores, keys, settings.k), lists)
 
 
-def _about_items(lists: TopLists, scored: Scored, so_far: Findings) -> Findings:
+def _about_items(lists: TopLists, scored: Scored, models: list[str]) -> Findings:
     tables: dict[str, list[Record]] = {}
     if scored.item_groups:
         figures = measure_item_groups(lists, scored.item_groups)
-        judged = judge_item_groups(figures, lists.settings, so_far.models, scored.hits.keys.unit, scored.scores.matches)
+        judged = judge_item_groups(figures, lists.settings, models, scored.hits.keys.unit, scored.scores.matches)
         tables[ITEM_GROUPS.name] = [dict(row) for row, _ in figures.rows]
-        tables[GATES.name] = [dict(row) for row in (*so_far.rows(GATES), *judged)]
+        tables[GATES.name] = [dict(row) for row in judged]
     return Findings(tables, details={ITEM_SCHEMA: lists.item_columns.schema.jsonValue()} if lists.item_columns else {})
 
 
