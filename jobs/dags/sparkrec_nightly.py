@@ -3,6 +3,8 @@
 It reads the connection `spark_default` and three variables. `sparkrec_home` is a checkout in which
 scripts/build_zip.py has run. The others are the paths of job files that have an `output`: `sparkrec_monitor_job` for
 one like conf/monitor.yaml, and `sparkrec_job` for one like conf/nightly.yaml.
+
+Its tasks wait until their pool exists: airflow pools set sparkrec 1 "One writer at a time"
 """
 
 from datetime import datetime, timezone
@@ -32,8 +34,8 @@ def run_job(task_id: str, job: str, if_finished: str, trigger_rule: str = "all_s
         ],
         retries=1,
         trigger_rule=trigger_rule,
-        # A backfill ignores max_active_runs. This limit holds across all runs, so that one night writes at a time.
-        max_active_tis_per_dag=1,
+        # A backfill ignores max_active_runs. With one slot for all runs and tasks, one job writes at a time.
+        pool="sparkrec",
     )
 
 

@@ -183,7 +183,7 @@ def airflow(tmp_path_factory):
         "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs/dags"),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
     }
-    for step in (["db", "migrate"], ["dags", "reserialize"]):
+    for step in (["db", "migrate"], ["dags", "reserialize"], shop.documented_command("airflow pools")[1:]):
         subprocess.run([command, *step], env=os.environ | variables, check=True, capture_output=True)
     return SimpleNamespace(command=command, variables=variables, database=folder / "airflow.db")
 
@@ -196,7 +196,15 @@ def test_the_manuals_backfill_has_every_night_and_runs_one_at_a_time(airflow):
         days = database.execute("SELECT date(logical_date) FROM backfill_dag_run ORDER BY sort_ordinal").fetchall()
         assert days == [(f"2026-08-{day:02}",) for day in range(1, 32)]
         assert database.execute("SELECT max_active_runs FROM backfill").fetchall() == [(1,)]
-        assert database.execute("SELECT has_task_concurrency_limits FROM dag").fetchall() == [(1,)]
+
+
+def test_the_dags_jobs_share_one_slot(airflow):
+    with closing(sqlite3.connect(airflow.database)) as database:
+        [(dag,)] = database.execute("SELECT data FROM serialized_dag").fetchall()
+        slots = dict(database.execute("SELECT pool, slots FROM slot_pool"))
+    tasks = [task["__var"] for task in json.loads(dag)["dag"]["tasks"]]
+    [pool] = {task.get("pool") for task in tasks if task["task_type"] == "SparkSubmitOperator"}
+    assert slots[pool] == 1
 
 
 @pytest.fixture(scope="module")
