@@ -24,7 +24,7 @@ segments: prod.shop.customers
 segment_by: [country, history]
 
 k: [1..30, 10]  # sweep 1 to 30; show k = 10, and store its per-user rows
-metrics: [ndcg, map, recall, coverage, novelty]
+metrics: [ndcg, map, recall, coverage, novelty, fill_rate, commonest_list_share]
 
 gate:  # anything but a pass exits with 3, after the results are stored
   - {metric: ndcg@10, max_drop: 1%}

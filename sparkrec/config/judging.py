@@ -94,7 +94,7 @@ class Judging(Config, shared=True):
 
     @property
     def judges_its_input(self) -> bool:
-        """Whether the input is itself what may ship, and no sample. Then chance has no part in meeting a limit."""
+        """Whether the input is itself what may ship, and no sample. Then chance has no part in meeting a rule."""
         return False
 
     @property

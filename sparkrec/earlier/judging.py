@@ -10,12 +10,12 @@ from sparkrec.config.judging import Judging
 from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
 from sparkrec.earlier.item_groups import as_read_by
-from sparkrec.earlier.left_out import fewer_answered, fewer_lists, shortfall
+from sparkrec.earlier.left_out import fewer_answered, fewer_lists, fewer_lists_by_value, shortfall
 from sparkrec.earlier.no_bar import not_comparable, row_without_bar, until_accepted
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
 from sparkrec.findings.figure import Figure
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.verdict import is_accepted, is_unjudged
+from sparkrec.findings.verdict import TOO_PARTIAL, is_accepted, is_unjudged
 from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.evidence import Pairing, rule_rows
@@ -93,7 +93,9 @@ def _set_against_bar(
     is_up_to_truth = judge.rule.item_group and metric.needs_truth
     left_out = None if is_up_to_truth else shortfall(nights, tonight, metric)
     unanswered = fewer_answered(nights, tonight, judge.rule) or fewer_lists(nights, tonight)
+    thinned = fewer_lists_by_value(nights, tonight, segment, judge.rule.min_users)
     for now in tonight.rows_of(segment):
+        lost = thinned.pop(now["segment_value"], None) or unanswered
         was = earlier[now["segment_value"]]
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
         if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
@@ -108,8 +110,12 @@ def _set_against_bar(
                 their_users=had // (len(was) or 1),
                 shortfall=left_out,
                 # No rule on served_share excuses this, since that metric leaves out the same requests or users.
-                too_partial=unanswered and until_accepted(unanswered, tonight.findings),
+                too_partial=lost and until_accepted(lost, tonight.findings),
                 is_wide_by_folds=segment == EVERYONE and is_wide_by_folds(nights, tonight, contrast),
             )
         )
+    # The values that are left have no row tonight.
+    for value, why in thinned.items():
+        gone = not_comparable(judge, why, tonight.findings, nights[0].rows_of(segment)[0]["segment"])
+        without_bar.append(gone | {"segment_value": value, "reason_code": TOO_PARTIAL})
     return without_bar, with_bar

@@ -1,6 +1,7 @@
 """Finds a run whose figure leaves out more users, pairs or requests than earlier runs did."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -8,11 +9,14 @@ from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Night
 from sparkrec.findings.diagnostics import answered_requests
 from sparkrec.metrics.kinds import Basis, Definition
+from sparkrec.records import EVERYONE
 from sparkrec.stats.distribution import critical_z
 from sparkrec.stats.evidence import SHARE_OF_CONTROL, share_metric_of
+from sparkrec.stats.reasons import counted
 
 # Nights differ in how many users are active. A batch that is this much smaller has probably lost some.
 _SHARE_OF_USUAL_USERS = 2 / 3
+_ERRORS = 3
 
 
 def shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
@@ -53,13 +57,38 @@ def fewer_answered(nights: Sequence[Night], tonight: Night, rule: Rule) -> str |
 
 
 def fewer_lists(nights: Sequence[Night], tonight: Night) -> str | None:
-    """Without a truth or a population, nothing else says who should have had a list."""
-    settings = tonight.findings.settings
-    if settings.has_truth or settings.rules.get("population") == "given":
+    if _says_who_is_due(tonight):
         return None
     *earlier, now = (night.findings.diagnostics[night.overall["model"]]["users"] for night in (*nights, tonight))
-    if now >= _SHARE_OF_USUAL_USERS * fmean(earlier):
+    return _fewer(now, fmean(earlier))
+
+
+def fewer_lists_by_value(nights: Sequence[Night], tonight: Night, segment: str, min_users: int) -> dict[str, str]:
+    """The same for each value of a segment, such as a country whose part of the batch is missing."""
+    if _says_who_is_due(tonight) or segment == EVERYONE or not tonight.rows_of(segment):
+        return {}
+    *earlier, now = (
+        Counter({row["segment_value"]: row["users"] for row in night.rows_of(segment)}) for night in (*nights, tonight)
+    )
+    found = {}
+    for value in earlier[0]:
+        usual = fmean(users[value] for users in earlier)
+        # A small value's users come and go by chance, as counts do.
+        is_clear = usual - now[value] > _ERRORS * math.sqrt(usual + now[value])
+        if usual >= min_users and is_clear and (why := _fewer(now[value], usual)):
+            found[value] = why
+    return found
+
+
+def _says_who_is_due(night: Night) -> bool:
+    """Without a truth or a population, only earlier runs say who should have had a list."""
+    settings = night.findings.settings
+    return settings.has_truth or settings.rules.get("population") == "given"
+
+
+def _fewer(now: int, usual: float) -> str | None:
+    if now >= _SHARE_OF_USUAL_USERS * usual:
         return None
     return (
-        f"there are lists for only {now:,} users, from {fmean(earlier):,.0f}, and no `population` says who is due one"
+        f"there are lists for only {counted(now, 'user')}, from {usual:,.0f}, and no `population` says who is due one"
     )

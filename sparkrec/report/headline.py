@@ -231,13 +231,17 @@ def _unanswered(findings: Findings, model: str) -> Iterator[str]:
 def _few_served(findings: Findings, model: str) -> Iterator[str]:
     counts = findings.diagnostics.get(model, {})
     noun = "requests" if "requests" in counts else "users"
+    has_truth = findings.settings.has_truth
     # In a backtest, each of a fold's users is one request.
     lacking = counts.get("requests_without_list", counts.get("users_without_list", 0))
     if lacking > (1 - _MOST_USERS) * counts.get(noun, 0):
         yield (
             f"{model} has a list for only {percent(1 - lacking / counts[noun], decimals=0)} of the {noun}. "
-            f"The other {lacking:,} score 0."
+            f"The other {lacking:,} {'score 0' if has_truth else 'have a fill_rate of 0, and no other score'}."
         )
+    outside = 0 if has_truth else counts.get(f"{noun}_outside_population", 0)
+    if outside > (1 - _MOST_USERS) * counts.get(noun, 0):
+        yield f"{model} also has lists for {outside:,} {noun} outside the population. The means do not check those."
     is_about_ratings = findings.settings.metrics and not findings.metric(findings.headline[0]).reads_lists
     if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
         "rated_pairs", 0

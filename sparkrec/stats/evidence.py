@@ -7,7 +7,7 @@ from sparkrec.config.columns import fold_name
 from sparkrec.config.judging import Judging
 from sparkrec.config.rule import PREVIOUS
 from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import NO_PREVIOUS_RUN, SKIPPED
+from sparkrec.findings.verdict import NO_PREVIOUS_RUN, PASS, SKIPPED
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
@@ -70,7 +70,8 @@ def judge(
                 if group.model == model
             ]
             beyond_the_log = unsupported(matches or {}, rule, metric, model, settings.control)
-            is_exact = settings.judges_its_input and rule.max_drop is None
+            # A `max_drop` that passes if unsure asks for chance to be allowed for.
+            is_exact = settings.judges_its_input and (rule.max_drop is None or rule.if_unsure != PASS)
             one = Judge(rule, metric, model, settings.control, is_exact, beyond_the_log)
             rows += rule_rows(settings, models, one, pairings, rule.segments)
     return without_repeats(rows)
@@ -103,6 +104,8 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
     compared = pairing.compared or Compared(own.group, own.metric, Contrast(), users=0)
     judged = own if judge.rule.max_drop is None else compared
     found = judged.estimate if isinstance(judged, Measured) else judged.contrast
+    if judge.is_exact and isinstance(found, Contrast):
+        found = Contrast(found.difference, found.control)
     place = own.group.segment, own.group.segment_value
     return Evidence(
         *place, judged.users, found, too_partial, judged.doubt, pairing.their_users, pairing.is_wide_by_folds

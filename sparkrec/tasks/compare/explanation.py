@@ -13,7 +13,7 @@ from sparkrec.tasks.compare.rows import ChangeRow, Explanation
 from sparkrec.tasks.compare.segments import split_by_segment
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import size_parts
-from sparkrec.tasks.compare.symptoms import lost_users, symptoms
+from sparkrec.tasks.compare.symptoms import has_moved, lost_exposure, lost_users, symptoms
 from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
 
 
@@ -30,7 +30,7 @@ def explain_change(pair: RunPair) -> Explanation:
     summary = {figure: _change_row(figure, both, users.whole.get(figure)) for figure, both in pair.figures.items()}
     parts = {figure: change.parts() for figure, change in users.whole.items()}
     segments = {figure: split_by_segment(pair, figure) for figure in shown}
-    headline = _headline(new, [summary[figure] for figure in shown])
+    headline = _headline(pair, [summary[figure] for figure in shown])
     causes = parts.get(headline, [])
     amount = causes[-1]["contribution"] if causes else summary[headline]["change"] or 0.0
     sizes = size_parts(pair, headline, amount, has_user_rows=bool(causes))
@@ -45,6 +45,7 @@ def explain_change(pair: RunPair) -> Explanation:
         sizes,
         has_faulty_lists=bool(faults),
     )
+    faults += lost_exposure(pair, headline.model)
     sentence += f" The lists show {in_words(faults)}." if faults else ""
     models = [model for model in pair.models if model in (headline.model, *new.under_test)]
     return Explanation(
@@ -91,10 +92,16 @@ def _change_row(figure: Figure, both: Both, users: UserChange | None) -> ChangeR
     )
 
 
-def _headline(later: Findings, rows: list[ChangeRow]) -> Figure:
-    """The later run's headline figure, of the model under test that moved most."""
+def _headline(pair: RunPair, rows: list[ChangeRow]) -> Figure:
+    """The later run's headline figure, of the model under test that moved most.
+
+    Without truth, no one figure stands for the lists, so one that has moved comes first.
+    """
+    later = pair.later.findings
     judged = later.under_test
     rows = [row for row in rows if row["model"] in judged] or rows
+    if not later.settings.has_truth:
+        rows = [row for row in rows if has_moved(pair.figures[Figure(row["model"], row["metric"], row["k"])])] or rows
     figures = [(row["metric"], row["k"]) for row in rows]
     metric, k = later.headline if later.headline in figures else figures[0]
     of_figure = (row for row in rows if (row["metric"], row["k"]) == (metric, k))

@@ -4,14 +4,19 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from sparkrec.findings.decisions import GATES, SummaryRow
 from sparkrec.findings.figure import Figure
+from sparkrec.findings.items import ITEM_GROUPS, ItemGroupRow, is_of_group
 from sparkrec.metrics.registry import METRICS, at_k
 from sparkrec.report.figures import figure, percent
-from sparkrec.tasks.compare.pair import Both
+from sparkrec.stats.estimates import ROUNDING
+from sparkrec.tasks.compare.pair import Both, RunPair
+from sparkrec.tasks.evaluate.rows import EXPOSURE_SHARE
 
 # A figure must move by so many standard errors.
 _ERRORS = 3
-_LEAST_LOSS_OF_USERS = 0.2
+_LEAST_LOSS_OF_USERS = _LEAST_LOSS_OF_EXPOSURE = 0.2
+_LEAST_MOVE = 0.1
 _SHORTFALL, _GONE = "a shortfall", "items that are not in the catalogue"
 _ONE_LIST, _POPULAR = "a fall-back to one list, such as the most popular items", "a fall-back to popular items"
 
@@ -61,10 +66,43 @@ def lost_users(both: Both) -> list[str]:
     return [f"fewer users with a list ({now:,}, from {was:,})"] if now < (1 - _LEAST_LOSS_OF_USERS) * was else []
 
 
+def lost_exposure(pair: RunPair, model: str) -> list[str]:
+    """For the groups of items that the later run's rules guard. No figure of the summary shows their loss."""
+    old, new = pair.earlier.findings, pair.later.findings
+    guarded = {(row.get("grouped_by"), row.get("item_group")) for row in new.rows(GATES, model=model)}
+    found: dict[tuple[str, str], str] = {}
+    for named in sorted((by, group) for by, group in guarded if by and group):
+        earlier, later = (
+            {
+                row["k"]: row
+                for row in run.rows(ITEM_GROUPS, model=name, metric=EXPOSURE_SHARE)
+                if is_of_group(row, named)
+            }
+            for run, name in ((old, pair.models[model]), (new, model))
+        )
+        for k in (k for k in later if k in earlier):
+            was, now = earlier[k]["value"] or 0, later[k]["value"] or 0
+            if was - now > max(_by_chance(earlier[k], later[k]), _LEAST_LOSS_OF_EXPOSURE * was):
+                went = f"{at_k(EXPOSURE_SHARE, k)} went from {percent(was)} to {percent(now)}"
+                found[named] = f"less exposure for {' '.join(named)} ({went})"
+    return list(found.values())
+
+
+def has_moved(both: Both) -> bool:
+    """Whether a figure changed by more than chance. One without a standard error must change by a tenth."""
+    was, now = (row["value"] for row in both.overall)
+    if was is None or now is None:
+        return False
+    return abs(now - was) > max(_by_chance(*both.overall) or _LEAST_MOVE * abs(was), ROUNDING)
+
+
+def _by_chance(*rows: SummaryRow | ItemGroupRow) -> float:
+    return _ERRORS * math.hypot(*(row["standard_error"] or 0 for row in rows))
+
+
 def _shows(sign: _Sign, both: Both) -> bool:
     was, now = (row["value"] for row in both.overall)
     if was is None or now is None:
         return False
     worsening = now - was if METRICS[sign.metric].lower_is_better else was - now
-    by_chance = _ERRORS * math.hypot(*(row["standard_error"] or 0 for row in both.overall))
-    return worsening > by_chance and worsening >= sign.least * (was if sign.is_relative else 1)
+    return worsening > _by_chance(*both.overall) and worsening >= sign.least * (was if sign.is_relative else 1)

@@ -32,6 +32,50 @@ def test_a_fall_back_stops_the_night_against_earlier_runs(spark):
     assert of_list["reason"].startswith("many users get the same list")
     assert (of_sellers["verdict"], of_sellers["model_value"], of_sellers["control_value"]) == ("fail", 0.25, 0.5)
     assert "The lists show" not in sparkrec.compare(first, good).sentence
+    sentence = sparkrec.compare(first, bad).sentence
+    assert sentence.endswith("less exposure for size small (exposure_share@4 went from 50.0% to 25.0%).")
+
+
+def test_a_batch_is_held_to_its_control_exactly_and_each_rule_has_one_row(spark):
+    stock = spark.range(200).selectExpr("id AS item_id", "if(id < 100, 'small', 'large') AS size")
+    live = batch(spark)["als"]
+    short = live.selectExpr("user_id", "if(user_id < 20, slice(items, 1, 3), items) AS items")
+    rules = [
+        Rule("fill_rate", max_drop=0.01),
+        Rule("unknown_item_share", max_drop=0.1),
+        Rule("exposure_share", max_drop=0.1, item_group=("size", "small")),
+    ]
+    models = {"live": live, "same": live, "short": short}
+    settings = {"k": 4, "metrics": "fill_rate,unknown_item_share", "control": "live"}
+    rows = sparkrec.monitor(models, items=stock, gate=rules, **settings).findings.tables["gates"]
+    assert len(rows) == 6
+    [stopped] = [row for row in rows if row["verdict"] != "pass"]
+    assert (stopped["model"], stopped["metric"], stopped["verdict"]) == ("short", "fill_rate", "fail")
+    assert stopped["lift"] == pytest.approx(-20 / 1600)
+
+
+def test_a_country_that_lost_its_lists_is_noticed_without_a_population(spark):
+    countries = "CASE WHEN id < 40 THEN 'fr' WHEN id < 80 THEN 'de' ELSE 'uk' END AS Country"
+    rule = Rule("fill_rate", max_drop=0.1, against="previous", segments=["country"])
+    settings = {"k": 4, "metrics": "fill_rate", "gate": rule}
+    settings["segments"] = spark.range(400).selectExpr("id AS user_id", countries)
+    whole = sparkrec.monitor(batch(spark), **settings)
+    part = sparkrec.monitor({"als": batch(spark)["als"].where("user_id >= 75")}, previous=whole, **settings)
+    rows = {row["segment_value"]: row for row in part.findings.tables["gates"]}
+    codes = {value: (row["segment"], row["reason_code"]) for value, row in rows.items()}
+    assert codes == {"fr": ("Country", "too_partial"), "de": ("Country", "too_partial"), "uk": ("Country", "met")}
+    assert part.verdict == "inconclusive"
+    assert "only 0 users, from 40" in rows["fr"]["reason"]
+    assert "only 5 users, from 40" in rows["de"]["reason"]
+
+
+def test_the_opening_says_which_lists_went_unchecked_and_compare_starts_from_what_moved(spark):
+    due = spark.range(100, 500).toDF("user_id")
+    bad, good = (sparkrec.monitor(batch(spark, each), k=4, population=due) for each in ("id % 2 = 0", "false"))
+    text = " ".join(str(good).split())
+    assert "The other 100 have a fill_rate of 0" in text
+    assert "lists for 100 users outside the population" in text
+    assert sparkrec.compare(bad, good).sentence.startswith("als: commonest_list_share@4 fell by 96%")
 
 
 @pytest.fixture(scope="module")
