@@ -90,5 +90,6 @@ def _fewer(now: int, usual: float) -> str | None:
     if now >= _SHARE_OF_USUAL_USERS * usual:
         return None
     return (
-        f"there are lists for only {counted(now, 'user')}, from {usual:,.0f}, and no `population` says who is due one"
+        f"there are lists for only {counted(now, 'user')}, from {usual:,.0f}, and no `population` says who should "
+        "have one"
     )
