@@ -292,6 +292,10 @@ def _few_served(findings: Findings, model: str) -> Iterator[str]:
     # A control with few lists flatters the model, so that is named too.
     if any(share_without_list(findings, each) > 1 - _MOST_USERS for each in compared):
         yield who_has_a_list(findings, compared)
+    noun = "requests" if "requests" in counts else "users"
+    outside = 0 if findings.settings.has_truth else counts.get(f"{noun}_outside_population", 0)
+    if outside > (1 - _MOST_USERS) * counts.get(noun, 0):
+        yield f"{model} also has lists for {outside:,} {noun} outside the population. The means do not check those."
     is_about_ratings = findings.settings.metrics and not findings.metric(findings.headline[0]).reads_lists
     if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
         "rated_pairs", 0

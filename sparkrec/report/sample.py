@@ -44,7 +44,8 @@ def who_has_a_list(findings: Findings, models: Sequence[str]) -> str:
         clauses.append(
             f"{in_words(names)}{verb} for {f'all {counted(everyone, noun)}' if served == everyone else whom}"
         )
-    return f"{'; '.join(clauses)}. Those without a list score 0."
+    fate = "score 0" if findings.settings.has_truth else "have a fill_rate of 0, and no other score"
+    return f"{'; '.join(clauses)}. Those without a list {fate}."
 
 
 def _served(findings: Findings, model: str) -> tuple[int, int, str]:

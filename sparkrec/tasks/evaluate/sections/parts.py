@@ -15,7 +15,8 @@ from sparkrec.tasks.split.rows import split_of
 from sparkrec.tasks.split.sections import split_section
 
 _MODELS_ACROSS, _MOST_CAUTIONS = 6, 3
-_NAMED_IN_CAUTIONS = ("ndcg", "bpref", "expected_clicks")
+# A sentence can name these in a run that lacks them.
+_NAMED_METRICS = ("fill_rate", "ndcg", "bpref", "expected_clicks")
 
 
 def _length_page(findings: Findings) -> list[Block]:
@@ -114,6 +115,6 @@ REPORT = TaskReport(
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     opening=_opening,
-    terms=lambda _: {name: METRICS[name].meaning for name in _NAMED_IN_CAUTIONS},
+    terms=lambda _: {name: METRICS[name].meaning for name in _NAMED_METRICS},
     applies=is_evaluation,
 )
