@@ -29,6 +29,7 @@ def check_folder(folder: Path) -> None:
 
 def write_demo(spark: SparkSession, folder: Path) -> Path:
     """Returns the job file, whose paths are relative to the working directory as `folder` is."""
+    folder.mkdir(parents=True, exist_ok=True)
     job = folder / "job.yaml"
     job.write_text(job_template().replace("FOLDER", str(folder).replace("'", "''")), encoding="utf-8")
     for name, frame in shop(spark).items():

@@ -2,7 +2,7 @@
 
 import logging
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from pyspark.sql import SparkSession
@@ -30,10 +30,7 @@ log = logging.getLogger(__name__)
 GATE_FAILED = 3
 
 
-def open_session(
-    args: Namespace, settings: Mapping[str, str] | None = None, *, reading: Iterable[str | None] = ()
-) -> SparkSession:
-    """The session suits the size of what the command is `reading`, where that is known."""
+def open_session(args: Namespace, settings: Mapping[str, str] | None = None, *, is_small: bool = False) -> SparkSession:
     # PySpark logs each failed query as JSON, with its stack trace, before we can word it.
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         logging.getLogger(name).disabled = not args.debug
@@ -43,7 +40,7 @@ def open_session(
         args.is_borrowed = running_session() is not None
     if args.is_borrowed:
         return SparkSession.active()
-    return start_session({**(settings or {}), **given}, for_small_inputs=are_small(reading))
+    return start_session({**(settings or {}), **given}, for_small_inputs=is_small)
 
 
 def run_job(args: Namespace, job: Job) -> int:
@@ -51,7 +48,7 @@ def run_job(args: Namespace, job: Job) -> int:
     if args.json and keys.markdown == STDOUT:
         raise ConfigError("--json and --markdown would both be printed. Give --markdown a file.")
     sources = (source.location for task in job.tasks for _, source in task.given_sources())
-    spark = open_session(args, keys.spark, reading=sources)
+    spark = open_session(args, keys.spark, is_small=are_small(sources))
     with _recording(args, spark, job):
         for path in (path for path in (keys.report, keys.markdown) if path and path != STDOUT):
             # A place that will be refused is refused before the work.

@@ -6,6 +6,7 @@ from itertools import chain
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
+from sparkrec.cli.small_inputs import are_small
 from sparkrec.errors import ConfigError
 from sparkrec.tasks.compare.sections import change_sections
 
@@ -34,7 +35,7 @@ def run(args: Namespace) -> int:
     from sparkrec.tasks.compare.pair import RunPair
 
     with reading():
-        location = Location.open(open_session(args, reading=[args.location]), args.location)
+        location = Location.open(open_session(args, is_small=are_small([args.location])), args.location)
         earlier, later = [load_findings(location, args.name, each) for each in args.runs] or last_two(
             location, args.name
         )

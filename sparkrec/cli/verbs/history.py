@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
+from sparkrec.cli.small_inputs import are_small
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
 
     found = history(
-        open_session(args, reading=[args.location]),
+        open_session(args, is_small=are_small([args.location])),
         args.location,
         name=args.name,
         limit=args.limit,

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_json, print_sections
+from sparkrec.cli.small_inputs import are_small
 from sparkrec.config.values import as_list
 from sparkrec.tasks.evaluate.inspecting.asked import DEFAULT_WORST, Inspection
 from sparkrec.tasks.evaluate.inspecting.sections import list_sections
@@ -37,7 +38,9 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.session import open_session
     from sparkrec.engine.frames import to_records
 
-    result = load_run(open_session(args, reading=[args.location]), args.location, name=args.name, run_id=args.run_id)
+    result = load_run(
+        open_session(args, is_small=are_small([args.location])), args.location, name=args.name, run_id=args.run_id
+    )
     lists = result.inspect(args.worst, users=args.users, model=args.model, metric=args.metric)
     if args.json:
         # Spark writes NaN as text, and a time with its offset.

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_reports, add_session
+from sparkrec.cli.small_inputs import are_small
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -17,6 +18,8 @@ def run(args: Namespace) -> int:
     from sparkrec.api.result import load_run
     from sparkrec.cli.session import open_session, write_reports
 
-    result = load_run(open_session(args, reading=[args.location]), args.location, name=args.name, run_id=args.run_id)
+    result = load_run(
+        open_session(args, is_small=are_small([args.location])), args.location, name=args.name, run_id=args.run_id
+    )
     write_reports(result, args.report or (None if args.markdown else "report.html"), args.markdown)
     return 0

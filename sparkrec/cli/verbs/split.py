@@ -6,6 +6,7 @@ from sparkrec.cli.flags import add_session, switch
 from sparkrec.cli.option_flags import add_options
 from sparkrec.cli.output import print_json, print_sections
 from sparkrec.cli.reading_flags import add_reading
+from sparkrec.cli.small_inputs import are_small
 from sparkrec.cli.tool_verb import checked_arguments
 from sparkrec.tasks.split import split
 from sparkrec.tasks.split.config import SplitConfig
@@ -25,7 +26,9 @@ def run(args: Namespace) -> int:
     from sparkrec.cli.folders import empty_folder, write_parquet
     from sparkrec.cli.session import open_session
 
-    spark = open_session(args, reading=(source.location for _, source in SplitConfig(**arguments).given_sources()))
+    spark = open_session(
+        args, is_small=are_small(source.location for _, source in SplitConfig(**arguments).given_sources())
+    )
     written = ["train", "test", *(["context"] if args.train_until else [])] if args.output else []
     folders = {part: empty_folder(spark, f"{args.output.rstrip('/')}/{part}") for part in written}
     parts = split(**arguments, spark=spark)
