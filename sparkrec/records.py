@@ -15,7 +15,10 @@ CUT = "cut"
 
 
 def having(rows: Iterable[_Row], **values: object) -> list[_Row]:
-    return [row for row in rows if all(row.get(name) == value for name, value in values.items())]
+    found = list(rows)
+    for name, value in values.items():
+        found = [row for row in found if row.get(name) == value]
+    return found
 
 
 def distinct(rows: Iterable[Mapping[str, object]], column: str) -> list[Any]:

@@ -96,9 +96,12 @@ def test_previous_without_a_rule_for_it_is_refused(spark):
 )
 def test_history_shows_the_judged_model_and_not_the_best(gate, all_models, shown):
     values, figure = {"new": 0.1, "old": 0.2, "popular": 0.3}, {"metric": "ndcg", "k": 10}
-    summary = [figure | {"model": model, "segment": "all", "value": value} for model, value in values.items()]
+    summary = [
+        figure | {"model": model, "segment": "all", "value": value, "ci_low": value - 0.02, "ci_high": value + 0.02}
+        for model, value in values.items()
+    ]
     config = {"models": list(values), "metrics": ["ndcg"], "named_k": [10], "control": "old"}
     config |= {"baselines": [{"name": "popular"}], "gate": [rule | figure for rule in gate]}
     runs = [(Run.new_attempt("home", "2026-09-01", None), Findings({"summary": summary}, config=config), None)]
     rows = history_section(runs, all_models=all_models).rows
-    assert [row[-3:] for row in rows] == [[model, "ndcg@10", f"{values[model]:.4f}"] for model in shown]
+    assert [row[-3:] for row in rows] == [[model, "ndcg@10", f"{values[model]:.3f}"] for model in shown]

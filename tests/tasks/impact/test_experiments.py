@@ -17,6 +17,7 @@ from sparkrec.findings.decisions import GATES
 from sparkrec.stats.quantiles import quantiles_above_zero
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
+from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored
 from tests.tasks.impact.arms import REVENUE, effects, rows_of, side_of
 
@@ -161,6 +162,7 @@ def test_the_gate_and_what_was_left_out(result):
     for words in ("20 users who entered too late", "1 users in no arm", "68 events outside", "small: Minutes >= 100"):
         assert words in printed(result)
     assert "The A/B test</h2>" in result.to_html()
+    assert unexplained(result.to_html(), result.findings) == []
 
 
 def test_orders_alone_need_assignments_and_then_everyone_counts(spark):
@@ -252,7 +254,7 @@ def test_a_row_per_user_in_a_running_test(row_per_user):
     found = row["value"], row["control_value"], row["difference_ci_low"], row["p_value"]
     assert found == pytest.approx((0.25, 0.2, 0.05 - reach, p_value), rel=1e-9)
     assert {row["bound"]: row["verdict"] for row in result.findings.rows(GATES)} == {0: "pass", 0.25: "inconclusive"}
-    assert "25.00% 20.00%" in printed(result)
+    assert "25.0% 20.0%" in printed(result)
 
 
 def test_arms_that_lack_users_show_no_effect_and_pass_no_gate(row_per_user):

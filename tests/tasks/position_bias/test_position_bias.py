@@ -7,6 +7,7 @@ import sparkrec
 from sparkrec import InputError
 from sparkrec.api.job_file.job import parse_job
 from sparkrec.tasks.position_bias.slots import slot_row
+from tests.report.terms import unexplained
 from tests.stats.samples import moments_of
 from tests.support import frame, lists, stored
 
@@ -53,6 +54,7 @@ def test_the_estimate_is_stored_and_can_be_given_to_evaluate(spark, tmp_path):
     assert found[1:] == [pytest.approx(row_at(position, shown, clicks)) for position in (2, 3)]
     assert "If the order in this log was shuffled" in result.to_text()
     assert "have no position" in result.to_html()
+    assert unexplained(result.to_html(), result.findings) == []
 
     truth = frame(spark, "user_id string, item_id string, position int", [("u", "b", 2)])
     evaluated = sparkrec.evaluate(lists(spark, {"u": "ba"}), truth, metrics="expected_clicks", position_bias=result)
@@ -73,7 +75,7 @@ def test_a_job_stores_the_table(spark, cli, tmp_path):
     status, _, err = cli("position-bias", tmp_path / "log.csv", *columns, "--output", tmp_path / "out", "--run-id", "a")
     assert status == 0, err
     assert sorted(row["value"] for row in stored(tmp_path / "out", "position_bias")) == [0.5, 1]
-    assert "0.5000" in sparkrec.load_run(spark, tmp_path / "out", run_id="a").to_text()
+    assert "0.50" in sparkrec.load_run(spark, tmp_path / "out", run_id="a").to_text()
 
 
 def test_a_log_in_which_items_keep_their_slots_is_said_not_to_be_shuffled(spark):
