@@ -32,8 +32,9 @@ def check_tracking(spark: SparkSession, experiment: str | None) -> None:
         import mlflow
     except ImportError:  # Logging says so, once the run is stored.
         return
-    store = urlsplit(mlflow.get_tracking_uri())
-    if store.scheme == "databricks" or store.geturl() == "databricks":
+    uri = mlflow.get_tracking_uri()
+    store = urlsplit(uri)
+    if store.scheme == "databricks" or uri == "databricks":
         if experiment is not None and not experiment.startswith("/"):
             raise ConfigError(
                 f"On Databricks, an MLflow experiment is named by its full path in the workspace. In place of "
@@ -47,7 +48,7 @@ def check_tracking(spark: SparkSession, experiment: str | None) -> None:
     is_default = not mlflow.is_tracking_uri_set()  # type: ignore[no-untyped-call]
     if (is_local or is_default) and paths.is_cluster_mode(spark):
         raise ConfigError(
-            f"MLflow would log to {store.geturl()}, which would be lost with the driver, since that runs on the "
+            f"MLflow would log to {uri}, which would be lost with the driver, since that runs on the "
             "cluster. Give the driver a tracking server: --conf spark.yarn.appMasterEnv.MLFLOW_TRACKING_URI=URL on "
             "YARN, or --conf spark.kubernetes.driverEnv.MLFLOW_TRACKING_URI=URL on Kubernetes."
         )

@@ -1,6 +1,7 @@
 """The shortcuts for large inputs, taken here on small files and held to the plain-Python oracle."""
 
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -81,6 +82,7 @@ def test_with_a_sparse_truth_the_other_lists_are_only_counted(evaluate):
     expected = {"users_without_truth": 271, "lists_only_counted": 271, "users_without_list": 1}
     expected |= {"rows": sum(map(len, lists.values())), "rows_without_id": 3, "rows_without_score": 2}
     assert {name: result.findings.diagnostics["m"][name] for name in expected} == expected
+    assert re.search(r"not checked for repeats or exclusions +271", result.to_text())
     shown = result.inspect(users="u1").orderBy("position").collect()
     assert [row.item_id for row in shown] == oracle.by_score(CLEAN["u1"])[:K]
 
