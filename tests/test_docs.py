@@ -110,6 +110,14 @@ def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
     assert "als passes the gate" in (tmp_path / "report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("guide", ["gating", "monitoring", "ab-tests"])
+def test_a_guides_job_files_are_valid(tmp_path, cli, guide):
+    for job in code_blocks(f"docs/{guide}.md", "yaml"):
+        (tmp_path / "job.yaml").write_text(job)
+        status, _, errors = cli("run", tmp_path / "job.yaml", "--as-of", "2026-09-01", "--check")
+        assert status == 0, errors
+
+
 def test_the_reference_is_up_to_date():
     assert build_reference_page.PAGE.read_text("utf-8") == build_reference_page.reference()
 

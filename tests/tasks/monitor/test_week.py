@@ -1,4 +1,4 @@
-"""A week of nights on the retail lists, with the example job and the guide's query."""
+"""A week of nights on the retail lists, with the example job and the manual's query."""
 
 from datetime import date, timedelta
 
@@ -62,7 +62,7 @@ def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, 
 
     for table in versions(output):
         database.sql(f"CREATE VIEW {table} AS SELECT * FROM delta_scan('{output / table}')")
-    [query] = code_blocks("docs/monitoring.md", "sql")
+    [query] = code_blocks("docs/over-time.md", "sql")
     week = [(as_of.day, *row, why and why.partition(":")[0]) for as_of, *row, why in database.sql(query).fetchall()]
     assert week == [
         (day, "fail", *FAULTS[day]) if day in FAULTS else (day, "refused" if day == MISSING else "pass", None, None)
