@@ -48,7 +48,6 @@ def files(spark, tmp_path, monkeypatch):
         "docs/business.md",
         "docs/tables.md",
         "docs/requests.md",
-        "docs/click-logs.md",
         "docs/metrics.md",
     ],
 )
@@ -62,6 +61,7 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
 def demo_folder(spark, tmp_path_factory):
     """A folder in which `sparkrec demo` has left its data."""
     folder = tmp_path_factory.mktemp("guides")
+    (folder / "sparkrec-demo").mkdir()
     write_demo(spark, folder / "sparkrec-demo")
     return folder
 
@@ -75,7 +75,7 @@ def assert_shows(page, printed):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("codegen")
-@pytest.mark.parametrize("guide", ["choosing", "monitoring", "ab-tests", "score-moved"])
+@pytest.mark.parametrize("guide", ["choosing", "monitoring", "ab-tests", "score-moved", "click-logs"])
 def test_a_guide_shows_what_its_example_prints(demo_folder, monkeypatch, capsys, guide):
     monkeypatch.chdir(demo_folder)
     exec(code_blocks(f"docs/{guide}.md", "python")[0], {})
