@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 
 from sparkrec.config.dates import parse_micros
 from sparkrec.engine import sql
@@ -30,6 +30,10 @@ from sparkrec.tasks.impact.periods import (
 
 # The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
 _IMPLAUSIBLE = 0.001
+# Arms whose mean times of entering are this many standard errors apart were not filled alike. Chance goes so far
+# about once in ten thousand times.
+_FAR_APART = 3.9
+_ENOUGH_ENTRANTS = 30
 # With fewer users than this share known by anything but an order, the log is one of orders.
 _FEW_VISITORS = 0.05
 # Times before and after any event's.
@@ -90,7 +94,16 @@ def find_arms(
         periods = {arm: _when_both_ran(log, plan, arm, control) for arm in variants}
         users = _users_with_an_arm(log, list(periods.values()), plan)
     users = cache.keep(users, is_derived=True)
-    groups = aggregate(users, ["arm", "has_arm"], "count(*) AS users", "count_if(is_visitor) AS visitors").collect()
+    span = periods[variants[0]]
+    entry = f"greatest(entries[0], {span.micros(plan.timezone)[0] if span else _ALWAYS}L) / {micros_in(DAY)}L"
+    groups = aggregate(
+        users,
+        ["arm", "has_arm"],
+        "count(*) AS users",
+        "count_if(is_visitor) AS visitors",
+        f"avg(double({entry})) AS entry_day",
+        f"var_pop(double({entry})) AS entry_variance",
+    ).collect()
     sizes = {name: sum(row.users for row in groups if row.arm == name) for name in names}
     if not sizes[control] or sum(map(bool, sizes.values())) < 2:
         if not is_wanted:
@@ -111,10 +124,29 @@ def find_arms(
         users_in_several_arms=outside.get(True, 0),
         users_without_arm=outside.get(False, 0),
     )
+    if assigned and assigned.days and span and not plan.window and not checks["arm_sizes_implausible"]:
+        _refuse_uneven_entry({row.arm: row for row in groups if row.arm is not None}, control, label)
     if not assigned:
         periods = {arm: _with_later_events(log, plan, each, sum(sizes.values())) for arm, each in periods.items()}
     days = [*log.days, *(assigned.days if assigned else [])]
     return Arms(_members(users, control, periods, days, plan, is_running), control, periods, checks)
+
+
+def _refuse_uneven_entry(arms: dict[str, Row], control: str, label: str) -> None:
+    """An arm that was opened late or ramped up had less time to buy, which would pass for a loss."""
+    base = arms[control]
+    for name, arm in arms.items():
+        gap = arm.entry_day - base.entry_day
+        pooled = (arm.users * arm.entry_variance + base.users * base.entry_variance) / (arm.users + base.users)
+        error = (pooled * (1 / arm.users + 1 / base.users)) ** 0.5
+        # Arms that were assigned in one batch may be minutes apart.
+        if min(arm.users, base.users) >= _ENOUGH_ENTRANTS and abs(gap) > max(_FAR_APART * error, 1 / 24):
+            raise InputError(
+                f"{label}: on average, the users of {name!r} entered {abs(gap):.2f} days "
+                f"{'later' if gap > 0 else 'earlier'} than those of {control!r}, so the arms were not watched equally "
+                "long. An arm may have been opened late or ramped up. Use `where` to keep the users who entered "
+                "while the split stayed the same, or give `window` (--window) to watch every user equally long."
+            )
 
 
 def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig) -> None:
