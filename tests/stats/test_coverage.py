@@ -137,7 +137,11 @@ def test_the_intervals_between_two_arms_hold_and_agree_with_the_p_value():
         for _ in range(100):
             arms = correlated_requests(draw, users, 1.2 * rate), correlated_requests(draw, 2 * users, rate)
             sides = TwoSides.of_arms(*(ratio_of(*arm) for arm in arms), floor=0)
-            (_, *difference), (_, *ends), is_noise = sides.difference(), sides.lift(), sides.p_value >= 0.05
+            difference, (_, *ends), is_noise = (
+                sides.margin().interval(),
+                sides.lift(),
+                sides.margin().p_against(0) >= 0.05,
+            )
             held.append(holds(difference, 0.2 * rate))
             assert holds(difference, 0) == is_noise
             if ends[0] is not None:
