@@ -48,7 +48,6 @@ def files(spark, tmp_path, monkeypatch):
         "docs/business.md",
         "docs/tables.md",
         "docs/requests.md",
-        "docs/click-logs.md",
         "docs/metrics.md",
     ],
 )
@@ -62,6 +61,7 @@ def test_the_python_example_runs_and_prints_a_table(files, capsys, page):
 def demo_folder(spark, tmp_path_factory):
     """A folder in which `sparkrec demo` has left its data."""
     folder = tmp_path_factory.mktemp("guides")
+    (folder / "sparkrec-demo").mkdir()
     write_demo(spark, folder / "sparkrec-demo")
     return folder
 
@@ -75,7 +75,7 @@ def assert_shows(page, printed):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("codegen")
-@pytest.mark.parametrize("guide", ["choosing", "monitoring", "ab-tests", "score-moved"])
+@pytest.mark.parametrize("guide", ["choosing", "monitoring", "ab-tests", "score-moved", "click-logs"])
 def test_a_guide_shows_what_its_example_prints(demo_folder, monkeypatch, capsys, guide):
     monkeypatch.chdir(demo_folder)
     exec(code_blocks(f"docs/{guide}.md", "python")[0], {})
@@ -108,6 +108,14 @@ def test_the_tutorial_runs_to_its_verdict(spark, tmp_path, monkeypatch, capsys):
     assert re.search(r"^pass 0[.]\d+$", shown, re.MULTILINE)
     assert "Taste" in shown
     assert "als passes the gate" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("guide", ["gating", "monitoring", "ab-tests"])
+def test_a_guides_job_files_are_valid(tmp_path, cli, guide):
+    for job in code_blocks(f"docs/{guide}.md", "yaml"):
+        (tmp_path / "job.yaml").write_text(job)
+        status, _, errors = cli("run", tmp_path / "job.yaml", "--as-of", "2026-09-01", "--check")
+        assert status == 0, errors
 
 
 def test_the_reference_is_up_to_date():
