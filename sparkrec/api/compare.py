@@ -12,12 +12,12 @@ from sparkrec.tasks.compare.pair import RunPair
 def compare(earlier: Result, later: Result) -> Change:
     """Say how the scores moved from one run to another, and why. The runs need not be stored.
 
-    >>> truth = spark.sql("SELECT explode(array(1, 2)) AS user_id, 8 AS item_id")
-    >>> lists = spark.sql("SELECT explode(array(1, 2)) AS user_id, array(8) AS items")
+    >>> truth = spark.sql("SELECT explode(sequence(1, 40)) AS user_id, 8 AS item_id")
+    >>> lists = spark.sql("SELECT explode(sequence(1, 40)) AS user_id, array(8) AS items")
     >>> earlier = sparkrec.evaluate({"als": lists}, truth, metrics="ndcg")
-    >>> later = sparkrec.evaluate({"als": lists.where("user_id = 1")}, truth, metrics="ndcg")
+    >>> later = sparkrec.evaluate({"als": lists.where("user_id <= 20")}, truth, metrics="ndcg")
     >>> sparkrec.compare(earlier, later).sentence
-    'als: ndcg@10 fell by 50%; all of that is 1 user who lost their list.'
+    'als: ndcg@10 fell by 50%; all of that is 20 users who lost their list.'
     """
     pair = RunPair(data_of("earlier", earlier), data_of("later", later))
     with reading():

@@ -23,7 +23,8 @@ from sparkrec.records import EVERYONE, Record, distinct, having
 @dataclass(frozen=True)
 class Findings:
     """`details` has the counts of the split and the checks of the event log. A stored run has its `run`. For its
-    report, `trend` has the summaries of its job's runs up to it, and `failed_nights` the dates that have none."""
+    report, `trend` has the summaries of its job's runs up to it, `failed_nights` the dates that have none, and
+    `stops` a row of the gate for each of those runs that it stopped."""
 
     tables: dict[str, list[Record]] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
@@ -34,6 +35,7 @@ class Findings:
     run: Run | None = None
     trend: list[Record] = field(default_factory=list)
     failed_nights: list[Failure] = field(default_factory=list)
+    stops: list[Record] = field(default_factory=list)
 
     @cached_property
     def settings(self) -> RunSettings:

@@ -162,4 +162,5 @@ SERVED_SHARE = MeanMetric(
     formula="users with a list that is not empty / users",
     basis=Basis.SERVICE,
     per_user="if(n_recommended > 0, 1D, 0D)",
+    symptom="too few users have a list",
 )

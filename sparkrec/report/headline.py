@@ -31,6 +31,7 @@ from sparkrec.report.reading import (
     outcome,
     ranked,
     segment_name,
+    why_not_met,
     worst_segments,
 )
 from sparkrec.report.sample import sample_size, share_without_list, who_has_a_list
@@ -123,11 +124,17 @@ def _of_models(findings: Findings) -> Headline:
     if findings.verdict and not findings.rows(GATES):
         verdict = f"The gate's verdict was {findings.verdict}. Its rows have since been deleted."
     concerns = [concern for model in shown for concern in rules_not_met(findings, model)]
-    standing = [
-        own_standing(findings, model)
-        if own_standing
-        else _standing(findings, model, as_it=len(shown) == 1 and overall_verdict(findings.rows(GATES)) == PASS)
-        for model in shown
+    caveat = " ".join(filter(None, (report.caveat(findings) for report in reports if report.caveat)))
+    as_it = len(shown) == 1 and overall_verdict(findings.rows(GATES)) == PASS
+
+    def subject(model: str) -> str:
+        if caveat:
+            return f"On this log, {_called(findings, model)}"
+        return "It" if as_it else _called(findings, model, is_first=True)
+
+    standing = [caveat]
+    standing += [
+        own_standing(findings, model) if own_standing else _standing(findings, model, subject(model)) for model in shown
     ]
     if len(models) > len(shown):
         standing.append(f"The tables have {len(models) - len(shown)} more.")
@@ -152,8 +159,8 @@ def _called(findings: Findings, model: str, *, is_first: bool = False) -> str:
     return f"{'The' if is_first else 'the'} baseline {model}" if model in findings.baselines else model
 
 
-def _standing(findings: Findings, model: str, *, as_it: bool) -> str:
-    name, subject = at_k(*findings.headline), "It" if as_it else _called(findings, model, is_first=True)
+def _standing(findings: Findings, model: str, subject: str) -> str:
+    name = at_k(*findings.headline)
     rows = ranked(findings, *findings.headline)
     for row in having(rows, model=model):
         if compared := comparison_of(findings, row):
@@ -211,14 +218,11 @@ def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
     """Failures come first, and a rule for everyone before one for a segment."""
     rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
     rows.sort(key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
-    for row in rows[:_MOST_RULES]:
-        where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
-        state = "fails" if row["verdict"] == FAIL else "is not settled"
-        yield f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
+    yield from map(why_not_met, rows[:_MOST_RULES])
     if len(rows) > _MOST_RULES:
         yield f"The gate's table has {counted(len(rows) - _MOST_RULES, 'more check')} that {model} does not pass."
     if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
-        yield f"A rule on {model} found no segment with enough users to judge."
+        yield f"A rule on {model} found no segment that is large enough to judge."
     passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
     for row in [row for row in passed if is_passed_unsure(row)][:_MOST_RULES]:
         yield f'The rule "{row["rule"]}" passes without proof: {row["reason"]}.'

@@ -64,6 +64,7 @@ class TaskReport:
         kind: A line under the title that says what kind of run this is.
         nouns: What its figures are counted over, if not users and requests.
         opening: A sentence for the report's first lines.
+        caveat: Why the figures may mislead. It comes before any sentence on how the models stand.
         verdict: What the task's own gate says, or why there can be no verdict. It comes before all else.
         concerns: What a reader of the opening should be aware of.
         standing: A sentence on how one model under test stands, in place of the usual one.
@@ -75,6 +76,7 @@ class TaskReport:
     kind: Callable[[Findings], str] | None = None
     nouns: Callable[[Findings], Nouns] | None = None
     opening: Callable[[Findings], str] | None = None
+    caveat: Callable[[Findings], str] | None = None
     verdict: Callable[[Findings], str] | None = None
     concerns: Callable[[Findings], Iterable[str]] | None = None
     standing: Callable[[Findings, str], str] | None = None

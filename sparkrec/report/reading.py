@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TypedDict
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, GateRow, SummaryRow
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.verdict import FAIL
 from sparkrec.records import EVERYONE, HISTORY
 from sparkrec.report.figures import MISSING, SIGNIFICANT, value_of
 from sparkrec.report.sample import nouns_of
@@ -118,3 +119,10 @@ def worst_segments(findings: Findings, models: Sequence[str] = ()) -> list[tuple
         return row["users"] < SMALL_SEGMENT, sign * ((comparison["difference"] if comparison else row["value"]) or 0)
 
     return sorted(rows, key=badness)
+
+
+def why_not_met(row: GateRow) -> str:
+    """A sentence on a row of the gate that failed or is inconclusive."""
+    where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
+    state = "fails" if row["verdict"] == FAIL else "is not settled"
+    return f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'

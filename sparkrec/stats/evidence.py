@@ -21,7 +21,7 @@ from sparkrec.stats.reasons import counted
 # control has one for, and for this share of the rated pairs, unless a rule of its own says how much is enough.
 SHARE_OF_CONTROL, SHARE_OF_RATED = 0.95, 0.5
 
-_FIRST_RUN = "there is no previous run: `previous` names none, and the job's output holds no earlier one"
+_FIRST_RUN = "there is no previous run yet, either stored in the job's `output` or given as `previous`"
 
 
 class Pairing(NamedTuple):
@@ -46,6 +46,7 @@ def judge(
     measured: Sequence[Measured],
     compared: Sequence[Compared],
     matches: Matches | None = None,
+    unit: str = "user",
 ) -> list[GateRow]:
     """The rows of `gates`, for any task's figures. `matches` are for a truth that is a log of what was shown."""
     rows = []
@@ -72,7 +73,7 @@ def judge(
             beyond_the_log = unsupported(matches or {}, rule, metric, model, settings.control)
             # A `max_drop` that passes if unsure asks for chance to be allowed for.
             is_exact = settings.judges_its_input and (rule.max_drop is None or rule.if_unsure != PASS)
-            one = Judge(rule, metric, model, settings.control, is_exact, beyond_the_log)
+            one = Judge(rule, metric, model, settings.control, is_exact, beyond_the_log, unit)
             rows += rule_rows(settings, models, one, pairings, rule.segments)
     return without_repeats(rows)
 

@@ -61,7 +61,7 @@ class Evidence:
 class Judge:
     """One rule for one model. `against` names what a `max_drop` is measured from, such as the control.
 
-    A value that `is_exact` is judged as it is, without an interval.
+    A value that `is_exact` is judged as it is, without an interval. `unit` is what the evidence's `users` count.
     """
 
     rule: Rule
@@ -70,6 +70,7 @@ class Judge:
     against: str | None = None
     is_exact: bool = False
     unsupported: Unsupported = Unsupported()  # noqa: RUF009 - a tuple
+    unit: str = "user"
 
     def rows(self, evidence: Sequence[Evidence]) -> list[GateRow]:
         """The rows of `gates`. To pass, every segment value must; to fail, one must miss by more than the worst
@@ -161,7 +162,7 @@ class Judge:
 
     def _decide(self, evidence: Evidence, estimate: Estimate, among: int) -> _Decision:
         rule, is_few = self.rule, evidence.users < self.rule.min_users
-        few = f"only {counted(evidence.users, 'user')}; the rule needs {rule.min_users:,} (min_users)"
+        few = f"only {counted(evidence.users, self.unit)}; the rule needs {rule.min_users:,} (min_users)"
         is_absent = evidence.segment_value == EVERYONE and not evidence.users
         is_let_off = not evidence.too_partial or evidence.control_users < rule.min_users
         if is_few and evidence.segment != EVERYONE and is_let_off and not is_absent:
@@ -191,7 +192,7 @@ class Judge:
                 "; the figure misses the limit and even a total loss is not ruled out, so if_unsure cannot let it pass"
             )
         if needed:
-            reason += f"; about {needed:,} users would settle it"
+            reason += f"; about {counted(needed, self.unit)} would settle it"
         if verdict == INCONCLUSIVE and not is_few and isinstance(evidence.found, Contrast):
             reason += _what_can_be_settled(evidence.found)
         return _Decision(verdict, code, reason, needed)
@@ -222,9 +223,9 @@ class Judge:
             reason = against_bound(value, low, high, self._bound, is_floor=self._is_floor)
         if low is None or high is None:
             why = (
-                "there is no interval for a single user"
+                f"there is no interval for a single {self.unit}"
                 if evidence.users < 2
-                else "all users have the same value, so there is no interval"
+                else f"all {self.unit}s have the same value, so there is no interval"
             )
             return _Decision(INCONCLUSIVE, codes.NO_INTERVAL, f"{reason}; {why}")
         if self._clears(low) and self._clears(high):
@@ -237,7 +238,7 @@ class Judge:
             reason += "; more cuts would help to settle it, and more users would not"
             return _Decision(INCONCLUSIVE, codes.UNSURE, reason)
         needed = users_to_settle(estimate, self._bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
-        reason += "" if needed else "; no realistic number of users would settle it"
+        reason += "" if needed else f"; no realistic number of {self.unit}s would settle it"
         return _Decision(INCONCLUSIVE, codes.UNSURE, reason, needed)
 
 
@@ -246,8 +247,8 @@ def _what_can_be_settled(contrast: Contrast) -> str:
     if share is None:
         return ""
     if share >= 1:
-        return "; this much data can settle no max_drop"
-    return f"; this much data can settle a max_drop of {100 * share:.2g}% or more"
+        return "; with this much data, even an equally good model would not reliably pass any max_drop"
+    return f"; with this much data, an equally good model would usually pass a max_drop of {100 * share:.2g}% or more"
 
 
 def without_repeats(rows: Iterable[GateRow]) -> list[GateRow]:

@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.failures import Failure
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.tables import LARGE
@@ -17,12 +17,14 @@ from sparkrec.store.failures import read_failures
 from sparkrec.store.load import findings_of, of_job, pinned_tables, small_rows
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
+from sparkrec.store.stops import read_stops
 
 
 @dataclass(frozen=True)
 class ListedRun:
-    """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`: everyone's summary.
+    """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`.
 
+    Those hold everyone's summary, and the weightiest row of the gate if that stopped the run.
     `failure` is that of the run's last attempt, if it was refused or failed.
     """
 
@@ -45,9 +47,9 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
     held, summary = runs.holdings(frames, of_runs), []
     if SUMMARY.name in frames:
         summary = small_rows(SUMMARY.name, frames[SUMMARY.name].where(f"{of_runs} AND segment = '{EVERYONE}'"))
-    listed = []
+    tables, listed = {SUMMARY.name: summary, GATES.name: read_stops(location, found)}, []
     for row in found:
-        findings = findings_of(row, {SUMMARY.name: having(summary, run_id=row["run_id"])})
+        findings = findings_of(row, {table: having(rows, run_id=row["run_id"]) for table, rows in tables.items()})
         is_finished = runs.is_finished(location, row, held[row["run_id"]])
         listed.append(ListedRun(runs.identity(row), row, findings if is_finished else None))
     # A first attempt that stopped has no row in `runs`. It began with a small table, so these show it.

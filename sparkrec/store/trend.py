@@ -1,5 +1,6 @@
 """Reads a job's nights for the trend in its report."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
 from itertools import islice
@@ -9,22 +10,24 @@ from sparkrec.engine import sql
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.failures import Failure
 from sparkrec.findings.findings import Findings
-from sparkrec.records import EVERYONE, having
+from sparkrec.records import EVERYONE, Record, having
 from sparkrec.store import runs
 from sparkrec.store.failures import read_failures
 from sparkrec.store.load import of_job, small_rows
 from sparkrec.store.location import Location
+from sparkrec.store.stops import read_stops
 
-_TREND_RUNS = 90
+_TREND_RUNS, _MOST_FURTHER_FIGURES = 90, 3
 
 
 def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
-    """The headline figure from the job's last finished run of each date up to this run's, and the nights without."""
-    metric, k = findings.headline
+    """The headline figure from the job's last finished run of each date up to this run's, and the nights without.
+
+    The headline can stay flat on a night that the gate stops, so the figures that stopped a night come too.
+    """
     earlier = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
-    figure = f"segment = '{EVERYONE}' AND metric = {sql.text(metric)} AND k <=> {k or 'NULL'}"
     of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
-    rows = small_rows(SUMMARY.name, location.read(SUMMARY.name).where(f"{of_runs} AND {figure}"))
+    rows = _summaries(location, of_runs, [findings.headline])
     by_date = {
         row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
     }
@@ -32,11 +35,23 @@ def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
     since = earlier[-1]["as_of"] if len(earlier) == _TREND_RUNS else date.min
     # A night whose run has other figures has not failed. One whose replacement stopped half-way has.
     stored = {row["as_of"] for row in earlier if not having(rows, run_id=row["run_id"])} | by_date.keys()
+    shown = {row["attempt_id"] for found in by_date.values() for row in found}
+    stops = read_stops(location, (row for row in earlier if row["attempt_id"] in shown))
+    stopping = dict.fromkeys((row["metric"], row["k"]) for row in stops)
+    if further := [figure for figure in stopping if figure != findings.headline][:_MOST_FURTHER_FIGURES]:
+        rows += _summaries(location, of_runs, further)
     return replace(
         findings,
-        trend=[row for day in sorted(by_date) for row in by_date[day]],
+        trend=sorted((row for row in rows if row["attempt_id"] in shown), key=lambda row: row["as_of"]),
+        stops=stops,
         failed_nights=[row for row in _last_failures(location, run, since) if row["as_of"] not in stored],
     )
+
+
+def _summaries(location: Location, of_runs: str, figures: Iterable[tuple[str, int | None]]) -> list[Record]:
+    wanted = " OR ".join(f"(metric = {sql.text(metric)} AND k <=> {k or 'NULL'})" for metric, k in figures)
+    rows = location.read(SUMMARY.name).where(f"{of_runs} AND segment = '{EVERYONE}' AND ({wanted})")
+    return small_rows(SUMMARY.name, rows)
 
 
 def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:

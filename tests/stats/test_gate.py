@@ -25,6 +25,13 @@ def for_everyone(rule, found, users=100):
     return row
 
 
+def test_a_reason_counts_what_the_log_has():
+    judge = Judge(Rule("hit_rate@10", at_least=0.5), METRICS["hit_rate"], "new", unit="row")
+    unsure, few = judge.rows([Evidence("all", "all", n, mean_of(hits(n // 2 + 2, n))) for n in (100, 10)])
+    assert unsure["reason"].endswith(f"about {unsure['users_needed']:,} rows would settle it")
+    assert few["reason"].startswith("only 10 rows;")
+
+
 def by_store(samples):
     return [Evidence("store", str(i), len(scores), mean_of(scores)) for i, scores in enumerate(samples)]
 
@@ -145,7 +152,7 @@ def test_a_row_has_both_values_the_lift_and_the_margin_that_the_data_can_settle(
     assert row["lift_ci_low"] < row["lift"] == pytest.approx(ours.mean() / theirs.mean() - 1)
     settled = 2.8 * stats.sem(ours - theirs) / theirs.mean()
     assert row["smallest_max_drop"] == pytest.approx(settled, rel=0.001)
-    assert row["reason"].endswith(f"this much data can settle a max_drop of {settled:.0%} or more")
+    assert row["reason"].endswith(f"an equally good model would usually pass a max_drop of {settled:.0%} or more")
     floor = for_everyone(Rule("hit_rate@10", at_least=0.1), mean_of(ours), len(ours))
     assert (floor["model_value"], floor["control_value"], floor["lift"]) == (pytest.approx(ours.mean()), None, None)
 

@@ -1,6 +1,7 @@
 """Nights without a run. The job `home` is refused on 1 September, stored on the 2nd, and crashes on the 3rd."""
 
 import json
+import re
 import shutil
 from datetime import date, datetime, timedelta, timezone
 
@@ -106,3 +107,18 @@ def test_a_bad_location_gets_no_record(spark, cli, tmp_path):
     status, _, message = cli(*NO_FILES, "--output", tmp_path)
     assert (status, message.count("not sparkrec's")) == (2, 1)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.slow
+def test_a_stopped_night_shows_why_although_its_headline_is_flat(spark, tmp_path):
+    lists = spark.range(40).selectExpr("id AS user_id", "array(id) AS items")
+    rules = [sparkrec.Rule("fill_rate", at_least=0.9), sparkrec.Rule("unknown_item_share", at_most=0.1)]
+    for day, in_stock in ((1, 30), (2, 40)):
+        checked = sparkrec.monitor({"als": lists}, items=spark.range(in_stock).toDF("item_id"), k=1, gate=rules)
+        saved = checked.save(tmp_path, name="home", as_of=f"2026-09-0{day}", per_user_k=[])
+    why = "fails: lists hold items that are not in the catalogue: 0.25; the rule allows at most 0.1."
+    notes = sparkrec.history(spark, tmp_path).sections()[0].notes
+    assert notes == [f'home-2026-09-01: The rule "als: unknown_item_share@1 <= 0.1" {why}']
+    trend = saved.to_html().partition('id="trend"')[2].partition("</section>")[0]
+    assert re.findall("<figcaption>(.*?)<", trend) == ["fill_rate@1", "unknown_item_share@1"]
+    assert why in trend

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, cast
 
 from markupsafe import Markup
 
 from sparkrec.digits import Interval
+from sparkrec.findings.decisions import GateRow
 from sparkrec.findings.failures import in_words
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
 from sparkrec.report.html.blocks import Block, Heading, filled, note
 from sparkrec.report.html.svg import Axis, Series, Style, line_chart
+from sparkrec.report.reading import why_not_met
+from sparkrec.report.section import Section
 
 Styles = Mapping[str, Style]
 # Any table's rows: a chart picks its columns by name.
@@ -70,16 +73,22 @@ def intervals_along(rows: Rows, x: str) -> dict[float, Interval]:
 def trend(findings: Findings) -> list[Block]:
     nights = ", ".join(f"{row['as_of']} {in_words(row)}" for row in findings.failed_nights)
     blocks: list[Block] = [filled("<p>These nights have no figures: {}.</p>", nights)] if nights else []
-    blocks += _trend_chart(findings)
+    if charts := _trend_charts(findings):
+        stops = [[str(row["as_of"]), why_not_met(cast(GateRow, row))] for row in findings.stops]
+        blocks += [*charts, Section("Nights that the gate stopped", ["night", "why"], stops, labels=2)]
     return [Heading("trend", "The trend"), *blocks] if blocks else []
 
 
-def _trend_chart(findings: Findings) -> list[Block]:
+def _trend_charts(findings: Findings) -> list[Block]:
     rows, styles = [row | {"day": row["as_of"].toordinal()} for row in findings.trend], styles_of(findings)
-    lines = lines_of(rows, styles, "day", "value", has_band=len(styles) < 4)
-    if not lines or len(distinct(rows, "day")) < 2:
+    charts = [
+        Chart(at_k(metric, k), line_chart(lines, DATES, Axis(metric)))
+        for metric, k in dict.fromkeys([findings.headline, *((row["metric"], row["k"]) for row in findings.stops)])
+        if (lines := lines_of(having(rows, metric=metric, k=k), styles, "day", "value", has_band=len(styles) < 4))
+    ]
+    if not charts or len(distinct(rows, "day")) < 2:
         return []
-    chart = Chart(at_k(*findings.headline), line_chart(lines, DATES, Axis(findings.headline[0])))
     warning = note("The scoring rules changed within these runs, so a step may not be the model's.")
-    warnings = [warning] if len(distinct(rows, "rules_id")) > 1 else []
-    return [*warnings, legend(styles), figures([chart])]
+    metric, k = findings.headline
+    warnings = [warning] if len(distinct(having(rows, metric=metric, k=k), "rules_id")) > 1 else []
+    return [*warnings, legend(styles), figures(charts)]

@@ -10,8 +10,9 @@ from importlib import resources
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE
 from sparkrec.report.headline import headline
 from sparkrec.report.html.blocks import Block, Heading, anchor_of, filled, note, term, untitled
 from sparkrec.report.parts import Part, Place, task_reports
@@ -97,7 +98,9 @@ def _key(findings: Findings) -> Markup:
     """Explains the words of the opening lines."""
     metric, k = findings.headline
     sentences = [filled("The {} is the job's rules for shipping.", term("gate"))] if findings.verdict else []
-    sentences.append(filled("{}: {}", term(metric), findings.metric(metric).meaning))
+    stopping = [row["metric"] for row in findings.rows(GATES) if row["verdict"] in (FAIL, INCONCLUSIVE)]
+    named = dict.fromkeys([*(name for name in stopping if name in findings.settings.metrics), metric])
+    sentences += [filled("{}: {}", term(name), findings.metric(name).meaning) for name in named]
     if k:
         sentences.append(filled("{} means the top {} of each list.", term("k", f"@{k}"), k))
     if findings.baselines:

@@ -7,6 +7,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_too_small_to_judge, is_unjudged
 from sparkrec.records import first_few
 from sparkrec.report.reading import segment_name
+from sparkrec.report.sample import nouns_of
 from sparkrec.report.section import Section
 
 _MAX_ROWS, _MOST_NAMED = 24, 30
@@ -35,7 +36,9 @@ def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
     ]
     notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
     skipped = [row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row)]
-    notes += _named("Too few users to judge", (row for row in skipped if is_too_small_to_judge(row)))
+    notes += _named(
+        f"Too few {nouns_of(findings).user}s to judge", (row for row in skipped if is_too_small_to_judge(row))
+    )
     notes += _named("With no earlier score to be held to", (row for row in skipped if not is_too_small_to_judge(row)))
     return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
 

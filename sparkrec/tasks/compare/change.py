@@ -29,7 +29,7 @@ class Change(Shown):
 
     @property
     def sentence(self) -> str:
-        """How the headline figure moved, and the largest cause."""
+        """How the headline figure moved, and the largest cause, unless chance alone could explain it."""
         return self.explanation.sentence
 
     @property

@@ -7,6 +7,7 @@ from sparkrec.metrics.registry import at_k
 from sparkrec.report.figures import in_words
 from sparkrec.stats.estimates import Estimate
 from sparkrec.store import differences
+from sparkrec.tasks.compare.chance import is_within_chance
 from sparkrec.tasks.compare.context import what_else
 from sparkrec.tasks.compare.pair import Both, RunPair
 from sparkrec.tasks.compare.rows import ChangeRow, Explanation
@@ -61,6 +62,7 @@ def explain_change(pair: RunPair) -> Explanation:
         what_else(pair, models),
         _missing(pair, shown, users),
         sizes,
+        is_within_chance(summary[headline], pair.figures[headline]),
     )
 
 

@@ -80,6 +80,7 @@ class Explanation:
     differences: list[Difference]
     missing: list[str]
     sizes: list[SizePart]
+    is_within_chance: bool
 
 
 def moved(row: SegmentRow) -> float:

@@ -88,6 +88,8 @@ def _causes(found: Explanation) -> Section:
     rows = [
         [words, users, _part(found, part)] for words, users, part in sorted(causes, key=lambda c: c[2], reverse=is_rise)
     ]
+    if found.is_within_chance:
+        return Section(f"The parts of the change in {_about(found)}", ["part", "users", "contribution"], rows)
     return Section(f"Why {_about(found)} moved", ["cause", "users", "contribution"], rows)
 
 
@@ -113,7 +115,11 @@ def _values(found: Explanation) -> Section:
         ]
         for row in most
     ]
-    return Section("The segment values that moved most", ["", "share", "earlier", "later", "mix", "within"], rows)
+    key = (
+        "mix: the part of the change from the group growing or shrinking. within: the part from its own score changing."
+    )
+    header = ["", "share", "earlier", "later", "mix", "within"]
+    return Section("The segment values that moved most", header, rows, [key])
 
 
 def _what_else(found: Explanation) -> Section:

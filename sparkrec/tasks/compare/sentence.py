@@ -10,6 +10,7 @@ from sparkrec.records import distinct, having
 from sparkrec.report.figures import figure, percent, value_of
 from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.reasons import counted
+from sparkrec.tasks.compare.chance import is_within_chance, may_be_unchanged_for_same_users
 from sparkrec.tasks.compare.pair import Both
 from sparkrec.tasks.compare.rows import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.tasks.compare.sections import size_words
@@ -41,6 +42,7 @@ def explain(
 ) -> str:
     """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list.".
 
+    A change within chance is given no cause.
     With `has_faulty_lists`, another sentence says what is wrong with them, so a loss is not put down to the ranking.
     """
     quality = partial(_quality, metric, has_faulty_lists)
@@ -52,12 +54,16 @@ def explain(
         return f"{subject} stayed at {now}."
     size = figure(abs(change)) if row["relative_change"] is None else _rounded(abs(row["relative_change"]))
     moved = f"{subject} {'rose' if change > 0 else 'fell'} by {size}"
+    if is_within_chance(row, both):
+        return f"{moved}, from {was} to {now}, which chance alone could explain.{_changes_in_service(parts)}"
     split = [each for each in segments if each["mix"] is not None]
     of_sizes = sum(each["contribution"] for each in sizes)
     if parts:
         reasons = _from_parts(parts, split, quality, of_sizes)
     else:
         reasons = _from_summaries(change, _service(both, metric), split, quality, of_sizes)
+    if may_be_unchanged_for_same_users(row):
+        reasons = [reason for reason in reasons if not reason.is_ranking]
     largest = max(reasons, key=lambda reason: reason.contribution / change, default=None)
     clauses = []
     # The ranking is never blamed without a word on the sizes that changed beside it.
@@ -83,6 +89,17 @@ def explain(
         return f"{moved}, from {was} to {now}."
     unserved = _unserved(both, metric) if any(reason.is_ranking for reason in named) else ""
     return f"{moved}; {', and '.join(clauses)}.{unserved}"
+
+
+def _changes_in_service(parts: Sequence[PartRow]) -> str:
+    """A list that came or went is a fact, even where the score cannot show it."""
+    verbs = {"lost_list": "lost their list", "gained_list": "gained a list"}
+    found = [
+        f"{counted(part['users'], 'user')} {verbs[part['cause']]}"
+        for part in parts
+        if part["cause"] in verbs and part["users"]
+    ]
+    return f" {' and '.join(found)}." if found else ""
 
 
 def _unserved(both: Both, metric: Definition) -> str:

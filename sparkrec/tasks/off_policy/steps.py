@@ -67,7 +67,7 @@ def run(plan: OffPolicyConfig, reader: Reader, cache: Cache) -> Outcome:
     }
     diagnostics = {group.model: _diagnostics(each) for group, each in sums.items() if group.segment == EVERYONE}
     findings = Findings(
-        _tables(estimated, plan, plan.models, hash_of(rules)),
+        _tables(estimated, plan, plan.models, hash_of(rules), log.unit),
         cast(Diagnostics, diagnostics),
         {OFF_POLICY: _details(log, policies, estimated)},
         plan.as_stored() | {"rules": rules, "rules_id": hash_of(rules)},
@@ -109,7 +109,7 @@ def _check_ids(log: Log, policies: Sequence[Policy], segments: Input | None) -> 
 
 
 def _tables(
-    estimated: Sequence[Estimated], settings: OffPolicyConfig, models: Sequence[str], rules_id: str
+    estimated: Sequence[Estimated], settings: OffPolicyConfig, models: Sequence[str], rules_id: str, unit: str
 ) -> dict[str, list[Record]]:
     compared = [each.compared for each in estimated if each.compared.group.model != LOGGED]
     # A log cannot tell for which users a policy would have been better.
@@ -117,7 +117,9 @@ def _tables(
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": [summary_row(each.measured, rules_id) for each in estimated],
         "comparisons": [{**row, **no_outcomes} for row in comparison_rows(compared, LOGGED, {})],
-        "gates": judge(settings, models, [each.measured for each in estimated], [each.compared for each in estimated]),
+        "gates": judge(
+            settings, models, [each.measured for each in estimated], [each.compared for each in estimated], unit=unit
+        ),
     }
     return cast(dict[str, list[Record]], tables)
 

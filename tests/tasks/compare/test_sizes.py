@@ -126,6 +126,7 @@ def test_the_same_users_are_not_taken_to_have_a_list_each():
 
 def sentence_on_400_users(of_length, with_a_list):
     row = {"model": "als", "metric": "ndcg", "k": 10, "change": -0.4, "relative_change": -0.8}
+    row |= {"users_in_both": 400, "ci_low": -0.45, "ci_high": -0.35}
     parts = [{"users": 0, "contribution": 0}] * 4 + [{"users": 400, "contribution": -0.4}]
     sizes = [{"cause": "length", "earlier": 3, "later": 1, "contribution": of_length}]
     counts = {"users": 400, "users_served": with_a_list, "requests": None, "ci_low": None, "ci_high": None}

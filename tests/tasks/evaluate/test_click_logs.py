@@ -61,7 +61,8 @@ def test_positions_leave_only_expected_clicks_to_fail_a_model(with_positions):
     assert "retriever's expected_clicks is only a lower bound" in with_positions.to_text()
     assert unexplained(with_positions.to_html(), with_positions.findings) == []
     opening = headline(with_positions.findings).sentences
-    assert "The items were shown in live's order" in opening
+    assert opening.index("The items were shown in live's order") < opening.index("On this log, ")
+    assert opening.index("On this log, ") < opening.index("than live on ndcg")
     assert "For a fair comparison, use expected_clicks." in opening
 
 

@@ -72,7 +72,7 @@ def _counted_page(findings: Findings) -> list[Block]:
     ]
 
 
-def _opening(findings: Findings) -> str:
+def _caveat(findings: Findings) -> str:
     found = log_cautions_of(findings)
     more = ["The same goes for more of the models."] if len(found) > _MOST_CAUTIONS else []
     return " ".join([*found[:_MOST_CAUTIONS], *more])
@@ -114,7 +114,7 @@ REPORT = TaskReport(
         ),
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
-    opening=_opening,
+    caveat=_caveat,
     terms=lambda _: {name: METRICS[name].meaning for name in _NAMED_METRICS},
     applies=is_evaluation,
 )

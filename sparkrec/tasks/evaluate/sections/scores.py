@@ -87,7 +87,7 @@ def _rules_notes(findings: Findings) -> list[str]:
     if scoring.threshold is not None:
         notes.append(f"A rating of {scoring.threshold:g} or more counts as relevant.")
     if scoring.population:
-        notes.append(_POPULATIONS.get(scoring.population, "Only the given users count."))
+        notes.append(_POPULATIONS.get(scoring.population, "Only the users in `population` count."))
     if EXPECTED_CLICKS.name in settings.metrics:
         notes.append(f"{EXPECTED_CLICKS.name} also counts the logged lists that have nothing relevant.")
     if scoring.window:
@@ -121,7 +121,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
     key = [
         "lift: the difference as a share of the control's value. win/tie/loss counts users.",
-        "p: the chance of such a difference between equals, allowing for the number of models. From 0.05 it is noise.",
+        "p: the chance of such a difference between equal models, allowing for their number. noise: p is 0.05 or more.",
     ]
     notes = [*(key if rows else []), *([OVERRULED_NOTE] if any(is_overruled(findings, row) for row in shown) else [])]
     if any(share is not None for share in overlaps.values()):
