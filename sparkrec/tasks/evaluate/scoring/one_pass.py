@@ -83,7 +83,7 @@ class OnePass:
             # apart keeps the partitioning that its lists already have.
             joined = chosen(model.lists).drop(HASHES).hint("merge").join(people, unit, "full")
             lacking = (name for name in doubts if name not in model.lists.columns)
-            return _named(joined, model).withColumns({name: F.lit(None).cast(DOUBT_COLUMNS[name]) for name in lacking})
+            return _named(joined, model).selectExpr("*", *(f"CAST(NULL AS {DOUBT_COLUMNS[n]}) AS {n}" for n in lacking))
 
         return union(map(of_model, self.aligned.models))
 
