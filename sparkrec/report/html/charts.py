@@ -81,12 +81,14 @@ def trend(findings: Findings) -> list[Block]:
 
 def _trend_charts(findings: Findings) -> list[Block]:
     rows, styles = [row | {"day": row["as_of"].toordinal()} for row in findings.trend], styles_of(findings)
+    if len(distinct(rows, "day")) < 2:
+        return []
     charts = [
         Chart(at_k(metric, k), line_chart(lines, DATES, Axis(metric)))
         for metric, k in dict.fromkeys([findings.headline, *((row["metric"], row["k"]) for row in findings.stops)])
         if (lines := lines_of(having(rows, metric=metric, k=k), styles, "day", "value", has_band=len(styles) < 4))
     ]
-    if not charts or len(distinct(rows, "day")) < 2:
+    if not charts:
         return []
     warning = note("The scoring rules changed within these runs, so a step may not be the model's.")
     metric, k = findings.headline

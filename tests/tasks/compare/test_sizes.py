@@ -98,9 +98,9 @@ def test_the_planted_causes_are_named_in_order(night, earlier, later, causes):
 @pytest.mark.slow
 def test_more_requests_are_not_more_truth(spark):
     def run(requests, items):
-        rows = [(user, request, items) for user in "uvw" for request in range(requests)]
+        rows = [(user, request, items) for user in USERS[:40] for request in range(requests)]
         served = frame(spark, "user_id string, request_id int, items array<string>", rows)
-        return sparkrec.evaluate(served, events(spark, dict.fromkeys("uvw", "a")), metrics="mrr", average="user")
+        return sparkrec.evaluate(served, events(spark, dict.fromkeys(USERS[:40], "a")), metrics="mrr", average="user")
 
     change = sparkrec.compare(run(4, ["a", "b"]), run(2, ["b", "a"]))
     assert (named(change.sentence), change.sizes) == ([WORSE], [])
