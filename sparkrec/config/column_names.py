@@ -27,6 +27,7 @@ _SCORE_WORDS = {*_PREDICTION_WORDS, "score", "probability", "proba", "prob", "lo
 _SESSION_WORDS = {"session", "visit", "request", "query"}
 _LIST_ID_WORDS = {*_SESSION_WORDS, "req", "search", "impression", "slate", "list", "pageview"}
 _TIME_WORDS = {"date", "day", "dt", "ds", "time", "timestamp", "ts", "datetime", "at", "hour", "week", "month"}
+_MONEY_WORDS = {"revenue", "price", "amount", "spend", "spending", "sales", "gmv", "profit", "margin", "cost"}
 _VECTOR_WORDS = {"vector", "vec", "features", "factors", "embedding", "embeddings", "emb"}
 _ITEM_WORDS = {
     *("item", "product", "sku", "article", "movie", "film", "book", "track", "song", "video", "game"),
@@ -98,6 +99,10 @@ def suggests_position(name: str) -> bool:
 
 def suggests_time(name: str) -> bool:
     return "".join(_words(name)[-1:]) in _TIME_WORDS
+
+
+def suggests_money(name: str) -> bool:
+    return "".join(_words(name)[-1:]) in _MONEY_WORDS
 
 
 def suggests_vector(name: str) -> bool:

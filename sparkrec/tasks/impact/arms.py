@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 
 from sparkrec.config.dates import parse_micros
 from sparkrec.engine import sql
@@ -16,7 +16,9 @@ from sparkrec.stats.distribution import chi_square_p
 from sparkrec.tasks.impact.assignments import Assignments
 from sparkrec.tasks.impact.config import ImpactConfig, ImpactPlan
 from sparkrec.tasks.impact.days import Day, covered_days, merged
+from sparkrec.tasks.impact.entering import filling_sql, read_filling, refuse_uneven_entry
 from sparkrec.tasks.impact.events import IS_MONEY, EventLog
+from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw, events_end_early, users_in_several_arms
 from sparkrec.tasks.impact.periods import (
     DAY,
     GIVE_PERIOD,
@@ -28,12 +30,6 @@ from sparkrec.tasks.impact.periods import (
     refuse_gaps,
 )
 
-# The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
-_IMPLAUSIBLE = 0.001
-# Arms whose mean times of entering are this many standard errors apart were not filled alike. Chance goes so far
-# about once in ten thousand times.
-_FAR_APART = 3.9
-_ENOUGH_ENTRANTS = 30
 # With fewer users than this share known by anything but an order, the log is one of orders.
 _FEW_VISITORS = 0.05
 # Times before and after any event's.
@@ -56,13 +52,14 @@ class Arms:
 
     Each of the `spans` is one of those periods. `members` has a row for each `user` and each `span` (by its place) in
     which their `arm` is compared. They entered at `entry`, and their events count from `opens` on and before
-    `closes`. A user `is_late` if the test ended before their window did.
+    `closes`. Without a `window`, that is when the test `ends`. A user `is_late` if the test ended before their window.
     """
 
     members: DataFrame
     control: str
     periods: dict[str, Period | None]
     checks: ArmChecks
+    flaws: list[Flaw]
 
     @property
     def spans(self) -> list[Period | None]:
@@ -94,15 +91,15 @@ def find_arms(
         periods = {arm: _when_both_ran(log, plan, arm, control) for arm in variants}
         users = _users_with_an_arm(log, list(periods.values()), plan)
     users = cache.keep(users, is_derived=True)
-    span = periods[variants[0]]
-    entry = f"greatest(entries[0], {span.micros(plan.timezone)[0] if span else _ALWAYS}L) / {micros_in(DAY)}L"
+    last_day = covered_days(merged(log.days))[-1].day if log.days else None
+    after_log = parse_micros("", last_day + DAY, plan.timezone) if last_day else _NEVER
     groups = aggregate(
         users,
         ["arm", "has_arm"],
         "count(*) AS users",
         "count_if(is_visitor) AS visitors",
-        f"avg(double({entry})) AS entry_day",
-        f"var_pop(double({entry})) AS entry_variance",
+        f"count_if(entries[0] >= {after_log}L) AS unseen",
+        f"{sql.array([_filling(place, span, plan) for place, span in enumerate(periods.values())])} AS fillings",
     ).collect()
     sizes = {name: sum(row.users for row in groups if row.arm == name) for name in names}
     if not sizes[control] or sum(map(bool, sizes.values())) < 2:
@@ -120,33 +117,31 @@ def find_arms(
     checks = ArmChecks(
         arm_sizes=sizes,
         arm_sizes_p_value=p_value,
-        arm_sizes_implausible=p_value < _IMPLAUSIBLE,
+        arm_sizes_implausible=p_value < IMPLAUSIBLE,
         users_in_several_arms=outside.get(True, 0),
         users_without_arm=outside.get(False, 0),
     )
-    if assigned and assigned.days and span and not plan.window and not checks["arm_sizes_implausible"]:
-        _refuse_uneven_entry({row.arm: row for row in groups if row.arm is not None}, control, label)
+    in_arms, in_test = [row for row in groups if row.arm is not None], sum(sizes.values())
+    flaws = list(users_in_several_arms(checks["users_in_several_arms"], in_test))
+    if last_day:
+        flaws += events_end_early(sum(row.unseen for row in in_arms), in_test, log.counts["events"], last_day)
+    if not flaws and not checks["arm_sizes_implausible"]:
+        for place, arm in enumerate(variants):
+            refuse_uneven_entry({row.arm: read_filling(row.fillings[place]) for row in in_arms}, arm, control, label)
     if not assigned:
-        periods = {arm: _with_later_events(log, plan, each, sum(sizes.values())) for arm, each in periods.items()}
+        periods = {arm: _with_later_events(log, plan, each, in_test) for arm, each in periods.items()}
     days = [*log.days, *(assigned.days if assigned else [])]
-    return Arms(_members(users, control, periods, days, plan, is_running), control, periods, checks)
+    return Arms(_members(users, control, periods, days, plan, is_running), control, periods, checks, flaws)
 
 
-def _refuse_uneven_entry(arms: dict[str, Row], control: str, label: str) -> None:
-    """An arm that was opened late or ramped up had less time to buy, which would pass for a loss."""
-    base = arms[control]
-    for name, arm in arms.items():
-        gap = arm.entry_day - base.entry_day
-        pooled = (arm.users * arm.entry_variance + base.users * base.entry_variance) / (arm.users + base.users)
-        error = (pooled * (1 / arm.users + 1 / base.users)) ** 0.5
-        # Arms that were assigned in one batch may be minutes apart.
-        if min(arm.users, base.users) >= _ENOUGH_ENTRANTS and abs(gap) > max(_FAR_APART * error, 1 / 24):
-            raise InputError(
-                f"{label}: on average, the users of {name!r} entered {abs(gap):.2f} days "
-                f"{'later' if gap > 0 else 'earlier'} than those of {control!r}, so the arms were not watched equally "
-                "long. An arm may have been opened late or ramped up. Use `where` to keep the users who entered "
-                "while the split stayed the same, or give `window` (--window) to watch every user equally long."
-            )
+def _filling(place: int, span: Period | None, plan: ImpactPlan) -> str:
+    """Whoever entered before the `span` is watched from its start."""
+    start, seen = span.micros(plan.timezone)[0] if span else _ALWAYS, f"seen[{place}]"
+    days = (
+        f"if({seen} IS NULL, NULL, double(greatest({time}, {start}L)) / {micros_in(DAY)}L)"
+        for time in (f"entries[{place}]", seen)
+    )
+    return filling_sql(*days)
 
 
 def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig) -> None:
@@ -164,8 +159,11 @@ def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig
 
 
 def _users_with_an_arm(log: EventLog, periods: Sequence[Period | None], plan: ImpactPlan) -> DataFrame:
-    """A row per user, with their one `arm` if they have one, and their `entries` into each of the `periods`."""
-    zone, entries = plan.timezone, []
+    """A row per user, with their one `arm` if they have one, and their `entries` into each of the `periods`.
+
+    `seen` has the mean time of their events with an arm, in each period.
+    """
+    zone, entries, seen = plan.timezone, [], []
     during = [f"(time IS NULL OR {period.holds_sql(zone)})" if period else "true" for period in periods]
     for period, holds in zip(periods, during, strict=True):
         start = period.micros(zone)[0] if period else _ALWAYS
@@ -173,6 +171,7 @@ def _users_with_an_arm(log: EventLog, periods: Sequence[Period | None], plan: Im
         is_known = f"bool_or({holds}) AND bool_or(arm IS NOT NULL AND coalesce(time < {start}, true))"
         first = f"min(if(arm IS NOT NULL AND {holds}, time, NULL))"
         entries.append(f"coalesce({first}, if({is_known}, {start}L, NULL))")
+        seen.append(f"coalesce(avg(if(arm IS NOT NULL AND {holds}, double(time), NULL)), double({entries[-1]}))")
     # A roll-out after the test moves the control's users to another arm, which is no fault of the test.
     arm = f"if({' OR '.join(during)}, arm, NULL)"
     return aggregate(
@@ -183,6 +182,7 @@ def _users_with_an_arm(log: EventLog, periods: Sequence[Period | None], plan: Im
         f"count({arm}) > 0 AS has_arm",
         f"bool_or(arm IS NOT NULL AND NOT coalesce({IS_MONEY} AND NOT revenue <=> 0, false)) AS is_visitor",
         f"{sql.array(entries)} AS entries",
+        f"{sql.array(seen)} AS seen",
     )
 
 
@@ -193,13 +193,15 @@ def _assigned_users(log: EventLog, assigned: Assignments, plan: ImpactPlan) -> D
     start = plan.micros("start")
     if start is None:
         start = period_of(merged(assigned.days), plan).micros(plan.timezone)[0] if assigned.days else _ALWAYS
+    entry, spans = f"coalesce(min(time), {start}L)", len(assigned.arms) - 1
     return aggregate(
         rows,
         ["user"],
         "if(min(arm) = max(arm), min(arm), NULL) AS arm",
         "count(arm) > 0 AS has_arm",
         "true AS is_visitor",
-        f"array_repeat(coalesce(min(time), {start}L), {len(assigned.arms) - 1}) AS entries",
+        f"array_repeat({entry}, {spans}) AS entries",
+        f"array_repeat({entry if assigned.days else 'avg(double(time))'}, {spans}) AS seen",
     )
 
 
@@ -216,7 +218,7 @@ def _members(
         arms = [arm for arm, period in periods.items() if period == span]
         entry = f"if({sql.is_one_of('arm', [control, *arms])}, entries[{list(periods).index(arms[0])}], NULL)"
         # With assignments, the period only describes the test. Without them, later events would water its effect down.
-        closes = f"{span.micros(zone)[1] if span and not plan.assignments else _NEVER}L"
+        closes = ends = f"{span.micros(zone)[1] if span and not plan.assignments else _NEVER}L"
         opens, is_late = f"greatest({entry}, {plan.micros('start') or _ALWAYS}L)", "false"
         if plan.window and span:
             is_as_given = (
@@ -225,9 +227,8 @@ def _members(
             end = plan.micros("end") if is_as_given else parse_micros("", end_of_log(days, span), zone)
             closes = f"{opens} + {micros_in(plan.window)}L"
             is_late = f"{closes} > {end}L"
-        rows.append(
-            f"struct({place} AS span, {entry} AS entry, {opens} AS opens, {closes} AS closes, {is_late} AS is_late)"
-        )
+        times = f"{entry} AS entry, {opens} AS opens, {closes} AS closes, {ends} AS ends"
+        rows.append(f"struct({place} AS span, {times}, {is_late} AS is_late)")
     return users.selectExpr("user", "arm", f"inline({sql.array(rows)})").where("entry IS NOT NULL")
 
 

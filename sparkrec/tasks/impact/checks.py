@@ -6,6 +6,7 @@ from sparkrec.tasks.impact.rows import ImpactDetails
 
 _CHECKS = {
     "events_outside_period": "events before `start`, or at or after `end`, left out",
+    "rows_taken_for_purchases": "rows taken for purchases, since there is no event column",
     "return": "returns, which lower revenue and do not count as purchases",
     "returns_without_revenue": "returns without an amount, which do not lower revenue",
     "events_without_user": "events without a user, left out",
@@ -19,6 +20,8 @@ _CHECKS = {
     "clicks_without_team": "clicks without a team, left out of the interleaving",
     "repeats_left_out": "copies of a purchase with the same user, order, item and amount, left out (see `repeats`)",
     "repeats_kept": "copies of a purchase with the same user, order, item and amount, kept (see `repeats`)",
+    "same_rows_left_out": "copies of another row of the same user, left out (see `repeats`)",
+    "users_with_several_rows": "users with several rows, whose outcomes are added up",
     "assignments_incomplete": "assignments without a user or an arm, left out",
     "assignments_after_end": "assignments at or after `end`, left out",
     "assignments_without_time": "assignments without a time, taken to be at the test's start",

@@ -164,7 +164,8 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
     events: Option["SourceLike", Source] = Option(
         # A job may also split a log of `events`, so a run stores this one under the task's name.
         replace(kinds.SOURCE, sources=lambda _, source: [("impact", source)]),
-        "One row per event, with a user and the event's name. Further columns give further measures.",
+        "One row per event, with a user and the event's name, or a table of orders. Further columns give further "
+        "measures.",
         kw_only=False,
     )
     assignments: Option["SourceLike | None", Source | None] = Option(
@@ -207,7 +208,8 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
     )
     repeats: Option[str | None, str | None] = Option(
         kinds.choice(("keep", "drop")),
-        "Whether to keep or drop duplicate purchases. By default only duplicates with a later time are dropped.",
+        "Whether to keep or drop duplicate purchases, or duplicate rows in a table of `outcomes`. By default only "
+        "purchases that come again at a later time are dropped.",
         default=None,
     )
     running: Option[bool | None, bool | None] = Option(

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StringType
 
 from sparkrec.config import limits
+from sparkrec.config.column_names import suggests_kind_of_event, suggests_money
 from sparkrec.data.ids import id_sql, word_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.numbers import number_sql
@@ -20,11 +21,20 @@ from sparkrec.errors import InputError
 from sparkrec.records import Record
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
 from sparkrec.tasks.impact.days import Day
-from sparkrec.tasks.impact.repeats import REPEAT, TWIN, is_kept_sql, settled_copies, with_copies_marked
+from sparkrec.tasks.impact.repeats import (
+    REPEAT,
+    SAME_ROW,
+    TWIN,
+    is_kept_sql,
+    settled_copies,
+    settled_rows_per_user,
+    with_copies_marked,
+    with_same_rows_marked,
+)
 
 _YES = ("true", "t", "yes", "y", "1", "recommended", "recommendation")
 _NO = ("false", "f", "no", "n", "0", "other")
-_UNMAPPED_SHOWN = 20
+_UNMAPPED_SHOWN, _TEAMS_SHOWN = 20, 5
 _OPTIONAL = (
     *("event", "recommended", "timestamp", "quantity", "price", "revenue", "currency"),
     *("order", "visit", "item", "arm", "team"),
@@ -69,10 +79,15 @@ def _outcome(given: Input, name: str) -> Field:
 def read_events(given: Input, plan: ImpactConfig, cache: Cache) -> EventLog:
     roles = event_roles(given, plan)
     found = {role: fields[0] for role, fields in roles.items() if fields and role in _OPTIONAL}
-    everything = cache.keep(_with_fixed_names(given, found, roles[OUTCOME], plan))
-    marked = with_copies_marked(everything, cache) if "order" in found else everything.withColumn("copy", F.lit(""))
+    is_orders = _is_table_of_orders(given, found, plan)
+    everything = cache.keep(_with_fixed_names(given, found, roles[OUTCOME], plan, is_orders))
+    outcomes = [] if is_orders or "event" in found else [measure.numerator for measure in plan.outcome_measures]
+    if outcomes and plan.repeats == "drop":
+        marked = cache.keep(with_same_rows_marked(everything, outcomes), is_derived=True)
+    else:
+        marked = with_copies_marked(everything, cache) if "order" in found else everything.withColumn("copy", F.lit(""))
     is_within = _is_within(plan)
-    counts = _count(marked, found, plan)
+    counts = _count(marked, found, _has_money_sql(found, roles[OUTCOME], plan), plan)
     if counts["events_outside_period"] == counts["events"] > 0:
         raise InputError(f"{given.label}: no event has a time between `start` and `end`. Check both settings.")
     _refuse_currencies(found.get("currency"), counts.pop("first_currency"), counts.pop("last_currency"))
@@ -86,8 +101,10 @@ def read_events(given: Input, plan: ImpactConfig, cache: Cache) -> EventLog:
         )
     kept = marked.where(f"user IS NOT NULL AND {is_kept_sql(plan.repeats)}")
     events, start = kept.where(is_within), plan.micros("start")
+    counts |= settled_rows_per_user(events, outcomes, plan.repeats, given.label) if outcomes else {}
+    counts |= {"rows_taken_for_purchases": counts["purchase"]} if is_orders else {}
     arms = arm_names(events, given.label) if "arm" in found and not plan.assignments else []
-    teams = _names(events, "team", 3) if "team" in found else []
+    teams = _names(events, "team", _TEAMS_SHOWN) if "team" in found else []
     days = count_days(events, plan.timezone) if "timestamp" in found else []
     has = {*found, *(kind for kind in EVENT_NAMES if counts[kind])}
     has |= {"revenue"} if "price" in has else set()
@@ -97,23 +114,50 @@ def read_events(given: Input, plan: ImpactConfig, cache: Cache) -> EventLog:
     return EventLog(events, with_earlier, given.label, has, {**counts, "unmapped_names": unmapped}, arms, teams, days)
 
 
-def _with_fixed_names(given: Input, found: dict[str, Field], outcomes: Sequence[Field], plan: ImpactPlan) -> DataFrame:
+def _is_table_of_orders(given: Input, found: dict[str, Field], plan: ImpactConfig) -> bool:
+    """Without an event column, the rows are either orders or `outcomes`. A price alone may be that of a viewed item."""
+    if "event" in found:
+        return False
+    is_declined = given.is_declined("event")
+    unread = [] if is_declined else [field for field in given.fields if suggests_kind_of_event(field.name)]
+    if plan.outcomes:
+        return "order" in found and not unread
+    has_amount = "revenue" in found or ("price" in found and ("quantity" in found or is_declined))
+    # With neither of these, a revenue is more likely each user's total.
+    has_sales = has_amount and (is_declined or plan.assignments is not None or "timestamp" in found)
+    if ("order" in found or has_sales) and not unread:
+        return True
+    if unread:
+        raise InputError(
+            f"{unread[0].place} may say what kind of event each row is. If it does, give "
+            f"{setting('event', unread[0].name)}. If every row is a purchase, give {setting('event', None)}."
+        )
+    raise InputError(
+        f"{given.label}: there is no event column. If a row holds what a user did in columns of numbers, or of "
+        "yes and no, name those as `outcomes` (--outcomes NAME,...). If the rows are orders, name their id or their "
+        f"amount with Columns(order=...) or Columns(revenue=..., event=None). Otherwise name the event column: "
+        f"Columns(event=...) or --columns event=NAME. The columns are {listing(given.fields)}."
+    )
+
+
+def _with_fixed_names(
+    given: Input, found: dict[str, Field], outcomes: Sequence[Field], plan: ImpactConfig, is_orders: bool
+) -> DataFrame:
     def number(role: str) -> str:
         return number_sql(found[role], finite=True) if role in found else "double(NULL)"
 
     def text(role: str) -> str:
         return id_sql(found[role]) if role in found else "string(NULL)"
 
-    if "event" not in found and not outcomes:
-        raise InputError(
-            f"{given.label}: there is no event column. If a row holds what a user did in columns of numbers, or of "
-            "yes and no, name those as `outcomes` (--outcomes NAME,...). Otherwise name the event column: "
-            f"Columns(event=...) or --columns event=NAME. The columns are {listing(given.fields)}."
-        )
     name = _word(found["event"]) if "event" in found else "string(NULL)"
     kinds = " ".join(f"WHEN {sql.is_one_of(name, plan.names_of(kind))} THEN '{kind}'" for kind in EVENT_NAMES)
     units = f"coalesce({number('quantity')}, 1D)"
     revenue = number("revenue") if "revenue" in found else f"{number('price')} * {units}"
+    if is_orders:
+        # Orders that were joined to all users leave a row with no order and no amount for one who bought nothing.
+        may_list_everyone = "order" in found or ("arm" in found and not plan.assignments)
+        has_amount = f"coalesce({revenue} != 0, {not may_list_everyone})"
+        kinds = f"WHEN {text('order')} IS NOT NULL OR {has_amount} THEN 'purchase'"
     time = time_sql(given.frame, found["timestamp"], plan.timezone) if "timestamp" in found else "bigint(NULL)"
     named = given.frame.selectExpr(
         f"{id_sql(given.require('user'))} AS user",
@@ -144,6 +188,14 @@ def _outcome_sql(field: Field) -> str:
         return number
     yes, no = (sql.is_one_of(_word(field), words) for words in (("yes", "y", "t"), ("no", "n", "f")))
     return f"CASE WHEN {yes} THEN 1D WHEN {no} THEN 0D ELSE {number} END"
+
+
+def _has_money_sql(found: dict[str, Field], outcomes: Sequence[Field], plan: ImpactConfig) -> str:
+    """Whether a row has an amount that one of the measures adds up."""
+    amounts = [found.get("revenue"), found.get("price")]
+    cases = [f"{OUTCOME}{i} != 0" for i, field in enumerate(outcomes) if field in amounts or suggests_money(field.name)]
+    cases += [f"{IS_MONEY} AND revenue != 0"] if any("revenue" in measure.needs for measure in plan.metrics) else []
+    return " OR ".join(cases) or "false"
 
 
 def _refuse_currencies(field: Field | None, first: str | None, last: str | None) -> None:
@@ -178,7 +230,7 @@ def _is_recommended(field: Field | None, plan: ImpactPlan) -> str:
     )
 
 
-def _count(events: DataFrame, found: dict[str, Field], plan: ImpactConfig) -> Record:
+def _count(events: DataFrame, found: dict[str, Field], has_money: str, plan: ImpactConfig) -> Record:
     is_within, is_sale = _is_within(plan), "kind = 'purchase'"
     lacking = {
         "events_without_placement": ("recommended", "is_recommended IS NULL"),
@@ -196,15 +248,14 @@ def _count(events: DataFrame, found: dict[str, Field], plan: ImpactConfig) -> Re
         "events_unmapped": "user IS NOT NULL AND kind IS NULL" if "event" in found else "false",
         "events_without_outcome": " OR ".join(f"{m.numerator} IS NULL" for m in plan.outcome_measures) or "false",
         "ordered": f"{is_sale} AND user IS NOT NULL AND order_id IS NOT NULL",
+        "same_rows_left_out": f"copy = '{SAME_ROW}'",
         **{copy: f"copy = '{copy}'" for copy in (REPEAT, TWIN)},
         **{kind: f"user IS NOT NULL AND kind = '{kind}'" for kind in EVENT_NAMES},
         **{name: case for name, (role, case) in lacking.items() if role in found},
     }
     if "team" in found:
         cases["clicks_without_team"] = "kind = 'click' AND team IS NULL"
-    # A log without events may have its money among the outcomes.
-    is_money = f"{IS_MONEY} AND revenue != 0" if "event" in found else "revenue != 0"
-    currency = f"if(({is_within} OR {plan.before is not None}) AND {is_money}, upper(currency), NULL)"
+    currency = f"if(({is_within} OR {plan.before is not None}) AND ({has_money}), upper(currency), NULL)"
     [counts] = aggregate(
         events,
         [],

@@ -73,6 +73,11 @@ def overlapping(variant: Side, control: Side, *, is_share: bool) -> TwoSides:
     return TwoSides.of(ours, theirs, [spread], floor)
 
 
+def alone(side: Side, *, is_share: bool) -> TwoSides:
+    """Of a side that is compared with nothing."""
+    return overlapping(side, Side(side.moments, "no_"), is_share=is_share)
+
+
 def between_arms(variant: Side, control: Side, *, is_share: bool, running: Running | None, adjust: bool) -> TwoSides:
     """Each side's `moments` are over its arm's users. To `adjust` by CUPED, they need the `EARLIER_SUMS` too."""
 

@@ -5,6 +5,7 @@ from typing import Annotated, TypedDict, cast
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.table import Table
+from sparkrec.tasks.impact.flaws import Flaw
 
 
 class ImpactRow(TypedDict):
@@ -91,6 +92,7 @@ class ImpactDetails(TypedDict, total=False):
 
     `last_time` is that of the latest event, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
     user, `caps` has the values at which `cap` cut, and `could_help` the settings that would narrow the intervals.
+    `flaws` has the reasons, beside the arms' sizes, for which no effect is claimed.
     Further keys count the events and users that were left out or are doubtful, each for one reason.
     """
 
@@ -100,6 +102,8 @@ class ImpactDetails(TypedDict, total=False):
     arm_sizes: dict[str, int]
     arm_sizes_p_value: float
     arm_sizes_implausible: bool
+    flaws: list[Flaw]
+    has_assignments: bool
     launch_window_days: float
     last_time: int | None
     running: bool

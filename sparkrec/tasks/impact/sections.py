@@ -25,6 +25,8 @@ _FINDINGS = (
     "unsettled: chance could explain it. Any measure but the primary has its p adjusted for how many were tested, and "
     "needs a p under 0.01 as long as the primary is unsettled."
 )
+_OF_THE_TEST = "These are over the users of all arms together, and only the events that count towards the test."
+_OF_THE_LOG = "These are over the whole log, including any users and events outside the test."
 _ADJUSTED = {
     "before": "The values allow for what each user did before the test (`before`).",
     "cap": "The largest users' totals are cut (`cap`).",
@@ -97,13 +99,16 @@ def _test_tables(findings: Findings) -> list[Section]:
 def _observed_tables(findings: Findings) -> list[Section]:
     rows = _measured(findings, "overall")
     overall = [[row["measure"], _with_range(findings, row), f"{row['users']:,}"] for row in rows]
-    period = [f"Events {when}." for row in rows[:1] if (when := _period(row))]
+    notes = [f"Events {when}." for row in rows[:1] if (when := _period(row))]
+    details = details_of(findings)
+    if rows and "arm_sizes" in details:
+        notes.append(_OF_THE_TEST if details.get("has_assignments") else _OF_THE_LOG)
     return [
-        Section("Business measures", ["measure", "value (95% interval)", "users"], overall, period),
+        Section("Business measures", ["measure", "value (95% interval)", "users"], overall, notes),
         *_tables_of(findings, "launch", "placement"),
         _over_time(findings),
         _money(findings, "launch"),
-        checks_section(details_of(findings)),
+        checks_section(details),
     ]
 
 
@@ -265,6 +270,8 @@ def _money(findings: Findings, comparison: str) -> Section:
                 rows.append([about, f"break-even, counted from {counted_from(row)}", f"{on}{ends}"])
             else:
                 notes.append(f"Break-even of {row['variant']}: {row['note']}.")
+    if rows and settings_of(findings).get("window"):
+        notes.append("The projection does not use `window`, since what users spend after it is revenue too.")
     if rows and (costs := settings_of(findings)["costs"]):
         notes.append(
             f"Costs: {costs['setup']:,.10g} to set up and {costs['per_day']:,.10g} a day, with "
@@ -290,7 +297,9 @@ def _page(findings: Findings) -> list[Block]:
 
 def _terms(findings: Findings) -> dict[str, str]:
     known = business_terms()
+    # The notes on the log name the measures that it could not give.
     names = distinct(findings.rows(IMPACT), "measure")
+    names += [name for name in details_of(findings)["not_measured"] if name in known]
     return _TERMS | {name: known[name][0] if name in known else outcome_measure(name, 0).meaning for name in names}
 
 

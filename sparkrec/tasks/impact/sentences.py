@@ -11,9 +11,10 @@ from sparkrec.report.figures import in_words, interval_of, lift_of, lift_range, 
 from sparkrec.report.headline import rules_not_met
 from sparkrec.report.reading import segment_name
 from sparkrec.stats.reasons import counted
+from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.rows import HIGHER, IMPACT, LOWER, UNSETTLED, ImpactRow, details_of, settings_of
 
-_MOST_ARMS, _MOST_LOSSES = 3, 4
+_MOST_ARMS, _MOST_LOSSES, _MOST_FLAWS = 3, 4, 3
 _VERDICTS = {
     PASS: "The A/B test's gate passes {}.",
     FAIL: "The A/B test's gate fails {}, so it may not ship.",
@@ -36,15 +37,10 @@ def spoken(measure: str) -> str:
 
 def verdict(findings: Findings) -> str:
     details, gates = details_of(findings), _own_gates(findings)
-    sentences = []
-    if _is_unsound(findings):
-        sizes = ", ".join(f"{arm} {users:,}" for arm, users in details["arm_sizes"].items())
-        meant = "the shares in" if settings_of(findings)["arm_shares"] else "the equal split that is assumed without"
-        sentences.append(
-            f"The A/B test cannot be trusted, since its arms' sizes ({sizes}) do not fit {meant} "
-            "`arm_shares`. Users may be missing from an arm: check how they are assigned and logged. If the split was "
-            "meant to be like this, give its shares as `arm_shares`."
-        )
+    sentences = [
+        f"{'Also,' if place else 'The A/B test cannot be trusted, since'} {flaw['found']}. {flaw['advice']}"
+        for place, flaw in enumerate(_flaws(findings)[:_MOST_FLAWS])
+    ]
     verdicts = {arm: overall_verdict(having(gates, model=arm)) for arm in distinct(gates, "model")}
     for found in (FAIL, INCONCLUSIVE, PASS):
         form = _MAY_GO_ON if found == PASS and details.get("running") else _VERDICTS[found]
@@ -69,7 +65,7 @@ def opening(findings: Findings) -> str:
             ["The test is still running, and its intervals allow for repeated looks."] if details["running"] else []
         )
         return " ".join([*map(_finding, best_first[:_MOST_ARMS]), *more, *running])
-    if _is_unsound(findings):
+    if _flaws(findings):
         return ""
     if details.get("users_entered_late") and not findings.rows(IMPACT, comparison="arms"):
         return f"No user has been in the A/B test for the whole `window` of {settings_of(findings)['window']} yet."
@@ -103,10 +99,20 @@ def _own_gates(findings: Findings) -> list[GateRow]:
     return [row for row in findings.rows(GATES) if row["metric"] not in findings.settings.metrics]
 
 
-def _is_unsound(findings: Findings) -> bool:
+def _flaws(findings: Findings) -> list[Flaw]:
     """A run of an older version has its effects, whatever its arms' sizes."""
-    claimed = findings.rows(IMPACT, comparison="arms", evidence="effect")
-    return bool(details_of(findings).get("arm_sizes_implausible")) and not claimed
+    details = details_of(findings)
+    flaws = details.get("flaws", [])
+    if not details.get("arm_sizes_implausible") or findings.rows(IMPACT, comparison="arms", evidence="effect"):
+        return flaws
+    sizes = ", ".join(f"{arm} {users:,}" for arm, users in details["arm_sizes"].items())
+    meant = "the shares in" if settings_of(findings)["arm_shares"] else "the equal split that is assumed without"
+    mismatch = Flaw(
+        found=f"its arms' sizes ({sizes}) do not fit {meant} `arm_shares`",
+        advice="Users may be missing from an arm: check how they are assigned and logged. If the split was meant to be "
+        "like this, give its shares as `arm_shares`.",
+    )
+    return [*flaws, mismatch]
 
 
 def _finding(row: ImpactRow) -> str:

@@ -79,18 +79,24 @@ def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
     is_new_team = f"team = {sql.text(teams.new)}" if teams else "boolean(NULL)"
     events = logged.events.selectExpr("*", f"{is_new_team} AS is_new_team")
     observed = measure_sides(events, list(_sides(logged, plan, teams, launch)), measures)
-    parts = [Analysis(list(_observed_rows(observed, measures, logged, plan, launch)))]
+    # Beside `assignments`, a log may have only the buyers, and their history too. "Everyone" is then the test's users.
+    of_test = [measure for measure in measures if assigned and "overall" in measure.comparisons]
+    rows = _observed_rows(observed, measures, logged, plan, launch)
+    parts = [Analysis([row for row in rows if not (assigned and row["comparison"] == "overall")])]
     if arms:
         sliced = read_segments(reader, segments, [*filter(None, [assignments]), given], arms, plan)
         of_arms = [measure for measure in measures if "arms" in measure.comparisons]
-        parts.append(analyse_arms(logged, arms, of_arms, sliced, plan, cache, is_running=is_running, roll_out=roll_out))
+        parts.append(
+            analyse_arms(logged, arms, of_arms, of_test, sliced, plan, cache, is_running=is_running, roll_out=roll_out)
+        )
     elif launch and roll_out and MEASURES[REVENUE_PER_USER] in measures:
         parts.append(Analysis(projected=list(_projected_at_launch(observed, launch, plan, roll_out))))
     if teams:
         parts.append(_interleaving(observed, teams, logged, plan, is_running))
 
     details = logged.counts | (assigned.counts if assigned else {}) | {"running": is_running}
-    details |= {"not_measured": _not_measured(has, plan, is_experiment=bool(arms or teams), has_arms=bool(arms))}
+    details |= {"has_assignments": assigned is not None}
+    details |= {"not_measured": _not_measured(logged.has, plan, has_arms=bool(arms), has_teams=bool(teams))}
     details |= {"launch_window_days": launch.after.days} if launch else {}
     return Outcome(_findings(parts, details).in_order())
 
@@ -132,13 +138,20 @@ def _check_can_be_answered(
         )
 
 
-def _find_teams(given: Input, logged: EventLog, plan: ImpactPlan) -> _Teams | None:
+def _find_teams(given: Input, logged: EventLog, plan: ImpactConfig) -> _Teams | None:
     """A column that is merely called team may be about something else, and then has other values than two."""
     names = logged.teams
     if len(names) != 2 or "click" not in logged.has:
-        if "team" in logged.has and given.is_settled("team"):
-            found = ", ".join(map(repr, names)) or "none"
-            raise InputError(f"{logged.label}: interleaving needs clicks and exactly two teams. It has {found}.")
+        names_a_team = plan.control_arm is not None and not logged.arms and not plan.assignments
+        is_meant = given.is_settled("team") or names_a_team or any(rule.metric == PREFERENCE for rule in plan.gate)
+        if "team" in logged.has and is_meant:
+            found = f"The teams are {', '.join(map(repr, names))}" if names else "No row has a team"
+            raise InputError(
+                f"{logged.label}: interleaving needs clicks and exactly two teams. {found}"
+                f"{'' if 'click' in logged.has else ', and there are no clicks'}. An item that both rankers chose, or "
+                "neither, must have an empty team or be left out with `where`. If the log is not from an "
+                f"interleaving test, give {setting('team', None)}."
+            )
         return None
     try:
         old = choose_control(names, plan.control_arm if plan.control_arm in names else None, logged.label)
@@ -242,19 +255,21 @@ def _needs(needs: Sequence[str]) -> str:
     return " and ".join(f"{need} events" if need in EVENT_NAMES else f"a column for {need}" for need in needs)
 
 
-def _not_measured(has: set[str], plan: ImpactConfig, *, is_experiment: bool, has_arms: bool) -> dict[str, str]:
+def _not_measured(has: set[str], plan: ImpactConfig, *, has_arms: bool, has_teams: bool) -> dict[str, str]:
     def lacking(needs: Sequence[str]) -> str:
         return _needs([need for need in needs if need not in has])
 
-    needs = {"an effect": "" if is_experiment else "a column with two or more arms"}
+    needs = {"an effect": "" if has_arms or has_teams else "a column with two or more arms"}
+    needs[PREFERENCE] = "clicks and exactly two teams" if "team" in has and not has_teams else ""
     # A log of outcomes alone was never meant to give the measures of events.
-    if "event" in has:
+    has_events = not has.isdisjoint({"event", "purchase"})
+    if has_events:
         needs |= {measure.name: lacking(measure.needs) for measure in plan.metrics if measure.name != PREFERENCE}
         needs["recommended against other placements"] = lacking(["recommended"])
         needs["shares over time"] = lacking(["timestamp", "recommended", "purchase"])
     if plan.launch is not None:
         needs["before and after the launch"] = lacking(["timestamp"])
-    if "event" in has or plan.costs:
+    if has_events or plan.costs:
         needs["break-even"] = lacking(["purchase", "revenue", "timestamp"]) or (
             "costs" if not plan.costs else "" if has_arms or plan.launch else "arms or a launch date"
         )

@@ -19,6 +19,8 @@ _PER_USER = {
     "interest_actions": "count_if(kind = 'interest')",
     "purchases": f"count_if({_SALE})",
     "buyers": f"sign(count_if({_SALE}))",
+    "sales": f"count_if({IS_MONEY})",
+    "sales_without_amount": f"count_if({IS_MONEY} AND revenue IS NULL)",
     "units": f"sum(if({_SALE}, units, 0))",
     "revenue": f"sum(if({IS_MONEY}, revenue, 0))",
     "recommended_units": f"sum(if({_SALE} AND is_recommended, units, 0))",
@@ -45,7 +47,7 @@ def add_up(events: DataFrame, keys: Sequence[str], wanted: Mapping[str, Sequence
     `wanted` names the sums for each part. They come as columns such as `control_clicks`, and are 0 without events.
     """
     names = dict.fromkeys(name for sums in wanted.values() for name in sums)
-    # An outcome's sum is that of the column of its name.
+    # Any other sum, such as an outcome's, is that of the column of its name.
     each = (f"double({_PER_USER.get(name, f'sum({name})')}) AS {name}" for name in names)
     side_by_side = (
         f"coalesce(sum(if(part = '{part}', {name}, NULL)), 0D) AS {part}_{name}"

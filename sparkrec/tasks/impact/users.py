@@ -10,19 +10,25 @@ from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.business import USERS, Measure
+from sparkrec.metrics.business import MEASURES, REVENUE_PER_USER, USERS, Measure
+from sparkrec.records import EVERYONE
 from sparkrec.stats.quantiles import quantiles_above_zero
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.impact.arms import Arms
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import ArmKey, ArmSides
 from sparkrec.tasks.impact.events import EventLog
+from sparkrec.tasks.impact.flaws import Amounts
 from sparkrec.tasks.impact.periods import micros_in
 from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, side_totals
 from sparkrec.tasks.impact.sums import add_up, sums_of
 
 # The parts of a user's events: those that count, those that CUPED reads, and those before and after all of these.
 _DURING, _BEFORE, _EARLY, _LATE = "during", "before", "early", "late"
+# Those that would count but for the `window`.
+_BEYOND = "beyond"
+_SALES, _LACKING = f"{_DURING}_sales", f"{_DURING}_sales_without_amount"
+_AMOUNTS = (_SALES, _LACKING, f"{_SALES} * {_SALES}", f"{_LACKING} * {_LACKING}", f"{_SALES} * {_LACKING}")
 
 
 class Entered(NamedTuple):
@@ -35,26 +41,40 @@ class Entered(NamedTuple):
 
 @dataclass(frozen=True)
 class ArmSums:
-    """`caps` has the value at which each measure was cut. `entered` is by span and arm."""
+    """`caps` has the value at which each measure was cut. `entered` and `amounts` are by span and arm.
+
+    `whole_revenue` has the revenue per user as it would be without a `window`, where there is one. With `assignments`,
+    `together` has each overall measure of all arms as one.
+    """
 
     sides: ArmSides
+    whole_revenue: ArmSides
+    together: Mapping[str, Side]
+    amounts: Mapping[int, Mapping[str, Amounts]]
     entered: Mapping[tuple[int, str], Entered]
     caps: dict[str, float]
     counts: dict[str, int]
 
 
 def sum_arms(
-    log: EventLog, arms: Arms, measures: Sequence[Measure], segments: Segments, plan: ImpactConfig, cache: Cache
+    log: EventLog,
+    arms: Arms,
+    measures: Sequence[Measure],
+    overall: Sequence[Measure],
+    segments: Segments,
+    plan: ImpactConfig,
+    cache: Cache,
 ) -> ArmSums:
-    users = cache.keep(_per_user(log, arms, measures, plan), is_derived=True)
+    users = cache.keep(_per_user(log, arms, [*measures, *overall], plan), is_derived=True)
     groups = aggregate(
         users,
         ["span", "arm"],
         "count(*) AS users",
         "count_if(is_late) AS late",
         f"count_if({_BEFORE}_events + {_EARLY}_events > 0) AS with_history",
-        f"bigint(sum({_BEFORE}_events + {_EARLY}_events)) AS events_before_entering",
-        f"bigint(sum({_LATE}_events)) AS events_after_test",
+        f"bigint(sum({_BEFORE}_since_start + {_EARLY}_since_start)) AS events_before_entering",
+        f"bigint(sum({_BEYOND}_since_start + {_LATE}_since_start)) AS events_after_test",
+        f"{sql.array([f'sum(if(is_late, 0D, {each}))' for each in _AMOUNTS])} AS amounts",
     ).collect()
     entered = {(row.span, row.arm): Entered(row.users, row.late, row.with_history) for row in groups}
     # The control has a row in every span, and is counted in the first.
@@ -66,7 +86,22 @@ def sum_arms(
     cuts = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
     caps = {m.name: cuts[column] for m in measures if m.is_amount and (column := f"{_DURING}_{m.numerator}") in cuts}
     sides = _fetch(segments.spread(segments.attach(counted)), measures, caps, cuts, plan) if measures else {}
-    return ArmSums(sides, entered, caps, counts)
+    by_span = {
+        span: {row.arm: Amounts(*row.amounts) for row in groups if row.span == span} for span in range(len(arms.spans))
+    }
+    whole_revenue = _whole_revenue(users, plan) if plan.window and MEASURES[REVENUE_PER_USER] in measures else {}
+    together = _together(counted, overall, plan) if overall else {}
+    return ArmSums(sides, whole_revenue, together, by_span, entered, caps, counts)
+
+
+def _whole_revenue(users: DataFrame, plan: ImpactConfig) -> ArmSides:
+    whole = users.withColumn(f"{_DURING}_revenue", users[f"{_DURING}_revenue"] + users[f"{_BEYOND}_revenue"])
+    return _fetch(Segments(()).spread(whole), [MEASURES[REVENUE_PER_USER]], {}, {}, plan)
+
+
+def _together(users: DataFrame, measures: Sequence[Measure], plan: ImpactConfig) -> dict[str, Side]:
+    as_one = Segments(()).spread(users.drop("arm").selectExpr("*", f"'{EVERYONE}' AS arm"))
+    return {measures[key.measure].name: side for key, side in _fetch(as_one, measures, {}, {}, plan).items()}
 
 
 def _parts(plan: ImpactConfig) -> list[str]:
@@ -74,17 +109,25 @@ def _parts(plan: ImpactConfig) -> list[str]:
 
 
 def _per_user(log: EventLog, arms: Arms, measures: Sequence[Measure], plan: ImpactConfig) -> DataFrame:
-    events = log.with_earlier.drop("arm").selectExpr("*", "true AS is_event")
+    # The events before `start` have been counted as left out already.
+    start = plan.micros("start")
+    since_start = "1" if start is None else f"int(time >= {start}L)"
+    events = log.with_earlier.drop("arm").selectExpr("*", "true AS is_event", f"{since_start} AS since_start")
     looks_back = micros_in(plan.before) if plan.before else 0
     part = (
-        f"CASE WHEN is_event IS NULL THEN NULL WHEN time IS NULL THEN '{_LATE if plan.window else _DURING}' "
-        f"WHEN time >= closes THEN '{_LATE}' WHEN time >= opens THEN '{_DURING}' "
+        f"CASE WHEN is_event IS NULL THEN NULL WHEN time IS NULL THEN '{_BEYOND if plan.window else _DURING}' "
+        f"WHEN time >= ends THEN '{_LATE}' WHEN time >= closes THEN '{_BEYOND}' WHEN time >= opens THEN '{_DURING}' "
         f"WHEN time < entry AND time >= entry - {looks_back}L THEN '{_BEFORE}' ELSE '{_EARLY}' END"
     )
     joined = arms.members.join(events.hint("merge"), "user", "left").selectExpr("*", f"{part} AS part")
     sums = [name for name in sums_of(measures) if name != USERS]
-    wanted = {each: ["events"] for each in (_BEFORE, _EARLY, _LATE)} | {
-        each: ["events", *sums] for each in _parts(plan)
+    early = ["events", "since_start"]
+    wanted = {
+        _EARLY: early,
+        _BEFORE: [*early, *(sums if plan.before else ())],
+        _DURING: ["sales", "sales_without_amount", *sums],
+        _BEYOND: ["since_start", "revenue"],
+        _LATE: ["since_start"],
     }
     return add_up(joined, ["user", "span", "arm", "is_late"], wanted)
 

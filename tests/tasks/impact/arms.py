@@ -13,6 +13,7 @@ from sparkrec.tasks.impact.periods import Period
 from sparkrec.tasks.impact.ratios import Side
 from sparkrec.tasks.impact.table import Comparison, experiment_rows
 from tests.stats.samples import moments_of
+from tests.support import row_of
 
 REVENUE = MEASURES["revenue_per_user"]
 FORTNIGHT = Period.between(datetime(2026, 6, 1), datetime(2026, 6, 15))
@@ -56,3 +57,18 @@ def effect_on_revenue(new, control, planned_users=None):
 
 def rows_of(found):
     return experiment_rows([(ABOUT, effect) for effect in found], REVENUE.name)
+
+
+def rate(name, happened):
+    """`pytest -s` shows the rates."""
+    share = float(np.mean(list(happened)))
+    print(f"{name}: {share:.2%}")
+    return share
+
+
+def arm_row(result, measure="revenue_per_user", variant="new", segment_value="all"):
+    return row_of(result, "impact", comparison="arms", measure=measure, variant=variant, segment_value=segment_value)
+
+
+def printed(result):
+    return " ".join(result.to_text().split())

@@ -1,29 +1,102 @@
 """Arms that were filled at different times."""
 
+import numpy as np
 import pytest
-from pyspark.sql import SparkSession
 
 import sparkrec
-from sparkrec.errors import InputError
+from sparkrec import InputError
+from sparkrec.tasks.impact.entering import Filling, Times, days_later
+from tests.tasks.impact.arms import arm_row, rate
+
+SHARES = {"control": 0.7, "new": 0.3}
 
 
-def test_an_arm_that_opened_late_is_not_taken_for_a_loss(spark: SparkSession) -> None:
-    assignments = spark.range(80).selectExpr(
+@pytest.fixture(scope="module")
+def ramped(spark):
+    """A hundred users enter each day. The new arm gets 10% of them in the first week, and 50% in the second."""
+    return spark.range(1400).selectExpr(
         "id AS user_id",
-        "if(id < 40, 'control', 'new') AS arm",
-        "date_add(date'2026-06-01', if(id < 40, 0, 7)) AS timestamp",
-    )
-    # Everyone spends 10 on each of 21 days.
-    orders = spark.range(80 * 21).selectExpr(
-        "id % 80 AS user_id",
-        "'purchase' AS event",
-        "10 AS revenue",
-        "date_add(date'2026-06-01', int(id / 80)) AS timestamp",
+        "if(id % 10 < if(id < 700, 1, 5), 'new', 'control') AS arm",
+        "date_add(date'2026-06-01', int(id DIV 100)) AS timestamp",
     )
 
-    with pytest.raises(InputError, match=r"'new' entered 7\.00 days later"):
-        sparkrec.impact(orders, assignments=assignments)
 
-    result = sparkrec.impact(orders, assignments=assignments, window="7d", metrics=["revenue_per_user"])
-    [row] = result.impact.where("evidence = 'effect' AND measure = 'revenue_per_user'").collect()
-    assert (row.value, row.difference) == pytest.approx((70, 0))
+@pytest.fixture(scope="module")
+def log(ramped):
+    """From entering on, everyone looks and spends 10 each day until June 21."""
+    days = ramped.selectExpr("user_id", "arm", "explode(sequence(timestamp, date'2026-06-21')) AS timestamp")
+    return days.selectExpr("*", "stack(2, 'view', NULL, 'purchase', 10) AS (event, revenue)")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("dropped", [None, [], ["timestamp"]], ids=["log", "assignments", "assignments without times"])
+def test_a_ramp_is_not_taken_for_a_loss(ramped, log, dropped):
+    """Five sixths of the new arm and five fourteenths of the control entered a week late.
+
+    The log's first day is too thin to start the test, so its users are watched from the second.
+    """
+    gap = 7 * (5 / 6 - 5 / 14) + (0 if dropped == [] else 10 / 420 - 90 / 980)
+    settings = {} if dropped is None else {"assignments": ramped.drop(*dropped)}
+    with pytest.raises(InputError, match=f"'new' entered {gap:.2f} days later"):
+        sparkrec.impact(log, **settings, arm_shares=SHARES, window=None if dropped else "7d")
+
+
+def test_the_users_of_one_split_can_be_compared(ramped, log):
+    result = sparkrec.impact(log, assignments=ramped.where("timestamp >= '2026-06-08'"), metrics="revenue_per_user")
+    assert (arm_row(result)["value"], arm_row(result)["control_value"]) == pytest.approx((110, 110))
+
+
+def test_an_arm_whose_users_come_more_often_is_seen_earlier_and_is_not_refused(spark):
+    """Users come every fourth day, or every second day in the new arm, so its first events are a day earlier."""
+    days = spark.range(400 * 12).selectExpr("id DIV 12 AS user_id", "int(id % 12) AS day", "id < 2400 AS is_new")
+    visits = days.where("(day + user_id) % if(is_new, 2, 4) = 0").selectExpr(
+        "user_id", "if(is_new, 'new', 'control') AS arm", "date_add(date'2026-06-01', day) AS timestamp", "5 AS minutes"
+    )
+    row = arm_row(sparkrec.impact(visits, outcomes="minutes"), "minutes")
+    assert (row["value"], row["control_value"]) == (30, 15)
+
+
+def filling(entered, seen):
+    return Filling(*(Times(len(days), days.mean(), days.var()) for days in (entered, seen)))
+
+
+def assigned(draw, users, _):
+    """Most users enter in the first days."""
+    entered = np.minimum(draw.exponential(3, users), 14)
+    return filling(entered, entered)
+
+
+def arriving(draw, users, activity):
+    """Users are logged as they enter, and then come back at random."""
+    entered, visits = draw.uniform(0, 14, users), draw.poisson(4 * activity, users)
+    later = np.bincount(np.repeat(np.arange(users), visits), draw.random(visits.sum()), users)
+    return filling(entered, entered + (21 - entered) * later / (1 + visits))
+
+
+def only_clicking(draw, users, activity):
+    """Everyone is in the test from its start, but is logged only when they click."""
+    clicks = 1 + draw.poisson(4 * activity, users)
+    days, firsts = draw.uniform(0, 14, clicks.sum()), np.cumsum(clicks) - clicks
+    return filling(np.minimum.reduceat(days, firsts), np.add.reduceat(days, firsts) / clicks)
+
+
+@pytest.mark.parametrize(
+    ("arm", "activity"), [(assigned, 1), (arriving, 1), (arriving, 1.5), (only_clicking, 1), (only_clicking, 1.5)]
+)
+def test_arms_that_were_filled_alike_are_hardly_ever_refused(arm, activity):
+    draw = np.random.default_rng(10)
+    sizes = [(500, 500), (100, 900)] * 1000
+    refused = (days_later(arm(draw, ours, activity), arm(draw, theirs, 1)) != 0 for ours, theirs in sizes)
+    assert rate(f"refused, {arm.__name__} {activity}", refused) <= 0.003
+
+
+def test_a_ramp_in_a_log_is_found():
+    draw = np.random.default_rng(11)
+
+    def is_found(users=1000):
+        entered = draw.uniform(0, 14, users)
+        seen = entered + (21 - entered) * draw.random((5, users)).sum(axis=0) / 6
+        is_new = draw.random(users) < np.where(entered < 7, 0.1, 0.5)
+        return days_later(*(filling(entered[arm], seen[arm]) for arm in (is_new, ~is_new))) > 0
+
+    assert rate("ramp found", (is_found() for _ in range(1000))) >= 0.99

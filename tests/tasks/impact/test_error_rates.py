@@ -15,18 +15,11 @@ from sparkrec.tasks.impact.launch import with_drift
 from sparkrec.tasks.impact.ratios import Side, against_half, overlapping
 from sparkrec.tasks.impact.table import projected_rows
 from tests.stats.samples import moments_of
-from tests.tasks.impact.arms import ABOUT, REVENUE, effect_on_revenue, effects, rows_of, side_of, totals_of
+from tests.tasks.impact.arms import ABOUT, REVENUE, effect_on_revenue, effects, rate, rows_of, side_of, totals_of
 
 
 def spending(draw, users, buyers=0.3):
     return (draw.random(users) < buyers) * draw.lognormal(3, 1.2, users)
-
-
-def rate(name, happened):
-    """`pytest -s` shows the rates."""
-    share = float(np.mean(list(happened)))
-    print(f"{name}: {share:.2%}")
-    return share
 
 
 def is_significant(sides):

@@ -19,18 +19,10 @@ from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored
-from tests.tasks.impact.arms import REVENUE, effects, rows_of, side_of
+from tests.tasks.impact.arms import REVENUE, arm_row, effects, printed, rows_of, side_of
 
 START = datetime(2026, 6, 1)
 SUMS = ("impressions", "clicks", "revenue", "Minutes")
-
-
-def arm_row(result, measure="revenue_per_user", variant="new", segment_value="all"):
-    return row_of(result, "impact", comparison="arms", measure=measure, variant=variant, segment_value=segment_value)
-
-
-def printed(result):
-    return " ".join(result.to_text().split())
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +119,10 @@ def test_the_uncut_effect_gives_the_break_even_and_each_saving_is_told(result, u
     row, uncut = arm_row(result), judged(users, "new", ("revenue", None), cap=None)
     assert (row["uncut_difference"], row["uncut_lift"]) == pytest.approx((uncut.effect_size, uncut.rel_effect_size))
     extra = row_of(result, "impact", measure="extra_revenue_per_day", variant="new")
-    assert extra["value"] == pytest.approx(uncut.effect_size * 700 / extra["days"])
+    # The projection also has the users who entered late, and the purchases after the window.
+    whole = users.assign(revenue=users.revenue + 1e4 * ((users.user_id % 10 == 0) & (users.user_id < 680)))
+    gain = tea_tasting.Mean("revenue", "earlier_revenue").analyze(whole.drop(columns="entry"), "control", "new", "arm")
+    assert extra["value"] == pytest.approx(gain.effect_size * 700 / extra["days"])
     left = np.array([variance(cap=None), variance(before=False), variance()]) / variance(cap=None, before=False)
     assert [row[f"saved_by_{name}"] for name in ("before", "cap", "both")] == pytest.approx(1 - left)
     assert f"`before` took away {1 - left[0]:.0%} of the variance, `cap` {1 - left[1]:.0%}" in printed(result)
@@ -221,7 +216,12 @@ def test_events_with_only_a_date_count_on_the_day_of_entering(reloaded):
     [
         (lambda log: log.union(log), {}, 'repeats="drop"'),
         (lambda log: log.replace("eur", "JPY"), {}, "'currency' has several currencies, such as 'EUR' and 'JPY'"),
-        (lambda log: log.drop("event"), {}, "`outcomes`"),
+        (lambda log: log.select("user_id", "arm", "revenue"), {}, "`outcomes`"),
+        (
+            lambda log: log.selectExpr("user_id", "'click' AS event", "coalesce(arm, 'both') AS team"),
+            {"control_arm": "control"},
+            "exactly two teams. The teams are 'both', 'control', 'new'",
+        ),
         (lambda log: log, {"outcomes": "minutes"}, "no column 'minutes'"),
         (lambda log: log.drop("arm"), {"gate": Rule("buyer_share", max_drop=0)}, "`gate` is about the arms"),
         (lambda log: log.drop("timestamp", "order_id"), {"before": "7d"}, "`before` needs each event's time"),
