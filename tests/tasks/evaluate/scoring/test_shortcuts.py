@@ -1,6 +1,7 @@
 """The shortcuts for large inputs, taken here on small files and held to the plain-Python oracle."""
 
 import random
+import re
 
 import pyarrow as pa
 import pytest
@@ -81,6 +82,7 @@ def test_with_a_sparse_truth_the_other_lists_are_only_counted(evaluate):
     expected = {"users_without_truth": 271, "lists_only_counted": 271, "users_without_list": 1}
     expected |= {"rows": sum(map(len, lists.values())), "rows_without_id": 3, "rows_without_score": 2}
     assert {name: result.findings.diagnostics["m"][name] for name in expected} == expected
+    assert re.search(r"not checked for repeats or exclusions +271", result.to_text())
     shown = result.inspect(users="u1").orderBy("position").collect()
     assert [row.item_id for row in shown] == oracle.by_score(CLEAN["u1"])[:K]
 
@@ -97,6 +99,21 @@ def test_a_filler_and_ids_that_nearly_match_are_still_refused_with_hashes(evalua
         evaluate(CLEAN | padded, TRUTH)
     with pytest.raises(sparkrec.SparkrecError, match="leading zeros, letter case"):
         evaluate(CLEAN, {user: [item.upper() for item in items] for user, items in TRUTH.items()})
+
+
+def test_merged_lists_are_refused_however_few_users_have_truth(evaluate):
+    two_nights = {user: pairs + [(item, score / 2) for item, score in pairs] for user, pairs in CLEAN.items()}
+    with pytest.raises(sparkrec.InputError, match="for 300 of the 300 users, an item comes again"):
+        evaluate(two_nights, {user: TRUTH[user] for user in ("u1", "u2", "u3")})
+
+
+def test_a_size_needs_only_what_spark_connect_3_5_has_and_leaves_no_trace(spark, tmp_path, monkeypatch):
+    real = type(spark).sql
+    monkeypatch.setattr(type(spark), "sql", lambda self, text, args=None: real(self, text, args))
+    rows, views = spark.read.parquet(write(tmp_path / "rows.parquet", ("user",), [(1,)])), spark.catalog.listTables()
+    assert columnar_bytes(rows) > 0
+    assert columnar_bytes(rows.cache()) is None
+    assert (rows.storageLevel.useMemory, spark.catalog.listTables()) == (True, views)
 
 
 def test_only_a_plain_read_of_columnar_files_has_a_size(spark, tmp_path):
