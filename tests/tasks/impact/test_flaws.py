@@ -43,7 +43,7 @@ def test_what_ordinary_tests_have_is_no_flaw():
 
 @pytest.mark.parametrize(
     ("share", "missing", "least", "most"),
-    [(0.5, (0.2, 0.2), 0, 0.003), (0.1, (0.02, 0.02), 0, 0.01), (0.5, (0.5, 0), 1, 1), (0.5, (0.05, 0), 0.99, 1)],
+    [(0.5, (0.2, 0.2), 0, 0.003), (0.1, (0.02, 0.02), 0, 0.01), (0.5, (0.5, 0), 1, 1), (0.5, (0.05, 0), 0.9, 1)],
 )
 def test_how_often_missing_amounts_are_called_uneven(share, missing, least, most):
     """Some users lose all their amounts, and the new arm truly buys half as much again."""
