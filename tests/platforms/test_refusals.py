@@ -133,7 +133,7 @@ def test_with_glue_a_schema_on_the_clusters_disks_is_refused_before_the_work(spa
     assert (status, "Reading" in message) == (2, False)
     assert re.search(r"kept in file:\S+, and be lost with this cluster.*LOCATION 's3://", message)
     assert not spark.catalog.databaseExists("to_come")
-    assert not spark.catalog.listTables("theirs")
+    assert spark.sql("SHOW TABLES IN theirs").where("NOT isTemporary").isEmpty()
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def unexplained(page, findings):
     named += re.findall(r"\b[a-z]+(?:_[a-z]+)+\b", re.sub("<[^>]*>|table `\\w+`|in `\\w+`", " ", body))
     text = html.unescape(re.sub("<[^>]*>", " ", " ".join(named))).lower()
     own = [*map(visible, findings.models), *(row["segment"] for row in findings.rows(SUMMARY))]
+    own += [findings.run.name] if findings.run else []
     own += [
         str(row.get(key))
         for rows in findings.tables.values()

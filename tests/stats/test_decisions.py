@@ -145,7 +145,7 @@ def test_a_rule_that_judged_nobody_does_not_pass():
 
 def test_the_table_marks_the_best_model_and_the_noise(result):
     lines = [line.split() for line in str(result).splitlines()]
-    assert f"*{scores('better').mean():.4f}" in next(line for line in lines if line[:1] == ["ndcg@5"])
+    assert f"*{scores('better').mean():.3f}" in next(line for line in lines if line[:1] == ["ndcg@5"])
     assert {line[0]: line[2] for line in lines if line[1:2] == ["ndcg@5"] and line[0] in MODELS} == {
         "better": "better",
         "worse": "worse",

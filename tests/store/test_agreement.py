@@ -23,7 +23,7 @@ def test_a_source_that_is_rewritten_is_refused_wherever_the_rows_are_read(spark,
         taken_before.where("user_id = 'v'").collect()
     with pytest.raises(sparkrec.InputError, match=CHANGED):
         result.save(tmp_path / "out")
-    assert not versions(tmp_path / "out")
+    assert versions(tmp_path / "out") == {"failures": 1}
 
 
 def test_a_source_that_this_session_overwrites_is_refused(spark, tmp_path):

@@ -132,6 +132,8 @@ def _finding(row: ImpactRow) -> str:
             else f"is {row['finding']} than {old} on {what}"
         )
         found = f"In the A/B test, {new} {relation}: {change(row)}, over {users + (row['control_users'] or 0):,} users."
+        if row["uncut_lift"] is not None:
+            found += f" That is with the largest totals cut by `cap`; uncut, it is {percent(row['uncut_lift'], '+')}."
     return " ".join([found, *(_what_is_needed(row) if row["finding"] == UNSETTLED else ())])
 
 

@@ -1,7 +1,7 @@
 """The parts that an evaluation adds to a report."""
 
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.registry import METRICS
+from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import distinct
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled, fitted, note, term, untitled
@@ -16,7 +16,7 @@ from sparkrec.tasks.split.sections import split_section
 
 _MODELS_ACROSS, _MOST_CAUTIONS = 6, 3
 # A sentence can name these in a run that lacks them.
-_NAMED_METRICS = ("fill_rate", "ndcg", "bpref", "expected_clicks")
+_NAMED_METRICS = ("fill_rate", "ndcg", "bpref", "expected_clicks", *ITEM_GROUP_METRICS)
 
 
 def _length_page(findings: Findings) -> list[Block]:
@@ -115,6 +115,6 @@ REPORT = TaskReport(
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     caveat=_caveat,
-    terms=lambda _: {name: METRICS[name].meaning for name in _NAMED_METRICS},
+    terms=lambda _: {name: (METRICS | ITEM_GROUP_METRICS)[name].meaning for name in _NAMED_METRICS},
     applies=is_evaluation,
 )

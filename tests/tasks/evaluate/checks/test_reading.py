@@ -344,7 +344,7 @@ ASKED = {
     ),
     "a request id for each row": (
         lists_are("rank int, request_id int", rising, lambda u, i: 10 * u + i),
-        "one row, while 'rank' runs on.*request=None",
+        "one row, while 'rank' keeps counting.*request=None",
     ),
     "a request id that hides the users without a list": (
         Case((f"{ARRAYS}, request_id int", [(u, [1, 2], u) for u in USERS[:5]])),
