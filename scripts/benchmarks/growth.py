@@ -45,13 +45,17 @@ def shapes(spark: SparkSession, data: Workload, rounds: int) -> None:
         "usual": evaluation(data),
         "a bot": evaluation(replace(data, shape="bot").write(spark)),
         "all scores equal": evaluation(replace(data, shape="tied").write(spark)),
-        "20 models": evaluation(replace(data, users=data.users // 20).write(spark), models=20),
         "50,000 items each (5 x the rows)": evaluation(
             replace(data, users=data.users // 100, length=50_000).write(spark)
         ),
     }
     tasks["usual"]()
     show("Awkward shapes", race(tasks, rounds)[0], "usual")
+
+
+def models(spark: SparkSession, data: Workload, rounds: int) -> None:
+    twenty = evaluation(replace(data, users=data.users // 20).write(spark), models=20)
+    show("As many rows from 20 models", race({"usual": evaluation(data), "20 models": twenty}, rounds)[0], "usual")
 
 
 def _tenfold(title: str, task: Callable[[Workload], Task], spark: SparkSession, data: Workload, rounds: int) -> None:
@@ -227,10 +231,8 @@ def monitor(spark: SparkSession, data: Workload, rounds: int) -> None:
     _tenfold("A monitor", monitoring, spark, data, rounds)
 
 
-PARTS = {
-    part.__name__: part
-    for part in (monitor, metrics, shapes, users, others, auc, whole, requests, folds, off_policy, clicks, ab_test)
-}
+_OF_EVALUATE = (metrics, shapes, models, users, auc, whole, requests, clicks)
+PARTS = {part.__name__: part for part in (*_OF_EVALUATE, others, folds, off_policy, ab_test, monitor)}
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

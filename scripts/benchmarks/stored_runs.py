@@ -65,7 +65,7 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--nights", type=int, default=365)
     parser.set_defaults(users=1000)
-    args, spark = parser.parse_args(), session()
+    args, spark = parser.parse_args(), session(kind="local")
     lists = spark.range(args.users).selectExpr("id AS user_id", "array(id % 3, 3 + id % 5) AS items")
     result = sparkrec.evaluate(lists, spark.range(args.users).selectExpr("id AS user_id", "id % 7 AS item_id"))
     with tempfile.TemporaryDirectory() as scratch:

@@ -94,9 +94,10 @@ def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--tasks", nargs="+", default=list(settings(Path())))
     parser.add_argument("--ways", nargs="+", choices=["python", "shell"], default=["python", "shell"])
+    parser.set_defaults(users=100_000, rounds=0)
     args = parser.parse_args()
     spark = session(kind=args.session)
-    shops = {users: args.data / f"shop-{users}" for users in (args.users // 100, args.users)}
+    shops = {users: args.data / f"shop-{users}" for users in (args.users // 10, args.users)}
     for users, shop in shops.items():
         write_shop(spark, shop, users)
     ways: dict[str, Callable[[str, dict[str, Any]], None]] = {"python": in_python, "shell": in_the_shell}

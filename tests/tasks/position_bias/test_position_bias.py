@@ -75,7 +75,7 @@ def test_a_job_stores_the_table(spark, cli, tmp_path):
     status, _, err = cli("position-bias", tmp_path / "log.csv", *columns, "--output", tmp_path / "out", "--run-id", "a")
     assert status == 0, err
     assert sorted(row["value"] for row in stored(tmp_path / "out", "position_bias")) == [0.5, 1]
-    assert "0.50" in sparkrec.load_run(spark, tmp_path / "out", run_id="a").to_text()
+    assert "0.5" in sparkrec.load_run(spark, tmp_path / "out", run_id="a").to_text().split()
 
 
 def test_a_log_in_which_items_keep_their_slots_is_said_not_to_be_shuffled(spark):
