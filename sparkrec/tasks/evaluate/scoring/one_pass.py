@@ -92,7 +92,8 @@ class OnePass:
         distinct = f"transform({sql.array(settings.k.all)}, k -> size(array_distinct(slice(items, 1, k))))"
         matched = settle_order(joined, settings.k.greatest, with_top="top" in self.kept).selectExpr(
             "*",
-            "coalesce(array_intersect(items, relevant), array()) AS found",
+            # The empty array must be one that can hold NULL, since Comet appends none to `array()`.
+            "coalesce(array_intersect(items, relevant), slice(array(get(items, 0)), 1, 0)) AS found",
             f"if(repeated_items > 0, {distinct}, NULL) AS distinct_items",
         )
         exploded = place_hits(matched.selectExpr("*", "explode(array_append(found, NULL)) AS hit"))
