@@ -110,7 +110,8 @@ def test_merged_lists_are_refused_however_few_users_have_truth(evaluate):
 def test_a_size_needs_only_what_spark_connect_3_5_has_and_leaves_no_trace(spark, tmp_path, monkeypatch):
     real = type(spark).sql
     monkeypatch.setattr(type(spark), "sql", lambda self, text, args=None: real(self, text, args))
-    rows, views = spark.read.parquet(write(tmp_path / "rows.parquet", ("user",), [(1,)])), spark.sql("SHOW VIEWS").collect()
+    rows = spark.read.parquet(write(tmp_path / "rows.parquet", ("user",), [(1,)]))
+    views = spark.sql("SHOW VIEWS").collect()
     assert columnar_bytes(rows) > 0
     assert columnar_bytes(rows.cache()) is None
     assert (rows.storageLevel.useMemory, spark.sql("SHOW VIEWS").collect()) == (True, views)
