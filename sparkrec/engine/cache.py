@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkrec.engine import sql
-from sparkrec.engine.settings import with_defaults
+from sparkrec.engine.settings import FOR_GENERATED_CODE, with_defaults
 from sparkrec.engine.unchanged import Unchanged
 from sparkrec.errors import ConfigError
 
@@ -20,10 +20,7 @@ _WHILE_KEEPING = {
     "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
     # The kept rows are few and read soon, so compressing them costs more than it saves.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
-    # The JVM compiles no longer method. With this, Spark splits one up and does not leave it to the interpreter.
-    "spark.sql.codegen.hugeMethodLimit": "8000",
-    # Models that are read alike then share their compiled code.
-    "spark.sql.codegen.useIdInClassName": "false",
+    **FOR_GENERATED_CODE,
 }
 
 

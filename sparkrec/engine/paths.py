@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from sparkrec.engine.settings import setting
+from sparkrec.engine.settings import hadoop_setting, setting
 from sparkrec.errors import ConfigError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
@@ -38,11 +37,7 @@ def scheme(spark: SparkSession, path: str) -> str:
     """The path's file system; empty where the platform does not tell its default one."""
     if found := _SCHEME.match(path):
         return found[1].lower()
-    try:
-        default = spark.sql("SET fs.defaultFS").collect()[0].value
-    except PySparkException:
-        return ""
-    return urlsplit(str(default)).scheme
+    return urlsplit(hadoop_setting(spark, "fs.defaultFS") or "").scheme
 
 
 def qualify(spark: SparkSession, path: str) -> str:

@@ -21,6 +21,7 @@ from pyspark.sql import SparkSession
 from sparkrec.config.source import Source, is_spark_frame
 from sparkrec.engine.failed_start import needs_java, why_not_started
 from sparkrec.engine.locks import acquired
+from sparkrec.engine.settings import FOR_GENERATED_CODE
 from sparkrec.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -89,8 +90,7 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
-        # Spark then splits a generated method that is too long for Java to compile.
-        "spark.sql.codegen.hugeMethodLimit": "8000",
+        **FOR_GENERATED_CODE,
         # With so much memory per core, Spark would clear 64 MB for each sort and each grouping, however small.
         "spark.buffer.pageSize": "4m",
         "spark.ui.enabled": "false",

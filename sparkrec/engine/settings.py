@@ -7,6 +7,13 @@ from contextlib import contextmanager
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
+FOR_GENERATED_CODE = {
+    # The JVM compiles no longer method. With this, Spark splits one up and does not leave it to the interpreter.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+    # Models that are read alike then share their compiled code.
+    "spark.sql.codegen.useIdInClassName": "false",
+}
+
 _ONE_CHANGE_AT_A_TIME = threading.Lock()
 
 

@@ -39,7 +39,7 @@ _NOT_RELEVANT = (
     "truth_not_relevant",
     "truth_rows_excluded",
 )
-_NOT_LISTED = ("rows_without_id", "rows_without_score", "excluded_items")
+_NOT_LISTED = ("rows_without_id", "rows_without_score")
 
 
 class Size(NamedTuple):
@@ -193,4 +193,7 @@ def _per_list(findings: Findings, model: str, k: int | None) -> tuple[float, flo
     relevant = counts.get("truth_rows", 0) - sum(counts.get(name, 0) for name in _NOT_RELEVANT)
     listed = counts.get("rows", 0) - sum(counts.get(name, 0) for name in _NOT_LISTED)
     with_truth = counts.get("requests", counts.get("users", 0)) + counts.get(f"{noun}_outside_population", 0)
-    return relevant / (with_truth or 1), min(listed / (counts.get(f"{noun}_with_list") or 1), k or math.inf)
+    lists = counts.get(f"{noun}_with_list") or 1
+    # With a sparse truth, items were excluded only from the lists that were gathered.
+    excluded = counts.get("excluded_items", 0) / (lists - counts.get("lists_only_counted", 0) or 1)
+    return relevant / (with_truth or 1), min(listed / lists - excluded, k or math.inf)

@@ -1,5 +1,6 @@
 """Where an input's positions start. A policy that counts from 0 beside a log that counts from 1 is one slot off."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
@@ -17,6 +18,10 @@ def lowest_positions(rows: DataFrame, size: str = "count(*)") -> dict[int, float
     numbered = rows.selectExpr("*", f"{_NUMBER} AS number").where("number IS NOT NULL")
     sizes = aggregate(numbered, ["number"], f"{size} AS size").orderBy("number").limit(_LOWEST_READ)
     return {row.number: row["size"] for row in sizes.collect()}
+
+
+def at_positions(rows: DataFrame, positions: Collection[int]) -> DataFrame:
+    return rows.where(f"{_NUMBER} IN ({', '.join(map(str, positions))})")
 
 
 def start_of(sizes: dict[int, float]) -> int | None:

@@ -1,6 +1,7 @@
 """Weighs the log's rows for each policy, and adds them up: by user, and then for each segment value."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
@@ -13,6 +14,7 @@ from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.off_policy.context import in_words, joined
 from sparkrec.tasks.off_policy.log import Log
 from sparkrec.tasks.off_policy.policy import Policy
+from sparkrec.tasks.off_policy.positions import at_positions
 from sparkrec.tasks.off_policy.predictions import Predictions
 from sparkrec.tasks.off_policy.sums import Sums
 
@@ -66,6 +68,9 @@ def add_up(
 
 
 def _weighed(log: Log, policy: Policy, predictions: Predictions | None) -> DataFrame:
+    # Lists are often far longer than the few slots that a log has. The rest need not be shuffled.
+    if "position" in policy.context and sum(log.rows_at.values()) == log.facts["rows"]:
+        policy = replace(policy, rows=at_positions(policy.rows, log.rows_at))
     served = aggregate(policy.rows, policy.context, "count(*) > 0 AS is_served")
     rows = joined(log.rows, served, policy.context, "left").join(policy.rows, [*policy.context, "item"], "left")
     absent = sql.refuse(

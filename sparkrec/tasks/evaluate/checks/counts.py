@@ -81,13 +81,14 @@ def count_cases(
     hits: Hits, models: Sequence[Model], max_k: int, further: Mapping[str, str], *, has_truth: bool
 ) -> Diagnostics:
     """`further` has SQL for more sums over the lists."""
-    lists, conditions = hits.lists, case_conditions(hits, models, max_k, has_truth=has_truth)
-    sums = {name: f"int({condition})" for name, condition in conditions.items()}
-    sums |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
-    sums |= further
-    ties = hits.steps.where("counts AND is_tied").selectExpr("model", "user", "1 AS tied_hits")
-    each = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in sums.items()))
-    lists, sums = each.unionByName(ties, allowMissingColumns=True), {name: name for name in (*sums, "tied_hits")}
+    conditions = case_conditions(hits, models, max_k, has_truth=has_truth)
+    of_list = {name: f"int({condition})" for name, condition in conditions.items()}
+    of_list |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
+    each = {name: f"if(position = 0, {value}, NULL)" for name, value in {**of_list, **further}.items()}
+    each["tied_hits"] = "int(counts AND is_tied)"
+    lists = hits.both.where("position = 0 OR is_tied")
+    lists = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in each.items()))
+    sums = {name: name for name in each}
     if hits.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
         of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}

@@ -47,8 +47,9 @@ def other_ids(
     if opened.train and train:
         # A split may leave no user or no item on both sides, and its ids are of one kind anyway.
         is_apart = not opened.train.input.split
-        must_meet = {"user": is_apart and _reads_history(opened, segments, settings), "item": is_apart}
-        found += [OtherIds(train.label, kind, train.pairs, must, is_train=True) for kind, must in must_meet.items()]
+        reads_users = is_apart and _reads_history(opened, segments, settings)
+        found.append(OtherIds(train.label, "user", train.users, reads_users, is_train=True))
+        found.append(OtherIds(train.label, "item", train.items, is_apart, is_train=True))
     if opened.items and catalogue:
         found.append(OtherIds(opened.items.label, "item", catalogue.items.where("in_catalogue")))
     if opened.segments and segments.given and "user" in segments.given.by:

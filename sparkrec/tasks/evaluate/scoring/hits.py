@@ -15,7 +15,7 @@ from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS
-from sparkrec.tasks.evaluate.scoring.one_pass import IS_ONLY_COUNTED, LIST_COUNTS, OnePass, doubt_columns
+from sparkrec.tasks.evaluate.scoring.one_pass import LIST_COUNTS, OnePass, doubt_columns
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 from sparkrec.tasks.evaluate.scoring.shortcuts import Shortcut, choose_shortcut
@@ -31,17 +31,18 @@ _ABOUT_THE_LIST = {
     "n_relevant": "How many items are relevant",
     "length": "How many items the list has",
 }
-_TALLY = {
-    **dict.fromkeys(LIST_COUNTS, "As in the `LISTS`; NULL without a list"),
-    "repeated_items": "How many of the list's items repeat an earlier one",
-    **dict.fromkeys(TRUTH_COUNTS, "As `relevant_items` counts it; NULL without truth"),
-    "n_found": "How many hits the list has",
-    "logged_by": "How many models logged the request; NULL where no model has a log",
-    "is_answered": "Whether any model but a baseline has a list for the request; true where no model has a log",
-}
 HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
-    {**_ABOUT_THE_LIST, **_TALLY, "repeating_list": "The items of a list that has repeats"},
+    {
+        **_ABOUT_THE_LIST,
+        **dict.fromkeys(LIST_COUNTS, "As in the `LISTS`; NULL without a list"),
+        "repeated_items": "How many of the list's items repeat an earlier one",
+        **dict.fromkeys(TRUTH_COUNTS, "As `relevant_items` counts it; NULL without truth"),
+        "n_found": "How many hits the list has",
+        "logged_by": "How many models logged the request; NULL where no model has a log",
+        "is_answered": "Whether any model but a baseline has a list for the request; true where no model has a log",
+        "repeating_list": "The items of a list that has repeats",
+    },
     optional={
         **REQUEST,
         **SEGMENTS,
@@ -74,11 +75,12 @@ HIT_STEPS = Schema(
 
 @dataclass(frozen=True)
 class Hits:
-    """Two views of the one pass over the recommendations: the `HIT_LISTS` and the `HIT_STEPS`.
+    """The one pass over the recommendations: `both` has the columns of the `HIT_LISTS` and of the `HIT_STEPS`.
 
     `kept` names the columns that `lists` has only because this evaluation reads them.
     """
 
+    both: DataFrame
     lists: DataFrame
     steps: DataFrame
     keys: Keys
@@ -93,15 +95,14 @@ def find_hits(aligned: Aligned, segments: Segments, train: Train | None, setting
     if aligned.keys.item == TEXT and shortcut is not Shortcut.HASHED_ITEMS:
         kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(aligned.keys.unit)}), {SAMPLE_ONE_IN}) = 0, items, NULL)"
     if shortcut is Shortcut.SPARSE_TRUTH:
-        kept["is_only_counted"] = IS_ONLY_COUNTED
+        kept["is_only_counted"] = "false"
     one_pass = OnePass(aligned, segments, train, settings, kept)
-    if shortcut is Shortcut.HASHED_ITEMS:
-        both = one_pass.by_hash(cache)
-    else:
-        both = cache.keep(one_pass.with_sparse_truth() if shortcut is Shortcut.SPARSE_TRUTH else one_pass.whole())
+    ways = {Shortcut.HASHED_ITEMS: one_pass.by_hash, Shortcut.SPARSE_TRUTH: one_pass.with_sparse_truth}
+    both = ways.get(shortcut, one_pass.whole)(cache)
     named = [*aligned.keys.unit, *segments.columns]
     return Hits(
-        HIT_LISTS.select(both.where("position = 0"), *named, *kept, **{name: f"tally.{name}" for name in _TALLY}),
+        both,
+        HIT_LISTS.select(both.where("position = 0"), *named, *kept),
         HIT_STEPS.select(both, *named, **({} if is_graded(aligned.truth, settings) else _NO_GAINS)),
         aligned.keys,
         segments,

@@ -3,7 +3,6 @@
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
@@ -16,9 +15,8 @@ from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring import variety
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.ranking import score_steps
-from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, STORED_K, ListScores, Scores
 
-_STORED_K = f"nullif(k, {WHOLE_LIST})"
 # With more, Spark's code for the scores is too long for the JVM to compile. For a kept frame, Spark splits it.
 _MOST_METRICS_IN_ONE_METHOD = 12
 
@@ -73,7 +71,7 @@ def _at_cutoffs(
     if further or len(metrics) > _MOST_METRICS_IN_ONE_METHOD:
         scores = cache.keep(scores, is_derived=True)
     columns = (sql.identifier(metric.column) for metric in metrics)
-    return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=_STORED_K, further=columns), tuple(metrics))
+    return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=STORED_K, further=columns), tuple(metrics))
 
 
 def _service(hits: Hits, settings: Settings) -> ListScores:
@@ -98,6 +96,6 @@ def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
         both.selectExpr("*", "slice(control_top, 1, k) AS theirs"),
         *unit,
         *hits.segments.columns,
-        k=_STORED_K,
+        k=STORED_K,
         jaccard="try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))",
     )

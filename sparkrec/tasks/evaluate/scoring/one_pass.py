@@ -23,8 +23,6 @@ from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, re
 
 _ROW_COUNTS = ("rows", "rows_without_id", "rows_without_score")
 LIST_COUNTS = (*_ROW_COUNTS, "repeated_items", "excluded_items", "extra_lists")
-_USABLE_ROWS = "int(rows - rows_without_id - rows_without_score)"
-IS_ONLY_COUNTED = "rows IS NOT NULL AND items IS NULL"
 _GAINS = {
     "gain": "if(hit IS NULL, NULL, element_at(gains, int(array_position(relevant, hit))))",
     "gain_exp": "if(hit IS NULL, NULL, try_element_at(gains_exp, int(array_position(relevant, hit))))",
@@ -43,17 +41,26 @@ class OnePass:
     settings: Settings
     kept: Mapping[str, str]
 
-    def whole(self) -> DataFrame:
-        return self._rows(self._beside_truth(self.aligned.truth, lambda lists: lists))
+    def whole(self, cache: Cache) -> DataFrame:
+        return _unpacked(cache.keep(self._rows(self._beside_truth(self.aligned.truth, lambda lists: lists))))
 
-    def with_sparse_truth(self) -> DataFrame:
+    def with_sparse_truth(self, cache: Cache) -> DataFrame:
+        """The lists that are only counted are kept apart, since they are many and need only a few columns."""
         sieve = Sieve.of(self.aligned.truth.given_rows)
-        joined = self._beside_truth(self.aligned.truth, sieve.passing)
+        gathered = cache.keep(self._rows(self._beside_truth(self.aligned.truth, sieve.passing)))
         # With no array selected, Spark gathers none.
         counted = union(
-            _named(sieve.failing(model.lists).select("user", *_ROW_COUNTS), model) for model in self.aligned.models
+            sieve.failing(model.lists).select(F.lit(model.name).alias("model"), "user", *_ROW_COUNTS)
+            for model in self.aligned.models
         )
-        return self._rows(joined.unionByName(counted, allowMissingColumns=True))
+        as_lists = cache.keep(counted).selectExpr(
+            "*",
+            "int(rows - rows_without_id - rows_without_score) AS length",
+            *(f"0 AS {name}" for name in ("position", "n_relevant", "n_found")),
+            *(f"true AS {name}" for name in ("is_only_counted", "is_answered")),
+            *(f"false AS {name}" for name in ("counts", "is_tied")),
+        )
+        return _unpacked(gathered).unionByName(as_lists, allowMissingColumns=True)
 
     def by_hash(self, cache: Cache) -> DataFrame:
         """Ties are broken by the ids' text, and a filler is told by it. Users with either go through a second pass."""
@@ -66,10 +73,10 @@ class OnePass:
         needs_text = f"is_tied OR repeated_items > 0 OR {is_cut_in_a_tie_sql(self.settings.k.greatest)}"
         hashed = cache.keep(without_text._rows(joined, needs_text=needs_text))
         if not hashed.where("needs_text").count():
-            return hashed
+            return _unpacked(hashed)
         sieve = Sieve.of(hashed.where("needs_text"))
         again = self._rows(self._beside_truth(replace(truth, rows=sieve.passing(truth.rows)), sieve.passing))
-        return cache.keep(sieve.failing(hashed).drop("needs_text").unionByName(again))
+        return _unpacked(cache.keep(sieve.failing(hashed).drop("needs_text").unionByName(again)))
 
     def _beside_truth(self, truth: Truth, chosen: Callable[[DataFrame], DataFrame]) -> DataFrame:
         """What is `chosen` of each model's lists, beside what is known of their users."""
@@ -106,7 +113,7 @@ class OnePass:
             "position",
             "is_tied",
             "greatest(size(relevant), 0) AS n_relevant",
-            f"if({IS_ONLY_COUNTED}, {_USABLE_ROWS}, greatest(size(items), 0)) AS length",
+            "greatest(size(items), 0) AS length",
             "distinct_items",
             "truth_rows IS NOT NULL AS is_in_truth",
             "is_log",
@@ -117,6 +124,10 @@ class OnePass:
         of_step = ["model", *named, "position", "is_tied", "n_relevant", "length", "distinct_items", *of_hit]
         tally = "struct(tally.*, logged_by, is_answered) AS tally"
         return mark_counted(rows, self.aligned).selectExpr(*of_step, tally, *self.kept, "counts")
+
+
+def _unpacked(kept: DataFrame) -> DataFrame:
+    return kept.selectExpr("*", "tally.*").drop("tally")
 
 
 def _named(lists: DataFrame, model: Model) -> DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine.schema import Schema
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
 from sparkrec.stats.loggers import Matches
@@ -16,6 +17,7 @@ WHOSE = {"model": "The model's name", "user": "The user's id"}
 REQUEST = {"request": "Where a user has several lists"}
 SEGMENTS = {"segments": "Where there are any: an array of each `segment` and its `segment_value`"}
 _K = {"k": "The cut-off; NULL for the whole list, and for metrics that have none"}
+STORED_K = f"nullif(k, {WHOLE_LIST})"
 
 # A row of the `LIST_SCORES` also has a column for each metric. A NULL there leaves the list out of that metric's mean.
 LIST_SCORES = Schema(

@@ -15,6 +15,9 @@ from sparkrec.tasks.evaluate.reading.recommendations import SCORED_ROWS
 
 # Below this, looking takes about as long as a shortcut saves.
 LARGE_FROM_BYTES = 32 * 2**20
+# From here on, it takes a fiftieth of the run or less. Before that, the truth's size must hint that it is sparse.
+_ALWAYS_LOOK_FROM_BYTES = 512 * 2**20
+_SMALL_TRUTH = 0.02
 _FIRST_ROWS = 20_000
 _MOST_WITH_TRUTH = 0.5
 _MOST_TIED = 0.01
@@ -37,15 +40,23 @@ def choose_shortcut(aligned: Aligned, settings: Settings, *, reads_item_ids: boo
     are_rows = models and not any(model.layout.array or model.layout.column("model") for model in models)
     if not (are_rows and (may_skip or may_hash)):
         return Shortcut.NONE
-    if (columnar_bytes(union(model.given_rows.selectExpr("1") for model in models)) or 0) < LARGE_FROM_BYTES:
+    size = columnar_bytes(union(model.given_rows.selectExpr("1") for model in models)) or 0
+    if size < LARGE_FROM_BYTES:
         return Shortcut.NONE
     layout = models[0].layout
     # In one partition, Spark opens no more files than it takes, and groups the rows without a shuffle.
     first = layout.input.frame.coalesce(1).limit(_FIRST_ROWS)
     rows = item_rows(layout, first, keys, SCORED_ROWS, score=str(layout.merit_sql()), is_excluded="false")
-    if may_skip and columnar_bytes(truth.given_rows) is not None and _few_have_truth(rows, truth.given_rows):
+    may_skip = may_skip and _is_worth_a_look(size, columnar_bytes(truth.given_rows))
+    if may_skip and _few_have_truth(rows, truth.given_rows):
         return Shortcut.SPARSE_TRUTH
     return Shortcut.HASHED_ITEMS if may_hash and _few_tie(rows, list(layout.owner(keys))) else Shortcut.NONE
+
+
+def _is_worth_a_look(lists_bytes: float, truth_bytes: float | None) -> bool:
+    if truth_bytes is None:
+        return False
+    return lists_bytes >= _ALWAYS_LOOK_FROM_BYTES or truth_bytes <= _SMALL_TRUTH * lists_bytes
 
 
 def _few_have_truth(rows: DataFrame, truth: DataFrame) -> bool:

@@ -16,7 +16,7 @@ from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import Model
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.judged import judged_lists, slots_in_sight
-from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, STORED_K, ListScores, Scores
 
 # The counts that `signs_sql` adds to those of the input.
 SIGNS = ("lists_served", "judged_at_most", "relevant", "relevant_held")
@@ -103,7 +103,7 @@ def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> List
         rows,
         *hits.keys.unit,
         *hits.segments.columns,
-        k=f"nullif(k, {WHOLE_LIST})",
+        k=STORED_K,
         hits="int(hits)",
         further=(metric.column for metric in metrics),
     )

@@ -41,6 +41,7 @@ def evaluate(spark, tmp_path, monkeypatch):
     """Gives the result and the shortcut that it took. Only the clean lists are in the first rows."""
     taken, choose = [], hits.choose_shortcut
     monkeypatch.setattr(shortcuts, "LARGE_FROM_BYTES", 1)
+    monkeypatch.setattr(shortcuts, "_ALWAYS_LOOK_FROM_BYTES", 1)
     monkeypatch.setattr(shortcuts, "_FIRST_ROWS", 2000)
     monkeypatch.setattr(hits, "choose_shortcut", lambda *a, **kw: taken.append(choose(*a, **kw)) or taken[-1])
 
