@@ -21,18 +21,19 @@ def arguments(description: str | None) -> ArgumentParser:
     parser.add_argument("--users", type=int, default=200_000)
     parser.add_argument("--rounds", type=int, default=3, help="timed rounds, after one to warm up")
     parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir(), "sparkrec-benchmarks"))
-    parser.add_argument("--session", choices=["plain", "local", "comet"], default="plain")
+    parser.add_argument("--session", choices=["plain", "roomy", "local", "comet"], default="plain")
     return parser
 
 
 def session(memory: str = "4g", *, kind: str = "plain") -> SparkSession:
-    """A `plain` one has Spark's defaults but for its shuffle partitions, and `comet` adds conf/spark-comet.conf to
-    that. A `local` one is what the command starts."""
+    """A `plain` one has Spark's defaults but for its shuffle partitions. To that, `roomy` adds room for more compiled
+    code, and `comet` adds conf/spark-comet.conf. A `local` one is what the command starts."""
     if kind == "local":
         return start_session({"spark.driver.memory": memory})
     settings = {"driver.memory": memory, "driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1"}
     settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
     settings |= {"sql.shuffle.partitions": "8"}
+    settings |= {"sql.codegen.cache.maxEntries": "2000"} if kind == "roomy" else {}
     chosen = {f"spark.{key}": value for key, value in settings.items()}
     chosen |= comet.settings() if kind == "comet" else {}
     builder = SparkSession.builder.config(map={**chosen, **DELTA_SETTINGS})

@@ -7,13 +7,14 @@ from statistics import fmean
 import pytest
 
 import sparkrec
+from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import find_metric
 from sparkrec.report.render import as_text
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import Both, RunPair
 from sparkrec.tasks.compare.sections import change_sections
 from sparkrec.tasks.compare.sentence import explain
-from sparkrec.tasks.compare.sizes import Size, Sizes
+from sparkrec.tasks.compare.sizes import Size, Sizes, _per_list
 from tests.support import events, frame, lists
 
 draw = random.Random(1)
@@ -160,3 +161,10 @@ SAME, HALVED, DOUBLED = Size(4, 4, 1), Size(8, 4, 0.5), Size(4, 8, 2)
 def test_a_size_explains_no_more_than_its_own_change(metric, sizes, expected):
     parts = sizes.parts(find_metric(metric), sizes.scores[1] - sizes.scores[0])
     assert {part["cause"]: part["contribution"] for part in parts} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("found", [{"excluded_items": 400}, {"excluded_items": 40, "lists_only_counted": 90}])
+def test_lists_are_as_long_whether_or_not_most_were_only_counted(found):
+    # 100 lists of 10 items lose 4 each.
+    counts = {"rows": 1000, "users_with_list": 100, "users": 10, "truth_rows": 30} | found
+    assert _per_list(Findings(diagnostics={"als": counts}), "als", k=20) == (3, 6)

@@ -102,6 +102,17 @@ def test_each_form_of_a_policy_and_a_cap(spark):
     assert "first item stands at position 0" in str(result)
 
 
+@pytest.mark.slow
+def test_lists_longer_than_the_slots_of_the_log(spark):
+    shown = [(1, "a", 1, 1.0), (1, "c", 3, 1.0), (2, "a", 1, 1.0), (2, "a", 3, 1.0), (3, "c", 3, 1.0)]
+    log = frame(spark, "user_id int, item_id string, position int, reward double", shown)
+    lists = frame(spark, "user_id int, items array<string>", [(1, list("abcde")), (2, list("bcade")), (3, ["c"])])
+    result = sparkrec.off_policy(log.selectExpr("*", "0.5D AS propensity"), {"new": lists}, metrics="ips")
+    # Three of the five rows have the list's item at their position, and the last is past the end of its list.
+    assert result.to_dict()["new/ips"] == pytest.approx(3 * 2 / 5)
+    assert result.diagnostics["new"]["rows_without_list"] == 1
+
+
 def changed(column, value):
     names = [name.split()[0] for name in LOG.split(", ")]
     return [tuple(value if name == column else cell for name, cell in zip(names, SHOWN[0], strict=True)), *SHOWN[1:]]

@@ -88,6 +88,14 @@ def test_with_a_sparse_truth_the_other_lists_are_only_counted(evaluate):
     assert [row.item_id for row in shown] == oracle.by_score(CLEAN["u1"])[:K]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("small_truth", "expected"), [(0.0, Shortcut.HASHED_ITEMS), (0.5, Shortcut.SPARSE_TRUTH)])
+def test_lists_of_middling_size_are_only_looked_at_beside_a_small_truth(evaluate, monkeypatch, small_truth, expected):
+    monkeypatch.setattr(shortcuts, "_ALWAYS_LOOK_FROM_BYTES", 2**30)
+    monkeypatch.setattr(shortcuts, "_SMALL_TRUTH", small_truth)
+    assert evaluate(CLEAN, {user: TRUTH[user] for user in ("u1", "u2", "u3")})[1] is expected
+
+
 def test_a_metric_of_all_lists_and_many_ties_each_take_no_shortcut(evaluate):
     rounded = {user: [(item, round(score, 1)) for item, score in pairs] for user, pairs in CLEAN.items()}
     assert evaluate(rounded, TRUTH)[1:] == (Shortcut.NONE,)
