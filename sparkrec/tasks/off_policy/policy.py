@@ -108,7 +108,8 @@ def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
     if log.facts["odd_position"] is not None:
         raise InputError(
             f"{given.label} holds lists, whose items stand at positions 1, 2 and so on, but {log.label} has the "
-            f"position {log.facts['odd_position']!r}. Give the lists a position column with the log's values."
+            f"position {log.facts['odd_position']!r}. Leave stray rows out with `where`, or give the lists a "
+            "position column with the log's values."
         )
     at_0, at_1 = (log.rows_at.get(position, 0) for position in (0, 1))
     if log.first_position == 0 and at_0 < at_1 / 2:

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkrec.data.evidence import HANDFUL
 from sparkrec.engine.frames import aggregate
 
 _NUMBER = "try_cast(position AS INT)"
 _LOWEST_READ = 100
-# A position that is so many times rarer than the commonest holds stray rows, and is no start.
+# A handful of rows at a position that is so many times rarer than the commonest are strays, and no start.
 _STRAY = 10
 
 
@@ -26,7 +27,8 @@ def at_positions(rows: DataFrame, positions: Collection[int]) -> DataFrame:
 
 def start_of(sizes: dict[int, float]) -> int | None:
     """None where the positions are no numbers."""
-    return min((position for position, size in sizes.items() if size * _STRAY > max(sizes.values())), default=None)
+    most_strays = min(HANDFUL, max(sizes.values(), default=0) / _STRAY)
+    return min((position for position, size in sizes.items() if size > most_strays), default=None)
 
 
 @dataclass(frozen=True)

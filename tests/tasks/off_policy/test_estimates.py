@@ -14,6 +14,7 @@ import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Rule, Source
 from sparkrec.config.spelling import Spelling
 from sparkrec.data.input import Field
+from sparkrec.tasks.off_policy.positions import start_of
 from sparkrec.tasks.off_policy.reward import Reward
 from tests.support import frame, row_of, stored
 from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
@@ -113,6 +114,11 @@ def test_lists_longer_than_the_slots_of_the_log(spark):
     assert result.diagnostics["new"]["rows_without_list"] == 1
 
 
+@pytest.mark.parametrize(("at_0", "start"), [(0, 1), (19, 1), (20, 0), (150, 0), (3000, 0)])
+def test_a_top_slot_that_few_users_see_is_not_taken_for_stray_rows(at_0, start):
+    assert start_of({0: at_0, 1: 3000, 2: 3000}) == start
+
+
 def changed(column, value):
     names = [name.split()[0] for name in LOG.split(", ")]
     return [tuple(value if name == column else cell for name, cell in zip(names, SHOWN[0], strict=True)), *SHOWN[1:]]
@@ -138,6 +144,7 @@ def slow(*values):
         slow(SHOWN, ("user_id int, items array<string>", [(1, ["a"]), (1, ["b"])]), "2 items for user 1, position 0"),
         slow(SHOWN, ("item_id string, score double", [("a", 1), ("a", 2)]), "several scores for item a"),
         slow(SHOWN, ("item_id string, rank int", [("a", 1), ("b", 3)]), "skips a rank before item b"),
+        slow([SHOWN[0]] * 20 + [SHOWN[1]] * 400, ("item_id string, rank int", [("a", 0)]), "20 rows at position 0"),
         slow([SHOWN[0], *[SHOWN[1]] * 3], ("item_id string, rank int", [("a", 1)]), "1 rows at position 0 and 3 at 1"),
         slow(changed("position", -1), ("item_id string, rank int", [("a", 1)]), "has the position '-1'"),
     ],
