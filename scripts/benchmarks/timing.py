@@ -1,5 +1,6 @@
 """One session for all contenders, who take turns so that the machine's noise falls on each alike."""
 
+import os
 import statistics
 import sys
 import tempfile
@@ -30,6 +31,8 @@ def session(memory: str = "4g", *, kind: str = "plain") -> SparkSession:
     code, and `comet` adds conf/spark-comet.conf. A `local` one is what the command starts."""
     if kind == "local":
         return start_session({"spark.driver.memory": memory})
+    # RePlay runs Python in Spark's workers, which must find it too.
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     settings = {"driver.memory": memory, "driver.host": "127.0.0.1", "driver.bindAddress": "127.0.0.1"}
     settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
     settings |= {"sql.shuffle.partitions": "8"}
