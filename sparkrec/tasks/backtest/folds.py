@@ -15,7 +15,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.tasks.backtest.fold import Fold
-from sparkrec.tasks.split.counting import checked_counts, tally_splits
+from sparkrec.tasks.split.counting import count_parts
 from sparkrec.tasks.split.event_log import EVENTS, EventLog, read_event_log
 from sparkrec.tasks.split.parts import Parts, as_parts, columns_to_keep, mark_parts
 from sparkrec.tasks.split.rows import SplitCounts
@@ -32,13 +32,8 @@ class FoldedLog:
     kept: EventLog
     timezone: str
 
-    def counts(self, folds: Sequence[Fold]) -> list[SplitCounts]:
-        tallies = tally_splits([mark_parts(self.kept, fold.split) for fold in folds], self.kept, has_end=True)
-        counts = []
-        for fold, kinds in zip(folds, tallies, strict=True):
-            with naming(fold):
-                counts.append(checked_counts(kinds, self.kept, fold.split))
-        return counts
+    def counts(self, fold: Fold) -> SplitCounts:
+        return count_parts(mark_parts(self.kept, fold.split), self.kept, fold.split)
 
     def parts(self, fold: Fold, cache: Cache) -> Parts:
         plan, marked = fold.split, mark_parts(self.kept, fold.split)

@@ -57,7 +57,7 @@ def _run(asked: BacktestConfig, reader: Reader, cache: Cache) -> Outcome:
     with _released(reader) as until_pooled:
         events = read_log(reader.open("events", asked.events), folds[-1], asked.segment_by, until_pooled)
         reader.remember(events.whole.layout.input, events.whole.layout.roles)
-        counts = events.counts(folds)
+        counts = [_counted(events, fold) for fold in folds]
         for i, fold in enumerate(folds, 1):
             log.info("Cut %s, %d of %d", fold.name, i, len(folds))
             with _released(reader) as of_fold, naming(fold), reading():
@@ -77,6 +77,11 @@ def _released(reader: Reader) -> Iterator[Cache]:
         yield cache
     finally:
         cache.release()
+
+
+def _counted(events: FoldedLog, fold: Fold) -> SplitCounts:
+    with naming(fold):
+        return events.counts(fold)
 
 
 def _score(reader: Reader, asked: BacktestConfig, events: FoldedLog, fold: Fold, cache: Cache) -> Scored:

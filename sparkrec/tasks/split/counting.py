@@ -1,13 +1,12 @@
 """Counts the parts of a split, and refuses one that cannot have been meant."""
 
-from collections.abc import Mapping, Sequence
 from typing import cast
 
-from pyspark.sql import DataFrame, Row
+from pyspark.sql import DataFrame
 
 from sparkrec.config.dates import show_micros
 from sparkrec.data.log_end import day_sql, end_of_log
-from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.tasks.split.config import SplitPlan
 from sparkrec.tasks.split.event_log import EventLog
@@ -18,18 +17,11 @@ _PARTS = ("train", "test", *LEFT_OUT_OF_SPLIT)
 
 def count_parts(marked: DataFrame, events: EventLog, plan: SplitPlan) -> SplitCounts:
     """The sizes of all parts, in one pass over the `MARKED_EVENTS`."""
-    [kinds] = tally_splits([marked], events, has_end=plan.end is not None)
-    return checked_counts(kinds, events, plan)
-
-
-def tally_splits(splits: Sequence[DataFrame], events: EventLog, *, has_end: bool) -> list[dict[str, Row]]:
-    """For the `MARKED_EVENTS` of each split of one log, the totals over each kind of id. It takes one query."""
     # Each row counts for several ids, so its part is told once, before they are spread out.
-    parts = [f"part = '{part}' AS is_{part}" for part in _PARTS]
-    told = union(marked.selectExpr("*", f"{i} AS split", *parts) for i, marked in enumerate(splits))
+    told = marked.selectExpr("*", *(f"part = '{part}' AS is_{part}" for part in _PARTS))
     ids = aggregate(
-        told.selectExpr("*", f"inline({_ids_sql(events, has_end=has_end)})"),
-        ["split", "kind", "id"],
+        told.selectExpr("*", f"inline({_ids_sql(events, plan)})"),
+        ["kind", "id"],
         *(f"count_if(is_{part}) AS {part}" for part in _PARTS),
         "count_if(is_tie) AS ties",
         "bool_and(has_context) AS has_context",
@@ -40,7 +32,7 @@ def tally_splits(splits: Sequence[DataFrame], events: EventLog, *, has_end: bool
     )
     totals = aggregate(
         ids,
-        ["split", "kind"],
+        ["kind"],
         *(f"array(sum({part}), count_if({part} > 0 AND id IS NOT NULL)) AS {part}" for part in _PARTS),
         "count_if(test > 0 AND train = 0) AS cold",
         "sum(ties) AS ties",
@@ -50,12 +42,7 @@ def tally_splits(splits: Sequence[DataFrame], events: EventLog, *, has_end: bool
         "max(last_time) AS last_time",
         "collect_list(if(kind = 'day' AND id IS NOT NULL AND events > 0, array(last_time, events), NULL)) AS days",
     )
-    rows = totals.collect()
-    return [{row.kind: row for row in rows if row.split == i} for i in range(len(splits))]
-
-
-def checked_counts(kinds: Mapping[str, Row], events: EventLog, plan: SplitPlan) -> SplitCounts:
-    """One split's counts, from what `tally_splits` found."""
+    kinds = {row.kind: row for row in totals.collect()}
     if not kinds:
         raise InputError(f"{events.label}: there are no rows. Check the source and its row filter.")
     users, items, requests = kinds["user"], kinds["item"], kinds.get("request")
@@ -74,10 +61,10 @@ def checked_counts(kinds: Mapping[str, Row], events: EventLog, plan: SplitPlan) 
     return cast(SplitCounts, sizes | others)
 
 
-def _ids_sql(events: EventLog, *, has_end: bool) -> str:
+def _ids_sql(events: EventLog, plan: SplitPlan) -> str:
     """An array of the `kind` and `id` of each thing that a row counts towards."""
     ids = ["struct('user' AS kind, user AS id)"]
-    if has_end:
+    if plan.end is not None:
         ids.append(f"struct('day' AS kind, string({day_sql('time')}) AS id)")
     if events.by_request:
         ids.append("struct('request' AS kind, to_json(array(user, request)) AS id)")
