@@ -1,45 +1,47 @@
-"""What the name of a column suggests that it holds. A hint leads to a question, and never alone to a figure."""
+"""The table of what column names suggest. A name leads to a question, and never alone to a figure.
+
+To teach sparkrec another name, add it to an entry of `NAMES`.
+"""
 
 import re
+from dataclasses import dataclass
 
-from sparkrec.config.columns import fold_name
 
-# A grade by one of these names is read as `rating` is. `score` is also what a model gives, so it comes last.
-GRADE_NAMES = ("rating", "ratings", "stars", "grade", "label", "rel", "relevant", "judgement", "judgment", "score")
+@dataclass(frozen=True)
+class Names:
+    """The names of one kind of column. Each attribute lists phrases, separated by spaces.
 
-_GRADE_WORDS = {*GRADE_NAMES, "relevance", "relevancy", "grades", "labels", "qrel", "star", "rated"}
-_OUTCOMES = {
-    *("y", "ytrue", "target", "truth", "groundtruth", "gain", "reward", "overall", "vote", "feedback"),
-    *("click", "clicks", "clicked", "like", "liked", "watched", "positive"),
-    *("purchase", "purchased", "buy", "bought", "booked", "booking", "conversion", "converted"),
-    *("clk", "clickbool", "bookingbool", "longview", "read", "outcome", "response", "actual", "gt"),
-}
-# With one of these, the column describes the item or is a model's output, as in `average_rating`.
-_NOT_THE_USERS = {
-    *("avg", "average", "mean", "median", "total", "count", "num", "n", "number", "id", "time", "timestamp", "date"),
-    *("at", "predicted", "pred", "content", "age", "mpaa", "credit", "record", "popularity", "seller", "event"),
-}
-# As text, these are still grades. A `label` may as well be a record company.
-_GRADES_IN_WORDS = {"grade", "rating", "relevance", "relevancy", "judgement", "judgment"}
-_EVENT_WORDS = {"event", "action", "interaction", "behavior", "behaviour", "activity", "feedback", "engagement"}
-_PREDICTION_WORDS = {"prediction", "pred", "predicted", "ypred", "yhat", "estimate", "est"}
-_SCORE_WORDS = {*_PREDICTION_WORDS, "score", "probability", "proba", "prob", "logit", "similarity"}
-_SESSION_WORDS = {"session", "visit", "request", "query"}
-_LIST_ID_WORDS = {*_SESSION_WORDS, "req", "search", "impression", "slate", "list", "pageview"}
-_TIME_WORDS = {"date", "day", "dt", "ds", "time", "timestamp", "ts", "datetime", "at", "hour", "week", "month"}
-_MONEY_WORDS = {"revenue", "price", "amount", "spend", "spending", "sales", "gmv", "profit", "margin", "cost"}
-_VECTOR_WORDS = {"vector", "vec", "features", "factors", "embedding", "embeddings", "emb"}
-_ITEM_WORDS = {
-    *("item", "product", "sku", "article", "movie", "film", "book", "track", "song", "video", "game"),
-    *("doc", "document", "content", "listing", "asin", "isbn", "stock", "iid", "pid"),
-}
-_LIST_WORDS = {
-    *("rec", "reco", "recommendation", "recommended", "pred", "prediction", "predicted", "suggestion", "result"),
-    *("top", "topk", "topn", "rank", "ranked", "ranking", "pos", "position", "slot", "slate", "list", "id"),
-    *("candidate", "label", "truth", "actual", "relevant", "target", "purchase", "purchased", "click", "clicked"),
-    *("basket", "history", "seen"),
-}
-_ID_WORDS = ("id", "code", "no", "number", "key", "idx", "index", "uuid")
+    Names are compared by their words, so the phrase `order_total` also fits `OrderTotal` and `Order Total`.
+
+    Attributes:
+        whole: The whole name. `0` stands for any name without letters.
+        starting: Its first words.
+        ending: Its last words.
+        id_of: Its last words before one such as `id`, `code` or `key`.
+        containing: Any of its words.
+        unless: Words that rule a name out, unless `whole` has it.
+        ignoring: Words that are left out before comparing.
+    """
+
+    whole: str = ""
+    starting: str = ""
+    ending: str = ""
+    id_of: str = ""
+    containing: str = ""
+    unless: str = ""
+    ignoring: str = ""
+
+    def fit(self, name: str) -> bool:
+        words = [word for word in _words(name) if word not in self.ignoring.split()] or ["0"]
+        starts = ["".join(words[: i + 1]) for i in range(len(words))]
+        ends = ["".join(words[i:]) for i in range(len(words))]
+        if _has_any(self.whole, ends[:1]):
+            return True
+        return not _has_any(self.unless, words) and (
+            _has_any(self.starting, starts)
+            or _has_any(f"{self.ending} {_each(self.id_of, _ID)}", ends)
+            or _has_any(self.containing, words)
+        )
 
 
 def _words(name: str) -> list[str]:
@@ -48,75 +50,121 @@ def _words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last_part)]
 
 
-def suggests_grade(name: str) -> bool:
-    words = _words(name)
-    outcome = "".join(words[1:] if words[:1] in (["is"], ["was"], ["has"]) else words)
-    is_graded = bool(_GRADE_WORDS.intersection(words)) and not _NOT_THE_USERS.intersection(words)
-    return is_graded or outcome in _OUTCOMES or fold_name(name) in GRADE_NAMES
+def _has_any(phrases: str, candidates: list[str]) -> bool:
+    return not set(phrases.replace("_", "").split()).isdisjoint(candidates)
 
 
-def suggests_grade_in_words(name: str) -> bool:
-    return suggests_grade(name) and bool(_GRADES_IN_WORDS.intersection(_words(name)))
+def _each(firsts: str, seconds: str) -> str:
+    """Every phrase of the first list followed by every phrase of the second."""
+    return " ".join(first + second for first in firsts.split() for second in seconds.split())
 
 
-def suggests_rating(name: str) -> bool:
-    return not {"rating", "ratings", "star", "stars"}.isdisjoint(_words(name))
+# A grade by one of these names is read as `rating` is. `score` is also what a model gives, so it comes last.
+GRADE_NAMES = ("rating", "ratings", "stars", "grade", "label", "rel", "relevant", "judgement", "judgment", "score")
+
+_ID = "id code no number key idx index uuid"
+# With one of these words, a column describes the item and not what the user did, as in `average_rating`.
+_OF_THE_ITEM = (
+    "avg average mean median total count num n number id time timestamp date at content age mpaa credit record "
+    "popularity seller event"
+)
+_GRADE_IN_WORDS = "grade rating relevance relevancy judgement judgment"
+_OUTCOME = (
+    "y y_true target truth ground_truth gain reward overall vote feedback click clicks clicked like liked watched "
+    "positive purchase purchased buy bought booked booking conversion converted clk click_bool booking_bool "
+    "long_view read outcome response actual gt"
+)
+_ACTION = "click purchase order view play like conversion booking buy interaction tap listen watch download"
+_ACTIONS = f"{_ACTION} {_each(_ACTION, 's')}"
+_EVENT = "event action interaction behavior behaviour activity feedback engagement"
+_PREDICTION = "prediction pred predicted ypred yhat estimate est"
+_SCORE = f"{_PREDICTION} score probability proba prob logit similarity"
+_SESSION = "session visit request query"
+_ITEM = "item product sku article movie film book track song video game doc document content listing asin isbn stock"
+_LIST = (
+    f"{_ITEM} iid pid rec reco recommendation recommended pred prediction predicted suggestion result top topk topn "
+    "rank ranked ranking pos position slot slate list id candidate label truth actual relevant target purchase "
+    "purchased click clicked basket history seen"
+)
+_MODEL = "algorithm algo recommender ranker variant strategy policy engine method system experiment arm run"
+_ORDER = "order transaction purchase invoice checkout receipt"
+_EXPERIMENT = "experiment exp test ab_test feature_flag flag"
+_GROUPING = (
+    "store shop branch outlet location warehouse city town region state province county district zone market metro "
+    "dma geo country zip zipcode postcode postal cluster school class classroom team company organization "
+    "organisation org account workspace tenant household group"
+)
+
+NAMES = {
+    # Any input
+    "time": Names(ending="date day dt ds time timestamp tstamp ts datetime at hour week month"),
+    "item": Names(ending=f"{_ITEM} iid pid", id_of=_ITEM),
+    # Lists
+    "list": Names(whole="0", ending=f"{_LIST} {_each(_LIST, 's')}", ignoring="k n"),
+    "vector": Names(ending="vector vec features factors embedding embeddings emb"),
+    "score": Names(containing=_SCORE, unless=_OF_THE_ITEM),
+    "prediction": Names(containing=_PREDICTION, unless=_OF_THE_ITEM),
+    "session": Names(
+        ending=_SESSION, id_of=f"{_SESSION} req search impression slate list page_view", unless="is has per"
+    ),
+    "model": Names(
+        starting="model",
+        ending=f"{_MODEL} {_each(_MODEL, 'name version type')}",
+        id_of=_MODEL,
+    ),
+    # A truth, or a log of what was shown
+    "grade": Names(
+        whole=_OUTCOME,
+        containing=f"{' '.join(GRADE_NAMES)} {_GRADE_IN_WORDS} grades labels qrel star rated",
+        unless=f"{_OF_THE_ITEM} predicted pred",
+        ignoring="is was has",
+    ),
+    # As text, these are still grades. A `label` may as well be a record company.
+    "grade in words": Names(containing=_GRADE_IN_WORDS, unless=f"{_OF_THE_ITEM} predicted pred"),
+    "rating": Names(containing="rating ratings star stars"),
+    "count of actions": Names(whole=f"{_each('num n nb number_of', _ACTIONS)} {_each(_ACTIONS, 'count cnt')}"),
+    "kind of event": Names(whole="type", ending=f"{_EVENT} {_each(_EVENT, 'type kind name')}"),
+    "position": Names(ending="position pos slot"),
+    # Orders
+    "money": Names(ending="revenue price amount spend spending sales gmv profit margin cost"),
+    "order": Names(whole=f"{_ORDER} order_name tr_orderid ti_orderid", id_of=_ORDER),
+    "order status": Names(
+        whole="status cancelled canceled refunded returned voided cancelled_at canceled_at cancel_reason",
+        ending=_each(f"{_ORDER} financial payment fulfillment fulfilment refund return booking", "status state"),
+        ignoring="is was has",
+    ),
+    "order total": Names(
+        whole="total subtotal tr_total tr_total_base grand_total total_price subtotal_price current_total_price",
+        ending=f"{_each(f'{_ORDER} cart basket', 'total subtotal value amount revenue')} purchase_revenue_in_usd",
+    ),
+    "quantity": Names(whole="units units_sold unit_count pieces", containing="quantity qty", unless="stock inventory"),
+    "item of an order": Names(
+        whole="lineitem_name item_name product_name ti_name product_title variant_sku",
+        ending=f"{_ITEM} iid pid",
+        id_of=f"{_ITEM} line_item",
+    ),
+    # A/B tests
+    "experiment": Names(
+        whole="experiment ab_test feature_flag",
+        ending=f"experiment {_each(_EXPERIMENT, 'name')}",
+        id_of=_EXPERIMENT,
+    ),
+    "visitor": Names(
+        whole="domain_userid network_userid amplitude_id",
+        id_of="anonymous anon visitor pseudo device cookie client browser distinct stable guest",
+    ),
+    "grouping": Names(
+        ending=f"{_GROUPING} {_each(_GROUPING, 'name')}",
+        id_of=_GROUPING,
+        unless="test experiment exp ab treatment control variant arm order payment",
+    ),
+}
 
 
-def suggests_kind_of_event(name: str) -> bool:
-    """`event`, `action_type`, `eventName`, or just `type`."""
-    words = _words(name)
-    what = words[:-1] if words[-1:] in (["type"], ["kind"], ["name"]) else words
-    return words == ["type"] or (bool(what) and what[-1].removesuffix("type") in _EVENT_WORDS)
+def suggests(kind: str, name: str) -> bool:
+    """Whether a column's name is one of those that `NAMES` has for this kind."""
+    return NAMES[kind].fit(name)
 
 
-def suggests_score(name: str) -> bool:
-    """`final_score` or `y_pred`, but not `credit_score` or `prediction_date`."""
-    words = set(_words(name))
-    return bool(words & _SCORE_WORDS) and not words & (_NOT_THE_USERS - _PREDICTION_WORDS)
-
-
-def suggests_prediction(name: str) -> bool:
-    return suggests_score(name) and bool(_PREDICTION_WORDS.intersection(_words(name)))
-
-
-def suggests_session(name: str) -> bool:
-    """`session_id`, `user_session` or `page_view_id`, but not `session_length`."""
-    words = _words(name)
-    if len(words) > 1 and words[-1] in _ID_WORDS:
-        return words[-2] in _LIST_ID_WORDS or "".join(words[-3:-1]) in _LIST_ID_WORDS
-    return "".join(words[-1:]).removesuffix("id") in _SESSION_WORDS and words[0] not in ("is", "has", "per")
-
-
-def suggests_model(name: str) -> bool:
-    """`model_name` or `model_version`. A `source` or an `algorithm` may as well say where one item came from."""
-    return _words(name)[:1] == ["model"]
-
-
-def suggests_position(name: str) -> bool:
-    return "".join(_words(name)[-1:]) in ("position", "pos", "slot")
-
-
-def suggests_time(name: str) -> bool:
-    return "".join(_words(name)[-1:]) in _TIME_WORDS
-
-
-def suggests_money(name: str) -> bool:
-    return "".join(_words(name)[-1:]) in _MONEY_WORDS
-
-
-def suggests_vector(name: str) -> bool:
-    return "".join(_words(name)[-1:]) in _VECTOR_WORDS
-
-
-def suggests_item(name: str) -> bool:
-    """Whether a name ends as that of one item's id does: `sku`, `product_id`, `StockCode`."""
-    words = _words(name)
-    last = words[-2] if len(words) > 1 and words[-1] in _ID_WORDS else "".join(words[-1:])
-    return last in _ITEM_WORDS or last.removesuffix("id") in _ITEM_WORDS
-
-
-def suggests_list(name: str) -> bool:
-    """Whether a name ends as that of a list of items does: `recommendations`, `product_ids`, `rec_1`, or `1`."""
-    words = [word for word in _words(name) if word not in ("k", "n")]
-    return not words or words[-1].removesuffix("s") in _ITEM_WORDS | _LIST_WORDS or words[-1] == "pos"
+suggests_time, suggests_model, suggests_grade = NAMES["time"].fit, NAMES["model"].fit, NAMES["grade"].fit
+suggests_money, suggests_kind_of_event = NAMES["money"].fit, NAMES["kind of event"].fit

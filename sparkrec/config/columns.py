@@ -23,6 +23,7 @@ class Columns:
     `Columns(rank=None)` orders by score although a rank is there. `request` tells a user's lists apart, and may be
     several columns; `Columns(request=None)` says that each user's rows are one list. In a truth, `position` is
     the slot in which the item was shown, and `Columns(position=None)` says that the order did not matter.
+    In `impact` with `outcomes` or `ratios`, `Columns(user=None)` makes each row a user of its own.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}

@@ -1,7 +1,12 @@
-"""Settles which of a reading's doubts need an answer. The rows can only spare the user a question here."""
+"""Skips a question about a column where the rows show that it cannot matter."""
 
-from sparkrec.config.column_names import suggests_grade
+from collections.abc import Iterable
+
+from pyspark.sql import DataFrame
+
+from sparkrec.config.column_names import suggests
 from sparkrec.config.spelling import Holds
+from sparkrec.data.input import Input
 from sparkrec.data.layout import Doubt, Layout
 from sparkrec.data.numbers import YES_AND_NO
 from sparkrec.engine import sql
@@ -12,23 +17,28 @@ _NO_HIT = r"^(-.*|0([.]0*)?|false|no|n|f)$"
 
 
 def open_questions(layout: Layout) -> list[str]:
-    """The source is read only where it has an unread column with a telling name."""
-    given = layout.input
-    doubts = [doubt for doubt in layout.doubts if not (doubt.unread and given.is_filtered_on(doubt.unread))]
-    if not any(doubt.unread for doubt in doubts):
-        return [doubt.question for doubt in doubts]
-    rows = layout.each_item() if any(doubt.unread and doubt.unread.is_member for doubt in doubts) else given.frame
-    _, *are_open = rows.selectExpr("count(*)", *map(_is_open_sql, doubts)).collect()[0]
-    return [doubt.question for doubt, is_open in zip(doubts, are_open, strict=True) if is_open]
+    """The questions about an input of users and items that its rows leave open."""
+    is_per_item = any(doubt.unread and doubt.unread.is_member for doubt in layout.doubts)
+    return questions_about(layout.input, layout.doubts, layout.each_item() if is_per_item else None)
+
+
+def questions_about(given: Input, doubts: Iterable[Doubt], rows: DataFrame | None = None) -> list[str]:
+    """The questions that the `rows`, by default the input's, leave open. One query tests them all."""
+    doubts = [doubt for doubt in doubts if not (doubt.unread and given.is_filtered_on(doubt.unread))]
+    if any(doubt.unread or doubt.matters_if for doubt in doubts):
+        rows = given.frame if rows is None else rows
+        _, *are_open = rows.selectExpr("count(*)", *map(_is_open_sql, doubts)).collect()[0]
+        doubts = [doubt for doubt, is_open in zip(doubts, are_open, strict=True) if is_open]
+    return [doubt.question for doubt in doubts if doubt.confirm is None or doubt.confirm()]
 
 
 def _is_open_sql(doubt: Doubt) -> str:
     field = doubt.unread
-    if field is None:
-        return "true"
+    if doubt.matters_if or field is None:
+        return doubt.matters_if or "true"
     text = f"lower(trim(string({field.sql})))"
     is_open = f"min(xxhash64({field.sql})) != max(xxhash64({field.sql}))"
-    if suggests_grade(field.name):
+    if suggests("grade", field.name):
         # A grade that is 0 in every row says that none is a hit.
         is_open += f" OR bool_and(coalesce({sql.matches(text, _NO_HIT)}, true))"
     if doubt.about_numbers and field.holds in (Holds.ANY_TEXT, Holds.WORDS):

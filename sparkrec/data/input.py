@@ -220,6 +220,11 @@ class Input:
         return f"{self.label}: the columns {listing(fields)} could each be the {role}. {answers}"
 
     def missing(self, role: str, name: str) -> InputError:
+        if self.is_declined(role):
+            return InputError(
+                f"{self.label} needs a column for the {role}, but Columns({role}=None) says that there is none. Drop "
+                f"that setting, or name one of {listing(self.fields + self.nested)}."
+            )
         if (field := self.named(name)) and (other := self.role_given_to(field, but=role)):
             return InputError(
                 f"{field.place} is named as the {other}, so it is not used as the {role}. If it is both, give "

@@ -1,5 +1,6 @@
 """How an input of users and items is read. It follows from the columns' names and types and from the settings."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
@@ -27,15 +28,20 @@ ITEM_ROWS = Schema(
 
 @dataclass(frozen=True)
 class Doubt:
-    """A `question` that must be answered before the input is scored.
+    """A question about an input's columns that must be answered, unless the rows show that it cannot matter.
 
-    One about an `unread` column falls away where that column holds a single value; or, if it is only `about_numbers`,
-    where its text turns out to be names and no marks.
+    Attributes:
+        unread: The column in question. Nothing is asked if it holds a single value, or the source's `where` uses it.
+        about_numbers: Nothing is asked either if the column's text is names, and not numbers or marks.
+        matters_if: An SQL aggregate over the input's rows, in place of those two tests of the column's values.
+        confirm: A last test that needs a query of its own. It runs only if the question is still open.
     """
 
     question: str
     unread: Field | None = None
     about_numbers: bool = False
+    matters_if: str | None = None
+    confirm: Callable[[], bool] | None = None
 
 
 @dataclass(frozen=True)

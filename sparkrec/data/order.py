@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sparkrec.config.column_names import suggests_prediction, suggests_score, suggests_session
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import DefaultName
 from sparkrec.config.spelling import Holds
 from sparkrec.data.input import Field, listing
@@ -41,7 +41,7 @@ def position_as_rank(layout: Layout, *, is_truth_too: bool) -> Field | None:
     """The `position` that orders lists without a rank. In the truth's own table it is the order that was logged, and
     a model's score goes before it."""
     given, among = layout.input, layout.members if layout.array else None
-    scores = [field for field in _unread_numbers(layout) if suggests_score(field.name)]
+    scores = [field for field in _unread_numbers(layout) if suggests("score", field.name)]
     if given.is_settled("rank") or (is_truth_too and scores and not given.is_declined("score")):
         return None
     position = next(iter(given.find_named("position", among)), None) or given.named(DefaultName("position"), among)
@@ -81,8 +81,8 @@ def _rival(layout: Layout, scores: list[Field]) -> Field | None:
         return None
     if rank:
         # A position is more often an earlier model's than a rank is, so any score beside it is a rival.
-        suggests = suggests_prediction if given.may_be(rank, "rank") else suggests_score
-        scores = [field for field in _unread_numbers(layout) if suggests(field.name)]
+        kind = "prediction" if given.may_be(rank, "rank") else "score"
+        scores = [field for field in _unread_numbers(layout) if suggests(kind, field.name)]
         scores = [field for field in scores if field.holds is Holds.NUMBERS or given.may_be(field, "score")]
     return next(iter(scores), None) if rank or layout.array else None
 
@@ -111,7 +111,7 @@ def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[
     layout = layout.with_roles(score=scores[0])
     if len(scores) > 1:
         return layout.with_doubts(Doubt(given.which_of("score", scores)))
-    others = [f for f in _unread_numbers(layout) if suggests_score(f.name) and not f.is_called(grades)]
+    others = [f for f in _unread_numbers(layout) if suggests("score", f.name) and not f.is_called(grades)]
     return layout.with_doubts(
         *(Doubt(given.which_of("score", [*scores, field]), field, about_numbers=True) for field in others)
     )
@@ -119,7 +119,7 @@ def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[
 
 def _without_order(layout: Layout) -> str:
     given = layout.input
-    likely = [field for field in layout.unread() if suggests_score(field.name)]
+    likely = [field for field in layout.unread() if suggests("score", field.name)]
     passed_over = [
         f" {field.name!r} is named as the {role}, so it is not used as the score unless you name it as that too."
         for field in likely
@@ -142,7 +142,7 @@ def with_session_doubts(layout: Layout) -> Layout:
     sessions = [
         field
         for field in layout.unread()
-        if suggests_session(field.name)
+        if suggests("session", field.name)
         and field.holds is not Holds.TIMES
         and not field.is_member
         and not given.role_given_to(field, but="request")

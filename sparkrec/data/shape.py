@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import types as T
 
-from sparkrec.config.column_names import suggests_item, suggests_list, suggests_vector
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import ROLES, fold_name, is_row_index
 from sparkrec.config.spelling import Holds
 from sparkrec.data.input import Field, Input, Roles, listing, members
@@ -96,7 +96,7 @@ def _lists_in_words(given: Input, free: list[Field]) -> list[Field]:
     texts = [f for f in others if isinstance(f.type, T.StringType) and fold_name(f.name) not in ("score", "rank")]
     if len(others) == 1:
         return texts
-    named = [field for field in texts if suggests_list(field.name) and not suggests_item(field.name)]
+    named = [field for field in texts if suggests("list", field.name) and not suggests("item", field.name)]
     has_order = any(given.may_be(field, "rank", "score") for field in others if field not in named)
     return [] if has_order else named
 
@@ -104,11 +104,11 @@ def _lists_in_words(given: Input, free: list[Field]) -> list[Field]:
 def _is_vector(field: Field) -> bool:
     """Fractions are ids only under the name of a list, as pandas makes them of ids with a gap."""
     has_fractions = isinstance(field.type, T.ArrayType) and isinstance(field.type.elementType, T.FractionalType)
-    return suggests_vector(field.name) or (has_fractions and not suggests_list(field.name))
+    return suggests("vector", field.name) or (has_fractions and not suggests("list", field.name))
 
 
 def _is_called_a_list(given: Input, field: Field) -> bool:
-    return suggests_list(field.name) or any(given.may_be(member, "item") for member in members(field))
+    return suggests("list", field.name) or any(given.may_be(member, "item") for member in members(field))
 
 
 def _called(columns: list[Field]) -> str:
@@ -130,10 +130,10 @@ def _check_no_rival(given: Input, columns: list[Field], free: list[Field]) -> No
         and field in given.fields
         and field not in columns
         and not given.may_be(field, *ROLES)
-        and (suggests_item(field.name) or not suggests_list(columns[0].name))
+        and (suggests("item", field.name) or not suggests("list", columns[0].name))
     ]
     if rivals:
-        rival = max(rivals, key=lambda field: suggests_item(field.name)).name
+        rival = max(rivals, key=lambda field: suggests("item", field.name)).name
         raise InputError(
             f"{given.label}: there is no item column 'item_id', and the items could be in {rival!r} or in "
             f"{_called(columns)!r}. If each row holds one item, give {given.answer('item', rival)}. "

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests_position
+from sparkrec.config.column_names import suggests
 from sparkrec.data.ids import TEXT, id_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.keys import Keys
@@ -70,7 +70,7 @@ def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], ca
     if "position" not in given.names and "position" not in context and (rank := given.find("rank")):
         context["position"], roles["rank"] = rank, [rank]
     is_open = "position" not in context and not given.is_declined("position")
-    likely_position = next((field.name for field in given.fields if is_open and suggests_position(field.name)), None)
+    likely_position = next((field.name for field in given.fields if is_open and suggests("position", field.name)), None)
     reward, own = find_reward(given), _own_segments(given, segments, segment_by)
     roles |= {"reward": [], "cost": [], reward.role: [reward.field], SEGMENT: list(own.values())}
     columns = {name: f"own{i}" for i, name in enumerate(own)}

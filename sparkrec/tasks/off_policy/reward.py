@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sparkrec.config.column_names import suggests_grade
+from sparkrec.config.column_names import suggests
 from sparkrec.data.input import Field, Input
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.questions import setting
@@ -52,7 +52,7 @@ def find_reward(given: Input) -> Reward:
     if chosen and chosen[0].role == "cost" and not chosen[0].is_named:
         # In a log of adverts, the cost is money, and what counts is the click beside it.
         for rival in (
-            field for field in given.fields if suggests_grade(field.name) and not given.may_be(field, "score")
+            field for field in given.fields if suggests("grade", field.name) and not given.may_be(field, "score")
         ):
             raise InputError(
                 f"{given.label} has a cost, {chosen[0].field.name!r}, and {rival.name!r} looks like a reward. Name the "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
-from sparkrec.config.column_names import suggests_grade, suggests_kind_of_event
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import ROLES
 from sparkrec.config.values import as_list
 from sparkrec.data.input import Field, Input
@@ -72,7 +72,7 @@ def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:
 
 def _may_be_read(given: Input, field: Field) -> bool:
     """The other columns need not be kept, or be readable."""
-    is_telling = suggests_grade(field.name) or suggests_kind_of_event(field.name)
+    is_telling = suggests("grade", field.name) or suggests("kind of event", field.name)
     return given.may_be(field, *ROLES) or is_telling or isinstance(field.type, StructType)
 
 

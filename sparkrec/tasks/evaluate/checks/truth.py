@@ -1,6 +1,6 @@
 """Refuses a truth whose rows contradict how it was read."""
 
-from sparkrec.config.column_names import suggests_session, suggests_time
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import fold_name
 from sparkrec.config.spelling import Holds
 from sparkrec.data.evidence import is_nearly_all, is_widespread
@@ -30,7 +30,7 @@ def check_not_all_hits(
         field
         for field in truth.unread()
         if not (truth.input.may_be(field, *_NO_GRADES) or truth.input.is_filtered_on(field))
-        and not (field.holds is Holds.TIMES or suggests_time(field.name) or suggests_session(field.name))
+        and not (field.holds is Holds.TIMES or suggests("time", field.name) or suggests("session", field.name))
         and fold_name(field.name) not in segments
     ]
     if telling := _telling_rows_apart(truth, unread, keys):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec.config.column_names import GRADE_NAMES, suggests_grade, suggests_grade_in_words, suggests_kind_of_event
+from sparkrec.config.column_names import GRADE_NAMES, suggests
 from sparkrec.config.columns import fold_name
 from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import label_sql
@@ -60,7 +60,7 @@ def _suspects(layout: Layout) -> list[Field]:
     found = [
         field
         for field in (*layout.unread(), *_arrays_beside_the_list(layout))
-        if field.holds is not Holds.TIMES and (suggests_grade(field.name) or suggests_kind_of_event(field.name))
+        if field.holds is not Holds.TIMES and (suggests("grade", field.name) or suggests("kind of event", field.name))
     ]
     return sorted(found, key=lambda field: given.may_be(field, "score"))
 
@@ -71,7 +71,7 @@ def _arrays_beside_the_list(layout: Layout) -> list[Field]:
 
 
 def _may_be_in_words(field: Field) -> bool:
-    return suggests_grade_in_words(field.name) or suggests_kind_of_event(field.name)
+    return suggests("grade in words", field.name) or suggests("kind of event", field.name)
 
 
 def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> Field | None:
@@ -107,8 +107,8 @@ def _doubt(layout: Layout, field: Field) -> Doubt:
     name_it, all_alike = given.answer("relevance", field.name), given.answer("relevance", None)
     if relevance:
         question = given.which_of("relevance", [relevance, field])
-    elif suggests_kind_of_event(field.name) or field.holds is Holds.WORDS:
-        what = "the kind of event" if suggests_kind_of_event(field.name) else "a grade"
+    elif suggests("kind of event", field.name) or field.holds is Holds.WORDS:
+        what = "the kind of event" if suggests("kind of event", field.name) else "a grade"
         question = (
             f"{field.place} looks like {what}, but nothing says which of its values are hits. Name it ({name_it}) "
             f"and say what each value is worth ({_GIVE_GAINS}), keep only the hits with `where`, or count every row "

@@ -2,7 +2,7 @@
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests_rating
+from sparkrec.config.column_names import suggests
 from sparkrec.config.cutoffs import WHOLE_LIST, as_stored
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, to_records
@@ -95,7 +95,7 @@ def _may_hide_the_order(aligned: Aligned) -> bool:
 
 def _has_ratings(aligned: Aligned) -> bool:
     relevance = aligned.truth.relevance
-    return bool(relevance and suggests_rating(relevance.name))
+    return bool(relevance and suggests("rating", relevance.name))
 
 
 def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> ListScores:

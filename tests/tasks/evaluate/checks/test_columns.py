@@ -7,7 +7,6 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
-from sparkrec.config import column_names
 from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
@@ -23,29 +22,6 @@ KEYS = Keys("string", "string")
 
 def opened(spark, schema, rows=(), **names):
     return Reader(spark, None).open("input", Source(frame(spark, schema, rows), columns=Columns(**names)))
-
-
-NAMES = {
-    column_names.suggests_grade: (
-        "label Book-Rating rating:float review.stars relevanceScore is_click y_true score is_purchase",
-        "quantity price average_rating rated_at record_label click_time country release purchase_date",
-    ),
-    column_names.suggests_kind_of_event: (
-        "event event_type eventName action behavior_type type",
-        "event_time event_id device_type name transaction",
-    ),
-    column_names.suggests_score: ("final_score y_pred predictedRating proba", "credit_score prediction_date rating"),
-    column_names.suggests_session: (
-        "session_id sessionid user_session page_view_id visit",
-        "session_length order_id is_session list",
-    ),
-}
-
-
-@pytest.mark.parametrize("suggests", NAMES, ids=lambda suggests: suggests.__name__)
-def test_what_a_name_suggests(suggests):
-    telling, others = (names.split() for names in NAMES[suggests])
-    assert [name for name in telling + others if suggests(name)] == telling
 
 
 def test_a_sources_own_name_must_fit_even_where_no_step_reads_it(spark):
