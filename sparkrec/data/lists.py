@@ -17,15 +17,17 @@ from sparkrec.errors import InputError
 _TEXT_ARRAY = T.ArrayType(T.StringType())
 _SCORED_ARRAY = T.ArrayType(T.StructType().add("score", T.DoubleType()).add("item_id", T.StringType()))
 _QUOTED = r"""(?<=')[^',\s\]][^']*(?=')|(?<=")[^",\s\]][^"]*(?=")"""
+_NO_ITEM = "None|null|NULL|nan|NaN|<NA>"
 
 
-def as_array(field: Field) -> Field:
+def as_array(field: Field, *, keeps_gaps: bool = False) -> Field:
+    """With `keeps_gaps`, a missing item in a text stays a NULL element, so that the later items keep their slots."""
     if isinstance(field.type, T.ArrayType):
         return field
     if isinstance(field.type, T.MapType):
         return _from_map(field, field.type)
     if isinstance(field.type, T.StringType):
-        return _from_cell(field)
+        return _from_cell(field, keeps_gaps)
     raise InputError(
         f"{field.place} is {field.type.simpleString()}, not a list. If each row holds one item, "
         f"name it as the item column: Columns(item={field.name!r}), or --columns item={field.name}."
@@ -54,7 +56,7 @@ def _without_wrappers(cell: str) -> str:
     return f"if(contains({cell}, '('), {unwrapped}, {cell})"
 
 
-def _from_cell(field: Field) -> Field:
+def _from_cell(field: Field, keeps_gaps: bool) -> Field:
     """`a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy, PyTorch or JSON prints it."""
     inner = sql.substitute(_without_wrappers(field.sql), r"^\s*[\[({]|[\])}]\s*$")
     unreadable = field.refuse("which is not a whole, plain list of ids such as [30, 10] or 30 10.")
@@ -62,19 +64,31 @@ def _from_cell(field: Field) -> Field:
     def each(pattern: str, text: str = "cell_text") -> str:
         return f"regexp_extract_all({text}, {sql.text(pattern)}, 0)"
 
-    is_quoted = sql.matches("cell_text", r"""^\s*['"]""")
+    is_quoted = sql.matches("cell_text", rf"""^\s*(({_NO_ITEM})[\s,]+)*['"]""")
     # Pairs of item and score, or a list that NumPy or pandas has shortened with an ellipsis.
     is_not_plain = sql.matches("cell_text", r"""^\s*[\[({]|^\s*(['"]).*?\1\s*:|^\s*\d+: |(^|[\s,])[.]{3}""")
     # NumPy and PyTorch print the float 7 as `7.`.
     whole = sql.substitute("cell_text", r"(?<![^\s,])(-?\d+)[.](?![^\s,])", "$1")
     bare = f"if(contains(cell_text, '.'), {whole}, cell_text)"
-    parts, words = r"[^\s,;|]([^,;|]*[^\s,;|])?", r"\S+"
+    quoted, parts, words = each(_QUOTED), each(r"[^\s,;|]([^,;|]*[^\s,;|])?", bare), each(r"\S+", bare)
+    if keeps_gaps:
+        tokens = each(rf"""'[^']*'|"[^"]*"|{_NO_ITEM}""")
+        unquoted = f"if({sql.matches('token', f'^({_NO_ITEM})$')}, NULL, substr(token, 2, length(token) - 2))"
+        quoted = f"transform({tokens}, token -> nullif({unquoted}, ''))"
+        # The outer bars of `|a|b|` are no gaps.
+        trimmed = sql.substitute(bare, r"(?s)^\s*(?:[|](.*)[|]|(.*?))\s*$", "$1$2")
+        separator = sql.text(r"\s*[,;|]\s*")
+        parts, words = _with_nulls(f"split({trimmed}, {separator})"), _with_nulls(words)
     items = (
-        f"CASE WHEN {is_not_plain} THEN {unreadable} WHEN {is_quoted} THEN {each(_QUOTED)} "
-        f"WHEN cell_text RLIKE '[,;|]' THEN {each(parts, bare)} ELSE {each(words, bare)} END"
+        f"CASE WHEN {is_not_plain} THEN {unreadable} WHEN {is_quoted} THEN {quoted} "
+        f"WHEN cell_text RLIKE '[,;|]' THEN {parts} ELSE {words} END"
     )
     # The one-element array binds the text, so that it is unwrapped once.
     return field.at(f"transform(array({inner}), cell_text -> {items})[0]", _TEXT_ARRAY)
+
+
+def _with_nulls(texts: str) -> str:
+    return f"transform({texts}, token -> if({sql.is_one_of('token', ['', *_NO_ITEM.split('|')])}, NULL, token))"
 
 
 def _from_map(field: Field, kind: T.MapType) -> Field:
@@ -96,6 +110,7 @@ def numbered_columns(fields: Iterable[Field]) -> list[list[Field]]:
     return [[family[n] for n in sorted(family)] for family in families.values() if len(family) > 1]
 
 
-def wide_list(columns: Sequence[Field]) -> Field:
-    array = columns[0].at(f"array_compact({sql.array(map(id_sql, columns))})", _TEXT_ARRAY)
+def wide_list(columns: Sequence[Field], *, keeps_gaps: bool = False) -> Field:
+    cells = sql.array(map(id_sql, columns))
+    array = columns[0].at(cells if keeps_gaps else f"array_compact({cells})", _TEXT_ARRAY)
     return replace(array, name=f"{columns[0].name} ... {columns[-1].name}")

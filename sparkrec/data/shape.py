@@ -57,7 +57,10 @@ def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
         return owner.layout(given, given.require("item"))
     if is_ranking:
         check_has_order(columns[0])
-    array = wide_list(columns) if len(columns) > 1 else as_array(columns[0])
+    if len(columns) > 1:
+        array = wide_list(columns, keeps_gaps=is_ranking)
+    else:
+        array = as_array(columns[0], keeps_gaps=is_ranking)
     assert isinstance(array.type, T.ArrayType)
     member = _item_member(given, array) if members(array) else None
     layout = owner.layout(given, member or array.at("element", array.type.elementType), array)
