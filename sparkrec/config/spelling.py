@@ -35,6 +35,7 @@ class Spelling:
     Attributes:
         decimal: The decimal mark, where the user has named it.
         day_first: Whether 01/02/2026 is in February, where the user has said so.
+        category_sep: What joins an item's categories in one text, where the user has named it.
         commas_seen: Whether the file's first rows show decimal commas.
         is_csv: Whether the values are cells of a text file, which a spreadsheet may have rewritten.
         missing_words: The words that stand for an empty cell.
@@ -44,6 +45,7 @@ class Spelling:
 
     decimal: str | None = None
     day_first: bool | None = None
+    category_sep: str | None = None
     commas_seen: bool = False
     is_csv: bool = False
     missing_words: tuple[str, ...] = ()
@@ -57,4 +59,7 @@ class Spelling:
             raise ConfigError(f"The option decimal must be '.' or ',', not {decimal!r}.")
         if day_first not in ("none", "true", "false"):
             raise ConfigError(f"The option day_first must be true or false, not {options['day_first']!r}.")
-        return cls(decimal, None if day_first == "none" else day_first == "true")
+        category_sep = options.get("category_sep")
+        if category_sep is not None and not (isinstance(category_sep, str) and category_sep):
+            raise ConfigError(f"The option category_sep must be a separator such as ',' or '|', not {category_sep!r}.")
+        return cls(decimal, None if day_first == "none" else day_first == "true", category_sep)

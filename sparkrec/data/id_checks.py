@@ -19,7 +19,8 @@ class Match(TypedDict):
     """How one input's ids of one kind meet the other side's: `exact`ly, or `near`ly.
 
     `our_id` and `their_id` are ids that match none, and `our_near` and `their_near` a pair that nearly does.
-    `twins` counts the pairs of such ids on one side that nearly match each other.
+    `twins` counts the pairs of such ids on one side that nearly match each other. `padded` counts the further
+    ids that match none and have a space around them, where no matching id has one.
     """
 
     input: str
@@ -27,6 +28,7 @@ class Match(TypedDict):
     exact: int
     near: int
     twins: int
+    padded: int
     our_id: str | None
     their_id: str | None
     our_near: str | None
@@ -66,6 +68,7 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         "count_if(ours AND theirs) AS exact",
         "least(count_if(NOT theirs), count_if(NOT ours)) AS near",
         f"{twins} AS twins",
+        "count_if(startswith(id, ' ') OR endswith(id, ' ')) AS padded",
         "min(if(theirs, NULL, id)) AS our_id",
         "min(if(ours, NULL, id)) AS their_id",
     )
@@ -76,6 +79,7 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         "sum(exact) AS exact",
         "sum(near) AS near",
         "sum(twins) AS twins",
+        "if(bool_or(exact > 0 AND padded > 0), 0, sum(if(near = 0, padded, 0))) AS padded",
         "min(our_id) AS our_id",
         "min(their_id) AS their_id",
         f"{example}.our_id AS our_near",
