@@ -15,7 +15,7 @@ def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
     if previous is not None and not held_to_earlier_runs(configs):
         raise ConfigError(
             "`previous` names the run that a rule is judged against, but no rule has against='previous'. "
-            "Add that to a rule with a max_drop, or leave `previous` out."
+            "Add that to a rule with a max_drop or a max_rise, or leave `previous` out."
         )
 
 

@@ -159,9 +159,9 @@ class Judging(Config, shared=True):
         elif metric.has_cutoff and rule.k is not None and cutoffs and rule.k not in cutoffs:
             yield f"{about} has k = {rule.k}, which the job does not have. Add it to `k`."
         if rule.needs_control and self.control in (None, rule.model):
-            yield f"{about} has a max_drop, so it needs a `control` other than its model."
+            yield f"{about} has a {rule.kind}, so it needs a `control` other than its model."
         named = set(map(fold_name, self.segment_by))
-        for segment in set(rule.segments) - {EVERYONE}:
+        for segment in set(rule.segment_names) - {EVERYONE}:
             is_known = fold_name(segment) in (*named, *self.own_segments) or (not named and "segments" in self.inputs)
             if not metric.has_segments:
                 yield f"{about} names the segment {segment!r}, but that metric cannot be broken down by segment."

@@ -68,7 +68,7 @@ def _rows(
     tonight = night_of(findings, figure)
     known = {fold_name(row["segment"]) for night in nights for row in night.rows if row["value"] is not None}
     pairings, judged = [], []
-    for name, segment in {fold_name(segment): segment for segment in rule.segments}.items():
+    for name, segment in ((fold_name(segment), segment) for segment in rule.segment_names):
         if name not in known:
             yield not_comparable(judge, f"{last} has no segment {segment}", findings, segment)
             continue

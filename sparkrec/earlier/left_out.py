@@ -48,7 +48,7 @@ def fewer_answered(nights: Sequence[Night], tonight: Night, rule: Rule) -> str |
         return (some / asked, asked * users / requests) if asked and requests else (1.0, math.inf)
 
     (was, earlier_users), (now, users) = answered(nights), answered([tonight])
-    kept = 1 - max(rule.max_drop or 0, 0)
+    kept = 1 - max(rule.margin or 0, 0)
     variance = max(share * (1 - share) for share in (now, kept * was)) / users
     variance += kept**2 * was * (1 - was) / earlier_users
     if kept * was - now <= critical_z() * math.sqrt(variance):

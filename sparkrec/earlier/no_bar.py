@@ -37,7 +37,7 @@ def row_without_bar(
             row = not_comparable(judge, why, tonight.findings, segment)
         else:
             row = judge.unjudged(SKIPPED, NEW_SEGMENT_VALUE, why, segment)
-    elif bar == now["value"] == 0 and not judge.metric.lower_is_better:
+    elif bar == now["value"] == 0 and judge.rule.is_floor(judge.metric):
         why = f"{judge.model} scores 0, as in earlier runs, so there is nothing to compare it with"
         # A segment value that never has a hit, such as new users, must not stop a working model for good.
         row = judge.unjudged(SKIPPED if tonight.overall["value"] else INCONCLUSIVE, ZERO_BAR, why, segment)

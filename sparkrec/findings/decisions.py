@@ -26,6 +26,9 @@ class SummaryRow(TypedDict):
     sample_id: Annotated[int | None, "A hash of the users, requests or pairs, where models can differ in them"]
     checksum: Annotated[float | None, "For everyone: the scores, weighted by a hash of their user and added up"]
     standard_error: Annotated[float | None, "The value's standard error, raised where its interval is widened"]
+    dominant_share: Annotated[
+        float | None, "One user's share of the requests or pairs, where it is too large for the value to be trusted"
+    ]
 
 
 SUMMARY = Table(
@@ -88,7 +91,9 @@ class GateRow(TypedDict):
     users_needed: Annotated[int | None, "About how many users would settle an unsure verdict, with 80% power"]
     if_unsure: Annotated[str | None, "The verdict when the interval includes the limit: inconclusive or pass"]
     model_value: Annotated[float | None, "The model's own value of the metric, over the users judged"]
-    control_value: Annotated[float | None, "What a max_drop is measured from: the control's value, or earlier runs'"]
+    control_value: Annotated[
+        float | None, "What a max_drop or a max_rise is measured from: the control's value, or earlier runs'"
+    ]
     lift: Annotated[float | None, "The model's value minus control_value, as a share of that, if it is above 0"]
     lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of the lift"]
     lift_ci_high: Annotated[float | None, "The upper end of the 95% interval of the lift"]

@@ -10,7 +10,7 @@ PASS, FAIL, INCONCLUSIVE, SKIPPED = "pass", "fail", "inconclusive", "skipped"
 # The values of `reason_code`. They are stored, and users' queries read them, so none is ever renamed.
 MET, MISSED, UNSURE, PASSED_UNSURE = "met", "missed", "unsure", "passed_unsure"
 TOO_FEW_USERS, TOO_PARTIAL, UNRELIABLE = "too_few_users", "too_partial", "unreliable"
-BIASED_LOG = "biased_log"
+BIASED_LOG, NO_LISTS, SAME_LISTS = "biased_log", "no_lists", "same_lists"
 NO_VALUE, NO_INTERVAL = "no_value", "no_interval"
 NO_PREVIOUS_RUN, NO_COMPARABLE_RUN = "no_previous_run", "no_comparable_run"
 NEW_SEGMENT_VALUE, ZERO_BAR = "new_segment_value", "zero_bar"

@@ -70,7 +70,8 @@ class Definition:
     """One name for one formula. Help, the manual and the stored columns all follow from these fields.
 
     `needs` names optional inputs, any one of which will do. The true value lies within `bounds`. A `symptom` says in
-    plain words what is wrong with lists that score too badly.
+    plain words what is wrong with lists that score too badly. Without `has_direction`, nobody has said whether more is
+    better, so a change is only called higher or lower.
     """
 
     name: str
@@ -81,6 +82,7 @@ class Definition:
     needs: tuple[str, ...] = ()
     same_as: str = ""
     lower_is_better: bool = False
+    has_direction: bool = True
     bounds: tuple[float, float] = (0.0, 1.0)
     divides_by_k: bool = False
     symptom: str = ""
@@ -92,6 +94,11 @@ class Definition:
     @property
     def reads_lists(self) -> bool:
         return self.basis not in (Basis.RATINGS, Basis.SCORES, Basis.LOG)
+
+    @property
+    def denominator_noun(self) -> str:
+        """What the figure is divided by where users do not weigh alike, as a message calls it."""
+        return {Basis.RATINGS: "rated pairs", Basis.EVENTS: "denominator"}.get(self.basis, "requests")
 
     @property
     def has_cutoff(self) -> bool:

@@ -9,6 +9,7 @@ WORDS = {
     "verdict": "What the gate says: pass, fail or inconclusive. The worst verdict of any rule is the run's.",
     "inconclusive": "The data shows neither that the rule is met nor that it is missed.",
     "max_drop": "The setting for how much worse than the control a rule lets a model be.",
+    "max_rise": "The setting for how far above the control's a rule lets a figure be.",
     "min_users": "The setting for how many users a rule needs before it gives a verdict.",
     "metric": "One way to score a model. This glossary explains each that the report uses.",
     "control": "The model that the others are compared with, usually the one that is live.",

@@ -6,7 +6,7 @@ just where the difference's p-value is under 5%.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sparkrec.metrics.kinds import Formula
@@ -40,6 +40,7 @@ class Contrast:
 
     `degrees` is 0 where there are too few users for a variance. `mixing` has the bounds of one score, and
     `differing` counts the users whose two scores differ. `floor` is the lowest value that the model can have.
+    With a `dominant_share`, one user holds that much of a ratio's denominator, and there is no test.
     """
 
     difference: float | None = None
@@ -51,6 +52,7 @@ class Contrast:
     mixing: Mixing | None = None
     differing: float = math.inf
     floor: float = -math.inf
+    dominant_share: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def paired(
@@ -67,6 +69,8 @@ class Contrast:
         gap, theirs = moments.value(difference), moments.value(control)
         if gap is None or theirs is None or moments.users < 2:
             return cls(gap, theirs)
+        if share := moments.dominant_share():
+            return cls(gap, theirs, dominant_share=share)
         of_gap, of_control = moments.gradient(difference), moments.gradient(control)
         spread = moments.variance(of_gap), moments.variance(of_control), moments.covariance(of_gap, of_control)
         mixing = mixing_for(bounds, moments.effective_users(weight))

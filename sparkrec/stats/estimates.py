@@ -7,7 +7,7 @@ metric's bound, until the mixture's mean is z of its own standard errors away. O
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
@@ -48,7 +48,8 @@ class Estimate:
 
     An undefined value has no `value`, and one from a single user no `standard_error`. With `mixing`, intervals and
     tests are the mixture's. Without it they are t's, and there are none where the users do not vary. Those of a
-    `running` test are wider, so that they hold at every look.
+    `running` test are wider, so that they hold at every look. A ratio whose denominator is largely one user's has that
+    user's `dominant_share`, and no standard error.
     """
 
     value: float | None = None
@@ -56,12 +57,13 @@ class Estimate:
     degrees: float = 0
     mixing: Mixing | None = None
     running: Running | None = None
+    dominant_share: float | None = field(default=None, kw_only=True)
 
     def guarded(self, bounds: Bounds, differing: float, users: float) -> "Estimate":
         """With mixing, if too few users are `differing` from the commonest score for t to be trusted."""
         if self.value is None or (self.standard_error and differing >= ENOUGH_DIFFERING):
             return self
-        return Estimate(self.value, self.standard_error, self.degrees, mixing_for(bounds, users), self.running)
+        return replace(self, mixing=mixing_for(bounds, users))
 
     def interval(self, low: float = -math.inf, high: float = math.inf, *, alpha: float = ALPHA) -> Interval:
         """The 95% interval. The true value cannot lie outside `low` and `high`, so clipping loses nothing."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.judging import Judging
-from sparkrec.config.rule import PREVIOUS
+from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.verdict import NO_PREVIOUS_RUN, PASS, SKIPPED
+from sparkrec.findings.verdict import NO_LISTS, NO_PREVIOUS_RUN, PASS, SKIPPED, UNRELIABLE
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
-from sparkrec.stats.loggers import Matches, unsupported
+from sparkrec.stats.loggers import Matches, Unsupported, unsupported
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.reasons import counted
 
@@ -55,42 +55,57 @@ def judge(
         own = {each.group: each for each in measured if (each.metric.name, each.group.k) == figure}
         paired = {each.group: each for each in compared if (each.metric.name, each.group.k) == figure}
         for model in settings.models_of(rule, models):
-            if rule.against == PREVIOUS:
-                # This stands unless a later step finds a previous run.
-                rows.append(Judge(rule, metric, model).unjudged(SKIPPED, NO_PREVIOUS_RUN, _FIRST_RUN))
-                continue
             pairings = [
                 _with_control(
                     ours,
                     own.get(group._replace(model=settings.control))
-                    if settings.control and settings.is_paired
+                    if settings.control and settings.is_paired and rule.against != PREVIOUS
                     else None,
-                    None if rule.max_drop is None else paired.get(group),
+                    paired.get(group) if rule.needs_control else None,
                 )
                 for group, ours in own.items()
                 if group.model == model
             ]
-            beyond_the_log = unsupported(matches or {}, rule, metric, model, settings.control)
-            # A `max_drop` that passes if unsure asks for chance to be allowed for.
-            is_exact = settings.judges_its_input and (rule.max_drop is None or rule.if_unsure != PASS)
+            # A margin that passes if unsure asks for chance to be allowed for.
+            is_exact = settings.judges_its_input and (rule.margin is None or rule.if_unsure != PASS)
+            beyond_the_log = _unsupported(matches or {}, rule, metric, model, settings.control)
             one = Judge(rule, metric, model, settings.control, is_exact, beyond_the_log, unit)
-            rows += rule_rows(settings, models, one, pairings, rule.segments)
+            found = rule_rows(settings, models, one, pairings, rule.segment_names)
+            if rule.against == PREVIOUS:
+                # A later step judges such a rule, where it finds a previous run. What no bar can mend stands anyway.
+                found = [row for row in found if row["reason_code"] in (UNRELIABLE, NO_LISTS)]
+                found.append(one.unjudged(SKIPPED, NO_PREVIOUS_RUN, _FIRST_RUN))
+            rows += found
     return without_repeats(rows)
 
 
 def rule_rows(
     settings: Judging, models: Sequence[str], judge: Judge, pairings: Sequence[Pairing], segments: Iterable[str]
 ) -> list[GateRow]:
-    """The rows of one rule for one model, in each value of these segments."""
-    share_metric = share_metric_of(judge.metric)
+    """The rows of one rule for one model, in each value of these segments that the rule covers."""
+    rule, share_metric = judge.rule, share_metric_of(judge.metric)
     is_excused = any(
         other.metric == share_metric and judge.model in settings.models_of(other, models) for other in settings.gate
     )
-    evidence = []
-    for name, segment in {fold_name(segment): segment for segment in segments}.items():
-        within = [_evidence(judge, each, is_excused) for each in pairings if fold_name(each.own.group.segment) == name]
-        evidence += within or [Evidence(segment, EVERYONE, 0, Estimate())]
+    evidence: list[Evidence] = []
+    for segment in segments:
+        within = {
+            each.own.group.segment_value: _evidence(judge, each, is_excused)
+            for each in pairings
+            if fold_name(each.own.group.segment) == fold_name(segment)
+            and rule.covers(segment, each.own.group.segment_value)
+        }
+        absent = [value for value in rule.named_values(segment) if value not in within]
+        evidence += within.values()
+        evidence += [Evidence(segment, value, 0, Estimate()) for value in absent or [EVERYONE] * (not within)]
     return judge.rows(evidence)
+
+
+def _unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, control: str | None) -> Unsupported:
+    found = unsupported(matches, rule, metric, model, control)
+    # What a log's bias helps through a max_drop on such a metric, it makes fail a max_rise.
+    is_reversed = rule.max_rise is not None and not metric.lower_is_better
+    return Unsupported(passing=found.failing, failing=found.passing) if is_reversed else found
 
 
 def share_metric_of(metric: Definition) -> str:
@@ -103,13 +118,24 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
     if pairing.shortfall and not is_excused and not too_partial:
         too_partial = f"{pairing.shortfall}; if that is enough, say so with a rule on {share_metric_of(own.metric)}"
     compared = pairing.compared or Compared(own.group, own.metric, Contrast(), users=0)
-    judged = own if judge.rule.max_drop is None else compared
+    judged = own if judge.rule.margin is None else compared
     found = judged.estimate if isinstance(judged, Measured) else judged.contrast
-    if judge.is_exact and isinstance(found, Contrast):
+    if isinstance(found, Contrast) and (share := found.dominant_share or own.estimate.dominant_share):
+        found = Contrast(found.difference, found.control, dominant_share=share)
+    elif isinstance(found, Contrast) and judge.is_exact:
         found = Contrast(found.difference, found.control)
-    place = own.group.segment, own.group.segment_value
+    # Before earlier runs are read, a rule against them has only the model's own users to go by.
+    users = own.users if judge.rule.against == PREVIOUS and not pairing.compared else judged.users
     return Evidence(
-        *place, judged.users, found, too_partial, judged.doubt, pairing.their_users, pairing.is_wide_by_folds
+        own.group.segment,
+        own.group.segment_value,
+        users,
+        found,
+        too_partial,
+        judged.doubt,
+        pairing.their_users,
+        pairing.is_wide_by_folds,
+        own.unserved,
     )
 
 

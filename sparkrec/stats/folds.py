@@ -72,7 +72,7 @@ def widened(pooled: Found, folds: Mapping[float, Found]) -> Found:
     defined = {start: fold for start, fold in folds.items() if _values(fold)}
     least = _STRAY * max(map(_size, defined.values()), default=0)
     starts = tuple(sorted(start for start, fold in defined.items() if fold.users >= MIN_USERS or _size(fold) >= least))
-    if len(starts) < 2 or pooled.users < 2 or not _values(pooled):
+    if len(starts) < 2 or pooled.users < 2 or not _values(pooled) or _is_dominated(pooled):
         return pooled
     in_order = [folds[start] for start in starts]
     total = sum(map(_size, in_order))
@@ -101,6 +101,10 @@ def _values(found: Measured | Compared) -> list[float]:
         return [] if found.estimate.value is None else [found.estimate.value]
     difference, control = found.contrast.difference, found.contrast.control
     return [] if difference is None or control is None else [difference, control]
+
+
+def _is_dominated(found: Measured | Compared) -> bool:
+    return bool((found.estimate if isinstance(found, Measured) else found.contrast).dominant_share)
 
 
 def _size(found: Measured | Compared) -> int:

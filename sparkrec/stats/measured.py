@@ -6,6 +6,7 @@ from sparkrec.metrics.kinds import Definition
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import ROUNDING, Estimate
 from sparkrec.stats.groups import Group
+from sparkrec.stats.moments import Moments
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,7 +15,8 @@ class Measured:
 
     `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
     requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
-    A `doubt` says why the value cannot be trusted, and so can earn no verdict.
+    A `doubt` says why the value cannot be trusted, and so can earn no verdict. Where none of the group's users has a
+    list, `unserved` is how many should have one.
     """
 
     group: Group
@@ -28,6 +30,7 @@ class Measured:
     rated: int | None = None
     checksum: float | None = None
     doubt: str | None = None
+    unserved: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,11 @@ class Compared:
     requests: int | None = None
     pairs: int | None = None
     doubt: str | None = None
+
+
+def unserved_users(everyone: Moments) -> int:
+    """`Measured.unserved`, from the moments of all users in a group, whose total `served` counts those with a list."""
+    return 0 if everyone.count("served") else everyone.users
 
 
 def user_hash_sql(user: str) -> str:

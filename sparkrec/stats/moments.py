@@ -4,9 +4,47 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
+from typing import NamedTuple
 
 from sparkrec.metrics.kinds import Formula
 from sparkrec.stats.estimates import ROUNDING, Estimate
+
+# Among fewer users, one may well hold most of anything.
+_USERS_TO_JUDGE_A_SHARE = 30
+# Limits on one user's part of a denominator over all the others', times the cube root of the number of users. That is
+# how the largest of heavy-tailed counts shrinks. tests/stats/test_dominance.py measures how often they are crossed.
+_LIMIT_IN_ANY_LOG, _LIMIT_FOR_AN_OUTLIER = 15, 2
+# An outlier's distance from the others' mean is this many times the root of all their squared deviations together.
+_OUTLIER = 20
+
+
+class Denominator(NamedTuple):
+    """A ratio's denominator over the `users` who have one: its `total`, its sum of `squares`, and the `largest`."""
+
+    users: int
+    total: float
+    squares: float
+    largest: float
+
+    @property
+    def dominant_share(self) -> float | None:
+        """The largest user's share, if it is too large for so many users, as that of a bot or a shared guest id is.
+
+        Such a user decides the ratio, and its interval does not show that. Among 1,000 users the limit is 60%, or
+        17% where the other users are much alike.
+        """
+        others = self.total - self.largest
+        if self.users < _USERS_TO_JUDGE_A_SHARE or others <= 0:
+            return None
+        scale, mean = self.users ** (1 / 3), others / (self.users - 1)
+        deviations = math.sqrt(max(self.squares - self.largest**2 - others * mean, 0.0))
+        is_outlier = self.largest - mean > _OUTLIER * deviations
+        # This is about the largest user's part, but it also grows where several bots share the log.
+        heaviest = math.sqrt(self.squares)
+        is_dominant = scale * heaviest > _LIMIT_IN_ANY_LOG * (self.total - heaviest) or (
+            is_outlier and scale * self.largest > _LIMIT_FOR_AN_OUTLIER * others
+        )
+        return self.largest / self.total if is_dominant else None
 
 
 def ratio(numerator: str, denominator: str | None = None) -> Formula:
@@ -22,13 +60,15 @@ class Moments:
     error from them by the delta method, which for a plain mean is the usual one.
 
     `covariances` has each pair of names once. `totals` has further figures over the same users, such as how many of
-    them have a list. One that is undefined is left out.
+    them have a list. One that is undefined is left out. `denominators` has those sums that are checked for a dominant
+    user.
     """
 
     users: int = 0
     means: Mapping[str, float] = field(default_factory=dict)
     covariances: Mapping[tuple[str, str], float] = field(default_factory=dict)
     totals: Mapping[str, float] = field(default_factory=dict)
+    denominators: Mapping[str, Denominator] = field(default_factory=dict)
 
     def count(self, name: str) -> int:
         """One of the `totals` that is a whole number. Over no users it is 0."""
@@ -37,6 +77,11 @@ class Moments:
     def sum(self, name: str) -> float:
         """One of the per-user sums, added up over the users."""
         return self.means[name] * self.users if self.users else 0.0
+
+    def dominant_share(self, name: str | None = None) -> float | None:
+        """One user's share of the denominator with this name, or of any, if that share is too large."""
+        shares = (found.dominant_share for each, found in self.denominators.items() if name in (None, each))
+        return max(filter(None, shares), default=None)
 
     def among(self, everyone: "Moments") -> "Moments":
         """The moments over `everyone`, of whom these users are a part.
@@ -51,7 +96,7 @@ class Moments:
                 ours, other = reversed(pair) if pair[0] in everyone.means else pair
                 between = self.users * self.means[ours] * (self.means[other] - means[other])
                 covariances[pair] = ((self.users - 1) * within + between) / max(everyone.users - 1, 1)
-        return Moments(everyone.users, means, covariances, self.totals)
+        return Moments(everyone.users, means, covariances, self.totals, everyone.denominators)
 
     def joined(self, other: "Moments") -> "Moments":
         """The means and covariances over these users and the `other` ones together."""
@@ -97,6 +142,8 @@ class Moments:
         value = self.value(formula)
         if value is None or self.users < 2:
             return Estimate(value)
+        if share := self.dominant_share():
+            return Estimate(value, dominant_share=share)
         return Estimate(value, math.sqrt(self.variance(self.gradient(formula))), self.users - 1)
 
     def effective_users(self, weight: str | None) -> float:

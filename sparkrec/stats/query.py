@@ -1,15 +1,19 @@
 """The one query from per-user sums to their moments. However many figures and groups there are, Spark runs it once."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 from typing import NamedTuple, TypeVar
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, union
-from sparkrec.stats.moments import Moments
+from sparkrec.stats.moments import Denominator, Moments
+
+log = logging.getLogger(__name__)
 
 Key = TypeVar("Key", bound=tuple[object, ...])
 
@@ -26,11 +30,14 @@ class Needs:
             all their covariances. They must be NULL for the same users, who are left out.
         totals: SQL for further aggregates, which need no variance.
         counted: SQL that is NULL for the same users as the sums. Figures that name the same one share their count.
+        denominators: SQL for each sum that a ratio is divided by, to check that no one user dominates it. It is NULL
+            in a group where any share is sound, as that of a big spender is.
     """
 
     sums: Mapping[str, str] = field(default_factory=dict)
     totals: Mapping[str, str] = field(default_factory=dict)
     counted: str | None = None
+    denominators: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,28 @@ def fetch(by: type[Key], queries: Sequence[Query]) -> list[Fetched[Key]]:
     found: list[dict[Key, Mapping[str, Moments]]] = [{} for _ in queries]
     for *group, numbers, i in union(parts).collect() if parts else []:
         found[i][by(*group)] = layouts[i].read(numbers)
+    for query, fetched in zip(queries, found, strict=True):
+        _log_dominant_user(query, keys, fetched)
     return list(found)
+
+
+def _log_dominant_user(query: Query, keys: Sequence[str], fetched: Fetched[Key]) -> None:
+    """Names the user who holds most of a dominated denominator. A result is stored, so only the log has the id."""
+    dominated = [
+        (each.largest, group, query.needs[figure].denominators[name])
+        for group, found in fetched.items()
+        for figure, moments in found.items()
+        for name, each in moments.denominators.items()
+        if each.dominant_share
+    ]
+    if not dominated or "user" not in query.rows.columns:
+        return
+    _, group, denominator = max(dominated, key=lambda each: each[0])
+    rows = query.rows
+    for key, value in zip(keys, group, strict=True):
+        rows = rows.where(F.col(key).eqNullSafe(F.lit(value)))
+    [(user,)] = rows.orderBy(F.expr(denominator).desc(), "user").selectExpr("string(user)").take(1)
+    log.warning("The id %.80r holds so much of the log that it would decide a figure. Leave it out with `where`.", user)
 
 
 class _Places(NamedTuple):
@@ -62,6 +90,17 @@ class _Places(NamedTuple):
     means: dict[str, int]
     covariances: dict[tuple[str, str], int]
     totals: dict[str, int]
+    denominators: dict[str, list[int]]
+
+
+def _of_denominator(value: str) -> list[str]:
+    """The aggregates for the fields of a `Denominator`."""
+    part = f"greatest(double({value}), 0D)"
+    return [f"count_if({part} > 0)", f"sum({part})", f"sum({part} * {part})", f"max({part})"]
+
+
+def _denominator(users: float, *sums: float) -> Denominator:
+    return Denominator(int(users), *sums)
 
 
 class _Layout:
@@ -83,6 +122,7 @@ class _Layout:
                 {each: numbers[i] or 0.0 for each, i in places.means.items()},
                 {pair: numbers[i] or 0.0 for pair, i in places.covariances.items()},
                 {each: total for each, i in places.totals.items() if (total := numbers[i]) is not None},
+                {each: _denominator(*(numbers[i] or 0 for i in at)) for each, at in places.denominators.items()},
             )
             for name, places in self._places.items()
         }
@@ -97,6 +137,7 @@ class _Layout:
                 for a, b in combinations_with_replacement(sums, 2)
             },
             {name: self._place(total) for name, total in needs.totals.items()},
+            {name: list(map(self._place, _of_denominator(value))) for name, value in needs.denominators.items()},
         )
 
     def _place(self, aggregate: str) -> int:

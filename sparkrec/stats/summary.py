@@ -25,4 +25,5 @@ def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
         "sample_id": measured.sample_id,
         "checksum": measured.checksum,
         "standard_error": widened_error(measured.estimate.value, (low, high), measured.users - 1),
+        "dominant_share": measured.estimate.dominant_share,
     }

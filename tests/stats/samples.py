@@ -45,6 +45,7 @@ def measured(totals, bounds=(0, 1), counts=None):
     powers = {name: float(np.sum(scores**power)) for name, power in POWERS.items()}
     requests = {} if counts is None else {"requests": np.sum(counts)}
     found = {"own0": moments_of({"score": scores}, served=len(scores), **requests, **piles, **powers)}
+    found["users"] = Moments(len(scores), totals={"served": len(scores)})
     if counts is not None:
         found["weighted0"] = moments_of({"score": totals, "lists": counts})
     [one] = _means(bounds, counts is not None).measured({GROUP: found})

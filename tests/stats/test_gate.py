@@ -1,5 +1,6 @@
 """The gate's verdicts and reasons, from estimates that are made on the driver."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -195,6 +196,53 @@ def test_a_further_rule_never_hides_a_fail():
     strict, lax = (Rule("hit_rate@10", at_least=0.5, segments="store", min_users=users) for users in (30, 100))
     rows = without_repeats([*judged(strict, stores), *judged(lax, stores), *judged(strict, stores)])
     assert [row["verdict"] for row in rows] == ["fail", "pass", "skipped", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "max_rise", "factor", "verdict"),
+    [
+        ("novelty@10", 0.05, 1.02, "pass"),
+        ("novelty@10", 0.05, 0.5, "pass"),
+        ("novelty@10", 0.05, 1.08, "fail"),
+        ("novelty@10", -0.1, 0.95, "fail"),
+        ("mae", 0.05, 1.02, "pass"),
+        ("mae", 0.05, 1.08, "fail"),
+    ],
+)
+def test_a_max_rise_caps_the_figure_whichever_way_the_metric_points(metric, max_rise, factor, verdict):
+    row = for_everyone(Rule(metric, max_rise=max_rise), contrast_of(ERRORS * factor, ERRORS, UNBOUNDED))
+    assert (row["verdict"], row["value"]) == (verdict, pytest.approx(factor - 1 - max_rise))
+    assert row["rule"].endswith(f"<= {1 + max_rise:g} x old")
+
+
+def test_a_figure_past_the_allowed_rise_passes_one_time_in_twenty_at_most():
+    draw, rule = np.random.default_rng(10), Rule("hit_rate@10", max_rise=0.05)
+    for users, rate in product((30, 300, 3000), (0.03, 0.6)):
+        pairs = (1.0 * (draw.random((2, users)) < [[1.0501 * rate], [rate]]) for _ in range(300))
+        assert sum(for_everyone(rule, contrast_of(*pair), users)["verdict"] == "pass" for pair in pairs) <= 0.05 * 300
+
+
+def test_a_rise_and_a_figure_without_a_direction_are_called_higher_or_lower():
+    contrast = Contrast(0.0225, 1.0, (0.0395 / stats.t.ppf(0.975, 99)) ** 2, degrees=99)
+    reason = for_everyone(Rule("novelty@10", max_rise=0.05, if_unsure="pass"), contrast)["reason"]
+    assert reason.startswith("between 6.2% higher and 1.7% lower than old; the rule allows 5% higher")
+    assert reason.endswith("a rise of up to 6.2% is not ruled out")
+    judge = Judge(Rule("novelty@10", max_drop=0.05), replace(METRICS["novelty"], has_direction=False), "new", "old")
+    [row] = judge.rows([Evidence("all", "all", 100, contrast)])
+    assert row["reason"] == "between 1.7% lower and 6.2% higher than old; the rule allows 5% lower"
+
+
+@pytest.mark.parametrize("margin", [{"max_drop": 0.01}, {"max_rise": 0.01}])
+def test_a_rule_with_no_value_to_judge_never_passes(margin):
+    rule, zeros = Rule("novelty@10", **margin, segments="store", if_unsure="pass"), np.zeros(100)
+    nothing = Evidence("store", "a", 100, contrast_of(zeros, zeros, UNBOUNDED))
+    for evidence in (nothing, Evidence("store", "a", 0, Contrast())):
+        assert [(row["verdict"], row["reason_code"]) for row in judged(rule, [evidence])] == [
+            ("inconclusive", "no_value")
+        ]
+    # One store where nobody buys does not stop a test that has values elsewhere.
+    others = Evidence("store", "b", 100, contrast_of(ERRORS, ERRORS, UNBOUNDED))
+    assert overall_verdict(judged(rule, [nothing, others])) == "pass"
 
 
 def test_if_unsure_is_checked():

@@ -53,7 +53,8 @@ def measure_item_groups(lists: TopLists, groups: ItemGroups) -> GroupFigures:
     rows = _with_groups(lists.counted(), groups, settings.k.named)
     means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
     with_truth = [_recall_query(rows, means)] if settings.has_truth else []
-    of_exposure, *of_recall = fetch(Group, [_exposure_query(rows, by_slot=by_request), *with_truth])
+    exposure = _exposure_query(rows, by_slot=by_request, has_requests=len(unit) > 1)
+    of_exposure, *of_recall = fetch(Group, [exposure, *with_truth])
     recalls = {each.group: (each.estimate, each.users) for found in of_recall for each in means.measured(found)}
     return GroupFigures(list(_rows(lists, groups, recalls, of_exposure)), rows)
 
@@ -83,7 +84,7 @@ def _recall_query(rows: DataFrame, means: Means) -> Query:
     return means.query(in_one_segment, Segments((SegmentTable(in_one_segment, list(means.unit), {}),)))
 
 
-def _exposure_query(rows: DataFrame, *, by_slot: bool) -> Query:
+def _exposure_query(rows: DataFrame, *, by_slot: bool, has_requests: bool) -> Query:
     """Sums over the users who were shown the group, of their `slots` in it and their `total` of slots.
 
     Without `by_slot`, each user's slots add up to 1.
@@ -92,15 +93,17 @@ def _exposure_query(rows: DataFrame, *, by_slot: bool) -> Query:
     # No group has more of a user's slots than the one that holds every item.
     users = counted.selectExpr("*", "max(shown) OVER (PARTITION BY user, model, k) AS all_shown").selectExpr(
         *GROUP,
+        "user",
         "shown / all_shown AS share",
         f"{'shown' if by_slot else 'shown / all_shown'} AS slots",
         f"{'all_shown' if by_slot else '1D'} AS total",
     )
     in_part = "if(share < 1, share, NULL)"
     totals = {"in_part": f"count({in_part})", "lowest": f"min({in_part})", "highest": f"max({in_part})"}
-    return Query(
-        users, {"shown": Needs({"slots": "slots", "total": "total"}, totals), "all": Needs({"total": "total"})}
-    )
+    # With one list each, users differ only in the length of their lists, and none can dominate.
+    of_everything = {"total": f"if(segment = '{EVERY_ITEM}', total, NULL)"} if has_requests else {}
+    of_all = Needs({"total": "total"}, denominators=of_everything)
+    return Query(users, {"shown": Needs({"slots": "slots", "total": "total"}, totals), "all": of_all})
 
 
 def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, int]:

@@ -16,7 +16,7 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.groups import GROUP, Group, control_sql
-from sparkrec.stats.measured import Compared, Measured, checksum_sql, sign_totals, user_hash_sql
+from sparkrec.stats.measured import Compared, Measured, checksum_sql, sign_totals, unserved_users, user_hash_sql
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.piles import NUDGE, anchors, differing_users, pile_totals
 from sparkrec.stats.query import Fetched, Needs, Query
@@ -61,6 +61,7 @@ class Means:
         needs: dict[str, Needs] = {}
         for i in range(len(self.metrics)):
             needs |= self._own_needs(i, sums) | (self._paired_needs(i, sums) if self.control else {})
+        needs["users"] = Needs(totals={"served": f"count_if({sums['listed']} > 0)"})
         # These count lists, and belong to no one metric.
         counts = {name: f"sum({value})" for name, value in sums.items() if name.startswith(("beside", "tenth"))}
         if counts:
@@ -111,6 +112,7 @@ class Means:
             own.count("requests") if self._has_requests else None,
             sample_id=own.count("sample_id") if "sample_id" in own.totals else None,
             checksum=own.totals.get("checksum") if group.segment == EVERYONE else None,
+            unserved=unserved_users(found["users"]),
         )
 
     def _compared(self, group: Group, metric: MeanMetric, moments: Moments) -> Compared:
@@ -146,7 +148,7 @@ class Means:
 
     def _sums_per_list(self) -> dict[str, str]:
         """What each list adds to its user's sums. It is NULL for a list that has no score."""
-        sums = {}
+        sums = {"listed": "if(n_recommended > 0, 1, 0)"}
         for i, metric in enumerate(self.metrics):
             score, gap = f"score{i}", f"(score{i} - control[{i}])"
             sums[f"total{i}"] = score
@@ -182,8 +184,10 @@ class Means:
             totals["requests"] = f"sum({lists})"
         if f"sample{j}" in sums:
             totals["sample_id"] = f"sum({sums[f'sample{j}']})"
-        weighted = {f"weighted{i}": Needs({"score": total, self._weight: lists})} if self._weight else {}
-        return {f"own{i}": Needs({"score": score}, totals, counted=lists)} | weighted
+        needs = {f"own{i}": Needs({"score": score}, totals, counted=lists)}
+        if self._weight:
+            needs[f"weighted{i}"] = Needs({"score": total, self._weight: lists}, denominators={self._weight: lists})
+        return needs
 
     def _paired_needs(self, i: int, sums: Mapping[str, str]) -> dict[str, Needs]:
         lists = sums[f"shared{self._counted_with(i)}"]
@@ -193,4 +197,4 @@ class Means:
             paired[self._weight] = lists
         elif self._has_requests:
             paired = {name: f"({total} / {lists})" for name, total in paired.items()}
-        return {f"paired{i}": Needs(paired, totals)}
+        return {f"paired{i}": Needs(paired, totals, denominators={self._weight: lists} if self._weight else {})}

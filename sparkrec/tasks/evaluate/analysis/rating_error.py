@@ -12,7 +12,7 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.kinds import Formula, RatioMetric
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.groups import GROUP, Group, control_sql
-from sparkrec.stats.measured import Compared, Measured, sign_totals
+from sparkrec.stats.measured import Compared, Measured, sign_totals, unserved_users
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.query import Fetched, Needs, Query
 
@@ -114,7 +114,8 @@ class RatingErrors:
             at_ends = {"at_0": f"count_if({ours} = 0)", "at_1": f"count_if({ours} = {part}_pairs)"}
             counts = sign_totals(f"{ours} - {part}_control_{loss}") if paired else at_ends
             totals |= {f"{loss}_{name}": count for name, count in counts.items()}
-        return Needs({name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}, totals)
+        sums = {name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}
+        return Needs(sums, totals, denominators={"pairs": sums["pairs"]})
 
     def measured(self, fetched: Fetched[Group]) -> Iterator[Measured]:
         for group, found in fetched.items():
@@ -140,6 +141,7 @@ class RatingErrors:
             pairs=moments.count("pairs"),
             sample_id=moments.count("sample"),
             rated=everything.count("rated"),
+            unserved=unserved_users(everything),
         )
 
     def _compared(self, group: Group, metric: RatioMetric, moments: Moments) -> Compared:

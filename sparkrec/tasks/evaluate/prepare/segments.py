@@ -46,7 +46,7 @@ def rule_faults(segments: Segments, settings: Settings) -> list[str]:
         f"The rule on {rule.metric} names the segment {name!r}, but the segments are "
         f"{', '.join(map(repr, segments.values))}."
         for rule in settings.gate
-        for name in rule.segments
+        for name in rule.segment_names
         if fold_name(name) not in known
     ]
 

@@ -1,13 +1,17 @@
 """The parts that an evaluation adds to a report."""
 
+from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
-from sparkrec.records import distinct
+from sparkrec.findings.verdict import UNRELIABLE
+from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS, at_k
+from sparkrec.records import EVERYONE, distinct
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled, fitted, note, term, untitled
 from sparkrec.report.html.charts import figures, legend, styles_of
 from sparkrec.report.parts import Part, Place, TaskReport, nothing
+from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
+from sparkrec.stats.reasons import dominated
 from sparkrec.tasks.evaluate.rows import CURVES, is_evaluation, log_cautions_of
 from sparkrec.tasks.evaluate.sections import charts, scores
 from sparkrec.tasks.evaluate.sections.items import item_group_sections
@@ -78,6 +82,16 @@ def _caveat(findings: Findings) -> str:
     return " ".join([*found[:_MOST_CAUTIONS], *more])
 
 
+def _dominated(findings: Findings) -> list[str]:
+    """A sentence on the first figure that one user decides, everyone's before a segment's."""
+    rows = [row for row in findings.rows(SUMMARY) if row.get("dominant_share")]
+    row = min(rows, key=lambda row: row["segment"] != EVERYONE, default=None)
+    if row is None or any(gate["reason_code"] == UNRELIABLE for gate in findings.rows(GATES, segment=row["segment"])):
+        return []
+    why = dominated(row["dominant_share"] or 0, findings.metric(row["metric"]))
+    return [f"Nothing is claimed of {at_k(row['metric'], row['k'])} for {segment_name(row)}: {why}."]
+
+
 def _split(findings: Findings) -> list[Section]:
     counts = split_of(findings)
     return [split_section(counts)] if counts else []
@@ -115,6 +129,7 @@ REPORT = TaskReport(
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     caveat=_caveat,
+    concerns=_dominated,
     terms=lambda _: {name: (METRICS | ITEM_GROUP_METRICS)[name].meaning for name in _NAMED_METRICS},
     applies=is_evaluation,
 )
