@@ -96,9 +96,11 @@ def word_sql(field: Field) -> str:
     return f"if({sql.is_one_of(value, words)}, NULL, {value})"
 
 
-def id_array_sql(array: str, element: Field, key: str) -> str:
-    """An array's ids, without the missing ones. Clean arrays skip the lambda, which is interpreted."""
-    cleaned = f"array_compact(transform({array}, element -> {id_sql(element.at('element'), key)}))"
+def id_array_sql(array: str, element: Field, key: str, *, keeps_missing: bool = False) -> str:
+    """An array's ids. A missing one is dropped, or with `keeps_missing` stays NULL in its place."""
+    cleaned = f"transform({array}, element -> {id_sql(element.at('element'), key)})"
+    cleaned = cleaned if keeps_missing else f"array_compact({cleaned})"
+    # Clean arrays skip the lambda, which is interpreted.
     # Where it finds no match, array_contains gives NULL if the array holds one.
     if isinstance(element.type, T.IntegralType):
         is_clean = f"NOT array_contains({array}, {2**31 - 1})"
