@@ -37,6 +37,7 @@ from sparkrec.tasks.position_bias import position_bias as position_bias
 
 if TYPE_CHECKING:
     from sparkrec.api.compare import compare
+    from sparkrec.api.previous import accepted_runs
     from sparkrec.api.result import Result, load_run
     from sparkrec.api.stored_runs import history, prune, record_failures
     from sparkrec.tasks.compare.change import Change
@@ -60,6 +61,7 @@ __all__ = [
     "Split",
     "StoreError",
     "__version__",
+    "accepted_runs",
     "baseline",
     "compare",
     "history",
@@ -73,6 +75,7 @@ __all__ += list(_TASKS)
 
 # Loaded on first use, so that help and checks of a job file do not wait for PySpark.
 _NEEDS_SPARK = {
+    "accepted_runs": "api.previous",
     "Change": "tasks.compare.change",
     "compare": "api.compare",
     "history": "api.stored_runs",

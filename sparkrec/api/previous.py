@@ -2,13 +2,62 @@
 
 from collections.abc import Sequence
 
+from pyspark.sql import SparkSession
+
 from sparkrec.api.compare import data_of
-from sparkrec.api.result import Result
+from sparkrec.api.result import PathLike, Result
 from sparkrec.config.common import TaskConfig
+from sparkrec.config.dates import TimeLike
+from sparkrec.config.identity import DEFAULT_NAME, Run
 from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.earlier.judging import given_runs, judged_against
+from sparkrec.engine.errors import reading
 from sparkrec.errors import ConfigError
-from sparkrec.store.earlier import EarlierRuns
+from sparkrec.findings.findings import Findings
+from sparkrec.store.earlier import EarlierRuns, earlier_runs
+from sparkrec.store.location import Location
+
+
+class AcceptedRuns(list[Result]):
+    """A job's accepted runs, oldest first.
+
+    `earlier` keeps what their verdicts cannot tell: that a stopped run among them was accepted later, or that the list
+    is empty because every run was stopped.
+    """
+
+    def __init__(self, spark: SparkSession, earlier: EarlierRuns | None) -> None:
+        super().__init__(Result(spark, run) for run in reversed(earlier.accepted if earlier else ()))
+        self.earlier, self._loaded = earlier, list(self)
+
+    @property
+    def is_as_loaded(self) -> bool:
+        return self == self._loaded
+
+
+def accepted_runs(
+    spark: SparkSession,
+    location: PathLike,
+    *,
+    name: str = DEFAULT_NAME,
+    as_of: TimeLike | None = None,
+    run_id: str | None = None,
+) -> list[Result]:
+    """Load the stored runs that a job's next run is held to, oldest first, to give as `previous`.
+
+    They are the runs that the gate let through, back to the last one that was accepted as a new reference. Each has its
+    `summary`, `item_groups` and `gates`. Before a job's first run the list is empty.
+
+    Give it the same arguments as `save`. Then a retry is not held to its own first attempt, nor a backfill to later
+    nights.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
+    >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])
+    >>> len(sparkrec.accepted_runs(spark, "./runs", name="home", as_of="2026-09-02"))
+    1
+    """
+    run = Run.new_attempt(name, as_of, run_id)
+    with reading():
+        return AcceptedRuns(spark, earlier_runs(Location.open(spark, location), run))
 
 
 def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
@@ -21,10 +70,26 @@ def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
 
 def previous_data(config: TaskConfig) -> EarlierRuns | None:
     """What a call was given as `previous`, checked before any work is done."""
-    previous = getattr(config, "previous", None)
+    previous, accept = getattr(config, "previous", None), getattr(config, "accept_previous", False)
     given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
     check_previous(given or None, [config])
-    return given_runs([data_of("previous", each).findings for each in given])
+    runs = [data_of("previous", each).findings for each in given]
+    if accept and len(runs) != 1:
+        raise ConfigError(
+            f"accept_previous makes one result the new reference, but `previous` has {len(runs) or 'none'}. Give it "
+            "just the result to accept, or leave accept_previous out."
+        )
+    if isinstance(previous, AcceptedRuns) and not accept and previous.is_as_loaded:
+        return previous.earlier
+    return given_runs(runs, accept=accept)
+
+
+def acceptance(config: TaskConfig, earlier: EarlierRuns | None) -> Findings:
+    """What a call with `accept_previous` stores of that, so that later runs start from the same result."""
+    if not (earlier and getattr(config, "accept_previous", False)):
+        return Findings()
+    run = earlier.latest.run
+    return Findings(config={"accept_previous": True, "previous": run and run.run_id})
 
 
 def judged(result: Result, earlier: EarlierRuns | None, configs: Sequence[TaskConfig]) -> Result:

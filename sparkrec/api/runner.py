@@ -7,7 +7,7 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkrec.api.previous import judged, previous_data
+from sparkrec.api.previous import acceptance, judged, previous_data
 from sparkrec.api.result import Result
 from sparkrec.config.common import TaskConfig
 from sparkrec.data.read import Reader
@@ -23,11 +23,11 @@ from sparkrec.tasks.task import TASKS
 def run_call(config: TaskConfig) -> Result:
     """One task, as Python asks for it."""
     earlier = previous_data(config)
-    return judged(run_tasks(_session_of(config), [config]), earlier, [config])
+    return judged(run_tasks(_session_of(config), [config], acceptance(config, earlier)), earlier, [config])
 
 
 def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Findings | None = None) -> Result:
-    """The tasks share their `columns` and one result. `begun` has what a job says of the run itself."""
+    """The tasks share their `columns` and one result. `begun` has what a job or a call says of the run itself."""
     reader = Reader(spark, configs[0].columns)
     outcome = Outcome((begun or Findings()) | Findings(config=stored_config(configs)))
     with Cache(reader.is_pinned) as cache, reading():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sparkrec.config.columns import fold_name
 from sparkrec.config.moving_dates import path_without_dates
 from sparkrec.config.source import Source
+from sparkrec.earlier.corrections import corrections_since
 from sparkrec.earlier.same_rules import other_rules
 from sparkrec.findings.backtest import Limited, more_cuts_help
 from sparkrec.findings.decisions import SUMMARY, SummaryRow
@@ -51,8 +52,10 @@ class Bar:
         for run in self._alike:
             model = _earlier_name(run, self.current, figure.model)
             night = night_of(run, figure._replace(model=model)) if model else None
-            if night and night.overall["value"] is not None and self._has_same_formula(run, figure.metric):
-                found.append(night)
+            has_value = night and night.overall["value"] is not None and self._has_same_formula(run, figure.metric)
+            if night and has_value and not self.why_corrected(run, figure):
+                is_only_overall = self.why_corrected(run, figure, is_by_segment=True)
+                found.append(night._replace(rows=[night.overall]) if is_only_overall else night)
             if len(found) == BAR_RUNS:
                 break
         return found
@@ -69,7 +72,18 @@ class Bar:
             return f"{name} has no metric called {figure.metric}, only {', '.join(run.settings.metrics)}"
         if not self._has_same_formula(run, figure.metric):
             return f"{name} has another formula for {figure.metric}"
-        return f"{name} has no {label} of {figure.model}"
+        return self.why_corrected(run, figure) or f"{name} has no {label} of {figure.model}"
+
+    def why_corrected(self, run: Findings, figure: Figure, *, is_by_segment: bool = False) -> str | None:
+        """Says which corrections to sparkrec have changed the figure since that run, if any have."""
+        models = _earlier_name(run, self.current, figure.model) or figure.model, figure.model
+        metric = self.current.metric(figure.metric)
+        if not (found := corrections_since(run, self.current, models, metric, is_by_segment=is_by_segment)):
+            return None
+        return (
+            f"{run.called('the previous run')} was scored before a correction to sparkrec that changes "
+            f"{at_k(figure.metric, figure.k)}: now {', and '.join(found)}"
+        )
 
     @cached_property
     def _alike(self) -> list[Findings]:

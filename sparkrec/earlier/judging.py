@@ -10,7 +10,14 @@ from sparkrec.config.judging import Judging
 from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Bar, Night, against_bar, is_wide_by_folds, night_of
 from sparkrec.earlier.item_groups import as_read_by
-from sparkrec.earlier.left_out import fewer_answered, fewer_lists, fewer_lists_by_value, shortfall
+from sparkrec.earlier.left_out import (
+    fewer_lists,
+    fewer_lists_by_value,
+    fewer_served,
+    fewer_served_in_value,
+    most_requests_lost,
+    shortfall,
+)
 from sparkrec.earlier.no_bar import not_comparable, row_without_bar, until_accepted
 from sparkrec.findings.decisions import GATES, GateRow, SummaryRow
 from sparkrec.findings.figure import Figure
@@ -22,16 +29,24 @@ from sparkrec.stats.evidence import Pairing, rule_rows
 from sparkrec.stats.gate import Judge, without_repeats
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
-from sparkrec.store.earlier import EarlierRuns
+from sparkrec.store.earlier import EarlierRuns, starts_anew
 
 
-def given_runs(given: Sequence[Findings]) -> EarlierRuns | None:
-    """From results that a caller gives, oldest first unless they have dates. One that is given alone counts whatever
-    its verdict, which is how a drop is accepted."""
+def given_runs(given: Sequence[Findings], *, accept: bool = False) -> EarlierRuns | None:
+    """From results that a caller gives, oldest first unless they have dates. They count as a job's stored runs do.
+
+    With `accept`, the one result counts even if its gate stopped it.
+    """
+    if not given or accept:
+        return EarlierRuns(given, given[-1]) if given else None
     if all(each.run for each in given):
         given = sorted(given, key=lambda each: str(each.run and each.run.as_of))
-    accepted = [each for each in reversed(given) if len(given) == 1 or is_accepted(each.verdict)]
-    return EarlierRuns(accepted, given[-1]) if given else None
+    first = max((i for i, each in enumerate(given) if starts_anew(each.config)), default=0)
+    named = given[first].config.get("previous")
+    start = next((i for i, each in enumerate(given) if each.run and each.run.run_id == named), None)
+    since = given[first:] if start is None else given[start + 1 :]
+    accepted = [each for each in reversed(since) if is_accepted(each.verdict)]
+    return EarlierRuns(accepted if start is None else [*accepted, given[start]], given[-1])
 
 
 def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) -> Findings:
@@ -45,12 +60,11 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) 
             figure = Figure(model, rule.metric, cast(int | None, rule.k))
             if nights := bar.nights(figure):
                 used |= {night.findings.run for night in nights}
-                rows += _rows(rule, figure, nights, bar.current, settings)
+                rows += _rows(rule, figure, nights, bar, settings)
             elif earlier.accepted:
                 rows.append(not_comparable(Judge(rule, metric, model), bar.why_none(figure), findings))
             else:
-                why = f"the gate stopped every earlier run, up to {earlier.latest.called('the last one given')}"
-                rows.append(not_comparable(Judge(rule, metric, model), why, findings))
+                rows.append(not_comparable(Judge(rule, metric, model), _all_stopped(earlier, findings), findings))
     runs = [each.run for each in earlier.accepted if each.run and each.run in used]
     named = runs and {"run_id": runs[0].run_id, "attempt_id": runs[0].attempt_id, "run_ids": [r.run_id for r in runs]}
     return replace(
@@ -60,25 +74,36 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) 
     ).in_order()
 
 
-def _rows(
-    rule: Rule, figure: Figure, nights: Sequence[Night], findings: Findings, settings: Judging
-) -> Iterator[GateRow]:
+def _all_stopped(earlier: EarlierRuns, findings: Findings) -> str:
+    if findings.run:
+        return f"the gate stopped every earlier run, up to {earlier.latest.called('the last one')}"
+    return (
+        f"the gate stopped every earlier run in `previous`, up to {earlier.latest.called('the last one')}, and a "
+        "stopped run is no reference; `sparkrec.accepted_runs` loads the ones that it let through, if there are any"
+    )
+
+
+def _rows(rule: Rule, figure: Figure, nights: Sequence[Night], bar: Bar, settings: Judging) -> Iterator[GateRow]:
     metric, last = settings.metric(rule.metric), nights[0].findings.called("the previous run")
     judge = Judge(rule, metric, figure.model, last if len(nights) == 1 else f"the mean of {len(nights)} earlier runs")
+    findings = bar.current
     tonight = night_of(findings, figure)
     known = {fold_name(row["segment"]) for night in nights for row in night.rows if row["value"] is not None}
-    pairings, judged = [], []
-    for name, segment in ((fold_name(segment), segment) for segment in rule.segment_names):
-        if name not in known:
-            yield not_comparable(judge, f"{last} has no segment {segment}", findings, segment)
+    pairings, judged, settled = [], [], set()
+    for segment in rule.segment_names:
+        if fold_name(segment) not in known:
+            why = bar.why_corrected(nights[0].findings, figure, is_by_segment=True)
+            yield not_comparable(judge, why or f"{last} has no segment {segment}", findings, segment)
             continue
-        without_bar, with_bar = _set_against_bar(judge, nights, tonight, name) if tonight else ([], [])
+        without_bar, with_bar = _set_against_bar(judge, nights, tonight, fold_name(segment)) if tonight else ([], [])
         yield from without_bar
+        settled |= {(fold_name(segment), row["segment_value"]) for row in without_bar}
         pairings += with_bar
         # A segment that this run lacks is judged too, as one that has no value.
-        if with_bar or not without_bar:
+        if with_bar or not without_bar or rule.named_values(segment):
             judged.append(segment)
-    yield from rule_rows(settings, findings.models, judge, pairings, judged)
+    rows = rule_rows(settings, findings.models, judge, pairings, judged)
+    yield from (row for row in rows if (fold_name(row["segment"]), row["segment_value"]) not in settled)
 
 
 def _set_against_bar(
@@ -92,11 +117,14 @@ def _set_against_bar(
     # How many users have a relevant item in a group is the truth's doing, and not the model's.
     is_up_to_truth = judge.rule.item_group and metric.needs_truth
     left_out = None if is_up_to_truth else shortfall(nights, tonight, metric)
-    unanswered = fewer_answered(nights, tonight, judge.rule) or fewer_lists(nights, tonight)
-    thinned = fewer_lists_by_value(nights, tonight, segment, judge.rule.min_users)
-    for now in tonight.rows_of(segment):
-        lost = thinned.pop(now["segment_value"], None) or unanswered
+    rule = judge.rule
+    outage = fewer_served(nights, tonight, rule) or most_requests_lost(nights, tonight) or fewer_lists(nights, tonight)
+    thinned = fewer_lists_by_value(nights, tonight, segment, rule.min_users)
+    thinned = {value: why for value, why in thinned.items() if rule.covers(segment, value)}
+    covered = [row for row in tonight.rows_of(segment) if rule.covers(segment, row["segment_value"])]
+    for now in covered:
         was = earlier[now["segment_value"]]
+        lost = thinned.pop(now["segment_value"], None) or outage or fewer_served_in_value(was, now, rule, len(covered))
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
         if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
             without_bar.append(unjudged)
@@ -109,13 +137,13 @@ def _set_against_bar(
                 Compared(group, metric, contrast, min(had, now["users"])),
                 their_users=had // (len(was) or 1),
                 shortfall=left_out,
-                # No rule on served_share excuses this, since that metric leaves out the same requests or users.
+                # No rule on served_share excuses this: a floor says what is too low, and not that a fall is fine.
                 too_partial=lost and until_accepted(lost, tonight.findings),
                 is_wide_by_folds=segment == EVERYONE and is_wide_by_folds(nights, tonight, contrast),
             )
         )
     # The values that are left have no row tonight.
     for value, why in thinned.items():
-        gone = not_comparable(judge, why, tonight.findings, nights[0].rows_of(segment)[0]["segment"])
+        gone = not_comparable(judge, why, tonight.findings, tonight.rows_of(segment)[0]["segment"])
         without_bar.append(gone | {"segment_value": value, "reason_code": TOO_PARTIAL})
     return without_bar, with_bar

@@ -1,16 +1,17 @@
-"""Finds a run whose figure leaves out more users, pairs or requests than earlier runs did."""
+"""Finds a run that serves or scores fewer users, pairs or requests than earlier runs did."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
+from typing import NamedTuple
 
 from sparkrec.config.rule import Rule
 from sparkrec.earlier.bar import Night
-from sparkrec.findings.diagnostics import answered_requests
+from sparkrec.findings.decisions import SummaryRow
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
-from sparkrec.stats.distribution import critical_z
+from sparkrec.stats.distribution import ALPHA, critical_z
 from sparkrec.stats.evidence import SHARE_OF_CONTROL, share_metric_of
 from sparkrec.stats.reasons import counted
 
@@ -37,23 +38,69 @@ def shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> st
     return f"the figure covers only {now:.0%} of the {things}, from {was:.0%}"
 
 
-def fewer_answered(nights: Sequence[Night], tonight: Night, rule: Rule) -> str | None:
-    """Requests that no model answers are left out, so a lone model that stops answering keeps its score."""
+class _Service(NamedTuple):
+    """Of the users or requests that are `due` a list, how many are `served`, and how many `users` they belong to."""
 
-    def answered(runs: Sequence[Night]) -> tuple[float, float]:
-        """The share, and how many users it rests on: one user's requests tend to be lost together."""
-        counts = [night.findings.diagnostics[night.overall["model"]] for night in runs]
-        some, asked = map(sum, zip(*map(answered_requests, counts), strict=True))
-        users, requests = (sum(each.get(name, 0) for each in counts) for name in ("users", "requests"))
-        return (some / asked, asked * users / requests) if asked and requests else (1.0, math.inf)
+    served: int
+    due: int
+    users: int
 
-    (was, earlier_users), (now, users) = answered(nights), answered([tonight])
-    kept = 1 - max(rule.margin or 0, 0)
-    variance = max(share * (1 - share) for share in (now, kept * was)) / users
-    variance += kept**2 * was * (1 - was) / earlier_users
-    if kept * was - now <= critical_z() * math.sqrt(variance):
+
+def fewer_served(nights: Sequence[Night], tonight: Night, rule: Rule) -> str | None:
+    """Says so if the share of users or of requests with a list has fallen by more than the rule's margin.
+
+    That share is far less noisy than a score, so it proves an outage that the score alone leaves in doubt.
+    """
+    for noun in ("users", "requests"):
+        *earlier, now = (_service(night, noun) for night in (*nights, tonight))
+        # A backtest's requests are its users at each cut.
+        if why := _proven_fall(earlier, now, rule, "users" if tonight.findings.settings.backtest else noun):
+            return why
+    return None
+
+
+def fewer_served_in_value(earlier: Sequence[SummaryRow], now: SummaryRow, rule: Rule, among: int) -> str | None:
+    """The same for the users in one segment value, which is one `among` so many that might fall by chance."""
+    *was, tonight = (_Service(row["users_served"], row["users"], row["users"]) for row in (*earlier, now))
+    return _proven_fall(was, tonight, rule, "users", ALPHA / among)
+
+
+def _service(night: Night, noun: str) -> _Service:
+    counts = night.findings.diagnostics[night.overall["model"]]
+    if f"{noun}_served" not in counts:
+        return _Service(0, 0, 0)
+    # Older runs left out the requests that no model answered.
+    due = counts[noun] + counts.get(f"{noun}_not_logged", 0)
+    if night.findings.settings.rules.get("population") == "served":
+        due += counts.get(f"{noun}_outside_population", 0)
+    # One user's requests tend to be lost together, so the users say how much evidence there is.
+    return _Service(counts[f"{noun}_served"], due, round(due * counts["users"] / (counts[noun] or 1)))
+
+
+def _proven_fall(earlier: Sequence[_Service], now: _Service, rule: Rule, noun: str, alpha: float = ALPHA) -> str | None:
+    was = _Service(*(sum(each[i] for each in earlier) for i in range(len(now))))
+    if not was.users or not now.users:
         return None
-    return f"only {now:.1%} of the truth's requests were answered, from {was:.1%}, and the others are left out"
+    usual, share, kept = was.served / was.due, now.served / now.due, 1 - max(rule.margin or 0, 0)
+    variance = max(each * (1 - each) for each in (share, kept * usual)) / now.users
+    variance += kept**2 * usual * (1 - usual) / was.users
+    if kept * usual - share <= critical_z(alpha) * math.sqrt(variance):
+        return None
+    return f"only {share:.1%} of the {noun} have a list, from {usual:.1%}, which is a larger fall than the rule allows"
+
+
+def most_requests_lost(nights: Sequence[Night], tonight: Night) -> str | None:
+    """A request that was never logged is in no figure. On a quiet night the truth shrinks too, so it is the measure."""
+
+    def rate(night: Night) -> float:
+        counts = night.findings.diagnostics[night.overall["model"]]
+        requests = _service(night, "requests")
+        return requests.due / (counts.get("events") or requests.users + counts.get("users_without_request", 0) or 1)
+
+    usual, now = median(map(rate, nights)), rate(tonight)
+    if not 0 < now < usual / 2:
+        return None
+    return f"for so many active users, the log has only {now / usual:.0%} of the usual number of requests"
 
 
 def fewer_lists(nights: Sequence[Night], tonight: Night) -> str | None:
@@ -68,7 +115,9 @@ def fewer_lists_by_value(nights: Sequence[Night], tonight: Night, segment: str, 
     if _says_who_is_due(tonight) or segment == EVERYONE or not tonight.rows_of(segment):
         return {}
     *earlier, now = (
-        Counter({row["segment_value"]: row["users"] for row in night.rows_of(segment)}) for night in (*nights, tonight)
+        Counter({row["segment_value"]: row["users"] for row in rows})
+        for night in (*nights, tonight)
+        if (rows := night.rows_of(segment))
     )
     found = {}
     for value in earlier[0]:

@@ -13,7 +13,8 @@ _MOST_NAMED = 5
 
 
 def until_accepted(why: str, findings: Findings) -> str:
-    how = f"give the next run --previous {findings.run.run_id}" if findings.run else "give this result as `previous`"
+    in_python = "give this result as `previous`, with accept_previous=True"
+    how = f"give the next run --previous {findings.run.run_id}" if findings.run else in_python
     return f"{why}; to accept that and make this run the new reference, {how}"
 
 
@@ -43,6 +44,9 @@ def row_without_bar(
         row = judge.unjudged(SKIPPED if tonight.overall["value"] else INCONCLUSIVE, ZERO_BAR, why, segment)
     else:
         return None
+    if value in judge.rule.named_values(segment):
+        row["verdict"] = INCONCLUSIVE
+        row["reason"] = until_accepted(why, tonight.findings) if row["reason_code"] != ZERO_BAR else why
     return row | {"segment_value": value, "users": now["users"], "model_value": now["value"], "control_value": bar}
 
 

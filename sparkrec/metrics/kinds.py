@@ -29,11 +29,13 @@ class Basis(Enum):
     HISTORY = auto()
     # `k` and the array `shown`. With their `Extra`: `is_commonest`, and `shown_earlier`, which may be NULL.
     LIST = auto()
-    # An aggregate over the items in the top k, of `had_by`, `total_users` and `in_head`.
+    # An aggregate over the slots in the top k, of `had_by`, `total_users`, `most_had_by`, `in_head` and `is_unknown`
+    # (an empty slot, or an id that the input `items` lacks).
     POPULARITY = auto()
     # An aggregate over the items in the top k, of `is_in_catalogue`.
     CATALOGUE = auto()
     # `described` (the items in the top k with a category or a vector), and the `squared_sum` of their unit vectors.
+    # `unknown` counts the slots that are empty or hold an id that `items` lacks.
     LIKENESS = auto()
     # How often each item is shown: `ExposureTotals`.
     EXPOSURE = auto()

@@ -9,7 +9,7 @@ from sparkrec.config.identity import Run
 from sparkrec.config.rule import Rule
 from sparkrec.engine import sql
 from sparkrec.errors import StoreError
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.findings.verdict import is_accepted
@@ -40,17 +40,25 @@ def named_run(location: Location, run_id: str) -> StoredRun:
     return cast(StoredRun, runs.find_run(location, run_id))
 
 
-def earlier_runs(location: Location, run: Run, named: StoredRun | None, rules: Sequence[Rule]) -> EarlierRuns | None:
-    """With the rows of `summary` and `item_groups` that the rules read. None on a job's first run."""
+def earlier_runs(
+    location: Location, run: Run, named: StoredRun | None = None, rules: Sequence[Rule] | None = None
+) -> EarlierRuns | None:
+    """With the rows that these `rules` read, or else with all that any rule could. None on a job's first run."""
     others = f"{of_job(run.name)} AND run_id != {sql.text(run.run_id)} AND {_HAS_SCORES}"
     found = runs.latest_runs(location, others, days=_LOOKED_AT, until=run.as_of)
     latest = next(found, named)
     if not latest:
         return None
     chosen = _since_start(location, islice(chain([latest], found), _SEARCHED_FOR_A_START), named)
-    rows = {table: _figures(location, table, chosen, where) for table, where in _read_by(rules).items()}
+    wanted = _read_by(rules) if rules else dict.fromkeys((SUMMARY.name, ITEM_GROUPS.name, GATES.name), "true")
+    rows = {table: _figures(location, table, chosen, where) for table, where in wanted.items()}
     accepted = [findings_of(row, {table: rows[table][row["attempt_id"]] for table in rows}) for row in chosen]
     return EarlierRuns(accepted, findings_of(latest, {}))
+
+
+def starts_anew(config: Record) -> bool:
+    """Whether the run accepted an earlier one as the start of its bar. `previous` has that one's id, if it had any."""
+    return bool(config.get("previous") or config.get("accept_previous"))
 
 
 def _since_start(location: Location, earlier: Iterable[StoredRun], start: StoredRun | None) -> list[StoredRun]:
@@ -58,9 +66,9 @@ def _since_start(location: Location, earlier: Iterable[StoredRun], start: Stored
     accepted: list[StoredRun] = []
     for row in earlier:
         is_last = False
-        if not start and (named := row["config"].get("previous")):
-            start = runs.find_run(location, named)
-            # If the named run has since been removed, nothing from before the run that named it counts.
+        if not start and starts_anew(row["config"]):
+            start = runs.find_run(location, named) if (named := row["config"].get("previous")) else None
+            # If the accepted run is not stored here, nothing from before the run that accepted it counts.
             is_last = not start
         if start and runs.order(row) <= runs.order(start):
             break

@@ -32,11 +32,11 @@ def night(scores, settings=USUAL, *, model="als", rules=None, countries=None, in
     rules_id = hash_of(rules or {})
     return Findings(
         {"summary": [summary_row(each, rules_id) for each in figures], "gates": judge(settings, [model], figures, [])},
-        {model: {"users": len(scores)}},
+        {model: {"users": len(scores), "users_served": len(scores)}},
         config=settings.describe() | {"models": [model], "rules": rules or {}, "rules_id": rules_id},
         inputs=inputs or [{"role": "truth", "data": "truth.csv", "where": None, "template": {}}],
     )
 
 
-def held_to(earlier, tonight, settings=USUAL):
-    return judged_against(given_runs(earlier), tonight, settings) if earlier else tonight
+def held_to(earlier, tonight, settings=USUAL, *, accept=False):
+    return judged_against(given_runs(earlier, accept=accept), tonight, settings) if earlier else tonight

@@ -4,6 +4,7 @@ The manual states the rates that are measured here.
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,21 @@ def test_with_one_day_of_truth_most_drops_pass_and_each_says_what_it_could_not_r
         assert float(drop) == pytest.approx(
             -100 * row["lift_ci_low"], abs=0.5 if "." in drop or float(drop) % 10 else 5
         )
+
+
+@pytest.mark.parametrize(("users", "usual"), [(100, 0.8), (1400, 0.8), (1400, 0.99), (20_000, 0.5)])
+def test_a_share_with_a_list_that_has_fallen_just_by_the_margin_seldom_stops_a_run(users, usual):
+    draw, good = np.random.default_rng(2), night(np.linspace(0, 1, users))
+
+    def serving(share):
+        return replace(good, diagnostics={"als": {"users": users, "users_served": draw.binomial(users, share)}})
+
+    def stopped(share):
+        return np.mean([held_to([serving(usual)], serving(share)).verdict != "pass" for _ in range(300)])
+
+    assert stopped(usual) <= 0.01
+    assert stopped(0.9 * usual) <= 0.05
+    assert users < 1400 or stopped(0.8 * usual) >= 0.95
 
 
 def test_a_loss_of_one_percent_a_night_is_stopped_within_25_nights():

@@ -10,9 +10,10 @@ import sparkrec
 from sparkrec import Metric, Rule
 from sparkrec.config.identity import Run
 from sparkrec.findings.decisions import GATES
+from sparkrec.metrics.registry import METRICS
 from sparkrec.report.headline import headline
 from sparkrec.store.older_rows import filled_in
-from tests.earlier.nights import GUARD, held_to, night, settings_of
+from tests.earlier.nights import GUARD, USUAL, held_to, night, settings_of
 
 SCORES = np.linspace(0.1, 0.9, 200)
 GOOD = night(SCORES)
@@ -59,10 +60,25 @@ def test_stored_runs_count_by_their_dates_and_are_named():
     assert (used["run_id"], used["run_ids"][-1], len(used["run_ids"])) == ("home-2026-09-30", "home-2026-09-03", 28)
 
 
-def test_a_stopped_run_counts_only_where_it_is_given_alone():
+def test_a_stopped_run_counts_only_where_it_is_accepted():
     dropped = held_to([GOOD], night(SCORES / 2))
     verdicts = [held_to(earlier, night(SCORES / 2)).verdict for earlier in ([GOOD, dropped], [dropped], [dropped] * 2)]
-    assert verdicts == ["fail", "pass", "inconclusive"]
+    assert verdicts == ["fail", "inconclusive", "inconclusive"]
+    assert only_row(held_to([dropped], night(SCORES / 2)))["reason"].endswith("with accept_previous=True")
+    assert held_to([dropped], night(SCORES / 2), accept=True).verdict == "pass"
+
+
+@pytest.mark.parametrize(("accepted", "bar"), [({"previous": "home-2026-09-02"}, 0.225), ({"accept_previous": 1}, 0.2)])
+def test_nothing_from_before_an_accepted_drop_counts_in_a_list_of_results(accepted, bar):
+    dropped, after = held_to([GOOD], night(SCORES / 2)), night(SCORES * 0.4)
+    earlier = [stored(GOOD, 1), stored(dropped, 2), stored(replace(after, config=after.config | accepted), 3)]
+    assert only_row(held_to(earlier, GOOD))["control_value"] == pytest.approx(bar)
+
+
+def test_a_max_rise_stops_a_figure_that_has_risen():
+    settings = settings_of(Rule("ndcg@10", max_rise=0.1, against="previous"))
+    verdicts = [held_to([GOOD], night(SCORES * each, settings), settings).verdict for each in (0.5, 1, 1.3)]
+    assert verdicts == ["pass", "pass", "fail"]
 
 
 def test_only_a_proven_loss_stops_a_run_unless_the_rule_says_otherwise():
@@ -98,7 +114,7 @@ def test_a_change_is_inconclusive_until_it_is_accepted(tonight, settings, said):
     assert said in only_row(changed)["reason"]
     assert only_row(changed)["reason_code"] == "no_comparable_run"
     assert only_row(changed)["reason"].endswith("give the next run --previous home-2026-09-02")
-    assert held_to([changed], night(SCORES, settings, **tonight), settings).verdict == "pass"
+    assert held_to([changed], night(SCORES, settings, **tonight), settings, accept=True).verdict == "pass"
 
 
 def test_a_run_with_other_rules_is_no_part_of_the_bar():
@@ -124,12 +140,16 @@ def test_each_segment_value_has_a_bar_of_its_own():
     assert (unsliced.verdict, "has no segment country" in only_row(unsliced)["reason"]) == ("inconclusive", True)
 
 
-def answering(answered, asked=800):
-    """200 users score alike, however many of the truth's requests are answered."""
-    counts = {"users": 200, "requests": answered, "requests_not_logged": asked - answered}
-    return replace(GOOD, diagnostics={"als": counts})
+def counting(findings=GOOD, **counts):
+    """The same scores, with other diagnostics."""
+    return replace(findings, diagnostics={"als": findings.diagnostics["als"] | counts})
 
 
+def answering(answered, noun="requests"):
+    return counting(**{noun: 800, f"{noun}_served": answered})
+
+
+@pytest.mark.parametrize("noun", ["users", "requests"])
 @pytest.mark.parametrize(
     ("was", "now", "verdict"),
     [
@@ -140,19 +160,90 @@ def answering(answered, asked=800):
         (400, 800, "pass"),
     ],
 )
-def test_a_model_that_clearly_answers_fewer_requests_does_not_pass(was, now, verdict):
-    assert held_to([answering(was)], answering(now)).verdict == verdict
+def test_a_model_that_clearly_serves_fewer_users_or_requests_does_not_pass(noun, was, now, verdict):
+    assert held_to([answering(was, noun)], answering(now, noun)).verdict == verdict
 
 
-def test_unanswered_requests_are_named_until_they_are_accepted():
+def test_a_fall_in_service_is_named_until_it_is_accepted():
     stopped = held_to([stored(answering(800), 1)], stored(answering(400), 2))
-    assert "only 50.0% of the truth's requests were answered, from 100.0%" in only_row(stopped)["reason"]
+    assert "only 50.0% of the requests have a list, from 100.0%" in only_row(stopped)["reason"]
     assert only_row(stopped)["reason"].endswith("--previous home-2026-09-02")
-    assert code_of(only_row(stopped)) == "too_partial"
-    accepted = held_to([stopped], answering(400))
-    assert accepted.verdict == "pass"
-    assert "No model answered 400 of the truth's 800 requests (50%)" in headline(accepted).concerns[-1]
-    assert "answered" not in " ".join(headline(answering(790)).concerns)
+    assert only_row(stopped)["reason_code"] == "too_partial"
+    assert held_to([stopped], answering(400), accept=True).verdict == "pass"
+
+
+def test_users_who_lose_their_list_are_missed_also_where_only_the_served_are_scored():
+    served = night(SCORES, rules={"population": "served"})
+    assert held_to([served], counting(served, users_outside_population=200)).verdict == "inconclusive"
+    given = night(SCORES, rules={"population": "given"})
+    assert held_to([given], counting(given, users_outside_population=200)).verdict == "pass"
+
+
+def test_a_fall_in_service_in_one_country_stops_its_rule():
+    settings = settings_of(replace(GUARD, segments=["country"]))
+    before, tonight = (night(SCORES, settings, countries={"UK": SCORES, "KR": SCORES}) for _ in range(2))
+    tonight.tables["summary"][2]["users_served"] = 140
+    rows = held_to([before], tonight, settings).rows(GATES)
+    assert {row["segment_value"]: row["verdict"] for row in rows} == {"UK": "pass", "KR": "inconclusive"}
+
+
+@pytest.mark.parametrize(
+    ("tonight", "verdict"),
+    [
+        ({"users": 200, "requests": 400, "users_without_request": 800}, "inconclusive"),
+        ({"users": 1000, "requests": 800}, "inconclusive"),
+        ({"users": 700, "requests": 1400, "users_without_request": 300}, "pass"),
+        ({"users": 200, "requests": 400}, "pass"),
+    ],
+)
+def test_the_loss_of_most_requests_stops_a_run_and_a_quiet_night_does_not(tonight, verdict):
+    def logged(users, requests, **others):
+        return counting(users=users, users_served=users, requests=requests, requests_served=requests, **others)
+
+    assert held_to([logged(1000, 2000)], logged(**tonight)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("metric", "was", "now", "is_kept"),
+    [
+        ("ndcg", {}, {}, True),
+        ("ndcg", {"requests_not_logged": 3}, {"unanswered_requests": 3}, False),
+        ("ndcg", {"requests_not_logged": 0}, {"unanswered_requests": 3}, True),
+        ("novelty", {"requests_not_logged": 3}, {"unanswered_requests": 3}, True),
+        ("ndcg", {"rows_without_id": 9}, {"empty_slots": 9}, False),
+        ("ndcg", {"rows_without_id": 9}, {"rows_without_id": 9}, True),
+        ("ndcg", {"empty_slots": 9, "rows_without_id": 9}, {"empty_slots": 9}, True),
+        ("novelty", {}, {"unknown_items_shown": 5}, False),
+        ("novelty", {"items_outside_catalogue": 0}, {"unknown_items_shown": 5}, True),
+        ("ndcg", {}, {"unknown_items_shown": 5}, True),
+    ],
+)
+def test_a_run_from_before_a_correction_stays_in_the_bar_unless_its_figure_changes(metric, was, now, is_kept):
+    settings = USUAL.replaced(metrics=(METRICS[metric],), gate=(replace(GUARD, metric=metric),))
+    earlier, tonight = (counting(night(SCORES, settings), **each) for each in (was, {"empty_slots": 0} | now))
+    judged = held_to([earlier], tonight, settings)
+    assert judged.verdict == ("pass" if is_kept else "inconclusive")
+    assert ("before a correction" in only_row(judged)["reason"]) != is_kept
+    assert held_to([judged], tonight, settings, accept=True).verdict == "pass"
+
+
+def test_only_the_segments_lose_their_bar_of_the_commonest_list():
+    rule = Rule("commonest_list_share@10", max_drop=0.1, against="previous", segments=["all", "country"])
+    settings = settings_of(rule, metrics=["commonest_list_share"])
+    earlier = night(SCORES, settings, countries={"UK": SCORES})
+    everyone, country = held_to([earlier], counting(earlier, empty_slots=0), settings).rows(GATES)
+    assert (everyone["verdict"], country["verdict"]) == ("pass", "inconclusive")
+    assert "its own commonest list" in country["reason"]
+
+
+@pytest.mark.parametrize(("value", "verdict"), [("UK", "pass"), ("KR", "fail"), *((each, None) for each in "MNX")])
+def test_a_rule_on_one_value_is_judged_there_alone_and_is_never_skipped(value, verdict):
+    """M is too small, N is new, and X is absent."""
+    settings = settings_of(replace(GUARD, segments=[("Country", value)]))
+    before = night(SCORES, settings, countries={"UK": SCORES, "KR": SCORES, "M": SCORES[:5]})
+    tonight = night(SCORES, settings, countries={"UK": SCORES, "KR": SCORES / 2, "M": SCORES[:5], "N": SCORES})
+    row = only_row(held_to([before], tonight, settings))
+    assert (row["segment_value"], row["verdict"]) == (value, verdict or "inconclusive")
 
 
 def test_runs_weigh_in_the_bar_by_their_users():
@@ -204,7 +295,7 @@ def test_a_renamed_segment_value_is_inconclusive_and_a_new_one_is_skipped():
     assert (renamed.verdict, code_of(row)) == ("inconclusive", "no_comparable_run")
     assert "earlier runs lack the value UK, and this run lacks uk, as after a rename" in row["reason"]
     again = night(SCORES, settings, countries={"KR": SCORES, "UK": SCORES / 9})
-    assert held_to([renamed], again, settings).verdict == "pass"
+    assert held_to([renamed], again, settings, accept=True).verdict == "pass"
 
 
 def test_a_bar_of_zero_passes_only_a_model_that_scores():

@@ -245,6 +245,18 @@ def test_a_rule_with_no_value_to_judge_never_passes(margin):
     assert overall_verdict(judged(rule, [nothing, others])) == "pass"
 
 
+@pytest.mark.parametrize("given", [("store", "0"), ["store", 0], {"store": 0.0}, "store:0", "store=0"])
+def test_one_value_of_a_segment_is_named_as_a_pair_a_mapping_or_text(given):
+    rule = Rule("ndcg@10", at_least=0.1, segments=["all", given, ["geo:city"]])
+    assert replace(rule).segments == ["all", ("store", "0"), "geo:city"]
+
+
+def test_a_value_that_the_rule_names_is_not_skipped_for_being_small():
+    rule = Rule("hit_rate@10", at_least=0.1, segments=["store", ("store", "1")], if_unsure="pass")
+    rows = judged(rule, by_store([hits(5, 5), hits(5, 5), hits(50, 50)]))
+    assert [row["verdict"] for row in rows] == ["skipped", "inconclusive", "pass"]
+
+
 def test_if_unsure_is_checked():
     with pytest.raises(SparkrecError, match="if_unsure"):
         Rule("ndcg@10", at_least=0.1, if_unsure="yes")

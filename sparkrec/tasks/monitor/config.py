@@ -16,8 +16,9 @@ from sparkrec.tasks.evaluate.config.sources import Population, Sources
 
 # The options of an evaluation that need no truth, beside those that a monitor declares itself.
 _WITHOUT_TRUTH = (
-    *("items", "segments", "candidates", "earlier", "previous", "k", "average", "total_users", "baselines", "exclude"),
-    *("control", "keep_lists", "metrics", "segment_by", "gate", "trust_ids", "timezone", "columns", "spark"),
+    *("items", "segments", "candidates", "earlier", "previous", "accept_previous", "k", "average", "total_users"),
+    *("baselines", "exclude", "control"),
+    *("keep_lists", "metrics", "segment_by", "gate", "trust_ids", "timezone", "columns", "spark"),
 )
 # A job has those of them for which it has an input.
 _DEFAULT_METRICS = ("fill_rate", "commonest_list_share", "unknown_item_share", "churn", "coverage", "personalization")

@@ -22,6 +22,7 @@ from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
+from sparkrec.tasks.evaluate.analysis.unserved import UsersDue, without_scores
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.rows import LOG_CAUTIONS, DistributionRow
@@ -36,7 +37,13 @@ class Folds(Protocol):
 
 
 def analyse(
-    scores: Scores, settings: Settings, keys: Keys, segments: Segments, rules: ScoringRules, folds: Folds | None = None
+    scores: Scores,
+    settings: Settings,
+    keys: Keys,
+    segments: Segments,
+    rules: ScoringRules,
+    folds: Folds | None = None,
+    due: UsersDue | None = None,
 ) -> dict[str, list[Record]]:
     """The rows of each small table, by its name. Spark runs one query for all of them."""
     steps = _steps(scores, settings, keys, segments)
@@ -65,10 +72,11 @@ def analyse(
     summary = [summary_row(each, rules_ids[each.metric.name]) for each in measured]
     models = list(dict.fromkeys(each.group.model for each in measured))
     of_summary = tuple(rule for rule in settings.gate if not rule.item_group)
+    judged = [*measured, *without_scores(measured, due or {})]
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": summary,
         "comparisons": comparison_rows(compared, str(settings.control), overlaps),
-        "gates": judge(settings.replaced(gate=of_summary), models, measured, compared, scores.matches),
+        "gates": judge(settings.replaced(gate=of_summary), models, judged, compared, scores.matches),
         "sweep": sweep_rows(summary) if settings.follows_f1 else [],
         "distributions": distributions,
         "curves": list(scores.curves),

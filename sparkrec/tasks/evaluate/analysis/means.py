@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.kinds import Basis, MeanMetric
+from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import ROUNDING
@@ -139,7 +139,10 @@ class Means:
         # One shuffle then serves both the pairing by request and the sums by user.
         rows = rows.repartition("user") if self._has_requests else rows
         theirs = sql.array(f"score{i}" for i in range(len(values)))
-        return rows.selectExpr("*", f"{control_sql(theirs, self.control, [*self.unit, 'k'])} AS control")
+        # Each segment has its own commonest list, so such a metric has a row for each of a list's segments.
+        is_by_segment = any(Extra.COMMONEST_LIST in metric.extras for metric in self.metrics)
+        same_list = [*self.unit, "k", *(segments.columns if is_by_segment else ())]
+        return rows.selectExpr("*", f"{control_sql(theirs, self.control, same_list)} AS control")
 
     def _counted_with(self, i: int) -> int:
         """The first metric that has a score for the same lists as this one."""

@@ -10,6 +10,7 @@ from sparkrec.config import kinds
 from sparkrec.config.common import TaskConfig
 from sparkrec.config.options import Flag, Option
 from sparkrec.config.source import Source, SourceLike
+from sparkrec.config.values import as_switch
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Population, Sources, parse_population
@@ -66,8 +67,14 @@ class ScoringConfig(Settings, TaskConfig, shared=True):
     previous: Option["Result | Sequence[Result] | None", "Result | Sequence[Result] | None"] = Option(
         kinds.in_python_only(),
         'The earlier result that rules with against="previous" compare with, or a list of results with the oldest '
-        "first. From a list, the last 28 results that were not stopped by their gate are used.",
+        "first, as `accepted_runs` returns it. The last 28 results that were not stopped by their gate are used.",
         default=None,
+    )
+    accept_previous: Option[bool, bool] = Option(
+        kinds.in_python_only(as_switch),
+        "Make the one result in `previous` the new reference, even if its gate stopped it. Earlier ones then no "
+        "longer count.",
+        default=False,
     )
 
     @property

@@ -56,6 +56,7 @@ def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> Scori
             "position_bias": str(settings.position_bias) if has_clicks else None,
             "max_weight": float(settings.max_weight) if has_clicks and settings.max_weight else None,
             "candidates": opened.candidates and _candidates_rule(opened.candidates.input),
+            "category_sep": opened.items and opened.items.fields[0].spelling.category_sep,
         }
         | ({} if settings.has_truth else {"without_truth": True})
     )
