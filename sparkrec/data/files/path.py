@@ -23,6 +23,7 @@ from sparkrec.errors import InputError
 
 _MAGIC = {"PAR1": "parquet", "ORC": "orc"}
 _INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"
+_SVMLIGHT = r"\s*(#.*|[-+]?[\d.]+(\s+qid:\S+)?(\s+\d+:[-+.\w]*)+\s*(#.*)?)"
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,11 @@ def _read_text(files: Files, head: Head, kind: str | None, source: Source, share
     if kind == "trec" or (source.format is None and not names and is_trec(head)):
         return Loaded(read_trec(files, head), "trec")
     if not names:
-        # A shuffled log needs no ids, only its positions and clicks.
-        sheet = sheet_with_header(files, head, [*id_names, *_column_names(source, shared, "position")])
+        _check_is_not_svmlight(head, files.label)
+        # A shuffled log needs no ids, only its positions and clicks. Nor does an A/B test with a row for each person.
+        telling = [*id_names, *_column_names(source, shared, "position", "arm")]
+        has_no_user = (shared.chosen() | source.columns.chosen()).get("user", "") is None
+        sheet = sheet_with_header(files, head, telling, or_first_line=has_no_user)
     else:
         ends_in_list = fold_name(names[-1]) in map(fold_name, _column_names(source, shared, "items"))
         sheet = sheet_with_names(files, head, names, ends_in_list=ends_in_list)
@@ -114,3 +118,13 @@ def _read_text(files: Files, head: Head, kind: str | None, source: Source, share
         has_decimal_commas=sheet.has_decimal_commas,
         contents=tuple(zip(sheet.names, sheet.contents, strict=True)),
     )
+
+
+def _check_is_not_svmlight(head: Head, label: str) -> None:
+    if all(re.fullmatch(_SVMLIGHT, line) for line in head.lines) and ":" in head.lines[-1]:
+        raise InputError(
+            f"{label} is in the SVMlight (LETOR) format, which holds features and no item column, and is not read. "
+            "Make one table of its labels and your model's scores for the same rows, and evaluate that without a "
+            "truth: _, label, qid = sklearn.datasets.load_svmlight_file(path, query_id=True), and then "
+            "sparkrec.evaluate(pandas.DataFrame({'qid': qid, 'label': label, 'score': scores}))."
+        )

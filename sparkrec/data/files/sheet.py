@@ -47,8 +47,8 @@ class Sheet:
     contents: list[Holds]
 
 
-def sheet_with_header(files: Files, head: Head, id_names: Collection[str]) -> Sheet:
-    """The header is the first line that names a user or an item column, by one of the `id_names`."""
+def sheet_with_header(files: Files, head: Head, id_names: Collection[str], *, or_first_line: bool = False) -> Sheet:
+    """The header is the first line that has one of the `id_names`; failing that, with `or_first_line`, the first."""
     folded = set(map(fold_name, id_names))
     # A title has spaces between its words, so a space separates only where nothing else does.
     for separators in [[given]] if (given := _given_separator(files)) else [_SEPARATORS, [" "]]:
@@ -56,14 +56,21 @@ def sheet_with_header(files: Files, head: Head, id_names: Collection[str]) -> Sh
         for line, separator in product(range(len(head.lines)), separators):
             rows = readings[separator]
             if _count_names(rows[line], folded):
-                names = [name or f"_c{i}" for i, name in enumerate(rows[line])]
-                return _sheet(head, separator, names, rows, line + 1, files.label)
+                return _sheet_under(head, separator, rows, line, files.label)
     check_decoded(head.lines[0], files)
+    if or_first_line:
+        separator = _given_separator(files) or max(_SEPARATORS, key=lambda each: len(_rows(files, head, each)[0]))
+        return _sheet_under(head, separator, _rows(files, head, separator), 0, files.label)
     raise InputError(
         f"{files.label}: there is no user column and no item column. The first line is {head.lines[0][:200]!r}. "
         "If that is the header, name the right columns: Columns(user=..., item=...), --columns user=NAME,item=NAME, "
         f"or `columns` in a job file. If the file has no header, give its columns' names with {_NAMES_HINT}."
     )
+
+
+def _sheet_under(head: Head, separator: str, rows: list[Row], header: int, label: str) -> Sheet:
+    names = [name or f"_c{i}" for i, name in enumerate(rows[header])]
+    return _sheet(head, separator, names, rows, header + 1, label)
 
 
 def sheet_with_names(files: Files, head: Head, names: list[str], *, ends_in_list: bool) -> Sheet:

@@ -131,6 +131,11 @@ class Settings(Judging, Zoned, shared=True):
         "Store each user's top k and relevant items with the run, so that it can be inspected later.",
         default=False,
     )
+    trust_train: Option[bool, bool] = Option(
+        kinds.SWITCH,
+        "Accept a train that holds rows of the truth, which is otherwise refused as a leak.",
+        default=False,
+    )
 
     @property
     def has_truth(self) -> bool:
@@ -224,4 +229,6 @@ class Settings(Judging, Zoned, shared=True):
     @property
     def reads_every_list(self) -> bool:
         """Whether the lists of users without truth are read too."""
-        return self.reads_every_item or self.reads(Basis.EXPOSURE) or not self.has_truth
+        # A request without a click counts towards expected_clicks.
+        counts_all = self.reads(Basis.EXPOSURE) or EXPECTED_CLICKS in self.metrics
+        return self.reads_every_item or counts_all or not self.has_truth
