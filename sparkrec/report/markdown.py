@@ -41,4 +41,5 @@ def _section(section: Section) -> str:
 def _escaped(text: str) -> str:
     """So that a name is no link, tag, heading, formula or table cell, and mentions nobody."""
     marked = re.sub(r"[\\`*\[\]<>|#~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+]\s|(?<=:)/(?=/)", r"\\\g<0>", visible(text))
-    return re.sub(r"(?<!\w)@", "@\u200b", marked)
+    # GitHub makes a link of a bare www.host or an email address, and a space of no width stops both.
+    return re.sub(r"(?<!\w)@|@(?=[\w-]+[.][a-z])|\bwww(?=[.])", "\\g<0>\u200b", marked, flags=re.IGNORECASE)

@@ -1,15 +1,16 @@
 """Draws sections as text or as HTML. Users' text is never markup."""
 
-import html
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 
+from markupsafe import Markup
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sparkrec.report.html.blocks import filled, note
 from sparkrec.report.section import Section, visible
 
 WIDTH = 120
@@ -41,32 +42,30 @@ def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
             for row in section.rows:
                 table.add_row(*(Text(visible(cell)) for cell in row))
             console.print(table)
-        for note in section.notes:
-            console.print(Text(visible(note)))
+        for text in section.notes:
+            console.print(Text(visible(text)))
     return "\n".join(line.rstrip() for line in out.getvalue().strip("\n").splitlines())
 
 
-def table_html(section: Section, links: Mapping[str, str] | None = None) -> str:
+def table_html(section: Section, links: Mapping[str, str] | None = None) -> Markup:
     """`links` has the anchor of each label that the page explains. A cell names its column, for narrow screens."""
 
-    def line(tag: str, row: list[str]) -> str:
-        return f"<tr>{''.join(cell(tag, i, text) for i, text in enumerate(row))}</tr>"
+    def line(tag: str, row: list[str]) -> Markup:
+        return filled("<tr>{}</tr>", Markup().join(cell(tag, i, text) for i, text in enumerate(row)))
 
-    def cell(tag: str, i: int, text: str) -> str:
+    def cell(tag: str, i: int, text: str) -> Markup:
         anchor = (links or {}).get(text.partition("@")[0].removesuffix(" ↓")) if i == 0 and tag == "td" else None
-        content = f'<a href="#{anchor}">{_escaped(text)}</a>' if anchor else _escaped(text)
-        column = f' data-column="{_escaped(section.header[i][:_LONGEST_COLUMN])}"' if tag == "td" and i else ""
-        return f'<{tag} class="{"left" if i < section.labels else "right"}"{column}>{content}</{tag}>'
+        content = filled('<a href="#{}">{}</a>', anchor, text) if anchor else text
+        column = filled(' data-column="{}"', section.header[i][:_LONGEST_COLUMN]) if tag == "td" and i else ""
+        return filled('<{0} class="{1}"{2}>{3}</{0}>', tag, "left" if i < section.labels else "right", column, content)
 
-    body = "".join(line("td", row) for row in section.rows)
-    width = "many" if len(section.header) > _FEW_COLUMNS else "few"
-    table = f'<table class="{width}"><thead>{line("th", section.header)}</thead><tbody>{body}</tbody></table>'
-    notes = "".join(f'<p class="note">{_escaped(note)}</p>' for note in section.notes)
-    return (f'<div class="wide">{table}</div>' if section.rows else "") + notes
-
-
-def _escaped(text: str) -> str:
-    return html.escape(visible(text))
+    table = filled(
+        '<div class="wide"><table class="{}"><thead>{}</thead><tbody>{}</tbody></table></div>',
+        "many" if len(section.header) > _FEW_COLUMNS else "few",
+        line("th", section.header),
+        Markup().join(line("td", row) for row in section.rows),
+    )
+    return Markup().join([table if section.rows else "", *(note("{}", text) for text in section.notes)])
 
 
 class Shown(ABC):
@@ -79,5 +78,6 @@ class Shown(ABC):
         return as_text(self.sections())
 
     def _repr_html_(self) -> str:
-        body = "".join(f"<h4>{_escaped(section.title)}</h4>{table_html(section)}" for section in self.sections())
-        return f'<div class="sparkrec tex2jax_ignore"><style>.sparkrec .left {{ text-align: left }}</style>{body}</div>'
+        body = Markup().join(filled("<h4>{}</h4>{}", each.title, table_html(each)) for each in self.sections())
+        frame = '<div class="sparkrec tex2jax_ignore"><style>.sparkrec .left {{ text-align: left }}</style>{}</div>'
+        return str(filled(frame, body))

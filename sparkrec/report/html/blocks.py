@@ -1,5 +1,6 @@
 """The pieces that a part of the HTML page is made of. Users' text is never markup."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -25,8 +26,12 @@ Block = Heading | Section | Markup
 
 
 def filled(template: str, *values: object) -> Markup:
-    """Our own HTML, with a value for each `{}`. A value is text, unless it is `Markup`."""
-    return Markup(template).format(*(value if isinstance(value, Markup) else visible(value) for value in values))
+    """Our own HTML, with a value for each `{}`. A value is text, unless it is `Markup`.
+
+    All of a page's markup is made here or by its template. The linter refuses `Markup` of any text that is not fixed.
+    """
+    safe = (value if isinstance(value, Markup) else visible(value) for value in values)
+    return Markup(template).format(*safe)  # noqa: S704
 
 
 def note(template: str, *values: object) -> Markup:
@@ -35,8 +40,8 @@ def note(template: str, *values: object) -> Markup:
 
 
 def anchor_of(name: str) -> str:
-    """That of an entry of the glossary."""
-    return f"term-{name.replace(' ', '-').replace('%', '')}"
+    """That of an entry of the glossary. Each character with a meaning in HTML or in a URL is spelled as its code."""
+    return "term-" + re.sub(r"[^\w-]", lambda found: f".{ord(found[0]):x}.", name.replace(" ", "-").replace("%", ""))
 
 
 def term(name: str, text: str = "") -> Markup:

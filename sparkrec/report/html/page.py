@@ -55,8 +55,8 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         version=__version__,
     )
     return fill(
-        css=Markup(files.joinpath("page.css").read_text("utf-8")),
-        script=Markup(script),
+        css=Markup(files.joinpath("page.css").read_text("utf-8")),  # noqa: S704 (our own file)
+        script=Markup(script),  # noqa: S704 (our own file)
         glossary=_glossary(fill(css="", script="", glossary=[]), WORDS | terms, metrics),
     )
 
@@ -86,7 +86,7 @@ def _chapters(blocks: Sequence[Block], links: dict[str, str]) -> list[tuple[Head
             chapters[-1][1].append(block)
         elif with_content([block]):
             title = filled("<h3>{}</h3>", block.title) if block.title else ""
-            chapters[-1][1].append(filled('<div class="block">{}{}</div>', title, Markup(table_html(block, links))))
+            chapters[-1][1].append(filled('<div class="block">{}{}</div>', title, table_html(block, links)))
     return [(heading, content) for heading, content in chapters if content]
 
 

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from sparkrec.digits import NO_INTERVAL, Interval
 from sparkrec.report.figures import percent, with_ends
+from sparkrec.report.html.blocks import filled
 from sparkrec.report.section import visible
 
 # Paul Tol's muted scheme and three of his others, ordered so that the first few differ most.
@@ -54,12 +55,12 @@ class Style:
     def nth(cls, n: int) -> "Style":
         return cls(_COLOURS[n % len(_COLOURS)], _SHAPES[n % len(_SHAPES)])
 
-    def mark(self, x: float, y: float) -> str:
-        return f'<path d="{self.shape}" fill="{self.colour}" transform="translate({x:.1f} {y:.1f})"/>'
+    def mark(self, x: float, y: float) -> Markup:
+        return filled('<path d="{}" fill="{}" transform="translate({})"/>', self.shape, self.colour, f"{x:.1f} {y:.1f}")
 
     @property
     def swatch(self) -> Markup:
-        return Markup(f'<svg class="swatch" viewBox="-6 -6 12 12" aria-hidden="true">{self.mark(0, 0)}</svg>')
+        return filled('<svg class="swatch" viewBox="-6 -6 12 12" aria-hidden="true">{}</svg>', self.mark(0, 0))
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,14 @@ def _scale(low: float, high: float, start: float, end: float) -> Callable[[float
     return lambda value: start + (value - low) / (high - low or 1) * (end - start)
 
 
+def _path(kind: str, steps: str) -> Markup:
+    return filled('<path class="{}" d="{}"/>', kind, steps)
+
+
+def _text(x: float, y: float, words: str, anchor: str = "middle") -> Markup:
+    return filled('<text x="{}" y="{}" text-anchor="{}">{}</text>', round(x, 1), round(y, 1), anchor, words)
+
+
 def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bool = False) -> Markup:
     xs = _ticks((x for line in series for x, _ in line.points), across)
     ys = _ticks(
@@ -126,27 +135,22 @@ def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bo
     def path(points: Iterable[Point]) -> str:
         return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
 
-    parts = [
-        f'<path class="{"zero" if tick == 0 else "grid"}" d="M{_LEFT} {y(tick):.1f}H{_RIGHT}"/>'
-        f'<text x="{_LEFT - 6}" y="{y(tick) + 4:.1f}" text-anchor="end">{up.show(tick)}</text>'
-        for tick in ys
-    ]
-    parts += [
-        f'<text x="{x(tick):.1f}" y="{_BOTTOM + 16}" text-anchor="middle">{across.show(tick)}</text>' for tick in xs
-    ]
-    parts.append(
-        f'<text x="{(_LEFT + _RIGHT) // 2}" y="{_HEIGHT - 6}" text-anchor="middle">{escape(across.title)}</text>'
-    )
+    parts = []
+    for tick in ys:
+        parts.append(_path("zero" if tick == 0 else "grid", f"M{_LEFT} {y(tick):.1f}H{_RIGHT}"))
+        parts.append(_text(_LEFT - 6, y(tick) + 4, up.show(tick), "end"))
+    parts += [_text(x(tick), _BOTTOM + 16, across.show(tick)) for tick in xs]
+    parts.append(_text((_LEFT + _RIGHT) // 2, _HEIGHT - 6, across.title))
     if diagonal:
-        parts.append(f'<polyline class="zero" stroke-dasharray="4 4" points="{path([(0, 0), (1, 1)])}"/>')
+        parts.append(filled('<polyline class="zero" stroke-dasharray="4 4" points="{}"/>', path([(0, 0), (1, 1)])))
     for line in series:
-        outline = [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]
-        marks = line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]
+        colour = line.style.colour
+        if outline := [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]:
+            parts.append(filled('<polygon points="{}" fill="{}" opacity=".12"/>', path(outline), colour))
         parts.append(
-            (f'<polygon points="{path(outline)}" fill="{line.style.colour}" opacity=".12"/>' if outline else "")
-            + f'<polyline points="{path(line.points)}" fill="none" stroke="{line.style.colour}" stroke-width="1.8"/>'
-            + "".join(line.style.mark(x(a), y(b)) for a, b in marks)
+            filled('<polyline points="{}" fill="none" stroke="{}" stroke-width="1.8"/>', path(line.points), colour)
         )
+        parts += [line.style.mark(x(a), y(b)) for a, b in line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]]
     parts += _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
     step = math.ceil(sum(len(line.points) for line in series) / _MAX_TOLD_POINTS)
     told = [
@@ -166,7 +170,7 @@ def _chart(
     kind: str,
     label: str,
     size: tuple[int, int],
-    parts: Sequence[str],
+    parts: Sequence[Markup],
     told: Sequence[tuple[str, Sequence[tuple[float, float, str]]]],
 ) -> Markup:
     """`told` has each series' name, and the place and the words of each of its points."""
@@ -174,10 +178,10 @@ def _chart(
     return Markup(
         '<svg class="chart {}" role="img" aria-label="{}" viewBox="0 0 {} {}" data-series="{}">'
         '{}<circle class="ring"/></svg><p class="readout" aria-live="polite"></p>'
-    ).format(kind, label, *size, json.dumps(series, ensure_ascii=False, separators=(",", ":")), Markup("".join(parts)))
+    ).format(kind, label, *size, json.dumps(series, ensure_ascii=False, separators=(",", ":")), Markup().join(parts))
 
 
-def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[str]:
+def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[Markup]:
     """Each series' name beside its last point. Names that would cover each other are moved apart."""
     if len(ends) * _LINE > _BOTTOM:
         return []
@@ -188,8 +192,9 @@ def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[str]:
         placed.append((x, level))
         name = visible(line.name)
         name = name if len(name) <= _LONGEST_LABEL else f"{name[:6]}…{name[-(_LONGEST_LABEL - 7) :]}"
-        leader = f'<path class="zero" d="M{x + 4:.1f} {y:.1f}L{x + 10:.1f} {level:.1f}"/>' if y - level > 2 else ""
-        parts.append(f'{leader}<text class="name" x="{x + 11:.1f}" y="{level + 4:.1f}">{escape(name)}</text>')
+        if y - level > 2:
+            parts.append(_path("zero", f"M{x + 4:.1f} {y:.1f}L{x + 10:.1f} {level:.1f}"))
+        parts.append(filled('<text class="name" x="{}" y="{}">{}</text>', f"{x + 11:.1f}", f"{level + 4:.1f}", name))
     return parts
 
 
@@ -199,14 +204,12 @@ def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | No
     x = _scale(min(ends), max(ends), 8, 232)
     bars = []
     for style, value, low, high in entries:
-        bar = (
-            ""
-            if low is None or high is None
-            else f'<path d="M{x(low):.1f} 9H{x(high):.1f}" stroke="{style.colour}" stroke-width="2.5"/>'
-        )
-        frame = f'<path class="grid" d="M8 9H232"/><path class="zero" d="M{x(0):.1f} 0V18"/>'
-        drawing = f"{frame}{bar}{style.mark(x(value), 9)}"
-        bars.append(Markup(f'<svg class="bar" aria-hidden="true" viewBox="0 0 240 18">{drawing}</svg>'))
+        parts = [_path("grid", "M8 9H232"), _path("zero", f"M{x(0):.1f} 0V18")]
+        if low is not None and high is not None:
+            steps = f"M{x(low):.1f} 9H{x(high):.1f}"
+            parts.append(filled('<path d="{}" stroke="{}" stroke-width="2.5"/>', steps, style.colour))
+        drawing = Markup().join([*parts, style.mark(x(value), 9)])
+        bars.append(filled('<svg class="bar" aria-hidden="true" viewBox="0 0 240 18">{}</svg>', drawing))
     return bars
 
 
@@ -215,17 +218,12 @@ def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
     parts, told = [], []
     for i, share in enumerate(shares):
         left, height = 8 + 29 * i + 8 * (i > 0), 86 * share / tallest
-        parts.append(
-            f'<rect x="{left}" y="{104 - height:.1f}" width="26" height="{height:.1f}" fill="{style.colour}"/>'
-        )
+        column = '<rect x="{}" y="{}" width="26" height="{}" fill="{}"/>'
+        parts.append(filled(column, left, f"{104 - height:.1f}", f"{height:.1f}", style.colour))
         score = f"above {(i - 1) / 10:g} and up to {i / 10:g}" if i else "0"
         told.append((left + 13, 104 - height, f"{percent(share)} score {score}"))
-        parts.append(
-            f'<text x="{left + 13}" y="{100 - height:.1f}" text-anchor="middle">{share:.0%}</text>' * (share >= 0.005)
-        )
-    parts += [
-        f'<text x="{left}" y="120" text-anchor="middle">{label}</text>'
-        for left, label in ((21, "0"), (73, "0.1"), (189, "0.5"), (331, "1"))
-    ]
-    parts.append('<path class="zero" d="M8 104H332"/>')
+        if share >= 0.005:
+            parts.append(_text(left + 13, 100 - height, f"{share:.0%}"))
+    parts += [_text(left, 120, label) for left, label in ((21, "0"), (73, "0.1"), (189, "0.5"), (331, "1"))]
+    parts.append(_path("zero", "M8 104H332"))
     return _chart("columns", "users by score", (_WIDTH, 124), parts, [("", told)])
