@@ -10,7 +10,7 @@ HIDDEN = "***"
 
 # In these stores' URLs, a word before the @ is a container. Only a part with a colon is a login there.
 _HAS_CONTAINERS = "".join(f"(?<!{scheme}://)" for scheme in ("abfs", "abfss", "wasb", "wasbs", "oci"))
-_SECRET_NAME = r"password|passwd|pwd|secret|token|credentials?|(?:api|access|account|private|secret)[_.-]?key"
+SECRET_NAME = r"password|passwd|pwd|secret|token|credentials?|(?:api|access|account|private|secret)[_.-]?key"
 # Each pattern's first group is kept, and the rest is hidden.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)
@@ -24,14 +24,15 @@ _SECRETS = [
         # A query string, or the settings after a ; or a #.
         r"(://[^\s?;#'\"]*[?;#])[^\s='\"]+=[^\s'\"]*",
         r"(https?://[^\s?'\"]*[?])[^\s'\"]+",
-        # A text that a filter compares with a column such as api_key.
-        rf"((?:{_SECRET_NAME})`?\s*(?:==?|!=|<=?>|\sr?like\s)\s*(['\"]))(?:\\.|(?!\2).)+(?=\2)",
+        # A quoted value after a name such as api_key. Row filters are masked more fully, in filter_masking.py.
+        rf"((?:{SECRET_NAME})`?\s*(?:==?|!=|<=?>|\sr?like\s)\s*(['\"]))(?:\\.|(?!\2).)+(?=\2)",
     )
 ]
 
 # The options that say how a file is read. A secret can go by any name, so every other value is hidden.
 _PLAIN_OPTIONS = re.compile(
-    r"names|decimal|day_first|sep|delimiter|linesep|encoding|charset|quote|escape|comment|header|multiline|mode|locale"
+    r"names|row_number|decimal|day_first|category_sep"
+    r"|sep|delimiter|linesep|encoding|charset|quote|escape|comment|header|multiline|mode|locale"
     r"|timezone|(null|nan|empty)value|(date|timestamp|timestampntz)format|ignore(leading|trailing)whitespace"
     r"|mergeschema|basepath|pathglobfilter|recursivefilelookup|modified(before|after)|(version|timestamp)asof"
     r"|ignore(corrupt|missing)files|primitivesasstring|prefersdecimal|unescapedquotehandling|\w+rebasemode"

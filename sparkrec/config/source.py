@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
 from sparkrec.config.columns import Columns, Name
+from sparkrec.config.filter_masking import masked_in_message
 from sparkrec.config.spelling import Spelling
-from sparkrec.errors import ConfigError, suggest
+from sparkrec.errors import ConfigError, InputError, suggest
 from sparkrec.secrets import redact, redact_options
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ _SPARK_SYNONYMS = {"delimiter": "sep", "charset": "encoding"}
 
 
 class SourceRecord(TypedDict):
-    """What a run stores about a source. It holds no secret.
+    """What a run stores about a source. Its row filter is masked once the run knows the user's column.
 
     `template` has the `data` and the `where` as a job wrote them, if they have an `{as_of}`.
     """
@@ -53,8 +55,8 @@ class Source:
     """A DataFrame, a catalog table, a path or a dict `{user: {item: score}}`, and how to read it.
 
     `where` is a SQL row filter, `columns` the source's own column names, and `version` picks a version of a Delta table
-    other than the latest. `options` goes to Spark's reader, except for three that sparkrec reads itself: `names` (the
-    columns of a file without a header), `decimal` ("." or ",") and `day_first`.
+    other than the latest. `options` goes to Spark's reader, except for those that sparkrec reads itself: `names` (the
+    columns of a file without a header), `row_number`, `decimal` ("." or ","), `day_first` and `category_sep`.
 
     >>> sparkrec.Source("u.data", where="rating >= 4", options={"names": "user_id,item_id,rating,timestamp"}).location
     'u.data'
@@ -94,13 +96,24 @@ class Source:
     @property
     def reader_options(self) -> dict[str, str]:
         """The options for Spark's reader, which ignores the letter case of their names."""
-        ours = ("names", "decimal", "day_first")
+        ours = ("names", "decimal", "day_first", "category_sep")
         options = {key.lower(): str(value) for key, value in self.options.items() if key not in ours}
         return {_SPARK_SYNONYMS.get(key, key): value for key, value in options.items()}
 
     def label(self, role: str) -> str:
         """How messages refer to the source."""
         return role if self.location is None else f"{role} ({redact(self.location)})"
+
+    @contextmanager
+    def masking_filter(self, shared: Columns) -> Iterator[None]:
+        """An InputError in the block quotes no secret and no user's id from the row filter."""
+        try:
+            yield
+        except InputError as error:
+            if not self.where:
+                raise
+            users = [name for name in (self.columns.user, shared.user) if name]
+            raise InputError(masked_in_message(str(error), self.where, users)) from None
 
     @property
     def short_name(self) -> str:

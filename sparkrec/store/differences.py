@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
+from sparkrec.config.filter_masking import fingerprint
 from sparkrec.findings.difference import Difference
 from sparkrec.records import Record
 from sparkrec.secrets import HIDDEN
@@ -14,7 +15,7 @@ from sparkrec.secrets import HIDDEN
 # These change no figure, or only repeat other keys.
 _NO_SETTINGS = ("per_user_k", "keep_lists", "rules_id", "has_requests", "has_candidates", "meaning", "formula")
 # The user chooses these dicts' keys, so one more is a difference. Elsewhere it is a setting that is new in sparkrec.
-_FREE_KEYS = ("columns", "options", "event_names", "arm_shares")
+_FREE_KEYS = ("columns", "options", "event_names", "arm_shares", "ratios")
 # The settings and the scoring rules say all that there is to say of these inputs.
 _MADE_FROM_SETTINGS = (("population", "DataFrame"), ("sampled candidates", "DataFrame"))
 _LONGEST = 200
@@ -43,13 +44,23 @@ def of_sources(earlier: Sequence[Record], later: Sequence[Record]) -> list[Diffe
         if old is None or new is None:
             continue
         filters = [source["where"] and " ".join(source["where"].split()) for source in (old, new)]
-        if filters[0] != filters[1]:
-            found.append(Difference(f"the row filter of {role}", *map(in_words, filters)))
-        elif old.get("where_mark") != new.get("where_mark"):
-            found.append(Difference(f"the row filter of {role}", in_words(filters[0]), "another in its hidden part"))
+        if not _have_same_filter(old, new):
+            now = "another in its hidden part" if filters[0] == filters[1] else in_words(filters[1])
+            found.append(Difference(f"the row filter of {role}", in_words(filters[0]), now))
         for each in _differences((), _reading(old), _reading(new)):
             found.append(Difference(f"{each.what} of {role}", each.earlier, each.later))
     return found
+
+
+def _have_same_filter(old: Record, new: Record) -> bool:
+    """A masked filter is known by its fingerprint. An older run has only the start of that, so its text counts too."""
+    texts = [source["where"] or "" for source in (old, new)]
+    read_alike = texts[0].split() == texts[1].split()
+    if "where_mark" not in old and "where_mark" not in new:
+        return read_alike
+    marks = (source.get("where_mark") or fingerprint(text) for source, text in zip((old, new), texts, strict=True))
+    short, long = sorted(marks, key=len)
+    return long.startswith(short) and (read_alike or len(short) == len(fingerprint("")))
 
 
 def of_versions(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:

@@ -1,26 +1,59 @@
-"""What a run says about its settings and sources, without credentials."""
+"""What a run says about its settings and sources, without credentials and without the users that a filter names."""
 
-import hashlib
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
+from sparkrec.config.filter_masking import fingerprint, masked
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.reading import READING
 from sparkrec.records import Record
-from sparkrec.secrets import redact, redact_all
+from sparkrec.secrets import redact_all
+
+# The scoring rules that are a row filter, and those that are a source's name and its row filter.
+_FILTER_RULES = ("truth_filter", "log_filter")
+_SOURCE_RULES = ("population_of", "candidates")
 
 
 def without_secrets(findings: Findings) -> Findings:
     """The models' names stay as they are, since the tables' rows go by them."""
+    config, inputs = with_filters_masked(findings.config, findings.inputs)
     return replace(
         findings,
-        config=redact_all(findings.config, but=findings.models),
+        config=redact_all(config, but=findings.models),
         details=redact_all(findings.details, but=findings.models),
-        inputs=[redact_all(given | _filter_mark(given), but=findings.models) for given in findings.inputs],
+        inputs=redact_all(inputs, but=findings.models),
     )
 
 
-def _filter_mark(given: Record) -> dict[str, str]:
-    """Tells two filters apart that read alike once redacted. It is far too short to give a secret away."""
-    where = given["where"] or ""
-    if redact(where) == where:
-        return {}
-    return {"where_mark": hashlib.sha256(" ".join(where.split()).encode()).hexdigest()[:3]}
+def with_filters_masked(config: Record, inputs: Sequence[Record]) -> tuple[Record, list[Record]]:
+    """A run's `config` and `inputs`. Masking them again changes nothing."""
+    users = user_columns(inputs, config.get("columns") or {})
+    if rules := config.get("rules"):
+        config = config | {"rules": {name: _masked_rule(name, rule, users) for name, rule in rules.items()}}
+    return config, [_masked_source(given, users) for given in inputs]
+
+
+def user_columns(inputs: Sequence[Record], shared: Record) -> set[str]:
+    """Every name that the user's id has in these inputs. `shared` has the column names that all of them take."""
+    read = (row["column"] for given in inputs for row in given.get(READING) or [] if row["role"] == "user")
+    named = (names.get("user") for names in (shared, *(given.get("columns") or {} for given in inputs)))
+    return {name for name in (*read, *named) if name}
+
+
+def _masked_rule(name: str, rule: Any, users: Collection[str]) -> Any:
+    if name in _FILTER_RULES and rule:
+        return masked(rule, users)
+    if name in _SOURCE_RULES and isinstance(rule, list) and rule[-1]:
+        return [*rule[:-1], masked(rule[-1], users)]
+    return rule
+
+
+def _masked_source(given: Record, users: Collection[str]) -> Record:
+    where = given["where"]
+    if not where or (shown := masked(where, users)) == where:
+        return given
+    changes: Record = {"where": shown, "where_mark": given.get("where_mark") or fingerprint(where)}
+    if template := given.get("template", {}).get("where"):
+        changes["template"] = given["template"] | {"where": masked(template, users)}
+    return given | changes

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from sparkrec.config.columns import each_name
+from sparkrec.config.filter_masking import sealed
 from sparkrec.config.values import as_list
 from sparkrec.data.origin import filter_rule, with_origin
 from sparkrec.data.read import Reader
@@ -58,9 +59,11 @@ def run(plan: SplitConfig, reader: Reader, cache: Cache) -> Split:
     counts = count_parts(marked, events, plan)
     rows = with_types(marked, typed_columns(events, plan.timezone)).withColumnRenamed("part", "left_out_because")
     train, test = (given.as_given(rows.where(f"left_out_because = '{part}'")) for part in ("train", "test"))
+    # The note is written to files with the rows, so it must hold no secret and no user's id.
+    row_filter = (rule := filter_rule(given)) and sealed(rule, [field.name for field in events.layout.roles["user"]])
     return Split(
         train,
-        with_origin(test, {"split": split_rule(plan.describe()), "truth_filter": filter_rule(given)}),
+        with_origin(test, {"split": split_rule(plan.describe()), "truth_filter": row_filter}),
         given.as_given(rows.where("left_out_because NOT IN ('train', 'test')"), "left_out_because"),
         counts,
         reader.records[0][READING],
