@@ -8,16 +8,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
 from sparkrec.engine import sql
-from sparkrec.engine.settings import FOR_GENERATED_CODE, with_defaults
+from sparkrec.engine.settings import FOR_GENERATED_CODE, is_outdated, with_defaults
 from sparkrec.engine.unchanged import Unchanged
 from sparkrec.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
+_MAY_REPARTITION = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
 # Spark plans a kept frame in a copy of the session, so these need to hold only while it is being kept.
 _WHILE_KEEPING = {
     # Without it a kept frame has all 200 shuffle partitions however few its rows, and each later query as many tasks.
-    "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning": "true",
+    _MAY_REPARTITION: "true",
     # The kept rows are few and read soon, so compressing them costs more than it saves.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
     **FOR_GENERATED_CODE,
@@ -47,8 +48,10 @@ class Cache:
         # Spark matches cached frames by plan. Unmarked, a file rewritten since an earlier evaluation
         # would get that evaluation's rows. The optimiser drops the mark, so compiled code is still shared.
         marked = frame.where(f"'{uuid.uuid4().hex}' IS NOT NULL")
+        # On Spark 3.5.0 this is on by default, and can give wrong joins (SPARK-45592).
+        safety = {_MAY_REPARTITION: "false"} if is_outdated(frame.sparkSession.version) else {}
         try:
-            with with_defaults(frame.sparkSession, _WHILE_KEEPING):
+            with with_defaults(frame.sparkSession, _WHILE_KEEPING | safety):
                 self._kept.append(marked.persist())
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             log.debug("Caching is refused: %s", refusal)

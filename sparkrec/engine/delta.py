@@ -2,6 +2,7 @@
 
 import json
 import math
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -75,6 +76,19 @@ def commits_on_disk(folder: Path) -> Iterator[Commit]:
 def _commit(version: int, facts: Record) -> Commit:
     rows = (facts.get("operationMetrics") or {}).get("numOutputRows", 0)
     return Commit(version, facts.get("userMetadata") or "", int(rows))
+
+
+def resolved(frame: DataFrame) -> DataFrame:
+    """A frame of one Delta version, which stays readable after the table's next commit.
+
+    Delta refuses a version that is over 7 days old unless it is the latest, and Spark Connect asks it again at each
+    query. So there the frame goes into a temporary view, which keeps Delta's first answer until the session ends.
+    """
+    spark, view = frame.sparkSession, f"sparkrec_version_{uuid.uuid4().hex}"
+    if not paths.is_remote(spark):
+        return frame
+    frame.createTempView(view)
+    return spark.table(view)
 
 
 def read_pinned(spark: SparkSession, name: str, version: int, options: dict[str, str]) -> DataFrame | None:

@@ -2,6 +2,9 @@
 
 import os
 import re
+import shutil
+import uuid
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -9,7 +12,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from sparkrec.engine import delta, paths
-from sparkrec.engine.errors import first_sentence
+from sparkrec.engine.errors import first_sentence, lack_of_space
 from sparkrec.engine.settings import setting
 from sparkrec.errors import ConfigError, SparkrecError
 
@@ -51,6 +54,7 @@ def _submitted(spark: SparkSession, name: str) -> str:
 def report_destination(spark: SparkSession, path: str | os.PathLike[str]) -> Path | str:
     """A Path on the driver's disk, or the URL that Spark is to write. Refuses what would be lost or overwritten."""
     text = os.fspath(path)
+    paths.check_not_in_lakehouse(spark, text)
     paths.check_outlasts_driver(spark, text, "The report")
     if not paths.is_url(text) and paths.is_cluster_mode(spark):
         text = f"{paths.scheme(spark, text) or 'file'}:{text}"
@@ -78,23 +82,72 @@ def _check_holds_only_a_report(spark: SparkSession, url: str) -> None:
 
 
 def write_report(spark: SparkSession, text: str, path: str | os.PathLike[str]) -> None:
-    """Spark writes only folders, so at a URL the report is the one visible file in a folder of that name."""
+    """A write that fails leaves the earlier report."""
     destination = report_destination(spark, path)
-    if isinstance(destination, Path):
-        try:
-            destination.parent.mkdir(parents=True, exist_ok=True)
-            destination.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise _not_written(os.fspath(path), f"{error.strerror}.") from None
+    try:
+        if isinstance(destination, Path):
+            _replace_file(destination, text)
+        else:
+            _replace_folder(spark, destination, text)
+    except SparkrecError:
+        raise
+    except Exception as error:  # A file system's own exceptions come through Py4J as they are.
+        raise _not_written(os.fspath(path), _reason(error)) from None
+
+
+def _replace_file(file: Path, text: str) -> None:
+    """Writes beside the file, and then renames. A link is followed, and the file's permissions stay."""
+    if file.exists() and not file.is_file():  # Such as /dev/stdout, which must not be replaced.
+        file.write_text(text, encoding="utf-8")
         return
+    file = file.resolve()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".sparkrec-{uuid.uuid4().hex}")
+    try:
+        with draft.open("x", encoding="utf-8") as stream:
+            with suppress(OSError):  # There may be no earlier file, and a mounted bucket has no permissions.
+                shutil.copymode(file, draft)
+            stream.write(text)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _replace_folder(spark: SparkSession, url: str, text: str) -> None:
+    """Spark writes only folders, so at a URL the report is the one visible file in a folder of that name.
+
+    Spark cannot rename, and clears a folder before it writes there. So the earlier report is copied aside first.
+    """
+    if not paths.list_files(spark, paths.escape(url), recursive=False):
+        # There is nothing to replace, and a folder's hidden files stay.
+        _write_text(spark, url, text, "append")
+        return
+    earlier = "".join(row.value for row in spark.read.text(paths.escape(url), wholetext=True).collect())
+    parent, _, name = url.rpartition("/")
+    backup = f"{parent}/.{name}.earlier"
+    _write_text(spark, backup, earlier, "overwrite")
+    try:
+        _write_text(spark, url, text, "overwrite")
+    except Exception as error:
+        try:
+            _write_text(spark, url, earlier, "overwrite")
+        except Exception:
+            raise _not_written(url, f"{_reason(error)} The earlier report is in {backup}.") from None
+        raise
+    # Spark cannot delete either, so an empty folder stays.
+    _write_text(spark, backup, "", "overwrite")
+
+
+def _write_text(spark: SparkSession, url: str, text: str, mode: str) -> None:
     # Spark ends the row with a line break of its own.
     row = spark.range(1, numPartitions=1).select(F.lit(text.removesuffix("\n")))
-    try:
-        # Without an earlier report there is nothing to replace, and a folder's hidden files stay.
-        has_earlier = paths.list_files(spark, paths.escape(destination), recursive=False)
-        row.write.mode("overwrite" if has_earlier else "append").text(destination, compression="none")
-    except Exception as error:
-        raise _not_written(destination, first_sentence(error)) from None
+    row.write.mode(mode).text(url, compression="none")
+
+
+def _reason(error: Exception) -> str:
+    if full := lack_of_space(error):
+        return f"the disk is full ({full})."
+    return f"{error.strerror}." if isinstance(error, OSError) else first_sentence(error)
 
 
 def _not_written(place: str, why: str) -> ConfigError:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sparkrec.engine import sql
-from sparkrec.errors import InputError, SetupError, SparkrecError
+from sparkrec.errors import InputError, SetupError, SparkrecError, StoreError
 
 _LACKS_DELTA = re.compile(
     r"data source: delta|DELTA_CONFIGURE_SPARK_SESSION|Cannot find catalog plugin|PARSE_SYNTAX.*DESCRIBE HISTORY",
     re.DOTALL,
 )
+_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|quota .{0,300}?is exceeded")
 # What Spark says of a file's contents, and what to do about it.
 _UNREADABLE = {
     "MALFORMED_RECORD|Malformed records|INVALID_JSON_RECORD": (
@@ -44,10 +45,18 @@ def first_sentence(error: BaseException, about: str = r"\S") -> str:
     return line[:400].rstrip(" .;") + "."
 
 
+def lack_of_space(error: Exception) -> str | None:
+    """The file system's words, if it was full."""
+    found = _NO_SPACE.search(str(error))
+    return found[0] if found else None
+
+
 def _explain(error: Exception, label: str | None) -> SparkrecError | None:
     message = str(error)
     if refusal := sql.refusal_in(message):
         return InputError(refusal)
+    if full := lack_of_space(error):
+        return SetupError(f"A disk that Spark writes to is full ({full}), so free some space and try again.")
     if _LACKS_DELTA.search(message):
         return SetupError(
             "This Spark session lacks Delta. Start it with the delta-spark package, spark.sql.extensions="
@@ -60,6 +69,20 @@ def _explain(error: Exception, label: str | None) -> SparkrecError | None:
             place = label or (file[1] if file else "An input")
             return InputError(f"{place} cannot be read: {first_sentence(error, signs)} {advice}")
     return InputError(f"{label} cannot be read: {first_sentence(error)}") if label else None
+
+
+@contextmanager
+def writing(place: object) -> Iterator[None]:
+    """Says in one sentence that the block could not write to this place for lack of space."""
+    try:
+        yield
+    except Exception as error:
+        if full := lack_of_space(error):
+            raise StoreError(
+                f"Writing to {place} stopped because the disk is full ({full}), so free some space there and in "
+                "Spark's temporary folder, and try again."
+            ) from None
+        raise
 
 
 @contextmanager

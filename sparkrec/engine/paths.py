@@ -45,8 +45,22 @@ def qualify(spark: SparkSession, path: str) -> str:
     if _SCHEME.match(path) or path.startswith("/"):
         return path.rstrip("/") or path
     if scheme(spark, path) != "file":
+        check_not_in_lakehouse(spark, path)
         raise ConfigError(f"{path!r} is relative, but this session's files are not local. Give a full path.")
     return str(Path(path).expanduser().resolve())
+
+
+def check_not_in_lakehouse(spark: SparkSession, path: str) -> None:
+    """Fabric's notebooks name a lakehouse's files by relative paths. Delta's SQL needs the full URL."""
+    if not path.startswith(("Files/", "Tables/")):
+        return
+    default = hadoop_setting(spark, "fs.defaultFS") or ""
+    if "fabric.microsoft.com" in default:
+        lakehouse = setting(spark, "trident.lakehouse.id") or "LAKEHOUSE_ID"
+        raise ConfigError(
+            f"{path!r} is relative. On Fabric, give the lakehouse's full path, which its menu item 'Copy ABFS path' "
+            f"shows: abfss://{urlsplit(default).netloc}/{lakehouse}/{path}"
+        )
 
 
 def is_cluster_mode(spark: SparkSession) -> bool:

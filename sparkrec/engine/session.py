@@ -21,7 +21,7 @@ from pyspark.sql import SparkSession
 from sparkrec.config.source import Source, is_spark_frame
 from sparkrec.engine.failed_start import needs_java, why_not_started
 from sparkrec.engine.locks import acquired
-from sparkrec.engine.settings import FOR_GENERATED_CODE
+from sparkrec.engine.settings import FOR_GENERATED_CODE, OLDEST_SPARK, is_outdated
 from sparkrec.errors import SetupError
 
 log = logging.getLogger(__name__)
@@ -103,6 +103,8 @@ def local_settings(scratch: Path) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(2 * cores),
         # With so few partitions there is nothing to adapt, and planning a query again after each stage is slow.
         "spark.sql.adaptive.enabled": "false",
+        # Without adaptive execution, this limit also covers the query that makes the rows, however long that needs.
+        "spark.sql.broadcastTimeout": "-1",
         # A run has more than the default hundred pieces of generated code, and Delta's come again at each commit.
         "spark.sql.codegen.cache.maxEntries": "2000",
         "spark.databricks.delta.snapshotPartitions": "1",
@@ -127,12 +129,13 @@ def _release(version: str) -> str:
 def check_pair(spark_version: str, delta_version: str) -> None:
     """Refuses versions of PySpark and delta-spark that cannot start together."""
     spark_release, delta_release = _release(spark_version), _release(delta_version)
-    if delta_release in DELTA_FOR_SPARK.get(spark_release, ()):
+    if delta_release in DELTA_FOR_SPARK.get(spark_release, ()) and not is_outdated(spark_version):
         return
     fitting = spark_release if spark_release in DELTA_FOR_SPARK else list(DELTA_FOR_SPARK)[-1]
+    lowest = f",>={OLDEST_SPARK}" if OLDEST_SPARK.startswith(fitting) else ""
     raise SetupError(
         f"PySpark {spark_version} and delta-spark {delta_version} are not a pair that sparkrec can start, so run: "
-        f"pip install 'pyspark=={fitting}.*' 'delta-spark=={DELTA_FOR_SPARK[fitting][-1]}.*'"
+        f"pip install 'pyspark=={fitting}.*{lowest}' 'delta-spark=={DELTA_FOR_SPARK[fitting][-1]}.*'"
     )
 
 

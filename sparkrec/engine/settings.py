@@ -1,5 +1,6 @@
 """A session's settings, on platforms that hide most of them too."""
 
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +15,15 @@ FOR_GENERATED_CODE = {
     "spark.sql.codegen.useIdInClassName": "false",
 }
 
+# Delta 3.3 needs this Spark. Some platforms report an older one, and bring a Delta that fits it.
+OLDEST_SPARK = "3.5.3"
+
 _ONE_CHANGE_AT_A_TIME = threading.Lock()
+
+
+def is_outdated(spark_version: str) -> bool:
+    found, oldest = ([int(part) for part in re.findall(r"\d+", text)[:3]] for text in (spark_version, OLDEST_SPARK))
+    return found < oldest[: len(found)]
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
@@ -59,6 +68,22 @@ def with_defaults(spark: SparkSession, values: Mapping[str, str]) -> Iterator[No
         finally:
             for key in ours:
                 spark.conf.unset(key)
+
+
+@contextmanager
+def with_settings(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
+    """As `with_defaults`, but also in place of the user's values, which come back after the block."""
+    with _ONE_CHANGE_AT_A_TIME:
+        before = {key: setting(spark, key) for key in values}
+        changed = [key for key, value in values.items() if _try_to_set(spark, key, value)]
+        try:
+            yield
+        finally:
+            for key in changed:
+                if (value := before[key]) is None:
+                    spark.conf.unset(key)
+                else:
+                    spark.conf.set(key, value)
 
 
 def _try_to_set(spark: SparkSession, key: str, value: str) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from pyspark.errors import AnalysisException
 
 import sparkrec
-from sparkrec.engine import documents
+from sparkrec.engine import documents, paths
 from sparkrec.engine.session import check_pair
 from sparkrec.engine.settings import setting
 from sparkrec.errors import SetupError
@@ -43,7 +43,8 @@ def schema(spark):
     [
         ("4.2.0", "4.1.0", "'pyspark==4.2.*' 'delta-spark==4.4.*'"),
         ("4.1.1", "4.0.0", "'pyspark==4.1.*' 'delta-spark==4.4.*'"),
-        ("3.5.10", "4.0.1", "'pyspark==3.5.*' 'delta-spark==3.3.*'"),
+        ("3.5.10", "4.0.1", "'pyspark==3.5.*,>=3.5.3' 'delta-spark==3.3.*'"),
+        ("3.5.2", "3.2.0", "'pyspark==3.5.*,>=3.5.3' 'delta-spark==3.3.*'"),
         ("4.3.0", "4.1.0", "'pyspark==4.2.*' 'delta-spark==4.4.*'"),
     ],
 )
@@ -189,3 +190,14 @@ def test_a_table_with_a_row_filter_is_read_unpinned_and_watched(spark, schema, t
     lists(spark, {"v": "a"}).write.format("delta").mode("append").saveAsTable(table)
     with pytest.raises(sparkrec.InputError, match="changed"):
         result.save(tmp_path)
+
+
+def test_on_fabric_a_relative_path_is_refused_with_its_full_form(spark):
+    """The refusal comes before any request."""
+    root, session = "abfss://workspace@onelake.dfs.fabric.microsoft.com", spark.newSession()
+    session.conf.set("fs.defaultFS", f"{root}/")
+    session.conf.set("trident.lakehouse.id", "lakehouse")
+    for use in (paths.qualify, Location.open, documents.report_destination):
+        with pytest.raises(sparkrec.ConfigError, match=f"{root}/lakehouse/Files/lists$"):
+            use(session, "Files/lists")
+    assert paths.qualify(spark, "Files/lists") == str(Path.cwd() / "Files/lists")
