@@ -1,5 +1,7 @@
 """Lists and prunes the runs of a location, and records its failures."""
 
+import logging
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from numbers import Real
@@ -22,6 +24,8 @@ from sparkrec.store.failures import recording
 from sparkrec.store.history import ListedRun, load_history
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,18 +102,25 @@ def record_failures(
 class Pruned(Shown):
     rows: list[Holding]
     are_deleted: bool
+    is_erasure: bool = False
+    steps_left: Sequence[str] = ()
 
     def sections(self) -> list[Section]:
         cells = [[str(row["as_of"]), row["name"], row["run_id"], row["table"], f"{row['rows']:,}"] for row in self.rows]
-        tables = " and ".join(sorted({row["table"] for row in self.rows}))
-        title, note = "Per-user rows deleted", f"Delta keeps the old files until VACUUM runs on {tables}."
-        if not self.are_deleted:
-            title, note = (
-                "Per-user rows that would be deleted",
-                "Nothing was changed. Add --yes, or yes=True, to delete them.",
-            )
+        title = "Per-user rows deleted" if self.are_deleted else "Per-user rows that would be deleted"
         header = ["as_of", "name", "run_id", "table", "rows"]
-        return [Section(title, header, cells, [note if cells else "None."], labels=4)]
+        return [Section(title, header, cells, self._notes(), labels=4)]
+
+    def _notes(self) -> list[str]:
+        none = [] if self.rows else ["None."]
+        if self.steps_left:
+            return [*none, "The user is not erased yet.", *self.steps_left]
+        if self.is_erasure and self.are_deleted:
+            return [*none, "No file of these runs holds a row of this user."]
+        if not self.are_deleted:
+            return none or ["Nothing was changed. Add --yes, or yes=True, to delete them."]
+        tables = " and ".join(sorted({row["table"] for row in self.rows}))
+        return none or [f"Delta keeps the old files until VACUUM runs on {tables}."]
 
 
 def prune(
@@ -125,6 +136,7 @@ def prune(
     """Delete the per-user rows of old runs, or of one user. The rest of each run is kept.
 
     It prints as a table. Its `rows` has a dict for each run and `table`, with the number of `rows` to delete.
+    With `user`, the old files that hold the id are deleted too. If some must stay, `steps_left` says what to do.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
     >>> saved = sparkrec.evaluate(lists, lists).save("./runs")
@@ -146,6 +158,7 @@ def prune(
     user_id, act = None if user is None else as_ids("user", [user])[0], as_switch("yes", yes)
     with reading():
         place = Location.open(spark, location)
-        return Pruned(
-            pruning.prune(place, before=day, user=user_id, name=name, act=act, single_writer=single_writer), act
-        )
+        removal = pruning.prune(place, before=day, user=user_id, name=name, act=act, single_writer=single_writer)
+    if removal.steps_left:
+        log.warning("Old files in %s may still hold the user's id. The result says which steps are left.", place)
+    return Pruned(removal.rows, act, user is not None, removal.steps_left)

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config.identity import Run, check_rerun
 from sparkrec.engine import sql
+from sparkrec.engine.errors import writing
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import RunExistsError, StoreError
 from sparkrec.findings.decisions import SUMMARY
@@ -47,6 +48,7 @@ class Attempt:
         held = self._holdings(tables)
         for row in (*held, *filter(None, [earlier])):
             self._check_same_job(row)
+        # A replacement that stopped has left the tables mixed, so any attempt may take the run over.
         is_finished = earlier is not None and runs.is_finished(location, earlier, held)
         if is_finished and not (replace or reuse):
             raise self._finished("has already finished")
@@ -64,10 +66,10 @@ class Attempt:
         check_inputs()
         try:
             for name in (name for name in RESULTS if name in frames):
-                with self.location.locked():
+                with self.location.locked(), writing(self.location):
                     self._check_not_overtaken()
                     self._write(table_for(findings, name), frames[name])
-            with self.location.locked():
+            with self.location.locked(), writing(self.location):
                 self._finish(findings, frames, check_inputs)
         except RunExistsError:
             if not self._reuse:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
@@ -207,6 +207,14 @@ def _commit(location: Location, table: AnyTable, run: Run, rows: DataFrame, *, r
             frame.writeTo(location.reference(table.name)).options(**options).append()
 
     retrying(commit)
+
+
+def version_before_rivals(location: Location, table: str, run: Run, since: int) -> int | None:
+    """The table's last version before another attempt at the run wrote to it. None if none has `since` that version."""
+    later = takewhile(lambda commit: commit.version > since, location.commits(table))
+    tag = _tag(run.run_id)
+    rivals = [each.version for each in later if each.tag.startswith(tag) and each.tag != tag + run.attempt_id]
+    return min(rivals) - 1 if rivals else None
 
 
 def last_commit(location: Location, table: str, run_id: str) -> Commit | None:

@@ -14,7 +14,7 @@ from sparkrec.findings.tables import LARGE
 from sparkrec.records import EVERYONE, having
 from sparkrec.store import runs
 from sparkrec.store.failures import read_failures
-from sparkrec.store.load import findings_of, of_job, pinned_tables, small_rows
+from sparkrec.store.load import findings_of, finished_tables, of_job, pinned_tables, rows_of_runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
 from sparkrec.store.stops import read_stops
@@ -44,13 +44,12 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
     found += takewhile(lambda row: row["as_of"] >= since, latest)
     recent = f"{of_job(name)} AND as_of >= DATE '{since}'"
     of_runs = sql.is_one_of("run_id", [run["run_id"] for run in found])
-    held, summary = runs.holdings(frames, of_runs), []
-    if SUMMARY.name in frames:
-        summary = small_rows(SUMMARY.name, frames[SUMMARY.name].where(f"{of_runs} AND segment = '{EVERYONE}'"))
+    held = runs.holdings(frames, of_runs)
+    summary = rows_of_runs(location, SUMMARY.name, found, lambda rows: rows.where(f"segment = '{EVERYONE}'"))
     tables, listed = {SUMMARY.name: summary, GATES.name: read_stops(location, found)}, []
     for row in found:
         findings = findings_of(row, {table: having(rows, run_id=row["run_id"]) for table, rows in tables.items()})
-        is_finished = runs.is_finished(location, row, held[row["run_id"]])
+        is_finished = finished_tables(location, row, frames, held[row["run_id"]]) is not None
         listed.append(ListedRun(runs.identity(row), row, findings if is_finished else None))
     # A first attempt that stopped has no row in `runs`. It began with a small table, so these show it.
     small = {table: frame for table, frame in frames.items() if table not in LARGE}

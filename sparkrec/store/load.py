@@ -1,25 +1,36 @@
-"""Reads stored runs, and never a mixture of attempts."""
+"""Reads stored runs, and never a mixture of attempts.
+
+A replacement that has not finished has overwritten some of a run's tables. Their rows then come from the Delta
+version before it, for as long as Delta keeps that.
+"""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.engine import sql
+from sparkrec.engine import delta, sql
 from sparkrec.engine.frames import to_records
+from sparkrec.engine.settings import with_defaults
 from sparkrec.errors import StoreError
 from sparkrec.findings.diagnostics import DIAGNOSTICS
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.table import STAMPS
 from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.records import Record
-from sparkrec.store import guards, runs
+from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
 from sparkrec.store.older_rows import filled_in
+from sparkrec.store.redaction import with_filters_masked
 from sparkrec.store.runs import Holding, StoredRun
 
 log = logging.getLogger(__name__)
+
+# Delta refuses a version that is over 7 days old, although its files stay for 7 days after they were replaced.
+_ANY_AGE = {"spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false"}
+_IS_GONE = re.compile(r"FILE_NOT_EXIST|FileNotFound|FILE_NOT_FOUND|VERSION_NOT_FOUND|time.travel|DELTA_TRUNCATED", re.I)
 
 
 @dataclass(frozen=True)
@@ -65,34 +76,110 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> R
             f" {what} {value!r}" for what, value in (("of the job", name), ("with the id", run_id)) if value
         )
         raise StoreError(f"{location} holds no run{which}. `sparkrec history` lists the runs.")
-    if not run or not runs.is_finished(location, run, held[run["run_id"]]):
+    tables = finished_tables(location, run, frames, held[run["run_id"]]) if run else None
+    if not run or tables is None:
         unfinished = run["run_id"] if run else next(iter(held))
         raise StoreError(f"The run {unfinished!r} in {location} is unfinished: it is being written, or needs a retry.")
     for table, count in runs.deleted_rows(run, held[run["run_id"]]).items():
-        if table not in LARGE:
+        if table not in LARGE and all(row["attempt_id"] == run["attempt_id"] for row in held[run["run_id"]]):
             log.warning("Of the run %s, %d rows have been deleted from %s", run["run_id"], count, table)
-    return read_run(run, frames, held[run["run_id"]])
+    return run_data(run, tables)
+
+
+def finished_tables(
+    location: Location, run: StoredRun, frames: Mapping[str, DataFrame], held: Sequence[Holding]
+) -> dict[str, DataFrame] | None:
+    """By table, the rows of the attempt that `runs` names. None if a small table's are gone for good."""
+    own = {row["table"] for row in held if row["attempt_id"] == run["attempt_id"]}
+    tables = {name: frames[name].where(_of_attempt(run)) for name in own}
+    if runs.is_finished(location, run, held):
+        return tables
+    log.warning("A replacement of the run %s has not finished, so this is the attempt before it", run["run_id"])
+    taken = {row["table"] for row in held}
+    for name in (name for name in frames if name not in own and _has_stored_rows(run, name)):
+        version = _version_before_rivals(location, run, name)
+        if version is None and name not in taken:  # Its owner has emptied it.
+            continue
+        if (rows := _rows_at(location, run, name, version)) is not None:
+            tables[name] = rows
+        elif name in LARGE:
+            log.warning("Delta no longer has that attempt's rows of %s", name)
+        else:
+            return None
+    return tables
+
+
+def rows_of_runs(
+    location: Location, table: str, wanted: Sequence[StoredRun], pick: Callable[[DataFrame], DataFrame]
+) -> list[Record]:
+    """What `pick` takes of these runs' rows in a small table. It sees only the attempts that `runs` names."""
+    if not wanted or not location.has(table):
+        return []
+    frame = location.read(table)
+    rows = small_rows(table, pick(frame.where(_of_attempt(*wanted))))
+    found = {row["attempt_id"] for row in rows}
+    lacking = [run for run in wanted if run["attempt_id"] not in found and _has_stored_rows(run, table)]
+    # Most have simply no such rows. One query tells those from the runs that were overwritten.
+    held = runs.holdings({table: frame}, _of_attempt(*lacking)) if lacking else {}
+    for run in (run for run in lacking if run["run_id"] not in held):
+        earlier = _rows_at(location, run, table, _version_before_rivals(location, run, table))
+        rows += [] if earlier is None else small_rows(table, pick(earlier))
+    return rows
+
+
+def _of_attempt(*wanted: StoredRun) -> str:
+    run_ids, attempts = [run["run_id"] for run in wanted], [run["attempt_id"] for run in wanted]
+    return f"{sql.is_one_of('run_id', run_ids)} AND {sql.is_one_of('attempt_id', attempts)}"
+
+
+def _has_stored_rows(run: StoredRun, table: str) -> bool:
+    return table in run["tables"] and run["tables"][table]["rows"] > 0
+
+
+def _version_before_rivals(location: Location, run: StoredRun, table: str) -> int | None:
+    """Not the version that `runs` names, which would bring back the rows that were pruned since."""
+    return commits.version_before_rivals(location, table, runs.identity(run), run["tables"][table]["version"])
+
+
+def _rows_at(location: Location, run: StoredRun, table: str, version: int | None) -> DataFrame | None:
+    """The run's rows in an earlier version of the table. None if Delta no longer has them."""
+    if version is None:
+        return None
+    try:
+        with with_defaults(location.spark, _ANY_AGE):
+            rows = delta.resolved(location.read(table, version)).where(_of_attempt(run))
+        # This opens every file.
+        return rows if runs.holdings({table: rows}, "true") else None
+    except Exception as error:  # Py4J passes some of Delta's exceptions on as they are.
+        if not _IS_GONE.search(str(error)):
+            raise
+        return None
 
 
 def read_run(
     run: StoredRun, frames: Mapping[str, DataFrame], held: Sequence[Holding], small: Collection[str] = RESULTS
 ) -> RunData:
+    return run_data(run, {row["table"]: frames[row["table"]].where(_of_attempt(run)) for row in held}, small)
+
+
+def run_data(run: StoredRun, tables: Mapping[str, DataFrame], small: Collection[str] = RESULTS) -> RunData:
     """A finished run, with those of its `small` tables that are wanted."""
-    this_run = sql.is_one_of("run_id", [run["run_id"]])
-    rows = {row["table"]: frames[row["table"]].where(this_run).drop(*STAMPS) for row in held}
+    rows = {name: frame.drop(*STAMPS) for name, frame in tables.items()}
     # Every run has its diagnostics in `runs`, also one from before they had a table.
     rows.pop(DIAGNOSTICS.name, None)
-    large = {name: rows.pop(name) for name in LARGE if name in rows}
+    large = {name: delta.resolved(rows.pop(name)) for name in LARGE if name in rows}
     return RunData(findings_of(run, {name: small_rows(name, rows[name]) for name in rows if name in small}), large)
 
 
 def findings_of(run: StoredRun, tables: dict[str, list[Record]]) -> Findings:
+    # Older versions stored a filter on the user whole.
+    config, inputs = with_filters_masked(run["config"], run["inputs"])
     return StoredFindings(
         tables,
         diagnostics=run["diagnostics"],
         details=run["details"],
-        config=run["config"],
-        inputs=run["inputs"],
+        config=config,
+        inputs=inputs,
         started_at=run["started_at"],
         run=runs.identity(run),
         stored_verdict=run["verdict"],

@@ -133,6 +133,10 @@ class Location:
         folder = self._folder_to_lock()
         return locks.why_no_lock(self.spark, folder) if folder else None
 
+    def has_lock(self) -> bool:
+        """Whether `locked` really keeps other writers out."""
+        return self._folder_to_lock() is not None and not self.why_no_lock
+
     def locked(self) -> AbstractContextManager[None]:
         """Keeps other writers out. Where that is needed and cannot be done, `check_safe` asks for a promise."""
         folder = self._folder_to_lock()

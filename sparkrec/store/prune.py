@@ -4,15 +4,25 @@ import json
 from collections.abc import Sequence
 from datetime import date
 from functools import partial
+from typing import NamedTuple
 
 from sparkrec.engine import sql
+from sparkrec.engine.errors import writing
 from sparkrec.engine.frames import union
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings.runs import RUNS
 from sparkrec.findings.tables import LARGE
 from sparkrec.store import commits, guards, runs
+from sparkrec.store.erase import erase
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding
+
+
+class Removal(NamedTuple):
+    """Per run and table, the `rows` that go, or that would; and the `steps_left` until no file has an erased id."""
+
+    rows: list[Holding]
+    steps_left: list[str]
 
 
 def prune(
@@ -23,8 +33,7 @@ def prune(
     name: str | None,
     act: bool,
     single_writer: bool = False,
-) -> list[Holding]:
-    """Per run and table, the `rows` that go, or that would."""
+) -> Removal:
     if act:
         guards.check_safe(location, single_writer=single_writer)
     every_table = guards.require_tables(location)
@@ -37,8 +46,8 @@ def prune(
     if name is not None:
         _check_job(location, name, [table for table in every_table if table in (RUNS.name, *LARGE)] or every_table)
     if not act:
-        return _count(location, tables, goes)
-    with location.locked():
+        return Removal(_count(location, tables, goes), [])
+    with location.locked(), writing(location):
         doomed = _count(location, tables, goes)
         of_runs = sql.is_one_of("run_id", list({row["run_id"] for row in doomed}))
         for table in {row["table"] for row in doomed}:
@@ -46,7 +55,11 @@ def prune(
             _execute(location, _deletion(location.reference(table), " AND ".join([of_runs, *conditions]), user))
         if doomed:
             _record(location, doomed, _count(location, tables, of_runs), of_runs)
-    return doomed
+        if user is None:
+            return Removal(doomed, [])
+        # Even where no row is left: a replaced attempt, or a prune that was stopped, leaves files behind.
+        is_alone = single_writer or location.has_lock()
+        return Removal(doomed, erase(location, tables, user, conditions, is_alone=is_alone))
 
 
 def _check_job(location: Location, name: str, tables: Sequence[str]) -> None:
@@ -85,13 +98,8 @@ def _record(location: Location, gone: Sequence[Holding], left: Sequence[Holding]
             if (attempt, table) in pruned
         }
         if changed:
-            cases[attempt] = f"WHEN {sql.text(attempt)} THEN {sql.text(json.dumps({**run['tables'], **changed}))}"
-    if cases:
-        _execute(
-            location,
-            f"UPDATE {location.reference(RUNS.name)} SET tables = CASE attempt_id {' '.join(cases.values())} END "
-            f"WHERE {of_runs} AND {sql.is_one_of('attempt_id', list(cases))}",
-        )
+            cases[attempt] = json.dumps({**run["tables"], **changed})
+    runs.update(location, of_runs, {"tables": cases})
 
 
 def _execute(location: Location, statement: str) -> None:

@@ -70,6 +70,20 @@ def run_row(findings: Findings, tables: Mapping[str, Written]) -> RunRow:
     )
 
 
+def update(location: Location, of_runs: str, values: Mapping[str, Mapping[str, str]]) -> None:
+    """Sets columns of `runs`. `values` has each column's new text by attempt, and `of_runs` picks their partitions."""
+    attempts = sorted({attempt for by_attempt in values.values() for attempt in by_attempt})
+    if not attempts:
+        return
+    changes = []
+    for column, by_attempt in values.items():
+        cases = " ".join(f"WHEN {sql.text(attempt)} THEN {sql.text(text)}" for attempt, text in by_attempt.items())
+        changes.append(f"{column} = CASE attempt_id {cases} ELSE {column} END")
+    where = f"{of_runs} AND {sql.is_one_of('attempt_id', attempts)}"
+    statement = f"UPDATE {location.reference(RUNS.name)} SET {', '.join(changes)} WHERE {where}"
+    commits.retrying(lambda: location.spark.sql(statement))
+
+
 def read_runs(location: Location, where: str) -> list[StoredRun]:
     """The latest first: the greatest `as_of`, then the last to finish."""
     return _rows(location.read(RUNS.name).where(where)) if location.has(RUNS.name) else []
@@ -135,7 +149,7 @@ def deleted_rows(run: StoredRun, held: Sequence[Holding]) -> dict[str, int]:
 
 
 def is_finished(location: Location, run: StoredRun, held: Sequence[Holding]) -> bool:
-    """Whether no other attempt has touched the run. Rows that its owner has deleted leave it finished."""
+    """Whether no other attempt has written to the run since it finished. Its owner's deletions do not count."""
     if any(row["attempt_id"] != run["attempt_id"] for row in held):
         return False
     # A rival attempt that has cleared a table leaves no rows to tell by, only its commit.

@@ -1,6 +1,6 @@
 """Reads a job's nights for the trend in its report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from itertools import islice
@@ -13,8 +13,9 @@ from sparkrec.findings.findings import Findings
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.store import runs
 from sparkrec.store.failures import read_failures
-from sparkrec.store.load import of_job, small_rows
+from sparkrec.store.load import of_job, rows_of_runs
 from sparkrec.store.location import Location
+from sparkrec.store.runs import StoredRun
 from sparkrec.store.stops import read_stops
 
 _TREND_RUNS, _MOST_FURTHER_FIGURES = 90, 3
@@ -26,20 +27,19 @@ def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
     The headline can stay flat on a night that the gate stops, so the figures that stopped a night come too.
     """
     earlier = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
-    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in earlier])
-    rows = _summaries(location, of_runs, [findings.headline])
+    rows = _summaries(location, earlier, [findings.headline])
     by_date = {
         row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
     }
     by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
     since = earlier[-1]["as_of"] if len(earlier) == _TREND_RUNS else date.min
-    # A night whose run has other figures has not failed. One whose replacement stopped half-way has.
-    stored = {row["as_of"] for row in earlier if not having(rows, run_id=row["run_id"])} | by_date.keys()
+    # A night whose run has other figures has not failed.
+    stored = {row["as_of"] for row in earlier} | by_date.keys()
     shown = {row["attempt_id"] for found in by_date.values() for row in found}
     stops = read_stops(location, (row for row in earlier if row["attempt_id"] in shown))
     stopping = dict.fromkeys((row["metric"], row["k"]) for row in stops)
     if further := [figure for figure in stopping if figure != findings.headline][:_MOST_FURTHER_FIGURES]:
-        rows += _summaries(location, of_runs, further)
+        rows += _summaries(location, earlier, further)
     return replace(
         findings,
         trend=sorted((row for row in rows if row["attempt_id"] in shown), key=lambda row: row["as_of"]),
@@ -48,10 +48,12 @@ def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
     )
 
 
-def _summaries(location: Location, of_runs: str, figures: Iterable[tuple[str, int | None]]) -> list[Record]:
+def _summaries(
+    location: Location, nights: Sequence[StoredRun], figures: Iterable[tuple[str, int | None]]
+) -> list[Record]:
     wanted = " OR ".join(f"(metric = {sql.text(metric)} AND k <=> {k or 'NULL'})" for metric, k in figures)
-    rows = location.read(SUMMARY.name).where(f"{of_runs} AND segment = '{EVERYONE}' AND ({wanted})")
-    return small_rows(SUMMARY.name, rows)
+    where = f"segment = '{EVERYONE}' AND ({wanted})"
+    return rows_of_runs(location, SUMMARY.name, nights, lambda rows: rows.where(where))
 
 
 def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:

@@ -45,7 +45,7 @@ def stop():
 
 
 def check_whole_or_unfinished(spark, location, run_id, others):
-    """Returns whether the run is finished. `others` are the attempts of the other runs from before the stop."""
+    """Returns whether the tables hold one attempt. `others` are the attempts of the other runs from before the stop."""
     found = attempts(location)
     assert {key: held for key, held in found.items() if key[1] != run_id} == others
     assert all(len(held) == 1 for held in found.values())
@@ -55,6 +55,10 @@ def check_whole_or_unfinished(spark, location, run_id, others):
     if "runs" in ours and all(held == ours["runs"] for held in ours.values()):
         assert {sparkrec.load_run(spark, location, run_id=run_id).run.attempt_id} == ours["runs"]
         return True
+    if "runs" in ours:
+        earlier = sparkrec.load_run(spark, location, run_id=run_id)
+        assert ({earlier.run.attempt_id}, earlier.per_user.count()) == (ours["runs"], 2)
+        return False
     with pytest.raises(sparkrec.StoreError, match="needs a retry" if ours else "holds no"):
         sparkrec.load_run(spark, location, run_id=run_id)
     return False

@@ -79,8 +79,7 @@ def test_a_stopped_replacement_is_never_shown_and_its_retry_leaves_no_earlier_ro
     at_commit(monkeypatch, 1, stop)
     with pytest.raises(Stopped):
         poor.save(location, name="home", as_of="2026-09-02", replace=True)
-    with pytest.raises(StoreError, match="needs a retry"):
-        load_run(spark, location)
+    assert load_run(spark, location).value("mrr@2") == 1
     attempt = poor.save(location, name="home", as_of="2026-09-02", per_user_k=[]).run.attempt_id
     assert attempts(location) == others | {
         (table, "home-2026-09-02"): {attempt} for table in ("summary", "diagnostics", "distributions", "runs")

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import print_sections
+from sparkrec.errors import FAILED
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -13,7 +14,7 @@ def add_flags(verb: ArgumentParser) -> None:
         metavar="DATE",
         help="delete from runs whose as_of is before this date; {as_of-90d} means 90 days before today",
     )
-    verb.add_argument("--user", metavar="ID", help="this user's rows")
+    verb.add_argument("--user", metavar="ID", help="erase this user: their rows, and the old files that hold them")
     switch(verb, "--yes", "delete the rows; without this flag, the command only shows what it would delete")
     switch(verb, "--single-writer", "confirm that no other job writes to this location meanwhile; S3 needs this")
     add_session(verb)
@@ -28,4 +29,4 @@ def run(args: Namespace) -> int:
         open_session(args), args.location, **which, yes=bool(args.yes), single_writer=bool(args.single_writer)
     )
     print_sections(found.sections())
-    return 0
+    return FAILED if found.steps_left else 0

@@ -1,0 +1,138 @@
+"""Deletes the files that still hold a user's id after their rows have left the tables.
+
+A plain VACUUM spares files for 7 days, and one without that delay would also delete the files that a writer has not
+committed yet. So VACUUM is given a list of just those files that hold the id and that no writer can still commit.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from sparkrec.engine import paths, sql
+from sparkrec.engine.errors import first_sentence, lack_of_space
+from sparkrec.engine.frames import aggregate
+from sparkrec.engine.settings import with_settings
+from sparkrec.findings.runs import RUNS
+from sparkrec.store import commits, runs
+from sparkrec.store.location import Location
+from sparkrec.store.redaction import with_filters_masked
+
+_WITHOUT_DELAY = {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+# Delta itself takes a file of this age that no commit names for abandoned.
+_IS_ABANDONED = "modificationTime < current_timestamp() - INTERVAL 7 DAYS"
+_COLUMNS = "user_id STRING, name STRING, as_of DATE, inputs STRING, config STRING"
+
+
+def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[str], *, is_alone: bool) -> list[str]:
+    """Returns the steps that are left for the owner, which are none if no file has the id.
+
+    `scope` has the conditions on the runs. `is_alone` says that no other writer can be at work.
+    """
+    holds_id = dict.fromkeys(tables, sql.is_one_of("user_id", [user]))
+    if location.has(RUNS.name):
+        holds_id[RUNS.name] = _filter_names(user)
+        _mask_stored_filters(location, " AND ".join([*scope, holds_id[RUNS.name]]))
+    left = []
+    for table, condition in holds_id.items():
+        try:
+            left += _erase_from(location, table, " AND ".join([*scope, condition]), is_alone=is_alone)
+        except Exception as refusal:  # Each platform refuses with an exception of its own.
+            if lack_of_space(refusal):
+                raise
+            left.append(f"The old files of {table} stay: {first_sentence(refusal)} {_by_hand(location, table)}")
+    return left
+
+
+def _filter_names(user: str) -> str:
+    """The condition that a row of `runs` has this id in a row filter."""
+    word = rf"(?<!\w){re.escape(user)}(?!\w)"
+    in_filter = sql.matches("source.`where`", word)
+    # A filter that `split` has noted on its result is only in the scoring rules.
+    in_rules = sql.matches("get_json_object(config, '$.rules.truth_filter')", word)
+    return f"(exists(from_json(inputs, 'array<struct<`where`: string>>'), source -> {in_filter}) OR {in_rules})"
+
+
+def _mask_stored_filters(location: Location, where: str) -> None:
+    """Older versions stored a filter on the user whole."""
+    changed: dict[str, dict[str, str]] = {"config": {}, "inputs": {}}
+    found = runs.read_runs(location, where)
+    for run in found:
+        config, inputs = with_filters_masked(run["config"], run["inputs"])
+        if (config, inputs) != (run["config"], run["inputs"]):
+            changed["config"][run["attempt_id"]] = json.dumps(config, ensure_ascii=False)
+            changed["inputs"][run["attempt_id"]] = json.dumps(inputs, ensure_ascii=False)
+    runs.update(location, sql.is_one_of("run_id", [run["run_id"] for run in found]), changed)
+
+
+def _erase_from(location: Location, table: str, holds_id: str, *, is_alone: bool) -> list[str]:
+    spark, reference = location.spark, location.reference(table)
+    detail = spark.sql(f"DESCRIBE DETAIL {reference}").collect()[0]
+    folder, suspects = detail.location, _files_that_may_hold(location, detail.location, holds_id)
+    if suspects and "deletionVectors" in (detail.tableFeatures or []):
+        # A deletion vector only hides a row. Its file stays in the table until it is written again.
+        commits.retrying(partial(spark.sql, f"REORG TABLE {reference} APPLY (PURGE)"))
+    live = set(map(_file_name, location.read(table).inputFiles())) if suspects else set()
+    dead = {path: is_old for path, is_old in suspects.items() if _file_name(path) not in live}
+    if not dead:
+        return []
+    committed = set() if is_alone else _committed(location, folder, list(map(_file_name, dead)))
+    doomed = [path for path, is_old in dead.items() if is_alone or is_old or _file_name(path) in committed]
+    if doomed:
+        _vacuum(location, reference, doomed)
+    if kept := [path for path in doomed if paths.exists(spark, path)]:
+        return [f"VACUUM has kept {len(kept):,} of the old files of {table}. {_by_hand(location, table)}"]
+    if uncommitted := len(dead) - len(doomed):
+        return [
+            f"{table} has files that may hold the id and are in no commit ({uncommitted:,}). A job may still be "
+            "writing them. When none is, prune again with --single-writer, or single_writer=True."
+        ]
+    return []
+
+
+def _files_that_may_hold(location: Location, folder: str, holds_id: str) -> dict[str, bool]:
+    """Each file's path, and whether it is abandoned if no commit names it. A file that is cut short may hold any id."""
+    spark, changes = location.spark, f"{folder}/_change_data"
+    folders = list(map(paths.escape, [folder, *([changes] if paths.exists(spark, changes) else [])]))
+    options = {"recursiveFileLookup": "true", "pathGlobFilter": "*.parquet", "ignoreMissingFiles": "true"}
+    listed = spark.read.options(**options).format("binaryFile").load(folders)
+    rows = spark.read.options(**options, ignoreCorruptFiles="true").schema(_COLUMNS).parquet(*folders)
+    by_file = rows.selectExpr("_metadata.file_name AS file", f"coalesce({holds_id}, false) AS holds_id")
+    clean = aggregate(by_file, ["file"], "max(holds_id) AS holds_id").where("NOT holds_id")
+    files = listed.selectExpr("path", f"{_IS_ABANDONED} AS is_old", _name_sql("path"))
+    return {row.path: row.is_old for row in files.join(clean, "file", "left_anti").collect()}
+
+
+def _committed(location: Location, folder: str, names: Sequence[str]) -> set[str]:
+    """Those of the files that a commit has removed, or has recorded as change data."""
+    actions = location.spark.read.schema("remove STRUCT<path: STRING>, cdc STRUCT<path: STRING>")
+    log = actions.json(f"{paths.escape(folder)}/_delta_log/[0-9]*.json")
+    files = log.selectExpr(_name_sql("coalesce(remove.path, cdc.path)")).where(sql.is_one_of("file", names))
+    return {row.file for row in files.collect()}
+
+
+def _vacuum(location: Location, reference: str, files: Sequence[str]) -> None:
+    # Delta wants each of these columns to be nullable.
+    inventory = (
+        "SELECT nullif(path, '') AS path, try_cast('0' AS BIGINT) AS length, try_cast('false' AS BOOLEAN) AS isDir, "
+        f"try_cast('0' AS BIGINT) AS modificationTime FROM explode({sql.long_array(files, 'string')}) AS files(path)"
+    )
+    with with_settings(location.spark, _WITHOUT_DELAY):
+        location.spark.sql(f"VACUUM {reference} USING INVENTORY ({inventory}) RETAIN 0 HOURS").collect()
+
+
+def _by_hand(location: Location, table: str) -> str:
+    reference = location.reference(table)
+    return (
+        f"To finish, run REORG TABLE {reference} APPLY (PURGE), and once the table's retention of 7 days by default "
+        f"has passed, VACUUM {reference}."
+    )
+
+
+def _file_name(path: str) -> str:
+    """Delta gives each file a name of its own, which reads the same in a path and in a URL."""
+    return path.rpartition("/")[2]
+
+
+def _name_sql(path: str) -> str:
+    return f"substring_index({path}, '/', -1) AS file"
