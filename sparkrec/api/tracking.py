@@ -22,10 +22,11 @@ _MOST_NAMED_CUTOFFS = 10
 # What the oldest tracking servers take. settings.json has each value whole.
 _LONGEST_PARAM = 500
 _ATTEMPT_TAG = "sparkrec.attempt_id"
+_DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
 
 
 def check_tracking(spark: SparkSession, experiment: str | None) -> None:
-    """Refuses what MLflow would refuse or lose. It asks no server, so a job can call it before the work."""
+    """Refuses what MLflow would refuse or lose. It asks no tracking server, so one that is down stops no job."""
     if experiment is not None:
         check_name("The experiment's name", experiment)
     try:
@@ -33,25 +34,53 @@ def check_tracking(spark: SparkSession, experiment: str | None) -> None:
     except ImportError:  # Logging says so, once the run is stored.
         return
     uri = mlflow.get_tracking_uri()
-    store = urlsplit(uri)
-    if store.scheme == "databricks" or uri == "databricks":
+    if urlsplit(uri).scheme == "databricks" or uri == "databricks":
         if experiment is not None and not experiment.startswith("/"):
             raise ConfigError(
                 f"On Databricks, an MLflow experiment is named by its full path in the workspace. In place of "
                 f"{experiment!r}, give one such as '/Shared/{experiment}' or '/Users/YOUR_LOGIN/{experiment}'."
             )
         return
-    # Wherever a SQLite file lies, its runs keep their artifacts in the working folder.
-    is_local = store.scheme == "sqlite" or (
-        store.scheme in ("", "file") and not paths.is_on_a_volume(unquote(store.path))
-    )
-    is_default = not mlflow.is_tracking_uri_set()  # type: ignore[no-untyped-call]
-    if (is_local or is_default) and paths.is_cluster_mode(spark):
+    if paths.is_cluster_mode(spark) and (lost := _lost_with_driver(uri, experiment)):
         raise ConfigError(
-            f"MLflow would log to {uri}, which would be lost with the driver, since that runs on the "
+            f"MLflow would {lost}, which would be lost with the driver, since that runs on the "
             "cluster. Give the driver a tracking server: --conf spark.yarn.appMasterEnv.MLFLOW_TRACKING_URI=URL on "
             "YARN, or --conf spark.kubernetes.driverEnv.MLFLOW_TRACKING_URI=URL on Kubernetes."
+            + " Or name an experiment that exists, and whose artifact_location is in durable storage."
+            * _is_db(uri)
         )
+
+
+def _lost_with_driver(uri: str, experiment: str | None) -> str | None:
+    """What MLflow would do on the driver's own disk, in words. None if it would do nothing there."""
+    import mlflow
+
+    is_default = not mlflow.is_tracking_uri_set()  # type: ignore[no-untyped-call]
+    if is_default or urlsplit(uri).scheme.startswith("sqlite") or _is_on_drivers_disk(uri):
+        return f"log to {uri}"
+    if not _is_db(uri):
+        return None
+    # A database holds no files. They go where the experiment says, and by default into the working folder.
+    try:
+        if experiment is None and (active := mlflow.active_run()):
+            artifacts = active.info.artifact_uri
+        elif name := experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME"):
+            found = mlflow.get_experiment_by_name(name)
+            artifacts = found.artifact_location if found else "./mlruns"
+        else:
+            artifacts = mlflow.get_experiment(os.environ.get("MLFLOW_EXPERIMENT_ID", "0")).artifact_location
+    except Exception as error:  # Each database driver fails with exceptions of its own.
+        return f"keep the report in ./mlruns, for all that its database tells ({type(error).__name__})"
+    return f"keep the report in {artifacts}" if _is_on_drivers_disk(artifacts) else None
+
+
+def _is_db(uri: str) -> bool:
+    return urlsplit(uri).scheme.partition("+")[0] in _DATABASE_SERVERS
+
+
+def _is_on_drivers_disk(uri: str) -> bool:
+    place = urlsplit(uri)
+    return place.scheme in ("", "file") and not paths.is_on_a_volume(unquote(place.path))
 
 
 def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:

@@ -154,3 +154,18 @@ def test_a_job_whose_tracking_fails_is_stored_and_can_be_logged_later(spark, mlf
     assert run.data.metrics == {"als/mrr_at_10": 0.5}
     files = [artifact(mlflow, run.info.run_id, f"sparkrec/{name}") for name in ("settings.json", "report.html")]
     assert "hunter2" not in f"{run.to_dictionary()} {files}"
+
+
+@pytest.mark.parametrize("database", ["postgresql://127.0.0.1/runs", "mysql+pymysql://127.0.0.1/runs"])
+def test_in_cluster_mode_a_database_needs_an_experiment_with_a_lasting_place(
+    spark, mlflow, cluster_mode, monkeypatch, tmp_path, database
+):
+    """MLflow has one store for every SQL database, so the test's own file answers in place of the server."""
+    plain, lasting = str(tmp_path / "plain"), str(tmp_path / "lasting")
+    mlflow.create_experiment(plain)
+    mlflow.create_experiment(lasting, artifact_location="hdfs:///artifacts")
+    monkeypatch.setattr(mlflow, "get_tracking_uri", lambda: database)
+    for experiment in (None, "new", plain):
+        with pytest.raises(sparkrec.ConfigError, match=r"keep the report in \S+, which would be lost"):
+            check_tracking(spark, experiment)
+    check_tracking(spark, lasting)
