@@ -16,7 +16,7 @@ from sparkrec.config.options import Option
 from sparkrec.config.rule import PREVIOUS
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.errors import ConfigError, noting
-from sparkrec.records import CUT, EVERYONE, Record
+from sparkrec.records import CUT, Record
 from sparkrec.tasks.backtest.fold import Fold
 from sparkrec.tasks.backtest.models import Model
 from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
@@ -95,7 +95,7 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
     @property
     def of_one_fold(self) -> Settings:
         """A fold on its own has no segment `cut`."""
-        return self.replaced(gate=tuple(replace(r, segments=_not_cut(r.segments) or [EVERYONE]) for r in self.gate))
+        return self.replaced(gate=tuple(rule.without_segment(CUT) for rule in self.gate))
 
     def with_context(self, given: Record) -> Record:
         return self.with_dates(given, "cuts")
@@ -106,7 +106,7 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
         if self.reads_every_item:
             yield "A backtest keeps only scores. For keep_lists or item_groups, evaluate one cut."
         for rule in (
-            rule for rule in self.gate if rule.against == PREVIOUS and rule.segments != _not_cut(rule.segments)
+            rule for rule in self.gate if rule.against == PREVIOUS and CUT in map(fold_name, rule.segment_names)
         ):
             yield (
                 f"The rule on {rule.metric} names the segment {CUT!r}, but the previous run has other cuts. Judge the "

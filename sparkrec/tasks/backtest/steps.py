@@ -32,6 +32,7 @@ from sparkrec.tasks.backtest.pooling import (
 )
 from sparkrec.tasks.backtest.rows import BacktestDetails, count_wins
 from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse, of_everyone
+from sparkrec.tasks.evaluate.analysis.same_lists import pass_same_lists
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
@@ -129,6 +130,7 @@ def _pooled(asked: BacktestConfig, folds: Sequence[KeptFold], counts: list[Split
         diagnostics,
         config=config | {"has_requests": True},
     ).in_order()
+    findings = pass_same_lists(findings, scores.overlaps, settings)
     unchanging = [name for model in asked.each_model() if (name := model.unchanging_name) and len(folds) > 1]
     details = BacktestDetails(
         folds=counts, wins=count_wins(findings), unchanging=unchanging, more_cuts_help=over_folds.limited

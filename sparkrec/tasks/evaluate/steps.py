@@ -14,6 +14,8 @@ from sparkrec.records import Record
 from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse
 from sparkrec.tasks.evaluate.analysis.item_group_rules import judge_item_groups
 from sparkrec.tasks.evaluate.analysis.item_groups import measure_item_groups
+from sparkrec.tasks.evaluate.analysis.same_lists import pass_same_lists
+from sparkrec.tasks.evaluate.analysis.unserved import count_users_due
 from sparkrec.tasks.evaluate.checks.other_ids import other_ids
 from sparkrec.tasks.evaluate.checks.vetting import count_input, vet
 from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
@@ -109,7 +111,8 @@ def _zone_of_train(settings: Settings) -> str | None:
 def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Outcome:
     scored = score(reader, opened, settings, cache)
     keys = scored.aligned.keys
-    tables = analyse(scored.scores, settings, keys, scored.hits.segments, scored.rules)
+    due = count_users_due(scored.hits, scored.aligned.population, scored.diagnostics, settings)
+    tables = analyse(scored.scores, settings, keys, scored.hits.segments, scored.rules, due=due)
     findings = Findings(tables, scored.diagnostics, config=describe(scored, settings, scored.rules))
     findings |= about_the_log(scored.scores, settings)
     lists = None
@@ -118,6 +121,7 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
             scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
         )
         findings |= _about_items(lists, scored, findings.models)
+    findings = pass_same_lists(findings, scored.scores.overlaps, settings)
     return Outcome(findings.in_order(), large_tables(scored.scores, keys, settings.k), lists)
 
 

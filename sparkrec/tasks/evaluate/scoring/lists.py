@@ -38,7 +38,8 @@ def score_lists(
         popular = Baselines(aligned.scope, aligned.truth, train, settings.k.greatest).lists(Baseline("popular"))
     at_cutoffs = _at_cutoffs(hits, popular, catalogue, earlier, settings, cache)
     of_service = [_service(hits, settings)] if settings.reads(Basis.SERVICE) else []
-    is_compared = settings.control and len(aligned.models) > 1 and at_cutoffs.metrics and aligned.truth.layout.has_items
+    is_wanted = at_cutoffs.metrics or any(rule.needs_control for rule in settings.gate)
+    is_compared = settings.control and len(aligned.models) > 1 and is_wanted and aligned.truth.layout.has_items
     return Scores((at_cutoffs, *of_service), overlaps=_overlaps(hits, settings) if is_compared else None)
 
 
@@ -98,4 +99,5 @@ def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
         *hits.segments.columns,
         k=STORED_K,
         jaccard="try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))",
+        is_same="slice(top, 1, k) <=> theirs",
     )

@@ -33,7 +33,12 @@ LIST_SCORES = Schema(
 )
 OVERLAPS = Schema(
     "model other than the control, list that counts, and k",
-    {**WHOSE, **_K, "jaccard": "Of the model's and the control's top k; NULL where neither has a list"},
+    {
+        **WHOSE,
+        **_K,
+        "jaccard": "Of the model's and the control's top k; NULL where neither has a list",
+        "is_same": "Whether the two top k hold the same items in the same order",
+    },
     optional=REQUEST | SEGMENTS,
 )
 PAIRS = Schema(
