@@ -15,7 +15,16 @@ from sparkrec.findings.items import ITEM_GROUPS
 from sparkrec.findings.verdict import is_accepted
 from sparkrec.records import EVERYONE, Record
 from sparkrec.store import runs
-from sparkrec.store.load import RunData, findings_of, load_findings, of_job, pinned_tables, read_run, small_rows
+from sparkrec.store.load import (
+    RunData,
+    findings_of,
+    finished_tables,
+    load_findings,
+    of_job,
+    pinned_tables,
+    rows_of_runs,
+    run_data,
+)
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
 
@@ -92,15 +101,9 @@ def _read_by(rules: Sequence[Rule]) -> dict[str, str]:
 
 
 def _figures(location: Location, table: str, chosen: Sequence[StoredRun], where: str) -> dict[str, list[Record]]:
-    """By attempt. A replacement writes `summary` first, so a run that it has left unfinished has no rows there.
-
-    No per-user rows are read, so pruning them changes no verdict.
-    """
+    """By attempt. No per-user rows are read, so pruning them changes no verdict."""
     found: dict[str, list[Record]] = defaultdict(list)
-    if not chosen or not location.has(table):
-        return found
-    of_runs = sql.is_one_of("run_id", [row["run_id"] for row in chosen])
-    for row in small_rows(table, location.read(table).where(f"{of_runs} AND ({where})")):
+    for row in rows_of_runs(location, table, chosen, lambda rows: rows.where(where)):
         found[row["attempt_id"]].append(row)
     return found
 
@@ -135,6 +138,6 @@ def _finished(location: Location, candidates: Iterator[StoredRun]) -> Iterator[R
     while pair := list(islice(candidates, 2)):
         of_both = runs.holdings(frames, sql.is_one_of("run_id", [row["run_id"] for row in pair]))
         for row in pair:
-            held = of_both[row["run_id"]]
-            if runs.is_finished(location, row, held) and any(each["table"] == SUMMARY.name for each in held):
-                yield read_run(row, frames, held, small=[SUMMARY.name])
+            tables = finished_tables(location, row, frames, of_both[row["run_id"]])
+            if tables and SUMMARY.name in tables:
+                yield run_data(row, tables, small=[SUMMARY.name])

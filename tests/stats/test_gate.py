@@ -8,6 +8,8 @@ import pytest
 from scipy import stats
 
 from sparkrec import Rule, SparkrecError
+from sparkrec.api.job_file.job import parse_job
+from sparkrec.config.document import parse_document
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.contrasts import Contrast
@@ -249,6 +251,14 @@ def test_a_rule_with_no_value_to_judge_never_passes(margin):
 def test_one_value_of_a_segment_is_named_as_a_pair_a_mapping_or_text(given):
     rule = Rule("ndcg@10", at_least=0.1, segments=["all", given, ["geo:city"]])
     assert replace(rule).segments == ["all", ("store", "0"), "geo:city"]
+
+
+@pytest.mark.parametrize("segments", ["[all, [country, NO]]", "[all, {country: NO}]", "'all, country:NO'"])
+def test_a_job_file_has_a_max_rise_and_one_value_of_a_segment(segments):
+    rule = f"{{metric: ndcg, max_rise: 5%, against: previous, segments: {segments}}}"
+    job = f"recs: r.csv\ntruth: t.csv\nsegments: s.csv\noutput: o\ngate: [{rule}]"
+    [found] = parse_job(parse_document(job.encode(), "job"), "job").tasks[0].gate
+    assert (found.max_rise, found.segments) == (0.05, ["all", ("country", "NO")])
 
 
 def test_a_value_that_the_rule_names_is_not_skipped_for_being_small():

@@ -118,8 +118,9 @@ def _converter() -> Converter:
     hook(bool, _scalar(lambda word: _BOOLEANS[word.lower()], "true or false"))
     hook(TimeLike | None, lambda value, kind: value and with_template(value, kind))
     hook(int | str | None, text)
-    # A rule checks its own item group.
+    # A rule checks its own item group and segments.
     hook(tuple[str, str] | None, lambda value, _: value)
+    converter.register_structure_hook_func(lambda kind: kind == list[str | tuple[str, str]], lambda value, _: value)
     hook(
         str | list[str] | None,
         lambda value, _: value and structure(value, list[str] if isinstance(value, list) else str),

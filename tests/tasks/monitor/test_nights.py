@@ -63,9 +63,9 @@ def test_a_country_that_lost_its_lists_is_noticed_without_a_population(spark):
     part = sparkrec.monitor({"als": batch(spark)["als"].where("user_id >= 75")}, previous=whole, **settings)
     rows = {row["segment_value"]: row for row in part.findings.tables["gates"]}
     codes = {value: (row["segment"], row["reason_code"]) for value, row in rows.items()}
-    assert codes == {"fr": ("Country", "too_partial"), "de": ("Country", "too_partial"), "uk": ("Country", "met")}
+    assert codes == {"fr": ("Country", "no_lists"), "de": ("Country", "too_partial"), "uk": ("Country", "met")}
     assert part.verdict == "inconclusive"
-    assert "only 0 users, from 40" in rows["fr"]["reason"]
+    assert "none of the 40 users here has a list" in rows["fr"]["reason"]
     assert "only 5 users, from 40" in rows["de"]["reason"]
 
 
