@@ -4,8 +4,12 @@ import math
 
 
 def by_score(scored):
-    usable = [(score, str(item)) for item, score in scored if score is not None and not math.isnan(score)]
-    return [item for _, item in sorted(usable, reverse=True)]
+    """A slot without an item is None. It loses a tie, and is dropped at the end of the list."""
+    usable = [(score, "" if item is None else str(item)) for item, score in scored if score is not None]
+    ranked = [item or None for _, item in sorted((each for each in usable if not math.isnan(each[0])), reverse=True)]
+    while ranked and ranked[-1] is None:
+        ranked.pop()
+    return ranked
 
 
 def relevant_grades(graded):
@@ -39,7 +43,7 @@ def user_scores(ranked, grades, k):
         "recall": h / r,
         "recall_capped": h / min(k, r),
         "f1": 2 * h / (k + r),
-        "jaccard": h / len(set(top) | set(grades)),
+        "jaccard": h / (len((set(top) | set(grades)) - {None}) + top.count(None)),
         "ap": precisions / min(k, r),
         "ap_trec": precisions / r,
         "ndcg": ndcg(lambda grade: grade),

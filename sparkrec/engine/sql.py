@@ -42,6 +42,11 @@ def long_array(values: Sequence[object], element_type: str) -> str:
     return f"from_json({text(json.dumps(values))}, 'array<{element_type}>')"
 
 
+def let(name: str, value: str, body: str) -> str:
+    """`body`, in which `name` stands for `value`. That is worked out once, also inside a lambda."""
+    return f"transform(array({value}), {name} -> {body})[0]"
+
+
 def is_one_of(value: str, texts: Sequence[str]) -> str:
     return f"{value} IN ({', '.join(map(text, texts))})" if texts else "false"
 

@@ -20,7 +20,6 @@ CASES = {
     "users_without_list": "users without a list, scored 0",
     "users_with_empty_list": "of those, users whose list is there but empty",
     "users_without_truth": "users with a list but nothing relevant, left out",
-    "lists_only_counted": "lists without truth that were not checked for repeats or exclusions",
     "users_outside_population": "users outside the chosen population, left out",
     "users_with_nothing_relevant": "users with nothing relevant, scored 0",
     "requests_without_list": "requests without a list, scored 0",
@@ -28,16 +27,18 @@ CASES = {
     "requests_without_truth": "requests with nothing relevant, left out",
     "requests_with_nothing_relevant": "requests with nothing relevant, scored 0",
     "requests_outside_population": "requests outside the chosen population, left out",
+    "unanswered_requests": "requests in the truth that no model answered",
     "requests_not_logged": "requests in the truth that no model answered, left out",
     "users_without_request": "users in the truth who made no request, left out",
     "requests_unfinished": "requests whose window ends after the last event, left out",
     "requests_without_time": "requests without a time, left out",
     "events_in_no_window": "events outside every request's window, left out",
     "events_without_time": "events without a time, left out",
-    "rows_without_id": "recommendations without a user or item, left out",
+    "rows_without_id": "recommendations without a user or item",
+    "empty_slots": "slots in the top k without an item, each a miss",
     "rows_without_score": "recommendations without a score or rank, left out",
     "tied_hits": "relevant items whose place in a list was decided by a tie",
-    "repeated_items": "repeats in a list, each using up a slot",
+    "repeated_items": "repeats in the top k, each using up a slot",
     "extra_lists": "further lists of a user or request that has several, left out",
     "lists_starting_again": "lists whose ranks start again with another column's values, scored as one",
     "lists_out_of_order": "lists that an unused score column would put in a different order",
@@ -45,7 +46,7 @@ CASES = {
     "truth_rows_without_relevance": "truth rows without a relevance, left out",
     "truth_repeats": "repeats in the truth, counted once",
     "truth_not_relevant": "truth items whose relevance is too low",
-    "excluded_items": "recommendations that are excluded or not candidates, removed",
+    "excluded_items": "items in the top k that are excluded or not candidates, removed",
     "lists_left_short": "lists shorter than the largest k after that removal",
     "truth_rows_excluded": "truth rows that are excluded or not candidates, removed",
     "users_with_truth_excluded": "users with nothing relevant after that removal",
@@ -77,6 +78,7 @@ ONLY_FOR_LISTS = (
     "requests_with_empty_list",
     "requests_without_truth",
     "tied_hits",
+    "empty_slots",
     "lists_left_short",
     "lists_only_counted",
     "extra_lists",
@@ -85,10 +87,3 @@ ONLY_FOR_LISTS = (
     "top_items",
     "top_items_seen",
 )
-
-
-def answered_requests(counts: dict[str, int]) -> tuple[int, int]:
-    """Of the truth's requests that have something relevant: how many some model answered, and how many there are."""
-    answered = counts.get("requests", 0) + counts.get("requests_outside_population", 0)
-    answered -= counts.get("requests_with_nothing_relevant", 0)
-    return answered, answered + counts.get("requests_not_logged", 0)

@@ -25,9 +25,13 @@ class ExposureTotals:
     covered: float = 0
     listed_places: float = 0
     inequality: float = 0
-    # Over all items shown: the sum of the counts, and of count x log2(count).
+    # Over all known items shown: the sum of the counts, and of count x log2(count).
     places: float = 0
     concentration: float = 0
+    # The slots that are empty or hold an id that the input `items` lacks. And the sum, over all ordered pairs of lists,
+    # of the greater of their two shares of such slots.
+    unknown_places: float = 0
+    unknown_overlap: float = 0
 
 
 def _coverage(totals: ExposureTotals) -> float:
@@ -35,16 +39,21 @@ def _coverage(totals: ExposureTotals) -> float:
 
 
 def _gini(totals: ExposureTotals) -> float | None:
-    return totals.inequality / (totals.catalogue_size * totals.listed_places) if totals.listed_places else None
+    """An unknown slot counts for the item that is shown most."""
+    size, places = totals.catalogue_size, totals.listed_places + totals.unknown_places
+    return (totals.inequality + (size - 1) * totals.unknown_places) / (size * places) if places else None
 
 
 def _entropy(totals: ExposureTotals) -> float | None:
-    return math.log2(totals.places) - totals.concentration / totals.places if totals.places else None
+    """An unknown slot counts among all places, and adds nothing to the sum."""
+    places = totals.places + totals.unknown_places
+    return (totals.places * math.log2(places) - totals.concentration) / places if places else None
 
 
 def _personalization(totals: ExposureTotals) -> float | None:
+    """An unknown slot counts as shared with every other list."""
     lists = totals.lists
-    return 1 - (totals.cosines - lists) / (lists * (lists - 1)) if lists > 1 else None
+    return max(lists**2 - totals.cosines - totals.unknown_overlap, 0) / (lists * (lists - 1)) if lists > 1 else None
 
 
 EXPOSURE_METRICS: tuple[GlobalMetric[ExposureTotals], ...] = (

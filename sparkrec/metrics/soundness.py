@@ -15,7 +15,7 @@ SOUNDNESS_METRICS = (
     MeanMetric(
         name="commonest_list_share",
         meaning="The share of the lists that hold the most common set of items, such as the bestsellers.",
-        formula="lists whose top k, in any order, is the model's commonest / lists that are not empty",
+        formula="lists whose top k, in any order, is the commonest in their segment / lists that are not empty",
         basis=Basis.LIST,
         per_user="double(is_commonest)",
         extras=(Extra.COMMONEST_LIST,),
@@ -25,7 +25,7 @@ SOUNDNESS_METRICS = (
     MeanMetric(
         name="unknown_item_share",
         meaning="The share of the top k that is not in the catalogue, such as items that are out of stock.",
-        formula="items in the top k that the input `items` lacks / distinct items in the top k",
+        formula="slots in the top k that are empty or whose item the input `items` lacks / slots that are no repeat",
         basis=Basis.CATALOGUE,
         per_user="avg(if(is_in_catalogue, 0D, 1D))",
         needs=("items",),

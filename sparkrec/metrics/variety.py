@@ -11,9 +11,9 @@ VARIETY_METRICS = (
     MeanMetric(
         name="novelty",
         meaning="How little known the recommended items are. A rise of 1 means that half as many users had them.",
-        formula="mean over the top k of -log2(share of train users who had the item); unknown items as if had by one",
+        formula="mean over the top k of -log2(share of train users who had the item); a new item as if had by one",
         basis=Basis.POPULARITY,
-        per_user="avg(log2(total_users / greatest(had_by, 1)))",
+        per_user="avg(if(is_unknown, 0D, log2(total_users / greatest(had_by, 1))))",
         extras=(Extra.TOTAL_USERS,),
         needs=CATALOGUE,
         bounds=NOT_NEGATIVE,
@@ -23,7 +23,7 @@ VARIETY_METRICS = (
         meaning="How many train users had a recommended item, on average.",
         formula="mean over the top k of the number of train users who had the item",
         basis=Basis.POPULARITY,
-        per_user="avg(had_by)",
+        per_user="avg(if(is_unknown, most_had_by, had_by))",
         needs=CATALOGUE,
         lower_is_better=True,
         bounds=NOT_NEGATIVE,
@@ -34,7 +34,7 @@ VARIETY_METRICS = (
         formula=f"share of the top k that nobody had, or that at least {HEAD_SHARE:.0%} of the catalogue beats in "
         "popularity",
         basis=Basis.POPULARITY,
-        per_user="avg(if(in_head, 0D, 1D))",
+        per_user="avg(if(in_head OR is_unknown, 0D, 1D))",
         needs=CATALOGUE,
     ),
     MeanMetric(
@@ -43,7 +43,7 @@ VARIETY_METRICS = (
         formula="1 - mean cosine over pairs of items in the top k; with one category each, the share of pairs that "
         "differ",
         basis=Basis.LIKENESS,
-        per_user="1 - try_divide(squared_sum - described, described * (described - 1))",
+        per_user="try_divide(described * described - squared_sum, (described + unknown) * (described + unknown - 1))",
         needs=("items",),
         bounds=(0.0, 2.0),
     ),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
-from sparkrec.findings.diagnostics import answered_requests
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
@@ -90,7 +89,7 @@ def headline(findings: Findings) -> Headline:
     concerns = [concern for report in reports if report.concerns for concern in report.concerns(findings)]
     reasons = _reasons(findings)
     return Headline(
-        " ".join(filter(None, verdicts)),
+        " ".join(filter(None, [_unanswered(findings), *verdicts])),
         first.standing,
         [concern for concern in dict.fromkeys([*first.concerns, *concerns]) if concern not in reasons],
         " ".join(reasons),
@@ -140,7 +139,6 @@ def _of_models(findings: Findings) -> Headline:
         standing.append(f"The tables have {len(models) - len(shown)} more.")
     for model in shown:
         concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
-    concerns += [concern for model in shown[:1] for concern in _unanswered(findings, model)]
     if findings.settings.has_candidates:
         concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
     standing += [*_leading_baseline(findings, shown), *openings]
@@ -281,13 +279,18 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
         )
 
 
-def _unanswered(findings: Findings, model: str) -> Iterator[str]:
-    answered, asked = answered_requests(findings.diagnostics.get(model, {}))
-    if answered < _MOST_USERS * asked:
-        yield (
-            f"No model answered {asked - answered:,} of the truth's {asked:,} requests "
-            f"({percent(1 - answered / asked, decimals=0)}). They are left out, so the figures do not show their loss."
-        )
+def _unanswered(findings: Findings) -> str:
+    """Many requests without any answer are an outage or too wide a truth. Either way, they outweigh the scores."""
+    counts = next(iter(findings.diagnostics.values()), {})
+    unanswered = counts.get("unanswered_requests", 0)
+    asked = counts.get("requests", 0) + counts.get("requests_outside_population", 0)
+    if unanswered <= (1 - _MOST_USERS) * asked or findings.config.get("population") == "served":
+        return ""
+    return (
+        f"No model answered {unanswered:,} of the truth's {asked:,} requests "
+        f"({percent(unanswered / asked, decimals=0)}), and each of those scores 0. If the truth covers more than the "
+        'models should, narrow it with `where`, or give population="served".'
+    )
 
 
 def _few_served(findings: Findings, model: str) -> Iterator[str]:

@@ -113,7 +113,8 @@ def _segments_sql(name: str, of_fold: Segments) -> str:
         f"transform(filter(segments, s -> s.segment != {sql.text(EVERYONE)}), "
         f"s -> struct(concat({sql.text(name + WITHIN)}, s.segment) AS segment, s.segment_value AS segment_value))"
     )
-    return f"concat(segments, {only(CUT, name)}, {within})"
+    # Where a list has a row for each of its segments, only that for everyone is also the cut's.
+    return f"concat(segments, if(segments[0].segment = {sql.text(EVERYONE)}, {only(CUT, name)}, array()), {within})"
 
 
 def pooled_segments(folds: Sequence[KeptFold]) -> PooledSegments:
@@ -145,7 +146,7 @@ def pooled_scores(folds: Sequence[KeptFold], diagnostics: Diagnostics) -> Scores
     ratings = [scores.ratings for scores in each if scores.ratings is not None]
     return Scores(
         means=tuple(
-            ListScores(union(means.rows for means in alike), alike[0].metrics)
+            replace(alike[0], rows=union(means.rows for means in alike))
             for alike in zip(*(scores.means for scores in each), strict=True)
         ),
         overall=tuple(_pooled_values(each, diagnostics)),

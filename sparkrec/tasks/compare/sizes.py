@@ -194,6 +194,6 @@ def _per_list(findings: Findings, model: str, k: int | None) -> tuple[float, flo
     listed = counts.get("rows", 0) - sum(counts.get(name, 0) for name in _NOT_LISTED)
     with_truth = counts.get("requests", counts.get("users", 0)) + counts.get(f"{noun}_outside_population", 0)
     lists = counts.get(f"{noun}_with_list") or 1
-    # With a sparse truth, items were excluded only from the lists that were gathered.
+    # Excluded items are counted only in the lists that were scored.
     excluded = counts.get("excluded_items", 0) / (lists - counts.get("lists_only_counted", 0) or 1)
     return relevant / (with_truth or 1), min(listed / lists - excluded, k or math.inf)

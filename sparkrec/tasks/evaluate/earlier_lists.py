@@ -8,7 +8,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.metrics.kinds import Extra
 from sparkrec.tasks.evaluate.checks.other_ids import OtherIds, some_listed_ids
-from sparkrec.tasks.evaluate.checks.vetting import check_reading, count_input
+from sparkrec.tasks.evaluate.checks.vetting import check_reading, find_and_count_hits
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import read_models
@@ -17,7 +17,7 @@ from sparkrec.tasks.evaluate.prepare.requests import find_requests
 from sparkrec.tasks.evaluate.prepare.roster import roster_of
 from sparkrec.tasks.evaluate.prepare.scope import Scope
 from sparkrec.tasks.evaluate.reading.opened import Recs
-from sparkrec.tasks.evaluate.scoring.hits import find_hits
+from sparkrec.tasks.evaluate.reading.recommendations import Cut
 from sparkrec.tasks.evaluate.scoring.variety import EarlierTops
 
 _NAME = "earlier"
@@ -39,8 +39,7 @@ def read_earlier(layout: Layout | None, now: Aligned, settings: Settings, cache:
         return None
     alone = settings.replaced(metrics=metrics, item_groups=(), keep_lists=False, ordered_truth=False, window=None)
     then = _aligned(layout, now, cache)
-    hits = find_hits(then, Segments(), None, alone, cache)
-    counted = count_input(hits, then, None, alone)
+    hits, counted = find_and_count_hits(then, Segments(), None, alone, cache)
     check_reading(hits, then, counted, alone)
     by = _joined_by(then, now)
     tops = hits.lists.where("length > 0").selectExpr(*by, "top AS earlier_top")
@@ -58,10 +57,10 @@ def _aligned(layout: Layout, now: Aligned, cache: Cache) -> Aligned:
     keys = now.keys if layout.request else replace(now.keys, request=None)
     candidates = now.scope.candidates
     fitting = candidates if candidates and set(candidates.by) <= set(keys.unit) else None
-    scope, roster = Scope(keys, None, fitting, now.scope.exclusions), roster_of([layout], None, keys)
+    scope, roster = Scope(keys, None, fitting, now.scope.exclusions, now.scope.k), roster_of([layout], None, keys)
     if keys.request:
         scope = replace(scope, requests=find_requests([layout], roster, keys, Settings(), cache))
-    models = read_models(Recs(None, _NAME, layout), scope, cache)
+    models = read_models(Recs(None, _NAME, layout), scope, Cut(scope.depth), cache)
     rows = scope.requests.truth if scope.requests else roster.rows
     return Aligned(tuple(models), replace(roster, rows=rows), scope, WhoCounts())
 

@@ -17,7 +17,7 @@ from sparkrec.tasks.evaluate.analysis.item_groups import measure_item_groups
 from sparkrec.tasks.evaluate.analysis.same_lists import pass_same_lists
 from sparkrec.tasks.evaluate.analysis.unserved import count_users_due
 from sparkrec.tasks.evaluate.checks.other_ids import other_ids
-from sparkrec.tasks.evaluate.checks.vetting import count_input, vet
+from sparkrec.tasks.evaluate.checks.vetting import find_and_count_hits, vet
 from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.earlier_lists import read_earlier
@@ -34,7 +34,7 @@ from sparkrec.tasks.evaluate.reading.opening import open_sources
 from sparkrec.tasks.evaluate.rows import ITEM_SCHEMA
 from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
 from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
-from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.lists import score_lists
 from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
 from sparkrec.tasks.evaluate.scoring.per_user import large_tables
@@ -87,8 +87,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
 
     log.info("Finding the hits" if settings.has_truth else "Gathering the lists")
-    hits = find_hits(aligned, segments, train, settings, cache)
-    counted = count_input(hits, aligned, train, settings)
+    hits, counted = find_and_count_hits(aligned, segments, train, settings, cache)
     earlier = read_earlier(opened.earlier, aligned, settings, cache)
     others = other_ids(opened, aligned, train, segments, catalogue, settings)
     counts = vet(hits, aligned, [*others, *(earlier.ids if earlier else ())], counted, settings)

@@ -8,8 +8,7 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.prepare.models import Model
-from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.one_pass import LIST_COUNTS
+from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, Hits, distinct_items_sql
 from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS
 
 # Counts that only the checks read.
@@ -18,6 +17,8 @@ FOR_CHECKS = (
     "lists_of_several_items",
     "lists_with_repeats",
     "lists_with_extra",
+    "lists_maybe_merged",
+    "lists_cut_short",
     "items_found",
     "items_beside_truth",
 )
@@ -30,7 +31,7 @@ _UNIT_COUNTS = {
     "_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
     "_without_truth": "length > 0 AND n_relevant = 0 AND NOT counts",
     "_with_nothing_relevant": "counts AND n_relevant = 0",
-    "_outside_population": "n_relevant > 0 AND NOT counts AND is_answered",
+    "_outside_population": "n_relevant > 0 AND NOT counts AND {unit} IS NOT NULL",
     "_with_list": "length > 0",
     "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
     "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
@@ -39,9 +40,12 @@ _UNIT_COUNTS = {
 _OF_TRUTH = ("_without_truth", "_with_nothing_relevant", "_in_both", "_with_truth_excluded")
 ONLY_WITH_TRUTH = (
     *(noun + case for noun in ("users", "requests") for case in _OF_TRUTH),
-    *(*TRUTH_COUNTS, "tied_hits", "requests_not_logged", "id_columns_converted"),
+    *(*TRUTH_COUNTS, "tied_hits", "unanswered_requests", "id_columns_converted"),
 )
-_SEEN_COUNTS = {"top_items": "if(counts, size(array_distinct(top)), 0)", "top_items_seen": "if(counts, size(had), 0)"}
+_SEEN_COUNTS = {
+    "top_items": f"if(counts, size({distinct_items_sql('top')}), 0)",
+    "top_items_seen": "if(counts, size(had), 0)",
+}
 
 
 def case_conditions(
@@ -49,19 +53,24 @@ def case_conditions(
 ) -> dict[str, str]:
     """For each count of lists, the condition on a row of `hits.lists`."""
     noun = unit_noun(hits.keys)
-    conditions = {noun + case: condition for case, condition in _UNIT_COUNTS.items()}
-    is_examined = "true"
-    if "is_only_counted" in hits.kept:
-        is_examined, conditions["lists_only_counted"] = "NOT is_only_counted", "is_only_counted AND length > 0"
+    conditions = {noun + case: condition.format(unit=hits.keys.unit[-1]) for case, condition in _UNIT_COUNTS.items()}
+
+    def hint(name: str) -> str:
+        return name if name in hits.kept else "false"
+
+    # Below the top k, only as many items can be hits as the truth has left.
+    misses_below = "greatest(n_usable - length - (n_relevant - n_found), 0)"
     conditions |= {
-        "lists_examined": f"length > 0 AND {is_examined}",
-        "lists_of_several_items": f"length > 1 AND {is_examined}",
-        "lists_with_repeats": "repeated_items > 0",
+        "lists_only_counted": "length > 0 AND is_only_counted",
+        "lists_examined": "length > 0 AND NOT is_only_counted",
+        "lists_of_several_items": "n_usable > 1 AND NOT is_only_counted",
+        "lists_with_repeats": f"repeated_items > 0 OR {hint('may_repeat')}",
         "lists_with_extra": "extra_lists > 0",
+        "lists_maybe_merged": hint("may_be_merged"),
+        "lists_out_of_order": hint("is_out_of_order"),
+        "lists_cut_short": "is_short",
         "items_found": "n_found",
-        "items_beside_truth": "if(n_relevant > 0, greatest(length - repeated_items, n_found), 0)",
-        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in hits.kept else "false",
-        "lists_starting_again": "array_contains(merge_signs.restarts, true)" if "merge_signs" in hits.kept else "0",
+        "items_beside_truth": f"if(n_relevant > 0, length - repeated_items + {misses_below}, 0)",
     }
     if not has_truth:
         conditions[f"{noun}_outside_population"] = "length > 0 AND NOT counts"
@@ -71,7 +80,7 @@ def case_conditions(
         conditions |= {
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
             "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
-            "requests_not_logged": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
+            "unanswered_requests": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
             "users_without_request": f"{'n_relevant > 0' if has_truth else 'user IS NOT NULL'} AND request IS NULL",
         }
     return conditions
@@ -84,11 +93,7 @@ def count_cases(
     conditions = case_conditions(hits, models, max_k, has_truth=has_truth)
     of_list = {name: f"int({condition})" for name, condition in conditions.items()}
     of_list |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
-    each = {name: f"if(position = 0, {value}, NULL)" for name, value in {**of_list, **further}.items()}
-    each["tied_hits"] = "int(counts AND is_tied)"
-    lists = hits.both.where("position = 0 OR is_tied")
-    lists = lists.selectExpr("model", "user", *(f"{value} AS {name}" for name, value in each.items()))
-    sums = {name: name for name in each}
+    sums, lists = {**of_list, **further, "tied_hits": "if(counts, tied_hits, 0)"}, hits.lists
     if hits.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
         of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}
@@ -125,12 +130,7 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
     if not counts or not counts["truth_rows"]:
         raise InputError(f"{truth_label}: there are no rows. Check the source and its row filter.")
     check_has_lists(counts, label)
-    left_out = (
-        "users_outside_population",
-        "requests_outside_population",
-        "requests_not_logged",
-        "users_without_request",
-    )
+    left_out = ("users_outside_population", "requests_outside_population", "users_without_request")
     if not counts["users"] + sum(counts.get(case, 0) for case in left_out):
         raise InputError(
             f"{truth_label}: none of the {counts['truth_rows']:,} rows is relevant: "
@@ -140,7 +140,8 @@ def check_not_empty(counts: dict[str, int] | None, label: str, truth_label: str)
 
 
 def check_population(counts: dict[str, int], noun: str) -> None:
-    if not counts["users"] and not counts[f"{noun}_outside_population"]:
+    with_truth = counts[noun] + counts[f"{noun}_outside_population"]
+    if counts.get("unanswered_requests", 0) >= with_truth:
         raise InputError("No model has logged any request that has a relevant item. Check the ids in both inputs.")
     if not counts["users"]:
         raise InputError(

@@ -26,7 +26,9 @@ def check_no_filler(lists: DataFrame, all_lists: int, all_repeats: int, label: s
     repeating = lists.where("repeating_list IS NOT NULL").selectExpr("repeating_list AS items")
     ends = repeating.selectExpr("items", "explode(array_distinct(array(items[0], element_at(items, -1)))) AS id")
     repeated = ends.selectExpr("string(id) AS item", "size(items) - size(array_remove(items, id)) - 1 AS repeats")
-    totals = aggregate(repeated.where("repeats > 0"), ["item"], "count(*) AS lists", "sum(repeats) AS repeats")
+    totals = aggregate(
+        repeated.where("item IS NOT NULL AND repeats > 0"), ["item"], "count(*) AS lists", "sum(repeats) AS repeats"
+    )
     for found in collect(totals.orderBy(F.desc("repeats"), "item").limit(1), _Repeated):
         item, filled, repeats = found["item"], found["lists"], found["repeats"]
         pads_many = filled > HANDFUL and repeats >= 2 * filled and is_most(repeats, all_repeats)

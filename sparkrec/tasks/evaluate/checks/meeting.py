@@ -17,13 +17,11 @@ from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.other_ids import OtherIds
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
-from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
+from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.reading.truth import Truth
-from sparkrec.tasks.evaluate.scoring.hits import SAMPLE_ONE_IN, Hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits
 
 _EXCLUDE = "exclude"
-_WHOLE_UP_TO_ROWS = 1_000_000
-_FEWEST_LISTS_TO_SAMPLE = 50 * SAMPLE_ONE_IN
 
 
 def check_ids(
@@ -36,7 +34,7 @@ def check_ids(
     sides = [id_checks.sides(name, kind, other.rows, truth.given_rows) for (name, kind), other in inputs.items()]
     # Integers have one spelling, so they can only fail to match at all, which the counts already show.
     lacks_match = not all(found[f"{counts.unit_noun(keys)}_in_both"] for found in diagnostics.values())
-    listed = _listed_items(hits, aligned.models, diagnostics, settings) if keys.item == TEXT else {}
+    listed = _listed_items(hits, aligned) if keys.item == TEXT else {}
     if not truth.is_in_lists:
         if keys.user == TEXT or lacks_match:
             sides.append(id_checks.owner_sides(hits.lists, "user", keys.unit))
@@ -52,7 +50,7 @@ def check_ids(
             _check_exclusion(found, settings.exclude.items, aligned)
             continue
         if model := models.get(found["input"]):
-            near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"]
+            near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"] + found["padded"]
             # A model's items have a check of their own.
             label, must_meet = model.label, found["kind"] != "item"
         else:
@@ -65,27 +63,14 @@ def check_ids(
     return near_misses
 
 
-def _listed_items(
-    hits: Hits, models: Sequence[Model], diagnostics: Diagnostics, settings: Settings
-) -> dict[str, DataFrame]:
-    """Each `item` in a model's lists, by model. A small source is read again whole; of a large one, a sample tells.
-
-    So it does for a baseline from train, whose own ids are checked whole.
-    """
-    found, fixed = {}, {baseline.name for baseline in settings.baselines if baseline.items}
-    for model in models:
-        counted = diagnostics[model.name]
-        is_small = counted["rows"] <= _WHOLE_UP_TO_ROWS or counted["lists_examined"] < _FEWEST_LISTS_TO_SAMPLE
-        if isinstance(model, GivenModel) and is_small:
-            found[model.name] = _given_items(model, hits.keys)
-        elif isinstance(model, GivenModel) and "sampled_items" not in hits.kept:
-            found[model.name] = item_rows(model.layout, model.given_rows.sample(1 / SAMPLE_ONE_IN, 0), hits.keys)
-        elif model.name in fixed and is_small:
-            found[model.name] = model.lists.selectExpr("explode(items) AS item")
-        else:
-            sampled = hits.lists.where(F.col("model") == model.name)
-            found[model.name] = sampled.selectExpr("explode(sampled_items) AS item")
-    return found
+def _listed_items(hits: Hits, aligned: Aligned) -> dict[str, DataFrame]:
+    """Each `item` in the top k of a model's lists, by model. Candidates would have taken a misspelt one out."""
+    return {
+        model.name: _given_items(model, hits.keys)
+        if aligned.scope.candidates and isinstance(model, GivenModel)
+        else hits.lists.where(F.col("model") == model.name).selectExpr("explode(top) AS item")
+        for model in aligned.models
+    }
 
 
 def _must_meet(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:

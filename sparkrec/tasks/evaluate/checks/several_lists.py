@@ -1,38 +1,42 @@
 """Refuses rows that contradict how they were put into lists: several lists read as one, or one read as several.
 
-Each check starts from the counts of the one pass, and reads the source again only where those give cause.
+Each check starts from the counts of the gathered lists, and reads the source again only where those give cause.
 """
 
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests_model, suggests_time
+from sparkrec.config.column_names import suggests
 from sparkrec.config.spelling import Holds
 from sparkrec.data.evidence import HANDFUL, is_most, is_nearly_all, is_widespread
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, listing
+from sparkrec.data.keys import Keys
 from sparkrec.data.layout import Layout
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.checks.counts import usable_rows
 from sparkrec.tasks.evaluate.prepare.models import GivenModel
-from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests
+from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS, possible_requests, signs_of_lists
 
 
 class _Signs(TypedDict):
-    """Of the lists in which one further column `varies`, how many show each sign of being several."""
+    """In how many of the `lists` one further column `varies`, and how many show each sign of being several."""
 
     column: int
+    lists: int
     varies: int
     restarts: int
     is_even: int
     is_grouped: int
 
 
-def check_one_list_each(model: GivenModel, lists: DataFrame, counts: dict[str, int], *, is_labelled: bool) -> None:
-    """`lists` are the model's rows of the one pass."""
+def check_one_list_each(
+    model: GivenModel, lists: DataFrame, keys: Keys, counts: dict[str, int], *, is_labelled: bool
+) -> int:
+    """`lists` are the model's `HIT_LISTS`. Returns in how many the ranks start again with another column's values."""
     layout = model.layout
     total = counts["lists_examined"]
     if is_widespread(counts["lists_with_extra"], total):
@@ -42,14 +46,28 @@ def check_one_list_each(model: GivenModel, lists: DataFrame, counts: dict[str, i
             model, f"{counts['lists_with_extra']:,} of the {_noun(layout)} have more than one list{where}", differing
         )
     if layout.array:
-        return
-    if possible_requests(layout):
-        _check_further_columns(model, lists, total, is_labelled=is_labelled)
-    # The source is read again whole, so the lists that were only counted are evidence too.
-    if total + counts.get("lists_only_counted", 0) > HANDFUL and is_most(counts["lists_with_repeats"], total):
-        _check_repeats(model)
-    if layout.request and not layout.is_request_named and is_nearly_all(total, usable_rows(counts)):
+        return 0
+    # Only the lists that are scored are evidence, unless those are too few to tell.
+    scored = lists.where("NOT is_only_counted")
+    restarting = 0
+    if counts["lists_maybe_merged"]:
+        restarting = _check_further_columns(model, scored, keys, is_labelled=is_labelled)
+    all_lists = total + counts["lists_only_counted"]
+    if all_lists > HANDFUL and is_most(counts["lists_with_repeats"], total):
+        _check_repeats(model, scored if total > HANDFUL else lists, keys)
+    if layout.request and not layout.is_request_named and is_nearly_all(all_lists, usable_rows(counts)):
         _check_ranks_do_not_run_on(model, layout.request)
+    return restarting
+
+
+def _whole_lists(model: GivenModel, lists: DataFrame, keys: Keys, *columns: str) -> tuple[DataFrame, list[str]]:
+    """Every usable row of these `lists`, with its `item`, its `score` and these columns; and what names its list."""
+    layout = model.layout
+    owner, item = list(layout.owner(keys)), f"{id_sql(layout.item, keys.item)} AS item"
+    rows = model.given_rows.selectExpr(*layout.owner_sql(keys), item, f"{layout.merit_sql()} AS score", *columns)
+    return rows.where("item IS NOT NULL AND score IS NOT NULL").join(
+        lists.select(*owner).hint("merge"), owner, "semi"
+    ), owner
 
 
 def _rows(model: GivenModel, *columns: str) -> DataFrame:
@@ -96,16 +114,18 @@ def _differing(model: GivenModel) -> list[Field]:
     return [field for field, count in zip(fields, found, strict=True) if count == max(found) > 0]
 
 
-def _check_further_columns(model: GivenModel, lists: DataFrame, total: int, *, is_labelled: bool) -> None:
+def _check_further_columns(model: GivenModel, lists: DataFrame, keys: Keys, *, is_labelled: bool) -> int:
     layout = model.layout
-    each = lists.selectExpr("posexplode(merge_signs) AS (`column`, signs)").where("signs IS NOT NULL")
-    sums = (f"count_if(signs.{sign}) AS {sign}" for sign in SIGNS)
-    columns = collect(aggregate(each, ["column"], "count(*) AS varies", *sums), _Signs)
     fields = possible_requests(layout)
+    hashes = (f"hash({field.sql}) AS value{i}" for i, field in enumerate(fields))
+    signs_by_list = signs_of_lists(layout, *_whole_lists(model, lists, keys, *hashes))
+    each = signs_by_list.selectExpr("posexplode(signs) AS (`column`, signs)")
+    sums = (f"count_if(signs.{sign}) AS {sign}" for sign in SIGNS)
+    columns = collect(aggregate(each, ["column"], "count(*) AS lists", "count(signs) AS varies", *sums), _Signs)
     found: dict[str, list[tuple[int, Field]]] = {}
     for signs in sorted(columns, key=lambda signs: signs["column"]):
         field = fields[signs["column"]]
-        if evidence := _evidence(model, field, signs, total, is_labelled=is_labelled):
+        if evidence := _evidence(model, field, signs, is_labelled=is_labelled):
             count, meaning = evidence
             found.setdefault(meaning, []).append((count, field))
     for meaning, telling in found.items():
@@ -113,15 +133,14 @@ def _check_further_columns(model: GivenModel, lists: DataFrame, total: int, *, i
         also = f". The same holds for {listing(other for _, other in others)}" if others else ""
         finding = f"the column {field.name!r} seems to tell several lists apart for {count:,} of the {_noun(layout)}"
         raise _several(model, f"{finding}: {meaning}{also}", [field])
+    return max((signs["restarts"] for signs in columns), default=0)
 
 
-def _evidence(
-    model: GivenModel, field: Field, signs: _Signs, total: int, *, is_labelled: bool
-) -> tuple[int, str] | None:
+def _evidence(model: GivenModel, field: Field, signs: _Signs, *, is_labelled: bool) -> tuple[int, str] | None:
     """In how many lists the column shows that they are several, and how."""
 
     def is_the_rule(lists: int) -> bool:
-        return is_widespread(lists, total) and is_most(lists, signs["varies"])
+        return is_widespread(lists, signs["lists"]) and is_most(lists, signs["varies"])
 
     if is_the_rule(signs["restarts"]):
         return signs["restarts"], "the ranks or scores start again with each of its values"
@@ -129,7 +148,7 @@ def _evidence(
     if not (is_even or is_grouped) or (is_labelled and model.layout.is_request_named):
         return None
     is_date, is_key = _is_date_or_key(model, field)
-    if is_even and (is_date or is_key or suggests_model(field.name)):
+    if is_even and (is_date or is_key or suggests("model", field.name)):
         return signs["is_even"], "each of its values has the same number of items"
     return (signs["is_grouped"], "each of its values belongs to one user") if is_grouped and is_key else None
 
@@ -145,18 +164,26 @@ def _is_date_or_key(model: GivenModel, field: Field) -> tuple[bool, bool]:
     is_day = sql.matches("value", r"^\d{4}[-/]\d\d?[-/]\d|^20\d\d[01]\d[0-3]\d$")
     sums = (f"coalesce(sum(if({condition}, rows, 0)), 0)" for condition in ("true", is_day, "has_one_user"))
     rows, dated, owned = values.selectExpr(*sums).collect()[0]
-    return field.holds is Holds.TIMES or suggests_time(field.name) or is_most(dated, rows), is_nearly_all(owned, rows)
+    return field.holds is Holds.TIMES or suggests("time", field.name) or is_most(dated, rows), is_nearly_all(
+        owned, rows
+    )
 
 
-def _check_repeats(model: GivenModel) -> None:
-    """Predictions for a log of events repeat some items too, but each with one score."""
+def _check_repeats(model: GivenModel, lists: DataFrame, keys: Keys) -> None:
+    """Predictions for a log of events repeat some items too, but each with one score. One list may also repeat an item
+    by mistake, and then its ranks do not start again."""
     layout = model.layout
     if layout.input.is_settled("request"):
         return
-    rows = _rows(model, f"{id_sql(layout.item)} AS item", f"{layout.merit_sql()} AS merit")
-    items = aggregate(rows, ["user", "request", "item"], "count(*) AS rows", "min(merit) != max(merit) AS has_moved")
-    lists = aggregate(items, ["user", "request"], "bool_or(has_moved) OR min(rows) > 1 AS is_several")
-    several, total = lists.selectExpr("count_if(is_several)", "count(*)").collect()[0]
+    rows, owner = _whole_lists(model, lists, keys)
+    items = aggregate(rows, [*owner, "item"], "count(*) AS rows", "collect_set(score) AS scores")
+    moved = "count_if(size(scores) > 1)"
+    are_several = f"{moved} > 1 OR 2 * {moved} >= count(*)"
+    if layout.column("rank"):
+        ranks_repeat = "size(array_distinct(flatten(collect_list(scores)))) < sum(size(scores))"
+        are_several = f"{moved} > 0 AND ({ranks_repeat} OR 2 * {moved} > count(*))"
+    judged = aggregate(items, owner, f"({are_several}) OR min(rows) > 1 AS is_several")
+    several, total = judged.selectExpr("count_if(is_several)", "count(*)").collect()[0]
     if is_most(several, total):
         raise _several(
             model,

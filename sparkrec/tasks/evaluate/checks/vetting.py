@@ -7,6 +7,8 @@ from pyspark.sql import functions as F
 from sparkrec.data.input import Field
 from sparkrec.data.layout import Layout
 from sparkrec.data.questions import ask, collecting
+from sparkrec.data.segments import Segments
+from sparkrec.engine.cache import Cache
 from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.lists import check_no_filler, check_one_order
@@ -19,17 +21,25 @@ from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.models import GivenModel
 from sparkrec.tasks.evaluate.prepare.train import Train
-from sparkrec.tasks.evaluate.reading.truth import Truth
-from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits, with_short_lists_whole
 from sparkrec.tasks.evaluate.scoring.shown import SIGNS, signs_sql
 
 
-def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings) -> Diagnostics:
-    """Each model's count of every case. Input that leaves nothing to score is refused."""
+def find_and_count_hits(
+    aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache
+) -> tuple[Hits, Diagnostics]:
+    """Returns the hits, and each model's count of every case. Input that leaves nothing to score is refused."""
     truth, requests = aligned.truth, aligned.scope.requests
-    counted = counts.count_cases(
-        hits, aligned.models, settings.k.greatest, signs_sql(settings), has_truth=not truth.is_roster
-    )
+
+    def count(hits: Hits) -> Diagnostics:
+        further = signs_sql(settings)
+        return counts.count_cases(hits, aligned.models, settings.k.greatest, further, has_truth=not truth.is_roster)
+
+    hits = find_hits(aligned, segments, train, settings, cache)
+    counted = count(hits)
+    if any(found["lists_cut_short"] for found in counted.values()):
+        hits = with_short_lists_whole(hits, aligned, train, settings, cache)
+        counted = count(hits)
     shared = {"train_rows_without_id": train.rows_without_id} if train else {}
     shared |= requests.counts if requests else {}
     diagnostics = {}
@@ -44,14 +54,15 @@ def count_input(hits: Hits, aligned: Aligned, train: Train | None, settings: Set
         diagnostics[model.name] = counted[model.name] | shared
     for model in aligned.given_models:
         diagnostics[model.name]["id_columns_converted"] = _converted_ids(model.layout, truth.layout)
-    return diagnostics
+    return hits, diagnostics
 
 
 def vet(
     hits: Hits, aligned: Aligned, others: Sequence[OtherIds], counted: Diagnostics, settings: Settings
 ) -> Diagnostics:
     """Refuses input whose scores would mislead. Returns the counts that a result shows."""
-    check_reading(hits, aligned, counted, settings)
+    restarting = check_reading(hits, aligned, counted, settings)
+    counted = {model: found | {"lists_starting_again": restarting.get(model, 0)} for model, found in counted.items()}
     check_logs_meet(aligned.models, counted, aligned.population)
     held, of_models = (aligned, []) if settings.has_truth else held_to_first_model(hits, aligned)
     near_misses = check_ids(hits, held, [*of_models, *others], counted, settings)
@@ -70,33 +81,30 @@ def vet(
     }
 
 
-def check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> None:
-    """All that the rows say against the reading, in one message."""
+def check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> dict[str, int]:
+    """Says in one message all that the rows show against the way they were read.
+
+    Returns each model's number of lists whose ranks start again, where those are too few for a refusal.
+    """
     points: list[str] = []
+    restarting, truth = {}, aligned.truth
     with collecting(points):
         check_same_labels(aligned, settings)
     for model in aligned.given_models:
-        found = counted[model.name]
+        found, lists = counted[model.name], hits.lists.where(F.col("model") == model.name)
         if settings.reads_lists:
-            points += _faults_of_lists(model, hits, found, aligned.truth, settings)
+            with collecting(points):
+                # A filler is repeated as the items of several lists are, so it comes first.
+                if found["repeated_items"] and not settings.trust_ids:
+                    check_no_filler(lists, found["lists_examined"], found["repeated_items"], model.label)
+                is_labelled = truth.is_in_lists and not truth.is_roster
+                restarting[model.name] = check_one_list_each(model, lists, hits.keys, found, is_labelled=is_labelled)
+            with collecting(points):
+                check_one_order(model.layout, found, model.label)
         with collecting(points):
-            check_not_all_hits(model, found, aligned.truth.layout, aligned.keys, settings)
+            check_not_all_hits(model, found, truth.layout, aligned.keys, settings)
     ask(points)
-
-
-def _faults_of_lists(
-    model: GivenModel, hits: Hits, found: dict[str, int], truth: Truth, settings: Settings
-) -> list[str]:
-    points: list[str] = []
-    lists = hits.lists.where(F.col("model") == model.name)
-    with collecting(points):
-        # A filler is repeated as the items of several lists are, so it comes first.
-        if found["repeated_items"] and not settings.trust_ids:
-            check_no_filler(lists, found["lists_examined"], found["repeated_items"], model.label)
-        check_one_list_each(model, lists, found, is_labelled=truth.is_in_lists and not truth.is_roster)
-    with collecting(points):
-        check_one_order(model.layout, found, model.label)
-    return points
+    return restarting
 
 
 def _converted_ids(lists: Layout, truth: Layout) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
+from sparkrec.engine.bloom_filter import keeping_users
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import raise_faults
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -15,6 +16,7 @@ from sparkrec.tasks.evaluate.prepare.scope import Scope, find_scope
 from sparkrec.tasks.evaluate.prepare.segments import rule_faults
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.opened import Opened
+from sparkrec.tasks.evaluate.reading.recommendations import Cut
 from sparkrec.tasks.evaluate.reading.truth import Truth, read_truth
 
 
@@ -47,10 +49,11 @@ def align(
     else:
         truth = roster_of(opened.lists, population.users, keys)
     scope = find_scope(opened, truth, keys, train, settings, cache)
-    models: list[Model] = [model for recs in opened.recs for model in read_models(recs, scope, cache)]
+    cut = Cut(scope.depth, None if settings.reads_every_list else keeping_users(truth.given_rows))
+    models: list[Model] = [model for recs in opened.recs for model in read_models(recs, scope, cut, cache)]
     raise_faults([*settings.model_faults([model.name for model in models]), *rule_faults(segments, settings)])
-    baselines = Baselines(scope, truth, train, settings.k.greatest)
-    models += [Model(baseline.name, baseline.name, baselines.lists(baseline)) for baseline in settings.baselines]
+    baselines = Baselines(scope, truth, train)
+    models += [Model.of_baseline(baseline.name, baselines.lists(baseline)) for baseline in settings.baselines]
     settings.check_summary_size(len(models), segments.value_count)
     scored_rows = scope.of_rows(scope.requests.truth if scope.requests else truth.rows)
     return Aligned(tuple(models), replace(truth, rows=scored_rows), scope, population)

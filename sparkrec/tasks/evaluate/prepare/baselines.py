@@ -21,20 +21,19 @@ from sparkrec.tasks.evaluate.reading.truth import Truth
 
 @dataclass(frozen=True)
 class Baselines:
-    """Makes the `LISTS` of any baseline for an evaluation: within its `scope`, and long enough for `k`."""
+    """Makes the `LISTS` of any baseline for an evaluation: within its `scope`, and long enough for its k."""
 
     scope: Scope
     truth: Truth
     train: Train | None
-    k: int
 
     def lists(self, baseline: Baseline) -> DataFrame:
         scope, train = self.scope, self.train
         units = scope.requests.rows if scope.requests else self.truth.given_rows.select("user")
         if scope.candidates and train and baseline.kind != "fixed":
             rows = units.distinct().join(scope.candidates.rows.hint("merge"), scope.candidates.by)
-            return scope.exclusions.from_lists(_ranked_candidates(baseline, train, rows, scope.keys.unit))
-        lists = baseline_lists(baseline, train, units.select("user"), self.k, scope.exclusions, scope.keys.item)
+            return scope.exclusions.from_lists(_ranked_candidates(baseline, train, rows, scope.keys.unit), scope.k)
+        lists = baseline_lists(baseline, train, units.select("user"), scope.k, scope.exclusions, scope.keys.item)
         return scope.of_lists(lists, is_logged=False)
 
 
@@ -53,6 +52,7 @@ def _as_lists(ranked: DataFrame, unit: list[str]) -> DataFrame:
         ranked,
         *unit,
         scores="CAST(NULL AS ARRAY<DOUBLE>)",
+        is_cut="false",
         rows="bigint(size(items))",
         rows_without_id="0L",
         rows_without_score="0L",

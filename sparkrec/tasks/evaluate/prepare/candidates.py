@@ -18,12 +18,16 @@ class Candidates:
     rows: DataFrame
     by: list[str]
 
-    def in_lists(self, lists: DataFrame) -> DataFrame:
+    def in_lists(self, lists: DataFrame, k: int) -> DataFrame:
         allowed = aggregate(self.rows, self.by, "collect_list(item) AS allowed")
         joined = lists.join(allowed.hint("merge"), self.by, "left")
         shared = joined.selectExpr("*", "coalesce(array_intersect(items, allowed), slice(items, 1, 0)) AS shared")
         return keeping_items(
-            shared, lists.columns, lambda item: f"array_contains(shared, {item})", all_stay="size(shared) = size(items)"
+            shared,
+            lists.columns,
+            k,
+            lambda item: f"coalesce(array_contains(shared, {item}), false)",
+            all_stay="size(shared) = size(items)",
         )
 
     def in_rows(self, rows: DataFrame) -> DataFrame:

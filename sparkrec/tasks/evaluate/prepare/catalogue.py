@@ -1,5 +1,6 @@
 """The items that could have been shown, with their popularity and what they are like."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -41,13 +42,23 @@ CATALOGUE = Schema(
 
 @dataclass(frozen=True)
 class Catalogue:
-    """`items` is the `CATALOGUE`. An item is in its head if at least `least_in_head` users had it."""
+    """`items` is the `CATALOGUE`. An item is in its head if at least `least_in_head` users had it.
+
+    `most_had_by` users had its most popular item. It `is_given` as the input `items`, or else is that of train.
+    """
 
     items: DataFrame
     size: int
     total_users: int | None
     least_in_head: float
+    most_had_by: float
     has_vectors: bool
+    is_given: bool
+
+    @property
+    def is_unknown_sql(self) -> str:
+        """Whether a slot that was joined to the catalogue has no real item. Train alone cannot tell a made-up id."""
+        return "in_catalogue IS NULL" if self.is_given else "item IS NULL"
 
 
 def item_roles(given: Input, settings: Settings, *, has_train: bool) -> Roles:
@@ -102,7 +113,9 @@ def read_catalogue(
         raise InputError(f"{given.label}: an item's popularity is {histogram[0][0]:,}, more than total_users.")
     above = accumulate((count for _, count in histogram), initial=0)
     head = [had_by for (had_by, _), n in zip(histogram, above, strict=False) if n < round(HEAD_SHARE * size, 6)]
-    return Catalogue(items, size, total_users, head[-1], has_vectors="vector" in likeness)
+    return Catalogue(
+        items, size, total_users, head[-1], head[0], has_vectors="vector" in likeness, is_given=bool(given)
+    )
 
 
 def _popularity(given: Input, metrics: Sequence[Definition], total_users: int | None) -> str:
@@ -151,7 +164,7 @@ def categories_sql(field: Field) -> str:
     if isinstance(field.type, T.ArrayType):
         return f"array_compact(CAST({field.sql} AS ARRAY<STRING>))"
     # RecBole marks a column whose values are apart by spaces. Elsewhere, `Science Fiction` is one category.
-    separator = " +" if field.name.endswith(":token_seq") else " *[|] *"
+    separator = " +" if field.name.endswith(":token_seq") else f" *{re.escape(field.spelling.category_sep or '|')} *"
     several = f"split(trim(string({field.sql})), {sql.text(separator)})"
     is_printed_list = f"startswith(string({field.sql}), '[')"
     printed = as_array(field.at(f"string({field.sql})", T.StringType())).sql

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine import sql
 from sparkrec.tasks.evaluate.config.exclude import Exclude
 from sparkrec.tasks.evaluate.prepare.train import Train, top_items
-from sparkrec.tasks.evaluate.reading.recommendations import HASHES
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Exclusions:
         """The same for one user, who has the items `seen`."""
         return f"{k + len(self.banned)} + {'greatest(size(seen), 0)' if self.seen_in else 0}"
 
-    def from_lists(self, lists: DataFrame) -> DataFrame:
+    def from_lists(self, lists: DataFrame, k: int = WHOLE_LIST) -> DataFrame:
         if not self.banned and not self.seen_in:
             return lists
         joined, had = lists, "slice(items, 1, 0)"
@@ -36,7 +36,8 @@ class Exclusions:
         return keeping_items(
             joined.selectExpr("*", f"{had} AS had"),
             lists.columns,
-            lambda item: f"NOT ({self._is_banned(item)} OR array_contains(had, {item}))",
+            k,
+            lambda item: f"{item} IS NULL OR NOT ({self._is_banned(item)} OR array_contains(had, {item}))",
             all_stay="false" if self.banned else "size(had) = 0",
         )
 
@@ -60,21 +61,23 @@ def find_exclusions(exclude: Exclude, train: Train | None, item_key: str) -> Exc
     return Exclusions(banned, train if exclude.seen else None)
 
 
-def keeping_items(lists: DataFrame, columns: Sequence[str], stays: Callable[[str], str], *, all_stay: str) -> DataFrame:
-    """The lists' `columns`, with only the items for which the SQL of `stays` is true. The others are counted.
+def keeping_items(
+    lists: DataFrame, columns: Sequence[str], k: int, stays: Callable[[str], str], *, all_stay: str
+) -> DataFrame:
+    """The lists' `columns`, with only the items for which the SQL of `stays` is true. Others in the top k are counted.
 
     Spark interprets the filter item by item, so it is skipped for a list of which it is known that `all_stay`.
     """
     filtered = lists.selectExpr(
         "*",
         f"if({all_stay}, items, filter(items, item -> {stays('item')})) AS kept_items",
-        f"if({all_stay}, scores, filter(scores, (score, i) -> {stays('items[i]')})) AS kept_scores",
+        f"if({all_stay}, scores, filter(scores, (score, i) -> {stays('get(items, i)')})) AS kept_scores",
     )
+    removed = f"filter(slice(items, 1, {k}), item -> NOT ({stays('item')}))"
     changed = {
         "items": "kept_items",
         "scores": "kept_scores",
-        HASHES: f"filter({HASHES}, (code, i) -> {stays('items[i]')})",
-        "excluded_items": "excluded_items + size(items) - size(kept_items)",
+        "excluded_items": f"excluded_items + if(size(kept_items) = size(items), 0, size({removed}))",
     }
     return filtered.selectExpr(*(f"{changed.get(name, name)} AS {name}" for name in columns))
 

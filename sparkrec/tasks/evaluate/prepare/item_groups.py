@@ -94,7 +94,10 @@ def _by_popularity(catalogue: Catalogue) -> Grouping:
         f"CASE WHEN coalesce(had_by, 0) <= 0 THEN '{COLD}' "
         f"WHEN had_by >= {sql.number(catalogue.least_in_head)} THEN '{HEAD}' ELSE '{LONG_TAIL}' END"
     )
-    return Grouping(POPULARITY, GROUPED_ITEMS.select(catalogue.items, groups=f"array({band})"), COLD)
+    items = catalogue.items.where("in_catalogue")
+    return Grouping(
+        POPULARITY, GROUPED_ITEMS.select(items, groups=f"array({band})"), UNKNOWN if catalogue.is_given else COLD
+    )
 
 
 def _by_column(name: str, given: Input, item_key: str, cache: Cache) -> Grouping:

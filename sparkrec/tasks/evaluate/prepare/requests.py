@@ -91,6 +91,12 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: 
             f"in a window of {show_duration(window)} that starts or ends within that day. Give the events their times; "
             "or give each list only the date from which events count for it, and a window of a day or more."
         )
+    if length < MICROS_PER_DAY and is_most(found.timed - found.within_a_day, found.timed):
+        raise InputError(
+            f"The lists have only a date, and no time of day, so nothing says which events of {label} fall in a window "
+            f"of {show_duration(window)} after each. Give the lists the time at which they were served; or give each "
+            "the date from which events count for it, and a window of a day or more."
+        )
     if not found.finished:
         raise InputError(
             f"{label}: the events end at {show_micros(last_event, zone)} {zone}, and no request's window of "

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
+from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.data.keys import Keys
 from sparkrec.engine.cache import Cache
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -14,15 +15,26 @@ from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.reading.opened import Opened
 from sparkrec.tasks.evaluate.reading.truth import Truth
 
+# In multiples of k. The longest history would make room for everyone, but is often longer than any list.
+_MOST_ROOM_FOR_EXCLUSIONS = 3
+
 
 @dataclass(frozen=True)
 class Scope:
-    """What makes any model's lists or scored pairs, and the truth, into those that are scored."""
+    """What makes any model's lists or scored pairs, and the truth, into those that are scored down to `k`."""
 
     keys: Keys
     requests: Requests | None
     candidates: Candidates | None
     exclusions: Exclusions
+    k: int
+
+    @property
+    def depth(self) -> int | None:
+        """How far down the lists are read at first; None for all the way. Those that turn out short are read again."""
+        if self.candidates or self.k == WHOLE_LIST:
+            return None
+        return min(self.exclusions.depth(self.k), _MOST_ROOM_FOR_EXCLUSIONS * self.k)
 
     def on_requests(self, frame: DataFrame, *, is_logged: bool) -> DataFrame:
         if not self.requests:
@@ -31,8 +43,8 @@ class Scope:
 
     def of_lists(self, lists: DataFrame, *, is_logged: bool) -> DataFrame:
         # Before a user's one list is copied to each request.
-        allowed = self.on_requests(self.exclusions.from_lists(lists), is_logged=is_logged)
-        return self.candidates.in_lists(allowed) if self.candidates else allowed
+        allowed = self.on_requests(self.exclusions.from_lists(lists, self.k), is_logged=is_logged)
+        return self.candidates.in_lists(allowed, self.k) if self.candidates else allowed
 
     def of_rows(self, rows: DataFrame) -> DataFrame:
         allowed = self.exclusions.from_rows(rows)
@@ -44,4 +56,4 @@ def find_scope(
 ) -> Scope:
     requests = find_requests(opened.lists, truth, keys, settings, cache) if keys.request else None
     candidates = read_candidates(opened.candidates, keys, cache) if opened.candidates else None
-    return Scope(keys, requests, candidates, find_exclusions(settings.exclude, train, keys.item))
+    return Scope(keys, requests, candidates, find_exclusions(settings.exclude, train, keys.item), settings.k.greatest)

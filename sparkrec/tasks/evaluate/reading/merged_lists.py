@@ -1,17 +1,19 @@
 """The signs that one user's rows are several lists, told apart by a column that no role reads.
 
-They are worked out for each list as it is gathered, and cost nothing where the source has no further column. One list
-can show a sign by chance, so `checks/several_lists.py` weighs them over all lists.
+They take whole lists, so they are looked for only where the gathered ones give a hint. One list can show a sign by
+chance, so `checks/several_lists.py` weighs them over all lists.
 """
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.config.column_names import suggests_grade, suggests_time
+from sparkrec.config.column_names import suggests
 from sparkrec.data.input import Field
 from sparkrec.data.layout import Layout
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
 
 SIGNS = ("restarts", "is_even", "is_grouped")
-SIGNS_TYPE = f"STRUCT<{', '.join(f'{sign}: BOOLEAN' for sign in SIGNS)}>"
 
 
 def possible_requests(layout: Layout) -> list[Field]:
@@ -22,8 +24,8 @@ def possible_requests(layout: Layout) -> list[Field]:
     return [
         field
         for field in layout.unread()
-        if not (field.is_member or suggests_grade(field.name) or given.may_be(field, "rank", "score", "relevance"))
-        and (not isinstance(field.type, T.FloatType | T.DoubleType) or suggests_time(field.name) or _is_id(field))
+        if not (field.is_member or suggests("grade", field.name) or given.may_be(field, "rank", "score", "relevance"))
+        and (not isinstance(field.type, T.FloatType | T.DoubleType) or suggests("time", field.name) or _is_id(field))
     ]
 
 
@@ -32,7 +34,18 @@ def _is_id(field: Field) -> bool:
     return field.name.lower().endswith("id")
 
 
-def signs_sql(layout: Layout, values: str) -> str:
+def signs_of_lists(layout: Layout, rows: DataFrame, owner: list[str]) -> DataFrame:
+    """A row for each list, with the array `signs`, which has the `SIGNS` of each of the `possible_requests`.
+
+    `rows` has the `owner` of each item, its `score`, and the hash of each such column as `value0`, `value1`, ...
+    """
+    places = range(len(possible_requests(layout)))
+    gathered = (f"collect_list(value{i}) AS values{i}" for i in places)
+    lists = aggregate(rows, owner, "collect_list(score) AS scores", *gathered)
+    return lists.selectExpr(*owner, f"{sql.array(_signs_sql(layout, f'values{i}') for i in places)} AS signs")
+
+
+def _signs_sql(layout: Layout, values: str) -> str:
     """One list's `SIGNS` for one column; NULL where the column has one value in that list.
 
     `values` is an array of the column's hashes, in step with the list's `scores`. The column `is_grouped`
@@ -40,7 +53,7 @@ def signs_sql(layout: Layout, values: str) -> str:
     again are one list's, however a column divides them.
     """
     rows, groups, scores = "size(scores)", _distinct(values), _distinct("scores")
-    firsts = _let("best", "array_max(scores)", f"filter({values}, (value, i) -> scores[i] = best)")
+    firsts = sql.let("best", "array_max(scores)", f"filter({values}, (value, i) -> scores[i] = best)")
     # Hashed, since Spark compares structs each with each.
     places = _distinct(f"zip_with({values}, scores, (value, score) -> xxhash64(value, score))")
     each_starts_at_the_top = f"{scores} BETWEEN 2 AND {rows} - 2 AND {_distinct(firsts)} = {groups}"
@@ -62,14 +75,11 @@ def _is_even(values: str) -> str:
     groups = _distinct(values)
     is_whole = "sorted[group * length] = sorted[group * length + length - 1]"
     each_whole = f"forall(sequence(0, {groups} - 1), group -> {is_whole})"
-    in_order = _let("sorted", f"sort_array({values})", _let("length", f"int(size(scores) / {groups})", each_whole))
+    in_order = sql.let(
+        "sorted", f"sort_array({values})", sql.let("length", f"int(size(scores) / {groups})", each_whole)
+    )
     return f"(size(scores) % {groups} = 0 AND {in_order})"
 
 
 def _distinct(array: str) -> str:
     return f"size(array_distinct({array}))"
-
-
-def _let(name: str, value: str, body: str) -> str:
-    """`body`, with `value` worked out once. Inside a lambda it would be worked out anew for each element."""
-    return f"transform(array({value}), {name} -> {body})[0]"

@@ -1,54 +1,76 @@
-"""Recommendations of any shape, gathered into one row per list."""
+"""Gathers recommendations of any shape into one row per list, with the items in ranking order.
+
+Only the top of a list can change a score, so rows are cut before they are gathered. The totals of rows and users come
+from a plain count beside that, and so do not depend on the cut.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sparkrec.config import limits
-from sparkrec.data.ids import TEXT, id_array_sql, id_sql
+from sparkrec.data.ids import id_array_sql, id_sql
 from sparkrec.data.input import listing
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
 from sparkrec.data.numbers import number_sql
-from sparkrec.engine import sql
-from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.engine.schema import Schema
 from sparkrec.errors import InputError
-from sparkrec.tasks.evaluate.reading.merged_lists import SIGNS_TYPE, possible_requests, signs_sql
+from sparkrec.tasks.evaluate.reading.merged_lists import possible_requests
 
-HASHES = "hashes"
+# Past this depth, numbering the rows in a window costs more than gathering all of them.
+_DEEPEST_WINDOW = 50
+
+# Hints that a list is misread. A source has only those that its columns allow.
+HINTS = {
+    "is_out_of_order": "Whether the layout's `rival` score disagrees with the list's order",
+    "may_be_merged": "Whether one of the `possible_requests` could split the rows into several lists",
+    "may_repeat": "Whether the whole list could be several, although its top repeats no item",
+}
 LISTS = Schema(
     "list",
     {
         "user": "NULL in the rows that only count what lacks a user",
-        "items": "The list's ids",
-        "scores": "In step with the items. NULL where their order is the ranking.",
+        "items": "The list's ids, best first. NULL is a slot without an item. Padding at the end is left out.",
+        "scores": "In step with the items, to tell which are tied. It may be NULL where none is.",
+        "is_cut": "Whether the source has further items for the list",
         "rows": "How many items the source has for the list, usable or not",
         "rows_without_id": "Of those, how many lack a user or an item",
         "rows_without_score": "How many others lack a score or a rank",
-        "excluded_items": "How many were taken out, since they are excluded or are no candidates",
+        "excluded_items": "How many were taken out of the top k, since they are excluded or are no candidates",
         "extra_lists": "Of several arrays for one list, one is taken. This counts the others.",
     },
-    optional={
-        "request": "Where a user has several lists",
-        "model": "Where the source has a model column, until `by_model` has split it",
-        "merge_signs": "The signs of several lists, for each of the `possible_requests`, where there are any",
-        "is_out_of_order": "Whether the layout's `rival` score, if there is one, disagrees with the list's order",
-        HASHES: "The 64-bit hashes of text ids that come as rows. Spark gathers only the arrays that are read.",
-    },
+    optional={"request": "Where a user has several lists", "model": "Where the source has a model column", **HINTS},
 )
-# The types of the columns that only lists which could be misread have.
-DOUBT_COLUMNS = {"merge_signs": f"ARRAY<{SIGNS_TYPE}>", "is_out_of_order": "BOOLEAN"}
 SCORED_ROWS = ITEM_ROWS.adding(
     {"score": "The model's score for the item", "is_excluded": "Whether the row has lost its item, as in the truth"}
 )
 
 
-def gather(layout: Layout, keys: Keys) -> DataFrame:
-    """The source's `LISTS`."""
+@dataclass(frozen=True)
+class Cut:
+    """Which items are needed: those down to `depth`, in the rows that `keep_users` keeps. None stands for all.
+
+    A list may come out longer than that, and does where items tie at the cut. It comes out shorter where its ranks have
+    gaps, and then says that it `is_cut`.
+    """
+
+    depth: int | None = None
+    keep_users: Callable[[DataFrame], DataFrame] | None = None
+
+
+WHOLE = Cut()
+
+
+def gather(layout: Layout, keys: Keys, cut: Cut = WHOLE) -> DataFrame:
+    """Returns the source's `LISTS`. Every list has its row, also where the `cut` leaves it no item."""
     owner = layout.owner(keys)
     if model := layout.column("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
-    return (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item)
+    return (_from_arrays if layout.array else _from_rows)(layout, owner, keys.item, cut)
 
 
 def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, finite: bool) -> DataFrame:
@@ -64,44 +86,83 @@ def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, f
     return rows.where("item IS NOT NULL AND score IS NOT NULL")
 
 
-def _from_rows(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
-    score, rival = layout.merit_sql(), layout.rival
-    requests = {f"values{i}": field for i, field in enumerate(possible_requests(layout))}
-    further = {name: f"hash({field.sql})" for name, field in requests.items()}
-    if item_key == TEXT:
-        further[HASHES] = f"xxhash64({id_sql(layout.item)})"
-    if rival:
-        further["rivals"] = f"array({number_sql(rival)})"
-    rows = layout.input.frame.selectExpr(
-        *(f"{value} AS {name}" for name, value in (owner | further).items()),
-        f"{id_sql(layout.item, item_key)} AS item",
-        f"{score} AS score",
-    )
-    has_ids = "user IS NOT NULL AND item IS NOT NULL"
-    # Worked out apart from the aggregate, which would interpret the conditions.
-    usable = rows.selectExpr(
-        *owner,
-        *(f"if({has_ids} AND score IS NOT NULL, {name}, NULL) AS {name}" for name in ("item", *further)),
-        f"if({has_ids}, score, NULL) AS score",
-        f"if({has_ids}, 0L, 1L) AS lacks_id",
-    )
-    # Plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
-    lists = aggregate(
-        usable,
-        list(owner),
+def _from_rows(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -> DataFrame:
+    by, is_ranked = list(owner), layout.column("rank") is not None
+    values = owner | {"item": id_sql(layout.item, item_key), "score": str(layout.merit_sql())}
+    gathered = [
+        # Plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
         "collect_list(item) AS items",
-        "collect_list(score) AS scores",
-        *(f"collect_list({name}) AS {name}" for name in further),
-        "count(*) AS rows",
-        "sum(lacks_id) AS rows_without_id",
-        "count(*) - sum(lacks_id) - count(score) AS rows_without_score",
+        "collect_list(if(item IS NULL, NULL, score)) AS scores",
+        "collect_list(if(item IS NULL, score, NULL)) AS empty_scores",
+    ]
+    counted = ["count(*) AS rows", "count(item) AS with_id", "count(if(item IS NULL, NULL, score)) AS usable"]
+    # Several lists with ranks each start at the top. With scores, it takes all rows to tell.
+    hints = {"may_repeat": "get(scores, 0) = get(scores, 1)" if is_ranked else "checksum = 0"}
+    if not is_ranked:
+        counted.append("bit_xor(xxhash64(item)) AS checksum")  # It is 0 where every item comes twice.
+    if further := possible_requests(layout):
+        hints["may_be_merged"] = hints["may_repeat"] if is_ranked else "further_varies"
+        if not is_ranked:
+            values["further"] = f"xxhash64({', '.join(field.sql for field in further)})"
+            counted.append("min(further) != max(further) AS further_varies")
+    if layout.rival:
+        values["rival"] = number_sql(layout.rival)
+        gathered.append("collect_list(if(item IS NULL, NULL, struct(score, rival))) AS rivals")
+        hints["is_out_of_order"] = _is_out_of_order("sort_array(rivals, false).rival", by=None)
+    rows = layout.input.frame.selectExpr(*(f"{value} AS {name}" for name, value in values.items()))
+    wanted = (cut.keep_users(rows) if cut.keep_users else rows).where("user IS NOT NULL AND score IS NOT NULL")
+    # A rival score may favour an item from anywhere in the list.
+    tops = aggregate(_best_rows(wanted, by, None if layout.rival else cut.depth, is_ranked=is_ranked), by, *gathered)
+    has_gaps = "size(empty_scores) > 0"
+    slots = (
+        aggregate(rows, by, *counted)
+        .join(tops.hint("merge"), by, "left")
+        .withColumns(
+            {
+                "is_cut": F.expr("user IS NOT NULL AND usable > greatest(size(items), 0)"),
+                "items": F.expr(f"if({has_gaps}, concat(items, array_repeat(NULL, size(empty_scores))), items)"),
+                "scores": F.expr(f"if({has_gaps}, concat(scores, empty_scores), scores)"),
+            }
+        )
     )
-    values = {"excluded_items": "0", "extra_lists": "0L"}
-    if rival:
-        values["is_out_of_order"] = _is_out_of_order("flatten(rivals)", by="scores")
-    if requests:
-        values["merge_signs"] = sql.array(signs_sql(layout, name) for name in requests)
-    return LISTS.select(lists, *owner, *([HASHES] if HASHES in further else []), **values)
+    return LISTS.select(
+        _in_ranking_order(slots),
+        *by,
+        items=_without_padding_sql("items"),
+        rows_without_id="if(user IS NULL, rows, rows - with_id)",
+        rows_without_score="if(user IS NULL, 0L, with_id - usable)",
+        excluded_items="0",
+        extra_lists="0L",
+        **hints,
+    )
+
+
+def _best_rows(rows: DataFrame, by: list[str], depth: int | None, *, is_ranked: bool) -> DataFrame:
+    """Keeps each list's rows down to `depth`, and any that tie with the last of them. A rank's `score` is minus it."""
+    if depth and is_ranked:
+        rows = rows.where(f"score >= {-depth}")
+    if not depth or depth > _DEEPEST_WINDOW:
+        # Spark sorts rows much faster than it sorts an array of structs. Nothing relies on this order.
+        return rows.sortWithinPartitions(*by, F.desc("score"))
+    if is_ranked:
+        return rows
+    place = f"rank() OVER (PARTITION BY {', '.join(by)} ORDER BY score DESC) AS place"
+    return rows.selectExpr("*", place).where(f"place <= {depth}")
+
+
+def _in_ranking_order(lists: DataFrame) -> DataFrame:
+    """Sorts `items` by their `scores`, and ties by the id as text. A list that is in order already loses its scores."""
+    is_in_order = "scores = reverse(sort_array(array_distinct(scores)))"
+    entries = "sort_array(arrays_zip(scores, CAST(items AS ARRAY<STRING>), items), false)"
+    ranked = lists.selectExpr("*", f"if({is_in_order}, NULL, {entries}) AS ranked")
+    return ranked.withColumns({"items": F.expr("coalesce(ranked.items, items)"), "scores": F.col("ranked.scores")})
+
+
+def _without_padding_sql(items: str) -> str:
+    """The array without the NULLs at its end, and an empty one for NULL."""
+    last_item = f"get(array_except(reverse({items}), array(NULL)), 0)"
+    length = f"coalesce(size({items}) + 1 - int(array_position(reverse({items}), {last_item})), 0)"
+    return f"coalesce(if(get({items}, size({items}) - 1) IS NULL, slice({items}, 1, {length}), {items}), array())"
 
 
 def _is_out_of_order(rivals: str, *, by: str | None) -> str:
@@ -113,16 +174,34 @@ def _is_out_of_order(rivals: str, *, by: str | None) -> str:
     return f"exists(array(array_compact({rivals})), known -> known != sort_array(known, false))"
 
 
-def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFrame:
+def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -> DataFrame:
     columns = _array_columns(layout, item_key)
     lists = layout.input.frame.selectExpr(
         *(f"{value} AS {name}" for name, value in (owner | columns).items()),
         f"bigint(greatest(size({layout.id_array}), 0)) AS rows",
     )
-    has_scores = "scores" in columns
+    lists = _in_ranking_order(lists) if layout.merit_sql() else lists
+    lists = lists.withColumn("items", F.expr(_without_padding_sql("items")))
+
+    def top(array: str) -> str:
+        """With one item more, which tells whether the last one is tied."""
+        return f"slice({array}, 1, {cut.depth + 1}) AS {array}" if cut.depth else array
+
+    hints = [name for name in HINTS if name in columns]
+    # Where array_contains finds no match, it gives NULL if the array holds one. This spares most lists the lambda.
+    may_have_gaps = f"coalesce(array_contains(items, CAST(-1 AS {item_key})), true)"
+    tops = lists.selectExpr(
+        *owner,
+        *hints,
+        *map(top, ("items", "scores")),
+        f"{f'size(items) > {cut.depth + 1}' if cut.depth else 'false'} AS is_cut",
+        f"size(if({may_have_gaps}, array_compact(items), items)) AS usable",
+        "rows",
+        "unscored",
+    )
     # The order only settles which of an owner's several lists is taken, and is the same in every run.
-    of_owner = f"PARTITION BY {', '.join(owner)} ORDER BY listed DESC{', scores' * has_scores}"
-    counted = lists.selectExpr(
+    of_owner = f"PARTITION BY {', '.join(owner)} ORDER BY items DESC, scores, rows, usable"
+    counted = tops.selectExpr(
         "*",
         f"row_number() OVER ({of_owner}) AS number",
         f"count(*) OVER ({of_owner} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS lists",
@@ -130,10 +209,10 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFr
     return LISTS.select(
         counted.where("number = 1 OR user IS NULL"),
         *owner,
-        *(name for name in DOUBT_COLUMNS if name in columns),
-        items="if(user IS NULL, array(), listed)",
-        scores="if(user IS NULL, array(), scores)" if has_scores else "CAST(NULL AS ARRAY<DOUBLE>)",
-        rows_without_id="if(user IS NULL, rows, rows - size(listed) - unscored)",
+        *hints,
+        items="if(user IS NULL, array(), items)",
+        is_cut="is_cut AND user IS NOT NULL",
+        rows_without_id="if(user IS NULL, rows, rows - usable - unscored)",
         rows_without_score="if(user IS NULL, 0L, unscored)",
         excluded_items="0",
         extra_lists="if(user IS NULL, 0L, lists - 1)",
@@ -141,38 +220,40 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str) -> DataFr
 
 
 def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
-    """SQL for a row's `listed` ids, their `scores` where those order them, and how many are `unscored`."""
+    """SQL for a row's `items`, their `scores` where those order them, and how many items are `unscored`."""
     assert layout.array is not None
     array, score, rival = layout.array.sql, layout.merit_sql(), layout.rival
 
     def each(value: str) -> str:
         return f"transform({array}, (element, place) -> {value})"
 
-    ids = f"coalesce({id_array_sql(layout.id_array, layout.item, item_key)}, array())"
-    columns = {"listed": ids, "unscored": "0L"}
+    ids = id_array_sql(layout.id_array, layout.item, item_key, keeps_missing=True)
+    columns = {"items": ids, "scores": "CAST(NULL AS ARRAY<DOUBLE>)", "unscored": "0L"}
     if score:
         item = id_sql(layout.item, item_key)
-        listed = f"coalesce(array_compact({each(f'if({score} IS NULL, NULL, {item})')}), array())"
-        scores = f"array_compact({each(f'if({item} IS NULL, NULL, {score})')})"
-        columns = {"listed": listed, "scores": scores, "unscored": f"bigint(size({ids}) - size({listed}))"}
+        columns = {
+            "items": f"array_compact({each(f'if({score} IS NULL, NULL, struct({item} AS id))')}).id",
+            "scores": f"array_compact({each(score)})",
+            "unscored": f"bigint(greatest(size(array_compact({each(f'if({score} IS NULL, {item}, NULL)')})), 0))",
+        }
     if rival:
         columns["is_out_of_order"] = _is_out_of_order(each(number_sql(rival)), by=score and each(score))
     return columns
 
 
-def by_model(lists: DataFrame, label: str, name: str | None, cache: Cache) -> dict[str, DataFrame]:
-    """Split lists that have a `model` column. They are kept, so that the source is still read once."""
-    lists = cache.keep(lists)
+def model_names(lists: DataFrame, label: str, name: str | None) -> list[str]:
+    """The models in lists that have a `model` column. A source that was given a `name` may hold only one."""
     found = [row.model for row in lists.select("model").distinct().limit(limits.MAX_MODELS + 1).collect()]
     if not found:
         raise InputError(f"{label}: there are no recommendations. Check the source and its row filter.")
     if name is not None:
         if len(found) > 1:
+            first, second, *_ = sorted(found, key=str)
             raise InputError(
-                f"{label}: the model column holds several models, such as {found[0]!r} and {found[1]!r}. "
+                f"{label}: the model column holds several models, such as {first!r} and {second!r}. "
                 "Give this source no name to score each of them, or pick one with `where`."
             )
-        return {name: lists.drop("model")}
+        return [name]
     if not all(model and model.strip() for model in found):
         raise InputError(f"{label}: some rows have no model name. Name them, or leave them out with `where`.")
-    return {model: lists.where(f"model = {sql.text(model)}").drop("model") for model in sorted(found)}
+    return sorted(found)

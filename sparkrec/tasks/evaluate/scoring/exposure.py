@@ -1,6 +1,7 @@
 """How all lists together spread over the catalogue and its providers, from one count per item."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -19,11 +20,29 @@ from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
 from sparkrec.tasks.evaluate.scoring.variety import shown_at_cutoffs
 
+# How many of a list's first k slots are no repeat.
+_SLOTS = "least(k, length) - if(repeated_items = 0, 0, size(array_compact(slice(top, 1, k))) - size(shown))"
+
+
+class _Unknown(NamedTuple):
+    """The `slots` without a known item in one model's top k, of which some hold `ids` that the input `items` lacks.
+
+    `overlap` is the sum, over all ordered pairs of lists that count, of the greater of their shares of such slots.
+    """
+
+    slots: int = 0
+    ids: int = 0
+    overlap: float = 0
+
+
+_NONE_UNKNOWN = _Unknown()
+
 
 class _Counted(NamedTuple):
     """Items or providers, of which the catalogue has `size`.
 
-    `rows` has one for each `model` and `k` that shows it: how many `times`, with what `weight`, and `in_catalogue`.
+    `rows` has one for each `model` and `k` that shows it: how many `times`, with what `weight`, whether it is
+    `in_catalogue`, and whether it `is_unknown`.
     """
 
     rows: DataFrame
@@ -34,23 +53,62 @@ def score_exposure(
     hits: Hits, catalogue: Catalogue | None, diagnostics: Diagnostics, settings: Settings, cache: Cache
 ) -> Scores:
     metrics = settings.of_kind(GlobalMetric, Basis.EXPOSURE)
+    unknown = _unknown_slots(hits, catalogue, diagnostics, settings)
+    scores = Scores()
+    if catalogue and catalogue.is_given:
+        shown = {model: unknown.get((model, settings.k.greatest), _NONE_UNKNOWN).ids for model in diagnostics}
+        scores = Scores(counts={model: {"unknown_items_shown": ids} for model, ids in shown.items()})
     if not metrics:
-        return Scores()
+        return scores
     of_providers = [metric for metric in metrics if Extra.PROVIDERS in metric.extras]
     of_items = [metric for metric in metrics if metric not in of_providers]
-    items, scores = _items(hits.lists, catalogue, settings.k.all), Scores()
+    items = _items(hits.lists, catalogue, settings.k.all)
     if of_items and of_providers:
         items = items._replace(rows=cache.keep(items.rows, is_derived=True))
     if catalogue and of_providers:
         providers, lacking = _providers(items, catalogue)
-        scores += _scored(providers, of_providers, hits, diagnostics, settings.k.all)
+        scores += _scored(providers, of_providers, unknown, hits, diagnostics, settings.k.all)
         scores += Scores(counts={model: {"items_without_provider": lacking} for model in diagnostics})
-    return scores + _scored(items, of_items, hits, diagnostics, settings.k.all) if of_items else scores
+    return scores + _scored(items, of_items, unknown, hits, diagnostics, settings.k.all) if of_items else scores
+
+
+def _unknown_slots(
+    hits: Hits, catalogue: Catalogue | None, diagnostics: Diagnostics, settings: Settings
+) -> dict[tuple[str, int], _Unknown]:
+    """By model and k. Spark is asked only where there can be any, and counts the lists that have equally many."""
+    has_gaps = settings.reads(Basis.EXPOSURE) and any(found["empty_slots"] for found in diagnostics.values())
+    if not (has_gaps or (catalogue and catalogue.is_given)):
+        return {}
+    each_list = ["model", "k", "counts", "slots", *hits.keys.unit]
+    slots = shown_at_cutoffs(hits.lists, settings.k.all).selectExpr("*", f"{_SLOTS} AS slots")
+    unknown = slots.selectExpr(*each_list, "explode(concat(shown, array_repeat(NULL, slots - size(shown)))) AS item")
+    if catalogue and catalogue.is_given:
+        unknown = unknown.join(catalogue.items.where("in_catalogue").select("item"), "item", "anti")
+    else:
+        unknown = unknown.where("item IS NULL")
+    lists = aggregate(unknown, each_list, "count(*) AS unknown", "count(item) AS ids")
+    alike = aggregate(lists, [*each_list[:4], "unknown"], "count(*) AS lists", "sum(ids) AS ids").collect()
+    found: dict[tuple[str, int], _Unknown] = {}
+    passed: Counter[tuple[str, int]] = Counter()
+    for row in sorted(alike, key=lambda row: -row.unknown / row.slots):
+        key, counted = (row.model, row.k), row.lists * row.counts
+        # In descending order of their shares, these lists settle each pair that they make with the remaining ones.
+        remaining = _lists_served(diagnostics[row.model], hits) - passed[key]
+        overlap = row.unknown / row.slots * (remaining**2 - (remaining - counted) ** 2)
+        so_far = found.get(key, _NONE_UNKNOWN)
+        found[key] = _Unknown(so_far.slots + row.lists * row.unknown, so_far.ids + row.ids, so_far.overlap + overlap)
+        passed[key] += counted
+    return found
+
+
+def _lists_served(counts: Mapping[str, int], hits: Hits) -> int:
+    return counts["requests_served" if hits.keys.request else "users_served"]
 
 
 def _scored(
     counted: _Counted,
     metrics: Sequence[GlobalMetric[ExposureTotals]],
+    unknown: Mapping[tuple[str, int], _Unknown],
     hits: Hits,
     diagnostics: Diagnostics,
     cutoffs: Sequence[int],
@@ -58,9 +116,11 @@ def _scored(
     measured = {(row.model, row.k): row.asDict() for row in _totals(counted).collect()}
     overall, counts = [], {}
     for (model, found), k in product(diagnostics.items(), cutoffs):
-        lists = found["requests_served" if hits.keys.request else "users_served"]
+        lists = _lists_served(found, hits)
         sums = {name: total for name, total in measured.get((model, k), {}).items() if name not in ("model", "k")}
         counts[model] = {"items_outside_catalogue": int(sums.pop("outside", 0))}
+        lacking = unknown.get((model, k), _NONE_UNKNOWN)
+        sums |= {"unknown_places": lacking.slots, "unknown_overlap": lacking.overlap}
         totals = ExposureTotals(counted.size, found["users_with_list"], found["users_served"], lists, **sums)
         for metric in metrics:
             value = metric.of_totals(totals)
@@ -73,12 +133,13 @@ def _scored(
 def _items(lists: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]) -> _Counted:
     # With these weights, the squared sums over items add up the cosines of all pairs of users.
     shown = shown_at_cutoffs(lists, cutoffs).selectExpr(
-        "model", "k", "if(counts, try_divide(1D, sqrt(size(shown))), 0D) AS weight", "explode(shown) AS item"
+        "model", "k", f"if(counts, try_divide(1D, sqrt({_SLOTS})), 0D) AS weight", "explode(shown) AS item"
     )
     items = aggregate(shown, ["model", "k", "item"], "count(*) AS times", "sum(weight) AS weight")
     if catalogue is None:
-        return _Counted(items.selectExpr("*", "true AS in_catalogue"), 0)
-    return _Counted(items.join(catalogue.items.select("item", "in_catalogue"), "item", "left"), catalogue.size)
+        return _Counted(items.selectExpr("*", "true AS in_catalogue", "false AS is_unknown"), 0)
+    described = items.join(catalogue.items.select("item", "in_catalogue"), "item", "left")
+    return _Counted(described.selectExpr("*", f"{catalogue.is_unknown_sql} AS is_unknown"), catalogue.size)
 
 
 def _providers(items: _Counted, catalogue: Catalogue) -> tuple[_Counted, int]:
@@ -94,7 +155,7 @@ def _providers(items: _Counted, catalogue: Catalogue) -> tuple[_Counted, int]:
     known = items.rows.join(offers, "item", "left").where("provider IS NOT NULL OR in_catalogue IS NULL")
     rows = aggregate(
         known.selectExpr("*", "if(in_catalogue, NULL, item) AS unknown"),
-        ["model", "k", "provider", "unknown", "in_catalogue"],
+        ["model", "k", "provider", "unknown", "in_catalogue", "is_unknown"],
         "sum(times) AS times",
         "sum(weight) AS weight",
     )
@@ -109,7 +170,8 @@ def _totals(counted: _Counted) -> DataFrame:
         ["model", "k", "times"],
         "double(count(*)) AS items",
         "double(count(in_catalogue)) AS listed",
-        "sum(weight * weight) AS cosines",
+        "double(count_if(NOT is_unknown)) AS known",
+        "sum(if(is_unknown, 0D, weight * weight)) AS cosines",
     )
     ranked = alike.selectExpr("*", "sum(listed) OVER (PARTITION BY model, k ORDER BY times DESC) AS down_to")
     return aggregate(
@@ -119,7 +181,7 @@ def _totals(counted: _Counted) -> DataFrame:
         "sum(items - listed) AS outside",
         "sum(listed * times) AS listed_places",
         f"sum(listed * times * ({counted.size} - 2 * down_to + listed)) AS inequality",
-        "sum(items * times) AS places",
-        "sum(items * times * log2(times)) AS concentration",
+        "sum(known * times) AS places",
+        "sum(known * times * log2(times)) AS concentration",
         "sum(cosines) AS cosines",
     )

@@ -1,125 +1,211 @@
-"""Finds where each list holds a relevant item. Everything after this reads these few rows, not the lists."""
+"""Joins each model's top k to the truth, and finds the positions of its hits. Every later step reads these rows.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+Without its checks, the query is:
+
+    SELECT user, size(relevant) AS n_relevant,
+        transform(array_intersect(top, relevant), hit -> array_position(top, hit)) AS hit_positions
+    FROM (SELECT user, slice(items, 1, k) AS top FROM lists)
+    FULL JOIN (SELECT user, collect_set(item) AS relevant FROM truth GROUP BY user) USING (user)
+
+At k = 3, it gives these rows, of which `ranking.py` makes the scores:
+
+    user    items          relevant    n_relevant    hit_positions
+    1       a, b, c, d     a, c, d     3             1, 3
+    2       (no list)      a           1             (none, so the user scores 0)
+    3       a, b           (no truth)  0             (none, and the user is left out)
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
 from sparkrec.data.ids import TEXT
 from sparkrec.data.keys import Keys
 from sparkrec.data.segments import Segments
+from sparkrec.engine import sql
+from sparkrec.engine.bloom_filter import is_among_sql
 from sparkrec.engine.cache import Cache
+from sparkrec.engine.frames import union
 from sparkrec.engine.schema import Schema
 from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
+from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
 from sparkrec.tasks.evaluate.prepare.train import Train
-from sparkrec.tasks.evaluate.reading.recommendations import DOUBT_COLUMNS
-from sparkrec.tasks.evaluate.scoring.one_pass import LIST_COUNTS, OnePass, doubt_columns
-from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded
+from sparkrec.tasks.evaluate.reading.recommendations import HINTS, Cut
+from sparkrec.tasks.evaluate.scoring.population import mark_counted
+from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
-from sparkrec.tasks.evaluate.scoring.shortcuts import Shortcut, choose_shortcut
 
-# One list in so many keeps its text ids, for the check of ids that nearly match.
-SAMPLE_ONE_IN = 20
+# The totals are over all of a list's rows. The other counts are over its top k, and 0 if it `is_only_counted`.
+_TOTALS = ("rows", "rows_without_id", "rows_without_score")
+LIST_COUNTS = (*_TOTALS, "excluded_items", "extra_lists", "repeated_items", "empty_slots")
 
-_NO_GAINS = {"gain": "1D", "gain_exp": "1D"} | dict.fromkeys(("ideal", "ideal_exp"), "CAST(NULL AS ARRAY<DOUBLE>)")
-
-_ABOUT_THE_LIST = {
-    **WHOSE,
-    "counts": "Whether the list counts towards the means",
-    "n_relevant": "How many items are relevant",
-    "length": "How many items the list has",
-}
 HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
     {
-        **_ABOUT_THE_LIST,
-        **dict.fromkeys(LIST_COUNTS, "As in the `LISTS`; NULL without a list"),
-        "repeated_items": "How many of the list's items repeat an earlier one",
-        **dict.fromkeys(TRUTH_COUNTS, "As `relevant_items` counts it; NULL without truth"),
+        **WHOSE,
+        "counts": "Whether the list counts towards the means",
+        "n_relevant": "How many items are relevant",
+        "length": "How many slots the list has within the greatest k",
+        "n_usable": "How many items the whole list has in its source",
+        "hit_positions": "Where the hits are, counted from 1 and in ascending order",
         "n_found": "How many hits the list has",
+        "tied_hits": "How many of them have the score of another item",
+        "distinct_slots": "For a list with repeats: at each cut-off, how many slots are no repeat",
+        "repeating_list": "The top k of a list that has repeats",
+        **dict.fromkeys(LIST_COUNTS, "As in the `LISTS`; NULL without a list"),
+        "repeated_items": "How many items in the top k repeat an earlier one",
+        "empty_slots": "How many slots in the top k have no item",
+        **dict.fromkeys(TRUTH_COUNTS, "As `relevant_items` counts it; NULL without truth"),
+        "is_only_counted": "Whether the list's items were not read, since it has no truth and no metric needs them",
+        "is_short": "Whether the cut left the list fewer than k items, although its source has more",
         "logged_by": "How many models logged the request; NULL where no model has a log",
         "is_answered": "Whether any model but a baseline has a list for the request; true where no model has a log",
-        "repeating_list": "The items of a list that has repeats",
     },
     optional={
         **REQUEST,
         **SEGMENTS,
-        **dict.fromkeys(DOUBT_COLUMNS, "As in the `LISTS`, where any model has it"),
-        "sampled_items": "Where text ids were gathered: the items of one list in `SAMPLE_ONE_IN`",
-        "is_only_counted": "With a sparse truth: whether the list's rows were counted, but its items not gathered",
-        "top": "The items up to the greatest k, where a later step reads them",
+        **HINTS,
+        "hit_gains": "With grades: each hit's grade, as a share of the user's best",
+        "hit_gains_exp": "The same for exponential gains",
+        "ideal": "With grades: the best DCG at each cut-off",
+        "ideal_exp": "The same for exponential gains",
+        "top": "The slots up to the greatest k, where a later step reads them. NULL is one without an item.",
         "relevant": "The relevant items, where a later step reads every item",
         "had": "With train: those of `top` that the user had there",
         "found": "For metrics of history: the hits",
         "n_repeat": "For metrics of history: how many relevant items the user had in train",
     },
 )
-# A hit's row holds nothing that grows with the list, so memory grows with the rows and not with their square.
-HIT_STEPS = Schema(
-    "position at which a list's hits go up, and one for position 0",
-    {
-        **_ABOUT_THE_LIST,
-        "position": "Counted from 1",
-        "is_tied": "Whether another item has the hit's score",
-        "distinct_items": "For a list with repeats: how many distinct items it has at each cut-off",
-        "gain": "The hit's grade, as a share of the user's best",
-        "gain_exp": "The same for exponential gains",
-        "ideal": "The best DCG at each cut-off; NULL where all gains are 1",
-        "ideal_exp": "The same for exponential gains",
-    },
-    optional=REQUEST | SEGMENTS,
-)
 
 
 @dataclass(frozen=True)
 class Hits:
-    """The one pass over the recommendations: `both` has the columns of the `HIT_LISTS` and of the `HIT_STEPS`.
+    """`lists` are the `HIT_LISTS`. `kept` names the optional columns that this evaluation reads."""
 
-    `kept` names the columns that `lists` has only because this evaluation reads them.
-    """
-
-    both: DataFrame
     lists: DataFrame
-    steps: DataFrame
     keys: Keys
     segments: Segments
     kept: frozenset[str]
 
 
+def distinct_items_sql(slots: str) -> str:
+    """The items in an array of slots, each once."""
+    return f"array_except({slots}, array(NULL))"
+
+
+def distinct_slots_sql(slots: str) -> str:
+    """How many of the slots are no repeat. Each one without an item counts."""
+    return f"size({distinct_items_sql(slots)}) + size({slots}) - size(array_compact({slots}))"
+
+
 def find_hits(aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache) -> Hits:
-    kept = _kept_of_lists(doubt_columns(aligned.models), settings, has_train=train is not None)
-    shortcut = choose_shortcut(aligned, settings, reads_item_ids="top" in kept)
-    kept["repeating_list"] = "if(repeated_items > 0, items, NULL)"
-    if aligned.keys.item == TEXT and shortcut is not Shortcut.HASHED_ITEMS:
-        kept["sampled_items"] = f"if(pmod(xxhash64({', '.join(aligned.keys.unit)}), {SAMPLE_ONE_IN}) = 0, items, NULL)"
-    if shortcut is Shortcut.SPARSE_TRUTH:
-        kept["is_only_counted"] = "false"
-    one_pass = OnePass(aligned, segments, train, settings, kept)
-    ways = {Shortcut.HASHED_ITEMS: one_pass.by_hash, Shortcut.SPARSE_TRUTH: one_pass.with_sparse_truth}
-    both = ways.get(shortcut, one_pass.whole)(cache)
-    named = [*aligned.keys.unit, *segments.columns]
-    return Hits(
-        both,
-        HIT_LISTS.select(both.where("position = 0"), *named, *kept),
-        HIT_STEPS.select(both, *named, **({} if is_graded(aligned.truth, settings) else _NO_GAINS)),
-        aligned.keys,
-        segments,
-        frozenset(kept),
+    tops = [model.tops for model in aligned.models]
+    kept = _kept_columns(aligned, settings, has_train=train is not None)
+    lists = _hit_lists(_joined(tops, aligned, segments, train, settings), kept, aligned, segments, settings)
+    return Hits(cache.keep(lists), aligned.keys, segments, frozenset(kept))
+
+
+def with_short_lists_whole(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings, cache: Cache) -> Hits:
+    """Reads the whole lists of the users who have one that `is_short`, as after a gap in the ranks or an exclusion."""
+    is_short = is_among_sql(hits.lists.where("is_short"))
+    whole = [model.cut_at(Cut(None, lambda rows: rows.where(is_short))).where(is_short) for model in aligned.models]
+    aligned = replace(aligned, truth=replace(aligned.truth, rows=aligned.truth.rows.where(is_short)))
+    kept = _kept_columns(aligned, settings, has_train=train is not None)
+    again = _hit_lists(_joined(whole, aligned, hits.segments, train, settings), kept, aligned, hits.segments, settings)
+    return replace(hits, lists=cache.keep(hits.lists.where(f"NOT {is_short}").unionByName(again)))
+
+
+def _joined(
+    lists: Sequence[DataFrame], aligned: Aligned, segments: Segments, train: Train | None, settings: Settings
+) -> DataFrame:
+    """Outer-joins each model's `lists` to the relevant items, the segments and the users' history."""
+    unit, hints = aligned.keys.unit, _hints(aligned.models)
+    people = segments.attach(relevant_items(aligned.truth, settings, unit))
+    if train:
+        people = people.join(train.users.hint("merge"), "user", "left")
+
+    def of_model(model: Model, own: DataFrame) -> DataFrame:
+        # A merge join spills to disk, where a hash join would need one side to fit in memory. Joining each model
+        # apart keeps the partitioning that its lists already have.
+        return (
+            own.hint("merge")
+            .join(people, unit, "full")
+            .selectExpr(
+                "*",
+                f"{sql.text(model.name)} AS model",
+                f"{model.is_logged} AS is_log",
+                f"{isinstance(model, GivenModel)} AND rows IS NOT NULL AS is_answer",
+                "truth_rows IS NOT NULL AS is_in_truth",
+                f"{not settings.reads_every_list} AND truth_rows IS NULL AS is_only_counted",
+                "int(coalesce(rows - rows_without_id - rows_without_score, 0)) AS n_usable",
+                *(f"false AS {name}" for name in hints if name not in own.columns),
+            )
+        )
+
+    return union(map(of_model, aligned.models, lists))
+
+
+def _hit_lists(
+    joined: DataFrame, kept: Mapping[str, str], aligned: Aligned, segments: Segments, settings: Settings
+) -> DataFrame:
+    k = settings.k.greatest
+    tops = joined.selectExpr(
+        "*",
+        f"if(is_only_counted OR items IS NULL, array(), slice(items, 1, {k})) AS top",
+        "greatest(size(relevant), 0) AS n_relevant",
+    )
+    positions = "transform(array_intersect(top, relevant), hit -> int(array_position(top, hit)))"
+    found = tops.selectExpr(
+        "*",
+        f"if(is_only_counted, least(n_usable, {k}), size(top)) AS length",
+        f"coalesce(sort_array({positions}), array()) AS hit_positions",
+        f"size(top) - size({distinct_items_sql('top')}) AS wasted",
+    )
+    counted = found.selectExpr("*", "if(wasted > 0, size(top) - size(array_compact(top)), 0) AS empty_slots")
+    is_tied = "scores[place - 1] IN (get(scores, place - 2), get(scores, place))"
+    distinct = f"transform({sql.array(settings.k.all)}, k -> {distinct_slots_sql('slice(top, 1, k)')})"
+    return HIT_LISTS.select(
+        mark_counted(counted, aligned),
+        *aligned.keys.unit,
+        *segments.columns,
+        n_found="size(hit_positions)",
+        tied_hits=f"if(scores IS NULL, 0, size(filter(hit_positions, place -> {is_tied})))",
+        repeated_items="wasted - empty_slots",
+        distinct_slots=f"if(wasted > empty_slots, {distinct}, NULL)",
+        repeating_list="if(wasted > empty_slots, top, NULL)",
+        excluded_items="if(is_only_counted, 0, excluded_items)",
+        extra_lists="if(is_only_counted, 0, extra_lists)",
+        is_short=f"NOT is_only_counted AND is_cut AND size(top) < {k}",
+        **kept,
     )
 
 
-def _kept_of_lists(doubts: Sequence[str], settings: Settings, *, has_train: bool) -> dict[str, str]:
-    """What later steps will read of each list. Nothing else is kept, since lists are long."""
-    kept = {name: name for name in doubts if settings.reads_lists}
-    top = f"coalesce(slice(items, 1, {settings.k.greatest}), array())"
-    if has_train or settings.control or settings.reads(*OF_TOP_ITEMS, Basis.JUDGED):
-        kept["top"] = top
+def _hints(models: Sequence[Model]) -> list[str]:
+    columns = {name for model in models for name in model.tops.columns}
+    return [name for name in HINTS if name in columns]
+
+
+def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> dict[str, str]:
+    """SQL for the optional columns that later steps will read. Nothing else is kept, since lists are long."""
+    kept = {name: f"NOT is_only_counted AND {name}" for name in _hints(aligned.models)}
+    truth = aligned.truth
+    if is_graded(truth, settings):
+        place = "int(array_position(relevant, top[position - 1])) - 1"
+        for gains, ideal in (("gains", "ideal"), ("gains_exp", "ideal_exp")):
+            kept |= {f"hit_{gains}": f"transform(hit_positions, position -> get({gains}, {place}))", ideal: ideal}
+    may_be_a_log = len(aligned.models) > 1 and (truth.layout.column("position") or truth.relevance)
+    if has_train or settings.control or may_be_a_log or settings.reads(*OF_TOP_ITEMS, Basis.JUDGED):
+        kept["top"] = "top"
     if settings.reads_every_item:
-        kept |= {"top": top, "relevant": "relevant"}
+        kept |= {"top": "top", "relevant": "relevant"}
+    if aligned.keys.item == TEXT:
+        kept["top"] = "top"  # For the check of ids that nearly match.
     if has_train:
-        kept["had"] = f"coalesce(array_intersect({top}, seen), array())"
+        kept["had"] = "coalesce(array_intersect(top, seen), array())"
     if settings.reads(Basis.HISTORY):
-        kept |= {"found": "found", "n_repeat": "greatest(size(array_intersect(relevant, seen)), 0)"}
+        kept["found"] = "coalesce(array_intersect(top, relevant), array())"
+        kept["n_repeat"] = "greatest(size(array_intersect(relevant, seen)), 0)"
     return kept

@@ -13,8 +13,8 @@ from sparkrec.tasks.evaluate.prepare.baselines import Baselines
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring import variety
-from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.ranking import score_steps
+from sparkrec.tasks.evaluate.scoring.hits import Hits, distinct_items_sql
+from sparkrec.tasks.evaluate.scoring.ranking import score_hits
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, STORED_K, ListScores, Scores
 
 # With more, Spark's code for the scores is too long for the JVM to compile. For a kept frame, Spark splits it.
@@ -35,12 +35,16 @@ def score_lists(
         return Scores()
     popular = None
     if settings.wants(Extra.POPULAR_LIST):
-        popular = Baselines(aligned.scope, aligned.truth, train, settings.k.greatest).lists(Baseline("popular"))
+        popular = Baselines(aligned.scope, aligned.truth, train).lists(Baseline("popular"))
     at_cutoffs = _at_cutoffs(hits, popular, catalogue, earlier, settings, cache)
-    of_service = [_service(hits, settings)] if settings.reads(Basis.SERVICE) else []
-    is_wanted = at_cutoffs.metrics or any(rule.needs_control for rule in settings.gate)
-    is_compared = settings.control and len(aligned.models) > 1 and is_wanted and aligned.truth.layout.has_items
-    return Scores((at_cutoffs, *of_service), overlaps=_overlaps(hits, settings) if is_compared else None)
+    means = [at_cutoffs]
+    if settings.wants(Extra.COMMONEST_LIST):
+        means.append(_commonest(hits, settings, cache))
+    needs_overlaps = any(each.metrics for each in means) or any(rule.needs_control for rule in settings.gate)
+    is_compared = settings.control and len(aligned.models) > 1 and needs_overlaps and aligned.truth.layout.has_items
+    if settings.reads(Basis.SERVICE):
+        means.append(_service(hits, settings))
+    return Scores(tuple(means), overlaps=_overlaps(hits, settings) if is_compared else None)
 
 
 def _at_cutoffs(
@@ -52,11 +56,13 @@ def _at_cutoffs(
     cache: Cache,
 ) -> ListScores:
     cutoffs, unit, segments = settings.k.all, hits.keys.unit, hits.segments.columns
-    scores = score_steps(hits.steps, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, segments)
+    scores = score_hits(
+        hits.lists, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, segments, is_graded="ideal" in hits.kept
+    )
     further = []
     if metrics := settings.of_kind(MeanMetric, Basis.HISTORY):
         further.append(variety.discovery(hits.lists, metrics, cutoffs, unit, popular))
-    if metrics := settings.of_kind(MeanMetric, Basis.LIST):
+    if metrics := [each for each in settings.of_kind(MeanMetric, Basis.LIST) if not _is_by_segment(each)]:
         further.append(variety.of_whole_lists(hits.lists, metrics, cutoffs, unit, earlier))
     if catalogue and settings.reads(Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS):
         slots = variety.slots_at_cutoffs(hits.lists, catalogue, cutoffs, unit)
@@ -67,7 +73,9 @@ def _at_cutoffs(
     for frame in further:
         scores = scores.join(frame.hint("merge"), variety.list_at_k(unit), "left")
     metrics = [
-        metric for metric in settings.of_kind(MeanMetric) if metric.has_cutoff and metric.basis is not Basis.JUDGED
+        metric
+        for metric in settings.of_kind(MeanMetric)
+        if metric.has_cutoff and metric.basis is not Basis.JUDGED and not _is_by_segment(metric)
     ]
     if further or len(metrics) > _MOST_METRICS_IN_ONE_METHOD:
         scores = cache.keep(scores, is_derived=True)
@@ -75,10 +83,29 @@ def _at_cutoffs(
     return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=STORED_K, further=columns), tuple(metrics))
 
 
+def _is_by_segment(metric: MeanMetric) -> bool:
+    return Extra.COMMONEST_LIST in metric.extras
+
+
+def _commonest(hits: Hits, settings: Settings, cache: Cache) -> ListScores:
+    """Each segment has its own commonest list, so a list has a row for each of its segments."""
+    metrics = list(filter(_is_by_segment, settings.of_kind(MeanMetric)))
+    rows = LIST_SCORES.select(
+        variety.with_commonest(hits.lists, settings.k.all, hits.segments),
+        *hits.keys.unit,
+        k=STORED_K,
+        n_recommended="least(k, length)",
+        hits="size(filter(hit_positions, position -> position <= k))",
+        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
+        **dict.fromkeys(hits.segments.columns, "array(struct(segment, segment_value))"),
+    )
+    return ListScores(cache.keep(rows, is_derived=True), tuple(metrics), is_by_segment=bool(hits.segments.columns))
+
+
 def _service(hits: Hits, settings: Settings) -> ListScores:
     metrics = settings.of_kind(MeanMetric, Basis.SERVICE)
     rows = LIST_SCORES.select(
-        hits.lists.where("counts").selectExpr("*", f"least(length, {settings.k.greatest}) AS n_recommended"),
+        hits.lists.where("counts").selectExpr("*", "length AS n_recommended"),
         *hits.keys.unit,
         *hits.segments.columns,
         k="int(NULL)",
@@ -94,10 +121,10 @@ def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
     theirs = lists.where(is_control).selectExpr(*unit, "top AS control_top")
     both = variety.shown_at_cutoffs(lists.where(~is_control).join(theirs.hint("merge"), unit), settings.k.all)
     return OVERLAPS.select(
-        both.selectExpr("*", "slice(control_top, 1, k) AS theirs"),
+        both.selectExpr("*", f"{distinct_items_sql('slice(control_top, 1, k)')} AS theirs"),
         *unit,
         *hits.segments.columns,
         k=STORED_K,
         jaccard="try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))",
-        is_same="slice(top, 1, k) <=> theirs",
+        is_same="slice(top, 1, k) <=> slice(control_top, 1, k)",
     )

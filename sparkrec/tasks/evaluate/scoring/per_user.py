@@ -19,7 +19,9 @@ def large_tables(scores: Scores, keys: Keys, cutoffs: Cutoffs) -> dict[str, Data
     if not stored:
         return {}
     columns = [sql.identifier(metric.column) for each in stored for metric in each.metrics]
-    rows = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), (each.rows for each in stored))
+    rows = reduce(
+        lambda left, right: left.unionByName(right, allowMissingColumns=True), (each.among_everyone for each in stored)
+    )
     at_cutoffs = [each for each in stored if all(metric.has_cutoff for metric in each.metrics)]
     if len(at_cutoffs) > 1 or (len(stored) > 1 and WHOLE_LIST in cutoffs.all):
         # Scores at one cut-off share a row. So do k="all" and the metrics without a cut-off, whose k is NULL.

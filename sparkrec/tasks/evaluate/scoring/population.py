@@ -10,8 +10,7 @@ def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
     """Adds `counts`, the number of models that a request was `logged_by`, and whether it `is_answered` by any model
     but a baseline. Where no model has a log, every request is, and `logged_by` is NULL.
 
-    `rows` has `position`, `length`, `n_relevant`, `is_in_truth`, `is_log` and `is_answer`, with position 0 once for
-    each list.
+    `rows` has one for each list, with `length`, `n_relevant`, `is_in_truth`, `is_log` and `is_answer`.
     """
     has_logs = any(model.is_logged for model in aligned.models)
     marked = rows.selectExpr(
@@ -30,19 +29,18 @@ def mark_logged(lists: DataFrame, aligned: Aligned, *, has_misses: bool) -> Data
     only the models' logs have.
     """
     was_shown = "truth_rows IS NOT NULL" if has_misses else "(truth_rows IS NOT NULL OR coalesce(logged_by, 0) > 0)"
-    rows = lists.selectExpr("*", "0 AS position")
-    return _mark(rows, aligned, f"{was_shown} AND user IS NOT NULL", "is_logged")
+    return _mark(lists, aligned, f"{was_shown} AND user IS NOT NULL", "is_logged")
 
 
 def _models_with(condition: str, aligned: Aligned) -> str:
     if len(aligned.models) == 1:
         return f"int({condition})"
-    return f"int(count_if(position = 0 AND {condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
+    return f"int(count_if({condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
 
 
 def _mark(marked: DataFrame, aligned: Aligned, condition: str, name: str) -> DataFrame:
-    """Adds whether the list meets the condition, is answered, and is in the population."""
-    population, conditions = aligned.population, [condition, "is_answered"]
+    """Adds whether the list meets the condition and is in the population. A user who made no request has no list."""
+    population, conditions = aligned.population, [condition, f"{aligned.keys.unit[-1]} IS NOT NULL"]
     if population.is_served_only:
         conditions.append(f"{_models_with('length > 0', aligned)} = {len(aligned.models)}")
     elif population.users is not None and not aligned.truth.is_roster:

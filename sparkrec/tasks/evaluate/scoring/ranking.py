@@ -1,6 +1,7 @@
-"""Each list's scores at every cut-off, from running sums over its hits."""
+"""Each list's scores at every cut-off, from the positions of its hits."""
 
 import math
+import re
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -21,48 +22,55 @@ _LOOKED_UP = 1000
 _SLACK = 1e-9
 
 
-def score_steps(
-    steps: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], segments: list[str]
+def score_hits(
+    lists: DataFrame,
+    metrics: Sequence[MeanMetric],
+    cutoffs: Sequence[int],
+    unit: list[str],
+    segments: list[str],
+    *,
+    is_graded: bool,
 ) -> DataFrame:
-    """The `LIST_SCORES` from the `HIT_STEPS`, but with the whole list's k still a number.
+    """Returns the `LIST_SCORES` of the `HIT_LISTS`, but with the whole list's k still a number.
 
-    A step's running sums hold from its position up to the next step. So each cut-off picks one row, and more
-    cut-offs need no more grouping.
+    What each hit is worth to a metric is worked out once. Each cut-off then adds up the hits within it.
     """
     max_k = max(cutoffs)
-    # The user comes first, since Spark sorts fastest where the first key settles most comparisons.
-    in_order = f"PARTITION BY {', '.join(unit)}, model ORDER BY position"
-    numbered = steps.where(f"counts AND position <= {max_k}").selectExpr(
+    worth = {i: _worth_of_hits_sql(metric, is_graded=is_graded) for i, metric in enumerate(metrics) if metric.per_hit}
+    valued = lists.where("counts").selectExpr("*", *(f"{values} AS worth{i}" for i, values in worth.items()))
+    at_cutoffs = valued.selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)")
+    binary = _binary_ideal_sql("greatest(least(k, n_relevant), 1)", max_k)
+
+    def ideal(name: str) -> str:
+        return f"coalesce(get({name}, least(cutoff, size({name}) - 1)), {binary})" if is_graded else binary
+
+    sizes = at_cutoffs.selectExpr(
         "*",
-        f"row_number() OVER ({in_order}) - 1 AS hit_number",
-        f"lead(position, 1, {max_k + 1}) OVER ({in_order}) AS next_position",
-    )
-    summed = numbered.selectExpr(
-        "*",
-        *(
-            f"sum(if(position = 0, 0D, {_per_hit_sql(metric)})) OVER ({in_order} ROWS UNBOUNDED PRECEDING) AS total{i}"
-            for i, metric in enumerate(metrics)
-            if metric.per_hit
-        ),
-    )
-    at_cutoffs = summed.selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)").where(
-        "position <= k AND k < next_position"
-    )
-    in_reach = "greatest(least(k, n_relevant), 1)"
-    binary = _binary_ideal_sql(in_reach, max_k)
-    facts = at_cutoffs.selectExpr(
-        "*",
-        "hit_number AS hits",
+        "size(filter(hit_positions, position -> position <= k)) AS hits",
         "least(k, length) AS n_recommended",
-        "coalesce(get(distinct_items, cutoff), least(k, length)) AS n_distinct",
-        f"if(ideal IS NULL, {binary}, get(ideal, least(cutoff, size(ideal) - 1))) AS ideal_dcg",
-        f"if(ideal_exp IS NULL, {binary}, get(ideal_exp, least(cutoff, size(ideal_exp) - 1))) AS ideal_dcg_exp",
+        "coalesce(get(distinct_slots, cutoff), least(k, length)) AS n_distinct",
+        f"{ideal('ideal')} AS ideal_dcg",
+        f"{ideal('ideal_exp')} AS ideal_dcg_exp",
         f"{binary} AS ideal_dcg_binary",
     )
-    scores = (
-        f"{_per_user_sql(metric, f'total{i}')} AS {sql.identifier(metric.column)}" for i, metric in enumerate(metrics)
-    )
-    return LIST_SCORES.select(facts, *unit, *segments, further=scores)
+
+    def score(i: int, metric: MeanMetric) -> str:
+        total = f"if(hits = 0, 0D, aggregate(slice(worth{i}, 1, hits), 0D, (total, worth) -> total + worth))"
+        return f"{_per_user_sql(metric, total)} AS {sql.identifier(metric.column)}"
+
+    return LIST_SCORES.select(sizes, *unit, *segments, further=(score(i, each) for i, each in enumerate(metrics)))
+
+
+def _worth_of_hits_sql(metric: MeanMetric, *, is_graded: bool) -> str:
+    """An array with the metric's `per_hit` for each of a list's hits."""
+    formula = f"double({_per_hit_sql(metric)})"
+    values = {"hit_number": "hits_before + 1"}
+    for name, gains in (("gain", "hit_gains"), ("gain_exp", "hit_gains_exp")):
+        values[name] = f"{gains}[hits_before]" if is_graded else "1D"
+    for name, value in values.items():
+        if re.search(rf"\b{name}\b", formula, re.IGNORECASE):
+            formula = sql.let(name, value, formula)
+    return f"transform(hit_positions, (position, hits_before) -> {formula})"
 
 
 def _binary_ideal_sql(n: str, max_k: int) -> str:

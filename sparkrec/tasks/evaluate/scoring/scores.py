@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame
 from sparkrec.config.cutoffs import WHOLE_LIST
 from sparkrec.engine.schema import Schema
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
+from sparkrec.records import EVERYONE
 from sparkrec.stats.loggers import Matches
 from sparkrec.tasks.evaluate.rows import CurveRow
 
@@ -56,10 +57,15 @@ PAIRS = Schema(
 
 @dataclass(frozen=True)
 class ListScores:
-    """`rows` are the `LIST_SCORES` of these `metrics`."""
+    """`rows` are the `LIST_SCORES` of these `metrics`. With `is_by_segment`, a list has a row per segment."""
 
     rows: DataFrame
     metrics: tuple[MeanMetric, ...]
+    is_by_segment: bool = False
+
+    @property
+    def among_everyone(self) -> DataFrame:
+        return self.rows.where(f"segments[0].segment = '{EVERYONE}'") if self.is_by_segment else self.rows
 
 
 @dataclass(frozen=True)

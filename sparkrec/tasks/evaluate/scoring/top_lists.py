@@ -1,6 +1,6 @@
 """Each list's top k beside its relevant items, a row per item.
 
-An evaluation sorts and keeps whole lists only where a setting needs them. Otherwise they are read from the sources
+An evaluation keeps its lists only where a setting needs them. Otherwise they are read from the sources
 again, and the query stops at a list that is not the one that was scored.
 """
 
@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.engine import sql
-from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.frames import union
 from sparkrec.engine.schema import Schema
 from sparkrec.engine.unchanged import Unchanged
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -19,7 +19,6 @@ from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.prepare.item_columns import ItemColumns
 from sparkrec.tasks.evaluate.prepare.train import Train
 from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.ordering import settle_order
 from sparkrec.tasks.evaluate.scoring.relevant import relevant_items
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, WHOSE
 
@@ -82,8 +81,7 @@ class TopLists:
     def _lists(self, users: Sequence[str] | None) -> DataFrame:
         """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""
         unit, population = self.hits.keys.unit, self.aligned.population.users
-        # A request that no model answered was left out of the evaluation, and so was a user outside a given population.
-        lists = self._of_users(self.hits.lists, users).dropna(subset=unit).where("is_answered")
+        lists = self._of_users(self.hits.lists, users).dropna(subset=unit)
         if population is not None:
             lists = lists.join(population, "user", "semi")
         if not {"top", "relevant"} <= self.hits.kept:
@@ -93,29 +91,26 @@ class TopLists:
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
         aligned, unit, k = self.aligned, self.hits.keys.unit, self.settings.k.greatest
         tops = union(
-            settle_order(self._of_users(model.lists, users), k, with_top=True).select(
+            self._of_users(model.lists, users).select(
                 F.lit(model.name).alias("model"), *unit, F.expr(f"slice(items, 1, {k})").alias("top_now")
             )
             for model in aligned.models
         )
         truth = replace(aligned.truth, rows=self._of_users(aligned.truth.rows, users))
         relevant = relevant_items(truth, self.settings, unit).selectExpr(*unit, "relevant AS relevant_now")
-        steps = self._of_users(self.hits.steps, users).where(f"position BETWEEN 1 AND {k}")
-        hit_at = aggregate(steps, ["model", *unit], "sort_array(collect_list(position)) AS hit_at")
-        joined = scored.join(hit_at, ["model", *unit], "left").join(tops.hint("merge"), ["model", *unit], "left")
+        joined = scored.join(tops.hint("merge"), ["model", *unit], "left")
         now = joined.join(relevant.hint("merge"), unit, "left").withColumns(
-            {name: F.expr(f"coalesce({name}, array())") for name in ("hit_at", "top_now", "relevant_now")}
+            {name: F.expr(f"coalesce({name}, array())") for name in ("top_now", "relevant_now")}
         )
         # All that a score depends on: where the hits are, how many there could be, and the items where they were kept.
         is_same = [
-            "hit_at = sort_array(transform(array_intersect(top_now, relevant_now), "
+            "hit_positions = sort_array(transform(array_intersect(top_now, relevant_now), "
             "item -> int(array_position(top_now, item))))",
             "n_relevant = size(relevant_now)",
-            f"least(length, {k}) = size(top_now)",
+            "length = size(top_now)",
             *(["top = top_now"] if "top" in self.hits.kept else []),
         ]
-        unscored = "is_only_counted OR " if "is_only_counted" in self.hits.kept else ""
-        top = Unchanged(unscored + " AND ".join(is_same), _DIFFERS).guard_sql("top_now")
+        top = Unchanged("is_only_counted OR " + " AND ".join(is_same), _DIFFERS).guard_sql("top_now")
         return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
 
     def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:
@@ -127,14 +122,16 @@ class TopLists:
 
 
 def _item_rows(lists: DataFrame) -> DataFrame:
-    """An item that a list repeats has one row, at its first position."""
+    """An item that a list repeats has one row, at its first position. A slot without an item has none."""
     rows = lists.selectExpr(
         "*",
         "size(array_distinct(top)) < size(top) AS has_repeats",
         "array_intersect(top, relevant) AS found",
         "concat(top, array_except(relevant, top)) AS entries",
     ).selectExpr("*", "posexplode(entries) AS (before, item)")
-    return rows.where("NOT has_repeats OR array_position(entries, item) = before + 1").selectExpr(
+    return rows.where(
+        "item IS NOT NULL AND (NOT has_repeats OR array_position(entries, item) = before + 1)"
+    ).selectExpr(
         "*",
         "if(before < size(top), before + 1, NULL) AS position",
         "before >= size(top) OR array_contains(found, item) AS is_relevant",

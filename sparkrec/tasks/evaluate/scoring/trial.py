@@ -10,7 +10,7 @@ from sparkrec.errors import ConfigError
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.metric import PER_HIT_NAMES, PER_USER_NAMES, TOTAL
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.scoring.ranking import score_steps
+from sparkrec.tasks.evaluate.scoring.ranking import score_hits
 
 # Each list's length, relevant items and hit positions: no list, no hit, a perfect list, and a late hit.
 _LISTS = ((0, 1, ()), (3, 2, ()), (1, 1, (1,)), (3, 3, (1, 2, 3)), (3, 2, (3,)))
@@ -22,7 +22,7 @@ def try_own_metrics(spark: SparkSession, settings: Settings) -> None:
             _check_expression(spark, metric, "per_hit", metric.per_hit, PER_HIT_NAMES)
         _check_expression(spark, metric, "per_user", metric.per_user, (TOTAL, *PER_USER_NAMES))
         try:
-            score_steps(_steps(spark), [metric], settings.k.all, ["user"], []).collect()
+            score_hits(_hit_lists(spark), [metric], settings.k.all, ["user"], [], is_graded=False).collect()
         except Exception as error:  # What a failed task raises differs by the version of Spark.
             raise ConfigError(
                 sql.refusal_in(str(error))
@@ -47,18 +47,14 @@ def _check_expression(spark: SparkSession, metric: MeanMetric, part: str, formul
         ) from None
 
 
-def _steps(spark: SparkSession) -> DataFrame:
+def _hit_lists(spark: SparkSession) -> DataFrame:
     rows = [
-        f"named_struct('user', {user}, 'length', {length}, 'n_relevant', {relevant}, 'position', {position})"
+        f"struct({user} AS user, {length} AS length, {relevant} AS n_relevant, {sql.array(hits)} AS hit_positions)"
         for user, (length, relevant, hits) in enumerate(_LISTS)
-        for position in (0, *hits)
     ]
     return spark.range(1, numPartitions=1).selectExpr(
         f"inline({sql.array(rows)})",
         "'model' AS model",
         "true AS counts",
-        "1D AS gain",
-        "1D AS gain_exp",
-        "CAST(NULL AS ARRAY<INT>) AS distinct_items",
-        *(f"CAST(NULL AS ARRAY<DOUBLE>) AS {name}" for name in ("ideal", "ideal_exp")),
+        "CAST(NULL AS ARRAY<INT>) AS distinct_slots",
     )

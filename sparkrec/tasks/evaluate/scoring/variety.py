@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.kinds import Extra, MeanMetric
+from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.stats.groups import GROUP
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+from sparkrec.tasks.evaluate.scoring.hits import distinct_items_sql
 
 
 class EarlierTops(NamedTuple):
@@ -25,7 +29,7 @@ def list_at_k(unit: list[str]) -> list[str]:
 def shown_at_cutoffs(lists: DataFrame, cutoffs: Sequence[int]) -> DataFrame:
     """Each list's row at each `k`, with the distinct items `shown`."""
     at_k = lists.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k")
-    return at_k.selectExpr("*", "array_distinct(slice(top, 1, k)) AS shown")
+    return at_k.selectExpr("*", f"{distinct_items_sql('slice(top, 1, k)')} AS shown")
 
 
 def discovery(
@@ -48,35 +52,36 @@ def of_whole_lists(
     unit: list[str],
     earlier: EarlierTops | None,
 ) -> DataFrame:
-    """The metrics on `Basis.LIST`."""
+    """The metrics on `Basis.LIST`, but for those of the commonest list."""
     lists, facts = lists.where("counts"), []
-    if any(Extra.COMMONEST_LIST in metric.extras for metric in metrics):
-        facts.append(f"{_is_commonest_sql(shown_at_cutoffs(lists, cutoffs))} AS is_commonest")
     if earlier:
         lists = lists.join(earlier.rows.hint("merge"), earlier.by, "left")
-        facts.append("array_distinct(slice(earlier_top, 1, k)) AS shown_earlier")
+        facts.append(f"{distinct_items_sql('slice(earlier_top, 1, k)')} AS shown_earlier")
     shown = shown_at_cutoffs(lists, cutoffs).selectExpr("*", *facts)
     return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
 
 
-def _is_commonest_sql(shown: DataFrame) -> str:
-    """Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken."""
-    code = "xxhash64(model, k, sort_array(shown))"
-    codes = shown.where("size(shown) > 0").selectExpr("model", "k", f"{code} AS code")
-    counted = aggregate(codes, ["model", "k", "code"], "count(*) AS lists")
-    commonest = aggregate(counted, ["model", "k"], "max(struct(lists, code)).code AS code").collect()
-    return f"if(size(shown) > 0, {code} IN ({', '.join(f'{row.code}L' for row in commonest) or 'NULL'}), NULL)"
+def with_commonest(lists: DataFrame, cutoffs: Sequence[int], segments: Segments) -> DataFrame:
+    """A row for each list, k and segment of the list, which says whether it `is_commonest` there.
+
+    Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken.
+    """
+    shown = segments.spread(shown_at_cutoffs(lists.where("counts"), cutoffs))
+    coded = shown.selectExpr("*", "if(size(shown) > 0, xxhash64(sort_array(shown)), NULL) AS code")
+    counted = aggregate(coded.where("code IS NOT NULL"), [*GROUP, "code"], "count(*) AS lists")
+    commonest = aggregate(counted, GROUP, "max(struct(lists, code)).code AS commonest")
+    return coded.join(F.broadcast(commonest), GROUP, "left").selectExpr("*", "code = commonest AS is_commonest")
 
 
 def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
-    """A row per list, k and distinct item in the top k, with what the catalogue knows of the item."""
+    """A row per list, k and slot that is no repeat, with what the catalogue knows of it, and if it `is_unknown`."""
     slots = (
         lists.where("counts")
         .selectExpr("model", *unit, "top", "repeated_items", "posexplode(top) AS (before, item)")
-        .where("repeated_items = 0 OR array_position(top, item) = before + 1")
+        .where("repeated_items = 0 OR item IS NULL OR array_position(top, item) = before + 1")
         .select("model", *unit, "before", "item")
     )
-    described = slots.join(catalogue.items, "item", "left")
+    described = slots.join(catalogue.items, "item", "left").selectExpr("*", f"{catalogue.is_unknown_sql} AS is_unknown")
     if len(cutoffs) > 1:
         # Rows multiply by the cut-offs only once each user's are together, so the copies are never shuffled.
         described = described.repartition(*unit, "model")
@@ -88,7 +93,9 @@ def of_items(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], c
     facts = slots.selectExpr(
         *list_at_k(unit),
         "in_catalogue IS NOT NULL AS is_in_catalogue",
+        "is_unknown",
         "coalesce(had_by, 0) AS had_by",
+        f"{sql.number(catalogue.most_had_by)} AS most_had_by",
         f"{catalogue.total_users or 'NULL'} AS total_users",
         f"coalesce(had_by > 0 AND had_by >= {sql.number(catalogue.least_in_head)}, false) AS in_head",
     )
@@ -103,16 +110,30 @@ def likeness(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], c
 
 
 def _category_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
-    each = slots.selectExpr(*list_at_k(unit), "size(categories) AS n", "explode(categories) AS category")
-    totals = aggregate(each, [*list_at_k(unit), "category"], "sum(1 / sqrt(n)) AS total", "sum(1 / n) AS items")
-    return aggregate(totals, list_at_k(unit), "sum(total * total) AS squared_sum", "round(sum(items)) AS described")
+    each = slots.selectExpr(
+        *list_at_k(unit),
+        "is_unknown",
+        "if(size(categories) > 0, size(categories), NULL) AS n",
+        "explode_outer(categories) AS category",
+    )
+    sums = ("sum(1 / sqrt(n)) AS total", "sum(1 / n) AS items", "count_if(is_unknown) AS unknown")
+    return aggregate(
+        aggregate(each, [*list_at_k(unit), "category"], *sums),
+        list_at_k(unit),
+        "coalesce(sum(total * total), 0D) AS squared_sum",
+        "coalesce(round(sum(items)), 0D) AS described",
+        "sum(unknown) AS unknown",
+    )
 
 
 def _vector_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
-    lists = aggregate(slots.where("vector IS NOT NULL"), list_at_k(unit), "collect_list(vector) AS vectors")
+    lists = aggregate(slots, list_at_k(unit), "collect_list(vector) AS vectors", "count_if(is_unknown) AS unknown")
     uneven = sql.refuse("items: the vectors differ in length; one has ", "size(v)", " numbers.")
     added = f"(total, v) -> if(size(v) = size(total), zip_with(total, v, (a, b) -> a + b), {uneven})"
-    total = f"aggregate(vectors, array_repeat(0D, size(vectors[0])), {added})"
+    total = f"aggregate(vectors, array_repeat(0D, greatest(size(get(vectors, 0)), 0)), {added})"
     return lists.selectExpr(
-        *list_at_k(unit), f"aggregate({total}, 0D, (s, x) -> s + x * x) AS squared_sum", "size(vectors) AS described"
+        *list_at_k(unit),
+        f"aggregate({total}, 0D, (s, x) -> s + x * x) AS squared_sum",
+        "size(vectors) AS described",
+        "unknown",
     )

@@ -35,7 +35,7 @@ def _of_grouping(rows: list[ItemGroupRow], models: list[str]) -> list[Section]:
     cells = {(row["metric"], row["item_group"], row["model"]): row for row in rows}
     recalls = having(rows, metric=RECALL)
     largest = sorted(recalls or rows, key=lambda row: (-row["users"], -row["items"], row["item_group"]))
-    groups = list(BANDS) if grouped_by == POPULARITY else distinct(largest, "item_group")
+    groups = list(dict.fromkeys([*(BANDS if grouped_by == POPULARITY else ()), *distinct(largest, "item_group")]))
 
     def lines(metric: str) -> list[list[str]]:
         found = [[cells[metric, group, model] for model in models] for group in groups[:_MAX_GROUPS]]

@@ -11,6 +11,7 @@ from sparkrec.data.keys import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
+from sparkrec.tasks.evaluate.reading.merged_lists import signs_of_lists
 from sparkrec.tasks.evaluate.reading.recommendations import gather
 from tests.support import EVENTS, SCORED, events, frame, value_of
 
@@ -41,14 +42,18 @@ def test_the_signs_of_several_lists(spark, order, cases):
         for item, number, value in zip(*columns, strict=True)
     ]
     given = Reader(spark, None).open("recs", frame(spark, f"{EVENTS}, {order} int, day string", rows))
-    found = gather(with_order(find_layout(given)), Keys("string", "string")).collect()
-    shown = {row.user: {sign for sign, holds in row.merge_signs[0].asDict().items() if holds} for row in found}
+    layout = with_order(find_layout(given))
+    scored = given.frame.selectExpr(
+        f"{layout.user.sql} AS user_id", f"{layout.merit_sql()} AS score", f"hash({given.named('day').sql}) AS value0"
+    )
+    found = signs_of_lists(layout, scored, ["user_id"]).collect()
+    shown = {row.user_id: {sign for sign, holds in row.signs[0].asDict().items() if holds} for row in found}
     assert shown == {case: signs for case, (*_, signs) in cases.items()}
 
 
 def test_lists_without_a_further_column_carry_no_signs(spark):
     given = Reader(spark, None).open("recs", frame(spark, f"{SCORED}, rank int, price double", []))
-    assert "merge_signs" not in gather(with_order(find_layout(given)), Keys("string", "string")).columns
+    assert "may_be_merged" not in gather(with_order(find_layout(given)), Keys("string", "string")).columns
 
 
 @pytest.fixture(scope="module")

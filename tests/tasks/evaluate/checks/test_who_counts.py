@@ -19,7 +19,7 @@ def test_every_case_is_counted_and_shown(spark):
         *[("tied", "a", 1), ("tied", "a", 0), ("repeat", "a", 1), ("unscored", "a", 1), ("no list", "a", 1)],
         *[("dislikes", "a", 0), (None, "a", 1), ("tied", None, 1), ("tied", "z", None)],
     ]
-    result = sparkrec.evaluate(frame(spark, SCORED, recs), frame(spark, GRADED, truth), k=1, metrics="hit_rate")
+    result = sparkrec.evaluate(frame(spark, SCORED, recs), frame(spark, GRADED, truth), k=2, metrics="mrr")
     assert {name: count for name, count in result.diagnostics["model"].items() if count} == {
         "users": 4,
         "users_served": 3,
@@ -27,6 +27,7 @@ def test_every_case_is_counted_and_shown(spark):
         "users_in_both": 4,
         "users_without_list": 1,
         "users_without_truth": 2,
+        "lists_only_counted": 1,
         "rows": 11,
         "rows_without_id": 2,
         "rows_without_score": 2,
@@ -38,7 +39,7 @@ def test_every_case_is_counted_and_shown(spark):
         "truth_repeats": 1,
         "truth_not_relevant": 1,
     }
-    assert value_of(result, "hit_rate") == 1 / 4
+    assert value_of(result, "mrr") == (1 / 2 + 1) / 4
     assert "users without a list" in str(result)
     assert "excluded" not in str(result)
     assert "<table" in result._repr_html_()
@@ -140,8 +141,8 @@ def released(spark):
     """The session's settings before an evaluation; its result, once released; and whether nothing was left cached."""
     spark.catalog.clearCache()
     before, items = spark.sql("SET").collect(), [f"i{n}" for n in range(21)]
-    with sparkrec.evaluate(lists(spark, {"u": [*items, "X"]}), events(spark, {"u": [*items, "x"]})) as result:
-        assert value_of(result, "map") == 1
+    with sparkrec.evaluate(lists(spark, {"u": [*items, "X"]}), events(spark, {"u": [*items, "x"]}), k=22) as result:
+        assert value_of(result, "map") == pytest.approx(21 / 22)
     return before, result, spark._jsparkSession.sharedState().cacheManager().isEmpty()
 
 

@@ -21,7 +21,7 @@ GROUPS = {
     "popularity": {item: ["head" if n < 4 else "long_tail" if n < 15 else "cold"] for n, item in enumerate(ITEMS)},
     "category": {item: genres or ["unknown"] for item, genres in GENRES.items()},
 }
-OTHERWISE = {"popularity": ["cold"], "category": ["unknown"]}
+OTHERWISE = {"popularity": ["unknown"], "category": ["unknown"]}
 
 
 def catalogue(spark):
@@ -67,7 +67,7 @@ def test_recall_and_exposure_of_each_group_match_their_formulas(spark):
         item_groups=["popularity", "Category"],
     )
     rows = result.findings.rows(ITEM_GROUPS, model="als")
-    assert len(rows) == (3 + 4) * 2 * 2
+    assert len(rows) == (4 + 4) * 2 * 2
     for row in rows:
         assert_ratio(row, sums_by_user(shown, truth, row["grouped_by"], row["item_group"], row["k"])[row["metric"]])
         sizes = Counter(group for groups in GROUPS[row["grouped_by"]].values() for group in groups)
@@ -82,6 +82,7 @@ def test_recall_and_exposure_of_each_group_match_their_formulas(spark):
         ("head", "4", "1.0000"),
         ("long_tail", "11", "0.0000"),
         ("cold", "5", "0.0000"),
+        ("unknown", "0", "0.0000"),
     ]
     assert by_category.rows[0][0] == "odd"
 

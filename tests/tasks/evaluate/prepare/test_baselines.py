@@ -67,6 +67,6 @@ def test_exclusions_leave_lists_and_truth_before_the_cut(spark, train):
     )
     # User 2 is left with c and y against c, user 3 with nothing against y, and user 1 with nothing relevant.
     assert [value_of(result, "recall", model=model) for model in ("arrays", "rows", "flyer")] == [0.5, 0.5, 0.5]
-    counted = {"excluded_items": 5, "lists_left_short": 1, "truth_rows_excluded": 3, "users_with_truth_excluded": 1}
+    counted = {"excluded_items": 4, "lists_left_short": 1, "truth_rows_excluded": 3, "users_with_truth_excluded": 1}
     assert counted.items() <= result.diagnostics["rows"].items()
     assert "Excluded from lists and truth: the 1 most popular items, 1 given items, each user's seen" in str(result)

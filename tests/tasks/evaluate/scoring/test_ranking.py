@@ -99,14 +99,14 @@ USERS = st.tuples(st.lists(st.tuples(ITEMS, SCORES), max_size=9), st.lists(st.tu
 
 
 def awkward_users():
-    """Lists past the length at which the engine cuts them, and lists without a tie, which it never sorts."""
+    """Lists that are shorter and far longer than k, with nothing but ties, some ties, and none."""
     draw = random.Random(1)
     return [
         (
             [(item, draw.randrange(spread)) for item in draw.sample(range(800), length)],
             [(draw.randrange(800), draw.choice([1, 2.5])) for _ in range(300)],
         )
-        for length in (30, 499, 500, 501, 800)
+        for length in (30, 70, 71, 800)
         for spread in (1, 20, 10**9)
     ]
 
@@ -193,7 +193,7 @@ def test_an_ordered_truth_has_gains_from_n_down(spark, shape):
 @pytest.mark.portable
 @pytest.mark.parametrize("id_type", ["string", "int"])
 def test_lists_with_a_few_ties_and_repeats(spark, id_type):
-    """Most are placed without a sort, and text ids by their hashes. The last list is long enough to be cut."""
+    """The last list is longer than k."""
     draw = random.Random(4)
     sizes = dict.fromkeys(map(str, range(60)), 30) | {"long": 700}
     scored = {

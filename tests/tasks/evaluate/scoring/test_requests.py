@@ -107,17 +107,15 @@ def test_times_without_an_offset_are_in_the_jobs_zone(spark):
     assert result.value("mrr") == 1 / 2
 
 
-def test_truth_with_the_request_leaves_out_those_that_nobody_logged(spark, served):
+def test_a_request_of_the_truth_scores_0_for_a_model_that_lacks_it(spark, served):
     relevant = {request: draw.sample(ITEMS, 2) for request in SERVED}
     rows = [(*request, item) for request, items in (relevant | {("u0", 99): ["i1"]}).items() for item in items]
     lost = next(iter(SERVED))
     models = {"model": served, "lossy": served.where(f"NOT (user_id = '{lost[0]}' AND request_id = {lost[1]})")}
     result = sparkrec.evaluate(models, frame(spark, BY_REQUEST, rows), k=3, metrics="ndcg")
-    scores = expected(lambda request: SERVED[request][1], relevant)
+    scores = expected(lambda request: SERVED[request][1], relevant) | {("u0", 99): 0}
     assert per_request(result) == {"model": pytest.approx(scores), "lossy": pytest.approx(scores | {lost: 0})}
-    assert (
-        result.diagnostics["lossy"]["requests_not_logged"] == result.diagnostics["lossy"]["requests_without_list"] == 1
-    )
+    assert [result.diagnostics["lossy"][name] for name in ("unanswered_requests", "requests_without_list")] == [1, 2]
 
 
 @pytest.mark.slow
@@ -144,8 +142,8 @@ def test_truth_without_users_borrows_them_and_truth_without_requests_holds_for_e
     assert (by_user.value("mrr"), by_user.diagnostics["model"]["users_without_request"]) == (0.75, 1)
 
 
-def test_a_request_counts_if_any_model_answers_it(spark):
-    """The candidate answers one of three requests. Only the baseline has a list for the user 3."""
+def test_a_baselines_list_is_no_answer_to_a_request(spark):
+    """The candidate answers one of four requests. Only the baseline has a list for the user 3."""
     truth = frame(spark, "user_id int, request_id int, item_id int", [(1, 1, 7), (1, 2, 8), (2, 3, 8), (3, 4, 7)])
     models = {
         "champion": frame(spark, "user_id int, items array<int>", [(1, [7, 8]), (2, [7, 8])]),
@@ -153,9 +151,9 @@ def test_a_request_counts_if_any_model_answers_it(spark):
     }
     fixed = sparkrec.Baseline("fixed", items=[7])
     result = sparkrec.evaluate(models, truth, metrics="mrr,served_share", baselines=[fixed])
-    assert [result.value("mrr", model) for model in models] == pytest.approx([(1 + 1 / 2 + 1 / 2) / 3, 1 / 3])
-    assert result.value("served_share", "candidate") == pytest.approx(1 / 3)
-    assert result.diagnostics["candidate"]["requests_not_logged"] == 1
+    assert [result.value("mrr", model) for model in models] == pytest.approx([(1 + 1 / 2 + 1 / 2) / 4, 1 / 4])
+    assert result.value("served_share", "candidate") == pytest.approx(1 / 4)
+    assert result.diagnostics["candidate"]["unanswered_requests"] == 1
 
 
 @pytest.mark.portable
