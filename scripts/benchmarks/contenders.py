@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 import sparkrec
+from scripts.benchmarks import by_hand
 from scripts.benchmarks.workload import Workload
 
 Means = dict[tuple[str, int], float]
@@ -15,33 +16,25 @@ Metrics, Cutoffs = Sequence[str], Sequence[int]
 
 def ours(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
     with sparkrec.evaluate(*_read(spark, data), k=cutoffs, metrics=metrics) as result:
-        return {(row.metric, row.k): row.value for row in result.summary.collect()}
+        return {(metric, k): result.value(f"{metric}@{k}") for metric in metrics for k in cutoffs}
 
 
-def floor(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
-    """Only reads the rows and groups them by user."""
-    for rows in _read(spark, data):
-        lists = rows.groupBy("user_id").agg(*(F.collect_list(name) for name in rows.columns[1:]))
-        lists.write.format("noop").mode("overwrite").save()
-    return {}
+def hand_written(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
+    return by_hand.ranking(*_read(spark, data), cutoffs)
 
 
 def mllib(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
-    return _by_mllib(*_read(spark, data), metrics, cutoffs)
-
-
-def mllib_semi_join(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
-    """Drops the rows of users without truth before it groups any."""
+    """Its rows are cut at k before they are gathered, unless that would keep all of them."""
     recs, truth = _read(spark, data)
-    with_truth = recs.join(F.broadcast(truth.select("user_id").distinct()), "user_id", "semi")
-    return _by_mllib(with_truth, truth, metrics, cutoffs)
+    is_cut = "items" not in recs.columns and max(cutoffs) < data.length
+    return _by_mllib(by_hand.top(recs, max(cutoffs)) if is_cut else recs, truth, metrics, cutoffs)
 
 
-def mllib_without_comet(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
+def hand_written_without_comet(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cutoffs) -> Means:
     """Stock Spark, within a session that has Comet."""
     spark.conf.set("spark.comet.enabled", "false")
     try:
-        return mllib(spark, data, metrics, cutoffs)
+        return hand_written(spark, data, metrics, cutoffs)
     finally:
         spark.conf.unset("spark.comet.enabled")
 
@@ -99,15 +92,14 @@ def rectools(spark: SparkSession, data: Workload, metrics: Metrics, cutoffs: Cut
 
 
 def _read(spark: SparkSession, data: Workload) -> tuple[DataFrame, DataFrame]:
-    return spark.read.parquet(data.recs), spark.read.parquet(data.truth)
+    return spark.read.load(data.recs, data.format), spark.read.load(data.truth, data.format)
 
 
 CONTENDERS = {
     "sparkrec": ours,
-    "floor": floor,
+    "by_hand": hand_written,
+    "by_hand_without_comet": hand_written_without_comet,
     "mllib": mllib,
-    "mllib_semi_join": mllib_semi_join,
-    "mllib_without_comet": mllib_without_comet,
     "replay": replay,
     "recommenders": recommenders,
     "rectools": rectools,

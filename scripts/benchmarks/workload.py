@@ -1,4 +1,4 @@
-"""Seeded recommendations and truth, as Parquet."""
+"""Seeded recommendations and truth, as Parquet or Delta."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,23 +12,27 @@ METRICS = ("map", "ndcg", "recall", "precision")
 
 @dataclass(frozen=True)
 class Workload:
-    """`shape` is rows, arrays, ranks, shuffled, text (ids), tied (scores), bot, or sparse (truth for one in ten)."""
+    """`shape` is rows, arrays, ranks, shuffled, text (ids), tied (scores), bot, or sparse (truth for one in ten).
+
+    Only `ranks` and `sparse_ranks` have a rank in place of a score.
+    """
 
     folder: Path
     users: int = 200_000
     length: int = 100
     shape: str = "rows"
+    format: str = "parquet"
 
     @property
     def recs(self) -> str:
-        return str(self.folder / f"{self.shape}-{self.users}x{self.length}" / "recs")
+        return str(self.folder / f"{self.shape}-{self.users}x{self.length}-{self.format}" / "recs")
 
     @property
     def truth(self) -> str:
         return str(Path(self.recs).with_name("truth"))
 
     def write(self, spark: SparkSession) -> "Workload":
-        if Path(self.truth, "_SUCCESS").exists():
+        if any(Path(self.truth, mark).exists() for mark in ("_SUCCESS", "_delta_log")):
             return self
         files = max(4, self.users * self.length // 5_000_000)
         users = spark.range(self.users, numPartitions=files).selectExpr("id AS user_id")
@@ -41,7 +45,7 @@ class Workload:
         draws = users.selectExpr("user_id", "explode(sequence(0, pmod(hash(user_id, 1), 21))) AS draw")
         place = "draw + 21 * int(pow(pmod(hash(user_id, draw, 2), 1000) / 1000, 2) * 40)"
         truth = draws.selectExpr("user_id", f"{_item(place)} AS item_id")
-        if self.shape == "sparse":
+        if self.shape.startswith("sparse"):
             truth = truth.where("pmod(hash(user_id, 5), 10) = 0")
         if self.shape == "bot":
             bot = ("-1L AS user_id", "int(id * 7) AS item_id")
@@ -56,8 +60,8 @@ class Workload:
         if self.shape == "arrays":
             items = f"transform(sequence(0, {self.length - 1}), place -> {_item('place')}) AS items"
             recs = users.selectExpr("user_id", items)
-        recs.drop("score" if self.shape == "ranks" else "rank").write.mode("overwrite").parquet(self.recs)
-        truth.write.mode("overwrite").parquet(self.truth)
+        recs.drop("score" if self.shape.endswith("ranks") else "rank").write.save(self.recs, self.format, "overwrite")
+        truth.write.save(self.truth, self.format, "overwrite")
         return self
 
 
