@@ -3,13 +3,12 @@
 import logging
 from contextlib import suppress
 from functools import partial
-from itertools import islice
 
 from pyspark.sql import SparkSession
 
 from sparkrec.api.job_file.job import Job
 from sparkrec.api.previous import check_previous, judged
-from sparkrec.api.result import Result, reused_result
+from sparkrec.api.result import Result, reused_result, stored_details
 from sparkrec.api.runner import run_tasks, stored_config
 from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.config.source import Source
@@ -20,13 +19,10 @@ from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import earlier_runs, named_run
-from sparkrec.store.load import of_job
 from sparkrec.store.location import Location
-from sparkrec.store.runs import StoredRun, latest_runs
+from sparkrec.store.runs import StoredRun
 
 log = logging.getLogger(__name__)
-
-_LATEST_RUNS = 100
 
 
 def execute(spark: SparkSession, job: Job) -> Result:
@@ -42,7 +38,7 @@ def execute(spark: SparkSession, job: Job) -> Result:
             log.info("The run has already finished; this is its stored result")
             return reused_result(attempt, _asked_for(spark, job))
         named = _named_previous(job, attempt)
-        tasks = [task.after_runs(partial(_stored_details, attempt)) if attempt else task for task in job.tasks]
+        tasks = [task.after_runs(partial(stored_details, attempt)) if attempt else task for task in job.tasks]
         result = run_tasks(spark, tasks, Findings(config={"previous": keys.previous}, run=job.run))
     try:
         with reading():
@@ -53,12 +49,6 @@ def execute(spark: SparkSession, job: Job) -> Result:
     except BaseException:
         result.release()
         raise
-
-
-def _stored_details(attempt: Attempt) -> list[Record]:
-    """Of the job's latest runs. One that this run replaces is among them, since somebody has looked at it."""
-    latest = latest_runs(attempt.location, of_job(attempt.run.name), days=_LATEST_RUNS)
-    return [run["details"] for run in islice(latest, _LATEST_RUNS)]
 
 
 def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:

@@ -4,7 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -26,6 +27,7 @@ from sparkrec.findings.items import ITEM_GROUPS, LISTS
 from sparkrec.findings.reading import ReadColumn
 from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
 from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.records import Record
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.render import Shown, as_text
@@ -35,11 +37,12 @@ from sparkrec.store.agreement import agreeing
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.earlier import with_last_run
 from sparkrec.store.failures import recording
-from sparkrec.store.load import RunData, load_findings
+from sparkrec.store.load import RunData, load_findings, of_job
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
 from sparkrec.store.reuse import check_reusable
+from sparkrec.store.runs import latest_runs
 from sparkrec.store.trend import with_trend
 from sparkrec.tasks.compare.change import Change
 from sparkrec.tasks.compare.explanation import explain_change
@@ -49,8 +52,10 @@ from sparkrec.tasks.evaluate.inspecting.asked import Inspection
 from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
 from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
 from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+from sparkrec.tasks.impact.config import check_is_first_look
 
 PathLike = str | os.PathLike[str]
+_LATEST_RUNS = 100
 
 
 class Result(Shown):
@@ -258,6 +263,8 @@ class Result(Shown):
             place = Location.open(self._spark, location)
         with recording(place, run, single_writer=single_writer), reading():
             attempt = Attempt(place, run, replace=replace, reuse=reuse, single_writer=single_writer)
+            if not attempt.is_reused:
+                check_is_first_look(self.findings, partial(stored_details, attempt))
             return self.store(attempt, per_user_k, keeps)
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None, keep_lists: bool | None = None) -> "Result":
@@ -323,6 +330,12 @@ class Result(Shown):
 
     def __exit__(self, *_: object) -> None:
         self.release()
+
+
+def stored_details(attempt: Attempt) -> list[Record]:
+    """Of the job's latest runs. One that this run replaces is among them, since somebody has looked at it."""
+    latest = latest_runs(attempt.location, of_job(attempt.run.name), days=_LATEST_RUNS)
+    return [run["details"] for run in islice(latest, _LATEST_RUNS)]
 
 
 def stored_result(location: Location, name: str | None, run_id: str | None) -> Result:

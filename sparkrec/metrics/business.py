@@ -1,7 +1,8 @@
 """The measures of business effect. Each is a ratio of two sums over users."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, Definition
 
@@ -9,7 +10,8 @@ from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, Definition
 @dataclass(frozen=True, kw_only=True)
 class Measure(Definition):
     """`needs` names columns and kinds of event, all of which must be there. `comparisons` says where the measure has
-    a meaning. `is_amount` is for a user's total of money or of an outcome, which a cap may cut."""
+    a meaning. `is_amount` is for a user's total of money or of an outcome, which a cap may cut.
+    A ratio of the user's own has the name of its `denominator_column`."""
 
     numerator: str
     denominator: str
@@ -17,6 +19,11 @@ class Measure(Definition):
     is_share: bool = False
     is_amount: bool = False
     basis: Basis = Basis.EVENTS
+    denominator_column: str | None = None
+
+    @property
+    def denominator_noun(self) -> str:
+        return self.denominator_column or self.denominator.replace("_", " ")
 
     @property
     def reads_lists(self) -> bool:
@@ -50,7 +57,15 @@ def _measure(name: str, meaning: str, ratio: str, needs: str, comparisons: tuple
 def outcome_measure(column: str, place: int) -> Measure:
     """The measure of a column that the user names. Its sum goes by its `place`, so that the name stays out of SQL."""
     meaning = f"The mean over users of their total in the column {column}."
-    return _measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount")
+    return replace(_measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount"), has_direction=False)
+
+
+def ratio_measure(name: str, both: Sequence[str], columns: Sequence[str]) -> Measure:
+    """The measure of a numerator and a denominator, which are `both` among the user's `columns`."""
+    over, under = (f"outcome{columns.index(column)}" for column in both)
+    meaning = f"The sum of the column {both[0]}, divided by the sum of the column {both[1]}."
+    own = replace(outcome_measure(name, 0), meaning=meaning, is_amount=False)
+    return replace(own, numerator=over, denominator=under, denominator_column=both[1])
 
 
 MEASURES = {

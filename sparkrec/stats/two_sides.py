@@ -60,7 +60,8 @@ class TwoSides(Contrast):
     def of(cls, ours: Estimate, theirs: Estimate, spreads: Sequence[Spread], floor: float = -math.inf) -> "TwoSides":
         gap = None if ours.value is None or theirs.value is None else ours.value - theirs.value
         tests = tuple(spreads) if _have_errors(ours, theirs) else ()
-        return cls(gap, theirs.value, floor=floor, ours=ours, theirs=theirs, spreads=tests)
+        share = ours.dominant_share or theirs.dominant_share
+        return cls(gap, theirs.value, floor=floor, ours=ours, theirs=theirs, spreads=tests, dominant_share=share)
 
     @classmethod
     def of_arms(cls, ours: Estimate, theirs: Estimate, floor: float, shared: float = 0.0) -> "TwoSides":

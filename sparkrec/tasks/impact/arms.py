@@ -1,147 +1,203 @@
-"""The arms of an A/B test: when they ran, who entered them and when, and whether they can be trusted."""
+"""The arms of an A/B test: who is in them, and whether they can be compared."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from datetime import timedelta
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.dates import parse_micros
-from sparkrec.engine import sql
+from sparkrec.config.dates import from_micros, parse_micros
+from sparkrec.data import id_checks
+from sparkrec.data.evidence import is_widespread
+from sparkrec.data.questions import ask
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
+from sparkrec.metrics.business import Measure
+from sparkrec.records import Record
 from sparkrec.stats.distribution import chi_square_p
+from sparkrec.stats.moments import Moments
+from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.tasks.impact import periods
+from sparkrec.tasks.impact.arm_names import choose_control, listed
 from sparkrec.tasks.impact.assignments import Assignments
-from sparkrec.tasks.impact.config import ImpactConfig, ImpactPlan
-from sparkrec.tasks.impact.days import Day, covered_days, merged
-from sparkrec.tasks.impact.entering import filling_sql, read_filling, refuse_uneven_entry
-from sparkrec.tasks.impact.events import IS_MONEY, EventLog
-from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw, events_end_early, users_in_several_arms
-from sparkrec.tasks.impact.periods import (
-    DAY,
-    GIVE_PERIOD,
-    Period,
-    days_of_test,
-    end_of_log,
-    micros_in,
-    period_of,
-    refuse_gaps,
-)
+from sparkrec.tasks.impact.columns import COUNTS_PER_ARM
+from sparkrec.tasks.impact.config import ImpactConfig
+from sparkrec.tasks.impact.days import covered_days, logged_days, merged
+from sparkrec.tasks.impact.entering import Recent, refuse_uneven_entry
+from sparkrec.tasks.impact.events import EventLog
+from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw, events_end_early, missing_unevenly, users_in_several_arms
+from sparkrec.tasks.impact.periods import DAY, Period, micros_in
+from sparkrec.tasks.impact.users import Gap, gaps_of, per_user
 
 # With fewer users than this share known by anything but an order, the log is one of orders.
 _FEW_VISITORS = 0.05
-# Times before and after any event's.
-_ALWAYS, _NEVER = -(2**61), 2**61
-_FIRST_OF_A_SERIES = ("a", "0", "false")
-_MAY_BE_CONTROL = re.compile("control|ctrl|baseline|hold.?(out|back)|default|original|champion|^old$", re.IGNORECASE)
+# `before` is suggested if this share of the users has earlier events.
+_ENOUGH_HISTORY = 0.2
+# Whether a user saw a variant before they entered. An assignment may be logged a little after the first such event.
+_WAS_TREATED = f"first_treated < entry - {micros_in(timedelta(hours=1))}L"
+
+_Found = Mapping[str, Moments]
 
 
-class ArmChecks(TypedDict):
-    arm_sizes: dict[str, int]
-    arm_sizes_p_value: float
-    arm_sizes_implausible: bool
-    users_in_several_arms: int
-    users_without_arm: int
+class _Arm(NamedTuple):
+    arm: str | None
 
 
 @dataclass(frozen=True)
 class Arms:
-    """`periods` says when each other arm ran beside the control; None in a log without times.
+    """The arms of a test.
 
-    Each of the `spans` is one of those periods. `members` has a row for each `user` and each `span` (by its place) in
-    which their `arm` is compared. They entered at `entry`, and their events count from `opens` on and before
-    `closes`. Without a `window`, that is when the test `ends`. A user `is_late` if the test ended before their window.
+    Attributes:
+        users: The rows of `per_user`. A user `is_late` if the test ended before their `window` did.
+        period: None in a log without times.
+        checks: What the result's details say of the arms.
+        growth: The users who have lately entered each day, as a share of all.
+        has_covariates: Whether enough users have events from before the test for `before` to help.
     """
 
-    members: DataFrame
+    users: DataFrame
     control: str
-    periods: dict[str, Period | None]
-    checks: ArmChecks
+    variants: list[str]
+    period: Period | None
+    sizes: dict[str, int]
+    checks: Record
     flaws: list[Flaw]
+    growth: float | None
+    has_covariates: bool
 
     @property
-    def spans(self) -> list[Period | None]:
-        return list(dict.fromkeys(self.periods.values()))
+    def members(self) -> DataFrame:
+        return self.users.where("arm IS NOT NULL")
 
 
 def find_arms(
     log: EventLog,
     assigned: Assignments | None,
     control_arm: str | None,
+    measures: Sequence[Measure],
     plan: ImpactConfig,
-    is_running: bool,
     cache: Cache,
+    *,
+    is_running: bool,
 ) -> Arms | None:
+    """None where the log is of no A/B test."""
     names, label = (assigned or log).arms, (assigned or log).label
     is_wanted = control_arm is not None or assigned is not None
     if len(names) < 2 and not is_wanted:
         return None
     control = choose_control(names, control_arm, label)
     if plan.arm_shares and plan.arm_shares.keys() != set(names):
-        raise InputError(f"{label}: the arms are {_listed(names)}, and arm_shares must give the share of each.")
+        raise InputError(f"{label}: the arms are {listed(names)}, and arm_shares must give the share of each.")
     _check_times(log, assigned, plan)
-    variants = [arm for arm in names if arm != control]
-    periods: dict[str, Period | None]
-    if assigned:
-        periods = dict.fromkeys(variants, _since_first_assignment(log, assigned, plan))
-        users = _assigned_users(log, assigned, plan)
-    else:
-        periods = {arm: _when_both_ran(log, plan, arm, control) for arm in variants}
-        users = _users_with_an_arm(log, list(periods.values()), plan)
+    shares, to_end = {name: plan.arm_shares.get(name, 1) for name in names}, plan.is_end_past and not is_running
+    period = periods.period_of_test(log.days, assigned.days if assigned else [], plan, to_end=to_end)
+    ask(f"{log.label}: {question}" for question in _period_questions(log, assigned, period, shares, plan, is_running))
+
+    days = [*log.days, *(assigned.days if assigned else [])]
+    ends = period and (period.end if to_end else periods.end_of_log(days, period))
+    gaps = list(gaps_of(log, [measure for measure in measures if "arms" in measure.comparisons], plan))
+    is_late = f"closes > {parse_micros('', ends, plan.timezone)}L" if plan.window and ends else "false"
+    users = per_user(log, assigned, control, period, measures, gaps, plan).selectExpr("*", f"{is_late} AS is_late")
     users = cache.keep(users, is_derived=True)
-    last_day = covered_days(merged(log.days))[-1].day if log.days else None
-    after_log = parse_micros("", last_day + DAY, plan.timezone) if last_day else _NEVER
-    groups = aggregate(
-        users,
-        ["arm", "has_arm"],
-        "count(*) AS users",
-        "count_if(is_visitor) AS visitors",
-        f"count_if(entries[0] >= {after_log}L) AS unseen",
-        f"{sql.array([_filling(place, span, plan) for place, span in enumerate(periods.values())])} AS fillings",
-    ).collect()
-    sizes = {name: sum(row.users for row in groups if row.arm == name) for name in names}
-    if not sizes[control] or sum(map(bool, sizes.values())) < 2:
+    last_day = logged_days(log.days)[-1].day if log.days else None
+    recent = Recent.of(period, days, plan.timezone) if period else None
+    unseen = f"entry >= {parse_micros('', last_day + DAY, plan.timezone)}L" if last_day else "false"
+    groups = _count(users, gaps, unseen=unseen, recent=recent.holds_sql("entry") if recent else "false")
+    in_arms = {arm: found for arm, found in groups.items() if arm is not None}
+
+    def total(name: str) -> int:
+        return sum(found["counts"].count(name) for found in in_arms.values())
+
+    if assigned and not plan.trust_ids:
+        check_users_meet(users, "arm_number IS NOT NULL", "has_events", assigned.label, log.label)
+    if control not in in_arms or len(in_arms) < 2:
         if not is_wanted:
             return None
         raise InputError(f"{label}: fewer than two arms have users who are in no other arm. Check the arm column.")
-    if sum(row.visitors for row in groups if row.arm is not None) < _FEW_VISITORS * sum(sizes.values()):
+    _check_has_users(log, label, total("users"), len(in_arms), total("visitors"))
+    sizes = dict.fromkeys(names, 0) | {arm: found["counts"].users for arm, found in in_arms.items()}
+    p_value = chi_square_p(list(sizes.values()), list(shares.values()))
+    outside = groups[None]["counts"] if None in groups else Moments()
+    checks: Record = {"arm_sizes": sizes, "arm_sizes_p_value": p_value, "arm_sizes_implausible": p_value < IMPLAUSIBLE}
+    checks |= {name: outside.count(name) for name in ("users_in_several_arms", "users_without_arm")}
+    checks |= {name: total(name) for name in ("users_entered_late", "events_before_entering", "events_after_test")}
+    was_treated = any(is_widespread(in_arms[arm]["counts"].count("treated"), sizes[arm]) for arm in in_arms)
+    if plan.before and was_treated:
+        _refuse_before(users, log.label, plan)
+    variants = [arm for arm in names if arm != control]
+    flaws = list(users_in_several_arms(checks["users_in_several_arms"], total("users")))
+    flaws += events_end_early(total("unseen"), total("users"), log.counts["events"], last_day) if last_day else []
+    flaws += _flaws_of_gaps(gaps, in_arms, variants, control, log.label)
+    if not flaws and not checks["arm_sizes_implausible"]:
+        fillings = {arm: found["filling"] for arm, found in in_arms.items()}
+        for arm in variants:
+            refuse_uneven_entry(fillings, arm, control, label, has_entries=not assigned or bool(assigned.days))
+    growth = recent.growth(total("recent"), total("users")) if recent else None
+    has_covariates = total("with_history") >= _ENOUGH_HISTORY * total("users") and not was_treated
+    return Arms(users, control, variants, period, sizes, checks, flaws, growth, has_covariates)
+
+
+def check_users_meet(users: DataFrame, ours: str, theirs: str, label: str, other_label: str) -> None:
+    """A user whose id only nearly matches would quietly have no events, or no segment.
+
+    `users` has a row per user. `ours` and `theirs` are SQL for whether each of the two inputs has them.
+    """
+    ids = users.selectExpr("'' AS input", "'user' AS kind", "user AS id", f"{ours} AS ours", f"{theirs} AS theirs")
+    for found in id_checks.near_misses([ids]):
+        id_checks.check_near_misses(found, label, other_label)
+        id_checks.check_any_in_common(found, label, other_label)
+
+
+def _period_questions(
+    log: EventLog,
+    assigned: Assignments | None,
+    period: Period | None,
+    shares: Mapping[str, float],
+    plan: ImpactConfig,
+    is_running: bool,
+) -> Iterator[str]:
+    in_arms = merged(day for day in log.days if day.arm is not None)
+    # Beside assignments, a log that has each user's arm only once says nothing about the test's end.
+    is_once = assigned and sum(day.events for day in in_arms) <= 1.5 * assigned.counts["assignments"]
+    if log.days:
+        days = assigned.days if assigned else None
+        yield from periods.period_questions(log.days, days, shares, plan, may_end=not (is_running or is_once))
+    if period and in_arms and not assigned and "revenue" in log.has:
+        yield from periods.gap_questions(covered_days(in_arms), period, plan)
+
+
+def _count(users: DataFrame, gaps: Sequence[Gap], *, unseen: str, recent: str) -> dict[str | None, _Found]:
+    """What the checks need of each arm, and of the users who are in none."""
+    cases = {
+        "users": "true",
+        "users_in_several_arms": "is_in_several",
+        "users_without_arm": "arm_number IS NULL AND is_active",
+        "users_entered_late": "is_late",
+        "visitors": "is_visitor",
+        "with_history": "has_history",
+        "treated": _WAS_TREATED,
+        "unseen": unseen,
+        "recent": recent,
+    }
+    totals = {name: f"count_if({case})" for name, case in cases.items()}
+    totals |= {name: f"sum({name})" for name in ("events_before_entering", "events_after_test")}
+    times = {"entered": f"first_seen / {micros_in(DAY)}D", "seen": f"mean_seen / {micros_in(DAY)}D"}
+    needs = {"counts": Needs(totals=totals), "filling": Needs(times)}
+    for i in range(len(gaps)):
+        needs[f"gap{i}"] = Needs({name: f"if(is_late, NULL, {name}{i})" for name in ("due", "lacking")})
+    return {key.arm: found for key, found in fetch(_Arm, [Query(users, needs)])[0].items()}
+
+
+def _check_has_users(log: EventLog, label: str, users: int, arms: int, visitors: int) -> None:
+    if users == arms and log.has.isdisjoint({"event", "purchase"}):
+        raise InputError(f"{label}: {COUNTS_PER_ARM}")
+    if visitors < _FEW_VISITORS * users:
         raise InputError(
             f"{label}: the arms are known only from purchases, so the users who bought nothing are missing, and an "
             "arm that loses buyers could look better. Give everyone in the test as `assignments` (--assignments): a "
             "source with a user and an arm. If every user did buy, give this log as `assignments` too."
         )
-    outside = {row.has_arm: row.users for row in groups if row.arm is None}
-    p_value = chi_square_p(list(sizes.values()), [plan.arm_shares.get(name, 1) for name in sizes])
-    checks = ArmChecks(
-        arm_sizes=sizes,
-        arm_sizes_p_value=p_value,
-        arm_sizes_implausible=p_value < IMPLAUSIBLE,
-        users_in_several_arms=outside.get(True, 0),
-        users_without_arm=outside.get(False, 0),
-    )
-    in_arms, in_test = [row for row in groups if row.arm is not None], sum(sizes.values())
-    flaws = list(users_in_several_arms(checks["users_in_several_arms"], in_test))
-    if last_day:
-        flaws += events_end_early(sum(row.unseen for row in in_arms), in_test, log.counts["events"], last_day)
-    if not flaws and not checks["arm_sizes_implausible"]:
-        for place, arm in enumerate(variants):
-            refuse_uneven_entry({row.arm: read_filling(row.fillings[place]) for row in in_arms}, arm, control, label)
-    if not assigned:
-        periods = {arm: _with_later_events(log, plan, each, in_test) for arm, each in periods.items()}
-    days = [*log.days, *(assigned.days if assigned else [])]
-    return Arms(_members(users, control, periods, days, plan, is_running), control, periods, checks, flaws)
-
-
-def _filling(place: int, span: Period | None, plan: ImpactPlan) -> str:
-    """Whoever entered before the `span` is watched from its start."""
-    start, seen = span.micros(plan.timezone)[0] if span else _ALWAYS, f"seen[{place}]"
-    days = (
-        f"if({seen} IS NULL, NULL, double(greatest({time}, {start}L)) / {micros_in(DAY)}L)"
-        for time in (f"entries[{place}]", seen)
-    )
-    return filling_sql(*days)
 
 
 def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig) -> None:
@@ -158,138 +214,29 @@ def _check_times(log: EventLog, assigned: Assignments | None, plan: ImpactConfig
             )
 
 
-def _users_with_an_arm(log: EventLog, periods: Sequence[Period | None], plan: ImpactPlan) -> DataFrame:
-    """A row per user, with their one `arm` if they have one, and their `entries` into each of the `periods`.
-
-    `seen` has the mean time of their events with an arm, in each period.
-    """
-    zone, entries, seen = plan.timezone, [], []
-    during = [f"(time IS NULL OR {period.holds_sql(zone)})" if period else "true" for period in periods]
-    for period, holds in zip(periods, during, strict=True):
-        start = period.micros(zone)[0] if period else _ALWAYS
-        # A user whose arm was logged only before the test is in it from its start, provided that they came back.
-        is_known = f"bool_or({holds}) AND bool_or(arm IS NOT NULL AND coalesce(time < {start}, true))"
-        first = f"min(if(arm IS NOT NULL AND {holds}, time, NULL))"
-        entries.append(f"coalesce({first}, if({is_known}, {start}L, NULL))")
-        seen.append(f"coalesce(avg(if(arm IS NOT NULL AND {holds}, double(time), NULL)), double({entries[-1]}))")
-    # A roll-out after the test moves the control's users to another arm, which is no fault of the test.
-    arm = f"if({' OR '.join(during)}, arm, NULL)"
-    return aggregate(
-        log.events,
-        ["user"],
-        f"CASE WHEN min({arm}) = max({arm}) THEN min({arm}) "
-        f"WHEN min(arm) = max(arm) AND coalesce({', '.join(entries)}) IS NOT NULL THEN min(arm) END AS arm",
-        f"count({arm}) > 0 AS has_arm",
-        f"bool_or(arm IS NOT NULL AND NOT coalesce({IS_MONEY} AND NOT revenue <=> 0, false)) AS is_visitor",
-        f"{sql.array(entries)} AS entries",
-        f"{sql.array(seen)} AS seen",
+def _refuse_before(users: DataFrame, label: str, plan: ImpactConfig) -> None:
+    """A covariate that holds part of the effect would take that part away."""
+    [(began,)] = users.where(_WAS_TREATED).selectExpr("approx_percentile(first_treated, 0.02)").collect()
+    raise InputError(
+        f"{label}: many users have events in their arm from {from_micros(began, plan.timezone).date()} on, before "
+        "their events begin to count. `before` would overlap the test, and take away part of its effect. Leave "
+        "`before` out, or give `assignments` with the time at which each user first entered."
     )
 
 
-def _assigned_users(log: EventLog, assigned: Assignments, plan: ImpactPlan) -> DataFrame:
-    """As `_users_with_an_arm`. Where the assignments have no times, a user's first event with an arm stands in."""
-    stand_in = "bigint(NULL)" if assigned.days else f"if(arm IS NULL OR coalesce({IS_MONEY}, false), NULL, time)"
-    rows = assigned.rows.unionByName(log.events.selectExpr("user", "string(NULL) AS arm", f"{stand_in} AS time"))
-    start = plan.micros("start")
-    if start is None:
-        start = period_of(merged(assigned.days), plan).micros(plan.timezone)[0] if assigned.days else _ALWAYS
-    entry, spans = f"coalesce(min(time), {start}L)", len(assigned.arms) - 1
-    return aggregate(
-        rows,
-        ["user"],
-        "if(min(arm) = max(arm), min(arm), NULL) AS arm",
-        "count(arm) > 0 AS has_arm",
-        "true AS is_visitor",
-        f"array_repeat({entry}, {spans}) AS entries",
-        f"array_repeat({entry if assigned.days else 'avg(double(time))'}, {spans}) AS seen",
-    )
-
-
-def _members(
-    users: DataFrame,
-    control: str,
-    periods: dict[str, Period | None],
-    days: Sequence[Day],
-    plan: ImpactConfig,
-    is_running: bool,
-) -> DataFrame:
-    zone, rows = plan.timezone, []
-    for place, span in enumerate(dict.fromkeys(periods.values())):
-        arms = [arm for arm, period in periods.items() if period == span]
-        entry = f"if({sql.is_one_of('arm', [control, *arms])}, entries[{list(periods).index(arms[0])}], NULL)"
-        # With assignments, the period only describes the test. Without them, later events would water its effect down.
-        closes = ends = f"{span.micros(zone)[1] if span and not plan.assignments else _NEVER}L"
-        opens, is_late = f"greatest({entry}, {plan.micros('start') or _ALWAYS}L)", "false"
-        if plan.window and span:
-            is_as_given = (
-                plan.end is not None and not is_running and (plan.assignments or span.end == plan.clock("end"))
+def _flaws_of_gaps(
+    gaps: Sequence[Gap], in_arms: Mapping[str, _Found], variants: Sequence[str], control: str, label: str
+) -> Iterator[Flaw]:
+    questions = []
+    for place, gap in enumerate(gaps):
+        missing = {arm: found[f"gap{place}"] for arm, found in in_arms.items()}
+        often = (is_widespread(round(each.sum("lacking")), round(each.sum("due"))) for each in missing.values())
+        if gap.outcome and all(often):
+            questions.append(
+                f"{label}: the column {gap.outcome!r} is often missing in every arm. If that means 0, as for users who "
+                f"did not buy, give missing_as_zero={gap.outcome!r} (--missing-as-zero). If the values are unknown, "
+                f'leave those rows out with `where`: "{gap.outcome} IS NOT NULL".'
             )
-            end = plan.micros("end") if is_as_given else parse_micros("", end_of_log(days, span), zone)
-            closes = f"{opens} + {micros_in(plan.window)}L"
-            is_late = f"{closes} > {end}L"
-        times = f"{entry} AS entry, {opens} AS opens, {closes} AS closes, {ends} AS ends"
-        rows.append(f"struct({place} AS span, {times}, {is_late} AS is_late)")
-    return users.selectExpr("user", "arm", f"inline({sql.array(rows)})").where("entry IS NOT NULL")
-
-
-def _since_first_assignment(log: EventLog, assigned: Assignments, plan: ImpactPlan) -> Period | None:
-    """Until the events or the assignments end."""
-    if not log.days:
-        return None
-    first, start = covered_days(merged(assigned.days or log.days))[0].day, plan.clock("start")
-    first = max(first, start.date()) if start else first
-    days = [
-        day
-        for source in (log.days, assigned.days)
-        if (later := merged(day for day in source if day.day >= first))
-        for day in covered_days(later)
-    ]
-    return period_of(merged(days), plan) if days else None
-
-
-def choose_control(arms: Sequence[str], given: str | None, label: str) -> str:
-    """The given arm; else the one called control; else A, 0 or false, unless another sounds more like a control."""
-    found = [arm for arm in arms if arm == given] or [
-        arm for arm in arms if arm.lower() == (given or "control").lower()
-    ]
-    if not found and given is None and not any(map(_MAY_BE_CONTROL.search, arms)):
-        found = [arm for arm in arms if arm.lower() in _FIRST_OF_A_SERIES]
-    if len(found) != 1 or len(arms) < 2:
-        raise InputError(
-            f"{label}: the arms are {_listed(arms)}. There must be two or more, and control_arm (--control-arm) "
-            "must name one."
-        )
-    return found[0]
-
-
-def _when_both_ran(log: EventLog, plan: ImpactPlan, arm: str, control: str) -> Period | None:
-    if not any(day.arm in (arm, control) for day in log.days):
-        return None
-    days = days_of_test(log.days, arm, control)
-    period = period_of(days, plan)
-    if "revenue" in log.has:
-        refuse_gaps(days, period, plan, log.label)
-    return period
-
-
-def _with_later_events(log: EventLog, plan: ImpactPlan, period: Period | None, users: int) -> Period | None:
-    """Where an arm is logged only when a user is assigned to it, the last such event is not the test's end."""
-    armed = [day for day in log.days if day.arm is not None]
-    if period is None or sum(day.events for day in armed) > users or any(day.purchases for day in armed):
-        return period
-    later = [day for day in merged(log.days) if day.day >= period.first_day]
-    if later[-1].day <= period.last_day:
-        return period
-    if plan.end is not None:
-        return period_of(later, plan)
-    if (last := covered_days(merged(log.days))[-1].day) > period.last_day:
-        raise InputError(
-            f"{log.label}: each user's arm is logged only once, last on {period.last_day}, but the events go on "
-            f"until {last}, so it is unclear when the test ended. {GIVE_PERIOD} If it ran throughout, `end` is "
-            f"{last + DAY}."
-        )
-    return period
-
-
-def _listed(arms: Sequence[str]) -> str:
-    return ", ".join(map(repr, arms[:5])) or "none"
+        for arm in variants:
+            yield from missing_unevenly(missing, arm, control, gap.what, gap.called)
+    ask(questions)

@@ -1,6 +1,5 @@
 """What a measurement of business effect is asked for."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
@@ -20,8 +19,10 @@ from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.config.values import as_list, as_switch, check_number, split_assignment
 from sparkrec.errors import ConfigError, noting, suggest
-from sparkrec.metrics.business import MEASURES, PREFERENCE, Measure, outcome_measure
+from sparkrec.findings.findings import Findings
+from sparkrec.metrics.business import MEASURES, PREFERENCE, Measure, outcome_measure, ratio_measure
 from sparkrec.records import EVERYONE, Record
+from sparkrec.tasks.impact.rows import IMPACT
 
 EVENT_NAMES = {
     "impression": ["impression"],
@@ -33,6 +34,7 @@ EVENT_NAMES = {
 }
 PERIODS = ("day", "week", "month")
 TIMES = ("launch", "start", "end")
+_LATE_SHARE, _HALF_A_DAY = 0.005, 12 * 3600 * 10**6
 
 
 @dataclass
@@ -68,11 +70,20 @@ def _arm_share(arm: object, share: float) -> tuple[str, float]:
     return str(arm), share
 
 
+def _ratio(name: object, columns: object) -> tuple[str, list[str]]:
+    """A flag has both columns in one text, such as spend/orders."""
+    names = as_list(columns)
+    names = str(names[0]).split("/") if len(names) == 1 else names
+    if len(names) != 2 or not all(isinstance(each, str) and each.strip() for each in (name, *names)):
+        raise ConfigError(f"The ratio {name!r} needs two columns, such as ['spend', 'orders'], not {columns!r}.")
+    return str(name), [each.strip() for each in names]
+
+
 _EVENT_NAMES = "The names that your log uses for the events impression, click, view, interest, purchase and return."
 _RUNNING = (
     "Whether the test is still running and will be analysed again, which needs wider intervals. By default it counts "
-    "as running if `end` is in the future or moves with `as_of`, or if the job's `output` has an earlier analysis of "
-    "it."
+    "as running if `end` is in the future or moves with `as_of`. Without an `end`, it does if the job's `output` has "
+    "an earlier analysis of it."
 )
 
 
@@ -109,7 +120,7 @@ class ImpactPlan(Zoned):
         default=None,
     )
     start: Option[TimeLike | None, TimeLike | None] = Option(
-        kinds.TIME, "Only events from this time on count. By default the period is read from the log.", default=None
+        kinds.TIME, "Only events from this time on count.", default=None
     )
     end: Option[TimeLike | None, TimeLike | None] = Option(
         kinds.TIME, 'Only events before this time count. A relative date such as "{as_of}" works too.', default=None
@@ -179,6 +190,14 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         "Numeric or yes/no columns to analyse. Each user's total in such a column becomes a measure.",
         default=None,
     )
+    ratios: Option[Mapping[str, Sequence[str]] | None, dict[str, list[str]]] = Option(
+        kinds.mapping(_ratio, list[str], "NAME=COLUMN/COLUMN,..."),
+        "Measures of your own, each with two columns: an arm's sum of the first, divided by its sum of the second.",
+        default=None,
+    )
+    missing_as_zero: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
+        kinds.NAMES, "The columns of `outcomes` or `ratios` in which a missing value means 0.", default=None
+    )
     metrics: Option[str | Iterable[str] | None, tuple[Measure, ...]] = Option(
         kinds.each(str, str, "NAME,...", store=lambda measure: measure.name),
         "The built-in measures to compute. The default is all that the log has the data for.",
@@ -210,6 +229,11 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         kinds.choice(("keep", "drop")),
         "Whether to keep or drop duplicate purchases, or duplicate rows in a table of `outcomes`. By default only "
         "purchases that come again at a later time are dropped.",
+        default=None,
+    )
+    revenue_per: Option[str | None, str | None] = Option(
+        kinds.choice(("line", "order")),
+        "Whether each line of an order has its own amount, or repeats the order's total, which then counts once.",
         default=None,
     )
     running: Option[bool | None, bool | None] = Option(
@@ -256,22 +280,33 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         return False
 
     @property
-    def outcome_measures(self) -> list[Measure]:
-        return [outcome_measure(column, place) for place, column in enumerate(dict.fromkeys(self.outcomes))]
+    def outcome_columns(self) -> list[str]:
+        """The columns that `outcomes` and `ratios` name, each once."""
+        return list(dict.fromkeys([*self.outcomes, *(name for both in self.ratios.values() for name in both)]))
 
-    def is_running(self, events: int, last_time: int | None) -> bool:
-        """Whether the test may be looked at more than once, given the size and the end of today's log."""
+    @property
+    def outcome_measures(self) -> list[Measure]:
+        columns = self.outcome_columns
+        return [
+            *(outcome_measure(name, columns.index(name)) for name in dict.fromkeys(self.outcomes)),
+            *(ratio_measure(name, both, columns) for name, both in self.ratios.items()),
+        ]
+
+    @property
+    def is_end_past(self) -> bool:
+        """Whether `end` is a fixed time that has gone by."""
+        return self.end is not None and not self._values["is_end_open"]
+
+    def is_running(self, counts: Record) -> bool:
+        """Whether the test may be looked at more than once. `counts` are those of today's log."""
         if self.running is not None:
             return self.running
-        return self._values["is_end_open"] or any(
-            run.get("running") or run["events"] < events or (run.get("last_time") or math.inf) < (last_time or 0)
-            for run in self._values.get("earlier_runs", ())
-        )
+        if self.end is not None:
+            return not self.is_end_past
+        return _is_later_look(counts, self._values.get("earlier_runs", ()))
 
     def after_runs(self, fetch_details: Callable[[], Sequence[Record]]) -> Self:
-        if self.running is not None or self._values["is_end_open"]:
-            return self
-        return self.replaced(earlier_runs=[details["impact"] for details in fetch_details() if "impact" in details])
+        return self.replaced(earlier_runs=fetch_details()) if self.running is None and self.end is None else self
 
     def with_context(self, given: Record) -> Record:
         return self.with_dates(given, *TIMES)
@@ -289,11 +324,16 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
     def _settle_measures(self) -> Iterator[str]:
         outcomes = self.outcome_measures
         for name in (measure.name for measure in outcomes if measure.name.lower() in MEASURES):
-            yield f"The outcome {name!r} has the name of a built-in measure. Rename the column."
+            yield f"The outcome {name!r} has the name of a built-in measure. Rename it."
+        if self.fits("outcomes", "ratios"):
+            for name in {name.lower() for name in self.ratios} & {name.lower() for name in self.outcomes}:
+                yield f"{name!r} is the name of both an outcome and a ratio. Rename the ratio."
+            for name in (name for name in self.missing_as_zero if name not in self.outcome_columns):
+                yield f"`missing_as_zero` names {name!r}, which is no column of `outcomes` or `ratios`."
         known = {measure.name.lower(): measure for measure in (*outcomes, *MEASURES.values())}
         asked = [str(name).lower() for name in self.metrics]
         decisive = [*filter(None, [self.primary and self.primary.lower()]), *(rule.metric for rule in self.gate)]
-        for name in (name for name in (*asked, *decisive) if name not in known and self.fits("outcomes")):
+        for name in (name for name in (*asked, *decisive) if name not in known and self.fits("outcomes", "ratios")):
             yield f"There is no measure {name!r}. {suggest(name, known)}"
         for name in (name for name in decisive if name in known and not is_tested(known[name])):
             yield f"The measure {name} is not compared between arms, so it cannot be `primary` or have a rule."
@@ -304,10 +344,34 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         self._values["gate"] = tuple(_about(known[rule.metric], rule) for rule in self.gate if rule.metric in known)
         for rule in self.gate:
             if rule.against == PREVIOUS:
-                yield "In an A/B test, a rule's max_drop is measured from the control arm. Leave `against` out."
+                yield f"In an A/B test, a rule's {rule.kind} is measured from the control arm. Leave `against` out."
             if rule.metric == PREFERENCE and rule.segments != [EVERYONE]:
                 yield f"A rule on {PREFERENCE} cannot have segments. Leave them out."
         yield from self.settle_gate()
+
+
+def check_is_first_look(findings: Findings, fetch_details: Callable[[], Sequence[Record]]) -> None:
+    """Refuses to save a test that was analysed as finished, where the stored runs show that it is running."""
+    asked, found = findings.config.get("impact", {}), findings.details.get("impact", {})
+    is_test = "arm_sizes" in found or findings.rows(IMPACT, comparison="interleaving")
+    is_declared = asked.get("running") is not None or asked.get("end") is not None or found.get("running")
+    if is_test and not is_declared and _is_later_look(found, fetch_details()):
+        raise ConfigError(
+            "An earlier look at this A/B test is stored under the same name, and this result's intervals hold for one "
+            "look only. Call `impact` again with running=True if you may look again, or with running=False if this is "
+            "the planned last look. If it is another test, save it under another name."
+        )
+
+
+def _is_later_look(counts: Record, earlier_details: Sequence[Record]) -> bool:
+    """Whether a stored run was running, or had a shorter log. A few rows that arrive late make no log longer."""
+    return any(
+        run.get("running")
+        or counts["events"] > 1 + _LATE_SHARE * run["events"] + run["events"]
+        or (run.get("last_time") and (counts.get("last_time") or 0) > run["last_time"] + _HALF_A_DAY)
+        for details in earlier_details
+        if (run := details.get("impact"))
+    )
 
 
 def is_tested(measure: Measure) -> bool:

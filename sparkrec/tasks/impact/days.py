@@ -1,21 +1,34 @@
-"""A log's days, and which of them it really covers: a wrong clock or an early export must not move a period."""
+"""Counts a log's rows by day, and finds the days that it really covers: a wrong clock must not move a period."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from itertools import accumulate, pairwise
 from statistics import median, median_high, median_low
 from typing import NamedTuple
+
+from pyspark.sql import DataFrame, Row
+
+from sparkrec.data.times import wall_clock_sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
 
 # A day with less than this share of a usual day's users or events has only stragglers.
 _THIN = 0.1
 # Days beyond a long gap are strays if together they have less than this share of the log.
 _FAR_OFF = 0.05
 _SECONDS_PER_DAY = 86_400
+# Every time zone's days begin on a quarter of an hour, so rows are counted by quarter before any clock is read.
+_QUARTER = 900 * 10**6
+_MOST_GROUPS = 300_000
+_EDGES = (("min", "earliest"), ("max", "latest"))
 
 
 class Day(NamedTuple):
-    """One day's events in one arm, or in none. `earliest` and `latest` are seconds since its midnight."""
+    """One day's events in one arm, or in none. `earliest` and `latest` are seconds since its midnight.
+
+    Unless the days were counted `by_user`, `users` is the same as `events`.
+    """
 
     day: date
     arm: str | None
@@ -24,6 +37,67 @@ class Day(NamedTuple):
     purchases: int
     earliest: int
     latest: int
+
+
+def second_of_day_sql(time: str, zone: str) -> str:
+    clock = wall_clock_sql(time, zone)
+    return f"(hour({clock}) * 3600 + minute({clock}) * 60 + second({clock}))"
+
+
+def count_by_day(
+    rows: DataFrame,
+    is_kept: str,
+    keys: Mapping[str, str],
+    cases: Mapping[str, str],
+    zone: str,
+    label: str,
+    *,
+    by_user: bool = False,
+) -> list[Row]:
+    """A row for each `day`, `arm` and value of the further `keys`, with a count for each of the `cases`.
+
+    Only the rows that are `kept` have a day and an arm. Those `at_midnight` are counted too.
+    `by_user` counts each day's distinct users, which is slow.
+    """
+    by = ["arm", *keys]
+    flagged = rows.selectExpr("*", f"coalesce({is_kept}, false) AS is_kept").selectExpr(
+        "if(is_kept, arm, NULL) AS arm",
+        "if(is_kept, time, NULL) AS instant",
+        f"{'user' if by_user else 'string(NULL)'} AS who",
+        *(f"{value} AS {name}" for name, value in keys.items()),
+        *(f"{case} AS `{name}`" for name, case in {"kept": "is_kept", **cases}.items()),
+    )
+    quarters = aggregate(
+        flagged.selectExpr("*", f"instant - pmod(instant, {_QUARTER}L) AS quarter"),
+        ["quarter", "who", *by],
+        "min(instant) AS earliest",
+        "max(instant) AS latest",
+        "count_if(instant = quarter) AS on_quarter",
+        *(f"count_if(`{name}`) AS `{name}`" for name in ("kept", *cases)),
+    )
+    day = f"date({wall_clock_sql('quarter', zone)})"
+    days = aggregate(
+        # Python has no date outside these years. Such events are strays by any measure.
+        quarters.selectExpr("*", f"if(year({day}) BETWEEN 2 AND 9998, {day}, NULL) AS day"),
+        ["day", *by],
+        f"{'count(DISTINCT who)' if by_user else 'sum(kept)'} AS users",
+        *(f"{pick}({second_of_day_sql(name, zone)}) AS {name}" for pick, name in _EDGES),
+        f"sum(if({second_of_day_sql('quarter', zone)} = 0, on_quarter, 0)) AS at_midnight",
+        *(f"sum(`{name}`) AS `{name}`" for name in ("kept", *cases)),
+    )
+    groups = days.orderBy("arm").take(_MOST_GROUPS)
+    if len(groups) == _MOST_GROUPS:
+        raise InputError(f"{label}: there are far too many arms or days. Check the arm and the timestamp columns.")
+    return groups
+
+
+def days_of(groups: Sequence[Row]) -> list[Day]:
+    """Of `count_by_day`. A day and an arm may come more than once."""
+    return [
+        Day(row.day, row.arm, row.users, row.kept, row.kept * (row.kind == "purchase"), row.earliest, row.latest)
+        for row in groups
+        if row.day is not None
+    ]
 
 
 def merged(days: Iterable[Day]) -> list[Day]:
@@ -64,6 +138,15 @@ def covered_days(days: Sequence[Day]) -> list[Day]:
     return busy[first:last]
 
 
+def logged_days(days: Iterable[Day]) -> list[Day]:
+    """From the first day that the log covers to the last. A day counts if it has the usual events or purchases."""
+    whole = merged(days)
+    sales = [day._replace(users=day.purchases, events=day.purchases) for day in whole if day.purchases]
+    covered = [day.day for kind in (whole, sales) if kind for day in covered_days(kind)]
+    first, last = min(covered, default=date.max), max(covered, default=date.min)
+    return [day for day in whole if first <= day.day <= last]
+
+
 def long_gaps(days: Sequence[Day]) -> list[tuple[date, date]]:
     """The days on either side of each gap that is far longer than this log's usual one."""
     longest = _longest_usual_gap(days)
@@ -91,6 +174,8 @@ def share_logged(days: Sequence[Day], *, last: bool) -> float:
 def _usual_days(days: Sequence[Day]) -> list[Day]:
     """The busiest days, which have nine tenths of the users. At least three, so that one peak is not the norm."""
     busiest = sorted(days, key=lambda day: -day.users)
+    # A day of one or two rows says nothing about what is usual, unless the whole log is about that sparse.
+    busiest = [day for day in busiest if day.events > 2 or day.events >= _THIN * busiest[0].events]
     sums = list(accumulate(day.users for day in busiest))
     return busiest[: max(3, sum(total < 0.9 * sums[-1] for total in sums) + 1)]
 

@@ -1,22 +1,29 @@
-"""Each arm's effect on each measure, from the arms' moments. Nothing here needs Spark."""
+"""Each arm's effect on each measure, from the arms' moments, and the gate's verdict on it. Nothing here needs Spark."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from sparkrec.config.rule import Rule, Unsaid
+from sparkrec.errors import InputError, suggest
+from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.verdict import PASS
 from sparkrec.metrics.business import Measure
 from sparkrec.records import EVERYONE
+from sparkrec.stats.evidence import judge
 from sparkrec.stats.groups import Group
+from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.running import Running
 from sparkrec.stats.two_sides import TwoSides
+from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, between_arms
 
 
 class ArmKey(NamedTuple):
-    """`span` and `measure` are places in the lists of those."""
+    """`measure` is a place in the list of those."""
 
-    span: int
     arm: str
     segment: str
     segment_value: str
@@ -53,14 +60,14 @@ class Effect:
 
 
 def effects_of(
-    sides: ArmSides, arm: str, control: str, span: int, measures: Sequence[Measure], planned_users: int | None
+    sides: ArmSides, arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
 ) -> Iterator[Effect]:
     """Everyone's first, and then each segment value's. Only a running test has `planned_users`."""
-    places = {(key.segment, key.segment_value) for key in sides if key.span == span and key.arm in (arm, control)}
+    places = {(key.segment, key.segment_value) for key in sides if key.arm in (arm, control)}
     for place in sorted(places, key=lambda place: (place[0] != EVERYONE, place)):
         for i, measure in enumerate(measures):
             whole, cut = (
-                [sides.get(ArmKey(span, each, *place, i, is_cut), Side(Moments())) for each in (arm, control)]
+                [sides.get(ArmKey(each, *place, i, is_cut), Side(Moments())) for each in (arm, control)]
                 for is_cut in (False, True)
             )
             yield _effect(Group(arm, *place, None), measure, whole, cut, planned_users)
@@ -88,3 +95,36 @@ def _effect(group: Group, measure: Measure, whole: list[Side], cut: list[Side], 
     both = compare(cut, adjusts)
     saved = Saved(by_before, saved_in(compare(cut, False)), saved_in(both) if adjusts else None)
     return Effect(group, measure, both, users, in_test, uncut, saved)
+
+
+def judge_effects(
+    plan: ImpactConfig,
+    rules: Sequence[Rule],
+    control: str,
+    variants: Sequence[str],
+    effects: Sequence[Effect],
+    *,
+    is_running: bool,
+    doubt: str | None = None,
+) -> list[GateRow]:
+    """A rule's `min_users` is held against the smaller side. A `doubt` about the experiment allows no verdict."""
+    for rule in rules:
+        if rule.model is not None and rule.model not in variants:
+            raise InputError(
+                f"The rule on {rule.metric} has the model {rule.model!r}, but no arm of that name is compared with "
+                f"{control!r}. {suggest(rule.model, variants)}"
+            )
+    measured, compared = [], []
+    for each in effects:
+        users = min(each.users)
+        measured.append(Measured(each.group, each.measure, each.sides.ours, each.users[0], each.users[0], doubt=doubt))
+        compared.append(Compared(each.group, each.measure, each.sides, users, doubt=doubt))
+    gate = tuple(_while_running(rule) if is_running else rule for rule in rules)
+    return judge(plan.replaced(gate=gate, control=control), variants, measured, compared)
+
+
+def _while_running(rule: Rule) -> Rule:
+    """A test that is not over has not had the chance to prove anything, so only a proven loss stops it."""
+    lenient = copy(rule)
+    lenient.if_unsure = PASS if isinstance(rule.if_unsure, Unsaid) else rule.if_unsure
+    return lenient

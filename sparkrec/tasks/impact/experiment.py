@@ -1,136 +1,137 @@
-"""Analyses an A/B test, from its arms to its effects, its projection and its verdict."""
+"""Analyses an A/B test, from a row per user to its effects, its projection and its verdict."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
 from sparkrec.data.segments import Segments
-from sparkrec.engine.cache import Cache
-from sparkrec.findings.decisions import GateRow
-from sparkrec.metrics.business import MEASURES, PREFERENCE, REVENUE_PER_USER, Measure
-from sparkrec.records import EVERYONE, Record
-from sparkrec.stats.two_sides import TwoSides
+from sparkrec.engine import sql
+from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measure
+from sparkrec.records import EVERYONE
+from sparkrec.stats.quantiles import quantiles_above_zero
+from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.reasons import dominated
 from sparkrec.tasks.impact.arms import Arms
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.effects import Effect, effects_of
-from sparkrec.tasks.impact.events import EventLog
-from sparkrec.tasks.impact.flaws import Flaw, amounts_lacking_unevenly
-from sparkrec.tasks.impact.gate import judge_effects
-from sparkrec.tasks.impact.ratios import Side, alone
+from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
+from sparkrec.tasks.impact.flaws import Flaw
+from sparkrec.tasks.impact.periods import Period
+from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, alone, side_totals
 from sparkrec.tasks.impact.rows import ImpactRow
-from sparkrec.tasks.impact.table import Comparison, compared_row, experiment_rows, projected_rows
-from sparkrec.tasks.impact.users import ArmSums, sum_arms
+from sparkrec.tasks.impact.table import Analysis, Comparison, compared_row, experiment_rows, projected_rows
+from sparkrec.tasks.impact.users import BEFORE, BEYOND, DURING, WHOLE, denominator_sql
 
 _IMPLAUSIBLE_SIZES = "the arms' sizes do not fit arm_shares, so they may differ in more than what was tested"
-# `before` is suggested if this share of the users has earlier events, and `cap` if the largest total is so many
-# times the mean of those that are not 0.
-_ENOUGH_HISTORY, _FAR_AHEAD = 0.2, 10
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """What one comparison adds to a run. The `projected` rows are printed after all measured ones."""
-
-    rows: list[ImpactRow] = field(default_factory=list)
-    projected: list[ImpactRow] = field(default_factory=list)
-    gates: list[GateRow] = field(default_factory=list)
-    details: Record = field(default_factory=dict)
+# `cap` is suggested if the largest total is so many times the mean of those that are not 0.
+_FAR_AHEAD = 10
 
 
 def analyse_arms(
-    log: EventLog,
     arms: Arms,
-    measures: Sequence[Measure],
-    overall: Sequence[Measure],
+    all_measures: Sequence[Measure],
     segments: Segments,
     plan: ImpactConfig,
-    cache: Cache,
     *,
     is_running: bool,
+    log_period: Period | None,
     roll_out: date | None,
 ) -> Analysis:
-    """The `overall` measures are taken over all arms together. A break-even is counted from the `roll_out`."""
-    sums = sum_arms(log, arms, measures, overall, segments, plan, cache)
-    names, flaws = [measure.name for measure in measures], [*arms.flaws, *_flaws_of_amounts(arms, sums, measures)]
+    """Also gives the overall measures. A break-even is counted from the `roll_out`."""
+    measures, overall = ([m for m in all_measures if kind in m.comparisons] for kind in ("arms", "overall"))
+    counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
+    amounts = [f"{part}_{m.numerator}" for m in measures if m.is_amount for part in parts]
+    cuts = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
+    # What a `window` leaves out of a test is revenue all the same.
+    revenue, unwindowed = [m for m in measures if plan.window and m.name == REVENUE_PER_USER], arms.members
+    if revenue:
+        unwindowed = unwindowed.withColumn(f"{DURING}_revenue", F.expr(f"{DURING}_revenue + {BEYOND}_revenue"))
+    # Beside `assignments`, a log may have only the buyers, and their history too. "Everyone" is then the test's users.
+    everyone, part = (counted, DURING) if plan.assignments else (arms.users.where("is_active"), WHOLE)
+    as_one_arm = everyone.drop("user", "arm").selectExpr("*", f"'{EVERYONE}' AS arm")
+    sides, together, whole_revenue = _fetch(
+        _query(segments.spread(segments.attach(counted)), measures, parts, cuts),
+        _query(Segments().spread(as_one_arm), overall, [part], {}),
+        _query(Segments().spread(unwindowed), revenue, parts, {}),
+    )
+    names, flaws = [measure.name for measure in measures], [*arms.flaws, *_dominant_id(sides, measures)]
     doubts = [_IMPLAUSIBLE_SIZES] if arms.checks["arm_sizes_implausible"] else []
     doubts += [f"the test cannot be trusted, since {flaw['found']}" for flaw in flaws]
     preferred = (name for name in (plan.primary, REVENUE_PER_USER, *names) if name in names)
     primary, is_sound = next(preferred, None) or "", not doubts
     planned = plan.planned_users if is_running else None
     found = [
-        (Comparison("arms", arm, arms.control, period, period, is_sound), effect)
-        for arm, period in arms.periods.items()
-        for effect in effects_of(sums.sides, arm, arms.control, arms.spans.index(period), measures, planned)
+        (Comparison("arms", arm, arms.control, arms.period, arms.period, is_sound, arms.growth), effect)
+        for arm in arms.variants
+        for effect in effects_of(sides, arm, arms.control, measures, planned)
     ]
     rows = experiment_rows([(about, effect) for about, effect in found if any(effect.users)], primary)
-    everyone = Comparison("overall", EVERYONE, None, arms.spans[0])
-    rows += [
-        compared_row(everyone, measure.name, alone(side, is_share=measure.is_share), (side.users, 0))
-        for measure in overall
-        if (side := sums.together.get(measure.name)) and side.users
-    ]
-    projected = [
-        row
-        for about, effect in found
-        if is_sound and roll_out and all(effect.users)
-        if (effect.measure.name, effect.group.segment) == (REVENUE_PER_USER, EVERYONE)
-        for row in projected_rows(
-            about, _whole_revenue(arms, sums, effect, planned), _everyone(arms, sums, effect), plan.costs, roll_out
-        )
-    ]
-    gates = judge_effects(
-        plan,
-        [rule for rule in plan.gate if rule.metric != PREFERENCE],
-        arms.control,
-        list(arms.periods),
-        [effect for _, effect in found],
-        is_running=is_running,
-        doubt=next(iter(doubts), None),
-    )
-    of_each = {measure.name: _of_everyone(sums, place) for place, measure in enumerate(measures) if measure.is_amount}
+    of_all = Comparison("overall", EVERYONE, None, arms.period if plan.assignments else log_period)
+    for key, side in ((key, side) for key, side in sorted(together.items()) if side.users):
+        measure = overall[key.measure]
+        rows.append(compared_row(of_all, measure.name, alone(side, is_share=measure.is_share), (side.users, 0)))
+    projected: list[ImpactRow] = []
+    for about, effect in (each for each in found if each[1].measure.name == REVENUE_PER_USER):
+        if is_sound and roll_out and all(effect.users) and effect.group.segment == EVERYONE:
+            whole = next(effects_of(whole_revenue, about.variant, arms.control, revenue, planned), effect)
+            users = sum(arms.sizes.values())
+            projected += projected_rows(about, whole.uncut or whole.sides, users, plan.costs, roll_out)
+    rules, effects = [rule for rule in plan.gate if rule.metric != PREFERENCE], [effect for _, effect in found]
+    doubt = next(iter(doubts), None)
+    gates = judge_effects(plan, rules, arms.control, arms.variants, effects, is_running=is_running, doubt=doubt)
+    of_each = {measure.name: _of_everyone(sides, place) for place, measure in enumerate(measures) if measure.is_amount}
     details = {
         "primary": primary,
-        "flaws": flaws,
-        "caps": sums.caps,
+        "caps": {m.name: cuts[name] for m in measures if m.is_amount and (name := f"{DURING}_{m.numerator}") in cuts},
         "yes_or_no": [name for name in plan.outcomes if all(side.is_yes_or_no for side in of_each.get(name, []))],
-        "could_help": list(_could_help(sums, of_each.get(primary, []), plan)),
+        "could_help": list(_could_help(arms, of_each.get(primary, []), plan)),
     }
-    return Analysis(rows, projected, gates, {**arms.checks, **sums.counts, **details})
+    return Analysis(rows, projected, gates, flaws, {**arms.checks, **details})
 
 
-def _flaws_of_amounts(arms: Arms, sums: ArmSums, measures: Sequence[Measure]) -> Iterator[Flaw]:
-    if MEASURES[REVENUE_PER_USER] in measures:
-        for arm, period in arms.periods.items():
-            yield from amounts_lacking_unevenly(sums.amounts[arms.spans.index(period)], arm, arms.control)
+def _query(users: DataFrame, measures: Sequence[Measure], parts: list[str], cuts: Mapping[str, float]) -> Query | None:
+    """For each measure's moments in each arm and segment, with and without the `cuts`. A second part is CUPED's."""
+    rows = []
+
+    def column(part: str, name: str, is_cut: bool) -> str:
+        whole = "1D" if name == USERS else f"{part}_{name}"
+        return f"least({whole}, {sql.number(cuts[whole])})" if is_cut and whole in cuts else whole
+
+    for place, measure in enumerate(measures):
+        for is_cut in (False, True) if measure.is_amount and f"{DURING}_{measure.numerator}" in cuts else (False,):
+            sums = (column(part, name, is_cut) for part in parts for name in (measure.numerator, measure.denominator))
+            rows.append(f"{place}, {is_cut}, {', '.join(sums)}")
+    if not rows:
+        return None
+    names = ("y", "w", *(EARLIER_SUMS if parts[1:] else ()))
+    stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_cut, {', '.join(names)})"
+    needs = Needs({name: name for name in names}, side_totals(), denominators=denominator_sql(measures))
+    return Query(users.selectExpr("*", stacked), {"arm": needs})
 
 
-def _whole_revenue(arms: Arms, sums: ArmSums, effect: Effect, planned_users: int | None) -> TwoSides:
-    """What a `cap` or a `window` leaves out of a test is revenue all the same."""
-    if not sums.whole_revenue:
-        return effect.uncut or effect.sides
-    arm = effect.group.model
-    span = arms.spans.index(arms.periods[arm])
-    return next(effects_of(sums.whole_revenue, arm, arms.control, span, [effect.measure], planned_users)).sides
+def _fetch(*queries: Query | None) -> list[ArmSides]:
+    """Runs all of them as one job."""
+    fetched = iter(fetch(ArmKey, list(filter(None, queries))))
+    return [{key: Side(found["arm"]) for key, found in next(fetched).items()} if query else {} for query in queries]
 
 
-def _everyone(arms: Arms, sums: ArmSums, effect: Effect) -> int:
-    """The users of all arms in one arm's period. The other arms are taken to have had their usual share of them."""
-    arm, sizes = effect.group.model, arms.checks["arm_sizes"]
-    span = arms.spans.index(arms.periods[arm])
-    entered = sum(sums.entered[span, each].users for each in (arm, arms.control) if (span, each) in sums.entered)
-    return round(entered * sum(sizes.values()) / (sizes[arm] + sizes[arms.control]))
+def _dominant_id(sides: ArmSides, measures: Sequence[Measure]) -> Iterator[Flaw]:
+    """A bot or a shared guest id distorts the other measures too, although only a ratio's denominator shows it."""
+    for key, side in sorted(sides.items()):
+        if key.segment == EVERYONE and (share := side.moments.dominant_share()):
+            found, _, advice = dominated(share, measures[key.measure]).partition("; ")
+            yield Flaw(found=f"in {key.arm}, {found}", advice=f"{advice.capitalize()}.")
+            return
 
 
-def _of_everyone(sums: ArmSums, measure: int) -> list[Side]:
+def _of_everyone(sides: ArmSides, measure: int) -> list[Side]:
     """Each arm's uncut side."""
-    return [
-        side for key, side in sums.sides.items() if (key.segment, key.measure, key.is_cut) == (EVERYONE, measure, False)
-    ]
+    return [side for key, side in sides.items() if (key.segment, key.measure, key.is_cut) == (EVERYONE, measure, False)]
 
 
-def _could_help(sums: ArmSums, primary: Sequence[Side], plan: ImpactConfig) -> Iterator[str]:
-    users, _, with_history = (sum(counts) for counts in zip(*sums.entered.values(), strict=True))
-    if not plan.before and with_history >= _ENOUGH_HISTORY * users:
+def _could_help(arms: Arms, primary: Sequence[Side], plan: ImpactConfig) -> Iterator[str]:
+    if not plan.before and arms.has_covariates:
         yield "before"
     total, spenders = sum(s.moments.sum("y") for s in primary), sum(s.users - s.total("zeros") for s in primary)
     if not plan.cap and total > 0 and max(side.total("highest") for side in primary) >= _FAR_AHEAD * total / spenders:

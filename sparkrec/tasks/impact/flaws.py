@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import date
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 from sparkrec.report.figures import percent
 from sparkrec.stats.distribution import normal_p
+from sparkrec.stats.moments import Moments, ratio
 
 # The usual bar for a sample ratio mismatch: a sound test trips it once in a thousand.
 IMPLAUSIBLE = 0.001
 # Of the test's users. Real tests have a few in two arms, and a few who entered since the orders were last loaded.
 _MANY = 0.1
 _ENOUGH_CASES = 10
-# The least gap between two arms' shares of missing amounts that counts, however sure it is.
+# The least gap between two arms' shares of missing values that counts, however sure it is.
 _LEAST_GAP = 0.01
 
 
@@ -21,16 +22,6 @@ class Flaw(TypedDict):
 
     found: str
     advice: str
-
-
-class Amounts(NamedTuple):
-    """Sums over an arm's users, of their `sales` (purchases and returns) and of those `lacking` an amount."""
-
-    sales: float
-    lacking: float
-    sales_squared: float
-    lacking_squared: float
-    product: float
 
 
 def users_in_several_arms(several: int, others: int) -> Iterator[Flaw]:
@@ -51,24 +42,24 @@ def events_end_early(unseen: int, users: int, events: int, last_day: date) -> It
         )
 
 
-def amounts_lacking_unevenly(arms: Mapping[str, Amounts], arm: str, control: str) -> Iterator[Flaw]:
-    """A missing amount adds no revenue, so the arm that lacks more of them would seem to earn less."""
-    both = [arms[name] for name in (arm, control) if name in arms and arms[name].sales]
+def missing_unevenly(arms: Mapping[str, Moments], arm: str, control: str, rows: str, value: str) -> Iterator[Flaw]:
+    """A missing `value` adds nothing, so the arm in which more of the `rows` lack it would seem to be lower.
+
+    The moments are of each user's rows on which the value is `due`, and of those `lacking` it.
+    """
+    both = [arms[name] for name in (arm, control) if name in arms and arms[name].sum("due")]
     if len(both) < 2:
         return
-    ours, theirs = (each.lacking / each.sales for each in both)
-    worse = both[0] if ours > theirs else both[1]
-    if abs(ours - theirs) < _LEAST_GAP or worse.lacking < _ENOUGH_CASES:
+    dues = [each.sum("due") for each in both]
+    ours, theirs = (each.sum("lacking") / each.sum("due") for each in both)
+    if abs(ours - theirs) < _LEAST_GAP or both[ours < theirs].sum("lacking") < _ENOUGH_CASES:
         return
-    pooled = Amounts(*map(sum, zip(*both, strict=True)))
-    share = pooled.lacking / pooled.sales
-    # The user is the unit, since one user's app may lose all their amounts.
-    residuals = pooled.lacking_squared - 2 * share * pooled.product + share**2 * pooled.sales_squared
-    variance = residuals / (both[0].sales * both[1].sales)
+    # The user is the unit, since one user's app may lose all their values.
+    pooled = both[0].joined(both[1])
+    variance = pooled.variance(pooled.gradient(ratio("lacking", "due"))) * sum(dues) ** 2 / (dues[0] * dues[1])
     if normal_p((ours - theirs) / variance**0.5) < IMPLAUSIBLE:
         yield Flaw(
-            found=f"{percent(ours)} of the purchases and returns in {arm} have no amount, against {percent(theirs)} "
-            f"in {control}",
-            advice="Fill in the amounts, with 0 for what was free, or name only `metrics` that need none, such as "
-            "buyer_share.",
+            found=f"{percent(ours)} of the {rows} in {arm} have no {value}, against {percent(theirs)} in {control}",
+            advice="Fill in the values, with 0 where that is meant, or name only `metrics` and `outcomes` that need "
+            "none of them.",
         )

@@ -1,17 +1,24 @@
-"""The periods that a test and a launch are measured over. Times here are what a clock in the plan's zone shows."""
+"""The period of an A/B test, and the questions that are asked where the log contradicts it.
 
-from collections.abc import Sequence
+Only `start` and `end` decide which events count. A `Period` describes the days that the log covers, for the report and
+for figures per day. Times here are what a clock in the plan's zone shows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
-from statistics import median
+from itertools import accumulate
 
 from sparkrec.config.dates import parse_micros
-from sparkrec.errors import InputError
+from sparkrec.data.evidence import is_most, is_widespread
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.impact.days import Day, busy_days, covered_days, long_gaps, merged, share_logged
+from sparkrec.tasks.impact.days import Day, covered_days, logged_days, long_gaps, merged, share_logged
 
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
-GIVE_PERIOD = "Give the period to measure over as `start` and `end` (--start, --end)."
+# A longer log beside assignments without times may well begin before the test.
+_LONGEST_USUAL_TEST = 4 * WEEK
+# An arm is absent from days on which it has under this share of the rows that are due to it, if enough are due.
+_ABSENT, _ENOUGH_DUE = 0.1, 20
 
 
 @dataclass(frozen=True)
@@ -43,34 +50,26 @@ class Period:
         return f"(time >= {start} AND time < {end})"
 
 
-def period_of(days: Sequence[Day], plan: ImpactPlan) -> Period:
-    """From the first of these days to the last, within the plan's `start` and `end`."""
-    first, after = _midnight(days[0].day), _midnight(days[-1].day) + DAY
-    whole = Period.between(max(first, plan.clock("start") or first), min(after, plan.clock("end") or after))
-    unlogged = sum(
-        1 - share_logged(days, last=last)
-        for last, is_whole_day in ((False, whole.start == first), (True, whole.end == after))
-        if is_whole_day
-    )
+def period_of(days: Sequence[Day], plan: ImpactPlan, *, from_start: bool = False, to_end: bool = False) -> Period:
+    """From the first of these days to the last, within `start` and `end`. The switches make it reach those."""
+    first, after = midnight(days[0].day), midnight(days[-1].day) + DAY
+    start, end = plan.clock("start") or first, plan.clock("end") or after
+    whole = Period.between(start if from_start else max(first, start), end if to_end else min(after, end))
+    edges = ((False, whole.start == first and not from_start), (True, whole.end == after and not to_end))
+    unlogged = sum(1 - share_logged(days, last=last) for last, is_from_log in edges if is_from_log)
     return Period(whole.start, whole.end, whole.days - unlogged if unlogged < whole.days else whole.days)
 
 
-def days_of_test(days: Sequence[Day], arm: str, control: str) -> list[Day]:
-    """The days on which both arms ran. Before and after, as in a roll-out, one arm has nearly everyone."""
-    users = {(day.day, day.arm): day.users for day in days}
-    both = covered_days(merged(day for day in days if day.arm in (arm, control)))
-    shares = [(users.get((day.day, arm), 0) / day.users, day.users) for day in both]
-    mixed = sorted((share, weight) for share, weight in shares if 0 < share < 1)
-    if not mixed:
-        return both
-    # The day with the most users in its smaller arm is surely within the test.
-    usual = max(mixed, key=lambda entry: min(entry[0], 1 - entry[0]) * entry[1])[0]
-
-    def lacks_an_arm(share: float, weight: int) -> bool:
-        return any(due * weight >= 5 and seen < 0.1 * due for seen, due in ((share, usual), (1 - share, 1 - usual)))
-
-    shared = [i for i, entry in enumerate(shares) if not lacks_an_arm(*entry)]
-    return both[shared[0] : shared[-1] + 1]
+def period_of_test(log: Sequence[Day], assigned: Sequence[Day], plan: ImpactPlan, *, to_end: bool) -> Period | None:
+    """From the first entries, or from `start`, until the log ends or `to_end`. None for a log without times."""
+    if not log:
+        return None
+    entries, start = merged(assigned or _with_arm(log) or log), plan.clock("start")
+    first = covered_days(entries)[0].day
+    from_start = bool(start and (first <= start.date() or sum(day.events for day in entries if day.day < first) > 1))
+    first = start.date() if start and from_start else first
+    days = [day for source in (log, assigned) for day in logged_days(day for day in source if day.day >= first)]
+    return period_of(merged(days), plan, from_start=from_start, to_end=to_end) if days else None
 
 
 def end_of_log(days: Sequence[Day], period: Period) -> datetime:
@@ -79,70 +78,118 @@ def end_of_log(days: Sequence[Day], period: Period) -> datetime:
     # A log with dates alone has all its events at midnight.
     if not until or not until[-1].latest or share_logged(until, last=True) == 1:
         return period.end
-    return min(period.end, _midnight(until[-1].day) + timedelta(seconds=until[-1].latest + 1))
+    return min(period.end, midnight(until[-1].day) + timedelta(seconds=until[-1].latest + 1))
 
 
-def refuse_gaps(days: Sequence[Day], period: Period, plan: ImpactPlan, label: str) -> None:
-    """A period with a long gap in it may be two periods, or one and a wrong date."""
-    if plan.start is not None and plan.end is not None:
-        return
-    for before, after in long_gaps(days):
-        if before < period.last_day and after > period.first_day:
-            raise InputError(
-                f"{label}: there are almost no events between {before} and {after}, so it is unclear which days to "
-                f"count. {GIVE_PERIOD}"
+def period_questions(
+    log: Sequence[Day], assigned: Sequence[Day] | None, shares: Mapping[str, float], plan: ImpactPlan, *, may_end: bool
+) -> Iterator[str]:
+    """What the days as a whole say against a test that runs from each user's entry until the log ends.
+
+    `assigned` is None without assignments, and empty where they have no times. `shares` are the arms' planned ones.
+    """
+    in_arms = _with_arm(log)
+    if plan.start is None:
+        for arm, day in _absences(assigned or in_arms, shares, last=False):
+            yield (
+                f"up to {day}, almost no user is in the arm {arm!r}, so the test seems to begin later than the log. "
+                f"If so, give {_date('start', day + DAY)}. If only that arm began late, leave it out with `where`."
+            )
+        if log and assigned is not None and not assigned:
+            yield from _history_questions(logged_days(log), merged(in_arms))
+    if plan.end is None:
+        for arm, day in [*_absences(in_arms, shares, last=True), *_absences(assigned or [], shares, last=True)][:1]:
+            yield (
+                f"from {day} on, almost no user is in the arm {arm!r}, as after a roll-out. If the test ended then, "
+                f"give {_date('end', day)}. If only that arm was stopped, leave it out with `where`."
+            )
+        if may_end and in_arms and (ended := _end_of_arms(log)):
+            last = logged_days(log)[-1].day
+            yield (
+                f"almost no event has an arm after {ended}, but the events go on until {last}, so it is unclear when "
+                f"the test ended. If it ended with the arms, give {_date('end', ended + DAY)}. If it ran throughout, "
+                f"give {_date('end', last + DAY)}. If it still runs, give running=True."
             )
 
 
-def around_launch(all_days: Sequence[Day], plan: ImpactPlan, label: str) -> tuple[Period, Period] | None:
-    """The time before the launch and the time after it: equally long, and on the same days of the week if it can."""
-    launch, start, end = plan.clock("launch"), plan.clock("start"), plan.clock("end")
-    if launch is None:
-        return None
-    days = merged(all_days)
-    covered = covered_days(days)
-    first = _midnight(covered[0].day) + DAY * (share_logged(covered, last=False) < 1)
-    last = _midnight(covered[-1].day) + DAY * (share_logged(covered, last=True) == 1)
-    earlier = launch - (max(start, _midnight(days[0].day)) if start else first)
-    later = (min(end, _midnight(days[-1].day) + DAY) if end else last) - launch
-    shortest = min(earlier, later)
-    if shortest <= timedelta(0):
-        raise InputError(
-            f"{label}: the events run from {covered[0].day} to {covered[-1].day}, and their whole days do not lie "
-            f"on both sides of the launch, {plan.launch}. Check `launch`. If it is right: {GIVE_PERIOD}"
+def gap_questions(days: Sequence[Day], period: Period, plan: ImpactPlan) -> Iterator[str]:
+    """A period with a long gap in it may be two periods, or one and a wrong date."""
+    for before, after in long_gaps(days) if plan.start is None or plan.end is None else []:
+        if before < period.last_day and after > period.first_day:
+            yield (
+                f"there are almost no events between {before} and {after}, so it is unclear which days to count. "
+                f"{give_period(plan)} The log runs from {days[0].day} to {days[-1].day}."
+            )
+
+
+def give_period(plan: ImpactPlan) -> str:
+    """Asks for those of the two dates that were not given."""
+    lacking = [name for name in ("start", "end") if not plan.has(name)]
+    names, flags = " and ".join(f"`{name}`" for name in lacking), ", ".join(f"--{name}" for name in lacking)
+    return f"Give the period's {names} ({flags})." if lacking else ""
+
+
+def _date(name: str, day: date) -> str:
+    return f'{name}="{day}" (--{name} {day})'
+
+
+def _with_arm(days: Sequence[Day]) -> list[Day]:
+    """The days of the events that have an arm. There are none if only a stray row or two do."""
+    found = [day for day in days if day.arm is not None]
+    return found if sum(day.events for day in found) > 2 else []
+
+
+def _absences(days: Sequence[Day], shares: Mapping[str, float], *, last: bool) -> Iterator[tuple[str, date]]:
+    """Each arm that is absent from the first or the `last` days, with the innermost of those days."""
+    covered = covered_days(merged(days))[:: -1 if last else 1] if days else []
+    for arm, share in shares.items() if covered else ():
+        of_arm = {day.day: day.events for day in merged(day for day in days if day.arm == arm)}
+        own = [of_arm.get(day.day, 0) for day in covered]
+        # The arm's best day is the most that is due, so that a bot in another arm does not make it look absent.
+        odds, most = share / (sum(shares.values()) - share), max(own)
+        due = [min(odds * (day.events - rows), most) for day, rows in zip(covered, own, strict=True)]
+        # The absence reaches as far as the arm keeps falling behind a quarter of what is due.
+        behind = list(accumulate(expected / 4 - rows for expected, rows in zip(due, own, strict=True)))
+        length = behind.index(max(behind)) + 1
+        is_absent = sum(due[:length]) >= _ENOUGH_DUE and sum(own[:length]) < _ABSENT * sum(due[:length])
+        if is_absent and length < len(covered) and _hold_much(covered[:length], covered):
+            yield arm, covered[length - 1].day
+
+
+def _end_of_arms(log: Sequence[Day]) -> date | None:
+    """The last day with arms, if events without one go on for two days or more."""
+    in_arms = merged(_with_arm(log))
+    first, *_, last = 2 * covered_days(in_arms)
+    since = logged_days(day for day in log if day.day >= first.day)
+    later = [day for day in since if day.day > last.day]
+    has_arms = is_most(sum(day.events for day in in_arms if day.day > last.day), sum(day.events for day in later))
+    return last.day if len(later) > 1 and _hold_much(later, since) and not has_arms else None
+
+
+def _history_questions(days: Sequence[Day], in_arms: Sequence[Day]) -> Iterator[str]:
+    """Without times in the assignments, events from before the test would count towards it and dilute its effect."""
+    first, last = days[0].day, days[-1].day
+    begins = covered_days(in_arms)[0].day if in_arms else None
+    earlier = [day for day in days if begins and day.day < begins]
+    if (len(earlier) > 1 and _hold_much(earlier, days)) or (not begins and last - first >= _LONGEST_USUAL_TEST):
+        likely = f"The log's arms begin on {begins}: {_date('start', begins)}. " if begins else ""
+        yield (
+            f"the events run from {first} to {last}, and the assignments have no times, so it is unclear when the "
+            f"test began. Give its first day as `start`. {likely}If it ran throughout, give {_date('start', first)}."
         )
-    length = shortest // WEEK * WEEK or shortest // DAY * DAY or shortest
-    # Less than a week is set against the same days one week apart, where the longer side reaches that far.
-    spare = max(WEEK - length, timedelta(0))
-    before_ends, after_starts = launch - spare * (earlier >= WEEK), launch + spare * (later >= WEEK)
-    before, after = (
-        Period.between(before_ends - length, before_ends),
-        Period.between(after_starts, after_starts + length),
+
+
+def _hold_much(some: Sequence[Day], days: Sequence[Day]) -> bool:
+    """Whether `some` of the days have more than a few of their events, or of their purchases."""
+    events, purchases = (
+        [sum(getattr(day, name) for day in part) for part in (some, days)] for name in ("events", "purchases")
     )
-    refuse_gaps(covered, Period.between(before.start, after.end), plan, label)
-    if start is None or end is None:
-        _refuse_missing_days(busy_days(days), before, after, label)
-    return before, after
-
-
-def _refuse_missing_days(busy: Sequence[Day], before: Period, after: Period, label: str) -> None:
-    """In a log that has events on most days, a day without any on one side alone would pass for a change."""
-    logged = {day.day for day in busy}
-    sides = [
-        [side.first_day + DAY * i for i in range((side.last_day - side.first_day).days + 1)] for side in (before, after)
-    ]
-    fewer, more = sorted(([day for day in side if day not in logged] for side in sides), key=len)
-    is_daily = len(fewer) <= 0.3 * before.days and median(day.users for day in busy) >= 5
-    if is_daily and len(more) > len(fewer) and before.days >= 2:
-        raise InputError(
-            f"{label}: one side of the launch has almost no events on {', '.join(map(str, more[:5]))}, which would "
-            f"look like a change in sales. {GIVE_PERIOD} With both given, such days count as they are."
-        )
+    return is_widespread(*events) or (purchases[0] > 2 and is_widespread(*purchases))
 
 
 def micros_in(length: timedelta) -> int:
     return length // timedelta(microseconds=1)
 
 
-def _midnight(day: date) -> datetime:
+def midnight(day: date) -> datetime:
     return datetime.combine(day, time())

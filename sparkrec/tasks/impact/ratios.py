@@ -123,6 +123,8 @@ def _estimate(side: Side, sample: int, bounds: Bounds) -> Estimate:
     value, moments = side.value, side.moments
     if value is None or side.users < 2:
         return Estimate(value)
+    if share := moments.dominant_share(f"{side.prefix}w"):
+        return Estimate(value, dominant_share=share)
     own = sample / (sample - 1) * (moments.users - 1) / moments.users
     estimate = Estimate(value, math.sqrt(own * moments.variance(moments.gradient(side.formula))), sample - 1)
     differing = side.users - max(side.total("zeros"), side.total("ones"))

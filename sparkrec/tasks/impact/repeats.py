@@ -7,10 +7,13 @@ A copy with a later time is a *repeat*, as when a confirmation page is loaded ag
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
+from sparkrec.data.evidence import HANDFUL
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
+from sparkrec.tasks.impact.columns import IS_MONEY
 
 REPEAT, TWIN, SAME_ROW = "repeat", "twin", "same_row"
 
@@ -24,16 +27,23 @@ _OCCASION = "time, visit_id, item_id"
 _MANY_RETURN, _MOST_DIFFER = 0.05, 0.5
 
 
-def with_copies_marked(events: DataFrame, cache: Cache) -> DataFrame:
-    """Adds `copy`, which is empty for all but a repeat or a twin. Only the purchases are shuffled for this."""
-    is_ordered = "coalesce(kind = 'purchase' AND user IS NOT NULL AND order_id IS NOT NULL, false)"
-    alike = "OVER (PARTITION BY user, order_id, item_id, revenue, units ORDER BY time NULLS LAST)"
+def with_copies_marked(events: DataFrame, totals: Sequence[str], cache: Cache) -> DataFrame:
+    """Adds `copy`, which is empty for all but a repeat or a twin. Only purchases and returns are shuffled for this.
+
+    The columns in `totals` repeat an order's total on each line. They become 0 on all lines but one.
+    """
+    is_ordered = f"coalesce({IS_MONEY} AND user IS NOT NULL AND order_id IS NOT NULL, false)"
+    alike = "OVER (PARTITION BY user, order_id, kind, item_id, revenue, units ORDER BY time NULLS LAST)"
     copy = (
-        f"CASE WHEN rank() {alike} > 1 AND time IS NOT NULL THEN '{REPEAT}' "
+        f"CASE WHEN kind = 'return' THEN '' WHEN rank() {alike} > 1 AND time IS NOT NULL THEN '{REPEAT}' "
         f"WHEN row_number() {alike} > 1 THEN '{TWIN}' ELSE '' END"
     )
-    purchases = cache.keep(events.where(is_ordered).selectExpr("*", f"{copy} AS copy"), is_derived=True)
-    return events.where(f"NOT {is_ordered}").selectExpr("*", "'' AS copy").unionByName(purchases)
+    lines = events.where(is_ordered).selectExpr("*", f"{copy} AS copy")
+    for total in totals:
+        line = f"row_number() OVER (PARTITION BY user, order_id, kind, {total} ORDER BY copy, time, item_id, units)"
+        lines = lines.withColumn(total, F.expr(f"if({line} = 1, {total}, 0 * {total})"))
+    others = events.where(f"NOT {is_ordered}").selectExpr("*", "'' AS copy")
+    return others.unionByName(cache.keep(lines, is_derived=True))
 
 
 def is_kept_sql(repeats: str | None) -> str:
@@ -42,7 +52,7 @@ def is_kept_sql(repeats: str | None) -> str:
 
 def settled_copies(repeated: int, twins: int, purchases: int, repeats: str | None, label: str) -> dict[str, int]:
     """How many copies are left out and kept. Many twins are asked about, since either reading could be right."""
-    if repeats is None and twins > _MOST_TWINS * purchases:
+    if repeats is None and twins > 1 + _MOST_TWINS * purchases:
         raise InputError(
             f"{label}: {twins:,} of the {purchases:,} purchases with an order have the same user, order, item, amount "
             'and time as another. If they were logged twice, give repeats="drop" (--repeats drop). If each is a '
@@ -81,7 +91,8 @@ def settled_rows_per_user(rows: DataFrame, outcomes: Sequence[str], repeats: str
         "count_if(different > occasions) AS conflicting",
     ).collect()
     is_log = found.returning > _MANY_RETURN * found.users or found.differing > _MOST_DIFFER * found.users
-    if found.doubled and not is_log and repeats != "keep":
+    strays = 1 if found.users > HANDFUL else 0
+    if found.doubled > strays and not is_log and repeats != "keep":
         what, way_on = (
             (
                 f"{found.conflicting:,} of the {found.users:,} users have rows whose outcomes disagree",

@@ -52,7 +52,9 @@ class ImpactRow(TypedDict):
         float | None, "The minimum detectable lift: the smallest true lift that this much data finds with 80% power"
     ]
     more_users: Annotated[int | None, "If unsettled: about how many more users would settle the difference seen"]
-    more_days: Annotated[int | None, "The days that they would take to enter, at the test's pace so far"]
+    more_days: Annotated[
+        int | None, "The days that they would take to enter, at the recent pace; NULL if nobody enters any more"
+    ]
     uncut_difference: Annotated[float | None, "Where `cap` cut the values: the difference without it"]
     uncut_lift: Annotated[float | None, "Where `cap` cut the values: the lift without it"]
     uncut_lift_ci_low: Annotated[float | None, "The lower end of the 95% interval of that lift"]
@@ -83,6 +85,7 @@ class ImpactSettings(TypedDict):
     costs: StoredCosts | None
     arm_shares: dict[str, float]
     outcomes: list[str]
+    ratios: dict[str, list[str]]
     primary: str | None
     window: str | None
 
@@ -90,7 +93,7 @@ class ImpactSettings(TypedDict):
 class ImpactDetails(TypedDict, total=False):
     """The checks of the log. The arms' and the launch's are there only where it has those.
 
-    `last_time` is that of the latest event, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
+    `last_time` is when the log ends, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
     user, `caps` has the values at which `cap` cut, and `could_help` the settings that would narrow the intervals.
     `flaws` has the reasons, beside the arms' sizes, for which no effect is claimed.
     Further keys count the events and users that were left out or are doubtful, each for one reason.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.business import MEASURES, outcome_measure
+from sparkrec.metrics.business import MEASURES, outcome_measure, ratio_measure
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import MISSING, Lift, figure, interval_of, lift_range, p_value, percent, with_ends
 from sparkrec.report.glossary import MONEY, business_terms
@@ -15,8 +15,7 @@ from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
 from sparkrec.tasks.impact import sentences
 from sparkrec.tasks.impact.charts import counted_from, lift_bars, payback_charts, share_charts
-from sparkrec.tasks.impact.checks import checks_section
-from sparkrec.tasks.impact.rows import IMPACT, ImpactRow, details_of, settings_of
+from sparkrec.tasks.impact.rows import IMPACT, ImpactDetails, ImpactRow, details_of, settings_of
 
 _LAST_PERIODS, _MOST_SEGMENTS = 6, 30
 _EXPERIMENTS = ("arms", "interleaving")
@@ -56,6 +55,36 @@ _TERMS = {
     "arm_shares": "The setting for the share of the users that each arm was meant to get.",
     "event_names": "The setting that says which of the log's names mean an impression, a click or a purchase.",
     "impression": "One showing of an item to a user.",
+}
+_CHECKS = {
+    "events_outside_period": "events before `start`, or at or after `end`, left out",
+    "rows_taken_for_purchases": "rows taken for purchases, since there is no event column",
+    "return": "returns, which lower revenue and do not count as purchases",
+    "returns_without_revenue": "returns without an amount, which do not lower revenue",
+    "events_without_user": "events without a user, left out",
+    "events_unmapped": "events with an unknown name, which only show that a user or a visit was there",
+    "events_without_placement": "events that do not say whether they were recommended, counted as not recommended",
+    "events_without_time": "events without a time, left out of periods and the launch",
+    "events_without_visit": "events without a visit, left out of items per visit",
+    "purchases_without_order": "purchases without an order, left out of items per order",
+    "purchases_without_quantity": "purchases without a quantity, counted as one unit",
+    "purchases_without_revenue": "purchases without an amount, which add no revenue",
+    "events_without_outcome": "rows that lack the value of an outcome, which add nothing to it",
+    "clicks_without_team": "clicks without a team, left out of the interleaving",
+    "repeats_left_out": "copies of a purchase with the same user, order, item and amount, left out (see `repeats`)",
+    "repeats_kept": "copies of a purchase with the same user, order, item and amount, kept (see `repeats`)",
+    "same_rows_left_out": "copies of another row of the same user, left out (see `repeats`)",
+    "users_with_several_rows": "users with several rows, whose outcomes are added up",
+    "assignments_incomplete": "assignments without a user or an arm, left out",
+    "events_in_stray_arms": "events with an arm that hardly any other row has, left out",
+    "assignments_in_stray_arms": "assignments to an arm that hardly any other row has, left out",
+    "assignments_after_end": "assignments at or after `end`, left out",
+    "assignments_without_time": "assignments without a time, taken to be at the test's start",
+    "events_before_entering": "events from before their user entered the test, which do not count towards its outcome",
+    "events_after_test": "events outside their user's `window` or after the test, left out of the arms",
+    "users_entered_late": "users who entered too late to have a whole `window`, left out of the arms",
+    "users_in_several_arms": "users in more than one arm, left out of the arms",
+    "users_without_arm": "users in no arm, left out of the arms",
 }
 
 
@@ -136,8 +165,9 @@ def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
     }[first["comparison"]]
     header = ["measure", variant, "no preference" if first["comparison"] == "interleaving" else control]
     cells = [[row["measure"], *_both_values(findings, row)] for row in rows]
-    if first["comparison"] == "arms" and first["evidence"] != "effect":
-        return Section(f"The arms {variant} and {control}, which cannot be compared", header, cells, _basis(first))
+    if first["comparison"] in _EXPERIMENTS and first["evidence"] != "effect":
+        what = "arms" if first["comparison"] == "arms" else "teams"
+        return Section(f"The {what} {variant} and {control}, which cannot be compared", header, cells, _basis(first))
     header += ["lift (95% interval)", "p"]
     cells = [[*line, lift_range(row), _p_of(row)] for line, row in zip(cells, rows, strict=True)]
     if not first["finding"]:
@@ -172,7 +202,13 @@ def _by_segment(findings: Findings) -> Section:
     ]
     notes = [f"{len(rows) - len(cells):,} more are in the table `impact`."] if len(rows) > len(cells) else []
     header = ["segment", "arm", "users", "lift (95% interval)", "p", "finding"]
-    return Section(f"Effect on {primary} by segment, worst first", header, cells, notes, labels=2)
+    return Section(
+        f"Effect on {primary} by segment, {'worst' if primary in MEASURES else 'lowest'} first",
+        header,
+        cells,
+        notes,
+        labels=2,
+    )
 
 
 def _narrowing(findings: Findings) -> Section:
@@ -280,6 +316,20 @@ def _money(findings: Findings, comparison: str) -> Section:
     return Section("Projected gain if every user got the variant", ["", "", "value (95% interval)"], rows, notes, 2)
 
 
+def checks_section(checks: ImpactDetails) -> Section:
+    notes = [f"{count:,} {meaning}." for name, meaning in _CHECKS.items() if (count := checks.get(name))]
+    if checks["unmapped_names"]:
+        notes.append(
+            f"Unknown event names: {', '.join(map(repr, checks['unmapped_names']))}. Map them with event_names."
+        )
+    if "arm_sizes" in checks:
+        sizes = ", ".join(f"{arm} {users:,}" for arm, users in checks["arm_sizes"].items())
+        doubt = f" These sizes are implausible (p {p_value(checks['arm_sizes_p_value'])}). See `arm_shares`."
+        notes.append(f"Users per arm: {sizes}.{doubt if checks['arm_sizes_implausible'] else ''}")
+    notes += [f"Not measured: {what}, which needs {need}." for what, need in checks["not_measured"].items()]
+    return Section(f"The event log's {checks['events']:,} rows", notes=notes)
+
+
 def _page(findings: Findings) -> list[Block]:
     key = "Only a comparison of the {} of an A/B test shows an effect. What is {} may have other causes."
     test: list[Block] = []
@@ -300,7 +350,10 @@ def _terms(findings: Findings) -> dict[str, str]:
     # The notes on the log name the measures that it could not give.
     names = distinct(findings.rows(IMPACT), "measure")
     names += [name for name in details_of(findings)["not_measured"] if name in known]
-    return _TERMS | {name: known[name][0] if name in known else outcome_measure(name, 0).meaning for name in names}
+    own = {name: ratio_measure(name, both, both) for name, both in settings_of(findings).get("ratios", {}).items()}
+    return _TERMS | {
+        name: known[name][0] if name in known else own.get(name, outcome_measure(name, 0)).meaning for name in names
+    }
 
 
 REPORT = TaskReport(

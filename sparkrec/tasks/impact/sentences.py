@@ -110,7 +110,7 @@ def _flaws(findings: Findings) -> list[Flaw]:
     mismatch = Flaw(
         found=f"its arms' sizes ({sizes}) do not fit {meant} `arm_shares`",
         advice="Users may be missing from an arm: check how they are assigned and logged. If the split was meant to be "
-        "like this, give its shares as `arm_shares`.",
+        "like this, give its shares as `arm_shares`. Leave a value that is no arm out with `where`.",
     )
     return [*flaws, mismatch]
 
@@ -141,7 +141,9 @@ def _what_is_needed(row: ImpactRow) -> Iterator[str]:
     if row["smallest_lift"] is not None:
         yield f"A test of this size would probably find a true change of {percent(row['smallest_lift'])} or more."
     if row["more_users"]:
-        days = f" At the pace so far, that takes {counted(row['more_days'], 'day')}." if row["more_days"] else ""
+        days = (
+            f" At the recent pace of entry, that takes {counted(row['more_days'], 'day')}." if row["more_days"] else ""
+        )
         yield f"If the difference seen is real, about {row['more_users']:,} more users would settle it.{days}"
     elif row["smallest_lift"] is not None:
         yield "No realistic number of users would settle the difference seen."

@@ -1,40 +1,31 @@
 """Measures business effect. Only what an experiment shows is called an effect."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
-from typing import NamedTuple, cast
+from typing import cast
 
-from sparkrec.config import limits
-from sparkrec.data.input import Input
-from sparkrec.data.questions import setting
 from sparkrec.data.read import Reader
-from sparkrec.data.times import wall_clock_sql
-from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import GATES
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.business import MEASURES, PREFERENCE, REVENUE_PER_USER, Measure
-from sparkrec.records import EVERYONE, Record
-from sparkrec.stats.groups import Group
-from sparkrec.stats.running import Running
-from sparkrec.stats.two_sides import TwoSides
-from sparkrec.tasks.impact.arms import Arms, choose_control, find_arms
+from sparkrec.metrics.business import PREFERENCE, Measure
+from sparkrec.records import Record
+from sparkrec.tasks.impact.arms import Arms, find_arms
 from sparkrec.tasks.impact.assignments import assignment_roles, read_assignments
+from sparkrec.tasks.impact.columns import find_columns
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
-from sparkrec.tasks.impact.days import covered_days, merged
-from sparkrec.tasks.impact.effects import Effect
-from sparkrec.tasks.impact.events import IS_MONEY, EventLog, event_roles, read_events
-from sparkrec.tasks.impact.experiment import Analysis, analyse_arms
-from sparkrec.tasks.impact.gate import judge_effects
-from sparkrec.tasks.impact.launch import with_drift
-from sparkrec.tasks.impact.observed import REVENUE_CHANGE, Observed, measure_sides, side
-from sparkrec.tasks.impact.periods import DAY, WEEK, Period, around_launch, micros_in, period_of
-from sparkrec.tasks.impact.ratios import against_half, overlapping
-from sparkrec.tasks.impact.rows import IMPACT, ImpactRow
+from sparkrec.tasks.impact.days import logged_days, merged
+from sparkrec.tasks.impact.doubts import ask_about_columns
+from sparkrec.tasks.impact.events import EventLog, read_events
+from sparkrec.tasks.impact.experiment import analyse_arms
+from sparkrec.tasks.impact.interleaving import Teams, analyse_teams, find_teams
+from sparkrec.tasks.impact.observed import observe
+from sparkrec.tasks.impact.periods import DAY, period_of
+from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.tasks.impact.segments import read_segments
-from sparkrec.tasks.impact.table import Comparison, compared_row, experiment_rows, projected_rows
+from sparkrec.tasks.impact.table import Analysis
 from sparkrec.tasks.outcome import Outcome
 
 log = logging.getLogger(__name__)
@@ -43,61 +34,39 @@ _ORDER = ("overall", "placement", "arms", "interleaving", "launch", "period")
 _NEED_ARMS = ("window", "before", "cap", "segments", "segment_by")
 
 
-class _Launch(NamedTuple):
-    before: Period
-    after: Period
-
-
-class _Teams(NamedTuple):
-    """The two rankers of an interleaving."""
-
-    new: str
-    old: str
-
-
 def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
     given = reader.open("impact", plan.events)
     assignments = reader.open("assignments", plan.assignments) if plan.assignments else None
     segments = reader.open("segments", plan.segments) if plan.segments else None
-    logged = read_events(given, plan, cache)
-    reader.remember(given, event_roles(given, plan), plan.outcomes)
-    assigned = read_assignments(assignments, logged, plan, cache) if assignments else None
+    columns, assigned = find_columns(given, plan, cache), None
+    reader.remember(given, columns.roles, plan.outcome_columns)
+    ask_about_columns(columns, assignments, plan)
     if assignments:
+        assigned = read_assignments(assignments, plan, cache, log_has_times="timestamp" in columns.found)
         reader.remember(assignments, assignment_roles(assignments))
-    log.info("Measuring business effect")
-    _check_periods(logged, plan)
-    is_running = plan.is_running(logged.counts["events"], logged.counts["last_time"])
-    teams = _find_teams(given, logged, plan)
-    is_teams_control = teams and plan.control_arm == teams.old and teams.old not in (assigned or logged).arms
-    arms = find_arms(logged, assigned, None if is_teams_control else plan.control_arm, plan, is_running, cache)
-    has = logged.has if teams else logged.has - {"team"}
-    measures = [measure for measure in plan.metrics if has.issuperset(measure.needs)]
-    _check_can_be_answered(logged.label, plan, measures, arms, teams)
-    windows = around_launch(logged.days, plan, logged.label) if logged.days else None
-    launch, roll_out = _Launch(*windows) if windows else None, _roll_out(logged, plan)
+    logged = read_events(columns, assigned.arms if assigned else None, plan, cache)
 
-    is_new_team = f"team = {sql.text(teams.new)}" if teams else "boolean(NULL)"
-    events = logged.events.selectExpr("*", f"{is_new_team} AS is_new_team")
-    observed = measure_sides(events, list(_sides(logged, plan, teams, launch)), measures)
-    # Beside `assignments`, a log may have only the buyers, and their history too. "Everyone" is then the test's users.
-    of_test = [measure for measure in measures if assigned and "overall" in measure.comparisons]
-    rows = _observed_rows(observed, measures, logged, plan, launch)
-    parts = [Analysis([row for row in rows if not (assigned and row["comparison"] == "overall")])]
+    log.info("Measuring business effect")
+    is_running, teams = plan.is_running(logged.counts), find_teams(logged, plan)
+    measures = [each for each in plan.metrics if logged.has.issuperset(each.needs) and each.name != PREFERENCE]
+    is_teams_control = teams and plan.control_arm == teams.old and teams.old not in (assigned or logged).arms
+    control = None if is_teams_control else plan.control_arm
+    arms = find_arms(logged, assigned, control, measures, plan, cache, is_running=is_running)
+    _check_can_be_answered(logged.label, plan, measures, arms, teams)
+    period, roll_out = period_of(merged(logged.days), plan) if logged.days else None, _roll_out(logged, plan)
+    parts = [observe(logged, measures, plan, period=period, roll_out=roll_out, has_arms=arms is not None)]
     if arms:
-        sliced = read_segments(reader, segments, [*filter(None, [assignments]), given], arms, plan)
-        of_arms = [measure for measure in measures if "arms" in measure.comparisons]
-        parts.append(
-            analyse_arms(logged, arms, of_arms, of_test, sliced, plan, cache, is_running=is_running, roll_out=roll_out)
-        )
-    elif launch and roll_out and MEASURES[REVENUE_PER_USER] in measures:
-        parts.append(Analysis(projected=list(_projected_at_launch(observed, launch, plan, roll_out))))
+        sliced = read_segments(reader, segments, [*filter(None, [assignments]), columns.given], arms, plan)
+        parts += [
+            analyse_arms(arms, measures, sliced, plan, is_running=is_running, log_period=period, roll_out=roll_out)
+        ]
     if teams:
-        parts.append(_interleaving(observed, teams, logged, plan, is_running))
+        covered = period_of(logged_days(logged.days), plan) if logged.days else None
+        parts += [analyse_teams(logged, teams, covered, plan, is_running=is_running)]
 
     details = logged.counts | (assigned.counts if assigned else {}) | {"running": is_running}
-    details |= {"has_assignments": assigned is not None}
+    details |= {"has_assignments": assigned is not None, "flaws": [flaw for part in parts for flaw in part.flaws]}
     details |= {"not_measured": _not_measured(logged.has, plan, has_arms=bool(arms), has_teams=bool(teams))}
-    details |= {"launch_window_days": launch.after.days} if launch else {}
     return Outcome(_findings(parts, details).in_order())
 
 
@@ -111,16 +80,8 @@ def _findings(parts: Sequence[Analysis], details: Record) -> Findings:
     return Findings(tables, details={"impact": details | {k: v for part in parts for k, v in part.details.items()}})
 
 
-def _check_periods(logged: EventLog, plan: ImpactPlan) -> None:
-    if len({_start_of(day.day, plan.period) for day in logged.days}) > limits.MAX_PERIODS:
-        raise InputError(
-            f"{logged.label}: the events fall in more than {limits.MAX_PERIODS:,} {plan.period}s. "
-            "Give a longer `period`, or a `start` and an `end`."
-        )
-
-
 def _check_can_be_answered(
-    label: str, plan: ImpactConfig, measures: Sequence[Measure], arms: Arms | None, teams: _Teams | None
+    label: str, plan: ImpactConfig, measures: Sequence[Measure], arms: Arms | None, teams: Teams | None
 ) -> None:
     """A setting must not quietly do nothing, least of all a gate."""
     on_arms = ["gate"] if any(rule.metric != PREFERENCE for rule in plan.gate) else []
@@ -131,36 +92,11 @@ def _check_can_be_answered(
         )
     if not teams and any(rule.metric == PREFERENCE for rule in plan.gate):
         raise InputError(f"{label}: a rule is on {PREFERENCE}, which needs a team column with two rankers.")
-    if plan.primary and plan.metric(plan.primary) not in measures:
+    if plan.primary and plan.metric(plan.primary) not in measures and not (teams and plan.primary == PREFERENCE):
         needs = _needs(plan.metric(plan.primary).needs)
         raise InputError(
             f"{label}: the `primary` measure, {plan.primary}, needs {needs}. Check the log, or name another."
         )
-
-
-def _find_teams(given: Input, logged: EventLog, plan: ImpactConfig) -> _Teams | None:
-    """A column that is merely called team may be about something else, and then has other values than two."""
-    names = logged.teams
-    if len(names) != 2 or "click" not in logged.has:
-        names_a_team = plan.control_arm is not None and not logged.arms and not plan.assignments
-        is_meant = given.is_settled("team") or names_a_team or any(rule.metric == PREFERENCE for rule in plan.gate)
-        if "team" in logged.has and is_meant:
-            found = f"The teams are {', '.join(map(repr, names))}" if names else "No row has a team"
-            raise InputError(
-                f"{logged.label}: interleaving needs clicks and exactly two teams. {found}"
-                f"{'' if 'click' in logged.has else ', and there are no clicks'}. An item that both rankers chose, or "
-                "neither, must have an empty team or be left out with `where`. If the log is not from an "
-                f"interleaving test, give {setting('team', None)}."
-            )
-        return None
-    try:
-        old = choose_control(names, plan.control_arm if plan.control_arm in names else None, logged.label)
-    except InputError:
-        raise InputError(
-            f"{logged.label}: the teams are {names[0]!r} and {names[1]!r}. Name the old ranker with control_arm "
-            f"(--control-arm). If the log is not from an interleaving test, give {setting('team', None)}."
-        ) from None
-    return _Teams(names[1 - names.index(old)], old)
 
 
 def _roll_out(logged: EventLog, plan: ImpactPlan) -> date | None:
@@ -168,87 +104,7 @@ def _roll_out(logged: EventLog, plan: ImpactPlan) -> date | None:
     if not logged.days:
         return None
     launch = plan.clock("launch")
-    return launch.date() if launch else covered_days(merged(logged.days))[-1].day + DAY
-
-
-def _start_of(day: date, period: str) -> date:
-    return {"day": day, "week": day - DAY * day.weekday(), "month": day.replace(day=1)}[period]
-
-
-def _sides(logged: EventLog, plan: ImpactPlan, teams: _Teams | None, launch: _Launch | None) -> Iterator[str]:
-    yield side("overall", f"'{EVERYONE}'", "false")
-    if "recommended" in logged.has:
-        yield side("placement", "'recommended'", "NOT coalesce(is_recommended, false)")
-    if launch:
-        before, after = (window.holds_sql(plan.timezone) for window in launch)
-        is_before = f"CASE WHEN {before} THEN true WHEN {after} THEN false END"
-        yield side("launch", "'after'", is_before)
-        starts = [window.micros(plan.timezone)[0] for window in launch]
-        week = f"(time - if({before}, {starts[0]}L, {starts[1]}L)) DIV {micros_in(WEEK)}L"
-        yield side("week", f"string({week})", is_before)
-    if logged.days and "recommended" in logged.has:
-        day = f"date({wall_clock_sql('time', plan.timezone)})"
-        start = day if plan.period == "day" else f"trunc({day}, '{plan.period}')"
-        yield side("period", f"if({IS_MONEY}, string({start}), NULL)", "false")
-
-
-def _observed_rows(
-    observed: Observed, measures: Sequence[Measure], logged: EventLog, plan: ImpactPlan, launch: _Launch | None
-) -> Iterator[ImpactRow]:
-    days, whole = merged(logged.days), _whole_period(logged, plan)
-    comparisons = [
-        Comparison("overall", EVERYONE, None, whole),
-        Comparison("placement", "recommended", "other", whole, whole),
-    ]
-    comparisons += [Comparison("launch", "after", "before", launch.after, launch.before)] if launch else []
-    for start in sorted({variant for kind, variant, _ in observed if kind == "period"}):
-        within = [day for day in days if str(_start_of(day.day, plan.period)) == start]
-        comparisons.append(Comparison("period", start, None, period_of(within, plan)))
-    for about in comparisons:
-        for measure in measures:
-            if about.kind in measure.comparisons and (both := observed.get((about.kind, about.variant, measure.name))):
-                sides = overlapping(*both, is_share=measure.is_share)
-                if launch and about.kind == "launch":
-                    sides = _across_launch(sides, observed, measure.name, launch)
-                yield compared_row(about, measure.name, sides, (both[0].users, both[1].users))
-
-
-def _whole_period(logged: EventLog, plan: ImpactPlan) -> Period | None:
-    return period_of(merged(logged.days), plan) if logged.days else None
-
-
-def _across_launch(by_users: TwoSides, observed: Observed, measure: str, launch: _Launch) -> TwoSides:
-    weeks = [observed.get(("week", str(week), measure)) for week in range(int(launch.after.days // 7))]
-
-    def weekly(place: int) -> list[float | None]:
-        if measure == REVENUE_CHANGE:
-            return [both[place].moments.sum(f"{both[place].prefix}y") if both else 0.0 for both in weeks]
-        return [both[place].value if both else None for both in weeks]
-
-    return with_drift(by_users, before=weekly(1), after=weekly(0))
-
-
-def _projected_at_launch(observed: Observed, launch: _Launch, plan: ImpactPlan, start: date) -> Iterator[ImpactRow]:
-    if both := observed.get(("launch", "after", REVENUE_CHANGE)):
-        about = Comparison("launch", "after", "before", launch.after, launch.before)
-        revenue = _across_launch(overlapping(*both, is_share=False), observed, REVENUE_CHANGE, launch)
-        yield from projected_rows(about, revenue, both[0].moments.users, plan.costs, start)
-
-
-def _interleaving(
-    observed: Observed, teams: _Teams, logged: EventLog, plan: ImpactConfig, is_running: bool
-) -> Analysis:
-    effects, whole = [], _whole_period(logged, plan)
-    if both := observed.get(("overall", EVERYONE, PREFERENCE)):
-        users = both[0].users
-        sides = against_half(both[0], Running(users, plan.planned_users) if is_running else None)
-        effects.append(
-            Effect(Group(teams.new, EVERYONE, EVERYONE, None), MEASURES[PREFERENCE], sides, (users, users), users)
-        )
-    about = Comparison("interleaving", teams.new, teams.old, whole, whole, shows_effects=True)
-    rules = [rule for rule in plan.gate if rule.metric == PREFERENCE]
-    gates = judge_effects(plan, rules, teams.old, [teams.new], effects, is_running=is_running)
-    return Analysis(experiment_rows([(about, effect) for effect in effects], PREFERENCE), gates=gates)
+    return launch.date() if launch else logged_days(logged.days)[-1].day + DAY
 
 
 def _needs(needs: Sequence[str]) -> str:

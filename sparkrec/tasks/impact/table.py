@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import cast
 
-from sparkrec.records import EVERYONE
+from sparkrec.findings.decisions import GateRow
+from sparkrec.records import EVERYONE, Record
 from sparkrec.stats.contrasts import Figure
 from sparkrec.stats.distribution import ALPHA, holm
 from sparkrec.stats.power import rounded_up, smallest_max_drop, users_to_settle
@@ -15,6 +16,7 @@ from sparkrec.stats.two_sides import TwoSides
 from sparkrec.tasks.impact.break_even import break_even
 from sparkrec.tasks.impact.config import Costs
 from sparkrec.tasks.impact.effects import Effect
+from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.periods import Period
 from sparkrec.tasks.impact.rows import HIGHER, LOWER, UNSETTLED, ImpactRow
 
@@ -24,7 +26,10 @@ _ALPHA_OF_THE_REST = 0.01
 
 @dataclass(frozen=True)
 class Comparison:
-    """A variant, what it is compared with, and the periods of both. Only a sound experiment `shows_effects`."""
+    """A variant, what it is compared with, and the periods of both. Only a sound experiment `shows_effects`.
+
+    `growth` is the share by which its users have lately grown each day.
+    """
 
     kind: str
     variant: str
@@ -32,6 +37,18 @@ class Comparison:
     period: Period | None = None
     control_period: Period | None = None
     shows_effects: bool = False
+    growth: float | None = None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What one comparison adds to a run. The `projected` rows are printed after all measured ones."""
+
+    rows: list[ImpactRow] = field(default_factory=list)
+    projected: list[ImpactRow] = field(default_factory=list)
+    gates: list[GateRow] = field(default_factory=list)
+    flaws: list[Flaw] = field(default_factory=list)
+    details: Record = field(default_factory=dict)
 
 
 def _row(about: Comparison, measure: str, figure: Figure, users: int) -> ImpactRow:
@@ -85,7 +102,7 @@ def experiment_rows(found: Sequence[tuple[Comparison, Effect]], primary: str) ->
         stricter = row["p_value"] / row["p_adjusted"] if row["p_value"] and row["p_adjusted"] else 1
         if needed := users_to_settle(effect.sides.margin(), 0.0, effect.in_test, alpha * stricter):
             row["more_users"] = more = rounded_up(needed - effect.in_test)
-            row["more_days"] = math.ceil(more / effect.in_test * about.period.days) if about.period else None
+            row["more_days"] = math.ceil(more / effect.in_test / about.growth) if about.growth else None
     return rows
 
 

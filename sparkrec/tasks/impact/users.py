@@ -1,157 +1,188 @@
-"""An A/B test as one row per user, and the moments of each arm that follow from it."""
+"""Makes one row per user of an A/B test's events, in one pass. Every check and figure of the arms reads those rows."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkrec.data.segments import Segments
+from sparkrec.config.column_names import suggests
 from sparkrec.engine import sql
-from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.business import MEASURES, REVENUE_PER_USER, USERS, Measure
-from sparkrec.records import EVERYONE
-from sparkrec.stats.quantiles import quantiles_above_zero
-from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.tasks.impact.arms import Arms
+from sparkrec.metrics.business import USERS, Measure
+from sparkrec.tasks.impact.assignments import Assignments
+from sparkrec.tasks.impact.columns import IS_MONEY, OUTCOME
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.effects import ArmKey, ArmSides
-from sparkrec.tasks.impact.events import EventLog
-from sparkrec.tasks.impact.flaws import Amounts
-from sparkrec.tasks.impact.periods import micros_in
-from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, side_totals
-from sparkrec.tasks.impact.sums import add_up, sums_of
+from sparkrec.tasks.impact.days import second_of_day_sql
+from sparkrec.tasks.impact.events import EventLog, is_within_sql
+from sparkrec.tasks.impact.periods import Period, micros_in
 
-# The parts of a user's events: those that count, those that CUPED reads, and those before and after all of these.
-_DURING, _BEFORE, _EARLY, _LATE = "during", "before", "early", "late"
-# Those that would count but for the `window`.
-_BEYOND = "beyond"
-_SALES, _LACKING = f"{_DURING}_sales", f"{_DURING}_sales_without_amount"
-_AMOUNTS = (_SALES, _LACKING, f"{_SALES} * {_SALES}", f"{_LACKING} * {_LACKING}", f"{_SALES} * {_LACKING}")
-
-
-class Entered(NamedTuple):
-    """Of one arm in one span: its `users`, and how many of them are `late`, or have events from before entering."""
-
-    users: int
-    late: int
-    with_history: int
-
-
-@dataclass(frozen=True)
-class ArmSums:
-    """`caps` has the value at which each measure was cut. `entered` and `amounts` are by span and arm.
-
-    `whole_revenue` has the revenue per user as it would be without a `window`, where there is one. With `assignments`,
-    `together` has each overall measure of all arms as one.
-    """
-
-    sides: ArmSides
-    whole_revenue: ArmSides
-    together: Mapping[str, Side]
-    amounts: Mapping[int, Mapping[str, Amounts]]
-    entered: Mapping[tuple[int, str], Entered]
-    caps: dict[str, float]
-    counts: dict[str, int]
+# The parts of a user's events: those that count, the covariates of CUPED, those that would count but for the `window`,
+# and all from `start` to `end`.
+DURING, BEFORE, BEYOND, WHOLE = "during", "before", "beyond", "whole"
+# Times before and after any event's.
+_ALWAYS, _NEVER = -(2**61), 2**61
+# `{on}` stands for the condition that an event counts.
+_SALE, _MONEY = "{on} AND kind = 'purchase'", "{on} AND " + IS_MONEY
+_VIEW = "{on} AND kind IN ('view', 'click') AND visit_id IS NOT NULL"
+_PER_USER = {
+    USERS: "sign(count_if({on}))",
+    "impressions": "count_if({on} AND kind = 'impression')",
+    "clicks": "count_if({on} AND kind = 'click')",
+    "interest_actions": "count_if({on} AND kind = 'interest')",
+    "purchases": f"count_if({_SALE})",
+    "buyers": f"sign(count_if({_SALE}))",
+    "units": f"sum(if({_SALE}, units, 0))",
+    "revenue": f"sum(if({_MONEY}, revenue, 0))",
+    "recommended_units": f"sum(if({_SALE} AND is_recommended, units, 0))",
+    "recommended_revenue": f"sum(if({_MONEY} AND is_recommended, revenue, 0))",
+    "ordered_units": f"sum(if({_SALE} AND order_id IS NOT NULL, units, 0))",
+    "orders": f"size(collect_set(if({_SALE}, order_id, NULL)))",
+    "visits": "size(collect_set(if({on}, visit_id, NULL)))",
+    "items_viewed": (
+        f"size(collect_set(if({_VIEW} AND item_id IS NOT NULL, array(visit_id, item_id), NULL)))"
+        f" + count_if({_VIEW} AND item_id IS NULL)"
+    ),
+}
 
 
-def sum_arms(
+class Gap(NamedTuple):
+    """A value that some events lack. `rows` is SQL for the events that should have it, and `what` names those."""
+
+    what: str
+    rows: str
+    value: str
+    called: str
+    outcome: str | None = None
+
+
+def sums_of(measures: Sequence[Measure]) -> list[str]:
+    return list(dict.fromkeys(name for measure in measures for name in (measure.numerator, measure.denominator)))
+
+
+def sums_sql(part: str, condition: str, names: Iterable[str]) -> list[str]:
+    """Sums over a user's events that meet the `condition`, named like `part_clicks`. Without events they are 0."""
+    # Any other sum, such as an outcome's, is that of the column of its name.
+    each = {name: _PER_USER.get(name, f"sum(if({{on}}, {name}, NULL))").format(on=f"({condition})") for name in names}
+    return [f"coalesce(double({total}), 0D) AS {part}_{name}" for name, total in each.items()]
+
+
+def denominator_sql(measures: Sequence[Measure], prefix: str = "") -> dict[str, str]:
+    """For `Needs`, where `measure` is a place among the `measures`. One user may well hold much of the money."""
+    places = [
+        str(place)
+        for place, measure in enumerate(measures)
+        if measure.denominator not in (USERS, "units") and not suggests("money", measure.denominator_noun)
+    ]
+    return {f"{prefix}w": f"if(measure IN ({', '.join(places)}), {prefix}w, NULL)"} if places else {}
+
+
+def gaps_of(log: EventLog, measures: Sequence[Measure], plan: ImpactConfig) -> Iterator[Gap]:
+    """The values that the `measures` need, and that are missing somewhere in the log."""
+    sums, counts, is_sale = sums_of(measures), log.counts, "kind = 'purchase'"
+    if "revenue" in sums and (counts["purchases_without_revenue"] or counts["returns_without_revenue"]):
+        yield Gap("purchases and returns", IS_MONEY, "revenue", "amount")
+    if counts.get("purchases_without_quantity") and ("orders" in sums or ("revenue" in sums and "price" in log.has)):
+        yield Gap("purchases", is_sale, "quantity", "quantity")
+    if "orders" in sums and counts["purchases_without_order"]:
+        yield Gap("purchases", is_sale, "order_id", "order")
+    if "visits" in sums and counts["events_without_visit"]:
+        yield Gap("views and clicks", "kind IN ('view', 'click')", "visit_id", "visit")
+    for place, kinds in log.carriers.items():
+        name, rows = plan.outcome_columns[place], sql.is_one_of("coalesce(kind, '')", [kind or "" for kind in kinds])
+        yield Gap("rows", rows, f"{OUTCOME}{place}", name, name)
+
+
+def per_user(
     log: EventLog,
-    arms: Arms,
+    assigned: Assignments | None,
+    control: str,
+    period: Period | None,
     measures: Sequence[Measure],
-    overall: Sequence[Measure],
-    segments: Segments,
+    gaps: Sequence[Gap],
     plan: ImpactConfig,
-    cache: Cache,
-) -> ArmSums:
-    users = cache.keep(_per_user(log, arms, [*measures, *overall], plan), is_derived=True)
-    groups = aggregate(
-        users,
-        ["span", "arm"],
-        "count(*) AS users",
-        "count_if(is_late) AS late",
-        f"count_if({_BEFORE}_events + {_EARLY}_events > 0) AS with_history",
-        f"bigint(sum({_BEFORE}_since_start + {_EARLY}_since_start)) AS events_before_entering",
-        f"bigint(sum({_BEYOND}_since_start + {_LATE}_since_start)) AS events_after_test",
-        f"{sql.array([f'sum(if(is_late, 0D, {each}))' for each in _AMOUNTS])} AS amounts",
-    ).collect()
-    entered = {(row.span, row.arm): Entered(row.users, row.late, row.with_history) for row in groups}
-    # The control has a row in every span, and is counted in the first.
-    once = [row for row in groups if row.arm != arms.control or row.span == 0]
-    counts = {name: sum(row[name] for row in once) for name in ("events_before_entering", "events_after_test")}
-    counts["users_entered_late"] = sum(row.late for row in once)
-    counted = users.where("NOT is_late")
-    amounts = [f"{part}_{m.numerator}" for m in measures if m.is_amount for part in _parts(plan)]
-    cuts = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
-    caps = {m.name: cuts[column] for m in measures if m.is_amount and (column := f"{_DURING}_{m.numerator}") in cuts}
-    sides = _fetch(segments.spread(segments.attach(counted)), measures, caps, cuts, plan) if measures else {}
-    by_span = {
-        span: {row.arm: Amounts(*row.amounts) for row in groups if row.span == span} for span in range(len(arms.spans))
-    }
-    whole_revenue = _whole_revenue(users, plan) if plan.window and MEASURES[REVENUE_PER_USER] in measures else {}
-    together = _together(counted, overall, plan) if overall else {}
-    return ArmSums(sides, whole_revenue, together, by_span, entered, caps, counts)
+) -> DataFrame:
+    """A row for each `user` of the log or the assignments, with their sums in each part, such as `during_clicks`.
 
-
-def _whole_revenue(users: DataFrame, plan: ImpactConfig) -> ArmSides:
-    whole = users.withColumn(f"{_DURING}_revenue", users[f"{_DURING}_revenue"] + users[f"{_BEYOND}_revenue"])
-    return _fetch(Segments(()).spread(whole), [MEASURES[REVENUE_PER_USER]], {}, {}, plan)
-
-
-def _together(users: DataFrame, measures: Sequence[Measure], plan: ImpactConfig) -> dict[str, Side]:
-    as_one = Segments(()).spread(users.drop("arm").selectExpr("*", f"'{EVERYONE}' AS arm"))
-    return {measures[key.measure].name: side for key, side in _fetch(as_one, measures, {}, {}, plan).items()}
-
-
-def _parts(plan: ImpactConfig) -> list[str]:
-    return [_DURING, _BEFORE] if plan.before else [_DURING]
-
-
-def _per_user(log: EventLog, arms: Arms, measures: Sequence[Measure], plan: ImpactConfig) -> DataFrame:
-    # The events before `start` have been counted as left out already.
-    start = plan.micros("start")
-    since_start = "1" if start is None else f"int(time >= {start}L)"
-    events = log.with_earlier.drop("arm").selectExpr("*", "true AS is_event", f"{since_start} AS since_start")
-    looks_back = micros_in(plan.before) if plan.before else 0
-    part = (
-        f"CASE WHEN is_event IS NULL THEN NULL WHEN time IS NULL THEN '{_BEYOND if plan.window else _DURING}' "
-        f"WHEN time >= ends THEN '{_LATE}' WHEN time >= closes THEN '{_BEYOND}' WHEN time >= opens THEN '{_DURING}' "
-        f"WHEN time < entry AND time >= entry - {looks_back}L THEN '{_BEFORE}' ELSE '{_EARLY}' END"
+    `arm` is NULL for a user who has none, or `is_in_several`. Their events count from their `entry`, or from `start`,
+    and their window `closes` after that. `first_seen` and `mean_seen` are for the check of ramp-ups.
+    """
+    names = (assigned or log).arms
+    start, end = plan.micros("start"), plan.micros("end")
+    has_segments = bool(plan.segments or plan.segment_by)
+    # A purchase after `end` may still be what gave a user their segment.
+    events = log.rows if end is None or has_segments else log.rows.where(f"time < {end}L")
+    rows = _with_entries(events, assigned, log, plan)
+    is_timed = bool(assigned.days if assigned else log.days)
+    first = period.micros(plan.timezone)[0] if period and is_timed else _ALWAYS if start is None else start
+    # An event with an arm never comes before its user's entry. If all have one, no user's events need to be sorted.
+    all_count = log.is_all_in_arms and not (assigned or plan.window or plan.before)
+    entry = f"{_ALWAYS}L" if all_count else f"coalesce(min(entering) OVER (PARTITION BY user), {first}L)"
+    opens = f"greatest(entry, {_ALWAYS if start is None else start}L)"
+    closes = f"{opens} + {micros_in(plan.window)}L" if plan.window else f"{_NEVER}L"
+    rows = rows.selectExpr("*", f"{entry} AS entry").selectExpr(
+        "*", f"is_within AND coalesce(time >= {opens} AND time < {closes}, {not plan.window}) AS counts"
     )
-    joined = arms.members.join(events.hint("merge"), "user", "left").selectExpr("*", f"{part} AS part")
-    sums = [name for name in sums_of(measures) if name != USERS]
-    early = ["events", "since_start"]
-    wanted = {
-        _EARLY: early,
-        _BEFORE: [*early, *(sums if plan.before else ())],
-        _DURING: ["sales", "sales_without_amount", *sums],
-        _BEYOND: ["since_start", "revenue"],
-        _LATE: ["since_start"],
-    }
-    return add_up(joined, ["user", "span", "arm", "is_late"], wanted)
+    is_beyond, sums = f"is_within AND NOT counts AND coalesce(time >= {closes}, true)", sums_of(measures)
+    parts = sums_sql(DURING, "is_within" if all_count else "counts", sums)
+    parts += [] if assigned else sums_sql(WHOLE, "is_within", sums)
+    if plan.before:
+        parts += sums_sql(BEFORE, f"is_event AND time < entry AND time >= entry - {micros_in(plan.before)}L", sums)
+    if plan.window:
+        parts += [*sums_sql(BEYOND, is_beyond, ["revenue"]), f"max({closes}) AS closes"]
+    for place, gap in enumerate(gaps):
+        parts += [
+            f"double(count_if(counts AND {gap.rows})) AS due{place}",
+            f"double(count_if(counts AND {gap.rows} AND {gap.value} IS NULL)) AS lacking{place}",
+        ]
+    if has_segments:
+        paid = " OR ".join([IS_MONEY, *(f"{name} != 0" for name in log.columns.outcomes_like("money", "grade"))])
+        parts += [f"count_if({paid}) > 0 AS has_bought", f"count_if(({paid}) AND time < entry) > 0 AS had_bought"]
+    # Where nothing says when a user entered, their first event shows it roughly.
+    sighting = "coalesce(entering, if(counts, time, NULL))" if assigned and not is_timed else "entering"
+    if period:
+        low, high = period.micros(plan.timezone)
+        sighting = f"if({sighting} IS NULL, NULL, least(greatest({sighting}, {low}L), {high}L))"
+    is_treated = f"is_event AND arm != {sql.text(control)}"
+    users = aggregate(
+        rows,
+        ["user"],
+        "min(arm_number) AS arm_number",
+        "coalesce(min(arm_number) != max(arm_number), false) AS is_in_several",
+        f"coalesce(min(entering), {first}L) AS entry",
+        f"min({sighting}) AS first_seen",
+        f"{'min' if assigned and is_timed else 'avg'}(double({sighting})) AS mean_seen",
+        f"min(if({is_treated}, time, NULL)) AS first_treated",
+        f"count_if(arm_number IS NOT NULL AND NOT coalesce({IS_MONEY} AND NOT revenue <=> 0, false)) > 0 AS is_visitor",
+        "count_if(is_event) > 0 AS has_events",
+        "count_if(is_within) > 0 AS is_active",
+        f"count_if(is_event AND time < {opens}) > 0 AS has_history",
+        f"count_if(is_within AND time < {opens}) AS events_before_entering",
+        f"count_if({is_beyond}) AS events_after_test",
+        *parts,
+    )
+    arm = f"get({sql.array(map(sql.text, names))}, if(is_in_several, NULL, arm_number))"
+    return users.selectExpr("*", f"{arm} AS arm")
 
 
-def _fetch(
-    users: DataFrame,
-    measures: Sequence[Measure],
-    caps: Mapping[str, float],
-    cuts: Mapping[str, float],
-    plan: ImpactConfig,
-) -> ArmSides:
-    def column(part: str, name: str, is_cut: bool) -> str:
-        whole = "1D" if name == USERS else f"{part}_{name}"
-        return f"least({whole}, {sql.number(cuts[whole])})" if is_cut and whole in cuts else whole
+def _with_entries(events: DataFrame, assigned: Assignments | None, log: EventLog, plan: ImpactConfig) -> DataFrame:
+    """The events and the assignments as one frame.
 
-    rows = []
-    for place, measure in enumerate(measures):
-        for is_cut in (False, True) if measure.name in caps else (False,):
-            sums = (
-                column(part, name, is_cut) for part in _parts(plan) for name in (measure.numerator, measure.denominator)
-            )
-            rows.append(f"{place}, {is_cut}, {', '.join(sums)}")
-    names = ("y", "w", *(EARLIER_SUMS if plan.before else ()))
-    stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_cut, {', '.join(names)})"
-    each = users.selectExpr("span", "arm", "segment", "segment_value", stacked)
-    [fetched] = fetch(ArmKey, [Query(each, {"arm": Needs({name: name for name in names}, side_totals())})])
-    return {key: Side(found["arm"]) for key, found in fetched.items()}
+    A row that puts its user into an arm has an `arm_number`, and one that may be their entry a time `entering`.
+    """
+    # Spark sorts all rows to find the least of some texts, and only hashes them for the least of some numbers.
+    arms = (f"WHEN {sql.text(arm)} THEN {number}" for number, arm in enumerate((assigned or log).arms))
+    number = f"CASE arm {' '.join(arms)} END"
+    # Events that have only a date would all seem to come before an entry on their day.
+    midnight = f"time - pmod(time, 1000000) - {second_of_day_sql('time', plan.timezone)} * 1000000L"
+    time = midnight if log.is_dated else "time"
+    rows = events.selectExpr("*", "true AS is_event", f"coalesce({is_within_sql(plan)}, false) AS is_within")
+    if not assigned:
+        entering = f"if(is_within AND arm IS NOT NULL, {time}, NULL)"
+        return rows.selectExpr("*", f"if(is_within, {number}, NULL) AS arm_number", f"{entering} AS entering")
+    # Where the assignments have no times, a user's first event with an arm stands in.
+    stands_in = f"{not assigned.days} AND is_within AND arm IS NOT NULL AND NOT coalesce({IS_MONEY}, false)"
+    entries = assigned.rows.selectExpr(
+        "user", f"{number} AS arm_number", f"{time} AS entering", "false AS is_event", "false AS is_within"
+    )
+    rows = rows.selectExpr("*", f"if({stands_in}, {time}, NULL) AS entering")
+    return rows.unionByName(entries, allowMissingColumns=True)

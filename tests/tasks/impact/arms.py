@@ -17,7 +17,7 @@ from tests.support import row_of
 
 REVENUE = MEASURES["revenue_per_user"]
 FORTNIGHT = Period.between(datetime(2026, 6, 1), datetime(2026, 6, 15))
-ABOUT = Comparison("arms", "new", "control", FORTNIGHT, FORTNIGHT, shows_effects=True)
+ABOUT = Comparison("arms", "new", "control", FORTNIGHT, FORTNIGHT, shows_effects=True, growth=1 / 14)
 
 
 def totals_of(y, w, prefix=""):
@@ -43,11 +43,11 @@ def side_of(y, w=None, earlier=None):
 def effects(by_measure, planned_users=None):
     """`by_measure` has the new arm's side and the control's."""
     sides = {
-        ArmKey(0, arm, "all", "all", place, False): side
+        ArmKey(arm, "all", "all", place, False): side
         for place, both in enumerate(by_measure.values())
         for arm, side in zip(("new", "control"), both, strict=True)
     }
-    return list(effects_of(sides, "new", "control", 0, list(by_measure), planned_users))
+    return list(effects_of(sides, "new", "control", list(by_measure), planned_users))
 
 
 def effect_on_revenue(new, control, planned_users=None):

@@ -5,7 +5,8 @@ import pytest
 
 import sparkrec
 from sparkrec import InputError
-from sparkrec.tasks.impact.entering import Filling, Times, days_later
+from sparkrec.tasks.impact.entering import days_later
+from tests.stats.samples import moments_of
 from tests.tasks.impact.arms import arm_row, rate
 
 SHARES = {"control": 0.7, "new": 0.3}
@@ -33,12 +34,33 @@ def log(ramped):
 def test_a_ramp_is_not_taken_for_a_loss(ramped, log, dropped):
     """Five sixths of the new arm and five fourteenths of the control entered a week late.
 
-    The log's first day is too thin to start the test, so its users are watched from the second.
+    The log's first day is too thin to start the period, so its users' entries are measured from the second.
     """
     gap = 7 * (5 / 6 - 5 / 14) + (0 if dropped == [] else 10 / 420 - 90 / 980)
     settings = {} if dropped is None else {"assignments": ramped.drop(*dropped)}
     with pytest.raises(InputError, match=f"'new' entered {gap:.2f} days later"):
         sparkrec.impact(log, **settings, arm_shares=SHARES, window=None if dropped else "7d")
+
+
+@pytest.mark.slow
+def test_without_any_times_of_entry_a_ramp_shows_in_the_first_orders(ramped, log):
+    orders = log.where("event = 'purchase'").drop("arm")
+    with pytest.raises(InputError, match=r"'new' entered 3.\d+ days later.*by their first events"):
+        sparkrec.impact(orders, assignments=ramped.drop("timestamp"), arm_shares=SHARES)
+
+
+@pytest.mark.slow
+def test_days_are_forecast_from_the_last_weeks_entries_and_not_for_a_closed_cohort(spark):
+    """Of 1,000 users, 860 enter on the first of fourteen days, and twenty on each day of the second week."""
+    entered = "date_add(date'2026-06-01', int(if(id < 860, 0, 7 + id DIV 2 % 7))) AS timestamp"
+    users = spark.range(1000).selectExpr("id AS user_id", "if(id % 2 = 0, 'control', 'new') AS arm", entered)
+    days = "explode(sequence(timestamp, date'2026-06-14')) AS timestamp"
+    log = users.selectExpr("user_id", "arm", days, "user_id DIV 2 % 10 + user_id % 2 / 10 AS minutes")
+    row, closed = (
+        arm_row(sparkrec.impact(rows, outcomes="minutes"), "minutes") for rows in (log, log.where("user_id < 860"))
+    )
+    assert row["more_days"] == pytest.approx(row["more_users"] / 20, abs=1)
+    assert (closed["more_users"] > 0, closed["more_days"]) == (True, None)
 
 
 def test_the_users_of_one_split_can_be_compared(ramped, log):
@@ -57,7 +79,7 @@ def test_an_arm_whose_users_come_more_often_is_seen_earlier_and_is_not_refused(s
 
 
 def filling(entered, seen):
-    return Filling(*(Times(len(days), days.mean(), days.var()) for days in (entered, seen)))
+    return moments_of({"entered": entered, "seen": seen})
 
 
 def assigned(draw, users, _):

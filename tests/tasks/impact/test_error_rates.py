@@ -8,9 +8,11 @@ import pytest
 
 from sparkrec import Costs, Rule
 from sparkrec.metrics.business import MEASURES
+from sparkrec.stats.distribution import chi_square_p
 from sparkrec.stats.running import Running
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.gate import judge_effects
+from sparkrec.tasks.impact.effects import judge_effects
+from sparkrec.tasks.impact.flaws import IMPLAUSIBLE
 from sparkrec.tasks.impact.launch import with_drift
 from sparkrec.tasks.impact.ratios import Side, against_half, overlapping
 from sparkrec.tasks.impact.table import projected_rows
@@ -54,6 +56,19 @@ def test_one_look_at_skewed_revenue(share, spread):
         for _ in range(1000)
     )
     assert rate(f"{share} {spread}", (is_significant(test.sides) for test in tests)) <= (0.065 if spread == 1 else 0.1)
+
+
+@pytest.mark.slow
+def test_the_check_of_the_arms_sizes_over_nightly_looks():
+    """Only each test's most lopsided night is checked, and only if its z is over 3, since a p-value is slow."""
+    new, users = np.random.default_rng(13).binomial(400, 0.5, (100_000, 28)).cumsum(axis=1), 400 * np.arange(1, 29)
+    z = abs(2 * new - users) / np.sqrt(users)
+
+    def objects(test, night):
+        sizes = [int(new[test, night]), int(users[night] - new[test, night])]
+        return z[test, night] > 3 and chi_square_p(sizes, [1, 1]) < IMPLAUSIBLE
+
+    assert 0.007 <= rate("sizes", (objects(*each) for each in enumerate(z.argmax(axis=1)))) <= 0.011
 
 
 def test_any_of_several_measures():
@@ -132,7 +147,7 @@ def test_the_smallest_lift_is_found_four_times_in_five_and_so_is_a_difference_wi
         return rows_of([effect_on_revenue(new + 10 * lift, control, planned_users)])[0]
 
     first = next(each for each in (row(0.02, 2000) for _ in range(100)) if 1 < each["z"] < 1.5)
-    assert first["more_days"] == np.ceil(first["more_users"] / 2000 * 14)
+    assert first["more_days"] == pytest.approx(first["more_users"] / 2000 * 14, abs=1)
     for lift, users in ((first["smallest_lift"], 2000), (first["difference"] / 10, 2000 + first["more_users"])):
         assert 0.72 <= rate("found", (row(lift, users)["finding"] == "higher" for _ in range(300))) <= 0.88
 

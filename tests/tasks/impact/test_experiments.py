@@ -21,7 +21,7 @@ from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored
 from tests.tasks.impact.arms import REVENUE, arm_row, effects, printed, rows_of, side_of
 
-START = datetime(2026, 6, 1)
+START, DAY = datetime(2026, 6, 1), 86_400_000_000
 SUMS = ("impressions", "clicks", "revenue", "Minutes")
 
 
@@ -203,10 +203,13 @@ def test_events_count_from_entering_and_an_order_counts_once(reloaded, repeats, 
     assert 'before="14d"' in printed(result)
 
 
-def test_events_with_only_a_date_count_on_the_day_of_entering(reloaded):
+def test_events_with_only_a_date_count_on_the_day_of_entering_even_if_one_has_a_time(reloaded):
     assigned = reloaded.where("arm IS NOT NULL").select("user_id", "arm", "timestamp")
     dated = reloaded.where("order_id = 'early'").selectExpr(
-        "user_id", "event", "revenue", "left(timestamp, 10) AS timestamp"
+        "user_id",
+        "event",
+        "revenue",
+        "if(user_id = 0, replace(timestamp, '09:', '14:'), left(timestamp, 10)) AS timestamp",
     )
     assert arm_row(sparkrec.impact(dated, assignments=assigned))["value"] == 50
 
@@ -310,15 +313,33 @@ def test_a_cap_is_the_exact_quantile_of_many_users(spark):
         ({"end": "2999-01-01", "running": False}, [], False),
         ({"end": "{as_of-1d}", "as_of": "2020-01-20"}, [], True),
         ({"end": "2020-02-01", "as_of": "2020-01-20"}, [], True),
-        ({}, [{"events": 100, "last_time": 7}], False),
-        ({}, [{"events": 99}], True),
-        ({}, [{"events": 100, "last_time": 6}], True),
-        ({}, [{"events": 100, "running": True}], True),
+        ({"end": "2020-02-01"}, [{"events": 500, "running": True}], False),
+        ({"end": "2020-02-01", "running": True}, [], True),
+        ({}, [{"events": 1000, "last_time": 7 * DAY}], False),
+        ({}, [{"events": 999, "last_time": 7 * DAY - 1}], False),
+        ({}, [{"events": 970}], True),
+        ({}, [{"events": 1000, "last_time": 6 * DAY}], True),
+        ({}, [{"events": 1000, "running": True}], True),
+        ({"running": False}, [{"events": 500}], False),
     ],
 )
 def test_when_a_test_is_running(settings, earlier, expected):
     plan = ImpactConfig("log", **settings).after_runs(lambda: [{}, *({"impact": each} for each in earlier)])
-    assert plan.is_running(events=100, last_time=7) is expected
+    assert plan.is_running({"events": 1000, "last_time": 7 * DAY}) is expected
+
+
+@pytest.mark.slow
+def test_saving_a_second_and_longer_look_asks_whether_the_test_is_running(spark, row_per_user, tmp_path):
+    def save(users, day, **settings):
+        rows = row_per_user.where(f"user_id < {users}")
+        result = sparkrec.impact(rows, outcomes="converted", columns=Columns(arm="bucket"), **settings)
+        return result.save(tmp_path, name="test", as_of=f"2026-06-0{day}")
+
+    save(2000, 1)
+    with pytest.raises(sparkrec.ConfigError, match="running=True"):
+        save(4000, 2)
+    save(4000, 2, running=True)
+    assert len(stored(tmp_path, "runs")) == 2
 
 
 @pytest.mark.slow
@@ -344,7 +365,7 @@ def test_a_job_with_two_gates_on_its_second_night(spark, cli, tmp_path, monkeypa
     assert printed(sparkrec.load_run(spark, "./out")).startswith("The A/B test's gate fails B")
 
 
-def test_an_arm_that_joins_later_is_set_against_the_control_of_its_own_days(spark):
+def test_an_arm_that_joins_later_is_asked_about(spark):
     """Each day has its own visitors, and everyone spends 10 more in the second week, when `late` runs too."""
     visitors = spark.range(14 * 90).selectExpr(
         "id AS user_id", "int(id DIV 90) AS day", "array('control', 'new', 'late')[int(id % 3)] AS arm"
@@ -354,13 +375,15 @@ def test_an_arm_that_joins_later_is_set_against_the_control_of_its_own_days(spar
         "arm",
         "date_add(DATE '2026-06-01', day) AS timestamp",
         "8 + user_id % 5 + 10 * (day DIV 7) AS minutes",
-        "if(user_id < 2, 'tiny', 'large') AS country",
+        "if(user_id IN (630, 631), 'tiny', 'large') AS country",
     )
-    settings = {"outcomes": "minutes", "arm_shares": {"control": 2, "new": 2, "late": 1}, "segment_by": "country"}
-    result = sparkrec.impact(log, **settings, gate=Rule("minutes", max_drop=0.1, segments="country", model="new"))
+    with pytest.raises(InputError, match=r"almost no user is in the arm 'late'.*start=\"2026-06-08\""):
+        sparkrec.impact(log, outcomes="minutes")
+    rule = Rule("minutes", max_drop=0.1, segments="country", model="new")
+    result = sparkrec.impact(log, outcomes="minutes", start="2026-06-08", segment_by="country", gate=rule)
     rows = [arm_row(result, "minutes", arm) for arm in ("new", "late")]
     assert [row[name] for row in rows for name in ("control_value", "control_users", "lift")] == pytest.approx(
-        [15, 420, 0, 20, 210, 0]
+        2 * [20, 210, 0]
     )
     assert [row["verdict"] for row in result.findings.rows(GATES)] == ["pass", "skipped"]
 

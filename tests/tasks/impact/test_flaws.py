@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import sparkrec
-from sparkrec import Costs, Rule
-from sparkrec.tasks.impact.flaws import Amounts, amounts_lacking_unevenly, events_end_early, users_in_several_arms
+from sparkrec import Columns, Costs, InputError, Rule
+from sparkrec.tasks.impact.flaws import events_end_early, missing_unevenly, users_in_several_arms
+from sparkrec.tasks.impact.interleaving import Teams, unequal_slots
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.report.terms import unexplained
-from tests.tasks.impact.arms import printed, rate
+from tests.stats.samples import moments_of
+from tests.tasks.impact.arms import arm_row, printed, rate
 
 
 def test_each_flaw_is_told_first_and_nothing_is_claimed(spark):
@@ -52,10 +54,76 @@ def test_how_often_missing_amounts_are_called_uneven(share, missing, least, most
     def arm(users, mean, missing):
         sales = draw.poisson(draw.exponential(mean, int(users)))
         lacking = sales * (draw.random(len(sales)) < missing)
-        return Amounts(*(each.sum() for each in (sales, lacking, sales**2, lacking**2, sales * lacking)))
+        return moments_of({"due": sales, "lacking": lacking})
 
     def is_flawed():
         arms = {"new": arm(2000 * share, 3, missing[0]), "control": arm(2000 * (1 - share), 2, missing[1])}
-        return any(amounts_lacking_unevenly(arms, "new", "control"))
+        return any(missing_unevenly(arms, "new", "control", "purchases", "amount"))
 
     assert least <= rate(f"uneven {share} {missing}", (is_flawed() for _ in range(2000))) <= most
+
+
+@pytest.fixture(scope="module")
+def people(spark):
+    return spark.range(600).selectExpr("id AS user_id", "if(id % 2 = 0, 'control', 'new') AS arm", "id DIV 2 AS n")
+
+
+def test_an_outcome_that_one_arm_lacks_stops_the_claim(people):
+    rows = people.selectExpr("*", "if(arm = 'new' AND n % 5 = 0, NULL, 30 + n % 7) AS minutes")
+    result = sparkrec.impact(rows, outcomes="minutes", gate=Rule("minutes", max_drop=0.5))
+    assert "20.0% of the rows in new have no minutes, against 0.0% in control" in printed(result)
+    assert (result.verdict, arm_row(result, "minutes")["lift"]) == ("inconclusive", None)
+
+
+@pytest.mark.slow
+def test_an_outcome_that_every_arm_often_lacks_is_asked_about(people):
+    rows = people.selectExpr("*", "if(n % if(arm = 'new', 2, 4) = 0, 10, NULL) AS spend")
+    with pytest.raises(InputError, match="missing_as_zero='spend'"):
+        sparkrec.impact(rows, outcomes="spend")
+    assert arm_row(sparkrec.impact(rows, outcomes="spend", missing_as_zero="spend"), "spend")["lift"] == pytest.approx(
+        1
+    )
+
+
+@pytest.mark.slow
+def test_a_rule_on_amounts_that_are_all_missing_never_passes(people):
+    log = people.selectExpr("*", "explode(array('view', 'purchase')) AS event", "if(n = 0, 5D, NULL) AS revenue")
+    rules = [Rule("revenue_per_user", max_drop=0.01), Rule("revenue_per_user", at_most=100)]
+    result = sparkrec.impact(log, running=True, gate=rules)
+    assert {row.verdict for row in result.gates.collect()} == {"inconclusive"}
+
+
+def test_a_bot_is_named_in_the_log_alone_and_nothing_passes(spark, people, caplog):
+    """People click 40% less in the new arm, where the bot clicks everything."""
+    clicks = people.where("n % 10 < if(arm = 'new', 3, 5)").selectExpr("user_id", "arm", "'click' AS event")
+    bot = spark.range(5000).selectExpr("987654321 AS user_id", "'new'", "explode(array('impression', 'click'))")
+    log = people.selectExpr("user_id", "arm", "'impression' AS event").union(clicks).union(bot)
+    result = sparkrec.impact(log, gate=Rule("click_through_rate", max_drop=0.01), running=True)
+    assert "one id holds 94% of the impressions" in printed(result)
+    assert (result.verdict, arm_row(result, "click_through_rate")["lift"]) == ("inconclusive", None)
+    assert "987654321" in caplog.text
+    assert "987654321" not in repr(result.findings)
+
+
+@pytest.mark.slow
+def test_teams_with_unequal_slots_give_no_preference(people):
+    """The new ranker always has the first of two slots, and only that one is clicked."""
+    rows = "stack(3, 'impression', 'new', 1, 'impression', 'old', 2, 'click', 'new', 1) AS (event, team, slot)"
+    log, rule = people.selectExpr("user_id", rows), Rule("preference", at_least=0.5)
+    result = sparkrec.impact(log, control_arm="old", columns=Columns(position="slot"), gate=rule)
+    assert "unequal slots: new has 60% of the impressions" in printed(result)
+    assert (result.verdict, "users prefer" in printed(result)) == ("inconclusive", False)
+
+
+@pytest.mark.parametrize(("first_pick", "least", "most"), [(0.5, 0, 0.004), (0.7, 0.99, 1)])
+def test_how_often_slots_are_called_unequal(first_pick, least, most):
+    """Each of 500 users sees a few lists of five, whose slots go to the two teams in turn."""
+    draw, weights = np.random.default_rng(14), 1 / np.arange(2, 7)
+
+    def is_flawed():
+        lists = 1 + draw.poisson(2, 500)
+        firsts = draw.binomial(lists, first_pick)
+        new = firsts * weights[::2].sum() + (lists - firsts) * weights[1::2].sum()
+        return any(unequal_slots(moments_of({"new": new, "both": lists * weights.sum()}), Teams("new", "old")))
+
+    assert least <= rate(f"slots {first_pick}", (is_flawed() for _ in range(2000))) <= most

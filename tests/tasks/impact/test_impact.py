@@ -151,7 +151,7 @@ def test_intervals_cover_a_known_lift_nineteen_times_in_twenty(spark):
     assert stats.binom.ppf(0.001, trials, 0.95) <= covered <= stats.binom.ppf(0.999, trials, 0.95)
 
 
-def test_a_test_lasts_as_long_as_its_arms(spark):
+def test_a_roll_out_is_asked_about_and_the_suggested_end_gives_the_effect(spark):
     """Seven days of a test in which `new` spends 2 more, three later weeks, and a phone with a wrong clock."""
     log = spark.range(28 * 40).selectExpr("int(id DIV 40) AS day", "id % 40 AS user_id")
     log = log.union(spark.sql("SELECT 365, 999")).selectExpr(
@@ -161,12 +161,14 @@ def test_a_test_lasts_as_long_as_its_arms(spark):
         "10 + user_id % 5 + if(day < 7 AND user_id % 2 = 1, 2, 0) AS revenue",
         "date_add(DATE '2026-06-01', day) AS timestamp",
     )
-    result = sparkrec.impact(log, costs=Costs(setup=1000, margin=0.5, per_day=5))
+    with pytest.raises(sparkrec.InputError, match=r'as after a roll-out.*end="2026-06-08"'):
+        sparkrec.impact(log)
+    result = sparkrec.impact(log, end="2026-06-08", costs=Costs(setup=1000, margin=0.5, per_day=5))
     assert row_of(result, "impact", comparison="arms", measure="revenue_per_user")["lift"] == pytest.approx(2 / 12)
     even = row_of(result, "impact", measure="break_even_days")
     assert (even["value"], even["break_even_date"]) == (
         pytest.approx(1000 / (0.5 * 2 * 40 - 5)),
-        date(2026, 6, 29) + timedelta(29),
+        date(2026, 6, 8) + timedelta(29),
     )
     printed = " ".join(str(result).split())
     assert "Both arms ran from 2026-06-01 to 2026-06-07 (7 days)" in printed

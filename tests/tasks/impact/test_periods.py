@@ -2,13 +2,16 @@
 
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
 
 from sparkrec import SparkrecError
-from sparkrec.tasks.impact.arms import choose_control
+from sparkrec.tasks.impact.arm_names import choose_control
 from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.impact.days import Day
-from sparkrec.tasks.impact.periods import around_launch, days_of_test, period_of
+from sparkrec.tasks.impact.launch import around_launch
+from sparkrec.tasks.impact.periods import period_of_test, period_questions
+from tests.tasks.impact.arms import rate
 
 LAUNCH = date(2026, 6, 8)
 
@@ -54,12 +57,70 @@ def test_a_period_in_doubt_is_asked_for(log):
     assert windows(log, start="2026-06-01", end="2026-06-15") == [(-7, -1), (0, 6)]
 
 
-def test_a_test_runs_while_both_arms_do_and_a_partial_day_counts_by_its_part():
-    both = days(range(7), arm="new") + days(range(-9, 7), arm="old")
-    half_day = days([7], arm="new", hours=(0, 12)) + days([7], arm="old", hours=(0, 12))
-    roll_out = days(range(7, 30), 198, "new") + days(range(7, 30), 2, "old")
-    periods = [period_of(days_of_test(both + rest, "new", "old"), ImpactPlan()) for rest in (half_day, roll_out)]
-    assert [(period.first_day, period.days) for period in periods] == [(LAUNCH, 7.5), (LAUNCH, 7)]
+def both(numbers, users=100, **more):
+    return days(numbers, users, "new", **more) + days(numbers, users, "old", **more)
+
+
+def orders(numbers, events=20):
+    return [Day(LAUNCH + timedelta(n), None, events, events, events, 0, 86_399) for n in numbers]
+
+
+def asked(log, assigned=None, shares=(1, 1), **settings):
+    shares = dict(zip(("new", "old"), shares, strict=True))
+    return " ".join(period_questions(log, assigned, shares, ImpactPlan(**settings), may_end=True))
+
+
+def one_row(number, arm):
+    return [Day(LAUNCH + timedelta(number), arm, 1, 1, 0, 40_000, 40_000)]
+
+
+STRAYS = [[], *(one_row(day, arm) for day in (-400, -1, 3, 7, 9, 400) for arm in ("new", None)), days([-1], 2, "new")]
+
+
+@pytest.mark.parametrize(
+    ("log", "assigned", "name", "day"),
+    [
+        (both(range(7)) + days(range(7, 30), 198, "new") + days(range(7, 30), 2, "old"), None, "end", "06-15"),
+        (both(range(7)) + days(range(7, 9), 200, "new"), both([0]), "end", "06-15"),
+        (both(range(7)) + days(range(-9, 0), 200, "old"), None, "start", "06-08"),
+        (both(range(7)) + orders(range(21)), None, "end", "06-15"),
+        (both([0]) + orders(range(7)), None, "end", "06-09"),
+        (orders(range(-63, 7)), [], "start", "04-06"),
+        (both(range(7)) + orders(range(-7, 7)), [], "start", "06-08"),
+    ],
+    ids=["roll-out", "short roll-out", "old for all", "arms end", "a mailing", "history", "history before the arms"],
+)
+def test_a_log_that_contradicts_the_period_is_asked_about_but_never_for_a_given_date(log, assigned, name, day):
+    for stray in STRAYS[:-1]:
+        assert f'{name}="2026-{day}"' in asked(log + stray, assigned)
+    assert asked(log, assigned, **{name: f"2026-{day}"}) == ""
+
+
+@pytest.mark.parametrize("stray", [*STRAYS, days([6], 10_000, "new")])
+def test_a_stray_row_or_day_or_a_bot_asks_nothing_and_leaves_the_period(stray):
+    log = both(range(7)) + orders(range(7)) + stray
+    period = period_of_test(log, [], ImpactPlan(), to_end=False)
+    assert (asked(log), period.first_day, period.days) == ("", LAUNCH, 7)
+
+
+def test_a_partial_day_counts_by_its_part_and_given_dates_are_final():
+    log = both(range(7)) + both([7], hours=(0, 12))
+    assert period_of_test(log, [], ImpactPlan(), to_end=False).days == 7.5
+    assert period_of_test(log, [], ImpactPlan(start="2026-06-09", end="2026-06-19"), to_end=True).days == 10
+
+
+@pytest.mark.parametrize(("daily", "share"), [(6, 0.5), (60, 0.1), (600, 0.5), (600, 0.02)])
+def test_how_often_a_sound_test_is_asked_about(daily, share):
+    """Traffic differs by half from day to day."""
+    draw = np.random.default_rng(15)
+
+    def is_asked():
+        traffic = daily * draw.lognormal(0, 0.5, 14)
+        rows = {arm: draw.poisson(traffic * part).tolist() for arm, part in (("new", share), ("old", 1 - share))}
+        log = [Day(LAUNCH + timedelta(n), arm, k, k, 0, 0, 0) for arm in rows for n, k in enumerate(rows[arm]) if k]
+        return asked(log, shares=(share, 1 - share)) != ""
+
+    assert rate(f"asked {daily} {share}", (is_asked() for _ in range(500))) <= 0.002
 
 
 def test_the_control_is_never_a_guess_between_two():

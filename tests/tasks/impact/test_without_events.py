@@ -1,9 +1,11 @@
 """Tables without an event column: orders, and outcomes."""
 
+import pandas as pd
 import pytest
+import tea_tasting
 
 import sparkrec
-from sparkrec import Columns, Costs, InputError
+from sparkrec import Columns, Costs, InputError, Rule
 from tests.support import row_of
 from tests.tasks.impact.arms import arm_row, printed
 
@@ -97,3 +99,38 @@ def test_rows_that_disagree_are_added_up_only_on_request(converted):
 def test_a_log_of_outcomes_is_added_up_even_without_times(everyone):
     log = everyone.selectExpr("user_id", "arm", "explode(array(1, 1, 5)) AS minutes")
     assert arm_row(sparkrec.impact(log, outcomes="minutes"), "minutes")["value"] == 7
+
+
+@pytest.mark.portable
+def test_a_ratio_and_a_rise_in_rows_without_ids(spark):
+    columns = ["id % 2 AS arm", "id DIV 2 % 4 AS orders", "(id DIV 2 % 4) * (20 + id % 7 + 5 * (id % 2)) AS spend"]
+    people = spark.range(2000).selectExpr(*columns, "int(id DIV 2 % if(id % 2 = 0, 10, 5) = 0) AS bounced")
+    rules = [Rule("bounced", max_rise=0.05), Rule("order_value", max_drop=0.01)]
+    settings = {"outcomes": "bounced", "ratios": {"order_value": ["spend", "orders"]}, "gate": rules}
+    result = sparkrec.impact(people, columns=Columns(user=None), **settings)
+    table = pd.DataFrame(people.collect(), columns=people.columns)
+    expected, row = (
+        tea_tasting.RatioOfMeans("spend", "orders").analyze(table, 0, 1, "arm"),
+        arm_row(result, "order_value", "1"),
+    )
+    assert (row["value"], row["difference_ci_low"]) == pytest.approx(
+        (expected.treatment, expected.effect_size_ci_lower)
+    )
+    assert {row.metric: row.verdict for row in result.gates.collect()} == {"bounced": "fail", "order_value": "pass"}
+    assert not {"better", "worse", "worst"} & set(printed(result).split())
+
+
+@pytest.mark.slow
+def test_ratios_and_rows_without_ids_as_flags(spark, cli, tmp_path):
+    rows = (f"{'AB'[n % 2]},{(10 + n // 6) * (1 + n % 2) * (n % 3) or ''},{n % 3}" for n in range(120))
+    (tmp_path / "people.csv").write_text("\n".join(["arm,spend,orders", *rows]))
+    flags = "--columns user= --ratios basket=spend/orders --missing-as-zero spend"
+    status, out, _ = cli("impact", tmp_path / "people.csv", *flags.split())
+    assert (status, "B is higher than A on basket: +100" in " ".join(out.split())) == (0, True)
+
+
+@pytest.mark.parametrize("user", [{}, {"user": None}, {"user": "arm", "arm": "arm"}])
+def test_counts_per_arm_are_called_that(spark, user):
+    counts = spark.sql("VALUES ('control', 4000, 40), ('new', 4000, 80)").toDF("arm", "impressions", "clicks")
+    with pytest.raises(InputError, match="a table of counts"):
+        sparkrec.impact(counts, columns=Columns(**user), outcomes=["clicks", "impressions"])

@@ -1,0 +1,123 @@
+"""Which of two rankers users prefer, where each list mixes the items of both."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sparkrec.data.evidence import HANDFUL
+from sparkrec.data.questions import setting
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate
+from sparkrec.errors import InputError
+from sparkrec.metrics.business import MEASURES, PREFERENCE
+from sparkrec.records import EVERYONE
+from sparkrec.report.figures import percent
+from sparkrec.stats.distribution import critical_z
+from sparkrec.stats.groups import Group
+from sparkrec.stats.moments import Moments, ratio
+from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.running import Running
+from sparkrec.tasks.impact.arm_names import choose_control
+from sparkrec.tasks.impact.config import ImpactConfig
+from sparkrec.tasks.impact.effects import Effect, judge_effects
+from sparkrec.tasks.impact.entering import Recent
+from sparkrec.tasks.impact.events import EventLog
+from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw
+from sparkrec.tasks.impact.periods import Period
+from sparkrec.tasks.impact.ratios import Side, against_half, side_totals
+from sparkrec.tasks.impact.table import Analysis, Comparison, experiment_rows
+
+_TEAMS_SHOWN = 5
+# The least gap between a team's share of the slots and one half that counts, however sure it is.
+_LEAST_GAP = 0.005
+
+
+class Teams(NamedTuple):
+    """The two rankers of an interleaving."""
+
+    new: str
+    old: str
+
+
+class _Everyone(NamedTuple):
+    segment: str
+
+
+def find_teams(logged: EventLog, plan: ImpactConfig) -> Teams | None:
+    """A column that is merely called team may be about something else, and then has other values than two."""
+    if "team" not in logged.has:
+        return None
+    teams = logged.within(plan).select("team").dropna().distinct().orderBy("team")
+    names = [row.team for row in teams.take(_TEAMS_SHOWN)]
+    if len(names) != 2 or "click" not in logged.has:
+        names_a_team = plan.control_arm is not None and not logged.arms and not plan.assignments
+        is_meant = (
+            logged.columns.given.is_settled("team")
+            or names_a_team
+            or any(rule.metric == PREFERENCE for rule in plan.gate)
+        )
+        if is_meant:
+            found = f"The teams are {', '.join(map(repr, names))}" if names else "No row has a team"
+            raise InputError(
+                f"{logged.label}: interleaving needs clicks and exactly two teams. {found}"
+                f"{'' if 'click' in logged.has else ', and there are no clicks'}. An item that both rankers chose, or "
+                "neither, must have an empty team or be left out with `where`. If the log is not from an "
+                f"interleaving test, give {setting('team', None)}."
+            )
+        return None
+    try:
+        old = choose_control(names, plan.control_arm if plan.control_arm in names else None, logged.label)
+    except InputError:
+        raise InputError(
+            f"{logged.label}: the teams are {names[0]!r} and {names[1]!r}. Name the old ranker with control_arm "
+            f"(--control-arm). If the log is not from an interleaving test, give {setting('team', None)}."
+        ) from None
+    return Teams(names[1 - names.index(old)], old)
+
+
+def analyse_teams(
+    log: EventLog, teams: Teams, period: Period | None, plan: ImpactConfig, *, is_running: bool
+) -> Analysis:
+    is_new, is_click = f"team = {sql.text(teams.new)}", "kind = 'click'"
+    # A lower slot is seen less. Any falling weight will do, since fair teams get the same of every slot.
+    weight = "if(kind = 'impression', 1 / (1 + greatest(position, 0D)), 0D)"
+    users = aggregate(
+        log.within(plan).where("team IS NOT NULL"),
+        ["user"],
+        f"(sign(sum(if({is_click}, if({is_new}, 1, -1), NULL))) + 1) / 2 AS y",
+        f"max(if({is_click}, 1D, NULL)) AS w",
+        f"min(if({is_click}, time, NULL)) AS entry",
+        f"sum(if({is_new}, {weight}, 0D)) AS new_slots",
+        f"sum({weight}) AS slots",
+    )
+    recent = Recent.of(period, log.days, plan.timezone) if period else None
+    totals = side_totals() | {"recent": f"count_if({recent.holds_sql('entry') if recent else 'false'})"}
+    needs = {
+        "clicks": Needs({"y": "y", "w": "w"}, totals),
+        "slots": Needs({"new": "if(slots > 0, new_slots, NULL)", "both": "if(slots > 0, slots, NULL)"}),
+    }
+    [fetched] = fetch(_Everyone, [Query(users.selectExpr("*", f"'{EVERYONE}' AS segment"), needs)])
+    found = fetched[_Everyone(EVERYONE)]
+    side, flaws, effects = Side(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
+    if clickers := side.users:
+        sides = against_half(side, Running(clickers, plan.planned_users) if is_running else None)
+        group = Group(teams.new, EVERYONE, EVERYONE, None)
+        effects.append(Effect(group, MEASURES[PREFERENCE], sides, (clickers, clickers), clickers))
+    growth = recent.growth(int(side.total("recent")), clickers) if recent else None
+    about = Comparison("interleaving", teams.new, teams.old, period, period, not flaws, growth)
+    rules = [rule for rule in plan.gate if rule.metric == PREFERENCE]
+    doubt = next((f"the test cannot be trusted, since {flaw['found']}" for flaw in flaws), None)
+    gates = judge_effects(plan, rules, teams.old, [teams.new], effects, is_running=is_running, doubt=doubt)
+    return Analysis(experiment_rows([(about, effect) for effect in effects], PREFERENCE), gates=gates, flaws=flaws)
+
+
+def unequal_slots(slots: Moments, teams: Teams) -> Iterator[Flaw]:
+    """The team with more or higher slots gets more clicks, whatever its items."""
+    share = slots.estimate(ratio("new", "both"))
+    if slots.users <= HANDFUL or share.value is None or share.standard_error is None:
+        return
+    if abs(share.value - 0.5) > max(_LEAST_GAP, critical_z(IMPLAUSIBLE) * share.standard_error):
+        yield Flaw(
+            found=f"the teams got unequal slots: {teams.new} has {percent(share.value, decimals=0)} of the "
+            "impressions, weighted by position",
+            advice="Draw for each list which team picks first, and log the impressions of both teams alike.",
+        )
