@@ -80,6 +80,17 @@ def test_an_unchanged_model_gets_through_the_retail_year_and_a_drop_does_not(pur
     assert "| Stopped on {:.0%} and {:.0%} of the nights |".format(*caught) in MANUAL
 
 
+def test_the_coming_and_going_of_new_customers_does_not_stop_a_model_that_cannot_serve_them(purchases):
+    """The scores are the same every night, so only the share of users with a list can stop one."""
+    first_day, day = purchases.groupby("user").day.min(), purchases.day
+    history = []
+    for today in np.unique(day[(day >= 60) & (day <= day.max() - 14)]):
+        buyers = purchases.user[(day >= today) & (day < today + 14)].unique()
+        counts = {"users": len(buyers), "users_served": int((first_day[buyers] < today).sum())}
+        history.append(held_to(history, replace(night(np.linspace(0, 1, len(buyers))), diagnostics={"als": counts})))
+    assert {each.verdict for each in history[1:]} == {"pass"}
+
+
 def test_with_one_day_of_truth_most_drops_pass_and_each_says_what_it_could_not_rule_out(purchases):
     nights = list(bestseller_nights(purchases, 28, 1))
     history = replay(nights)
