@@ -87,6 +87,7 @@ _LIST = (
     "purchased click clicked basket history seen"
 )
 _MODEL = "algorithm algo recommender ranker variant strategy policy engine method system experiment arm run"
+_SLOT = "position pos slot rank"
 _ORDER = "order transaction purchase invoice checkout receipt"
 _EXPERIMENT = "experiment exp test ab_test feature_flag flag"
 _GROUPING = (
@@ -98,11 +99,19 @@ _GROUPING = (
 NAMES = {
     # Any input
     "time": Names(ending="date day dt ds time timestamp tstamp ts datetime at hour week month"),
+    # Of the columns that hold times, these do not say when the row's own event happened.
+    "other time": Names(
+        containing="release released birth signup registration registered joined published launch expiry expires "
+        "dwell watch duration first last updated"
+    ),
     "item": Names(ending=f"{_ITEM} iid pid", id_of=_ITEM),
     # Lists
     "list": Names(whole="0", ending=f"{_LIST} {_each(_LIST, 's')}", ignoring="k n"),
     "vector": Names(ending="vector vec features factors embedding embeddings emb"),
     "score": Names(containing=_SCORE, unless=_OF_THE_ITEM),
+    "scores": Names(
+        ending="scores predictions preds probabilities probas probs logits similarities", unless=_OF_THE_ITEM
+    ),
     "prediction": Names(containing=_PREDICTION, unless=_OF_THE_ITEM),
     "session": Names(
         ending=_SESSION, id_of=f"{_SESSION} req search impression slate list page_view", unless="is has per"
@@ -122,9 +131,16 @@ NAMES = {
     # As text, these are still grades. A `label` may as well be a record company.
     "grade in words": Names(containing=_GRADE_IN_WORDS, unless=f"{_OF_THE_ITEM} predicted pred"),
     "rating": Names(containing="rating ratings star stars"),
-    "count of actions": Names(whole=f"{_each('num n nb number_of', _ACTIONS)} {_each(_ACTIONS, 'count cnt')}"),
+    "count of actions": Names(
+        whole=f"{_each(_ACTION, 's')} {_each('num n nb number_of total', _ACTIONS)} {_each(_ACTIONS, 'count cnt')}"
+    ),
+    "click": Names(containing="click clicks clicked clk tap tapped"),
     "kind of event": Names(whole="type", ending=f"{_EVENT} {_each(_EVENT, 'type kind name')}"),
-    "position": Names(ending="position pos slot"),
+    "position": Names(
+        whole="index_in_list item_list_index display_order",
+        ending=f"{_SLOT} {_each(_SLOT, 'index idx number no')}",
+        unless="sales seller popularity delivery time",
+    ),
     # Orders
     "money": Names(ending="revenue price amount spend spending sales gmv profit margin cost"),
     "order": Names(whole=f"{_ORDER} order_name tr_orderid ti_orderid", id_of=_ORDER),
@@ -164,7 +180,3 @@ NAMES = {
 def suggests(kind: str, name: str) -> bool:
     """Whether a column's name is one of those that `NAMES` has for this kind."""
     return NAMES[kind].fit(name)
-
-
-suggests_time, suggests_model, suggests_grade = NAMES["time"].fit, NAMES["model"].fit, NAMES["grade"].fit
-suggests_money, suggests_kind_of_event = NAMES["money"].fit, NAMES["kind of event"].fit

@@ -1,6 +1,7 @@
 """A source that has been opened, and the look-up of its columns by role."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -154,7 +155,16 @@ class Input:
         is_taken = not set(map(fold_name, others)).isdisjoint(map(fold_name, each_name(name)))
         if not (is_taken or role in self.names):
             return setting(role, name)
-        return setting(role, name, "recs" if self.record["role"] == "recommendations" else self.record["role"])
+        return setting(role, name, self.key)
+
+    @property
+    def key(self) -> str:
+        """What a flag calls this input."""
+        return "recs" if self.record["role"] == "recommendations" else str(self.record["role"])
+
+    def option(self, name: str, value: str) -> str:
+        """An option of this source as the user would type it, in Python and as a flag."""
+        return f"Source(..., options={ {name: value}!r}) or --option {shlex.quote(f'{self.key}.{name}={value}')}"
 
     def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
         """The column of this name `among` some, or by default among all columns and then the fields of structs."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import is_row_index
 from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import id_sql
@@ -131,6 +132,16 @@ class Layout:
             if each.holds not in (Holds.LISTS, Holds.OTHER)
             and (each.name, each.is_member) not in read
             and not is_row_index(each.name)
+        ]
+
+    def likely_times(self) -> list[Field]:
+        """The unread columns that, by their type or name, may say when each row's event happened."""
+        return [
+            each
+            for each in self.unread()
+            if (each.holds is Holds.TIMES or (suggests("time", each.name) and each.holds is not Holds.WORDS))
+            and not (each.is_member or suggests("other time", each.name) or self.input.is_declined("timestamp"))
+            and self.input.has_kept(each)
         ]
 
     def each_item(self) -> DataFrame:

@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from pyspark.sql import types as T
+
 from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import DefaultName
 from sparkrec.config.spelling import Holds
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import Doubt, Layout
+from sparkrec.data.lists import as_array
 from sparkrec.errors import InputError
 
 _MAY_BE_NUMBERS = (Holds.NUMBERS, Holds.ANY_TEXT)
@@ -21,9 +24,10 @@ def with_order(
     With `needs_scores`, a metric reads the scores themselves. `grades` are the names that the truth's own source gave
     its relevance. `position` stands in for a missing rank.
     """
-    given = layout.input
     if layout.array and layout.array.is_map:
         return replace(layout.with_roles(rank=None, score=layout.members[0]), is_in_listed_order=True)
+    layout = _with_parsed_arrays(layout)
+    given = layout.input
     ranks, scores = _candidates(layout, "rank") or ([position] if position else []), _candidates(layout, "score")
     is_score_named = any(given.is_named(score, "score") for score in scores)
     rank = next((rank for rank in ranks if given.is_named(rank, "rank") or not is_score_named), None)
@@ -47,6 +51,29 @@ def position_as_rank(layout: Layout, *, is_truth_too: bool) -> Field | None:
     position = next(iter(given.find_named("position", among)), None) or given.named(DefaultName("position"), among)
     is_free = position and position.holds in _MAY_BE_NUMBERS and not given.role_given_to(position, but="position")
     return position if is_free else None
+
+
+def _with_parsed_arrays(layout: Layout) -> Layout:
+    """Where a list is a text, the ranks or scores beside it are texts too. Each becomes an array, once per row."""
+    given, array = layout.input, layout.array
+    if not (array and all(isinstance(field.type, T.StringType) for field in layout.roles["items"])):
+        return layout
+    texts = [
+        field
+        for field in given.fields
+        if isinstance(field.type, T.StringType)
+        and field.holds in (Holds.LISTS, Holds.WORDS, Holds.ANY_TEXT)
+        and field not in layout.roles["items"]
+        and (suggests("scores", field.name) or given.is_named(field, "rank") or given.is_named(field, "score"))
+    ]
+    if not texts:
+        return layout
+    arrays = {field: as_array(field, keeps_gaps=True) for field in texts}
+    parsed = {field: each.at(f"{field.sql}array_") for field, each in arrays.items()}
+    columns = (f"{arrays[field].sql} AS {parsed[field].sql}" for field in texts)
+    frame = given.frame.selectExpr("*", f"{array.sql} AS items_", *columns)
+    given = replace(given, frame=frame, fields=[parsed.get(field, field) for field in given.fields])
+    return replace(layout, input=given, array=array.at("items_"))
 
 
 def _candidates(layout: Layout, role: str) -> list[Field]:
@@ -84,7 +111,26 @@ def _rival(layout: Layout, scores: list[Field]) -> Field | None:
         kind = "prediction" if given.may_be(rank, "rank") else "score"
         scores = [field for field in _unread_numbers(layout) if suggests(kind, field.name)]
         scores = [field for field in scores if field.holds is Holds.NUMBERS or given.may_be(field, "score")]
+    elif layout.array:
+        members = [field for field in _unread_numbers(layout) if field.holds is Holds.NUMBERS]
+        scores = scores or [field for field in members if suggests("score", field.name)]
+        scores = scores or _score_arrays(layout, layout.array)
     return next(iter(scores), None) if rank or layout.array else None
+
+
+def _score_arrays(layout: Layout, array: Field) -> list[Field]:
+    """Of each array such as `scores`, the number at an item's place. One that does not fit the list gives NULL."""
+    return [
+        field.at(
+            f"if(size({field.sql}) = size({array.sql}), try_cast(get({field.sql}, place) AS DOUBLE), NULL)",
+            T.DoubleType(),
+        )
+        for field in layout.input.fields
+        if isinstance(field.type, T.ArrayType)
+        and isinstance(field.type.elementType, T.NumericType | T.StringType)
+        and (suggests("scores", field.name) or suggests("score", field.name))
+        and field not in layout.roles["items"]
+    ]
 
 
 def _unread_numbers(layout: Layout) -> list[Field]:
@@ -126,11 +172,15 @@ def _without_order(layout: Layout) -> str:
         if (role := given.role_given_to(field, but="score"))
     ]
     name = likely[0].name if likely else "NAME"
+    by_row_order = {
+        "csv": f"give {given.option('row_number', 'rank')}",
+        "pandas": "add frame['rank'] = range(len(frame))",
+    }.get(given.record["format"], "number them in a rank column where they are written")
     return (
         f"{given.label}: nothing says which item comes first, and Spark keeps no row order. The columns are "
         f"{listing(given.fields)}.{''.join(passed_over)} Name a score column, where the highest is best "
         f"({given.answer('score', name)}), or a rank column, where the lowest is best "
-        f"({given.answer('rank', 'NAME')})."
+        f"({given.answer('rank', 'NAME')}). If the rows stand in order, with the best first, {by_row_order}."
     )
 
 

@@ -15,6 +15,7 @@ from sparkrec.config.columns import Columns
 from sparkrec.config.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
 from sparkrec.config.spelling import MISSING_IN_CSV, Spelling
 from sparkrec.data.column_types import with_plain_types
+from sparkrec.data.files.delimited import ROW_NUMBER
 from sparkrec.data.files.path import Loaded, read_path
 from sparkrec.data.in_memory import from_pandas, from_score_dict, set_columns
 from sparkrec.data.input import Field, Input, Roles, by_position
@@ -56,8 +57,10 @@ class Reader:
         source = as_source(value)
         label = source.label(role)
         log.info("Reading %s", label)
-        with reading(label):
+        with source.masking_filter(self.columns), reading(label):
             loaded = self._load(source, label)
+            if ROW_NUMBER in source.reader_options and source.reader_options[ROW_NUMBER] not in loaded.frame.columns:
+                raise InputError(f"{label}: the option {ROW_NUMBER} is only for a CSV file with one item in each row.")
             spelling, frame = _spelling(source, loaded), loaded.frame
             if source.where:
                 frame = filter_rows(frame, source.where, label, spelling, is_query=loaded.is_query)
@@ -116,12 +119,13 @@ class Reader:
             is_view = self.spark.catalog.getTable(source.data).tableType not in ("MANAGED", "EXTERNAL")
             return Loaded(reader.table(source.data), "table", is_query=is_view)
         if source.version is not None:
-            return Loaded(reader.option("versionAsOf", source.version).table(source.data), "delta", source.version)
+            frame = reader.option("versionAsOf", source.version).table(source.data)
+            return Loaded(delta.resolved(frame), "delta", source.version)
         # Whoever may read a table need not be allowed its history.
         with suppress(PySparkException):
             version = delta.latest_version(self.spark, source.data)
             if (pinned := delta.read_pinned(self.spark, source.data, version, source.reader_options)) is not None:
-                return Loaded(pinned, "delta", version)
+                return Loaded(delta.resolved(pinned), "delta", version)
         log.info("%s cannot be read at one version, so it is read as it is now", label)
         return Loaded(reader.table(source.data), "delta", is_query=True)
 

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.config.dates import COMPACT, EPOCH_UNITS
-from sparkrec.config.spelling import option_hint
+from sparkrec.config.spelling import Holds, option_hint
 from sparkrec.data.input import Field
 from sparkrec.data.numbers import MISSING_WORDS
 from sparkrec.engine import sql
@@ -34,6 +34,14 @@ _SAMPLE_ROWS = 100
 
 def looks_like_date(cell: str) -> bool:
     return re.match(_DATE, cell.strip().lower()) is not None
+
+
+def holds_times(frame: DataFrame, field: Field) -> bool:
+    """Whether a column holds dates or Unix times, and not durations or hours of the day."""
+    if field.holds is Holds.TIMES:
+        return True
+    is_time = sql.matches(f"lower(trim(string({field.sql})))", rf"{_DATE}|^\d{{8}}|^\d[.]\d+e(9|1\d)$")
+    return not frame.where(is_time).isEmpty()
 
 
 def time_sql(frame: DataFrame, field: Field, zone: str = "UTC") -> str:

@@ -10,6 +10,9 @@ from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.data.files.sheet import TOTALS, Row, Sheet
 from sparkrec.data.files.text import BYTE_ORDER_MARK, decoded_sql, has_wide_characters, line_options, read_lines
 from sparkrec.engine import paths, sql
+from sparkrec.errors import InputError
+
+ROW_NUMBER = "row_number"
 
 # Up to this size a file gains nothing from being split between tasks.
 _SMALL_FILE_BYTES = 64 * 2**20
@@ -38,7 +41,20 @@ def read_sheet(files: Files, sheet: Sheet, line_end: str) -> DataFrame:
     cases |= _other_header(sheet, plain, files.label) | _ragged_row(sheet, files.label)
     is_data = f"CASE {' '.join(f'WHEN {case} THEN {then}' for case, then in cases.items())} ELSE true END"
     values = _decoded(plain, sheet, files)
-    return frame.where(is_data).selectExpr(*values, *map(sql.identifier, partitions)).toDF(*sheet.names, *partitions)
+    numbers = _row_numbers(sheet, files)
+    rows = frame.where(is_data).selectExpr(*values, *map(sql.identifier, partitions), *numbers.values())
+    return rows.toDF(*sheet.names, *partitions, *numbers)
+
+
+def _row_numbers(sheet: Sheet, files: Files) -> dict[str, str]:
+    """The column that the option `row_number` adds. One task reads the file, so its rows keep their order."""
+    if not (name := files.options.get(ROW_NUMBER)):
+        return {}
+    if len(files.found) > 1:
+        raise InputError(f"{files.label} is {len(files.found)} files, but {ROW_NUMBER} numbers the rows of one file.")
+    if fold_name(name) in map(fold_name, sheet.names):
+        raise InputError(f"{files.label} already has a column {name!r}. Give {ROW_NUMBER} another name, or drop it.")
+    return {name: "monotonically_increasing_id() + 1"}
 
 
 def read_list_lines(files: Files, sheet: Sheet) -> DataFrame:
@@ -58,7 +74,7 @@ def read_list_lines(files: Files, sheet: Sheet) -> DataFrame:
 
 def _reads_whole_files(files: Files) -> bool:
     """Only then can a quoted value span lines, but one task reads each file."""
-    if has_wide_characters(files):
+    if has_wide_characters(files) or files.options.get(ROW_NUMBER):
         return True
     if "multiline" in files.options:
         return files.options["multiline"].lower() == "true"

@@ -12,7 +12,10 @@ from sparkrec.config.spelling import Spelling
 from sparkrec.data.files.listing import Files
 from sparkrec.data.files.text import HEAD_WIDTH, Head, decoded_sql, has_wide_characters
 from sparkrec.data.input import by_position
+from sparkrec.engine import sql
 from sparkrec.errors import InputError
+
+_PADDING = " \t\r\n"
 
 
 def is_json(head: Head) -> bool:
@@ -40,7 +43,33 @@ def read_records(files: Files, head: Head, wanted: Collection[str]) -> DataFrame
         reader = reader.schema(files.schema(schema or reader.json(files.path).schema))
     frame, fields = by_position(reader.json(files.path), files.label, Spelling())
     values = [decoded_sql(f.sql, f.place, files) if f.type == T.StringType() else f.sql for f in fields]
-    return frame.selectExpr(*values).toDF(*(field.name for field in fields))
+    trimmed = (without_padding(value, field.type) for value, field in zip(values, fields, strict=True))
+    return frame.selectExpr(*trimmed).toDF(*(field.name for field in fields))
+
+
+def without_padding(value: str, kind: T.DataType) -> str:
+    """The value with each text in it trimmed, as a CSV file's cells are."""
+    if isinstance(kind, T.StringType):
+        return f"trim(BOTH {sql.text(_PADDING)} FROM {value})"
+    if isinstance(kind, T.MapType):
+        return f"transform_keys({value}, (key, _) -> {without_padding('key', kind.keyType)})"
+    if "string" not in kind.simpleString():
+        return value
+    if isinstance(kind, T.ArrayType):
+        return f"transform({value}, part -> {without_padding('part', kind.elementType)})"
+    # Spark would expand a `${...}` in a field's name.
+    # Nor can it reach two fields whose names differ only in letter case.
+    if isinstance(kind, T.StructType) and "${" not in kind.simpleString() and _has_distinct_names(kind):
+        parts = (
+            f"{without_padding(f'{value}.{sql.identifier(f.name)}', f.dataType)} AS {sql.identifier(f.name)}"
+            for f in kind.fields
+        )
+        return f"if({value} IS NULL, NULL, struct({', '.join(parts)}))"
+    return value
+
+
+def _has_distinct_names(kind: T.StructType) -> bool:
+    return len({name.lower() for name in kind.names}) == len(kind.names)
 
 
 def check_one_value(text: str, label: str) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from sparkrec.config.columns import fold_name
-from sparkrec.data.files.json_records import check_one_value, is_whole_value
+from sparkrec.data.files.json_records import check_one_value, is_whole_value, without_padding
 from sparkrec.data.files.listing import Files, text_columns
 from sparkrec.data.files.text import BYTE_ORDER_MARK, Head, decoded_sql, has_wide_characters
 from sparkrec.engine import sql
@@ -15,6 +16,7 @@ from sparkrec.errors import InputError
 
 # A cut that fails lies within a name that holds commas.
 _CUTS_TRIED = 20
+_SCORES = T.MapType(T.StringType(), T.StringType())
 
 
 def holds_scores(head: Head, id_names: Collection[str], label: str) -> bool:
@@ -69,4 +71,6 @@ def read_scores(files: Files, head: Head) -> DataFrame:
     strict = f"from_json({bracketed}, {kind}, map('mode', 'FAILFAST'))"
     objects = f"if(from_json({bracketed}, {kind}) IS NULL, {unreadable}, {strict})"
     each = checked.selectExpr(f"explode({objects}) AS value", *partitions)
-    return each.selectExpr("explode(value) AS (user_id, items)", *partitions)
+    user, items = without_padding("user_id", T.StringType()), without_padding("items", _SCORES)
+    queries = each.selectExpr("explode(value) AS (user_id, items)", *partitions)
+    return queries.selectExpr(f"{user} AS user_id", f"{items} AS items", *partitions)

@@ -55,7 +55,7 @@ def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) 
         if version is None:
             version = delta.latest_version(spark, delta.path_reference(path))
         frame = spark.read.options(**options).option("versionAsOf", version).format("delta").load(path)
-        return Loaded(frame, "delta", version)
+        return Loaded(delta.resolved(frame), "delta", version)
     if source.version is not None:
         raise InputError(f"{label} is not a Delta table, so it has no versions. Leave `version` out.")
     files = find_files(spark, path, options, label)

@@ -27,6 +27,8 @@ MARKED_EVENTS = EVENTS.adding(
         "has_context": "Whether the row's user or request has an event before its test events",
     }
 )
+# The kinds of column that an evaluation may ask about, or read without a name.
+_TELLING = ("grade", "kind of event", "count of actions", "order status", "position")
 # Rows without a user would all meet in one task. They need no window, so they are spread out.
 _BY_USER = "PARTITION BY user, if(user IS NULL, xxhash64(item, time), 0)"
 
@@ -72,7 +74,7 @@ def columns_to_keep(events: EventLog, segment_by: Sequence[str]) -> list[str]:
 
 def _may_be_read(given: Input, field: Field) -> bool:
     """The other columns need not be kept, or be readable."""
-    is_telling = suggests("grade", field.name) or suggests("kind of event", field.name)
+    is_telling = any(suggests(kind, field.name) for kind in _TELLING)
     return given.may_be(field, *ROLES) or is_telling or isinstance(field.type, StructType)
 
 

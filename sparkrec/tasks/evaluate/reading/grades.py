@@ -51,7 +51,10 @@ def with_grades(layout: Layout, settings: Settings, *, default: Field | None = N
         _check_is_no_ranking(layout)
     # Beside a grade, `score` is a model's: the same table often holds the predictions too.
     others = [f for f in suspects if not (relevance and given.may_be(f, "score"))]
-    return layout.with_doubts(*(_doubt(layout, field) for field in others))
+    doubts = [_doubt(layout, field) for field in others]
+    if not relevance:
+        doubts += filter(None, (_no_hit_doubt(layout, field) for field in layout.unread() if field not in others))
+    return layout.with_doubts(*doubts)
 
 
 def _suspects(layout: Layout) -> list[Field]:
@@ -123,6 +126,28 @@ def _doubt(layout: Layout, field: Field) -> Doubt:
     if field.holds is Holds.LISTS:
         return Doubt(question)
     return Doubt(question, field, about_numbers=not _may_be_in_words(field))
+
+
+def _no_hit_doubt(layout: Layout, field: Field) -> Doubt | None:
+    """About a column that is no grade, but may mark some rows as no hits: a count of 0, or a cancelled order."""
+    given = layout.input
+    all_alike = f"count every row alike ({given.answer('relevance', None)})"
+    if suggests("count of actions", field.name):
+        number = f"try_cast(replace(string({field.sql}), ',', '.') AS DOUBLE)"
+        question = (
+            f"{field.place} is 0 or empty in some rows, which would count as hits. Name it "
+            f"({given.answer('relevance', field.name)}), and only rows above 0 count, with that number as their gain. "
+            f"Or keep only the hits with `where`, or {all_alike}."
+        )
+        is_none = f"{field.sql} IS NULL OR {number} <= 0 OR isnan({number})"
+        return Doubt(question, field, matters_if=f"bool_or({is_none}) AND count({number}) > 0")
+    if suggests("order status", field.name):
+        question = (
+            f"{field.place} looks like a status, and a cancelled or returned order should not count as a hit. Keep "
+            f"only the hits with a `where` on this column, or {all_alike}."
+        )
+        return Doubt(question, field)
+    return None
 
 
 def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:

@@ -7,8 +7,10 @@ from sparkrec.data.evidence import is_widespread
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import Layout
+from sparkrec.data.questions import setting
 from sparkrec.data.request import as_request
 from sparkrec.data.shape import find_owner
+from sparkrec.data.times import holds_times
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -66,12 +68,24 @@ def _check_one_time_each(layout: Layout, time: Field) -> None:
 
 
 def _check_not_timed(logged: Sequence[Layout], truth: Layout) -> None:
+    """Without a window, an event from before a list was served would count as its hit."""
     for layout in logged:
         given = layout.input
-        if (time := given.find("timestamp")) and truth.input.find("timestamp"):
+        if (served := _time_of(layout)) and (happened := _time_of(truth)):
+            unnamed = [
+                f" Name {time.name!r} as the time: {setting('timestamp', time.name, each.input.key)}."
+                for each, time in ((layout, served), (truth, happened))
+                if not each.input.may_be(time, "timestamp")
+            ]
             raise InputError(
-                f"{time.place} says when each list was served, and {truth.input.label} has times too, but nothing "
-                "says which events count for a list. Give a window (window='30m', --window 30m). If all of a "
-                "user's events count for each list, even earlier ones, give this source Columns(timestamp=None), "
-                f"or --columns recs.timestamp=. If each user has one list, give {given.answer('request', None)}."
+                f"{served.place} {'says' if given.may_be(served, 'timestamp') else 'seems to say'} when each list was "
+                f"served, and {truth.input.label} has times too, but nothing says which events count for a list. "
+                f"Give a window (window='30m', --window 30m).{''.join(unnamed)} If all of a user's events count for "
+                f"each list, even earlier ones, give {setting('timestamp', None, given.key)}. If each user has one "
+                f"list, give {given.answer('request', None)}."
             )
+
+
+def _time_of(layout: Layout) -> Field | None:
+    likely = (field for field in layout.likely_times() if holds_times(layout.input.frame, field))
+    return layout.input.find("timestamp") or next(likely, None)
