@@ -7,6 +7,7 @@ from sparkrec.data.keys import Keys
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
 from sparkrec.engine.cache import Cache
+from sparkrec.tasks.evaluate.checks.leaks import BASELINE_LOGS
 from sparkrec.tasks.evaluate.config.baseline_call import BaselineConfig
 from sparkrec.tasks.evaluate.prepare.baselines import baseline_lists
 from sparkrec.tasks.evaluate.prepare.exclusions import find_exclusions
@@ -23,4 +24,7 @@ def run(config: BaselineConfig, reader: Reader, cache: Cache) -> DataFrame:
     exclusions = find_exclusions(config.exclude, history, keys.item)
     people = served.frame.selectExpr(f"{id_sql(user, keys.user)} AS user")
     lists = exclusions.from_lists(baseline_lists(plan, history, people, depth, exclusions, keys.item))
-    return lists.selectExpr("user AS user_id", f"slice(items, 1, {depth}) AS items")
+    top = lists.selectExpr("user AS user_id", f"slice(items, 1, {depth}) AS items")
+    if plan.kind != "fixed":
+        BASELINE_LOGS[top] = layout
+    return top

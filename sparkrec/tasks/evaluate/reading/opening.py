@@ -15,6 +15,8 @@ from sparkrec.data.segments import segment_roles
 from sparkrec.data.shape import find_layout, find_owner
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.checks.categories import category_questions
+from sparkrec.tasks.evaluate.checks.leaks import check_no_leak
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.sources import Population, Sources
 from sparkrec.tasks.evaluate.prepare.catalogue import item_roles
@@ -49,7 +51,11 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
     )
     _remember(reader, read, settings)
     reader.check_names()
-    return _with_items(with_users(read), settings)
+    if read.items:
+        ask(category_questions(read.items, settings))
+    read = _with_items(with_users(read), settings)
+    check_no_leak(read, [source for _, source in sources.recs], settings)
+    return read
 
 
 def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings) -> tuple[list[Layout], Layout]:
