@@ -17,7 +17,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import collect
 from sparkrec.errors import InputError
 from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql
-from sparkrec.tasks.off_policy.positions import lowest_positions, start_of
+from sparkrec.tasks.off_policy.positions import lowest_positions
 from sparkrec.tasks.off_policy.reward import Reward, find_reward
 
 
@@ -61,7 +61,7 @@ class Log:
     @property
     def first_position(self) -> int | None:
         """Where a list's first item stands. Positions count from 1, unless the log starts at 0."""
-        return int(start_of(self.rows_at) != 0) if "position" in self.context else None
+        return int(0 not in self.rows_at) if "position" in self.context else None
 
 
 def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], cache: Cache) -> Log:

@@ -19,6 +19,7 @@ from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
 from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, present
 from sparkrec.tasks.off_policy.log import Log
+from sparkrec.tasks.off_policy.positions import unclear_start
 
 TOLERANCE = 1e-6
 _ONE_LIST = "Name what tells a user's lists apart (Columns(request=...)), or keep one list with `where`."
@@ -111,12 +112,11 @@ def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
             f"position {log.facts['odd_position']!r}. Leave stray rows out with `where`, or give the lists a "
             "position column with the log's values."
         )
-    at_0, at_1 = (log.rows_at.get(position, 0) for position in (0, 1))
-    if log.first_position == 0 and at_0 < at_1 / 2:
+    if unclear := unclear_start(log.label, log.rows_at):
         raise InputError(
-            f"{log.label} has {at_0:,} rows at position 0 and {at_1:,} at 1, so it "
-            f"is unclear where the first item of the lists in {given.label} stands. Leave stray rows out with `where`, "
-            "or give the lists a position column with the log's values."
+            f"{unclear}, so it is unclear where the first item of the lists in {given.label} stands. Leave stray rows "
+            "out with `where`; or give the lists a position column with the log's values, and say "
+            "align_positions=False or --align-positions no."
         )
     frame, order = given.frame, layout.merit_sql()
     if layout.array:

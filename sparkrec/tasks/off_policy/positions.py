@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.data.evidence import HANDFUL
 from sparkrec.engine.frames import aggregate
 
 _NUMBER = "try_cast(position AS INT)"
 _LOWEST_READ = 100
-# A handful of rows at a position that is so many times rarer than the commonest are strays, and no start.
-_STRAY = 10
 
 
 def lowest_positions(rows: DataFrame, size: str = "count(*)") -> dict[int, float]:
@@ -25,26 +22,37 @@ def at_positions(rows: DataFrame, positions: Collection[int]) -> DataFrame:
     return rows.where(f"{_NUMBER} IN ({', '.join(map(str, positions))})")
 
 
-def start_of(sizes: dict[int, float]) -> int | None:
-    """None where the positions are no numbers."""
-    most_strays = min(HANDFUL, max(sizes.values(), default=0) / _STRAY)
-    return min((position for position, size in sizes.items() if size > most_strays), default=None)
+def unclear_start(label: str, sizes: dict[int, float]) -> str | None:
+    """Describes a rare first position below 1. It may be a top slot that few users see, or stand for "unknown"."""
+    first, second, *_ = *sorted(sizes), 1, 1
+    if first > 0 or sizes[first] >= sizes.get(second, 0) / 2:
+        return None
+    return f"{label} has {sizes[first]:,.0f} rows at position {first} and {sizes[second]:,.0f} at {second}"
 
 
 @dataclass(frozen=True)
 class Offset:
-    """The input `label` starts its positions at `start`, and the log at another one."""
+    """The input `label` starts its positions at `start`, and the log at `log_start`.
+
+    Where one of them has a rare position before that, `unclear` describes it, and nothing can be aligned.
+    """
 
     label: str
     start: int
     log_start: int
+    unclear: str | None = None
 
     @property
     def question(self) -> str:
+        differ = f"{self.label}: the positions start at {self.start}, but the log's start at {self.log_start}."
+        align = "If both mean the first slot, say align_positions=True or --align-positions yes."
+        strays = f"{self.unclear}. If the former are strays, leave them out with `where`."
+        if self.unclear:
+            differ = f"{strays} Without them, {differ}"
+        found = strays if self.start == self.log_start else f"{differ} {align}"
         return (
-            f"{self.label}: the positions start at {self.start}, but the log's start at {self.log_start}. If both "
-            "mean the first slot, say align_positions=True or --align-positions yes. If the same number means the "
-            "same slot in both, say align_positions=False or --align-positions no."
+            f"{found} If the same number means the same slot in {self.label} and the log, say align_positions=False "
+            "or --align-positions no."
         )
 
     def aligned(self, rows: DataFrame) -> DataFrame:
@@ -53,9 +61,11 @@ class Offset:
         return rows.selectExpr(*(moved if name == "position" else name for name in rows.columns))
 
 
-def find_offset(label: str, rows: DataFrame, size: str, log_start: int | None) -> Offset | None:
-    """None where the rows have no positions, or start them where the log does."""
-    if log_start is None or "position" not in rows.columns:
+def find_offset(label: str, rows: DataFrame, size: str, log_label: str, log_sizes: dict[int, float]) -> Offset | None:
+    """None where the rows have no positions, or clearly start them where the log does."""
+    sizes = lowest_positions(rows, size) if log_sizes and "position" in rows.columns else {}
+    if not sizes:
         return None
-    start = start_of(lowest_positions(rows, size))
-    return None if start is None or start == log_start else Offset(label, start, log_start)
+    ours, of_log = unclear_start(label, sizes), unclear_start(log_label, log_sizes)
+    offset = Offset(label, sorted(sizes)[bool(ours)], sorted(log_sizes)[bool(of_log)], of_log or ours)
+    return offset if offset.unclear or offset.start != offset.log_start else None

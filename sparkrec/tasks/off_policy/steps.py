@@ -26,7 +26,7 @@ from sparkrec.tasks.off_policy.config import OffPolicyConfig
 from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all
 from sparkrec.tasks.off_policy.log import Log, read_log
 from sparkrec.tasks.off_policy.policy import Policy, read_policy
-from sparkrec.tasks.off_policy.positions import find_offset, start_of
+from sparkrec.tasks.off_policy.positions import find_offset
 from sparkrec.tasks.off_policy.predictions import Predictions, read_predictions
 from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
 from sparkrec.tasks.off_policy.sums import Sums
@@ -82,10 +82,12 @@ def _settled(
     questions = [log.reward.question(log.facts["rows_above_0"], log.facts["rows_below_0"])]
 
     def placed(given: Policy | Predictions, size: str) -> DataFrame:
-        offset = find_offset(given.label, given.rows, size, start_of(log.rows_at))
-        if offset and align_positions is None:
+        if align_positions is False:
+            return given.rows
+        offset = find_offset(given.label, given.rows, size, log.label, log.rows_at)
+        if offset and (align_positions is None or offset.unclear):
             questions.append(offset.question)
-        return offset.aligned(given.rows) if offset and align_positions else given.rows
+        return offset.aligned(given.rows) if offset else given.rows
 
     # A position's probabilities add up to 1 for each user or request, however many items share them.
     policies = [each if each.is_ordered else replace(each, rows=placed(each, "sum(probability)")) for each in policies]

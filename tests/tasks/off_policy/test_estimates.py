@@ -14,7 +14,7 @@ import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Rule, Source
 from sparkrec.config.spelling import Spelling
 from sparkrec.data.input import Field
-from sparkrec.tasks.off_policy.positions import start_of
+from sparkrec.tasks.off_policy.positions import unclear_start
 from sparkrec.tasks.off_policy.reward import Reward
 from tests.support import frame, row_of, stored
 from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
@@ -114,9 +114,22 @@ def test_lists_longer_than_the_slots_of_the_log(spark):
     assert result.diagnostics["new"]["rows_without_list"] == 1
 
 
-@pytest.mark.parametrize(("at_0", "start"), [(0, 1), (19, 1), (20, 0), (150, 0), (3000, 0)])
-def test_a_top_slot_that_few_users_see_is_not_taken_for_stray_rows(at_0, start):
-    assert start_of({0: at_0, 1: 3000, 2: 3000}) == start
+@pytest.mark.parametrize("at_0", [0, 1, 19, 20, 1499, 1500, 3000])
+def test_any_rare_position_0_leaves_the_start_unclear(at_0):
+    sizes = {1: 3000, 2: 3000} | ({0: at_0} if at_0 else {})
+    assert bool(unclear_start("log", sizes)) == (0 < at_0 < 1500)
+
+
+@pytest.mark.slow
+def test_a_rare_top_slot_is_asked_about_and_the_answers_work(spark):
+    shown = [(slot, "abc"[slot], 1.0, 0.5) for slot in [0] * 19 + [1, 2] * 100]
+    log = frame(spark, "position int, item_id string, reward double, propensity double", shown)
+    ranks = frame(spark, "item_id string, rank int", [("a", 1), ("b", 2), ("c", 3)])
+    for policy, align in ((ranks, None), (ranks.toDF("item_id", "position"), True)):
+        with pytest.raises(sparkrec.InputError, match="19 rows at position 0 and 100 at 1"):
+            sparkrec.off_policy(log, {"new": policy}, align_positions=align)
+    placed = {"new": ranks.selectExpr("item_id", "rank - 1 AS position")}
+    assert sparkrec.off_policy(log, placed, metrics="ips", align_positions=False).value("ips", "new") == 1 / 0.5
 
 
 def changed(column, value):
