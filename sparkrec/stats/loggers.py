@@ -1,8 +1,10 @@
 """Tells which model a log was collected by, and which verdicts the log therefore cannot support.
 
-Users can click only what they are shown, and mostly near the top. So a log flatters the model that made it, the logger.
+Users can click only what they are shown, and mostly near the top. So a log flatters the model that made it, the logger,
+and of any two models the one that is closer to it.
 """
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from enum import Enum, auto
@@ -14,10 +16,12 @@ from sparkrec.metrics.kinds import Definition
 from sparkrec.stats.estimates import ROUNDING
 
 NEARLY_ALL, CLEAR_LEAD = 0.95 - ROUNDING, 0.1 - ROUNDING
-# Business rules and exploration move some of the logger's items, so this share in place is enough with a clear lead.
-_MOST = 0.5
+# A model's order is clearly closer to the log if its closeness is higher by this much, and by more than chance gives.
+_CLOSER = 0.05 - ROUNDING
+# Over n items in unrelated orders, two models' closeness differs by about 1 / sqrt(n).
+_STANDARD_ERRORS = 3
 # Any two models may hold fewer relevant items than this by chance.
-_ENOUGH_RELEVANT = 30
+ENOUGH_RELEVANT = 30
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,13 @@ class Match:
     Attributes:
         lists: The lists that count. `judged` is the sum of their judged shares.
         misses: The truth's items that are not relevant.
-        placed: The items that have a logged position. Of those, `in_place` stand at it, `in_place_from_0` do if the
-            log counts from 0, and `in_order` do once gaps are closed on both sides.
+        placed: The items that have a logged position. Of those, `in_place` stand at it. `displacement` is the sum of
+            their distances from it, and `by_chance` what that would be for an order unrelated to the log.
         relevant: The relevant items, of which the whole lists hold `relevant_held`.
-        logs: 1 where the model's lists are a log of requests.
-        hides_order: 1 where the truth may be clicks alone, and does not say in which order they were shown.
+        logs: 1 where the model's lists may be what users were shown.
+        is_impressions: 1 where the truth is known to have a row for each item shown.
+        hides_order: 1 where the truth may be clicks, and does not say in which order they were shown.
+        guessed_position: 1 where only a name such as `slot` suggests that a column is the position.
         requests: The lists that `expected_clicks` is over. `shown` is the sum of their judged shares in the slots
             that are looked at, `clicks` that of their expected clicks, and `uncapped_clicks` the same without
             `max_weight`, which cuts the weight of `clicks_capped`.
@@ -42,12 +48,14 @@ class Match:
     misses: float = 0
     placed: float = 0
     in_place: float = 0
-    in_place_from_0: float = 0
-    in_order: float = 0
+    displacement: float = 0
+    by_chance: float = 0
     relevant: float = 0
     relevant_held: float = 0
     logs: float = 0
+    is_impressions: float = 0
     hides_order: float = 0
+    guessed_position: float = 0
     requests: float = 0
     shown: float = 0
     clicks: float = 0
@@ -58,13 +66,9 @@ class Match:
         return Match(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     @property
-    def as_logged(self) -> float:
-        """The items that stand where they were logged. In a log of clicks alone, the gaps are the items between."""
-        return max(self.in_place, self.in_place_from_0, self.in_order if self.misses else 0)
-
-    @property
-    def order_share(self) -> float:
-        return _share(self.as_logged, self.placed)
+    def closeness(self) -> float:
+        """1 for the logged order, and about 0 for one that is unrelated to it."""
+        return _share(self.by_chance - self.displacement, self.by_chance)
 
     @property
     def judged_share(self) -> float:
@@ -139,20 +143,28 @@ class Favour:
             return f"{clicks}, which can prove a loss only if the truth has a row for every item shown"
         return clicks if self.of_other.judged_share >= NEARLY_ALL else f"{live}; {clicks} can prove only a gain"
 
-    def sentences(self, metrics: Collection[Definition]) -> str:
+    def sentences(self, metrics: Collection[Definition], *, has_control: bool = True) -> str:
         ours, theirs = self.of_logger, self.of_other
+        order = f"in {self.logger}'s order"
+        if ours.closeness < NEARLY_ALL:
+            order = f"in an order that is closer to {self.logger}'s than to {self.other}'s"
         why = {
-            Sign.ORDER: f"The items were shown in {self.logger}'s order, and users click most near the top.",
+            Sign.ORDER: f"The items were shown {order}, and users click most near the top.",
             Sign.JUDGED: f"The truth has a row for {ours.judged_share:.0%} of {self.logger}'s {_top(self.k)} but only "
             f"{theirs.judged_share:.0%} of {self.other}'s, and an item that nobody saw cannot be a hit.",
-            Sign.HELD: f"The logged lists of {self.logger} hold {ours.held_share:.0%} of the relevant items and those "
+            Sign.HELD: f"The lists of {self.logger} hold {ours.held_share:.0%} of the relevant items and those "
             f"of {self.other} {theirs.held_share:.0%}, so users seem to have chosen from what {self.logger} showed.",
-            Sign.BOTH_HOLD: f"The logged lists of {self.logger} hold {ours.held_share:.0%} of the relevant items, so "
+            Sign.BOTH_HOLD: f"The lists of {self.logger} hold {ours.held_share:.0%} of the relevant items, so "
             "users seem to have chosen from them, and users click most near the top. If the order did not matter, say "
             "so with Columns(position=None).",
         }[self.sign]
+        favoured = f"{self.logger} over {self.other}"
+        if self.sign is Sign.BOTH_HOLD and not has_control:
+            favoured = f"whichever of {self.logger} and {self.other} was shown"
+        if self.sign is not Sign.BOTH_HOLD and (ours.guessed_position or (self.sign is Sign.HELD and ours.hides_order)):
+            why += " If the truth is no log of what was shown, say so with Columns(position=None)."
         return (
-            f"{why} Metrics that count hits, such as NDCG, favour {self.logger} over {self.other}. "
+            f"{why} Metrics that count hits, such as NDCG, favour {favoured}. "
             f"For a fair comparison, use {self.remedy(metrics)}."
         )
 
@@ -160,44 +172,44 @@ class Favour:
         return metric.counts_hits and metric not in (EXPECTED_CLICKS, self.fair_metric)
 
 
-def find_favour(matches: Matches, k: int | None, model: str, control: str) -> Favour | None:
-    """The first sign that tells one of the two models for the logger."""
+def find_favours(matches: Matches, k: int | None, model: str, control: str) -> list[Favour]:
+    """The first sign in favour of each of the two models. One may have the closer order, and the other more items
+    that were shown."""
     by_model = matches.get(k, {})
     if model not in by_model or control not in by_model:
+        return []
+    pairs = [(a, b, k, by_model[a], by_model[b]) for a, b in ((control, model), (model, control))]
+    favours = [Favour(sign, *pair) for pair in pairs if (sign := _sign(*pair[3:]))]
+    # Nothing tells whose order was shown, so it is taken to be that of the control, which comes first.
+    return favours or [Favour(Sign.BOTH_HOLD, *pair) for pair in pairs if _both_hold(*pair[3:])][:1]
+
+
+def _sign(ours: Match, theirs: Match) -> Sign | None:
+    if not theirs.relevant + theirs.lists:
         return None
-    best_order = max(match.order_share for match in by_model.values())
-    for sign in Sign:
-        for logger, other in ((control, model), (model, control)):
-            ours, theirs = by_model[logger], by_model[other]
-            is_logger = {
-                Sign.ORDER: ours.order_share == best_order and _has_logged_order(ours, theirs),
-                Sign.JUDGED: ours.misses > 0 and _stands_out(ours.judged_share, theirs.judged_share),
-                Sign.HELD: ours.logs > 0 and _stands_out(ours.held_share, theirs.held_share),
-                # Nothing tells whose order was shown, so it is taken to be that of the control, which comes first.
-                Sign.BOTH_HOLD: ours.logs > 0 and ours.hides_order > 0 and _both_hold(ours, theirs),
-            }[sign]
-            if is_logger and theirs.relevant + theirs.lists > 0:
-                return Favour(sign, logger, other, k, ours, theirs)
-    return None
+    holds_the_clicks = ours.logs > 0 and ours.held_share >= NEARLY_ALL
+    # Where the truth has only what users chose, the model that is closer to it may just be the better one.
+    if (ours.misses or holds_the_clicks) and _is_closer(ours, theirs):
+        return Sign.ORDER
+    is_shown = ours.is_impressions or (ours.misses and ours.judged_share >= NEARLY_ALL)
+    if is_shown and ours.judged_share - theirs.judged_share >= CLEAR_LEAD:
+        return Sign.JUDGED
+    return Sign.HELD if holds_the_clicks and ours.held_share - theirs.held_share >= CLEAR_LEAD else None
 
 
-def _has_logged_order(ours: Match, theirs: Match) -> bool:
-    lead = ours.order_share - theirs.order_share
-    if ours.order_share < NEARLY_ALL:
-        return ours.order_share >= _MOST and lead >= CLEAR_LEAD
-    # A model that keeps the top of the logged lists and replaces the rest has every logged item in place too.
-    per_list = _share(ours.as_logged, ours.lists), _share(theirs.as_logged, theirs.lists)
-    return lead > 0 or (not ours.misses and per_list[1] <= (1 - CLEAR_LEAD) * per_list[0])
+def _is_closer(ours: Match, theirs: Match) -> bool:
+    """Any departure from the logged order itself is clear."""
+    lead, placed = ours.closeness - theirs.closeness, min(ours.placed, theirs.placed)
+    if ours.closeness >= NEARLY_ALL:
+        return lead > ROUNDING
+    return lead >= _CLOSER and lead * math.sqrt(placed) >= _STANDARD_ERRORS
 
 
 def _both_hold(ours: Match, theirs: Match) -> bool:
     """A model that leaves requests unanswered loses by that, whatever the order."""
     answers_as_many = theirs.relevant >= NEARLY_ALL * ours.relevant
-    return ours.relevant >= _ENOUGH_RELEVANT and ours.held_share >= NEARLY_ALL and answers_as_many
-
-
-def _stands_out(ours: float, theirs: float) -> bool:
-    return ours >= NEARLY_ALL and ours - theirs >= CLEAR_LEAD
+    holds_the_clicks = ours.logs > 0 and ours.relevant >= ENOUGH_RELEVANT and ours.held_share >= NEARLY_ALL
+    return ours.hides_order > 0 and holds_the_clicks and answers_as_many
 
 
 def why_lower_bound(matches: Matches, k: int | None, model: str) -> str | None:
@@ -228,19 +240,31 @@ def unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, co
         if rule.at_most is not None:
             return Unsupported(passing=too_low)
         return Unsupported(why_lower_bound(matches, k, str(control)) if rule.needs_control else None, too_low)
-    favour = find_favour(matches, k, model, str(control)) if rule.needs_control else None
-    if not favour or not favour.taints(metric):
-        return Unsupported()
-    why = f"the log favours {favour.logger}, so use {favour.remedy()}"
-    return Unsupported(passing=why) if favour.logger == model else Unsupported(failing=why)
+    favours = find_favours(matches, k, model, str(control)) if rule.needs_control else []
+    why = {
+        each.logger: f"the log favours {each.logger}, so use {each.remedy()}" for each in favours if each.taints(metric)
+    }
+    return Unsupported(passing=why.get(model), failing=why.get(str(control)))
 
 
 def cautions(matches: Matches, metrics: Collection[Definition], control: str | None) -> Iterator[str]:
-    """What a reader of the figures must know about the log: for each model, at the greatest k at which it holds."""
+    """What a reader of the figures must know about the log: for each model, at the greatest k at which it holds.
+
+    Without a `control`, the models are held against the one that the log favours over the most others.
+    """
     cutoffs = sorted(matches, key=lambda k: (k is None, k), reverse=True)
-    for model in dict.fromkeys(model for by_model in matches.values() for model in by_model):
-        favours = (find_favour(matches, k, model, control) for k in cutoffs if control and control != model)
-        yield from [each.sentences(metrics) for each in favours if each and any(map(each.taints, metrics))][:1]
+    models = list(dict.fromkeys(model for by_model in matches.values() for model in by_model))
+
+    def favours(model: str, reference: str) -> list[Favour]:
+        by_k = (find_favours(matches, k, model, reference) for k in cutoffs if model != reference)
+        return next(filter(None, ([each for each in found if any(map(each.taints, metrics))] for found in by_k)), [])
+
+    def wins(reference: str) -> int:
+        return sum(each.logger == reference for model in models for each in favours(model, reference))
+
+    reference = control or max(models, key=wins, default="")
+    for model in models:
+        yield from (each.sentences(metrics, has_control=bool(control)) for each in favours(model, reference))
         if EXPECTED_CLICKS in metrics:
             yield from [f"{why}." for k in cutoffs if (why := why_lower_bound(matches, k, model))][:1]
 

@@ -1,5 +1,6 @@
 """Which model a log is taken to be of, and which verdicts that rules out."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -8,27 +9,34 @@ from sparkrec import Rule
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.gate import Evidence, Judge
-from sparkrec.stats.loggers import Match, Sign, Unsupported, find_favour, pooled_matches, unsupported
+from sparkrec.stats.loggers import Match, Sign, Unsupported, cautions, find_favours, pooled_matches, unsupported
 
 SHOWN = Match(lists=100, judged=100, misses=900, relevant=100, relevant_held=100, logs=1, requests=100, shown=100)
-IN_ORDER = replace(SHOWN, placed=1000, in_place=1000)
-CLICKS = Match(lists=100, judged=10, placed=100, in_place=100)
+IN_ORDER = replace(SHOWN, placed=1000, in_place=1000, by_chance=3000, is_impressions=1)
+CLICKS = Match(lists=100, judged=10, placed=100, in_place=100, by_chance=300, relevant=100, relevant_held=100, logs=1)
 UNPLACED = Match(relevant=100, relevant_held=100, logs=1, hides_order=1)
-ALL_CLICKS = replace(CLICKS, relevant=100, relevant_held=100, requests=100, shown=10)
+ALL_CLICKS = replace(CLICKS, requests=100, shown=10)
+
+
+def at(closeness, match=IN_ORDER, **changes):
+    return replace(match, displacement=(1 - closeness) * match.by_chance, **changes)
 
 
 @pytest.mark.parametrize(
     ("old", "new", "sign"),
     [
-        (IN_ORDER, replace(IN_ORDER, in_place=990), Sign.ORDER),
+        (IN_ORDER, at(0.99), Sign.ORDER),
         (IN_ORDER, IN_ORDER, None),
-        (replace(IN_ORDER, in_place=700), replace(IN_ORDER, in_place=200), Sign.ORDER),
-        (replace(IN_ORDER, in_place=300), replace(IN_ORDER, in_place=100), None),
-        (replace(IN_ORDER, in_place=0, in_place_from_0=1000), replace(IN_ORDER, in_place=100), Sign.ORDER),
-        (CLICKS, replace(CLICKS, placed=70, in_place=70), Sign.ORDER),
-        (replace(CLICKS, in_place=10, in_order=100), replace(CLICKS, in_place=10), None),
+        (at(0.7), at(0.2), Sign.ORDER),
+        (at(0.3), at(0.1), Sign.ORDER),
+        (at(0.3, placed=10**6), at(0.26, placed=10**6), None),
+        (at(0.3, placed=20), at(0.1, placed=20), None),
+        (at(0.7, CLICKS), at(0.1, CLICKS), Sign.ORDER),
+        (at(0.7, CLICKS, relevant_held=94), at(0.1, CLICKS, relevant_held=50), None),
+        (CLICKS, replace(CLICKS, relevant_held=70), Sign.HELD),
         (replace(SHOWN, judged=95), replace(SHOWN, judged=85), Sign.JUDGED),
         (replace(SHOWN, judged=94), replace(SHOWN, judged=50), None),
+        (at(0.5, judged=80), at(0.5, judged=50), Sign.JUDGED),
         (SHOWN, replace(SHOWN, judged=91), None),
         (replace(SHOWN, misses=0), replace(SHOWN, misses=0, judged=50), None),
         (SHOWN, replace(SHOWN, relevant_held=90), Sign.HELD),
@@ -39,13 +47,21 @@ ALL_CLICKS = replace(CLICKS, relevant=100, relevant_held=100, requests=100, show
 def test_the_signs(old, new, sign):
     matches = pooled_matches([{10: {"old": old, "new": new}}] * 2)
     for pair in (("new", "old"), ("old", "new")):
-        favour = find_favour(matches, 10, *pair)
-        assert (favour and (favour.sign, favour.logger)) == (sign and (sign, "old"))
+        favours = find_favours(matches, 10, *pair)
+        assert [(each.sign, each.logger) for each in favours] == ([(sign, "old")] if sign else [])
 
 
-def test_two_models_beside_the_logger_are_judged_as_usual():
-    by_model = {"live": IN_ORDER, "old": replace(IN_ORDER, in_place=700), "new": replace(IN_ORDER, in_place=200)}
-    assert find_favour({10: by_model}, 10, "new", "old") is None
+@pytest.mark.parametrize(
+    ("by_model", "favoured"),
+    [
+        ({"a": at(0.1), "live": at(0.8), "b": at(0.4)}, ["live over a", "live over b"]),
+        ({"a": UNPLACED, "b": UNPLACED}, ["whichever of a and b was shown"]),
+        ({"a": at(0.4), "b": at(0.4)}, []),
+    ],
+)
+def test_the_cautions_without_a_control(by_model, favoured):
+    found = cautions({10: by_model}, [METRICS["ndcg"]], None)
+    assert [re.search(r"favour (.*?)[.]", each)[1] for each in found] == favoured
 
 
 @pytest.mark.parametrize(
@@ -53,6 +69,7 @@ def test_two_models_beside_the_logger_are_judged_as_usual():
     [
         (Rule("hit_rate@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, True)),
         (Rule("serendipity@10", max_drop=0), replace(SHOWN, judged=50), SHOWN, (True, False)),
+        (Rule("ndcg@10", max_drop=0), at(0.7), at(1, judged=50), (True, True)),
         (Rule("novelty@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
         (Rule("judged@10", max_drop=0), SHOWN, replace(SHOWN, judged=50), (False, False)),
         (Rule("ndcg@10", at_least=0.1), SHOWN, replace(SHOWN, judged=50), (False, False)),

@@ -8,7 +8,9 @@ import sparkrec
 from sparkrec import Columns, InputError, Rule, Source
 from sparkrec.metrics.judged import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import NOT_NEGATIVE
+from sparkrec.metrics.registry import METRICS
 from sparkrec.report.headline import headline
+from sparkrec.stats import loggers
 from sparkrec.stats.gate import Evidence, Judge
 from tests.report.terms import unexplained
 from tests.stats import samples
@@ -170,3 +172,69 @@ def test_how_often_the_gate_on_expected_clicks_errs():
             counts.update(row["verdict"] for row in judge.rows([Evidence("all", "all", 1000, contrast)]))
     assert found["reranker"]["fail"] == found["reversed"]["pass"] == 0
     assert min(found["reranker"]["pass"], found["reversed"]["fail"]) >= 475
+
+
+def by_user(frame):
+    return frame.withColumnRenamed("request_id", "user_id")
+
+
+def test_slots_under_another_name_give_away_a_logger_that_was_scored_again(spark, log):
+    site = Site(0, 600).with_rescored()
+    slots = log.withColumnRenamed("position", "slot")
+    result = evaluated(site.models(spark, "rescored", "reranker"), slots, RULES[:1], control="rescored")
+    assert verdicts(result, "ndcg") == {"reranker": "biased"}
+    assert "closer to rescored's than to reranker's" in headline(result.findings).sentences
+    assert "Columns(position=None)" in headline(result.findings).sentences
+
+
+def test_clicks_below_k_on_each_users_list_give_the_logger_away_without_a_control(spark, log):
+    models = {name: by_user(each) for name, each in SITE.models(spark, "retriever", "live").items()}
+    result = sparkrec.evaluate(models, by_user(log).where("relevance = 1").drop("position"), k=2, metrics="ndcg")
+    assert "The lists of live hold 100% of the relevant items" in headline(result.findings).sentences
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("design", ["ranks the catalogue", "leaves one out", "has ratings"])
+def test_held_out_truth_keeps_its_verdict_although_the_lists_hold_all_of_it(spark, design):
+    items = "sequence(0, 9)" if design == "ranks the catalogue" else "sequence(id, id + 9)"
+    users = spark.sql(f"SELECT id AS user_id, {items} AS items FROM range(300)")
+    truth = users.selectExpr("user_id", f"explode(slice(items, 1, {1 if design == 'leaves one out' else 2})) item_id")
+    if design == "has ratings":
+        truth = Source(
+            truth.selectExpr("*", "5 AS rating", "item_id - user_id + 1 AS rank"), columns=Columns(relevance="rating")
+        )
+    models = {"live": users, "worse": users.selectExpr("user_id", "reverse(items) AS items")}
+    assert verdicts(evaluated(models, truth, RULES[:1]), "ndcg") == {"worse": "fail"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_misses", [True, False], ids=["every item shown", "clicks alone"])
+def test_the_simulations_closeness_is_that_of_an_evaluation(spark, log, monkeypatch, has_misses):
+    site, seen = Site(0, 600).with_rescored(), []
+    monkeypatch.setattr(loggers, "find_favours", lambda matches, *_: seen.append(matches[SLOTS]) or [])
+    from_0 = log.withColumn("position", log.position - 1).where(f"relevance = 1 OR {has_misses}")
+    evaluated(site.models(spark, "rescored", "reranker"), from_0, RULES[:1], control="rescored")
+    for model in ("rescored", "reranker"):
+        found, expected = seen[0][model], site.match(model, has_misses)
+        assert (found.closeness, found.placed) == pytest.approx((expected.closeness, expected.placed))
+
+
+def simulated_verdicts(model, control, *, noise, has_misses, logs=300):
+    """Of logs with 1,000 requests. With a great `noise`, the items were shown in a random order."""
+    rule, ndcg, found = Rule("ndcg@6", max_drop=0.01), METRICS["ndcg"], Counter()
+    for site in (Site(seed, 1000, noise).with_rescored(seed) for seed in range(logs)):
+        matches = {SLOTS: {name: site.match(name, has_misses) for name in (model, control)}}
+        judge = Judge(rule, ndcg, model, control, unsupported=loggers.unsupported(matches, rule, ndcg, model, control))
+        contrast = samples.contrast_of(site.ndcg(model), site.ndcg(control), NOT_NEGATIVE)
+        [row] = judge.rows([Evidence("all", "all", len(site.ndcg(model)), contrast)])
+        found["biased" if row["reason_code"] == "biased_log" else row["verdict"]] += 1
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_misses", [True, False], ids=["every item shown", "clicks alone"])
+def test_how_often_the_gate_on_ndcg_errs_on_a_click_log(has_misses):
+    assert simulated_verdicts("reranker", "rescored", noise=0.5, has_misses=has_misses)["fail"] == 0
+    assert simulated_verdicts("rescored", "reranker", noise=0.5, has_misses=has_misses)["pass"] == 0
+    # A shuffled log favours neither, so its verdicts should stand.
+    assert simulated_verdicts("reranker", "reversed", noise=1000, has_misses=has_misses)["pass"] >= 0.95 * 300

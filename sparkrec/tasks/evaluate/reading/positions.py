@@ -1,7 +1,9 @@
 """Finds the slot in which the truth's items were shown."""
 
+from sparkrec.config.column_names import suggests
 from sparkrec.config.columns import DefaultName, each_name
-from sparkrec.data.input import Input
+from sparkrec.config.spelling import Holds
+from sparkrec.data.input import Field, Input
 from sparkrec.data.layout import Layout
 from sparkrec.data.numbers import slot_sql
 from sparkrec.errors import InputError
@@ -18,11 +20,37 @@ def with_position(truth: Layout, settings: Settings) -> Layout:
     if usual and given.is_named(usual, "rank"):
         # A job that names `position` as the rank of its lists has not said that the truth lacks one.
         position = truth.for_each_item(usual)
+    likely = None if position or given.is_declined("position") else _likely_position(truth, settings)
     if not position and EXPECTED_CLICKS in settings.metrics:
-        raise InputError(
-            f"expected_clicks needs the slot in which each item was shown. {given.missing('position', 'position')}"
-        )
-    return truth.with_roles(position=position)
+        how = f"If {likely.name!r} holds it, give {given.answer('position', likely.name)}." if likely else ""
+        how = how or str(given.missing("position", "position"))
+        raise InputError(f"expected_clicks needs the slot in which each item was shown. {how}")
+    return truth.with_roles(position=position or likely)
+
+
+def _likely_position(truth: Layout, settings: Settings) -> Field | None:
+    """A column such as `slot` or `rank`, which can show that the log favours a model. A rating's rank is no slot."""
+    if has_ratings(truth) or (settings.threshold is not None and not has_clicks(truth)):
+        return None
+    found = [
+        field
+        for field in truth.unread()
+        if suggests("position", field.name)
+        and field.holds in (Holds.NUMBERS, Holds.ANY_TEXT)
+        and field.is_member == (truth.array is not None)
+    ]
+    return min(found, key=lambda field: "rank" in field.name.lower(), default=None)
+
+
+def has_ratings(truth: Layout) -> bool:
+    relevance = truth.column("relevance")
+    return relevance is not None and suggests("rating", relevance.name)
+
+
+def has_clicks(truth: Layout) -> bool:
+    """Whether the relevance column is named for clicks."""
+    relevance = truth.column("relevance")
+    return relevance is not None and suggests("click", relevance.name)
 
 
 def position_sql(truth: Layout, settings: Settings) -> str:

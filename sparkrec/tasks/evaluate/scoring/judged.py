@@ -19,7 +19,7 @@ from sparkrec.tasks.evaluate.config.position_bias import PositionBias
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.aligned import Aligned
 from sparkrec.tasks.evaluate.reading.truth import Truth, is_relevant_sql
-from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.hits import Hits, distinct_slots_sql
 from sparkrec.tasks.evaluate.scoring.population import mark_logged
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 
@@ -30,14 +30,22 @@ _SUMS = {
     "hits": "count_if(is_relevant)",
     "placed": "count(logged_position)",
     "in_place": "count_if(position = logged_position)",
-    "in_place_from_0": "count_if(position = logged_position + 1)",
-    "in_order": "count_if(logged_position IS NOT NULL AND list_order = logged_order)",
+    "displacement": "sum(displacement)",
+    "by_chance": "sum(if(logged_position IS NULL, 0D, by_chance))",
     "clicks_capped": "count_if(is_relevant AND weight < uncapped)",
     "uncapped_clicks": "sum(if(is_relevant, gain * uncapped, 0D))",
 }
+# How far an item stands from its logged place, and how far it would on average if the two orders were unrelated.
+# Gaps are closed on both sides. Items that were logged at one position share the places `first_place` to `last_place`.
+_DISTANCES_IN_ORDER = (
+    "if(logged_position IS NULL, 0D, greatest(first_place - list_order, list_order - last_place, 0)) AS displacement",
+    "if(last_place - first_place + 1 = n_placed, 0D, try_divide(list_order * (list_order - 1) "
+    "+ (n_placed - list_order) * (n_placed - list_order + 1), 2 * n_placed)) AS by_chance",
+)
+_DEEPEST_SLOT = 200
 # A row also has a column for each metric on the basis `JUDGED`.
 JUDGED_LISTS = Schema(
-    "model, list that counts or is logged, and k",
+    "model, list that counts or was shown, and k",
     {
         **WHOSE,
         "k": "The cut-off, as a number also for the whole list",
@@ -61,9 +69,14 @@ def judged_lists(
     if EXPECTED_CLICKS in metrics:
         # A request without a click may lack the truth's rows, and with them its segments.
         lists = mark_logged(hits.segments.attach(hits.lists.drop("segments")), aligned, has_misses=has_misses)
-    lists, each_k = lists.where("counts OR is_logged"), f"explode({sql.array(cutoffs)}) AS k"
+    has_position = aligned.truth.layout.column("position") is not None
+    # Lists that were shown and not clicked tell the order too. Without them, good items would seem to have come first.
+    lists = lists.where(f"counts OR is_logged OR ({has_position and has_misses} AND truth_rows IS NOT NULL)")
+    each_k = f"explode({sql.array(cutoffs)}) AS k"
     totals = {f"total{i}": f"sum(if(is_relevant, {m.per_hit}, 0D))" for i, m in enumerate(metrics) if m.per_hit}
     items = _judged_items(lists, _pairs(aligned.truth, settings, unit), settings, unit)
+    is_clicks_alone = has_position and not has_misses
+    items = items.selectExpr("*", *(_distances_in_slots(aligned.truth) if is_clicks_alone else _DISTANCES_IN_ORDER))
     sums = aggregate(
         items.selectExpr("*", each_k).where("position <= k"),
         [*unit, "model", "k"],
@@ -78,7 +91,7 @@ def judged_lists(
         "is_logged",
         "n_relevant",
         "least(k, length) AS n_recommended",
-        "if(repeated_items > 0, size(array_distinct(slice(top, 1, k))), least(k, length)) AS n_distinct",
+        f"if(repeated_items > 0, {distinct_slots_sql('slice(top, 1, k)')}, least(k, length)) AS n_distinct",
     )
     joined = sizes.join(sums.hint("merge"), [*unit, "model", "k"], "left").fillna(0, [*_SUMS, *totals])
     scores = (f"{m.per_user.replace(TOTAL, f'total{i}')} AS {m.column}" for i, m in enumerate(metrics))
@@ -98,16 +111,37 @@ def _pairs(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
     is_relevant = "true" if settings.ordered_truth else f"coalesce({is_relevant_sql(settings.threshold)}, false)"
     rows = truth.rows.where(f"item IS NOT NULL AND {is_judged}").selectExpr("*", f"{is_relevant} AS is_relevant")
     best = f"max(struct(is_relevant, grade, -{_checked_position(truth, settings)} AS height)) AS best"
-    of_unit = f"OVER (PARTITION BY {', '.join(unit)} ORDER BY best.height DESC NULLS LAST, item"
+    of_unit = f"OVER (PARTITION BY {', '.join(unit)} ORDER BY best.height DESC NULLS LAST"
+    of_whole_unit = f"{of_unit} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)"
     return aggregate(rows.repartition(*unit), [*unit, "item"], best).selectExpr(
         *unit,
         "item",
         "best.is_relevant AS is_relevant",
         "greatest(best.grade, 0D) AS gain",
         "-best.height AS logged_position",
-        f"row_number() {of_unit}) AS logged_order",
-        f"count_if(NOT best.is_relevant) {of_unit} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) "
-        "AS n_misses",
+        f"rank() {of_unit}) AS first_place",
+        f"count(*) {of_unit} RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW) AS last_place",
+        f"count(best.height) {of_whole_unit} AS n_placed",
+        f"count_if(NOT best.is_relevant) {of_whole_unit} AS n_misses",
+    )
+
+
+def _distances_in_slots(truth: Truth) -> tuple[str, str]:
+    """The `_DISTANCES_IN_ORDER` for a log of clicks alone, whose gaps are the items that were not clicked."""
+    slots = truth.rows.where("item IS NOT NULL AND position >= 0")
+    slots = slots.selectExpr(f"int(least(position, {_DEEPEST_SLOT})) AS slot")
+    clicks: dict[int, int] = {row.slot: row[1] for row in aggregate(slots, ["slot"], "count(*)").collect()}
+    # The first slot gets the most clicks, so a rare 0 stands for "unknown".
+    shift, total = int(clicks.get(0, 0) > clicks.get(1, 0) / 2), max(sum(clicks.values()), 1)
+    by_chance = [
+        sum(count * abs(position - slot - shift) for slot, count in clicks.items()) / total
+        for position in range(1, _DEEPEST_SLOT + 1)
+    ]
+    position = f"least(position, {_DEEPEST_SLOT})"
+    logged = f"if(logged_position > {_DEEPEST_SLOT}, {_DEEPEST_SLOT}, logged_position)"
+    return (
+        f"abs({position} - {logged} - {shift}) AS displacement",
+        f"element_at({sql.long_array(by_chance, 'double')}, {position}) AS by_chance",
     )
 
 
@@ -146,7 +180,7 @@ def _judged_items(lists: DataFrame, pairs: DataFrame, settings: Settings, unit: 
     so_far = f"OVER (PARTITION BY {', '.join(unit)}, model ORDER BY position ROWS UNBOUNDED PRECEDING)"
     items = slots.join(pairs.hint("merge"), [*unit, "item"]).selectExpr(
         "*",
-        f"count(*) {so_far} AS list_order",
+        f"count(logged_position) {so_far} AS list_order",
         f"count_if(NOT is_relevant) {so_far} AS misses_above",
         f"{weight} AS uncapped",
         f"position <= {slots_in_sight(settings)} AS is_in_sight",
