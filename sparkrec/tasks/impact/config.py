@@ -34,7 +34,7 @@ EVENT_NAMES = {
 }
 PERIODS = ("day", "week", "month")
 TIMES = ("launch", "start", "end")
-_LATE_SHARE, _HALF_A_DAY = 0.005, 12 * 3600 * 10**6
+_LATE_SHARE = 0.005
 
 
 @dataclass
@@ -368,7 +368,7 @@ def _is_later_look(counts: Record, earlier_details: Sequence[Record]) -> bool:
     return any(
         run.get("running")
         or counts["events"] > 1 + _LATE_SHARE * run["events"] + run["events"]
-        or (run.get("last_time") and (counts.get("last_time") or 0) > run["last_time"] + _HALF_A_DAY)
+        or (run.get("last_time") and (counts.get("last_time") or 0) > run["last_time"])
         for details in earlier_details
         if (run := details.get("impact"))
     )

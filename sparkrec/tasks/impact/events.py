@@ -157,9 +157,8 @@ def _what_is_there(found: Mapping[str, Field], counts: Record, *, has_times: boo
 
 
 def _last_time(days: Sequence[Day], plan: ImpactPlan) -> int | None:
-    """When the log ends, in microseconds. A stray row does not move that to another day."""
-    last = logged_days(days)[-1] if days else None
-    return parse_micros("", last.day, plan.timezone) + last.latest * 10**6 if last else None
+    """When the log's last day begins, in microseconds. A stray row does not move that."""
+    return parse_micros("", logged_days(days)[-1].day, plan.timezone) if days else None
 
 
 def _has_money_sql(columns: LogColumns, plan: ImpactConfig) -> str:

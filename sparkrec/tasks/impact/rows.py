@@ -93,7 +93,7 @@ class ImpactSettings(TypedDict):
 class ImpactDetails(TypedDict, total=False):
     """The checks of the log. The arms' and the launch's are there only where it has those.
 
-    `last_time` is when the log ends, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
+    `last_time` is when the last day begins, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
     user, `caps` has the values at which `cap` cut, and `could_help` the settings that would narrow the intervals.
     `flaws` has the reasons, beside the arms' sizes, for which no effect is claimed.
     Further keys count the events and users that were left out or are doubtful, each for one reason.

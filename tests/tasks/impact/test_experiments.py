@@ -316,7 +316,7 @@ def test_a_cap_is_the_exact_quantile_of_many_users(spark):
         ({"end": "2020-02-01"}, [{"events": 500, "running": True}], False),
         ({"end": "2020-02-01", "running": True}, [], True),
         ({}, [{"events": 1000, "last_time": 7 * DAY}], False),
-        ({}, [{"events": 999, "last_time": 7 * DAY - 1}], False),
+        ({}, [{"events": 999, "last_time": 7 * DAY}], False),
         ({}, [{"events": 970}], True),
         ({}, [{"events": 1000, "last_time": 6 * DAY}], True),
         ({}, [{"events": 1000, "running": True}], True),
