@@ -15,10 +15,10 @@ from sparkrec.stats.evidence import judge
 from sparkrec.stats.groups import Group
 from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.moments import Moments
+from sparkrec.stats.ratios import EARLIER_SUMS, Side, between_arms
 from sparkrec.stats.running import Running
 from sparkrec.stats.two_sides import TwoSides
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, between_arms
 
 
 class ArmKey(NamedTuple):

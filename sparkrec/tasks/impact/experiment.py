@@ -12,13 +12,13 @@ from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measu
 from sparkrec.records import EVERYONE
 from sparkrec.stats.quantiles import quantiles_above_zero
 from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.ratios import EARLIER_SUMS, Side, alone, side_totals
 from sparkrec.stats.reasons import dominated
 from sparkrec.tasks.impact.arms import Arms
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
 from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.periods import Period
-from sparkrec.tasks.impact.ratios import EARLIER_SUMS, Side, alone, side_totals
 from sparkrec.tasks.impact.rows import ImpactRow
 from sparkrec.tasks.impact.table import Analysis, Comparison, compared_row, experiment_rows, projected_rows
 from sparkrec.tasks.impact.users import BEFORE, BEYOND, DURING, WHOLE, denominator_sql

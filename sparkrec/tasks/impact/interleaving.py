@@ -15,6 +15,7 @@ from sparkrec.stats.distribution import critical_z
 from sparkrec.stats.groups import Group
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.ratios import Side, against_half, side_totals
 from sparkrec.stats.running import Running
 from sparkrec.tasks.impact.arm_names import choose_control
 from sparkrec.tasks.impact.config import ImpactConfig
@@ -23,7 +24,6 @@ from sparkrec.tasks.impact.entering import Recent
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw
 from sparkrec.tasks.impact.periods import Period
-from sparkrec.tasks.impact.ratios import Side, against_half, side_totals
 from sparkrec.tasks.impact.table import Analysis, Comparison, experiment_rows
 
 _TEAMS_SHOWN = 5

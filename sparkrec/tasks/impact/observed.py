@@ -14,6 +14,7 @@ from sparkrec.errors import InputError
 from sparkrec.metrics.business import MEASURES, REVENUE_PER_USER, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.ratios import Side, is_on_sql, overlapping, side_totals
 from sparkrec.stats.two_sides import TwoSides
 from sparkrec.tasks.impact.columns import IS_MONEY
 from sparkrec.tasks.impact.config import ImpactPlan
@@ -21,7 +22,6 @@ from sparkrec.tasks.impact.days import merged
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.launch import around_launch, with_drift
 from sparkrec.tasks.impact.periods import DAY, WEEK, Period, micros_in, period_of
-from sparkrec.tasks.impact.ratios import Side, is_on_sql, overlapping, side_totals
 from sparkrec.tasks.impact.rows import ImpactRow
 from sparkrec.tasks.impact.table import Analysis, Comparison, compared_row, projected_rows
 from sparkrec.tasks.impact.users import denominator_sql, sums_of, sums_sql

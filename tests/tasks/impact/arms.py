@@ -8,9 +8,9 @@ from datetime import datetime
 import numpy as np
 
 from sparkrec.metrics.business import MEASURES
+from sparkrec.stats.ratios import Side
 from sparkrec.tasks.impact.effects import ArmKey, effects_of
 from sparkrec.tasks.impact.periods import Period
-from sparkrec.tasks.impact.ratios import Side
 from sparkrec.tasks.impact.table import Comparison, experiment_rows
 from tests.stats.samples import moments_of
 from tests.support import row_of

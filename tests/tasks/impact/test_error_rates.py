@@ -9,12 +9,12 @@ import pytest
 from sparkrec import Costs, Rule
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.distribution import chi_square_p
+from sparkrec.stats.ratios import Side, against_half, overlapping
 from sparkrec.stats.running import Running
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import judge_effects
 from sparkrec.tasks.impact.flaws import IMPLAUSIBLE
 from sparkrec.tasks.impact.launch import with_drift
-from sparkrec.tasks.impact.ratios import Side, against_half, overlapping
 from sparkrec.tasks.impact.table import projected_rows
 from tests.stats.samples import moments_of
 from tests.tasks.impact.arms import ABOUT, REVENUE, effect_on_revenue, effects, rate, rows_of, side_of, totals_of
