@@ -23,6 +23,7 @@ from sparkrec.report.parts import task_reports
 from sparkrec.report.reading import (
     BETTER,
     SMALL_SEGMENT,
+    UNTESTABLE,
     WORSE,
     are_alike,
     comparison_of,
@@ -164,6 +165,7 @@ def _standing(findings: Findings, model: str, subject: str) -> str:
         if compared := comparison_of(findings, row):
             word = outcome(findings, compared)
             relation = f"is {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
+            relation = "cannot be tested against" if word == UNTESTABLE else relation
             control = _called(findings, compared["control"])
             size = sample_size(findings, compared)
             return f"{subject} {relation} {control} on {name}: {change_range(compared)}, over {size}."

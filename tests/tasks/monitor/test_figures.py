@@ -110,6 +110,8 @@ def test_intervals_segments_and_comparisons_are_as_in_an_evaluation(result):
 def test_providers_are_counted_over_every_list(result):
     times = Counter(item for user in MODELS["old"] for item in top(MODELS["old"], user))
     sellers = {seller: sum(times[item] for item, its in OFFERS if its == seller) for _, seller in OFFERS if seller}
+    # What is out of stock counts for the seller who is shown most.
+    sellers[max(sellers, key=sellers.get)] += sum(times[item] for item in times.keys() - STOCK)
     gaps = sum(abs(a - b) for a, b in combinations(sellers.values(), 2))
     expected = {
         "coverage": len(STOCK & set(times)) / len(STOCK),

@@ -11,7 +11,7 @@ from sparkrec.data.ids import TEXT
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import item_rows
 from sparkrec.engine import sql
-from sparkrec.engine.frames import union
+from sparkrec.engine.frames import aggregate, union
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.other_ids import OtherIds
@@ -34,15 +34,15 @@ def check_ids(
     sides = [id_checks.sides(name, kind, other.rows, truth.given_rows) for (name, kind), other in inputs.items()]
     # Integers have one spelling, so they can only fail to match at all, which the counts already show.
     lacks_match = not all(found[f"{counts.unit_noun(keys)}_in_both"] for found in diagnostics.values())
-    listed = _listed_items(hits, aligned) if keys.item == TEXT else {}
     if not truth.is_in_lists:
         if keys.user == TEXT or lacks_match:
             sides.append(id_checks.owner_sides(hits.lists, "user", keys.unit))
         if truth.layout.request and (keys.request == TEXT or lacks_match):
             sides.append(id_checks.owner_sides(hits.lists, "request", keys.unit))
-        sides += [id_checks.sides(f"model {name}", "item", items, truth.given_rows) for name, items in listed.items()]
+        if keys.item == TEXT:
+            sides.append(_item_sides(_listed_items(hits, aligned), aligned))
     if settings.exclude.items and keys.item == TEXT and not settings.trust_ids:
-        sides.append(_exclusion_sides(settings.exclude.items, union(listed.values()), truth))
+        sides.append(_exclusion_sides(settings.exclude.items, _listed_items(hits, aligned).select("item"), truth))
     models = {f"model {model.name}": model for model in aligned.models}
     # The inputs come first: a baseline's ids are wrong only because its train's are.
     for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
@@ -63,14 +63,22 @@ def check_ids(
     return near_misses
 
 
-def _listed_items(hits: Hits, aligned: Aligned) -> dict[str, DataFrame]:
-    """Each `item` in the top k of a model's lists, by model. Candidates would have taken a misspelt one out."""
-    return {
-        model.name: _given_items(model, hits.keys)
-        if aligned.scope.candidates and isinstance(model, GivenModel)
-        else hits.lists.where(F.col("model") == model.name).selectExpr("explode(top) AS item")
-        for model in aligned.models
-    }
+def _listed_items(hits: Hits, aligned: Aligned) -> DataFrame:
+    """Each `item` in the top k of each `model`. Candidates would have taken a misspelt one out of those."""
+    listed = hits.lists.selectExpr("model", "explode(top) AS item")
+    sources = aligned.given_models if aligned.scope.candidates else []
+    return union(
+        [listed, *(_given_items(model, hits.keys).withColumn("model", F.lit(model.name)) for model in sources)]
+    )
+
+
+def _item_sides(listed: DataFrame, aligned: Aligned) -> DataFrame:
+    """The `id_checks.sides` of all models' items, in a query that does not grow with the number of models."""
+    each_model = f"explode({sql.long_array([model.name for model in aligned.models], 'string')}) AS model"
+    theirs = aligned.truth.given_rows.select("item").distinct().selectExpr("item", each_model, "false AS is_listed")
+    both = listed.selectExpr("*", "true AS is_listed").unionByName(theirs)
+    items = aggregate(both, ["model", "item"], "bool_or(is_listed) AS ours", "bool_or(NOT is_listed) AS theirs")
+    return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "ours", "theirs")
 
 
 def _must_meet(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:

@@ -13,15 +13,15 @@ from sparkrec.metrics.variety import VARIETY_METRICS
 from tests.support import events, frame, lists, row_of, value_of
 
 draw = random.Random(5)
-CATALOGUE = [f"i{n}" for n in range(25)]
+CATALOGUE = [f"i{n}" for n in range(25)] + ["new"]
 
 
 def some(n):
-    return draw.choices(CATALOGUE, [1 / (i + 1) for i in range(25)], k=n)
+    return draw.choices(CATALOGUE[:25], [1 / (i + 1) for i in range(25)], k=n)
 
 
 TRAIN = {str(user): set(some(4)) for user in range(40)}
-# Some users have a list and no truth, some the reverse; lists have repeats, and an item that nobody knows.
+# Some users have a list and no truth, some the reverse; lists have repeats, and an item that nobody had.
 LISTS = {str(user): [*some(user % 7 + 1), "new"] for user in range(5, 50)}
 TRUTH = {str(user): set(some(5)) for user in range(45)}
 CATEGORIES = {item: draw.sample("abcd", draw.randint(1, 2)) for item in CATALOGUE}
@@ -41,12 +41,12 @@ def share(part, whole):
 def per_user(user):
     top, had, liked = TOP.get(user, set()), TRAIN.get(user, set()), TRUTH[user]
     popular = set(sorted(HAD_BY, key=lambda item: (HAD_BY[item], item), reverse=True)[:K])
-    tail = {i for i in top if not HAD_BY[i] or sum(HAD_BY[other] > HAD_BY[i] for other in CATALOGUE) >= 5}
+    tail = {i for i in top if not HAD_BY[i] or sum(HAD_BY[other] > HAD_BY[i] for other in CATALOGUE) >= 26 / 5}
     return {
         "novelty": np.mean([-np.log2(max(HAD_BY[i], 1) / len(TRAIN)) for i in top]) if top else None,
         "average_popularity": np.mean([HAD_BY[i] for i in top]) if top else None,
         "long_tail_share": share(tail, top),
-        "diversity": mean_distance([[float(c in CATEGORIES[i]) for c in "abcd"] for i in top - {"new"}]),
+        "diversity": mean_distance([[float(c in CATEGORIES[i]) for c in "abcd"] for i in top]),
         "serendipity": len(top & liked - had - popular) / K,
         "recall_repeat": share(top & liked & had, liked & had),
         "recall_new": share(top & liked - had, liked - had),
