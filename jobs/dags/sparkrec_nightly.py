@@ -7,15 +7,27 @@ one like conf/monitor.yaml, and `sparkrec_job` for one like conf/nightly.yaml.
 Its tasks wait until their pool exists: airflow pools set sparkrec 1 "One writer at a time"
 """
 
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
+from typing import Any
 
 from airflow.providers.apache.spark.operators.spark_submit import SparkSubmitOperator
 from airflow.providers.standard.operators.empty import EmptyOperator
-from airflow.providers.standard.operators.latest_only import LatestOnlyOperator
-from airflow.sdk import DAG
+from airflow.providers.standard.operators.python import PythonOperator
+from airflow.sdk import DAG, CronTriggerTimetable
+from airflow.sdk.exceptions import AirflowSkipException
+
+# When a night's run starts, in UTC.
+HOUR = 3
 
 
-def run_job(task_id: str, job: str, if_finished: str, trigger_rule: str = "all_success") -> SparkSubmitOperator:
+def skip_unless_tonight(dag_run: Any) -> None:
+    """Airflow's LatestOnlyOperator would let every manual run through, whatever its date."""
+    tonight = (datetime.now(timezone.utc) - timedelta(hours=HOUR)).date()
+    if dag_run.run_type == "backfill" or (dag_run.logical_date or dag_run.run_after).date() != tonight:
+        raise AirflowSkipException(f"Only the lists of the newest night, {tonight}, are checked and published.")
+
+
+def run_job(task_id: str, job: str, if_finished: str, **options: Any) -> SparkSubmitOperator:
     """A task that fails unless the job's gate passes. `job` is the template's expression for the file's path."""
     return SparkSubmitOperator(
         task_id=task_id,
@@ -33,22 +45,29 @@ def run_job(task_id: str, job: str, if_finished: str, trigger_rule: str = "all_s
             if_finished,
         ],
         retries=1,
-        trigger_rule=trigger_rule,
         # A backfill ignores max_active_runs. With one slot for all runs and tasks, one job writes at a time.
         pool="sparkrec",
+        **options,
     )
 
 
 with DAG(
     "sparkrec_nightly",
-    schedule="0 3 * * *",
+    schedule=CronTriggerTimetable(f"0 {HOUR} * * *", timezone="UTC"),
     start_date=datetime(2026, 1, 1, tzinfo=timezone.utc),
     catchup=False,
     max_active_runs=1,
 ) as dag:
     # The lists may have been made anew since an earlier try, so each try checks them again.
-    check_lists = run_job("check_lists", "var.value.sparkrec_monitor_job", "--replace")
-    # Put the task that publishes your lists in place of the empty one. A backfill skips it, and the check too.
-    LatestOnlyOperator(task_id="tonight_only") >> check_lists >> EmptyOperator(task_id="publish_lists")
+    check_lists = run_job(
+        "check_lists",
+        "var.value.sparkrec_monitor_job",
+        "--replace",
+        pre_execute=lambda context: skip_unless_tonight(context["dag_run"]),
+    )
+    # The next night may have begun during the check.
+    tonight_only = PythonOperator(task_id="tonight_only", python_callable=skip_unless_tonight)
+    # Put the task that publishes your lists in place of the empty one.
+    check_lists >> tonight_only >> EmptyOperator(task_id="publish_lists")
     # This runs however the check ended. Whatever ships a new model belongs downstream of it.
     check_lists >> run_job("evaluate_and_gate", "var.value.sparkrec_job", "--reuse", trigger_rule="all_done")

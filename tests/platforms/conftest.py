@@ -1,12 +1,15 @@
+import os
 import shutil
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from sparkrec.engine.session import DELTA_SETTINGS
+from tests.platforms import shop
 from tests.platforms.servers import QUICK_JVM, environment, free_port, standalone, write_defaults
 from tests.support import ROOT
 
@@ -57,3 +60,20 @@ def cluster(server_settings, home, tmp_path_factory):
             for name in "ab"
         ]
         yield SimpleNamespace(url=url, env=env, workers=workers)
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    """Airflow's command, and the variables that give it a database and our DAG."""
+    command = Path(os.environ.get("SPARKREC_TEST_AIRFLOW", ROOT / ".venv-airflow/bin/airflow"))
+    if not command.exists():
+        pytest.skip("Airflow is not installed: scripts/setup airflow")
+    folder = tmp_path_factory.mktemp("airflow")
+    variables = {
+        "AIRFLOW_HOME": str(folder),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs/dags"),
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+    }
+    for step in (["db", "migrate"], ["dags", "reserialize"], shop.documented_command("airflow pools")[1:]):
+        subprocess.run([command, *step], env=os.environ | variables, check=True, capture_output=True)
+    return SimpleNamespace(command=command, variables=variables, database=folder / "airflow.db")

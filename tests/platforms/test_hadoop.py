@@ -4,10 +4,8 @@ import csv
 import json
 import os
 import re
-import sqlite3
 import subprocess
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +18,7 @@ from tests.platforms.hadoop import JAVA, SPARK_JARS, hdfs_and_yarn
 from tests.platforms.servers import BIN, QUICK_JVM, end_group, environment, free_port, running, wait_for, write_defaults
 from tests.store.support import small_result
 from tests.store.writer import start_writer
-from tests.support import ROOT, documented_queries, stored
+from tests.support import documented_queries, stored
 
 pytestmark = pytest.mark.slow
 MERGED = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -172,52 +170,14 @@ def hive_env(hadoop, yarn_settings, env):
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
-    """Airflow's command, and the variables that give it a database and our DAG."""
-    command = Path(os.environ.get("SPARKREC_TEST_AIRFLOW", ROOT / ".venv-airflow/bin/airflow"))
-    if not command.exists():
-        pytest.skip("Airflow is not installed: scripts/setup airflow")
-    folder = tmp_path_factory.mktemp("airflow")
-    variables = {
-        "AIRFLOW_HOME": str(folder),
-        "AIRFLOW__CORE__DAGS_FOLDER": str(ROOT / "jobs/dags"),
-        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
-    }
-    for step in (["db", "migrate"], ["dags", "reserialize"], shop.documented_command("airflow pools")[1:]):
-        subprocess.run([command, *step], env=os.environ | variables, check=True, capture_output=True)
-    return SimpleNamespace(command=command, variables=variables, database=folder / "airflow.db")
-
-
-def test_the_manuals_backfill_has_every_night_and_runs_one_at_a_time(airflow):
-    _, *arguments = shop.documented_command("airflow backfill")
-    done = subprocess.run([airflow.command, *arguments], env=os.environ | airflow.variables, **MERGED)
-    assert done.returncode == 0, done.stdout[-5000:]
-    with closing(sqlite3.connect(airflow.database)) as database:
-        days = database.execute("SELECT date(logical_date) FROM backfill_dag_run ORDER BY sort_ordinal").fetchall()
-        assert days == [(f"2026-08-{day:02}",) for day in range(1, 32)]
-        assert database.execute("SELECT max_active_runs FROM backfill").fetchall() == [(1,)]
-
-
-def test_the_dags_jobs_share_one_slot(airflow):
-    with closing(sqlite3.connect(airflow.database)) as database:
-        [(dag,)] = database.execute("SELECT data FROM serialized_dag").fetchall()
-        slots = dict(database.execute("SELECT pool, slots FROM slot_pool"))
-    tasks = [task["__var"] for task in json.loads(dag)["dag"]["tasks"]]
-    [pool] = {task.get("pool") for task in tasks if task["task_type"] == "SparkSubmitOperator"}
-    assert slots[pool] == 1
-
-
-@pytest.fixture(scope="module")
 def nights(airflow, hadoop, hive_env, home, inputs):
     """The gate passes on the first night. On the second, whose job file is in HDFS, it fails, and Airflow retries.
 
-    The lists are checked on the first night. On the second that task fails, since its variable is not set.
+    Both are past, so their lists are not checked.
     """
     file = hadoop.folder / "my jobs" / "lenient.yaml"
     file.parent.mkdir()
     file.write_text(yaml.safe_dump(shop.job(inputs, shop.PASSING, output="spark_catalog.recsys_eval")))
-    check = {"monitor": True, "recs": f"{inputs}/candidate", "gate": [{"metric": "fill_rate", "at_least": 0.1}]}
-    file.with_name("lists.yaml").write_text(yaml.safe_dump(check))
     env = hive_env | {
         **airflow.variables,
         "PATH": f"{BIN}:{os.environ['PATH']}",
@@ -226,30 +186,24 @@ def nights(airflow, hadoop, hive_env, home, inputs):
         "AIRFLOW_VAR_SPARKREC_HOME": str(home),
     }
 
-    def night(day, job, **variables):
+    def night(day, job):
         command = [airflow.command, "dags", "test", "sparkrec_nightly", day]
-        variables["AIRFLOW_VAR_SPARKREC_JOB"] = job
+        variables = {"AIRFLOW_VAR_SPARKREC_JOB": job, "AIRFLOW_VAR_SPARKREC_MONITOR_JOB": "lists.yaml"}
         return subprocess.run(command, cwd=home, env=env | variables, timeout=900, **MERGED)
 
     earlier = len(hadoop.applications())
-    passed = night("2026-09-01", str(file), AIRFLOW_VAR_SPARKREC_MONITOR_JOB=str(file.with_name("lists.yaml")))
+    passed = night("2026-09-01", str(file))
     assert passed.returncode == 0, passed.stdout[-5000:]
     failed = night("2026-09-02", f"{inputs}/strict.yaml")
     return SimpleNamespace(failed=failed, applications=hadoop.applications()[earlier:])
 
 
 def test_airflow_stores_its_runs_in_hdfs_through_yarn(hadoop, dfs, nights):
-    assert [application["name"] for application in nights.applications] == ["sparkrec"] * 4
+    assert [application["name"] for application in nights.applications] == ["sparkrec"] * 3
     dfs("-get", "/warehouse/recsys_eval.db", "nights")
     verdicts = {run["run_id"]: run["verdict"] for run in stored(hadoop.folder / "nights", "runs")}
     assert verdicts == {"homepage-2026-09-01": "pass", "homepage-2026-09-02": "fail"}
     assert {folder.name for folder in (hadoop.folder / "nights").iterdir()} <= set(TABLES)
-
-
-def test_lists_are_published_only_after_their_check(airflow, nights):
-    with closing(sqlite3.connect(airflow.database)) as database:
-        query = "SELECT state FROM task_instance WHERE task_id = 'publish_lists' AND state NOT NULL ORDER BY run_id"
-        assert database.execute(query).fetchall() == [("success",), ("upstream_failed",)]
 
 
 def test_the_gate_fails_the_task_and_a_retry_reuses_the_run(nights):
