@@ -1,12 +1,16 @@
-"""The manual's queries, in both engines.
+"""The manual's queries on a stored week, in Spark SQL, DuckDB and Trino.
 
 The candidate is right for all 60 users on the first night. On the second it has no list for user 42, and shows
 only half of the catalogue, which its gate does not allow. The third night is refused, as was a first try at the second.
-The champion is right for 30 users.
+The next three are as the first, and the last as the second.
+The champion is right for 30 users. Another job has a run for the first night.
 """
 
 import re
+import shutil
+from contextlib import contextmanager
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -14,11 +18,13 @@ import sparkrec
 from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.table import Column
 from sparkrec.store.location import Location
+from tests.platforms.trino import running_trino
 from tests.support import ROOT, documented_queries, duckdb_with_delta, events, frame, lists, versions
 
 pytestmark = pytest.mark.slow
 USERS, SCHEMA = [str(user) for user in range(60)], "spark_catalog.queried"
-FIRST, SECOND, THIRD = (date(2026, 9, day) for day in (1, 2, 3))
+WEEK = [date(2026, 9, day) for day in range(1, 8)]
+FIRST, SECOND, THIRD = WEEK[:3]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +32,7 @@ def folder(spark):
     """That of the catalog's schema, so that the same tables can be read by name and by path."""
 
     def store(day, served, metrics):
-        sparkrec.evaluate(
+        return sparkrec.evaluate(
             {
                 "candidate": lists(spark, dict.fromkeys(served, "a")),
                 "champion": lists(spark, {user: "a" if int(user) < 30 else "b" for user in USERS}),
@@ -44,52 +50,91 @@ def folder(spark):
         with pytest.raises(sparkrec.InputError), sparkrec.record_failures(spark, SCHEMA, name="homepage", as_of=day):
             sparkrec.evaluate(spark.range(1), spark.range(1))
 
-    store(FIRST, USERS, ["ndcg", "coverage", sparkrec.Metric("first_night", "Hits.", per_user="hits")])
+    first = store(FIRST, USERS, ["ndcg", "coverage", sparkrec.Metric("first_night", "Hits.", per_user="hits")])
     refuse(SECOND)
     with pytest.MonkeyPatch.context() as patch:
         # The second night has no metric of its own, and is stored by a version with a further column.
         patch.setitem(SUMMARY.columns, "added_later", Column("DOUBLE", "A column of a later version"))
-        store(SECOND, [user for user in USERS if user != "42"], ["ndcg", "coverage"])
+        second = store(SECOND, [user for user in USERS if user != "42"], ["ndcg", "coverage"])
     refuse(THIRD)
+    for day, result in zip(WEEK[3:], [first, first, first, second], strict=True):
+        result.save(SCHEMA, name="homepage", as_of=day)
+    first.save(SCHEMA, name="hotlist", as_of=FIRST)
     return Location.open(spark, SCHEMA).local_folder()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
+def trino(tmp_path_factory):
+    with running_trino(tmp_path_factory.mktemp("trino")) as query:
+        query("CREATE SCHEMA delta.recsys_eval")
+        yield query
+
+
+@pytest.fixture(params=["Spark SQL", "DuckDB", "Trino"])
 def engine(request, spark, folder, tmp_path):
-    """Gives a query's rows. The tables get their names as the manual says."""
-    page, is_spark = (ROOT / "docs/queries.md").read_text("utf-8"), request.param == "Spark SQL"
-    naming = re.search(rf"{request.param} \| For each table: `+(.*?) ?`+ \|", page)[1]
-    session = spark.newSession() if is_spark else duckdb_with_delta(tmp_path)
+    """Gives a query's rows. The tables of a copy in `tmp_path` get their names as the manual says."""
+    page, copy = (ROOT / "docs/queries.md").read_text("utf-8"), shutil.copytree(folder, tmp_path / "copy")
+    naming = re.search(rf"{request.param}\S* \| For each table: `+(.*?) ?`+ \|", page)[1]
+    if request.param == "Trino":
+        run = request.getfixturevalue("trino")
+    else:
+        session = spark.newSession() if request.param == "Spark SQL" else duckdb_with_delta(tmp_path)
+
+        def run(query):
+            rows = session.sql(query)
+            return [] if rows is None else rows.fetchall() if request.param == "DuckDB" else rows.collect()
+
     for table in versions(folder):
-        session.sql(naming.replace("runs", table).replace("/evaluations", str(folder)))
-    return lambda query: list(map(tuple, session.sql(query).collect() if is_spark else session.sql(query).fetchall()))
+        run(naming.replace("runs", table).replace("/evaluations", str(copy)))
+    return lambda query: list(map(tuple, run(query)))
 
 
-@pytest.mark.parametrize("engine", ["Spark SQL", "DuckDB"], indirect=True)
-def test_each_documented_query(engine):
-    queries = documented_queries()
-    found = {title: engine(query) for title, query in queries.items()}
+@contextmanager
+def only_the_files_of(location, days):
+    """A query that opens a file of any other run fails. `runs` and `failures` say which runs there are, and stay."""
+    wanted = {f"run_id=homepage-{day}" for day in days}
+    tables = versions(location).keys() - {"runs", "failures"}
+    others = [run for table in tables for run in (location / table).glob("run_id=*") if run.name not in wanted]
+    for run in others:
+        run.rename(f"{run}.away")
+    yield
+    for run in others:
+        Path(f"{run}.away").rename(run)
+
+
+def test_each_documented_query_is_right_and_opens_only_the_runs_that_it_asks_for(engine, tmp_path):
+    queries, found = documented_queries(), {}
+    asked = {"The leaderboard": WEEK[-1:], "The worst segments": WEEK[-1:]}
+    asked["One user's scores"] = WEEK[:6]
+    asked["The users who lost most between two runs"] = WEEK[:2]
+    for title, query in queries.items():
+        with only_the_files_of(tmp_path / "copy", asked.get(title, WEEK)):
+            found[title] = engine(query)
     for title in ("The leaderboard", "The users who lost most between two runs"):
         assert engine(queries[title].replace("k = 10", "k IS NULL")) == found[title]
     assert found.pop("The nights of a job") == [
         (FIRST, "pass", None),
         (SECOND, "fail", None),
         (THIRD, "refused", "input"),
+        *((day, "pass", None) for day in WEEK[3:6]),
+        (WEEK[6], "fail", None),
     ]
-    assert [(row[0], row[3]) for row in found.pop("Why the gate stopped a night")] == [(SECOND, "fail")]
-    assert [(row[1], row[-1]) for row in found.pop("The trend")] == [(1, None), (59 / 60, None), (None, "input")]
-    assert [row[2] for row in found.pop("Users without a list, night by night")] == [0, 0, 1, 0]
+    stopped = [(row[0], row[3]) for row in found.pop("Why the gate stopped a night")]
+    assert stopped == [(SECOND, "fail"), (WEEK[6], "fail")]
+    trend = [(row[1], row[-1]) for row in found.pop("The trend")]
+    assert trend == [(1, None), (59 / 60, None), (None, "input"), *[(1, None)] * 3, (59 / 60, None)]
+    assert [row[2] for row in found.pop("Users without a list, night by night")] == [0, 0, 1, 0, *[0] * 6, 1, 0]
     assert [row[:3] for row in found.pop("The leaderboard")] == [
         ("candidate", 59 / 60, pytest.approx(29 / 30)),
         ("champion", 0.5, None),
     ]
     assert found.pop("The worst segments") == [("parity", "0", 29 / 30, 30), ("parity", "1", 1, 30)]
     assert found.pop("The users who lost most between two runs") == [("42", -1)]
-    assert [row[2] for row in found.pop("One user's scores")] == [1, 0, 0, 0]
+    assert [row[2] for row in found.pop("One user's scores")] == [1, 0, 0, 0, *[1, 0] * 3]
     assert not found
 
 
 def test_the_views_gain_columns_and_an_own_metric_keeps_its(spark, folder):
     own = spark.table("queried.trend").where("added_later IS NULL AND metric = 'first_night' AND k = 10")
-    assert own.count() == 2 * 3
-    assert spark.sql("SELECT sum(first_night) FROM queried.user_metrics WHERE k = 10").first()[0] == 60 + 30
+    assert own.count() == 5 * 2 * 3
+    assert spark.sql("SELECT sum(first_night) FROM queried.user_metrics WHERE k = 10").first()[0] == 5 * (60 + 30)
