@@ -156,12 +156,6 @@ def _rows_at(location: Location, run: StoredRun, table: str, version: int | None
         return None
 
 
-def read_run(
-    run: StoredRun, frames: Mapping[str, DataFrame], held: Sequence[Holding], small: Collection[str] = RESULTS
-) -> RunData:
-    return run_data(run, {row["table"]: frames[row["table"]].where(_of_attempt(run)) for row in held}, small)
-
-
 def run_data(run: StoredRun, tables: Mapping[str, DataFrame], small: Collection[str] = RESULTS) -> RunData:
     """A finished run, with those of its `small` tables that are wanted."""
     rows = {name: frame.drop(*STAMPS) for name, frame in tables.items()}

@@ -142,3 +142,10 @@ def test_no_file_and_no_report_has_a_filters_secret_or_user(spark, tmp_path):
     assert first.save(tmp_path / "out", run_id="one", per_user_k=[], reuse=True).run == saved.run
     with pytest.raises(sparkrec.RunExistsError, match="another in its hidden part"):
         second.save(tmp_path / "out", run_id="one", per_user_k=[], reuse=True)
+
+
+def test_a_filter_that_is_refused_is_quoted_without_its_secret_and_its_user(spark):
+    lists = Source(events(spark, {"u": "a"}), where="user_id NOT IN ('gone@a.org') AND tokn IN ('x') OR pwd > 4711")
+    with pytest.raises(sparkrec.InputError, match=r"user_id NOT IN \('[*]+'\) AND tokn IN \('x'\)") as refusal:
+        sparkrec.monitor(lists, k=1)
+    assert not any(word in str(refusal.value) for word in ("gone@", "4711"))
