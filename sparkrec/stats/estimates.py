@@ -23,6 +23,11 @@ ENOUGH_DIFFERING = 30
 ROUNDING = 1e-12
 
 
+def are_equal(one: float | None, other: float | None) -> bool:
+    """Whether both values are there, and differ by no more than rounding."""
+    return one is not None and other is not None and math.isclose(one, other, rel_tol=ROUNDING, abs_tol=ROUNDING)
+
+
 class Mixing(NamedTuple):
     """The lowest and highest score that a user can have, and how many users of equal weight the sample is worth."""
 

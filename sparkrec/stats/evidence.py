@@ -11,7 +11,7 @@ from sparkrec.findings.verdict import NO_LISTS, NO_PREVIOUS_RUN, PASS, SKIPPED, 
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
-from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.estimates import Estimate, are_equal
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
 from sparkrec.stats.loggers import Matches, Unsupported, unsupported
 from sparkrec.stats.measured import Compared, Measured
@@ -144,6 +144,7 @@ def _with_control(ours: Measured, theirs: Measured | None, both: Compared | None
     if theirs and not ours.metric.has_segments:
         # Users cannot be paired in such a value, so the two are compared as they are.
         value, control = ours.estimate.value, theirs.estimate.value
+        value = control if are_equal(value, control) else value
         contrast = Contrast() if value is None or control is None else Contrast(value - control, control)
         both = Compared(ours.group, ours.metric, contrast, ours.users, doubt=_unlike(ours, theirs))
     return Pairing(ours, both, theirs.users if theirs else 0, shortfall)

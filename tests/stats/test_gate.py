@@ -14,8 +14,12 @@ from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import UNBOUNDED, Estimate
+from sparkrec.stats.evidence import judge as judge_all
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
+from sparkrec.stats.groups import Group
+from sparkrec.stats.measured import Measured
 from sparkrec.store.older_rows import filled_in
+from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.stats.samples import contrast_of, hits, mean_of
 
 
@@ -265,6 +269,15 @@ def test_a_value_that_the_rule_names_is_not_skipped_for_being_small():
     rule = Rule("hit_rate@10", at_least=0.1, segments=["store", ("store", "1")], if_unsure="pass")
     rows = judged(rule, by_store([hits(5, 5), hits(5, 5), hits(50, 50)]))
     assert [row["verdict"] for row in rows] == ["skipped", "inconclusive", "pass"]
+
+
+def test_rounding_does_not_fail_a_value_for_everyone_that_equals_the_controls():
+    settings = Settings(metrics="entropy", control="old", gate=Rule("entropy", max_drop=0))
+    figures = [
+        Measured(Group(model, "all", "all", 10), METRICS["entropy"], Estimate(value), 100, 100)
+        for model, value in {"old": 0.1 + 0.2, "new": 0.3}.items()
+    ]
+    assert overall_verdict(judge_all(settings, ["old", "new"], figures, [])) == "pass"
 
 
 def test_if_unsure_is_checked():

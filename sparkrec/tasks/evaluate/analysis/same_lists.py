@@ -16,6 +16,7 @@ from sparkrec.findings import verdict as codes
 from sparkrec.findings.decisions import GATES, GateRow
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
+from sparkrec.stats.estimates import are_equal
 from sparkrec.stats.gate import Judge
 
 # The reasons that only ask for more evidence about the scores.
@@ -50,7 +51,7 @@ def _unproven_ties(findings: Findings, settings: Judging) -> Iterator[GateRow]:
             continue
         for model in settings.models_of(rule, findings.models):
             for row in findings.rows(GATES, rule=Judge(rule, metric, model, settings.control).text):
-                is_tie = row["model_value"] is not None and row["model_value"] == row["control_value"]
+                is_tie = are_equal(row["model_value"], row["control_value"])
                 if is_tie and row["reason_code"] in _UNPROVEN and row["users"] >= rule.min_users:
                     yield row
 
