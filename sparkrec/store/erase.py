@@ -9,6 +9,8 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from pyspark.sql import DataFrame, Row
+
 from sparkrec.engine import paths, sql
 from sparkrec.engine.errors import first_sentence, lack_of_space
 from sparkrec.engine.frames import aggregate
@@ -36,7 +38,15 @@ def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[
     left = []
     for table, condition in holds_id.items():
         try:
-            left += _erase_from(location, table, " AND ".join([*scope, condition]), is_alone=is_alone)
+            detail = location.spark.sql(f"DESCRIBE DETAIL {location.reference(table)}").collect()[0]
+            in_scope = " AND ".join([*scope, condition])
+            left += _erase_from(location, table, detail, in_scope, is_alone=is_alone)
+            # Today's statistics keep one character, which says nothing of whose id it begins.
+            if table in tables and len(user) > 1 and _is_in_statistics(location, detail.location, in_scope):
+                left.append(
+                    f"Delta's log of {table} cannot be edited, and has the id as an old file's least or greatest. "
+                    "Later commits drop that entry once the log's retention, 30 days by default, has passed."
+                )
         except Exception as refusal:  # Each platform refuses with an exception of its own.
             if lack_of_space(refusal):
                 raise
@@ -65,9 +75,8 @@ def _mask_stored_filters(location: Location, where: str) -> None:
     runs.update(location, sql.is_one_of("run_id", [run["run_id"] for run in found]), changed)
 
 
-def _erase_from(location: Location, table: str, holds_id: str, *, is_alone: bool) -> list[str]:
+def _erase_from(location: Location, table: str, detail: Row, holds_id: str, *, is_alone: bool) -> list[str]:
     spark, reference = location.spark, location.reference(table)
-    detail = spark.sql(f"DESCRIBE DETAIL {reference}").collect()[0]
     folder, suspects = detail.location, _files_that_may_hold(location, detail.location, holds_id)
     if suspects and "deletionVectors" in (detail.tableFeatures or []):
         # A deletion vector only hides a row. Its file stays in the table until it is written again.
@@ -105,10 +114,21 @@ def _files_that_may_hold(location: Location, folder: str, holds_id: str) -> dict
 
 def _committed(location: Location, folder: str, names: Sequence[str]) -> set[str]:
     """Those of the files that a commit has removed, or has recorded as change data."""
-    actions = location.spark.read.schema("remove STRUCT<path: STRING>, cdc STRUCT<path: STRING>")
-    log = actions.json(f"{paths.escape(folder)}/_delta_log/[0-9]*.json")
+    log = _log(location, folder, "remove STRUCT<path: STRING>, cdc STRUCT<path: STRING>")
     files = log.selectExpr(_name_sql("coalesce(remove.path, cdc.path)")).where(sql.is_one_of("file", names))
     return {row.file for row in files.collect()}
+
+
+def _is_in_statistics(location: Location, folder: str, holds_id: str) -> bool:
+    """Older versions let Delta note each file's least and greatest id."""
+    log = _log(location, folder, "add STRUCT<stats: STRING>, remove STRUCT<stats: STRING>")
+    ends = f"minValues STRUCT<{_COLUMNS}>, maxValues STRUCT<{_COLUMNS}>"
+    stats = log.selectExpr(f"from_json(coalesce(add.stats, remove.stats), '{ends}') AS stats")
+    return not stats.selectExpr("inline(array(stats.minValues, stats.maxValues))").where(holds_id).isEmpty()
+
+
+def _log(location: Location, folder: str, actions: str) -> DataFrame:
+    return location.spark.read.schema(actions).json(f"{paths.escape(folder)}/_delta_log/[0-9]*.json")
 
 
 def _vacuum(location: Location, reference: str, files: Sequence[str]) -> None:

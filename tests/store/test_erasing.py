@@ -116,3 +116,12 @@ def test_a_platform_that_forbids_the_vacuum_gets_the_step_that_is_left(spark, lo
     assert [step.rpartition("/")[2] for step in erased.steps_left] == ["user_metrics`.", "request_metrics`."]
     assert "too low. To finish, run REORG" in erased.steps_left[0]
     assert USERS[7] not in {row["user_id"] for row in stored(location, "user_metrics")}
+
+
+@pytest.mark.slow
+def test_an_id_in_an_old_commits_statistics_is_reported(spark, tmp_path):
+    location = shutil.copytree(TABLES, tmp_path / "tables")
+    table = f"delta.`{location}/user_metrics`"
+    spark.sql(f"UPDATE {table} SET user_id = concat('person-', user_id)")
+    [step] = sparkrec.prune(spark, location, user="person-u", yes=True).steps_left
+    assert ("log of user_metrics" in step, files_with(location, "person-u")) == (True, [])
