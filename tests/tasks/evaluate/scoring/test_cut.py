@@ -12,7 +12,6 @@ from sparkrec.engine.bloom_filter import is_among_sql, keeping_users
 from sparkrec.metrics.ranking import RANKING_METRICS
 from tests import oracle
 
-pytestmark = pytest.mark.portable
 draw = random.Random(4)
 
 
@@ -69,7 +68,11 @@ def shapes(folder, as_id):
 
 @pytest.mark.parametrize(
     ("id_type", "cutoffs", "excludes"),
-    [(int, [2, 5], False), (str, [5], True), pytest.param(int, [5, 60], True, marks=pytest.mark.slow)],
+    [
+        pytest.param(int, [2, 5], False, marks=pytest.mark.portable),
+        pytest.param(str, [5], True, marks=pytest.mark.slow),
+        pytest.param(int, [5, 60], False, marks=pytest.mark.slow),
+    ],
 )
 def test_every_shape_gives_the_oracles_scores_and_counts(spark, tmp_path, id_type, cutoffs, excludes):
     def as_id(item):
@@ -126,6 +129,7 @@ def evaluate(spark, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_list_without_truth_is_only_counted_and_can_still_be_inspected(evaluate):
     result = evaluate(CLEAN | {None: [("a", 1.0)]}, {user: CLEAN_TRUTH[user] for user in ("u2", "u3")})
     expected = {"users_without_truth": 298, "lists_only_counted": 298, "rows": 6001, "rows_without_id": 1}
@@ -148,6 +152,7 @@ def test_merged_lists_are_refused_however_few_users_have_truth_and_whatever_the_
         evaluate(two_nights, {user: CLEAN_TRUTH[user] for user in ("u1", "u2", "u3")})
 
 
+@pytest.mark.portable
 def test_the_lists_that_are_scored_decide_a_refusal_however_many_others_there_are(spark):
     """Of 3,000 users, the 30 with truth have two days' lists."""
     rows = spark.range(15_000).selectExpr("id DIV 5 AS user_id", "id % 5 + 1 AS rank", "id % 97 AS item_id", "2 AS dt")
@@ -156,6 +161,7 @@ def test_the_lists_that_are_scored_decide_a_refusal_however_many_others_there_ar
         sparkrec.evaluate(both, spark.range(30).selectExpr("id AS user_id", "id AS item_id"), k=2, metrics="recall")
 
 
+@pytest.mark.portable
 def test_a_bloom_filter_passes_its_users_and_hardly_any_other(spark):
     users = spark.range(20_000).selectExpr("nullif(id, 0) AS user")
     chosen = users.where("user IS NULL OR user < 200")
