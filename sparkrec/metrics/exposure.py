@@ -25,9 +25,10 @@ class ExposureTotals:
     covered: float = 0
     listed_places: float = 0
     inequality: float = 0
-    # Over all known items shown: the sum of the counts, and of count x log2(count).
+    # Over all known items shown: the sum of the counts, that of count x log2(count), and the greatest count.
     places: float = 0
     concentration: float = 0
+    most_shown: float = 0
     # The slots that are empty or hold an id that the input `items` lacks. And the sum, over all ordered pairs of lists,
     # of the greater of their two shares of such slots.
     unknown_places: float = 0
@@ -45,9 +46,12 @@ def _gini(totals: ExposureTotals) -> float | None:
 
 
 def _entropy(totals: ExposureTotals) -> float | None:
-    """An unknown slot counts among all places, and adds nothing to the sum."""
-    places = totals.places + totals.unknown_places
-    return (totals.places * math.log2(places) - totals.concentration) / places if places else None
+    """An unknown slot counts for the item that is shown most."""
+    places, most = totals.places + totals.unknown_places, totals.most_shown
+    if not places:
+        return None
+    with_unknown = (most + totals.unknown_places) * math.log2(most + totals.unknown_places)
+    return math.log2(places) - (totals.concentration - most * math.log2(most or 1) + with_unknown) / places
 
 
 def _personalization(totals: ExposureTotals) -> float | None:

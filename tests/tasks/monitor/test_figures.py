@@ -43,10 +43,10 @@ def scores(of, users, k):
     tops = [top(of, user, k) for user in users]
     shown = [each for each in tops if each]
     both = [(now, was) for user in users if (now := top(of, user, k)) and (was := top(EARLIER, user, k))]
-    commonest = Counter(map(frozenset, shown)).most_common(1)[0][0]
+    commonest = Counter(frozenset(each & STOCK) for each in shown).most_common(1)[0][0]
     return {
         "fill_rate": [len(each) / k for each in tops],
-        "commonest_list_share": [float(each == commonest) for each in shown],
+        "commonest_list_share": [float(each & STOCK == commonest) for each in shown],
         "unknown_item_share": [len(each - STOCK) / len(each) for each in shown],
         "churn": [1 - len(now & was) / max(len(now), len(was)) for now, was in both],
     }

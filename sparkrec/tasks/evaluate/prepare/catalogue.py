@@ -85,7 +85,8 @@ def read_catalogue(
 ) -> Catalogue | None:
     """With as much as the `metrics` need to know. None where they need nothing, or there is no input to say it."""
     bases = {metric.basis for metric in metrics}
-    if bases.isdisjoint((Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS, Basis.EXPOSURE)):
+    compares_lists = given and any(Extra.COMMONEST_LIST in metric.extras for metric in metrics)
+    if not compares_lists and bases.isdisjoint((Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS, Basis.EXPOSURE)):
         return None
     total_users = train.user_count if train else total_users
     likeness: dict[str, str] = {}

@@ -183,5 +183,6 @@ def _totals(counted: _Counted) -> DataFrame:
         f"sum(listed * times * ({counted.size} - 2 * down_to + listed)) AS inequality",
         "sum(known * times) AS places",
         "sum(known * times * log2(times)) AS concentration",
+        "max(if(known > 0, times, 0)) AS most_shown",
         "sum(cosines) AS cosines",
     )

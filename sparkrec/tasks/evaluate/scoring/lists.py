@@ -39,7 +39,7 @@ def score_lists(
     at_cutoffs = _at_cutoffs(hits, popular, catalogue, earlier, settings, cache)
     means = [at_cutoffs]
     if settings.wants(Extra.COMMONEST_LIST):
-        means.append(_commonest(hits, settings, cache))
+        means.append(_commonest(hits, catalogue, settings, cache))
     needs_overlaps = any(each.metrics for each in means) or any(rule.needs_control for rule in settings.gate)
     is_compared = settings.control and len(aligned.models) > 1 and needs_overlaps and aligned.truth.layout.has_items
     if settings.reads(Basis.SERVICE):
@@ -87,11 +87,11 @@ def _is_by_segment(metric: MeanMetric) -> bool:
     return Extra.COMMONEST_LIST in metric.extras
 
 
-def _commonest(hits: Hits, settings: Settings, cache: Cache) -> ListScores:
+def _commonest(hits: Hits, catalogue: Catalogue | None, settings: Settings, cache: Cache) -> ListScores:
     """Each segment has its own commonest list, so a list has a row for each of its segments."""
     metrics = list(filter(_is_by_segment, settings.of_kind(MeanMetric)))
     rows = LIST_SCORES.select(
-        variety.with_commonest(hits.lists, settings.k.all, hits.segments),
+        variety.with_commonest(hits, settings.k.all, catalogue),
         *hits.keys.unit,
         k=STORED_K,
         n_recommended="least(k, length)",

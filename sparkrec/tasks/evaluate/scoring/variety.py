@@ -6,13 +6,12 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.stats.groups import GROUP
 from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
-from sparkrec.tasks.evaluate.scoring.hits import distinct_items_sql
+from sparkrec.tasks.evaluate.scoring.hits import Hits, distinct_items_sql
 
 
 class EarlierTops(NamedTuple):
@@ -61,13 +60,21 @@ def of_whole_lists(
     return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
 
 
-def with_commonest(lists: DataFrame, cutoffs: Sequence[int], segments: Segments) -> DataFrame:
+def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | None) -> DataFrame:
     """A row for each list, k and segment of the list, which says whether it `is_commonest` there.
 
-    Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken.
+    Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken. An id that
+    the input `items` lacks makes no list differ from another.
     """
-    shown = segments.spread(shown_at_cutoffs(lists.where("counts"), cutoffs))
-    coded = shown.selectExpr("*", "if(size(shown) > 0, xxhash64(sort_array(shown)), NULL) AS code")
+    lists, known = hits.lists.where("counts"), "shown"
+    if catalogue and catalogue.is_given:
+        each_list = [*hits.keys.unit, "model"]
+        slots = lists.selectExpr(*each_list, "explode(top) AS item")
+        lacking = slots.join(catalogue.items.where("in_catalogue"), "item", "anti")
+        lists = lists.join(aggregate(lacking, each_list, "collect_list(item) AS unknown"), each_list, "left")
+        known = "coalesce(array_except(shown, unknown), shown)"
+    shown = hits.segments.spread(shown_at_cutoffs(lists, cutoffs))
+    coded = shown.selectExpr("*", f"if(size(shown) > 0, xxhash64(sort_array({known})), NULL) AS code")
     counted = aggregate(coded.where("code IS NOT NULL"), [*GROUP, "code"], "count(*) AS lists")
     commonest = aggregate(counted, GROUP, "max(struct(lists, code)).code AS commonest")
     return coded.join(F.broadcast(commonest), GROUP, "left").selectExpr("*", "code = commonest AS is_commonest")

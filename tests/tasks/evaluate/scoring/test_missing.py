@@ -48,13 +48,14 @@ def test_an_empty_slot_and_an_id_that_the_catalogue_lacks_get_each_metrics_worst
     ascending[-1] += places - shown.total()
     expected = {
         "mrr": (1 / 3 + 0 + 0 + 0 + 1 / 2) / 5,
+        "commonest_list_share": 1 / 5,
         "fill_rate": (2 + 3 + 2 + 3 + 3) / 15,
         "unknown_item_share": over_slots(lambda _: 0, 1),
         "novelty": over_slots(lambda item: math.log2(6 / HAD_BY[item]), 0),
         "average_popularity": over_slots(HAD_BY.get, 6),
         "long_tail_share": over_slots(lambda item: item != "a", 0),
         "diversity": sum(mean_over_pairs(top, are_unlike) for top in TOPS.values()) / 5,
-        "entropy": sum(count / places * math.log2(places / count) for count in shown.values()),
+        "entropy": sum(count / places * math.log2(places / count) for count in ascending if count),
         "personalization": mean_over_pairs(TOPS.values(), distance),
         "gini": sum((2 * i - 6) * count for i, count in enumerate(ascending, 1)) / (5 * places),
     }
@@ -68,6 +69,14 @@ def test_an_empty_slot_and_an_id_that_the_catalogue_lacks_get_each_metrics_worst
     )
     assert {name: value_of(result, name) for name in expected} == pytest.approx(expected)
     assert [result.diagnostics["model"][name] for name in ("empty_slots", "unknown_items_shown")] == [1, 3]
+
+
+@pytest.mark.slow
+def test_made_up_ids_do_not_hide_one_list_for_all(spark):
+    shown, items = {user: ["a", user] for user in "uvw"}, frame(spark, "item_id string", [("a",), ("b",)])
+    expected = {"commonest_list_share": 1, "entropy": 0, "personalization": 0}
+    result = sparkrec.monitor(lists(spark, shown), items=items, metrics=list(expected))
+    assert {name: result.value(name) for name in expected} == pytest.approx(expected)
 
 
 @pytest.mark.slow
