@@ -119,12 +119,15 @@ def _set_against_bar(
     left_out = None if is_up_to_truth else shortfall(nights, tonight, metric)
     rule = judge.rule
     outage = fewer_served(nights, tonight, rule) or most_requests_lost(nights, tonight) or fewer_lists(nights, tonight)
+    if outage and segment != EVERYONE:
+        # It is said once: in everyone's row if the rule has one, or else in each value's.
+        outage = None if rule.covers(EVERYONE, EVERYONE) else f"over all users together, {outage}"
     thinned = fewer_lists_by_value(nights, tonight, segment, rule.min_users)
     thinned = {value: why for value, why in thinned.items() if rule.covers(segment, value)}
     covered = [row for row in tonight.rows_of(segment) if rule.covers(segment, row["segment_value"])]
     for now in covered:
         was = earlier[now["segment_value"]]
-        lost = thinned.pop(now["segment_value"], None) or outage or fewer_served_in_value(was, now, rule, len(covered))
+        lost = thinned.pop(now["segment_value"], None) or fewer_served_in_value(was, now, rule, len(covered)) or outage
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
         if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
             without_bar.append(unjudged)

@@ -38,7 +38,7 @@ def shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> st
     return f"the figure covers only {now:.0%} of the {things}, from {was:.0%}"
 
 
-class _Service(NamedTuple):
+class _Served(NamedTuple):
     """Of the users or requests that are `due` a list, how many are `served`, and how many `users` they belong to."""
 
     served: int
@@ -61,24 +61,24 @@ def fewer_served(nights: Sequence[Night], tonight: Night, rule: Rule) -> str | N
 
 def fewer_served_in_value(earlier: Sequence[SummaryRow], now: SummaryRow, rule: Rule, among: int) -> str | None:
     """The same for the users in one segment value, which is one `among` so many that might fall by chance."""
-    *was, tonight = (_Service(row["users_served"], row["users"], row["users"]) for row in (*earlier, now))
+    *was, tonight = (_Served(row["users_served"], row["users"], row["users"]) for row in (*earlier, now))
     return _proven_fall(was, tonight, rule, "users", ALPHA / among)
 
 
-def _service(night: Night, noun: str) -> _Service:
+def _service(night: Night, noun: str) -> _Served:
     counts = night.findings.diagnostics[night.overall["model"]]
     if f"{noun}_served" not in counts:
-        return _Service(0, 0, 0)
-    # Older runs left out the requests that no model answered.
-    due = counts[noun] + counts.get(f"{noun}_not_logged", 0)
+        return _Served(0, 0, 0)
+    # The scores leave out users who made no request, and those of older runs the requests that no model answered.
+    due = counts[noun] + counts.get("users_without_request" if noun == "users" else "requests_not_logged", 0)
     if night.findings.settings.rules.get("population") == "served":
         due += counts.get(f"{noun}_outside_population", 0)
     # One user's requests tend to be lost together, so the users say how much evidence there is.
-    return _Service(counts[f"{noun}_served"], due, round(due * counts["users"] / (counts[noun] or 1)))
+    return _Served(counts[f"{noun}_served"], due, round(due * counts["users"] / (counts[noun] or 1)))
 
 
-def _proven_fall(earlier: Sequence[_Service], now: _Service, rule: Rule, noun: str, alpha: float = ALPHA) -> str | None:
-    was = _Service(*(sum(each[i] for each in earlier) for i in range(len(now))))
+def _proven_fall(earlier: Sequence[_Served], now: _Served, rule: Rule, noun: str, alpha: float = ALPHA) -> str | None:
+    was = _Served(*(sum(each[i] for each in earlier) for i in range(len(now))))
     if not was.users or not now.users:
         return None
     usual, share, kept = was.served / was.due, now.served / now.due, 1 - max(rule.margin or 0, 0)

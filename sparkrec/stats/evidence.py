@@ -135,7 +135,7 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
         judged.doubt,
         pairing.their_users,
         pairing.is_wide_by_folds,
-        own.unserved,
+        own.service,
     )
 
 

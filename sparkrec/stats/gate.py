@@ -17,6 +17,7 @@ from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.folds import needs_more_folds
 from sparkrec.stats.loggers import Unsupported
+from sparkrec.stats.measured import Service
 from sparkrec.stats.power import smallest_max_drop, users_to_settle
 
 _EXACT_DECIMALS = 10
@@ -49,7 +50,7 @@ class Evidence:
     `too_partial` says why the figure cannot earn a pass, and `doubt` why it can earn no verdict at all.
     `control_users` is how many users the control has a value for here: a model that lacks them is not let off.
     `is_wide_by_folds` says that a backtest's folds give the interval its width, where `found` cannot tell.
-    Where nobody here has a list, `unserved` is how many users should have one.
+    `service` says how many users here should have a list, and how many do.
     """
 
     segment: str
@@ -60,7 +61,7 @@ class Evidence:
     doubt: str | None = None
     control_users: int = 0
     is_wide_by_folds: bool = False
-    unserved: int = 0
+    service: Service = Service()  # noqa: RUF009 - a tuple
 
     @property
     def is_unreliable(self) -> bool:
@@ -188,7 +189,7 @@ class Judge:
 
     def _decide(self, evidence: Evidence, estimate: Estimate, among: int, segment_has_value: bool) -> _Decision:
         decision = self._decide_by_figure(evidence, estimate, among, segment_has_value)
-        if evidence.unserved >= max(self.rule.min_users, 1) and decision.verdict != FAIL:
+        if evidence.service.is_outage(self.rule.min_users) and decision.verdict != FAIL:
             return _Decision(INCONCLUSIVE, codes.NO_LISTS)
         return decision
 
@@ -285,9 +286,11 @@ class Judge:
         if code == codes.TOO_FEW_USERS:
             return self._too_few(evidence)
         if code == codes.NO_LISTS:
+            due, served = evidence.service
+            who = f"{f'only {served:,}' if served else 'none'} of the {reasons.counted(due, 'user')} here"
             return (
-                f"none of the {reasons.counted(evidence.unserved, 'user')} here has a list from {self.model}; if they "
-                "are not meant to have one, say who is with `population`"
+                f"{who} {'have' if served > 1 else 'has'} a list from {self.model}; if they are not all meant to have "
+                "one, say who is with `population`"
             )
         if code == codes.UNRELIABLE:
             return reasons.dominated(found.dominant_share, self.metric) if found.dominant_share else evidence.doubt

@@ -1,12 +1,31 @@
 """What the analysis knows of a metric in one group. The tables and the gate are both made from these."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sparkrec.metrics.kinds import Definition
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import ROUNDING, Estimate
 from sparkrec.stats.groups import Group
 from sparkrec.stats.moments import Moments
+
+_STRAY_SHARE = 0.1
+
+
+class Service(NamedTuple):
+    """How many users are `due` a list, and how many of them are `served` one."""
+
+    due: int = 0
+    served: int = 0
+
+    @classmethod
+    def of(cls, everyone: Moments) -> "Service":
+        """From the moments of all users in a group, whose total `served` counts those with a list."""
+        return cls(everyone.users, everyone.count("served"))
+
+    def is_outage(self, min_users: int) -> bool:
+        """Whether enough users are due a list for a rule to be judged, and no more than a stray few have one."""
+        return self.served < max(min_users, 1) <= self.due and self.served <= _STRAY_SHARE * self.due
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,8 +34,8 @@ class Measured:
 
     `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
     requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
-    A `doubt` says why the value cannot be trusted, and so can earn no verdict. Where none of the group's users has a
-    list, `unserved` is how many should have one.
+    A `doubt` says why the value cannot be trusted, and so can earn no verdict. `service` is over all of the group's
+    users, also those without a value.
     """
 
     group: Group
@@ -30,7 +49,7 @@ class Measured:
     rated: int | None = None
     checksum: float | None = None
     doubt: str | None = None
-    unserved: int = 0
+    service: Service = Service()  # noqa: RUF009 - a tuple
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +69,6 @@ class Compared:
     requests: int | None = None
     pairs: int | None = None
     doubt: str | None = None
-
-
-def unserved_users(everyone: Moments) -> int:
-    """`Measured.unserved`, from the moments of all users in a group, whose total `served` counts those with a list."""
-    return 0 if everyone.count("served") else everyone.users
 
 
 def user_hash_sql(user: str) -> str:

@@ -180,11 +180,12 @@ def test_users_who_lose_their_list_are_missed_also_where_only_the_served_are_sco
 
 
 def test_a_fall_in_service_in_one_country_stops_its_rule():
-    settings = settings_of(replace(GUARD, segments=["country"]))
+    settings = settings_of(replace(GUARD, segments=["all", "country"]))
     before, tonight = (night(SCORES, settings, countries={"UK": SCORES, "KR": SCORES}) for _ in range(2))
     tonight.tables["summary"][2]["users_served"] = 140
-    rows = held_to([before], tonight, settings).rows(GATES)
-    assert {row["segment_value"]: row["verdict"] for row in rows} == {"UK": "pass", "KR": "inconclusive"}
+    everyone, korea, britain = held_to([before], counting(tonight, users_served=160), settings).rows(GATES)
+    assert [row["verdict"] for row in (everyone, korea, britain)] == ["inconclusive", "inconclusive", "pass"]
+    assert ("only 80.0%" in everyone["reason"], "only 70.0%" in korea["reason"]) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -192,7 +193,8 @@ def test_a_fall_in_service_in_one_country_stops_its_rule():
     [
         ({"users": 200, "requests": 400, "users_without_request": 800}, "inconclusive"),
         ({"users": 1000, "requests": 800}, "inconclusive"),
-        ({"users": 700, "requests": 1400, "users_without_request": 300}, "pass"),
+        ({"users": 700, "requests": 1400, "users_without_request": 300}, "inconclusive"),
+        ({"users": 950, "requests": 1400, "users_without_request": 50}, "pass"),
         ({"users": 200, "requests": 400}, "pass"),
     ],
 )

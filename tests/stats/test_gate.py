@@ -17,7 +17,7 @@ from sparkrec.stats.estimates import UNBOUNDED, Estimate
 from sparkrec.stats.evidence import judge as judge_all
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
 from sparkrec.stats.groups import Group
-from sparkrec.stats.measured import Measured
+from sparkrec.stats.measured import Measured, Service
 from sparkrec.store.older_rows import filled_in
 from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.stats.samples import contrast_of, hits, mean_of
@@ -278,6 +278,22 @@ def test_rounding_does_not_fail_a_value_for_everyone_that_equals_the_controls():
         for model, value in {"old": 0.1 + 0.2, "new": 0.3}.items()
     ]
     assert overall_verdict(judge_all(settings, ["old", "new"], figures, [])) == "pass"
+
+
+@pytest.mark.parametrize(
+    ("due", "served", "code"),
+    [
+        (40, 0, "no_lists"),
+        (40, 1, "no_lists"),
+        (9000, 29, "no_lists"),
+        (40, 25, "too_few_users"),
+        (29, 0, "too_few_users"),
+    ],
+)
+def test_a_few_stray_lists_do_not_make_an_outage_a_small_segment(due, served, code):
+    store = Evidence("store", "a", served, mean_of(hits(served, served)) if served else Estimate())
+    evidence = [replace(store, service=Service(due, served)), *by_store([hits(50, 50)])]
+    assert judged(Rule("hit_rate@10", at_least=0.1, segments="store"), evidence)[0]["reason_code"] == code
 
 
 def test_if_unsure_is_checked():

@@ -55,18 +55,26 @@ def test_a_batch_is_held_to_its_control_exactly_and_each_rule_has_one_row(spark)
 
 
 def test_a_country_that_lost_its_lists_is_noticed_without_a_population(spark):
-    countries = "CASE WHEN id < 40 THEN 'fr' WHEN id < 80 THEN 'de' ELSE 'uk' END AS Country"
+    countries = "CASE WHEN id < 40 THEN 'fr' WHEN id < 80 THEN 'de' WHEN id < 120 THEN 'it' ELSE 'uk' END AS Country"
     rule = Rule("fill_rate", max_drop=0.1, against="previous", segments=["country"])
     settings = {"k": 4, "metrics": "fill_rate", "gate": rule}
     settings["segments"] = spark.range(400).selectExpr("id AS user_id", countries)
     whole = sparkrec.monitor(batch(spark), **settings)
-    part = sparkrec.monitor({"als": batch(spark)["als"].where("user_id >= 75")}, previous=whole, **settings)
+    part = sparkrec.monitor(
+        {"als": batch(spark)["als"].where("user_id >= 115 OR user_id IN (78, 79)")}, previous=whole, **settings
+    )
     rows = {row["segment_value"]: row for row in part.findings.tables["gates"]}
     codes = {value: (row["segment"], row["reason_code"]) for value, row in rows.items()}
-    assert codes == {"fr": ("Country", "no_lists"), "de": ("Country", "too_partial"), "uk": ("Country", "met")}
+    assert codes == {
+        "fr": ("Country", "no_lists"),
+        "de": ("Country", "no_lists"),
+        "it": ("Country", "too_partial"),
+        "uk": ("Country", "met"),
+    }
+    assert "only 5 users, from 40" in rows["it"]["reason"]
     assert part.verdict == "inconclusive"
     assert "none of the 40 users here has a list" in rows["fr"]["reason"]
-    assert "only 5 users, from 40" in rows["de"]["reason"]
+    assert "only 2 of the 40 users here have a list" in rows["de"]["reason"]
 
 
 def test_the_opening_says_which_lists_went_unchecked_and_compare_starts_from_what_moved(spark):

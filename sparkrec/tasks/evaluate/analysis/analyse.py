@@ -22,7 +22,7 @@ from sparkrec.stats.summary import summary_row
 from sparkrec.tasks.evaluate.analysis.means import Means
 from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
 from sparkrec.tasks.evaluate.analysis.sweep import sweep_rows
-from sparkrec.tasks.evaluate.analysis.unserved import UsersDue, without_scores
+from sparkrec.tasks.evaluate.analysis.unserved import UsersDue, with_users_due
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
 from sparkrec.tasks.evaluate.rows import LOG_CAUTIONS, DistributionRow
@@ -72,7 +72,7 @@ def analyse(
     summary = [summary_row(each, rules_ids[each.metric.name]) for each in measured]
     models = list(dict.fromkeys(each.group.model for each in measured))
     of_summary = tuple(rule for rule in settings.gate if not rule.item_group)
-    judged = [*measured, *without_scores(measured, due or {})]
+    judged = list(with_users_due(measured, due or {}))
     tables: dict[str, Sequence[Mapping[str, object]]] = {
         "summary": summary,
         "comparisons": comparison_rows(compared, str(settings.control), overlaps),

@@ -16,7 +16,7 @@ from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.groups import GROUP, Group, control_sql
-from sparkrec.stats.measured import Compared, Measured, checksum_sql, sign_totals, unserved_users, user_hash_sql
+from sparkrec.stats.measured import Compared, Measured, Service, checksum_sql, sign_totals, user_hash_sql
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.piles import NUDGE, anchors, differing_users, pile_totals
 from sparkrec.stats.query import Fetched, Needs, Query
@@ -112,7 +112,7 @@ class Means:
             own.count("requests") if self._has_requests else None,
             sample_id=own.count("sample_id") if "sample_id" in own.totals else None,
             checksum=own.totals.get("checksum") if group.segment == EVERYONE else None,
-            unserved=unserved_users(found["users"]),
+            service=Service.of(found["users"]),
         )
 
     def _compared(self, group: Group, metric: MeanMetric, moments: Moments) -> Compared:

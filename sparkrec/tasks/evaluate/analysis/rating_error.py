@@ -12,7 +12,7 @@ from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.kinds import Formula, RatioMetric
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.groups import GROUP, Group, control_sql
-from sparkrec.stats.measured import Compared, Measured, sign_totals, unserved_users
+from sparkrec.stats.measured import Compared, Measured, Service, sign_totals
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.query import Fetched, Needs, Query
 
@@ -141,7 +141,7 @@ class RatingErrors:
             pairs=moments.count("pairs"),
             sample_id=moments.count("sample"),
             rated=everything.count("rated"),
-            unserved=unserved_users(everything),
+            service=Service.of(everything),
         )
 
     def _compared(self, group: Group, metric: RatioMetric, moments: Moments) -> Compared:
