@@ -15,7 +15,7 @@ from sparkrec.metrics.kinds import Basis, Definition
 _SINCE_THE_CORRECTIONS = "empty_slots"
 _FLATTERED_BY_UNKNOWN_ITEMS = (
     *("novelty", "average_popularity", "long_tail_share", "diversity"),
-    *("entropy", "personalization", "gini", "provider_gini"),
+    *("entropy", "personalization", "gini", "provider_gini", "commonest_list_share"),
 )
 
 
