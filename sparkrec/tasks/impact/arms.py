@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from sparkrec.config.dates import from_micros, parse_micros
 from sparkrec.data import id_checks
 from sparkrec.data.evidence import is_widespread
+from sparkrec.data.log_end import covered_days, logged_days, merged
 from sparkrec.data.questions import ask
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.metrics.business import Measure
 from sparkrec.records import Record
 from sparkrec.stats.distribution import chi_square_p
 from sparkrec.stats.moments import Moments
@@ -23,7 +23,6 @@ from sparkrec.tasks.impact.arm_names import choose_control, listed
 from sparkrec.tasks.impact.assignments import Assignments
 from sparkrec.tasks.impact.columns import COUNTS_PER_ARM
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.days import covered_days, logged_days, merged
 from sparkrec.tasks.impact.entering import Recent, refuse_uneven_entry
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw, events_end_early, missing_unevenly, users_in_several_arms
@@ -72,14 +71,7 @@ class Arms:
 
 
 def find_arms(
-    log: EventLog,
-    assigned: Assignments | None,
-    control_arm: str | None,
-    measures: Sequence[Measure],
-    plan: ImpactConfig,
-    cache: Cache,
-    *,
-    is_running: bool,
+    log: EventLog, assigned: Assignments | None, control_arm: str | None, plan: ImpactConfig, cache: Cache
 ) -> Arms | None:
     """None where the log is of no A/B test."""
     names, label = (assigned or log).arms, (assigned or log).label
@@ -90,15 +82,15 @@ def find_arms(
     if plan.arm_shares and plan.arm_shares.keys() != set(names):
         raise InputError(f"{label}: the arms are {listed(names)}, and arm_shares must give the share of each.")
     _check_times(log, assigned, plan)
-    shares, to_end = {name: plan.arm_shares.get(name, 1) for name in names}, plan.is_end_past and not is_running
+    shares, to_end = {name: plan.arm_shares.get(name, 1) for name in names}, plan.is_end_past and not log.is_running
     period = periods.period_of_test(log.days, assigned.days if assigned else [], plan, to_end=to_end)
-    ask(f"{log.label}: {question}" for question in _period_questions(log, assigned, period, shares, plan, is_running))
+    ask(f"{log.label}: {question}" for question in _period_questions(log, assigned, period, shares, plan))
 
     days = [*log.days, *(assigned.days if assigned else [])]
     ends = period and (period.end if to_end else periods.end_of_log(days, period))
-    gaps = list(gaps_of(log, [measure for measure in measures if "arms" in measure.comparisons], plan))
+    gaps = list(gaps_of(log, plan))
     is_late = f"closes > {parse_micros('', ends, plan.timezone)}L" if plan.window and ends else "false"
-    users = per_user(log, assigned, control, period, measures, gaps, plan).selectExpr("*", f"{is_late} AS is_late")
+    users = per_user(log, assigned, control, period, plan).selectExpr("*", f"{is_late} AS is_late")
     users = cache.keep(users, is_derived=True)
     last_day = logged_days(log.days)[-1].day if log.days else None
     recent = Recent.of(period, days, plan.timezone) if period else None
@@ -150,19 +142,14 @@ def check_users_meet(users: DataFrame, ours: str, theirs: str, label: str, other
 
 
 def _period_questions(
-    log: EventLog,
-    assigned: Assignments | None,
-    period: Period | None,
-    shares: Mapping[str, float],
-    plan: ImpactConfig,
-    is_running: bool,
+    log: EventLog, assigned: Assignments | None, period: Period | None, shares: Mapping[str, float], plan: ImpactConfig
 ) -> Iterator[str]:
     in_arms = merged(day for day in log.days if day.arm is not None)
     # Beside assignments, a log that has each user's arm only once says nothing about the test's end.
     is_once = assigned and sum(day.events for day in in_arms) <= 1.5 * assigned.counts["assignments"]
     if log.days:
         days = assigned.days if assigned else None
-        yield from periods.period_questions(log.days, days, shares, plan, may_end=not (is_running or is_once))
+        yield from periods.period_questions(log.days, days, shares, plan, may_end=not (log.is_running or is_once))
     if period and in_arms and not assigned and "revenue" in log.has:
         yield from periods.gap_questions(covered_days(in_arms), period, plan)
 

@@ -8,6 +8,7 @@ from sparkrec.config.column_names import suggests
 from sparkrec.config.spelling import Holds
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Input, Roles
+from sparkrec.data.log_end import Day
 from sparkrec.data.questions import setting
 from sparkrec.data.times import time_sql
 from sparkrec.engine.cache import Cache
@@ -15,8 +16,7 @@ from sparkrec.errors import InputError
 from sparkrec.tasks.impact.arm_names import settle_arms, without_strays
 from sparkrec.tasks.impact.columns import name_sql
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.days import Day, count_by_day, days_of
-from sparkrec.tasks.impact.events import kept_unless_columnar
+from sparkrec.tasks.impact.events import count_by_day, days_of, kept_unless_columnar
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def read_assignments(given: Input, plan: ImpactConfig, cache: Cache, *, log_has_
         "assignments_after_end": f"{is_whole} AND {is_late}",
         "assignments_without_time": f"{is_whole} AND {timestamp is not None} AND time IS NULL",
     }
-    groups = count_by_day(rows, is_kept, {"kind": "string(NULL)"}, cases, plan.timezone, given.label)
+    groups = count_by_day(rows, is_kept, {"kind": "string(NULL)"}, cases, plan, given.label)
     arms, strays = settle_arms(groups, arm, plan)
     counts = {name: sum(row[name] for row in groups) for name in cases}
     counts |= {"assignments": sum(row.kept for row in groups), "assignments_in_stray_arms": sum(strays.values())}

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sparkrec.config.dates import parse_micros
+from sparkrec.data.log_end import Day
 from sparkrec.errors import InputError
 from sparkrec.stats.moments import Moments
-from sparkrec.tasks.impact.days import Day
 from sparkrec.tasks.impact.periods import DAY, Period, end_of_log, micros_in
 
 # In standard errors. Chance goes beyond the first once in ten thousand times, and beyond the second, in a given

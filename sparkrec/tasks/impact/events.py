@@ -3,27 +3,34 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from sparkrec.config.dates import parse_micros
 from sparkrec.data.evidence import is_most, is_nearly_all
 from sparkrec.data.input import Field, Input
+from sparkrec.data.log_end import Day, logged_days
 from sparkrec.data.questions import setting
+from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
+from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
+from sparkrec.metrics.business import PREFERENCE, Measure
 from sparkrec.records import Record
 from sparkrec.tasks.impact import repeats
 from sparkrec.tasks.impact.arm_names import settle_arms, without_strays
 from sparkrec.tasks.impact.columns import IS_MONEY, OUTCOME, LogColumns, with_fixed_names
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
-from sparkrec.tasks.impact.days import Day, count_by_day, days_of, logged_days
 from sparkrec.tasks.impact.repeats import REPEAT, SAME_ROW, TWIN
 
 _UNMAPPED_SHOWN = 20
 # Reading a few columns of these again is faster than caching them.
 _COLUMNAR = ("parquet", "orc", "delta")
+# Every time zone's days begin on a quarter of an hour, so rows are counted by quarter before any clock is read.
+_QUARTER = 900 * 10**6
+_MOST_GROUPS = 300_000
+_EDGES = (("min", "earliest"), ("max", "latest"))
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class EventLog:
     Attributes:
         rows: The events that have a user and are no repeats, whatever their time.
         has: The columns and the kinds of event that are there.
+        measures: Those of the plan that the log has the data for, without an interleaving's.
         days: Empty in a log without times.
         is_dated: Whether most events, or most purchases, have a date and no time of day.
         is_all_in_arms: Whether every event from `start` to `end` has an arm.
@@ -42,7 +50,9 @@ class EventLog:
     columns: LogColumns
     rows: DataFrame
     has: set[str]
+    measures: list[Measure]
     counts: Record
+    is_running: bool
     arms: list[str]
     days: list[Day]
     is_dated: bool
@@ -52,6 +62,9 @@ class EventLog:
     @property
     def label(self) -> str:
         return self.columns.given.label
+
+    def measures_for(self, comparison: str) -> list[Measure]:
+        return [measure for measure in self.measures if comparison in measure.comparisons]
 
     def within(self, plan: ImpactPlan) -> DataFrame:
         return self.rows.where(is_within_sql(plan))
@@ -81,8 +94,7 @@ def read_events(columns: LogColumns, assigned_arms: Sequence[str] | None, plan: 
     helpers = {f"with_{name}": f"{is_within} AND {name} IS NOT NULL" for name in ("user", *outcomes)}
     has_money = f"({is_within} OR {plan.before is not None}) AND ({_has_money_sql(columns, plan)})"
     keys = {"kind": "kind", "currency": f"if({has_money}, upper(currency), NULL)"}
-    is_counted, by_user = f"{is_within} AND {is_kept}", plan.launch is not None
-    groups = count_by_day(rows, is_counted, keys, cases | helpers, plan.timezone, label, by_user=by_user)
+    groups = count_by_day(rows, f"{is_within} AND {is_kept}", keys, cases | helpers, plan, label)
     counts: Record = {name: sum(row[name] for row in groups) for name in cases}
     counts |= {kind: sum(row.with_user for row in groups if row.kind == kind) for kind in EVENT_NAMES}
     if counts["events_outside_period"] == counts["events"] > 0:
@@ -109,7 +121,9 @@ def read_events(columns: LogColumns, assigned_arms: Sequence[str] | None, plan: 
         for place, name in enumerate(outcomes if counts["events_without_outcome"] else [])
     }
     has, is_all_in_arms = _what_is_there(found, counts, has_times=bool(days)), all(row.arm for row in groups)
-    return EventLog(columns, rows, has, counts, arms, days, is_dated, is_all_in_arms, carriers)
+    measures = [each for each in plan.metrics if has.issuperset(each.needs) and each.name != PREFERENCE]
+    is_running = plan.is_running(counts)
+    return EventLog(columns, rows, has, measures, counts, is_running, arms, days, is_dated, is_all_in_arms, carriers)
 
 
 def kept_unless_columnar(rows: DataFrame, given: Input, cache: Cache) -> DataFrame:
@@ -119,6 +133,60 @@ def kept_unless_columnar(rows: DataFrame, given: Input, cache: Cache) -> DataFra
 def is_within_sql(plan: ImpactPlan) -> str:
     limits_given = ((">=", plan.micros("start")), ("<", plan.micros("end")))
     return " AND ".join(f"time {sign} {micros}L" for sign, micros in limits_given if micros is not None) or "true"
+
+
+def second_of_day_sql(time: str, zone: str) -> str:
+    clock = wall_clock_sql(time, zone)
+    return f"(hour({clock}) * 3600 + minute({clock}) * 60 + second({clock}))"
+
+
+def count_by_day(
+    rows: DataFrame, is_kept: str, keys: Mapping[str, str], cases: Mapping[str, str], plan: ImpactPlan, label: str
+) -> list[Row]:
+    """A row for each `day`, `arm` and value of the further `keys`, with a count for each of the `cases`.
+
+    Only the rows that are `kept` have a day and an arm. Those `at_midnight` are counted too.
+    Counting each day's distinct `users` is slow, and only a launch needs it.
+    """
+    zone, by, by_user = plan.timezone, ["arm", *keys], plan.launch is not None
+    flagged = rows.selectExpr("*", f"coalesce({is_kept}, false) AS is_kept").selectExpr(
+        "if(is_kept, arm, NULL) AS arm",
+        "if(is_kept, time, NULL) AS instant",
+        f"{'user' if by_user else 'string(NULL)'} AS who",
+        *(f"{value} AS {name}" for name, value in keys.items()),
+        *(f"{case} AS `{name}`" for name, case in {"kept": "is_kept", **cases}.items()),
+    )
+    quarters = aggregate(
+        flagged.selectExpr("*", f"instant - pmod(instant, {_QUARTER}L) AS quarter"),
+        ["quarter", "who", *by],
+        "min(instant) AS earliest",
+        "max(instant) AS latest",
+        "count_if(instant = quarter) AS on_quarter",
+        *(f"count_if(`{name}`) AS `{name}`" for name in ("kept", *cases)),
+    )
+    day = f"date({wall_clock_sql('quarter', zone)})"
+    days = aggregate(
+        # Python has no date outside these years. Such events are strays by any measure.
+        quarters.selectExpr("*", f"if(year({day}) BETWEEN 2 AND 9998, {day}, NULL) AS day"),
+        ["day", *by],
+        f"{'count(DISTINCT who)' if by_user else 'sum(kept)'} AS users",
+        *(f"{pick}({second_of_day_sql(name, zone)}) AS {name}" for pick, name in _EDGES),
+        f"sum(if({second_of_day_sql('quarter', zone)} = 0, on_quarter, 0)) AS at_midnight",
+        *(f"sum(`{name}`) AS `{name}`" for name in ("kept", *cases)),
+    )
+    groups = days.orderBy("arm").take(_MOST_GROUPS)
+    if len(groups) == _MOST_GROUPS:
+        raise InputError(f"{label}: there are far too many arms or days. Check the arm and the timestamp columns.")
+    return groups
+
+
+def days_of(groups: Sequence[Row]) -> list[Day]:
+    """Of `count_by_day`. A day and an arm may come more than once."""
+    return [
+        Day(row.day, row.arm, row.users, row.kept, row.kept * (row.kind == "purchase"), row.earliest, row.latest)
+        for row in groups
+        if row.day is not None
+    ]
 
 
 def _cases(columns: LogColumns) -> dict[str, str]:

@@ -6,19 +6,27 @@ from datetime import date
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.data.segments import Segments
+from sparkrec.data import id_checks
+from sparkrec.data.evidence import HANDFUL, is_widespread
+from sparkrec.data.ids import TEXT
+from sparkrec.data.input import Input, listing
+from sparkrec.data.keys import Keys
+from sparkrec.data.read import Reader
+from sparkrec.data.segments import Segments, SegmentTable, count_values, segment_roles, segments_of_input
 from sparkrec.engine import sql
+from sparkrec.errors import InputError
 from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.quantiles import quantiles_above_zero
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.stats.ratios import EARLIER_SUMS, Side, alone, side_totals
 from sparkrec.stats.reasons import dominated
-from sparkrec.tasks.impact.arms import Arms
+from sparkrec.tasks.impact.arms import Arms, check_users_meet
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
+from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import Flaw
-from sparkrec.tasks.impact.periods import Period
+from sparkrec.tasks.impact.periods import whole_period
 from sparkrec.tasks.impact.rows import ImpactRow
 from sparkrec.tasks.impact.table import Analysis, Comparison, compared_row, experiment_rows, projected_rows
 from sparkrec.tasks.impact.users import BEFORE, BEYOND, DURING, WHOLE, denominator_sql
@@ -28,18 +36,49 @@ _IMPLAUSIBLE_SIZES = "the arms' sizes do not fit arm_shares, so they may differ 
 _FAR_AHEAD = 10
 
 
-def analyse_arms(
-    arms: Arms,
-    all_measures: Sequence[Measure],
-    segments: Segments,
-    plan: ImpactConfig,
-    *,
-    is_running: bool,
-    log_period: Period | None,
-    roll_out: date | None,
-) -> Analysis:
+def read_segments(
+    reader: Reader, own: Input | None, others: Sequence[Input], arms: Arms, plan: ImpactConfig
+) -> Segments:
+    """Each column of `segment_by` comes from the first input that has it: `segments`, and then the `others`."""
+    inputs, left, tables = [*filter(None, [own]), *others], list(plan.segment_by), []
+    for given in inputs:
+        names = [name for name in left if given.named(name)]
+        if names or (given is own and not plan.segment_by):
+            tables.append(segments_of_input(given, names, Keys(TEXT, TEXT)))
+            reader.remember(given, segment_roles(given, names, by_request=False), names)
+            if given is own and not plan.trust_ids:
+                ids = id_checks.sides(given.label, "user", tables[0].rows, arms.members).withColumnRenamed("id", "user")
+                check_users_meet(ids, "ours", "theirs", given.label, "the test")
+            _refuse_buyers_only(tables[-1], arms, given.label)
+        left = [name for name in left if name not in names]
+    if left:
+        columns = listing(field for given in inputs for field in given.fields)
+        raise InputError(f"No input has the column {left[0]!r}, which `segment_by` names. They have {columns}.")
+    plan.check_summary_size(len(arms.variants), count_values(tables))
+    return Segments(tuple(tables))
+
+
+def _refuse_buyers_only(table: SegmentTable, arms: Arms, label: str) -> None:
+    """Within such a segment an arm has only its buyers, so one that wins more buyers of small baskets seems to lose."""
+    joined = arms.members.join(table.rows.hint("merge"), "user", "left")
+    cases = ("{} IS NOT NULL", "{} IS NOT NULL AND has_bought AND NOT had_bought", "{} IS NOT NULL AND NOT has_bought")
+    each = [
+        f"array({', '.join(f'count_if({case.format(name)})' for case in cases)})" for name in table.columns.values()
+    ]
+    [(others, *found)] = joined.selectExpr("count_if(NOT has_bought)", *each).collect()
+    for name, (known, new_buyers, known_others) in zip(table.columns, found, strict=True):
+        is_of_buyers = known_others <= 1 + min(known, others) / 100 and is_widespread(new_buyers, known)
+        if is_of_buyers and min(known, others) > HANDFUL:
+            raise InputError(
+                f"{label}: only users who bought have a value in {name!r}, so the test itself decides who is in each "
+                "segment. Take the column from `assignments`, or from a `segments` table that has every user as they "
+                "were before the test."
+            )
+
+
+def analyse_arms(log: EventLog, arms: Arms, segments: Segments, roll_out: date | None, plan: ImpactConfig) -> Analysis:
     """Also gives the overall measures. A break-even is counted from the `roll_out`."""
-    measures, overall = ([m for m in all_measures if kind in m.comparisons] for kind in ("arms", "overall"))
+    measures, overall, is_running = log.measures_for("arms"), log.measures_for("overall"), log.is_running
     counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
     amounts = [f"{part}_{m.numerator}" for m in measures if m.is_amount for part in parts]
     cuts = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
@@ -67,7 +106,7 @@ def analyse_arms(
         for effect in effects_of(sides, arm, arms.control, measures, planned)
     ]
     rows = experiment_rows([(about, effect) for about, effect in found if any(effect.users)], primary)
-    of_all = Comparison("overall", EVERYONE, None, arms.period if plan.assignments else log_period)
+    of_all = Comparison("overall", EVERYONE, None, arms.period if plan.assignments else whole_period(log.days, plan))
     for key, side in ((key, side) for key, side in sorted(together.items()) if side.users):
         measure = overall[key.measure]
         rows.append(compared_row(of_all, measure.name, alone(side, is_share=measure.is_share), (side.users, 0)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sparkrec.data.evidence import HANDFUL
+from sparkrec.data.log_end import logged_days
 from sparkrec.data.questions import setting
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
@@ -23,7 +24,7 @@ from sparkrec.tasks.impact.effects import Effect, judge_effects
 from sparkrec.tasks.impact.entering import Recent
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import IMPLAUSIBLE, Flaw
-from sparkrec.tasks.impact.periods import Period
+from sparkrec.tasks.impact.periods import whole_period
 from sparkrec.tasks.impact.table import Analysis, Comparison, experiment_rows
 
 _TEAMS_SHOWN = 5
@@ -74,9 +75,8 @@ def find_teams(logged: EventLog, plan: ImpactConfig) -> Teams | None:
     return Teams(names[1 - names.index(old)], old)
 
 
-def analyse_teams(
-    log: EventLog, teams: Teams, period: Period | None, plan: ImpactConfig, *, is_running: bool
-) -> Analysis:
+def analyse_teams(log: EventLog, teams: Teams, plan: ImpactConfig) -> Analysis:
+    period, is_running = whole_period(logged_days(log.days), plan), log.is_running
     is_new, is_click = f"team = {sql.text(teams.new)}", "kind = 'click'"
     # A lower slot is seen less. Any falling weight will do, since fair teams get the same of every slot.
     weight = "if(kind = 'impression', 1 / (1 + greatest(position, 0D)), 0D)"

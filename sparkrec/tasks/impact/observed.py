@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 
 from sparkrec.config import limits
+from sparkrec.data.log_end import merged
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
@@ -18,10 +19,9 @@ from sparkrec.stats.ratios import Side, is_on_sql, overlapping, side_totals
 from sparkrec.stats.two_sides import TwoSides
 from sparkrec.tasks.impact.columns import IS_MONEY
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.impact.days import merged
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.launch import around_launch, with_drift
-from sparkrec.tasks.impact.periods import DAY, WEEK, Period, micros_in, period_of
+from sparkrec.tasks.impact.periods import DAY, WEEK, Period, micros_in, period_of, whole_period
 from sparkrec.tasks.impact.rows import ImpactRow
 from sparkrec.tasks.impact.table import Analysis, Comparison, compared_row, projected_rows
 from sparkrec.tasks.impact.users import denominator_sql, sums_of, sums_sql
@@ -47,23 +47,15 @@ class _Launch(NamedTuple):
     after: Period
 
 
-def observe(
-    logged: EventLog,
-    measures: Sequence[Measure],
-    plan: ImpactPlan,
-    *,
-    period: Period | None,
-    roll_out: date | None,
-    has_arms: bool,
-) -> Analysis:
+def observe(logged: EventLog, roll_out: date | None, plan: ImpactPlan, *, has_arms: bool) -> Analysis:
     """An A/B test gives the overall measures and the projection itself, so a log that `has_arms` may need no pass."""
     _check_periods(logged, plan)
     windows = around_launch(logged.days, plan, logged.label) if logged.days else None
     launch = _Launch(*windows) if windows else None
     sides = [*([] if has_arms else [side("overall", f"'{EVERYONE}'", "false")]), *_sides(logged, plan, launch)]
-    observed = measure_sides(logged.within(plan), sides, measures) if sides else {}
-    rows, projected = list(_observed_rows(observed, measures, logged, plan, period, launch)), []
-    if launch and roll_out and not has_arms and MEASURES[REVENUE_PER_USER] in measures:
+    observed = measure_sides(logged.within(plan), sides, logged.measures) if sides else {}
+    rows, projected = list(_observed_rows(observed, logged, plan, launch)), []
+    if launch and roll_out and not has_arms and MEASURES[REVENUE_PER_USER] in logged.measures:
         projected = list(_projected_at_launch(observed, launch, plan, roll_out))
     return Analysis(rows, projected, details={"launch_window_days": launch.after.days} if launch else {})
 
@@ -122,15 +114,8 @@ def _sides(logged: EventLog, plan: ImpactPlan, launch: _Launch | None) -> Iterat
         yield side("period", f"if({IS_MONEY}, string({start}), NULL)", "false")
 
 
-def _observed_rows(
-    observed: Observed,
-    measures: Sequence[Measure],
-    logged: EventLog,
-    plan: ImpactPlan,
-    whole: Period | None,
-    launch: _Launch | None,
-) -> Iterator[ImpactRow]:
-    days = merged(logged.days)
+def _observed_rows(observed: Observed, log: EventLog, plan: ImpactPlan, launch: _Launch | None) -> Iterator[ImpactRow]:
+    days, whole = merged(log.days), whole_period(log.days, plan)
     comparisons = [
         Comparison("overall", EVERYONE, None, whole),
         Comparison("placement", "recommended", "other", whole, whole),
@@ -140,8 +125,8 @@ def _observed_rows(
         within = [day for day in days if str(_start_of(day.day, plan.period)) == start]
         comparisons.append(Comparison("period", start, None, period_of(within, plan)))
     for about in comparisons:
-        for measure in measures:
-            if about.kind in measure.comparisons and (both := observed.get((about.kind, about.variant, measure.name))):
+        for measure in log.measures_for(about.kind):
+            if both := observed.get((about.kind, about.variant, measure.name)):
                 sides = overlapping(*both, is_share=measure.is_share)
                 if launch and about.kind == "launch":
                     sides = _across_launch(sides, observed, measure.name, launch)

@@ -11,8 +11,8 @@ from itertools import accumulate
 
 from sparkrec.config.dates import parse_micros
 from sparkrec.data.evidence import is_most, is_widespread
+from sparkrec.data.log_end import Day, covered_days, logged_days, long_gaps, merged, share_logged
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.impact.days import Day, covered_days, logged_days, long_gaps, merged, share_logged
 
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
 # A longer log beside assignments without times may well begin before the test.
@@ -58,6 +58,10 @@ def period_of(days: Sequence[Day], plan: ImpactPlan, *, from_start: bool = False
     edges = ((False, whole.start == first and not from_start), (True, whole.end == after and not to_end))
     unlogged = sum(1 - share_logged(days, last=last) for last, is_from_log in edges if is_from_log)
     return Period(whole.start, whole.end, whole.days - unlogged if unlogged < whole.days else whole.days)
+
+
+def whole_period(days: Sequence[Day], plan: ImpactPlan) -> Period | None:
+    return period_of(merged(days), plan) if days else None
 
 
 def period_of_test(log: Sequence[Day], assigned: Sequence[Day], plan: ImpactPlan, *, to_end: bool) -> Period | None:

@@ -5,26 +5,25 @@ from collections.abc import Sequence
 from datetime import date
 from typing import cast
 
+from sparkrec.data.log_end import logged_days
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.findings.decisions import GATES
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.business import PREFERENCE, Measure
+from sparkrec.metrics.business import PREFERENCE
 from sparkrec.records import Record
 from sparkrec.tasks.impact.arms import Arms, find_arms
 from sparkrec.tasks.impact.assignments import assignment_roles, read_assignments
 from sparkrec.tasks.impact.columns import find_columns
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
-from sparkrec.tasks.impact.days import logged_days, merged
 from sparkrec.tasks.impact.doubts import ask_about_columns
 from sparkrec.tasks.impact.events import EventLog, read_events
-from sparkrec.tasks.impact.experiment import analyse_arms
+from sparkrec.tasks.impact.experiment import analyse_arms, read_segments
 from sparkrec.tasks.impact.interleaving import Teams, analyse_teams, find_teams
 from sparkrec.tasks.impact.observed import observe
-from sparkrec.tasks.impact.periods import DAY, period_of
+from sparkrec.tasks.impact.periods import DAY
 from sparkrec.tasks.impact.rows import IMPACT
-from sparkrec.tasks.impact.segments import read_segments
 from sparkrec.tasks.impact.table import Analysis
 from sparkrec.tasks.outcome import Outcome
 
@@ -47,24 +46,18 @@ def run(plan: ImpactConfig, reader: Reader, cache: Cache) -> Outcome:
     logged = read_events(columns, assigned.arms if assigned else None, plan, cache)
 
     log.info("Measuring business effect")
-    is_running, teams = plan.is_running(logged.counts), find_teams(logged, plan)
-    measures = [each for each in plan.metrics if logged.has.issuperset(each.needs) and each.name != PREFERENCE]
+    teams, roll_out = find_teams(logged, plan), _roll_out(logged, plan)
     is_teams_control = teams and plan.control_arm == teams.old and teams.old not in (assigned or logged).arms
-    control = None if is_teams_control else plan.control_arm
-    arms = find_arms(logged, assigned, control, measures, plan, cache, is_running=is_running)
-    _check_can_be_answered(logged.label, plan, measures, arms, teams)
-    period, roll_out = period_of(merged(logged.days), plan) if logged.days else None, _roll_out(logged, plan)
-    parts = [observe(logged, measures, plan, period=period, roll_out=roll_out, has_arms=arms is not None)]
+    arms = find_arms(logged, assigned, None if is_teams_control else plan.control_arm, plan, cache)
+    _check_can_be_answered(logged, plan, arms, teams)
+    parts = [observe(logged, roll_out, plan, has_arms=arms is not None)]
     if arms:
         sliced = read_segments(reader, segments, [*filter(None, [assignments]), columns.given], arms, plan)
-        parts += [
-            analyse_arms(arms, measures, sliced, plan, is_running=is_running, log_period=period, roll_out=roll_out)
-        ]
+        parts.append(analyse_arms(logged, arms, sliced, roll_out, plan))
     if teams:
-        covered = period_of(logged_days(logged.days), plan) if logged.days else None
-        parts += [analyse_teams(logged, teams, covered, plan, is_running=is_running)]
+        parts.append(analyse_teams(logged, teams, plan))
 
-    details = logged.counts | (assigned.counts if assigned else {}) | {"running": is_running}
+    details = logged.counts | (assigned.counts if assigned else {}) | {"running": logged.is_running}
     details |= {"has_assignments": assigned is not None, "flaws": [flaw for part in parts for flaw in part.flaws]}
     details |= {"not_measured": _not_measured(logged.has, plan, has_arms=bool(arms), has_teams=bool(teams))}
     return Outcome(_findings(parts, details).in_order())
@@ -80,10 +73,9 @@ def _findings(parts: Sequence[Analysis], details: Record) -> Findings:
     return Findings(tables, details={"impact": details | {k: v for part in parts for k, v in part.details.items()}})
 
 
-def _check_can_be_answered(
-    label: str, plan: ImpactConfig, measures: Sequence[Measure], arms: Arms | None, teams: Teams | None
-) -> None:
+def _check_can_be_answered(logged: EventLog, plan: ImpactConfig, arms: Arms | None, teams: Teams | None) -> None:
     """A setting must not quietly do nothing, least of all a gate."""
+    label, measures = logged.label, logged.measures
     on_arms = ["gate"] if any(rule.metric != PREFERENCE for rule in plan.gate) else []
     for name in [] if arms else [*on_arms, *(name for name in _NEED_ARMS if getattr(plan, name))]:
         raise InputError(

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from typing import cast
+from datetime import date, timedelta
+from typing import NamedTuple, cast
 
 from sparkrec.findings.decisions import GateRow
 from sparkrec.records import EVERYONE, Record
@@ -13,7 +13,6 @@ from sparkrec.stats.contrasts import Figure
 from sparkrec.stats.distribution import ALPHA, holm
 from sparkrec.stats.power import rounded_up, smallest_max_drop, users_to_settle
 from sparkrec.stats.two_sides import TwoSides
-from sparkrec.tasks.impact.break_even import break_even
 from sparkrec.tasks.impact.config import Costs
 from sparkrec.tasks.impact.effects import Effect
 from sparkrec.tasks.impact.flaws import Flaw
@@ -22,6 +21,7 @@ from sparkrec.tasks.impact.rows import HIGHER, LOWER, UNSETTLED, ImpactRow
 
 # While the primary measure shows nothing, the others have this share of false alarms among them, beside its own 5%.
 _ALPHA_OF_THE_REST = 0.01
+_HORIZON_DAYS = 36_500
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,37 @@ def _adjust(rows: Sequence[ImpactRow], primary: str) -> None:
 def _is_under(row: ImpactRow, alpha: float) -> bool:
     p_value = row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"]
     return p_value is not None and p_value < alpha
+
+
+class BreakEven(NamedTuple):
+    """The days that it takes and the date, with the intervals that the extra revenue's gives.
+
+    There are none unless even the low end of the extra revenue covers the daily cost.
+    """
+
+    days: Figure
+    on: date | None
+    earliest: date | None
+    latest: date | None
+    note: str
+
+
+def break_even(extra_per_day: Figure, costs: Costs, start: date) -> BreakEven:
+    def days_at(extra: float | None) -> float | None:
+        profit = 0 if extra is None else costs.margin * extra - costs.per_day
+        return costs.setup / profit if profit > 0 and costs.setup / profit <= _HORIZON_DAYS else None
+
+    days = Figure(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
+    if days.high is not None:
+        note = f"counted from {start}"
+    elif extra_per_day.low is None:
+        days, note = Figure(), "unknown, since the extra revenue has no interval"
+    elif days.low is None:
+        days, note = Figure(), "never, since the extra profit does not cover the costs"
+    else:
+        days, note = Figure(), "unknown, since it is not proven that the extra profit covers the costs"
+    on, earliest, latest = (None if n is None else start + timedelta(days=math.ceil(round(n, 9))) for n in days)
+    return BreakEven(days, on, earliest, latest, note)
 
 
 def projected_rows(

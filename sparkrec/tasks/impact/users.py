@@ -12,8 +12,7 @@ from sparkrec.metrics.business import USERS, Measure
 from sparkrec.tasks.impact.assignments import Assignments
 from sparkrec.tasks.impact.columns import IS_MONEY, OUTCOME
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.days import second_of_day_sql
-from sparkrec.tasks.impact.events import EventLog, is_within_sql
+from sparkrec.tasks.impact.events import EventLog, is_within_sql, second_of_day_sql
 from sparkrec.tasks.impact.periods import Period, micros_in
 
 # The parts of a user's events: those that count, the covariates of CUPED, those that would count but for the `window`,
@@ -76,9 +75,9 @@ def denominator_sql(measures: Sequence[Measure], prefix: str = "") -> dict[str, 
     return {f"{prefix}w": f"if(measure IN ({', '.join(places)}), {prefix}w, NULL)"} if places else {}
 
 
-def gaps_of(log: EventLog, measures: Sequence[Measure], plan: ImpactConfig) -> Iterator[Gap]:
-    """The values that the `measures` need, and that are missing somewhere in the log."""
-    sums, counts, is_sale = sums_of(measures), log.counts, "kind = 'purchase'"
+def gaps_of(log: EventLog, plan: ImpactConfig) -> Iterator[Gap]:
+    """The values that the arms' measures need, and that are missing somewhere in the log."""
+    sums, counts, is_sale = sums_of(log.measures_for("arms")), log.counts, "kind = 'purchase'"
     if "revenue" in sums and (counts["purchases_without_revenue"] or counts["returns_without_revenue"]):
         yield Gap("purchases and returns", IS_MONEY, "revenue", "amount")
     if counts.get("purchases_without_quantity") and ("orders" in sums or ("revenue" in sums and "price" in log.has)):
@@ -93,13 +92,7 @@ def gaps_of(log: EventLog, measures: Sequence[Measure], plan: ImpactConfig) -> I
 
 
 def per_user(
-    log: EventLog,
-    assigned: Assignments | None,
-    control: str,
-    period: Period | None,
-    measures: Sequence[Measure],
-    gaps: Sequence[Gap],
-    plan: ImpactConfig,
+    log: EventLog, assigned: Assignments | None, control: str, period: Period | None, plan: ImpactConfig
 ) -> DataFrame:
     """A row for each `user` of the log or the assignments, with their sums in each part, such as `during_clicks`.
 
@@ -122,14 +115,14 @@ def per_user(
     rows = rows.selectExpr("*", f"{entry} AS entry").selectExpr(
         "*", f"is_within AND coalesce(time >= {opens} AND time < {closes}, {not plan.window}) AS counts"
     )
-    is_beyond, sums = f"is_within AND NOT counts AND coalesce(time >= {closes}, true)", sums_of(measures)
+    is_beyond, sums = f"is_within AND NOT counts AND coalesce(time >= {closes}, true)", sums_of(log.measures)
     parts = sums_sql(DURING, "is_within" if all_count else "counts", sums)
     parts += [] if assigned else sums_sql(WHOLE, "is_within", sums)
     if plan.before:
         parts += sums_sql(BEFORE, f"is_event AND time < entry AND time >= entry - {micros_in(plan.before)}L", sums)
     if plan.window:
         parts += [*sums_sql(BEYOND, is_beyond, ["revenue"]), f"max({closes}) AS closes"]
-    for place, gap in enumerate(gaps):
+    for place, gap in enumerate(gaps_of(log, plan)):
         parts += [
             f"double(count_if(counts AND {gap.rows})) AS due{place}",
             f"double(count_if(counts AND {gap.rows} AND {gap.value} IS NULL)) AS lacking{place}",

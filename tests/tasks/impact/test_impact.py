@@ -10,8 +10,8 @@ from sparkrec import Costs
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.contrasts import Figure
 from sparkrec.stats.ratios import overlapping
-from sparkrec.tasks.impact.break_even import break_even
 from sparkrec.tasks.impact.observed import measure_sides, side
+from sparkrec.tasks.impact.table import break_even
 from tests.support import frame, row_of
 
 SPENT = {"control": [10, 0, 30, 20], "new": [50, 20, 0, 90, 40]}
