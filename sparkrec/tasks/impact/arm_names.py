@@ -10,6 +10,7 @@ from sparkrec.config import limits
 from sparkrec.data.input import Field
 from sparkrec.engine import sql
 from sparkrec.errors import InputError
+from sparkrec.tasks.impact.columns import in_where
 from sparkrec.tasks.impact.config import ImpactConfig
 
 _FIRST_OF_A_SERIES = ("a", "0", "false")
@@ -39,9 +40,10 @@ def settle_arms(groups: Sequence[Row], field: Field, plan: ImpactConfig) -> tupl
     real = [arm for arm in arms if arm in named or not _NO_ARM.fullmatch(arm)]
     unplanned = [arm for arm in arms if arm not in (plan.arm_shares or real)]
     if unplanned and len(arms) - len(unplanned) > 1:
+        name = in_where(field.name)
         raise InputError(
             f"{field.place} has the value {unplanned[0]!r} beside the arms {listed(sorted({*arms} - {*unplanned}))}. "
-            f'If it is no arm, leave its rows out with `where`: "{field.name} IS NULL OR {field.name} != '
+            f'If it is no arm, leave its rows out with `where`: "{name} IS NULL OR {name} != '
             f"{unplanned[0]!r}\". If those rows hold orders of the test's users, make their arm empty instead. "
             "If it is an arm, give every arm's share in `arm_shares`."
         )

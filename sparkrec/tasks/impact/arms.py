@@ -21,7 +21,7 @@ from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.impact import periods
 from sparkrec.tasks.impact.arm_names import choose_control, listed
 from sparkrec.tasks.impact.assignments import Assignments
-from sparkrec.tasks.impact.columns import COUNTS_PER_ARM
+from sparkrec.tasks.impact.columns import COUNTS_PER_ARM, in_where
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.entering import Recent, refuse_uneven_entry
 from sparkrec.tasks.impact.events import EventLog
@@ -222,7 +222,7 @@ def _flaws_of_gaps(
             questions.append(
                 f"{label}: the column {gap.outcome!r} is often missing in every arm. If that means 0, as for users who "
                 f"did not buy, give missing_as_zero={gap.outcome!r} (--missing-as-zero). If the values are unknown, "
-                f'leave those rows out with `where`: "{gap.outcome} IS NOT NULL".'
+                f'leave those rows out with `where`: "{in_where(gap.outcome)} IS NOT NULL".'
             )
         for arm in variants:
             yield from missing_unevenly(missing, arm, control, gap.what, gap.called)

@@ -47,10 +47,11 @@ def read_assignments(given: Input, plan: ImpactConfig, cache: Cache, *, log_has_
     is_whole, end = "user IS NOT NULL AND arm IS NOT NULL", plan.micros("end")
     is_late = "false" if end is None else f"coalesce(time >= {end}L, false)"
     is_kept = f"{is_whole} AND NOT {is_late}"
+    matters = timestamp is not None or (log_has_times and plan.start is None)
     cases = {
         "assignments_incomplete": f"NOT ({is_whole})",
         "assignments_after_end": f"{is_whole} AND {is_late}",
-        "assignments_without_time": f"{is_whole} AND {timestamp is not None} AND time IS NULL",
+        "assignments_without_time": f"{is_whole} AND {matters} AND time IS NULL",
     }
     groups = count_by_day(rows, is_kept, {"kind": "string(NULL)"}, cases, plan, given.label)
     arms, strays = settle_arms(groups, arm, plan)

@@ -171,6 +171,11 @@ def with_fixed_names(columns: LogColumns, plan: ImpactConfig) -> DataFrame:
     return with_kind.withColumns({column: F.expr(value) for column, value in signed.items()})
 
 
+def in_where(name: str) -> str:
+    """A column's name as a `where` must spell it."""
+    return name if name.replace(".", "_").isidentifier() else sql.identifier(name)
+
+
 def name_sql(field: Field | None) -> str:
     """An arm's, a team's or a currency's name; NULL where it is missing."""
     return f"nullif({word(field, fold=False)}, '')" if field else "string(NULL)"

@@ -13,10 +13,11 @@ from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input, Roles
 from sparkrec.data.layout import Doubt
 from sparkrec.data.questions import ask, setting
+from sparkrec.data.times import looks_like_date
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.tasks.impact.assignments import assignment_roles
-from sparkrec.tasks.impact.columns import LogColumns, name_sql, word
+from sparkrec.tasks.impact.columns import LogColumns, in_where, name_sql, word
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig
 
 # The states of an order that stands, and the values of a flag such as `cancelled` that is not set.
@@ -58,7 +59,8 @@ def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Itera
     for field in _unread(given, roles, "experiment"):
         yield Doubt(
             f"{field.place} seems to tell several experiments apart, and their users would be mixed. Keep one with "
-            f"`where`: \"{field.name} IS NULL OR {field.name} = '...'\". If they are all one test, list them there.",
+            f"`where`: \"{in_where(field.name)} IS NULL OR {in_where(field.name)} = '...'\". If they are all one "
+            "test, list them there.",
             field,
             confirm=partial(_has_several_tests, given.frame.where(has_arm), field, arm),
         )
@@ -67,7 +69,7 @@ def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Itera
         yield Doubt(
             f"{field.place} has an id on many rows that lack a {user.name!r}. Leaving those visitors out is wrong if "
             f"they get one by buying. If the arms were drawn by visitor, give {setting('user', field.name)}. If only "
-            f'signed-in users are in the test, keep them with `where`: "{user.name} IS NOT NULL".',
+            f'signed-in users are in the test, keep them with `where`: "{in_where(user.name)} IS NOT NULL".',
             field,
             matters_if=f"{anonymous} > 1 + count_if({has_arm}) / 20",
         )
@@ -130,12 +132,18 @@ def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[Doubt]:
         return _unread(given, log.roles, kind) if is_open else []
 
     for field in unread("order status"):
-        state = f"if({is_sale}, coalesce({word(field)}, ''), NULL)"
+        state = f"coalesce({word(field)}, '')"
+        is_unsold, name = f"NOT {sql.is_one_of(state, _SOLD)}", in_where(field.name)
+        values = sorted(row[0] for row in sales.where(is_unsold).selectExpr(f"string({field.sql})").distinct().take(6))
+        # Many values, or dates, are those of a column that is only filled in on cancelling.
+        is_few = len(values) < 6 and not any(map(looks_like_date, values))
+        others = f" OR string({name}) NOT IN ({', '.join(map(sql.quoted, values))})" if is_few else ""
+        states = f"if({is_sale}, {state}, NULL)"
         yield Doubt(
             f"{field.place} may mark orders that were cancelled or never paid, and they would count as sales. Say "
-            f"which rows count with `where`, as in \"{field.name} IS NULL OR {field.name} != 'cancelled'\".",
+            f'which rows count with `where`. This leaves out all doubtful ones: "{name} IS NULL{others}".',
             field,
-            matters_if=f"count_if(NOT {sql.is_one_of(state, _SOLD)}) > 1 AND min({state}) != max({state})",
+            matters_if=f"count_if({is_sale} AND {is_unsold}) > 1 AND min({states}) != max({states})",
         )
     is_by_price = "price" in found and any("revenue" in each.needs for each in measures)
     if is_by_price or any("units" in each.numerator for each in measures):

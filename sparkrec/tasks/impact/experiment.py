@@ -34,6 +34,7 @@ from sparkrec.tasks.impact.users import BEFORE, BEYOND, DURING, WHOLE, denominat
 _IMPLAUSIBLE_SIZES = "the arms' sizes do not fit arm_shares, so they may differ in more than what was tested"
 # `cap` is suggested if the largest total is so many times the mean of those that are not 0.
 _FAR_AHEAD = 10
+_NO_VALUE = ("(not set)", "(none)", "none", "null", "n/a", "unknown")
 
 
 def read_segments(
@@ -61,10 +62,9 @@ def read_segments(
 def _refuse_buyers_only(table: SegmentTable, arms: Arms, label: str) -> None:
     """Within such a segment an arm has only its buyers, so one that wins more buyers of small baskets seems to lose."""
     joined = arms.members.join(table.rows.hint("merge"), "user", "left")
-    cases = ("{} IS NOT NULL", "{} IS NOT NULL AND has_bought AND NOT had_bought", "{} IS NOT NULL AND NOT has_bought")
-    each = [
-        f"array({', '.join(f'count_if({case.format(name)})' for case in cases)})" for name in table.columns.values()
-    ]
+    cases = ("true", "has_bought AND NOT had_bought", "NOT has_bought")
+    is_known = (f"NOT {sql.is_one_of(f'lower({name})', _NO_VALUE)}" for name in table.columns.values())
+    each = [sql.array(f"count_if({known} AND {case})" for case in cases) for known in is_known]
     [(others, *found)] = joined.selectExpr("count_if(NOT has_bought)", *each).collect()
     for name, (known, new_buyers, known_others) in zip(table.columns, found, strict=True):
         is_of_buyers = known_others <= 1 + min(known, others) / 100 and is_widespread(new_buyers, known)

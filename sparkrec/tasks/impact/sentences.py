@@ -141,9 +141,8 @@ def _what_is_needed(row: ImpactRow) -> Iterator[str]:
     if row["smallest_lift"] is not None:
         yield f"A test of this size would probably find a true change of {percent(row['smallest_lift'])} or more."
     if row["more_users"]:
-        days = (
-            f" At the recent pace of entry, that takes {counted(row['more_days'], 'day')}." if row["more_days"] else ""
-        )
+        is_near = 0 < (row["more_days"] or 0) <= 3650
+        days = f" At the recent pace of entry, that takes {counted(row['more_days'] or 0, 'day')}." if is_near else ""
         yield f"If the difference seen is real, about {row['more_users']:,} more users would settle it.{days}"
     elif row["smallest_lift"] is not None:
         yield "No realistic number of users would settle the difference seen."

@@ -1,5 +1,7 @@
 """Columns and values that may define a test: each question, and that its remedy gives the right effect."""
 
+import re
+
 import pytest
 
 import sparkrec
@@ -39,10 +41,10 @@ def arms_drawn_by_store(users):
 
 
 def cancelled_orders(users):
-    states = "explode(if(arm = 'new', array('paid', 'cancelled'), array('paid'))) AS status"
+    states = "explode(if(arm = 'new', array('paid', 'voided'), array('paid'))) AS `Financial Status`"
     orders = users.selectExpr("user_id", "20 + n % 7 AS revenue", states)
-    answer = {"events": Source(orders, where="status IS NULL OR status != 'cancelled'")}
-    return {"events": orders, "assignments": users}, "'status' may mark orders", answer, 0
+    where = "`Financial Status` IS NULL OR string(`Financial Status`) NOT IN ('voided')"
+    return {"events": orders, "assignments": users}, re.escape(where), {"events": Source(orders, where=where)}, 0
 
 
 def quantity_called_qty(users):
@@ -99,10 +101,19 @@ def country_of_the_orders(users):
     return {"events": orders, "assignments": users, "segment_by": "country"}, "only users who bought", answer, 1
 
 
+def payment_not_set_without_a_purchase(users):
+    events = "explode(if(n % if(arm = 'new', 2, 4) = 0, array('view', 'purchase'), array('view'))) AS event"
+    log = users.selectExpr("*", events).selectExpr(
+        "*", "9 AS revenue", "if(event = 'view', '(not set)', 'card') AS pay"
+    )
+    return {"events": log, "segment_by": "pay"}, "only users who bought", {"segment_by": None}, 1
+
+
 QUICK = [two_experiments, total_on_each_line]
 SLOW = [
     *(visitors_who_sign_in_to_buy, arms_drawn_by_store, cancelled_orders, quantity_called_qty, item_called_product),
     *(order_called_transaction, false_before_the_flag_loads, before_after_a_skipped_week, country_of_the_orders),
+    payment_not_set_without_a_purchase,
 ]
 
 
