@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import DateType
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.source import Source, is_spark_frame
@@ -14,7 +15,7 @@ from sparkrec.data.ids import id_sql, key_type
 from sparkrec.data.input import Field
 from sparkrec.data.keys import Keys
 from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
-from sparkrec.data.times import holds_times, time_sql
+from sparkrec.data.times import holds_times, time_sql, wall_clock_sql
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -110,11 +111,15 @@ def _read(train: Layout, opened: Opened, settings: Settings) -> _Sides:
     times, orders = _times(train, truth), [each.input.find("order") for each in (train, truth)]
     # Times of one type are compared as they are written, which is fast and cannot fail.
     is_parsed = times is not None and (times[0].type != times[1].type or settings.window is not None)
+    # Where one input has only dates, the other's times match by their day.
+    is_by_day = is_parsed and not settings.window and any(time.type == DateType() for time in times or ())
 
     def events(layout: Layout, side: int, grade: str) -> DataFrame:
         frame, time, order = layout.input.frame, "0L", orders[side]
         if times:
             time = time_sql(_by_item(layout), times[side], settings.timezone) if is_parsed else times[side].sql
+        if is_by_day:
+            time = f"date({wall_clock_sql(time, settings.timezone)})"
         order_id = id_sql(order) if order and all(orders) else "''"
         return item_rows(layout, frame, keys, _EVENTS, time=time, order_id=order_id, grade=grade).where(
             "item IS NOT NULL"

@@ -58,6 +58,10 @@ def test_the_log_of_a_baseline_is_held_against_the_truth(log):
 def test_times_in_other_forms(log):
     truth = log.where("day_number >= 6")
     leaks = [
+        (
+            truth.selectExpr("user_id", "item_id", "concat(date(timestamp), ' 05:00:00') AS timestamp"),
+            log.selectExpr("user_id", "item_id", "date(timestamp) AS timestamp"),
+        ),
         (truth, log.selectExpr("user_id", "item_id", "unix_seconds(timestamp) AS timestamp")),
         (truth.withColumnRenamed("timestamp", "sold_at"), log.withColumnRenamed("timestamp", "sold_at")),
         (
