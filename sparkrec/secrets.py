@@ -10,7 +10,9 @@ HIDDEN = "***"
 
 # In these stores' URLs, a word before the @ is a container. Only a part with a colon is a login there.
 _HAS_CONTAINERS = "".join(f"(?<!{scheme}://)" for scheme in ("abfs", "abfss", "wasb", "wasbs", "oci"))
-SECRET_NAME = r"password|passwd|pwd|secret|token|credentials?|(?:api|access|account|private|secret)[_.-]?key"
+SECRET_NAME = (
+    r"password|passwd|pwd|secret|token|credentials?|authorization|(?:api|access|account|private|secret)[_.-]?key"
+)
 # Each pattern's first group is kept, and the rest is hidden.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE)

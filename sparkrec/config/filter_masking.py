@@ -21,21 +21,23 @@ _TOKEN = re.compile(
       | \S""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+# A text such as '%"password": "abc"%' names its own secret. One in a URL is left to `redact`.
+_SECRET_WITHIN = re.compile(rf"^(?!.*://).*(?:{SECRET_NAME})\W{{0,3}}[:=]", re.IGNORECASE | re.DOTALL)
 _DEPTH_CHANGE = {"(": 1, "[": 1, "CASE": 1, ")": -1, "]": -1, "END": -1}
 _HASH_ROUNDS = 100_000
 
 Token = re.Match[str]
 
 
-def masked(where: str, user_columns: Collection[str]) -> str:
-    """The filter as it may be stored and shown.
+def masked(where: str, user_columns: Collection[str], erased_id: str | None = None) -> str:
+    """The filter as it may be stored and shown. A text that is the `erased_id` is masked in any condition.
 
     >>> from sparkrec.config.filter_masking import masked
     >>> masked("rating > 3 AND lower(customer) NOT IN ('ann', 'bo')", ["customer"])
     "rating > 3 AND lower(customer) NOT IN ('***', '***')"
     """
     pieces, start = [], 0
-    for token in _private_tokens(where, user_columns):
+    for token in _private_tokens(where, user_columns, erased_id):
         pieces += [where[start : token.start()], _mask_of(token)]
         start = token.end()
     return redact("".join([*pieces, where[start:]]))
@@ -67,19 +69,26 @@ def fingerprint(where: str) -> str:
     return hashlib.sha256(text).hexdigest()[:3] + slow.hex()[:13]
 
 
-def _private_tokens(where: str, user_columns: Collection[str]) -> list[Token]:
+def _private_tokens(where: str, user_columns: Collection[str], erased_id: str | None = None) -> list[Token]:
     """In the order of the text. The comments of such a filter go too, since they may say who was left out."""
     users = {_last_part(name) for name in (*default_names("user"), *user_columns)}
     tokens = list(_TOKEN.finditer(where))
     literals = [
         token
         for condition in _conditions([token for token in tokens if not token["comment"]])
-        if any(name in users or re.search(SECRET_NAME, name, re.IGNORECASE) for name in _names_in(condition))
-        for token in condition
-        if token["text"] or token["number"]
+        for token in _private_literals(condition, users, erased_id)
     ]
     comments = [token for token in tokens if token["comment"]] if literals else []
     return sorted(literals + comments, key=lambda token: token.start())
+
+
+def _private_literals(condition: Sequence[Token], users: Collection[str], erased_id: str | None) -> list[Token]:
+    if any(name in users or re.search(SECRET_NAME, name, re.IGNORECASE) for name in _names_in(condition)):
+        return [token for token in condition if token["text"] or token["number"]]
+    texts = (token for token in condition if token["text"])
+    return [
+        each for each in texts if _SECRET_WITHIN.search(each[0]) or re.sub(r"\\(.)", r"\1", each[0][1:-1]) == erased_id
+    ]
 
 
 def _conditions(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
@@ -119,7 +128,7 @@ def _is_bracketed(tokens: Sequence[Token]) -> bool:
 def _names_in(condition: Sequence[Token]) -> Iterator[str]:
     """Its columns and functions, and keys such as those of params['token'] and get_json_object(body, '$.token')."""
     for before, token in zip([None, *condition], condition, strict=False):
-        if token["name"] or (token["text"] and before and before[0] in "[," and re.fullmatch(r".[$.\w-]+.", token[0])):
+        if token["name"] or (token["text"] and before and before[0] in "([," and re.fullmatch(r".[$.\w-]+.", token[0])):
             yield _last_part(token[0].strip("`'\""))
 
 

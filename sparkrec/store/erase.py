@@ -34,7 +34,7 @@ def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[
     holds_id = dict.fromkeys(tables, sql.is_one_of("user_id", [user]))
     if location.has(RUNS.name):
         holds_id[RUNS.name] = _filter_names(user)
-        _mask_stored_filters(location, " AND ".join([*scope, holds_id[RUNS.name]]))
+        _mask_stored_filters(location, " AND ".join([*scope, holds_id[RUNS.name]]), user)
     left = []
     for table, condition in holds_id.items():
         try:
@@ -56,19 +56,20 @@ def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[
 
 def _filter_names(user: str) -> str:
     """The condition that a row of `runs` has this id in a row filter."""
-    word = rf"(?<!\w){re.escape(user)}(?!\w)"
+    # Within a literal, a quote has a backslash before it.
+    word = r"(?<!\w)" + r"\\?".join(map(re.escape, user)) + r"(?!\w)"
     in_filter = sql.matches("source.`where`", word)
     # A filter that `split` has noted on its result is only in the scoring rules.
     in_rules = sql.matches("get_json_object(config, '$.rules.truth_filter')", word)
     return f"(exists(from_json(inputs, 'array<struct<`where`: string>>'), source -> {in_filter}) OR {in_rules})"
 
 
-def _mask_stored_filters(location: Location, where: str) -> None:
-    """Older versions stored a filter on the user whole."""
+def _mask_stored_filters(location: Location, where: str, user: str) -> None:
+    """A filter may compare the id with any column, and older versions stored a filter on the user whole."""
     changed: dict[str, dict[str, str]] = {"config": {}, "inputs": {}}
     found = runs.read_runs(location, where)
     for run in found:
-        config, inputs = with_filters_masked(run["config"], run["inputs"])
+        config, inputs = with_filters_masked(run["config"], run["inputs"], user)
         if (config, inputs) != (run["config"], run["inputs"]):
             changed["config"][run["attempt_id"]] = json.dumps(config, ensure_ascii=False)
             changed["inputs"][run["attempt_id"]] = json.dumps(inputs, ensure_ascii=False)

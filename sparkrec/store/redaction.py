@@ -1,7 +1,8 @@
 """What a run says about its settings and sources, without credentials and without the users that a filter names."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sparkrec.config.filter_masking import fingerprint, masked
@@ -26,12 +27,14 @@ def without_secrets(findings: Findings) -> Findings:
     )
 
 
-def with_filters_masked(config: Record, inputs: Sequence[Record]) -> tuple[Record, list[Record]]:
+def with_filters_masked(
+    config: Record, inputs: Sequence[Record], erased_id: str | None = None
+) -> tuple[Record, list[Record]]:
     """A run's `config` and `inputs`. Masking them again changes nothing."""
-    users = user_columns(inputs, config.get("columns") or {})
+    mask = partial(masked, user_columns=user_columns(inputs, config.get("columns") or {}), erased_id=erased_id)
     if rules := config.get("rules"):
-        config = config | {"rules": {name: _masked_rule(name, rule, users) for name, rule in rules.items()}}
-    return config, [_masked_source(given, users) for given in inputs]
+        config = config | {"rules": {name: _masked_rule(name, rule, mask) for name, rule in rules.items()}}
+    return config, [_masked_source(given, mask) for given in inputs]
 
 
 def user_columns(inputs: Sequence[Record], shared: Record) -> set[str]:
@@ -41,19 +44,19 @@ def user_columns(inputs: Sequence[Record], shared: Record) -> set[str]:
     return {name for name in (*read, *named) if name}
 
 
-def _masked_rule(name: str, rule: Any, users: Collection[str]) -> Any:
+def _masked_rule(name: str, rule: Any, mask: Callable[[str], str]) -> Any:
     if name in _FILTER_RULES and rule:
-        return masked(rule, users)
+        return mask(rule)
     if name in _SOURCE_RULES and isinstance(rule, list) and rule[-1]:
-        return [*rule[:-1], masked(rule[-1], users)]
+        return [*rule[:-1], mask(rule[-1])]
     return rule
 
 
-def _masked_source(given: Record, users: Collection[str]) -> Record:
+def _masked_source(given: Record, mask: Callable[[str], str]) -> Record:
     where = given["where"]
-    if not where or (shown := masked(where, users)) == where:
+    if not where or (shown := mask(where)) == where:
         return given
     changes: Record = {"where": shown, "where_mark": given.get("where_mark") or fingerprint(where)}
     if template := given.get("template", {}).get("where"):
-        changes["template"] = given["template"] | {"where": masked(template, users)}
+        changes["template"] = given["template"] | {"where": mask(template)}
     return given | changes

@@ -83,7 +83,7 @@ def test_replaced_attempts_deletion_vectors_change_data_and_old_filters_lose_the
     features = "delta.enableDeletionVectors = true, delta.enableChangeDataFeed = true"
     spark.sql(f"ALTER TABLE {table} SET TBLPROPERTIES ({features})")
     inputs = json.loads(stored(location, "runs")[0]["inputs"])
-    inputs[0]["where"] = f"user_id != '{USERS[7]}'"
+    inputs[0]["where"] = f"user_id != 'a' AND referrer != '{USERS[7]}'"
     runs.update(new_values={"inputs": json.dumps(inputs).replace("'", "''")})
     killed = next(location.glob("request_metrics/run_id=*")) / "part-00000-killed.parquet"
     killed.write_text(f"PAR1 {USERS[7]}")
@@ -92,7 +92,10 @@ def test_replaced_attempts_deletion_vectors_change_data_and_old_filters_lose_the
     assert (list(erased.steps_left), killed.exists(), files_with(location, USERS[7])) == ([], False, [])
     loaded = sparkrec.load_run(spark, location)
     assert {row.user_id for row in loaded.per_user.collect()} == set(USERS) - {USERS[7]}
-    assert (loaded.per_request.count(), loaded.findings.inputs[0]["where"]) == (2 * 39, "user_id != '***'")
+    assert (loaded.per_request.count(), loaded.findings.inputs[0]["where"]) == (
+        2 * 39,
+        "user_id != '***' AND referrer != '***'",
+    )
     assert spark.conf.get("spark.databricks.delta.retentionDurationCheck.enabled") == "true"
 
 

@@ -92,12 +92,18 @@ def test_a_model_is_not_named_after_a_secret():
         ("get_json_object(body, '$.auth.apiKey') <=> 'a'", "get_json_object(body, ?) <=> ?"),
         ("user_id != 'a' -- it's ann\nAND n = 1", "user_id != ? /* *** */\nAND n = 1"),
         ("dt > '{as_of-7d}' AND source.user_id != 'cut short", "dt > '{as_of-7d}' AND source.user_id != ?"),
+        ("identifier('user_id') <> 'a' AND `authorization` <> 'b'", "identifier(?) <> ? AND `authorization` <> ?"),
+        ("""body NOT LIKE '%"password":"a"%' AND n = 1""", "body NOT LIKE ? AND n = 1"),
         ("users_seen > 3 AND item_id = 'a'", "users_seen > 3 AND item_id = 'a'"),
     ],
 )
 def test_each_literal_of_a_condition_on_a_secret_or_on_the_user_is_masked(where, shown):
     shown = shown.replace("?", "'***'")
     assert masked(where, ["Who am I"]) == masked(shown, ["Who am I"]) == shown
+
+
+def test_an_erased_id_is_masked_in_any_condition():
+    assert masked(r"referrer IN ('o\'b', 'c') AND n < 7", [], "o'b") == "referrer IN ('***', 'c') AND n < 7"
 
 
 def test_a_message_about_a_filter_lacks_its_masked_literals():
