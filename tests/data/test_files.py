@@ -131,7 +131,7 @@ def test_prose_may_span_lines_and_totals_are_no_row(spark, tmp_path):
 @pytest.mark.portable
 def test_words_for_a_missing_id_and_ids_with_an_exponent(spark, tmp_path):
     file = saved(tmp_path, "recs.csv", "user_id,items\n1e+05,NULL 1.7850E+04 \\N Nan\nNA,7\n")
-    assert read_lists(spark, file) == {"100000": ["17850", "Nan"]}
+    assert read_lists(spark, file) == {"100000": [None, "17850", None, "Nan"]}
     assert read_lists(spark, Source(file, options={"nullValue": "NULL"}))["NA"] == ["7"]
 
 

@@ -33,14 +33,21 @@ def large(spark):
         "concat('two-tower with a rather long name, variant ', n) AS model",
         "array(pmod(hash(user_id, n), n + 2), 20, 21 + n) AS items",
     )
-    return sparkrec.evaluate(
-        models,
-        users.selectExpr("user_id", "array(0, 20 + user_id % 9) AS items"),
-        k="1..3",
-        metrics="ndcg,recall",
-        control="two-tower with a rather long name, variant 4",
-        segments=users.selectExpr("user_id", "concat('city ', user_id % 300) AS city"),
-    )
+    # Interpreting the means over so many rows would take minutes.
+    mode = "spark.sql.codegen.factoryMode"
+    before = spark.conf.get(mode)
+    spark.conf.set(mode, "FALLBACK")
+    try:
+        return sparkrec.evaluate(
+            models,
+            users.selectExpr("user_id", "array(0, 20 + user_id % 9) AS items"),
+            k="1..3",
+            metrics="ndcg,recall",
+            control="two-tower with a rather long name, variant 4",
+            segments=users.selectExpr("user_id", "concat('city ', user_id % 300) AS city"),
+        )
+    finally:
+        spark.conf.set(mode, before)
 
 
 def test_a_section_without_data_is_absent(small):
