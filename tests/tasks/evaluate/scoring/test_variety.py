@@ -96,7 +96,9 @@ def test_exposure_counts_every_list_that_was_served(result):
         "personalization": 1 - np.mean([len(a & b) / np.sqrt(len(a) * len(b)) for a, b in combinations(tops, 2)]),
     }
     assert {name: value_of(result, name, model="model", k=K) for name in expected} == pytest.approx(expected)
-    assert [value_of(result, name, model="popular", k=K) for name in ("coverage", "personalization")] == [K / n, 0]
+    assert [value_of(result, name, model="popular", k=K) for name in ("coverage", "personalization")] == pytest.approx(
+        [K / n, 0]
+    )
 
 
 def test_a_win_on_a_metric_where_lower_is_better(result):
