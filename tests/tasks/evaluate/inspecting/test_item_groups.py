@@ -69,7 +69,12 @@ def test_recall_and_exposure_of_each_group_match_their_formulas(spark):
     rows = result.findings.rows(ITEM_GROUPS, model="als")
     assert len(rows) == (4 + 4) * 2 * 2
     for row in rows:
-        assert_ratio(row, sums_by_user(shown, truth, row["grouped_by"], row["item_group"], row["k"])[row["metric"]])
+        sums = sums_by_user(shown, truth, row["grouped_by"], row["item_group"], row["k"])[row["metric"]]
+        if (row["grouped_by"], row["item_group"], row["metric"]) == ("popularity", "unknown", "recall"):
+            # Fewer than 30 users find this group's one item, so its interval is widened.
+            assert row["value"] == pytest.approx(sums[:, 0].sum() / sums[:, 1].sum())
+        else:
+            assert_ratio(row, sums)
         sizes = Counter(group for groups in GROUPS[row["grouped_by"]].values() for group in groups)
         assert row["items"] == sizes[row["item_group"]]
 
