@@ -10,7 +10,7 @@ from deltalake import DeltaTable, QueryBuilder
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType
 
-from sparkrec.findings.tables import RESULTS
+from sparkrec.findings.rows import RESULTS
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(folder).resolve() if (folder := os.environ.get("SPARKREC_TEST_DATA")) else None

@@ -8,7 +8,7 @@ import pytest
 
 from scripts import build_reference_page
 from scripts.build_metrics_page import PAGE, with_tables
-from sparkrec.api.job_file.job import all_keys
+from sparkrec.api.job_file import all_keys
 from sparkrec.cli.demo import write_demo
 from sparkrec.metrics.registry import METRICS
 from tests.support import ROOT, code_blocks

@@ -14,8 +14,8 @@ from pyspark.sql import functions as F
 import sparkrec
 from scripts.benchmarks.timing import arguments, race, session, show
 from sparkrec.config.identity import Run
-from sparkrec.store.earlier import earlier_runs, last_two
 from sparkrec.store.location import Location
+from sparkrec.store.past_runs import earlier_runs, last_two
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
 

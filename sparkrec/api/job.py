@@ -6,10 +6,9 @@ from functools import partial
 
 from pyspark.sql import SparkSession
 
-from sparkrec.api.job_file.job import Job
-from sparkrec.api.previous import check_previous, judged
+from sparkrec.api.job_file import Job
 from sparkrec.api.result import Result, reused_result, stored_details
-from sparkrec.api.runner import run_tasks, stored_config
+from sparkrec.api.runner import check_previous, judged, run_tasks, stored_config
 from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.config.source import Source
 from sparkrec.data.read import Reader
@@ -18,8 +17,8 @@ from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.store.attempt import Attempt
-from sparkrec.store.earlier import earlier_runs, named_run
 from sparkrec.store.location import Location
+from sparkrec.store.past_runs import earlier_runs, named_run
 from sparkrec.store.runs import StoredRun
 
 log = logging.getLogger(__name__)

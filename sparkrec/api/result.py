@@ -10,48 +10,45 @@ from itertools import islice
 from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.tracking import check_tracking, log_to_mlflow
-from sparkrec.config.cutoffs import Cutoffs, CutoffsLike
 from sparkrec.config.dates import TimeLike
 from sparkrec.config.identity import DEFAULT_NAME, Run
-from sparkrec.config.values import as_switch
+from sparkrec.config.values import Cutoffs, CutoffsLike, as_switch
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.documents import write_report
 from sparkrec.engine.errors import reading
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings import plain
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import ITEM_GROUPS, LISTS
-from sparkrec.findings.reading import ReadColumn
-from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
-from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.findings.findings import Findings, ReadColumn
+from sparkrec.findings.rows import ITEM_GROUPS, LARGE, LISTS, REQUEST_METRICS, RESULTS, SUMMARY, USER_METRICS
 from sparkrec.records import Record
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
+from sparkrec.report.overview import all_sections, shown_sections
 from sparkrec.report.render import Shown, as_text
 from sparkrec.report.section import Section
-from sparkrec.report.sections.overview import all_sections, shown_sections
-from sparkrec.store.agreement import agreeing
-from sparkrec.store.attempt import Attempt
-from sparkrec.store.earlier import with_last_run
+from sparkrec.store.attempt import Attempt, check_reusable
 from sparkrec.store.failures import recording
+from sparkrec.store.history import with_trend
 from sparkrec.store.load import RunData, load_findings, of_job
 from sparkrec.store.location import Location
-from sparkrec.store.per_user import WITH_SCORES, at_cutoffs, shown_types
+from sparkrec.store.past_runs import with_last_run
+from sparkrec.store.per_user import WITH_SCORES, agreeing, at_cutoffs, shown_types
 from sparkrec.store.redaction import without_secrets
-from sparkrec.store.reuse import check_reusable
 from sparkrec.store.runs import latest_runs
-from sparkrec.store.trend import with_trend
-from sparkrec.tasks.compare.change import Change
-from sparkrec.tasks.compare.explanation import explain_change
+from sparkrec.tasks.compare.explanation import Change, explain_change
 from sparkrec.tasks.compare.pair import RunPair
 from sparkrec.tasks.compare.sections import since_sections
-from sparkrec.tasks.evaluate.inspecting.asked import Inspection
-from sparkrec.tasks.evaluate.inspecting.kept_lists import check_has_lists, list_rows
-from sparkrec.tasks.evaluate.inspecting.worst import fetch_lists, shown_models, worst_users
-from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+from sparkrec.tasks.evaluate.inspection import (
+    Inspection,
+    TopLists,
+    check_has_lists,
+    fetch_lists,
+    list_rows,
+    shown_models,
+    worst_users,
+)
 from sparkrec.tasks.impact.config import check_is_first_look
 
 PathLike = str | os.PathLike[str]

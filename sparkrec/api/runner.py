@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from pyspark.sql import SparkSession
 
-from sparkrec.api.previous import acceptance, judged, previous_data
-from sparkrec.api.result import Result
+from sparkrec.api.result import PathLike, Result
+from sparkrec.api.stored_runs import data_of
+from sparkrec.api.task import TASKS, Returned, Steps
 from sparkrec.config.common import TaskConfig
+from sparkrec.config.dates import TimeLike
+from sparkrec.config.identity import DEFAULT_NAME, Run
+from sparkrec.config.judging import held_to_earlier_runs
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
 from sparkrec.engine.session import session_for
+from sparkrec.errors import ConfigError
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
+from sparkrec.run_history.judging import given_runs, judged_against
+from sparkrec.store.location import Location
+from sparkrec.store.past_runs import EarlierRuns, earlier_runs
 from sparkrec.tasks.outcome import Outcome
-from sparkrec.tasks.task import TASKS
 
 
 def run_call(config: TaskConfig) -> Result:
@@ -32,7 +38,7 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
     outcome = Outcome((begun or Findings()) | Findings(config=stored_config(configs)))
     with Cache(reader.is_pinned) as cache, reading():
         for config in configs:
-            outcome |= import_module(TASKS[config.task_name()].steps).run(config, reader, cache)
+            outcome |= TASKS[config.task_name()].steps(config, reader, cache)
         reader.check_names()
         findings = replace(outcome.findings, inputs=reader.records)
         # Each task has ordered its own rows, but two may both have written to `gates`.
@@ -45,11 +51,11 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
     return Result(spark, findings)
 
 
-def run_tool(config: TaskConfig, steps: str) -> Any:
+def run_tool(config: TaskConfig, steps: Steps[Any, Returned]) -> Returned:
     """The DataFrames that it returns read their sources anew, so nothing stays cached."""
     reader = Reader(_session_of(config), config.columns)
     with Cache(reader.is_pinned) as cache, reading():
-        made = import_module(steps).run(config, reader, cache)
+        made = steps(config, reader, cache)
     cache.release()
     return made
 
@@ -62,3 +68,83 @@ def stored_config(configs: Sequence[TaskConfig]) -> Record:
 
 def _session_of(config: TaskConfig) -> SparkSession:
     return session_for(config.spark, *(source for _, source in config.given_sources()))
+
+
+class AcceptedRuns(list[Result]):
+    """A job's accepted runs, oldest first.
+
+    `earlier` keeps what their verdicts cannot tell: that a stopped run among them was accepted later, or that the list
+    is empty because every run was stopped.
+    """
+
+    def __init__(self, spark: SparkSession, earlier: EarlierRuns | None) -> None:
+        super().__init__(Result(spark, run) for run in reversed(earlier.accepted if earlier else ()))
+        self.earlier, self._loaded = earlier, list(self)
+
+    @property
+    def is_as_loaded(self) -> bool:
+        return self == self._loaded
+
+
+def accepted_runs(
+    spark: SparkSession,
+    location: PathLike,
+    *,
+    name: str = DEFAULT_NAME,
+    as_of: TimeLike | None = None,
+    run_id: str | None = None,
+) -> list[Result]:
+    """Load the stored runs that a job's next run is held to, oldest first, to give as `previous`.
+
+    They are the runs that the gate let through, back to the last one that was accepted as a new reference. Each has its
+    `summary`, `item_groups` and `gates`. Before a job's first run the list is empty.
+
+    Give it the same arguments as `save`. Then a retry is not held to its own first attempt, nor a backfill to later
+    nights.
+
+    >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
+    >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])
+    >>> len(sparkrec.accepted_runs(spark, "./runs", name="home", as_of="2026-09-02"))
+    1
+    """
+    run = Run.new_attempt(name, as_of, run_id)
+    with reading():
+        return AcceptedRuns(spark, earlier_runs(Location.open(spark, location), run))
+
+
+def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
+    if previous is not None and not held_to_earlier_runs(configs):
+        raise ConfigError(
+            "`previous` names the run that a rule is judged against, but no rule has against='previous'. "
+            "Add that to a rule with a max_drop or a max_rise, or leave `previous` out."
+        )
+
+
+def previous_data(config: TaskConfig) -> EarlierRuns | None:
+    """What a call was given as `previous`, checked before any work is done."""
+    previous, accept = getattr(config, "previous", None), getattr(config, "accept_previous", False)
+    given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
+    check_previous(given or None, [config])
+    runs = [data_of("previous", each).findings for each in given]
+    if accept and len(runs) != 1:
+        raise ConfigError(
+            f"accept_previous makes one result the new reference, but `previous` has {len(runs) or 'none'}. Give it "
+            "just the result to accept, or leave accept_previous out."
+        )
+    if isinstance(previous, AcceptedRuns) and not accept and previous.is_as_loaded:
+        return previous.earlier
+    return given_runs(runs, accept=accept)
+
+
+def acceptance(config: TaskConfig, earlier: EarlierRuns | None) -> Findings:
+    """What a call with `accept_previous` stores of that, so that later runs start from the same result."""
+    if not (earlier and getattr(config, "accept_previous", False)):
+        return Findings()
+    run = earlier.latest.run
+    return Findings(config={"accept_previous": True, "previous": run and run.run_id})
+
+
+def judged(result: Result, earlier: EarlierRuns | None, configs: Sequence[TaskConfig]) -> Result:
+    """The result, with its rules against earlier runs judged. Without any such run, it is as it was."""
+    config = held_to_earlier_runs(configs)
+    return result.with_findings(judged_against(earlier, result.findings, config)) if earlier and config else result

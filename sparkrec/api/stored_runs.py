@@ -1,4 +1,4 @@
-"""Lists and prunes the runs of a location, and records its failures."""
+"""Lists, compares and prunes the runs of a location, and records its failures."""
 
 import logging
 from collections.abc import Sequence
@@ -8,22 +8,25 @@ from numbers import Real
 
 from pyspark.sql import SparkSession
 
-from sparkrec.api.result import PathLike
+from sparkrec.api.result import PathLike, Result
 from sparkrec.config.dates import TimeLike, expand, parse_date
 from sparkrec.config.identity import DEFAULT_NAME, Run
 from sparkrec.config.values import as_ids, as_switch, check_whole
 from sparkrec.engine.errors import reading
 from sparkrec.errors import ConfigError
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.records import Record
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
-from sparkrec.report.sections.history import history_section
+from sparkrec.report.tables import history_section
 from sparkrec.store import prune as pruning
 from sparkrec.store.failures import recording
 from sparkrec.store.history import ListedRun, load_history
+from sparkrec.store.load import RunData
 from sparkrec.store.location import Location
 from sparkrec.store.runs import Holding
+from sparkrec.tasks.compare.explanation import Change, explain_change
+from sparkrec.tasks.compare.pair import RunPair
 
 log = logging.getLogger(__name__)
 
@@ -162,3 +165,27 @@ def prune(
     if removal.steps_left:
         log.warning("Old files in %s may still hold the user's id. The result says which steps are left.", place)
     return Pruned(removal.rows, act, user is not None, removal.steps_left)
+
+
+def compare(earlier: Result, later: Result) -> Change:
+    """Say how the scores moved from one run to another, and why. The runs need not be stored.
+
+    >>> truth = spark.sql("SELECT explode(sequence(1, 40)) AS user_id, 8 AS item_id")
+    >>> lists = spark.sql("SELECT explode(sequence(1, 40)) AS user_id, array(8) AS items")
+    >>> earlier = sparkrec.evaluate({"als": lists}, truth, metrics="ndcg")
+    >>> later = sparkrec.evaluate({"als": lists.where("user_id <= 20")}, truth, metrics="ndcg")
+    >>> sparkrec.compare(earlier, later).sentence
+    'als: ndcg@10 fell by 50%; all of that is 20 users who lost their list.'
+    """
+    pair = RunPair(data_of("earlier", earlier), data_of("later", later))
+    with reading():
+        return Change(later.spark, explain_change(pair))
+
+
+def data_of(name: str, result: object) -> RunData:
+    if not isinstance(result, Result):
+        raise ConfigError(
+            f"`{name}` must be a result, as `evaluate` and `load_run` return it, not {type(result).__name__}. "
+            "For a stored run, give sparkrec.load_run(spark, LOCATION, run_id=...)."
+        )
+    return result.data

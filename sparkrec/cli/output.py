@@ -5,16 +5,19 @@ import json
 import math
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.tables import LARGE, RESULTS
+from sparkrec.findings.rows import LARGE, RESULTS
 from sparkrec.report.render import WIDTH, as_text
-from sparkrec.report.section import Section
-from sparkrec.report.streams import say
+from sparkrec.report.section import Section, say
 
 _NARROWEST = 80
+
+_MOST_BYTES = 4 * 2**20
 
 
 def print_sections(sections: Iterable[Section]) -> None:
@@ -52,3 +55,17 @@ def as_json(findings: Findings) -> dict[str, Any]:
 
 def _finite(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def are_small(locations: Iterable[str | None]) -> bool:
+    """Only files and folders on this machine can be known to be."""
+    places = list(locations)
+    sizes = (file.stat().st_size for place in filter(None, places) for file in _files(Path(place).expanduser()))
+    try:
+        return bool(places) and all(places) and all(total <= _MOST_BYTES for total in accumulate(sizes))
+    except (OSError, RuntimeError, ValueError):
+        return False
+
+
+def _files(path: Path) -> Iterator[Path]:
+    return (each for each in path.rglob("*") if each.is_file()) if path.is_dir() else iter([path])

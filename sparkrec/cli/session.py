@@ -5,22 +5,23 @@ from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.job import execute
-from sparkrec.api.job_file.job import Job
+from sparkrec.api.job_file import Job
 from sparkrec.api.result import Result
 from sparkrec.api.tracking import check_tracking
 from sparkrec.cli.flags import STDOUT
-from sparkrec.cli.output import as_json, print_json, print_sections, print_text
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small, as_json, print_json, print_sections, print_text
 from sparkrec.config.values import split_assignment
+from sparkrec.engine import paths
 from sparkrec.engine.documents import report_destination
+from sparkrec.engine.errors import reading
 from sparkrec.engine.session import running_session, start_session
 from sparkrec.engine.settings import setting
 from sparkrec.errors import ConfigError
 from sparkrec.findings.verdict import PASS
-from sparkrec.report.sections.overview import all_sections
+from sparkrec.report.overview import all_sections
 from sparkrec.secrets import redact
 from sparkrec.store.failures import recording
 from sparkrec.store.location import Location
@@ -101,3 +102,18 @@ def _check_catalog_lasts(location: Location) -> None:
             f"{location} names a catalog schema, but this session's catalog is temporary, so the run would be lost. "
             f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."
         )
+
+
+def empty_folder(spark: SparkSession, path: str) -> str:
+    """The folder's full path. One that holds files is refused."""
+    paths.check_outlasts_driver(spark, path, "The folder")
+    folder = paths.qualify(spark, path)
+    if paths.list_files(spark, folder, recursive=True):
+        raise ConfigError(f"{folder} already holds files, and is left untouched. Remove it, or give another --output.")
+    return folder
+
+
+def write_parquet(rows: DataFrame, folder: str) -> None:
+    log.info("Writing %s", redact(folder))
+    with reading():
+        rows.write.mode("append").parquet(folder)

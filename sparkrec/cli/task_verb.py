@@ -1,18 +1,20 @@
-"""The verb of a task, which follows from its config. The flags become a job, and that is run."""
+"""The verbs that follow from a config. Their flags are checked before Spark is imported."""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 
-from sparkrec.api.job_file.job import EVALUATE
-from sparkrec.api.job_file.keys import JobKeys
-from sparkrec.cli.flags import add_outputs, add_session
-from sparkrec.cli.jobs import checked_job
-from sparkrec.cli.option_flags import add_options, given_options
-from sparkrec.cli.reading_flags import add_reading, describe_inputs
+from sparkrec.api.job_file import EVALUATE, Job, JobKeys, parse_job, structure_options, without_tasks
+from sparkrec.api.task import Task
+from sparkrec.cli.flags import add_options, add_outputs, add_reading, add_session, describe_inputs, given_options
+from sparkrec.config.columns import parse_columns
+from sparkrec.config.common import TaskConfig
+from sparkrec.config.dates import parse_date
+from sparkrec.config.document import with_dates
 from sparkrec.config.options import by_key
-from sparkrec.findings.scores import USER_METRICS
+from sparkrec.config.values import check_location
+from sparkrec.errors import ConfigError, noting, raise_faults
+from sparkrec.findings.rows import USER_METRICS
 from sparkrec.records import Record
-from sparkrec.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -45,3 +47,33 @@ def job_keys(args: Namespace) -> Record:
     """Those that the flags of `add_outputs` give."""
     reports = {key: getattr(args, key) for key in ("report", "markdown") if getattr(args, key)}
     return given_options(args, JobKeys) | reports
+
+
+def checked_job(args: Namespace, document: Record, where: str) -> Job:
+    """A job with an `as_of` is a scheduler's night, which nobody watches. Spark is started to record its refusal."""
+    try:
+        return parse_job(document, where)
+    except ConfigError as error:
+        job = without_tasks(document)
+        if job and job.keys.output and job.keys.as_of:
+            from sparkrec.cli.session import record_refusal
+
+            record_refusal(args, job, error)
+        raise
+
+
+def checked_arguments(args: Namespace, config: type[TaskConfig]) -> Record:
+    """The arguments of the Python call. They are checked before Spark is started."""
+    faults: list[str] = []
+    given = given_options(args, config)
+    columns = describe_inputs(args, given)
+    dated = with_dates(given, parse_date("as_of", getattr(args, "as_of", None)), faults)
+    arguments = structure_options(config, dated, faults)
+    with noting(faults):
+        arguments["columns"] = parse_columns(columns)
+    with noting(faults):
+        config(**arguments)
+    with noting(faults):
+        check_location(args.output or ".")
+    raise_faults(faults, "The arguments")
+    return arguments

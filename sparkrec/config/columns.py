@@ -1,4 +1,7 @@
-"""Column names, and how they are matched."""
+"""The roles that columns can have, and the usual names of each. A name that only suggests a role leads to a question.
+
+To teach sparkrec another name, add it to an entry of `NAMES`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,6 +12,27 @@ from sparkrec.errors import ConfigError, suggest
 
 # A column's name, several of them, or None for no such column.
 Name = str | Sequence[str] | None
+
+
+_OF_EVERY_LOG = {"user", "item", "timestamp"}
+_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
+
+
+# A grade by one of these names is read as `rating` is. `score` is also what a model gives, so it comes last.
+GRADE_NAMES = ("rating", "ratings", "stars", "grade", "label", "rel", "relevant", "judgement", "judgment", "score")
+
+_ID = "id code no number key idx index uuid"
+_GRADE_IN_WORDS = "grade rating relevance relevancy judgement judgment"
+_ACTION = "click purchase order view play like conversion booking buy interaction tap listen watch download"
+_EVENT = "event action interaction behavior behaviour activity feedback engagement"
+_PREDICTION = "prediction pred predicted ypred yhat estimate est"
+_SCORE = f"{_PREDICTION} score probability proba prob logit similarity"
+_SESSION = "session visit request query"
+_ITEM = "item product sku article movie film book track song video game doc document content listing asin isbn stock"
+_MODEL = "algorithm algo recommender ranker variant strategy policy engine method system experiment arm run"
+_SLOT = "position pos slot rank"
+_ORDER = "order transaction purchase invoice checkout receipt"
+_EXPERIMENT = "experiment exp test ab_test feature_flag flag"
 
 
 class DefaultName(str):
@@ -93,10 +117,6 @@ _FURTHER_NAMES = {
 }
 
 
-_OF_EVERY_LOG = {"user", "item", "timestamp"}
-_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
-
-
 def can_share_a_column(named: str, other: str) -> bool:
     """Whether a column that the user named for one role may still be the default of the `other`.
 
@@ -139,3 +159,163 @@ def matching(wanted: str, names: Sequence[str]) -> list[int]:
 def is_row_index(name: str) -> bool:
     """Whether this is what pandas or Spark calls the row numbers that pandas saves."""
     return re.fullmatch(r"_c\d+|Unnamed: \d+|__index_level_0__|index", name) is not None
+
+
+@dataclass(frozen=True)
+class Names:
+    """The names of one kind of column. Each attribute lists phrases, separated by spaces.
+
+    Names are compared by their words, so the phrase `order_total` also fits `OrderTotal` and `Order Total`.
+
+    Attributes:
+        whole: The whole name. `0` stands for any name without letters.
+        starting: Its first words.
+        ending: Its last words.
+        id_of: Its last words before one such as `id`, `code` or `key`.
+        containing: Any of its words.
+        unless: Words that rule a name out, unless `whole` has it.
+        ignoring: Words that are left out before comparing.
+    """
+
+    whole: str = ""
+    starting: str = ""
+    ending: str = ""
+    id_of: str = ""
+    containing: str = ""
+    unless: str = ""
+    ignoring: str = ""
+
+    def fit(self, name: str) -> bool:
+        words = [word for word in _words(name) if word not in self.ignoring.split()] or ["0"]
+        starts = ["".join(words[: i + 1]) for i in range(len(words))]
+        ends = ["".join(words[i:]) for i in range(len(words))]
+        if _has_any(self.whole, ends[:1]):
+            return True
+        return not _has_any(self.unless, words) and (
+            _has_any(self.starting, starts)
+            or _has_any(f"{self.ending} {_each(self.id_of, _ID)}", ends)
+            or _has_any(self.containing, words)
+        )
+
+
+def _words(name: str) -> list[str]:
+    """The words of `review.starRating:float` are star and rating."""
+    last_part = re.sub(r":\w+$", "", name).split(".")[-1]
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", last_part)]
+
+
+def _has_any(phrases: str, candidates: list[str]) -> bool:
+    return not set(phrases.replace("_", "").split()).isdisjoint(candidates)
+
+
+def _each(firsts: str, seconds: str) -> str:
+    """Every phrase of the first list followed by every phrase of the second."""
+    return " ".join(first + second for first in firsts.split() for second in seconds.split())
+
+
+# With one of these words, a column describes the item and not what the user did, as in `average_rating`.
+_OF_THE_ITEM = (
+    "avg average mean median total count num n number id time timestamp date at content age mpaa credit record "
+    "popularity seller event"
+)
+_OUTCOME = (
+    "y y_true target truth ground_truth gain reward overall vote feedback click clicks clicked like liked watched "
+    "positive purchase purchased buy bought booked booking conversion converted clk click_bool booking_bool "
+    "long_view read outcome response actual gt"
+)
+_ACTIONS = f"{_ACTION} {_each(_ACTION, 's')}"
+_LIST = (
+    f"{_ITEM} iid pid rec reco recommendation recommended pred prediction predicted suggestion result top topk topn "
+    "rank ranked ranking pos position slot slate list id candidate label truth actual relevant target purchase "
+    "purchased click clicked basket history seen"
+)
+_GROUPING = (
+    "store shop branch outlet location warehouse city town region state province county district zone market metro "
+    "dma geo country zip zipcode postcode postal cluster school class classroom team company organization "
+    "organisation org account workspace tenant household group"
+)
+
+NAMES = {
+    # Any input
+    "time": Names(ending="date day dt ds time timestamp tstamp ts datetime at hour week month"),
+    # Of the columns that hold times, these do not say when the row's own event happened.
+    "other time": Names(
+        containing="release released birth signup registration registered joined published launch expiry expires "
+        "dwell watch duration first last updated"
+    ),
+    "item": Names(ending=f"{_ITEM} iid pid", id_of=_ITEM),
+    # Lists
+    "list": Names(whole="0", ending=f"{_LIST} {_each(_LIST, 's')}", ignoring="k n"),
+    "vector": Names(ending="vector vec features factors embedding embeddings emb"),
+    "score": Names(containing=_SCORE, unless=_OF_THE_ITEM),
+    "scores": Names(
+        ending="scores predictions preds probabilities probas probs logits similarities", unless=_OF_THE_ITEM
+    ),
+    "prediction": Names(containing=_PREDICTION, unless=_OF_THE_ITEM),
+    "session": Names(
+        ending=_SESSION, id_of=f"{_SESSION} req search impression slate list page_view", unless="is has per"
+    ),
+    "model": Names(
+        starting="model",
+        ending=f"{_MODEL} {_each(_MODEL, 'name version type')}",
+        id_of=_MODEL,
+    ),
+    # A truth, or a log of what was shown
+    "grade": Names(
+        whole=_OUTCOME,
+        containing=f"{' '.join(GRADE_NAMES)} {_GRADE_IN_WORDS} grades labels qrel star rated",
+        unless=f"{_OF_THE_ITEM} predicted pred",
+        ignoring="is was has",
+    ),
+    # As text, these are still grades. A `label` may as well be a record company.
+    "grade in words": Names(containing=_GRADE_IN_WORDS, unless=f"{_OF_THE_ITEM} predicted pred"),
+    "rating": Names(containing="rating ratings star stars"),
+    "count of actions": Names(
+        whole=f"{_each(_ACTION, 's')} {_each('num n nb number_of total', _ACTIONS)} {_each(_ACTIONS, 'count cnt')}"
+    ),
+    "click": Names(containing="click clicks clicked clk tap tapped"),
+    "kind of event": Names(whole="type", ending=f"{_EVENT} {_each(_EVENT, 'type kind name')}"),
+    "position": Names(
+        whole="index_in_list item_list_index display_order",
+        ending=f"{_SLOT} {_each(_SLOT, 'index idx number no')}",
+        unless="sales seller popularity delivery time",
+    ),
+    # Orders
+    "money": Names(ending="revenue price amount spend spending sales gmv profit margin cost"),
+    "order": Names(whole=f"{_ORDER} order_name tr_orderid ti_orderid", id_of=_ORDER),
+    "order status": Names(
+        whole="status cancelled canceled refunded returned voided cancelled_at canceled_at cancel_reason",
+        ending=_each(f"{_ORDER} financial payment fulfillment fulfilment refund return booking", "status state"),
+        ignoring="is was has",
+    ),
+    "order total": Names(
+        whole="total subtotal tr_total tr_total_base grand_total total_price subtotal_price current_total_price",
+        ending=f"{_each(f'{_ORDER} cart basket', 'total subtotal value amount revenue')} purchase_revenue_in_usd",
+    ),
+    "quantity": Names(whole="units units_sold unit_count pieces", containing="quantity qty", unless="stock inventory"),
+    "item of an order": Names(
+        whole="lineitem_name item_name product_name ti_name product_title variant_sku",
+        ending=f"{_ITEM} iid pid",
+        id_of=f"{_ITEM} line_item",
+    ),
+    # A/B tests
+    "experiment": Names(
+        whole="experiment ab_test feature_flag",
+        ending=f"experiment {_each(_EXPERIMENT, 'name')}",
+        id_of=_EXPERIMENT,
+    ),
+    "visitor": Names(
+        whole="domain_userid network_userid amplitude_id",
+        id_of="anonymous anon visitor pseudo device cookie client browser distinct stable guest",
+    ),
+    "grouping": Names(
+        ending=f"{_GROUPING} {_each(_GROUPING, 'name')}",
+        id_of=_GROUPING,
+        unless="test experiment exp ab treatment control variant arm order payment",
+    ),
+}
+
+
+def suggests(kind: str, name: str) -> bool:
+    """Whether a column's name is one of those that `NAMES` has for this kind."""
+    return NAMES[kind].fit(name)

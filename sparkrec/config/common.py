@@ -8,8 +8,7 @@ from typing_extensions import Self
 
 from sparkrec.config import kinds
 from sparkrec.config.columns import Columns
-from sparkrec.config.dates import TimeLike, as_time, parse_date
-from sparkrec.config.moving_dates import filled
+from sparkrec.config.dates import TimeLike, as_time, filled, parse_date
 from sparkrec.config.options import Config, Option
 from sparkrec.config.source import check_columns
 from sparkrec.config.values import as_list

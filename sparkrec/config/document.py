@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from sparkrec.config.moving_dates import filled
+from sparkrec.config.dates import filled
 from sparkrec.config.values import split_assignment
 from sparkrec.errors import ConfigError, noting
 from sparkrec.records import Record

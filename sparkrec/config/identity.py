@@ -1,11 +1,15 @@
-"""Which run a result belongs to."""
+"""Says which run a result belongs to, and hashes the rules that it was scored by as `rules_id`."""
 
+import hashlib
+import json
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 from urllib.parse import quote
 
-from sparkrec.config.dates import TimeLike, parse_date
+from sparkrec.config.dates import TimeLike, parse_date, path_without_dates, with_offsets, without_dates
 from sparkrec.config.values import check_name
 from sparkrec.errors import ConfigError, noting, raise_faults
 from sparkrec.secrets import redact
@@ -60,3 +64,21 @@ def _check_run_id(run_id: str) -> None:
 def check_rerun(*, replace: bool, reuse: bool) -> None:
     if replace and reuse:
         raise ConfigError("`replace` and `reuse` cannot be used together. Choose one.")
+
+
+def hash_of(rules: Mapping[str, object]) -> str:
+    """Only the rules in force count, so that a rule added to sparkrec leaves old hashes alone."""
+    in_force = {name: value for name, value in rules.items() if value is not None and value is not False}
+    return hashlib.sha256(json.dumps(in_force, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def row_filter_rule(record: Mapping[str, Any]) -> str | None:
+    """A source's row filter as it is every night, from what a run stores about the source."""
+    template = record["template"].get("where")
+    return with_offsets(template) if template else without_dates(record["where"])
+
+
+def source_rule(record: Mapping[str, Any]) -> list[str | None]:
+    """A source's name and its row filter as they are every night."""
+    template = record["template"].get("data")
+    return [with_offsets(template) if template else path_without_dates(record["data"]), row_filter_rule(record)]

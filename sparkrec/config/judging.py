@@ -7,15 +7,13 @@ from functools import partial
 
 from sparkrec.config import kinds, limits
 from sparkrec.config.columns import fold_name
-from sparkrec.config.cutoffs import as_stored
 from sparkrec.config.document import parse_value
 from sparkrec.config.options import Config, Flag, Option
 from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.config.values import as_plan, pairs
+from sparkrec.config.values import as_plan, as_stored, pairs
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.business import MEASURES
-from sparkrec.metrics.kinds import Definition
-from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.kinds import Definition, Metric
 from sparkrec.metrics.registry import ALL, ITEM_GROUP_METRICS, METRICS, find_metric
 from sparkrec.records import EVERYONE
 from sparkrec.secrets import redact

@@ -5,8 +5,8 @@ from typing import TypedDict
 
 from pyspark.sql import DataFrame
 
-from sparkrec.data.evidence import is_widespread
 from sparkrec.data.ids import loose_id_sql
+from sparkrec.data.questions import is_widespread
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect, union
 from sparkrec.errors import InputError

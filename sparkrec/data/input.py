@@ -1,5 +1,9 @@
-"""A source that has been opened, and the look-up of its columns by role."""
+"""An opened source: which of its columns has which role, and where its rows came from.
 
+The note is in every column's metadata, which outlasts filters, projections, joins and Parquet files.
+"""
+
+import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,14 +12,30 @@ from functools import cached_property
 from itertools import islice
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from sparkrec.config.columns import Name, can_share_a_column, default_names, each_name, fold_name, matching
-from sparkrec.config.spelling import Holds, Spelling
+from sparkrec.config.columns import (
+    Name,
+    can_share_a_column,
+    default_names,
+    each_name,
+    fold_name,
+    is_row_index,
+    matching,
+)
+from sparkrec.config.identity import row_filter_rule
+from sparkrec.config.source import Holds, Spelling
 from sparkrec.data.questions import ask, collecting, setting
 from sparkrec.engine import sql
 from sparkrec.errors import InputError
+from sparkrec.findings.findings import ReadColumn
 from sparkrec.records import Record
+
+# Uses of a column that a setting names, and `Columns` does not.
+SEGMENT, ITEM_GROUP, ORDER_BY = "segment", "item_group", "order_by"
+
+_KEY = "sparkrec.origin"
 
 _HELD_BY_TYPE = {
     (T.NumericType, T.BooleanType): Holds.NUMBERS,
@@ -279,3 +299,55 @@ def members(array: Field) -> list[Field]:
 
 def listing(fields: Iterable[Field]) -> str:
     return ", ".join(repr(field.name[:60]) for field in islice(fields, 50)) or "none"
+
+
+def describe_reading(given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> list[ReadColumn]:
+    """A row for each column, and for each field of a struct and of the list's structs."""
+
+    def row(field: Field, name: str) -> ReadColumn:
+        holders = (role for role, fields in roles.items() if _key(field) in map(_key, fields))
+        role = next(holders, None)
+        is_named = role is not None and (given.is_named(field, role) or field.is_called(named_by_settings))
+        return ReadColumn(input=given.record["role"], column=name, role=role, named=is_named)
+
+    rows, parents = [], {field.name.rpartition(".")[0] for field in given.nested}
+    for field in (field for field in given.fields + given.nested if field.name not in parents):
+        rows.append(row(field, field.name))
+        if rows[-1]["role"] in ("items", "item"):
+            rows += [row(member, f"{field.name}.{member.name}") for member in members(field)]
+    return [each for each in rows if each["role"] or not is_row_index(each["column"])]
+
+
+def _key(field: Field) -> tuple[str, bool]:
+    return field.name, field.is_member
+
+
+def check_names(shared: Mapping[str, Name], read: Sequence[tuple[Input, Roles]]) -> None:
+    """A name that fits no input is a typo. For relevance, a silent one would make every row a hit."""
+    for given, _ in read:
+        for role, names in given.own.items():
+            given.check_has(role, each_name(names))
+    for role, names in shared.items():
+        takers = [given for given, roles in read if role in roles and role not in given.own]
+        if names and takers and not any(given.is_settled(role) for given in takers):
+            raise takers[0].missing(role, each_name(names)[0])
+
+
+def with_origin(frame: DataFrame, origin: Mapping[str, object]) -> DataFrame:
+    """`origin` holds rules by their names in `rules_id`, and replaces any earlier one."""
+    note, fields = {_KEY: json.dumps(origin, sort_keys=True)}, frame.schema.fields
+    places = [f"c{i}" for i in range(len(fields))]
+    noted = (F.col(place).alias(f.name, metadata=f.metadata | note) for place, f in zip(places, fields, strict=True))
+    return frame.toDF(*places).select(*noted)
+
+
+def origin_of(given: Input, rule: str) -> object:
+    """What the input's columns say of this rule; None if they say nothing."""
+    notes = (json.loads(field.metadata[_KEY]) for field in given.frame.schema.fields if _KEY in field.metadata)
+    return next((note[rule] for note in notes if rule in note), None)
+
+
+def filter_rule(given: Input) -> str | None:
+    """The input's row filter, after that of the events which `split` made it from."""
+    filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
+    return " AND ".join(str(each) for each in filters if each) or None

@@ -1,20 +1,22 @@
 """How an input of users and items is read. It follows from the columns' names and types and from the settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.config.column_names import suggests
-from sparkrec.config.columns import is_row_index
-from sparkrec.config.spelling import Holds
-from sparkrec.data.ids import id_sql
+from sparkrec.config.columns import is_row_index, suggests
+from sparkrec.config.source import Holds
+from sparkrec.data.ids import Keys, id_sql
 from sparkrec.data.input import Field, Input, Roles, members
-from sparkrec.data.keys import Keys
-from sparkrec.data.numbers import number_sql
+from sparkrec.data.numbers import YES_AND_NO, number_sql
 from sparkrec.engine import sql
-from sparkrec.engine.schema import Schema
+from sparkrec.engine.frames import Schema
+
+# These words, and single letters, are marks as numbers are.
+_MARKS = (*YES_AND_NO, "relevant", "irrelevant", "positive", "negative", "like", "dislike", "exact", "substitute")
+_NO_HIT = r"^(-.*|0([.]0*)?|false|no|n|f)$"
 
 ITEM_ROWS = Schema(
     "item of a source's row",
@@ -28,7 +30,7 @@ ITEM_ROWS = Schema(
 
 
 @dataclass(frozen=True)
-class Doubt:
+class ColumnAmbiguity:
     """A question about an input's columns that must be answered, unless the rows show that it cannot matter.
 
     Attributes:
@@ -69,7 +71,7 @@ class Layout:
     roles: Roles = field(default_factory=dict)
     is_in_listed_order: bool = False
     rival: Field | None = None
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[ColumnAmbiguity, ...] = ()
 
     def column(self, role: str) -> Field | None:
         return next(iter(self.roles.get(role, ())), None)
@@ -77,7 +79,7 @@ class Layout:
     def with_roles(self, **found: Field | None) -> "Layout":
         return replace(self, roles={**self.roles, **{role: [each] if each else [] for role, each in found.items()}})
 
-    def with_doubts(self, *doubts: Doubt) -> "Layout":
+    def with_doubts(self, *doubts: ColumnAmbiguity) -> "Layout":
         return replace(self, doubts=(*self.doubts, *doubts))
 
     @property
@@ -173,3 +175,35 @@ def item_rows(layout: Layout, frame: DataFrame, keys: Keys, schema: Schema = ITE
         is_row="place IS NOT NULL" if layout.array else "true",
         **values,
     )
+
+
+def open_questions(layout: Layout) -> list[str]:
+    """The questions about an input of users and items that its rows leave open."""
+    is_per_item = any(doubt.unread and doubt.unread.is_member for doubt in layout.doubts)
+    return questions_about(layout.input, layout.doubts, layout.each_item() if is_per_item else None)
+
+
+def questions_about(given: Input, doubts: Iterable[ColumnAmbiguity], rows: DataFrame | None = None) -> list[str]:
+    """The questions that the `rows`, by default the input's, leave open. One query tests them all."""
+    doubts = [doubt for doubt in doubts if not (doubt.unread and given.is_filtered_on(doubt.unread))]
+    if any(doubt.unread or doubt.matters_if for doubt in doubts):
+        rows = given.frame if rows is None else rows
+        _, *are_open = rows.selectExpr("count(*)", *map(_is_open_sql, doubts)).collect()[0]
+        doubts = [doubt for doubt, is_open in zip(doubts, are_open, strict=True) if is_open]
+    return [doubt.question for doubt in doubts if doubt.confirm is None or doubt.confirm()]
+
+
+def _is_open_sql(doubt: ColumnAmbiguity) -> str:
+    field = doubt.unread
+    if doubt.matters_if or field is None:
+        return doubt.matters_if or "true"
+    text = f"lower(trim(string({field.sql})))"
+    is_open = f"min(xxhash64({field.sql})) != max(xxhash64({field.sql}))"
+    if suggests("grade", field.name):
+        # A grade that is 0 in every row says that none is a hit.
+        is_open += f" OR bool_and(coalesce({sql.matches(text, _NO_HIT)}, true))"
+    if doubt.about_numbers and field.holds in (Holds.ANY_TEXT, Holds.WORDS):
+        is_mark = f"length({text}) = 1 OR {sql.is_one_of(text, _MARKS)}"
+        is_number = f"try_cast(replace({text}, ',', '.') AS DOUBLE) IS NOT NULL OR {is_mark}"
+        is_open = f"({is_open}) AND 2 * count_if({is_number}) >= count(nullif({text}, ''))"
+    return is_open

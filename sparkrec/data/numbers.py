@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pyspark.sql import types as T
 
 from sparkrec.config.limits import MAX_K
-from sparkrec.config.spelling import MISSING_IN_CSV, option_hint
+from sparkrec.config.source import MISSING_IN_CSV, option_hint
 from sparkrec.data.input import Field
 from sparkrec.engine import sql
 from sparkrec.errors import InputError

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from pyspark.sql import types as T
 
-from sparkrec.config.column_names import suggests
-from sparkrec.config.columns import DefaultName
-from sparkrec.config.spelling import Holds
+from sparkrec.config.columns import DefaultName, suggests
+from sparkrec.config.source import Holds
 from sparkrec.data.input import Field, listing
-from sparkrec.data.layout import Doubt, Layout
-from sparkrec.data.lists import as_array
+from sparkrec.data.layout import ColumnAmbiguity, Layout
+from sparkrec.data.shape import as_array
 from sparkrec.errors import InputError
 
 _MAY_BE_NUMBERS = (Holds.NUMBERS, Holds.ANY_TEXT)
@@ -153,13 +152,13 @@ def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[
     scores = scores or list(filter(None, [given.named("rating", layout.members)]))
     if not scores:
         is_ordered = layout.column("rank") or layout.is_in_listed_order
-        return layout if is_ordered else layout.with_doubts(Doubt(_without_order(layout)))
+        return layout if is_ordered else layout.with_doubts(ColumnAmbiguity(_without_order(layout)))
     layout = layout.with_roles(score=scores[0])
     if len(scores) > 1:
-        return layout.with_doubts(Doubt(given.which_of("score", scores)))
+        return layout.with_doubts(ColumnAmbiguity(given.which_of("score", scores)))
     others = [f for f in _unread_numbers(layout) if suggests("score", f.name) and not f.is_called(grades)]
     return layout.with_doubts(
-        *(Doubt(given.which_of("score", [*scores, field]), field, about_numbers=True) for field in others)
+        *(ColumnAmbiguity(given.which_of("score", [*scores, field]), field, about_numbers=True) for field in others)
     )
 
 
@@ -199,7 +198,7 @@ def with_session_doubts(layout: Layout) -> Layout:
     ]
     return layout.with_doubts(
         *(
-            Doubt(
+            ColumnAmbiguity(
                 f"{field.place} looks like a session, and merging a user's sessions gives a false score. To score "
                 f"each one separately, give {given.answer('request', field.name)}. If each user's rows are one list, "
                 f"give {given.answer('request', None)}.",

@@ -1,4 +1,4 @@
-"""Asks the user what the columns cannot say: every open point in one message, with the setting for each answer."""
+"""Asks the user what the columns cannot say, in one message, and says how much evidence a refusal needs."""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 from sparkrec.config.columns import Name, each_name
 from sparkrec.errors import InputError
+
+# Up to this many lists can all miss, or all repeat an item, by chance.
+HANDFUL = 19
 
 
 def setting(role: str, name: Name, of_input: str | None = None) -> str:
@@ -33,3 +36,16 @@ def ask(points: Iterable[str]) -> None:
         raise InputError(found[0])
     if found:
         raise InputError("\n  - ".join([f"There are {len(found)} things to settle about the inputs:", *found]))
+
+
+def is_widespread(odd: int, total: int) -> bool:
+    """More than a stray case beyond one in twenty; or, of one or two, any."""
+    return odd > 1 + total / 20 or 0 < total <= 2 * odd
+
+
+def is_most(part: int, total: int) -> bool:
+    return 2 * part > total
+
+
+def is_nearly_all(part: int, total: int) -> bool:
+    return 0 < 0.9 * total <= part

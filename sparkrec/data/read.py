@@ -1,4 +1,8 @@
-"""Opens sources, and remembers them for the run's record."""
+"""Opens sources, applies their row filters, and remembers them for the run's record.
+
+Spark would compare '0.85' > 0 as integers, and '12/1/2010' < '2011-11-01' as text. So the filter sees such
+columns typed, and the rows that it keeps are still as they were read.
+"""
 
 import logging
 import re
@@ -8,28 +12,43 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from pyspark.errors import PySparkException
-from pyspark.sql import SparkSession
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.types import StringType
 
 from sparkrec.config.columns import Columns
-from sparkrec.config.source import Source, SourceLike, as_source, check_columns, format_by_suffix, is_pandas_frame
-from sparkrec.config.spelling import MISSING_IN_CSV, Spelling
-from sparkrec.data.column_types import with_plain_types
-from sparkrec.data.files.delimited import ROW_NUMBER
+from sparkrec.config.source import (
+    MISSING_IN_CSV,
+    Source,
+    SourceLike,
+    Spelling,
+    as_source,
+    check_columns,
+    format_by_suffix,
+    is_pandas_frame,
+)
+from sparkrec.data.files.csv import ROW_NUMBER
 from sparkrec.data.files.path import Loaded, read_path
 from sparkrec.data.in_memory import from_pandas, from_score_dict, set_columns
-from sparkrec.data.input import Field, Input, Roles, by_position
-from sparkrec.data.reading import check_names, describe_reading
-from sparkrec.data.row_filter import filter_rows
+from sparkrec.data.input import Field, Input, Roles, by_position, check_names, describe_reading, listing
+from sparkrec.data.numbers import looks_like_number, number_sql
+from sparkrec.data.times import looks_like_date, time_sql, wall_clock_sql
 from sparkrec.engine import delta, paths, sql
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import first_sentence, reading
 from sparkrec.errors import InputError
-from sparkrec.findings.reading import READING
+from sparkrec.findings.findings import READING
 from sparkrec.records import Record
 
 log = logging.getLogger(__name__)
 
 _TABLE_NAME = r"(\w+|`[^`]+`)([.](\w+|`[^`]+`)){0,2}"
+
+# RecBole's headers give each column's type, as in `genre:token_seq`. These two are lists apart by spaces.
+_LIST_SUFFIXES = (":token_seq", ":float_seq")
+
+_OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"
 
 
 class Reader:
@@ -143,3 +162,70 @@ def _spelling(source: Source, loaded: Loaded) -> Spelling:
         set_columns=loaded.set_columns,
         contents=loaded.contents,
     )
+
+
+def with_plain_types(frame: DataFrame, label: str) -> DataFrame:
+    """Text loses its collation, under which distinct ids could be equal, and a RecBole sequence becomes an array."""
+    raw, fields = by_position(frame, label, Spelling())
+    if not any(_is_sequence(field) or _without_collation(field.type) != field.type for field in fields):
+        return frame
+    return raw.select(*map(_plain, fields)).toDF(*(field.name for field in fields))
+
+
+def _is_sequence(field: Field) -> bool:
+    return isinstance(field.type, T.StringType) and field.name.endswith(_LIST_SUFFIXES)
+
+
+def _plain(field: Field) -> Column:
+    column = F.col(field.sql).cast(_without_collation(field.type))
+    return F.array_remove(F.split(column, " "), "") if _is_sequence(field) else column
+
+
+def _without_collation(kind: T.DataType) -> T.DataType:
+    if isinstance(kind, T.StringType):
+        return T.StringType()
+    if isinstance(kind, T.ArrayType):
+        return T.ArrayType(_without_collation(kind.elementType), kind.containsNull)
+    if isinstance(kind, T.MapType):
+        return T.MapType(_without_collation(kind.keyType), _without_collation(kind.valueType), kind.valueContainsNull)
+    if isinstance(kind, T.StructType):
+        return T.StructType(
+            [T.StructField(f.name, _without_collation(f.dataType), f.nullable, f.metadata) for f in kind]
+        )
+    return kind
+
+
+def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *, is_query: bool) -> DataFrame:
+    """`is_query` says that the frame may join or filter other rows, as a view does."""
+    raw, fields = by_position(frame, label, spelling)
+    outline = re.sub(sql.STRING_LITERAL, "''", where)
+    typed = [_typed_sql(raw, field, outline) if isinstance(field.type, StringType) else field.sql for field in fields]
+    names, kept = [field.name for field in fields], [field.sql for field in fields]
+    if is_query and typed != kept:
+        raw = raw.where(sql.BARRIER)
+    try:
+        return raw.selectExpr("*", *typed).toDF(*kept, *names).where(where).select(*kept).toDF(*names).alias("source")
+    except AnalysisException as error:
+        raise InputError(
+            f"{label}: the row filter {where!r} cannot be used: {first_sentence(error)} "
+            f"The columns are {listing(fields)}."
+        ) from None
+
+
+def _typed_sql(frame: DataFrame, field: Field, outline: str) -> str:
+    column = rf"(?:{re.escape(sql.identifier(field.name))}|\b{re.escape(field.name)}\b)"
+
+    def is_used(pattern: str) -> bool:
+        return re.search(pattern, outline, re.IGNORECASE) is not None
+
+    if is_used(rf"{column}{_OPERATOR}[-+.]*\d|\b\d[\d.]*{_OPERATOR}{column}"):
+        # The cast takes off a collation, under which Spark refuses regular expressions.
+        return number_sql(field.at(f"CAST({field.sql} AS STRING)"))
+    if not field.spelling.is_csv or not is_used(column) or is_used(rf"{column}\s+(not\s+)?[ri]?like\b"):
+        return field.sql
+    present = frame.where(f"NOT ({sql.is_one_of(field.sql, field.spelling.missing_words)})")
+    sample = [row[0] for row in present.select(field.sql).take(100)]
+    if sample and all(map(looks_like_date, sample)):
+        return wall_clock_sql(time_sql(frame, field))
+    is_ordered = is_used(rf"{column}\s*([-+*/]|<(?!>)|>|between\b)|([-+*/<]|(?<!<)>)=?\s*{column}")
+    return number_sql(field) if is_ordered and sample and all(map(looks_like_number, sample)) else field.sql

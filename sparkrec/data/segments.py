@@ -8,11 +8,8 @@ from pyspark.sql import types as T
 
 from sparkrec.config import limits
 from sparkrec.config.columns import is_row_index
-from sparkrec.data.ids import TEXT, id_sql, label_sql
-from sparkrec.data.input import Field, Input, Roles
-from sparkrec.data.keys import Keys
-from sparkrec.data.reading import SEGMENT
-from sparkrec.data.request import user_or_guest
+from sparkrec.data.ids import TEXT, Keys, id_sql, label_sql, user_or_guest
+from sparkrec.data.input import SEGMENT, Field, Input, Roles
 from sparkrec.data.shape import find_owner
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate

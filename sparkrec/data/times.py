@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.config.dates import COMPACT, EPOCH_UNITS
-from sparkrec.config.spelling import Holds, option_hint
+from sparkrec.config.source import Holds, option_hint
 from sparkrec.data.input import Field
 from sparkrec.data.numbers import MISSING_WORDS
 from sparkrec.engine import sql

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -15,16 +16,24 @@ from pathlib import Path
 from typing import Any
 
 import pyspark
+from filelock import BaseFileLock, FileLock, Timeout
 from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from sparkrec.config.source import Source, is_spark_frame
-from sparkrec.engine.failed_start import needs_java, why_not_started
-from sparkrec.engine.locks import acquired
 from sparkrec.engine.settings import FOR_GENERATED_CODE, OLDEST_SPARK, is_outdated
 from sparkrec.errors import SetupError
 
 log = logging.getLogger(__name__)
+
+# Growing the class space step by step would cost a full collection each time.
+_JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=512m"
+
+_ONE_START_AT_A_TIME = threading.Lock()
+
+# Spark 3.5 also takes Java 8 and 11, which nobody should now be told to install.
+_JAVA_FOR_SPARK = {"3.5": "17", "4.0": "17 or 21", "4.1": "17 or 21"}
+_JAVA_FOR_NEWEST_SPARK = "17, 21 or 25"
 
 DELTA_SETTINGS = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -37,16 +46,11 @@ DELTA_FOR_SPARK = {
     "4.1": ("4.1", "4.2", "4.3", "4.4"),
     "4.2": ("4.4",),
 }
-
-# Growing the class space step by step would cost a full collection each time.
-_JAVA_OPTIONS = "-XX:+UseParallelGC -XX:MetaspaceSize=512m"
 # Over a few rows, optimising code takes longer than running it: both Java's second compiler and Spark's own.
 _FOR_SMALL_INPUTS = {
     "spark.driver.extraJavaOptions": f"{_JAVA_OPTIONS} -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
     "spark.sql.codegen.wholeStage": "false",
 }
-
-_ONE_START_AT_A_TIME = threading.Lock()
 
 
 def session_for(spark: SparkSession | None, *sources: Any) -> SparkSession:
@@ -206,3 +210,51 @@ def _output_to(file: Path) -> Iterator[None]:
         for stream, original in saved.items():
             os.dup2(original, stream)
             os.close(original)
+
+
+def needs_java(spark_release: str) -> str:
+    return f"Spark {spark_release} needs Java {_JAVA_FOR_SPARK.get(spark_release, _JAVA_FOR_NEWEST_SPARK)}"
+
+
+def why_not_started(output: str, spark_release: str) -> str:
+    if "UnsupportedClassVersionError" in output or "getSubject is" in output:
+        return f"{needs_java(spark_release)}, and this is another version. Point JAVA_HOME at one that fits."
+    reasons = (line for line in output.splitlines() if "Exception" in line or "Error" in line)
+    return _why_no_jars(output) or f"Spark did not start: {next(reasons, output.strip()[-400:])}"
+
+
+def _why_no_jars(output: str) -> str | None:
+    def first(pattern: str) -> str:
+        found = re.search(pattern, output)
+        return found[1].strip() if found else ""
+
+    cache = first(r"Ivy Default Cache set to: (.*)")
+    if cache and (why := first(rf"FileNotFoundException: {re.escape(cache)}.* \((.*)\)")):
+        return f"Spark cannot keep its JARs in {cache}: {why}. Name another folder with --conf spark.jars.ivy=FOLDER."
+    if not (package := re.sub("[#;]", ":", first(r"(?:unresolved dependency|download failed): ([^:!\s]+)"))):
+        return None
+    mirror = "name a mirror with --conf spark.jars.repositories=URL"
+    if why := first(r"(Server access error at url .*|Host \S+ not found)"):
+        return f"The JARs of {package} could not be downloaded: {why}. A first run needs Maven Central; or {mirror}."
+    if why := first(r"\[(?:FAILED|NOT FOUND) *\] (.*?)(?: \(\d+ms\))?\n"):
+        return (
+            f"The download of {package} failed: {why.rstrip('.')}. If it fails again, an earlier download has left "
+            f"{cache} damaged, so delete that folder."
+        )
+    return f"No repository gave Spark the package {package}. Check its name and version, or {mirror}."
+
+
+def file_lock(file: Path) -> BaseFileLock:
+    # The fallback is a marker file, which would outlive a killed process and shut out every later one.
+    return FileLock(file, fallback_to_soft=False)
+
+
+def acquired(file: Path, holder: str) -> BaseFileLock:
+    """Waits for a lock that dies with its process. A long wait is logged as one for `holder`."""
+    lock = file_lock(file)
+    try:
+        lock.acquire(timeout=30)
+    except Timeout:
+        log.info("Waiting for %s", holder)
+        lock.acquire()
+    return lock

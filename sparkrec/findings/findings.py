@@ -1,23 +1,93 @@
 """Everything that a run found but its per-user rows: small, and on the driver."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timezone
 from functools import cached_property
-from typing import cast
+from typing import Any, NamedTuple, TypedDict, TypeVar, cast
+
+from typing_extensions import NotRequired
 
 from sparkrec.config.identity import Run
-from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.diagnostics import DIAGNOSTICS, Diagnostics
-from sparkrec.findings.failures import Failure
-from sparkrec.findings.reading import ReadColumn, readings
-from sparkrec.findings.settings import RunSettings, typed
+from sparkrec.findings.rows import GATES, SUMMARY, Failure
 from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
-from sparkrec.metrics.kinds import Definition
-from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.kinds import Definition, Metric
 from sparkrec.metrics.registry import ITEM_GROUP_METRICS, METRICS
 from sparkrec.records import EVERYONE, Record, distinct, having
+
+Typed = TypeVar("Typed")
+
+# The key of an input's record that holds its `ReadColumn` rows.
+READING = "reading"
+
+
+# The key of a run's `details` and `config`.
+BACKTEST = "backtest"
+
+
+class StoredRule(TypedDict):
+    metric: str
+    k: int | None
+    model: str | None
+    item_group: NotRequired[list[str] | None]
+
+
+class StoredBaseline(TypedDict):
+    name: str
+
+
+class StoredBacktest(TypedDict):
+    cuts: list[str]
+    horizon: str
+
+
+class StoredSplit(TypedDict):
+    """Where test begins. An older run lacks `train_until`."""
+
+    cut: str | None
+    train_until: str | None
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """A run that scores no models, such as one that only measures business effect, has the defaults.
+
+    Attributes:
+        k: Every cut-off, with None for whole lists. Of a sweep, only the `named_k` are shown.
+        per_user_k: The cut-offs whose per-user rows were stored; None for a run that is not stored.
+        rules: The scoring rules in force, whose hash is the `rules_id`. Version 0.1 stored neither.
+    """
+
+    models: list[str] = field(default_factory=list)
+    control: str | None = None
+    baselines: list[StoredBaseline] = field(default_factory=list)
+    metrics: list[str] = field(default_factory=list)
+    own_metrics: list[Record] = field(default_factory=list)
+    k: list[int | None] = field(default_factory=list)
+    named_k: list[int | None] = field(default_factory=list)
+    gate: list[StoredRule] = field(default_factory=list)
+    rules: Record = field(default_factory=dict)
+    rules_id: str | None = None
+    has_truth: bool = True
+    has_requests: bool = False
+    has_candidates: bool = False
+    average: str = "request"
+    per_user_k: list[int | None] | None = None
+    keep_lists: bool = False
+    backtest: StoredBacktest | None = None
+    split: StoredSplit | None = None
+
+
+class ReadColumn(TypedDict):
+    """`role` is None for a column that was not read. `named` says whether the user named it for that role."""
+
+    input: str
+    column: str
+    role: str | None
+    named: bool
 
 
 @dataclass(frozen=True)
@@ -142,3 +212,52 @@ class Findings:
 
     def segments(self) -> list[str]:
         return [name for name in distinct(self.rows(SUMMARY), "segment") if name != EVERYONE]
+
+
+def typed(kind: type[Typed], stored: Mapping[str, Any]) -> Typed:
+    """A dataclass, from those of its fields that were stored."""
+    names = {each.name for each in fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in stored.items() if name in names})
+
+
+def readings(inputs: Iterable[Record]) -> list[list[ReadColumn]]:
+    """Each input's columns. A source that a backtest opens at every cut comes once. An older run has none."""
+    found: list[list[ReadColumn]] = []
+    for given in inputs:
+        if given.get(READING) and given[READING] not in found:
+            found.append(given[READING])
+    return found
+
+
+class Figure(NamedTuple):
+    """One number of a run."""
+
+    model: str
+    metric: str
+    k: int | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One thing that differs between two runs, with both of its values in words."""
+
+    what: str
+    earlier: str
+    later: str
+
+    def __str__(self) -> str:
+        return f"{self.what} was {self.earlier}, and is now {self.later}"
+
+
+class Limited(TypedDict):
+    """A figure whose interval is the one over the folds. It is `of` the "value", or of the "difference"."""
+
+    model: str
+    metric: str
+    k: int | None
+    of: str
+
+
+def more_cuts_help(findings: Findings) -> list[Limited]:
+    """The figures whose intervals more cuts would narrow. Any other run, and an older backtest, has none."""
+    return list((findings.details.get(BACKTEST) or {}).get("more_cuts_help", []))

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sparkrec.config.columns import fold_name
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.secrets import redact

@@ -1,15 +1,11 @@
 """The built-in metrics, by name."""
 
 from sparkrec.errors import ConfigError, suggest
-from sparkrec.metrics.exposure import EXPOSURE_METRICS, EXPOSURE_SHARE
-from sparkrec.metrics.judged import JUDGED_METRICS
+from sparkrec.metrics.click_logs import JUDGED_METRICS, OFF_POLICY_METRICS
 from sparkrec.metrics.kinds import Definition
+from sparkrec.metrics.lists import EXPOSURE_METRICS, EXPOSURE_SHARE, SOUNDNESS_METRICS, VARIETY_METRICS
+from sparkrec.metrics.predictions import RATING_METRICS, SCORE_METRICS
 from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
-from sparkrec.metrics.ratings import RATING_METRICS
-from sparkrec.metrics.rewards import OFF_POLICY_METRICS
-from sparkrec.metrics.scores import SCORE_METRICS
-from sparkrec.metrics.soundness import SOUNDNESS_METRICS
-from sparkrec.metrics.variety import VARIETY_METRICS
 
 METRICS: dict[str, Definition] = {
     metric.name: metric

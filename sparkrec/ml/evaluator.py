@@ -10,19 +10,16 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
 from pyspark.sql import DataFrame
 
+from sparkrec.api.calls import evaluate
 from sparkrec.config.columns import fold_name
-from sparkrec.config.cutoffs import Cutoffs
-from sparkrec.config.values import check_number
+from sparkrec.config.values import Cutoffs, check_number
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.sql import identifier
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.findings.plain import plain_figure_name
-from sparkrec.metrics.kinds import Basis, Definition
-from sparkrec.metrics.metric import Metric
+from sparkrec.metrics.kinds import Basis, Definition, Metric
 from sparkrec.metrics.registry import ALL, find_metric
-from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, without_none
-from sparkrec.ml.stages import value_of
-from sparkrec.tasks.evaluate import evaluate
+from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, value_of, without_none
 
 
 def _as_metric(value: object) -> object:

@@ -1,8 +1,9 @@
-"""What the estimator, its model and the evaluator share: declaring params, and saving them."""
+"""What the `pyspark.ml` stages share: their params, saving them, and finding the columns that an estimator reads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.param import Param, Params
 from pyspark.ml.util import DefaultParamsWriter
 from pyspark.sql.utils import is_remote
@@ -31,3 +32,27 @@ class ParamsWriter(DefaultParamsWriter):
             RemoteMLWriter.handleOverwrite(path, True)
         else:
             super()._handleOverwrite(path)
+
+
+def flattened(stage: Params) -> list[Params]:
+    """The stages of a pipeline and of those within it, in order. Anything else is its own only stage."""
+    if isinstance(stage, Pipeline | PipelineModel):
+        stages: Sequence[Params] = stage.getStages() if isinstance(stage, Pipeline) else stage.stages
+        return [inner for each in stages for inner in flattened(each)]
+    return [stage]
+
+
+def value_of(stage: Params, name: str) -> object:
+    return stage.getOrDefault(name) if stage.hasParam(name) and stage.isDefined(name) else None
+
+
+def source_column(stages: Sequence[Params], name: str) -> str | None:
+    """The column that the last stage's param `name` stands for, before any earlier stage has indexed it."""
+    column = value_of(stages[-1], name)
+    for stage in reversed(stages[:-1]):
+        inputs, outputs = value_of(stage, "inputCols"), value_of(stage, "outputCols")
+        if isinstance(inputs, list) and isinstance(outputs, list) and column in outputs:
+            column = inputs[outputs.index(column)]
+        elif column == value_of(stage, "outputCol"):
+            column = value_of(stage, "inputCol") or column
+    return str(column) if column else None

@@ -1,7 +1,12 @@
-"""An estimator whose model gives lists, where the one that it wraps gives a score per row."""
+"""An estimator whose model gives lists, where the one that it wraps gives a score per row.
+
+`history` has the distinct `user` and `item` of the training rows. For ALS it also has their `user_index` and
+`item_index`, which differ from the ids where a pipeline has indexed them.
+"""
 
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 
+from pyspark.errors import AnalysisException, IllegalArgumentException
 from pyspark.ml import Estimator, Model, Pipeline, PipelineModel, Transformer
 from pyspark.ml.param import Params, TypeConverters
 from pyspark.ml.recommendation import ALSModel
@@ -11,15 +16,29 @@ from pyspark.sql import functions as F
 
 from sparkrec.config import limits
 from sparkrec.config.values import as_switch, check_whole
-from sparkrec.engine.frames import aggregate
+from sparkrec.engine.errors import first_sentence
+from sparkrec.engine.frames import aggregate, union
 from sparkrec.engine.sql import identifier
 from sparkrec.errors import ConfigError, InputError
-from sparkrec.ml import lists
-from sparkrec.ml.params import HELD_OUT, ITEM, ITEMS, RATING, STRENGTH, ParamsWriter, param, without_none
-from sparkrec.ml.stages import flattened, source_column, value_of
+from sparkrec.ml.params import (
+    HELD_OUT,
+    ITEM,
+    ITEMS,
+    RATING,
+    STRENGTH,
+    ParamsWriter,
+    flattened,
+    param,
+    source_column,
+    value_of,
+    without_none,
+)
 
 if TYPE_CHECKING:
     from pyspark.ml._typing import ParamMap
+
+
+_FIRST_BAND, _BAND_GROWTH = 64, 8
 
 
 def _as_k(value: Any) -> int:
@@ -146,7 +165,7 @@ class TopKModel(Model, _TopKParams, MLReadable["TopKModel"], MLWritable):
         if not _has(dataset, user):
             raise InputError(f"There is no user column {user!r}, only {', '.join(map(repr, dataset.columns))}.")
         users = self._by_user(dataset)
-        listed = users.join(lists.best_items(self._scores(users.select("user")), k), "user", "left")
+        listed = users.join(best_items(self._scores(users.select("user")), k), "user", "left")
         return listed.select(
             F.col("user").alias(user),
             F.coalesce("items", F.array()).alias(ITEMS, metadata={"k": k}),
@@ -166,10 +185,10 @@ class TopKModel(Model, _TopKParams, MLReadable["TopKModel"], MLWritable):
     def _scores(self, users: DataFrame) -> DataFrame:
         last, exclude_seen = flattened(self.model)[-1], self.getOrDefault(self.excludeSeen)
         if isinstance(last, ALSModel):
-            scores = lists.scores_of_als(last, self._history, users, self.getOrDefault(self.k), spare_seen=exclude_seen)
+            scores = scores_of_als(last, self._history, users, self.getOrDefault(self.k), spare_seen=exclude_seen)
         else:
             columns = (self.getOrDefault(name) for name in ("userCol", "itemCol", "predictionCol"))
-            scores = lists.scores_of_all_pairs(self.model, self._history, users, *columns)
+            scores = scores_of_all_pairs(self.model, self._history, users, *columns)
         return scores.join(self._history, ["user", "item"], "anti") if exclude_seen else scores
 
     def write(self) -> MLWriter:
@@ -229,3 +248,43 @@ class _ModelReader(DefaultParamsReader[TopKModel]):
         [top_k.model] = PipelineModel.read().session(self.sparkSession).load(f"{path}/model").stages
         top_k._history = self.sparkSession.read.parquet(f"{path}/history")
         return top_k
+
+
+def scores_of_als(model: ALSModel, history: DataFrame, users: DataFrame, k: int, *, spare_seen: bool) -> DataFrame:
+    """`user`, `item` and `score`, for enough of each user's best items that k are left without the seen ones."""
+    known = aggregate(history, ["user", "user_index"], f"{'count(*)' if spare_seen else '0'} AS spare")
+    known = known.join(users, "user", "semi")
+    most = (known.agg(F.max("spare")).collect()[0][0] or 0) if spare_seen else 0
+    # A model that is loaded over Spark Connect lacks its default params.
+    user_column = model.getUserCol() if model.isDefined("userCol") else "user"
+    # Users are asked for in bands, so that one long history does not lengthen everybody's list.
+    bands, low, high = [], -1, min(_FIRST_BAND, most)
+    while low < most:
+        band = known.where(f"spare > {low} AND spare <= {high}").select(F.col("user_index").alias(user_column))
+        bands.append(model.recommendForUserSubset(band, k + high).toDF("user_index", "best"))
+        low, high = high, min(high * _BAND_GROWTH, most)
+    scored = union(bands).selectExpr("user_index", "inline(best) AS (item_index, score)")
+    catalogue = history.select("item", "item_index").distinct()
+    return scored.join(known, "user_index").join(catalogue, "item_index").select("user", "item", "score")
+
+
+def scores_of_all_pairs(
+    model: Transformer, history: DataFrame, users: DataFrame, user: str, item: str, prediction: str
+) -> DataFrame:
+    """`user`, `item` and `score` from any model's `transform`, for each known user and each item."""
+    pairs = users.join(history, "user", "semi").crossJoin(history.select("item").distinct()).toDF(user, item)
+    try:
+        scored = model.transform(pairs).select(*map(identifier, (user, item, prediction)))
+        return scored.toDF("user", "item", "score").selectExpr("user", "item", "double(score) AS score")
+    except (AnalysisException, IllegalArgumentException) as error:
+        raise ConfigError(
+            f"TopK gives the model the columns {user!r} and {item!r}, and needs a number in {prediction!r} back: "
+            f"{first_sentence(error)} Join any features in a stage of a Pipeline, or set predictionCol."
+        ) from None
+
+
+def best_items(scores: DataFrame, k: int) -> DataFrame:
+    """`user` and `items`, best first. Of two with equal scores the greater id comes first, as in `evaluate`."""
+    place = "row_number() OVER (PARTITION BY user ORDER BY score DESC, string(item) DESC) AS place"
+    best = scores.where("NOT isnan(score) AND score IS NOT NULL").selectExpr("*", place).where(f"place <= {k}")
+    return aggregate(best, ["user"], "sort_array(collect_list(struct(place, item))).item AS items")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from sparkrec.digits import NO_INTERVAL, Interval, written
-from sparkrec.findings.decisions import ComparisonRow, SummaryRow
+from sparkrec.findings.rows import ComparisonRow, SummaryRow
 
 MISSING = "n/a"
 SIGNIFICANT = 0.05

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
@@ -19,8 +19,7 @@ from sparkrec.report.figures import (
     percent,
     value_of,
 )
-from sparkrec.report.parts import task_reports
-from sparkrec.report.reading import (
+from sparkrec.report.interpretation import (
     BETTER,
     SMALL_SEGMENT,
     UNTESTABLE,
@@ -34,7 +33,7 @@ from sparkrec.report.reading import (
     why_not_met,
     worst_segments,
 )
-from sparkrec.report.sample import sample_size, share_without_list, who_has_a_list
+from sparkrec.report.parts import sample_size, share_without_list, task_reports, who_has_a_list
 from sparkrec.report.section import Section
 from sparkrec.stats.reasons import counted
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from sparkrec.findings.findings import Findings
 from sparkrec.report.headline import headline
+from sparkrec.report.overview import main_sections
 from sparkrec.report.section import Section, visible
-from sparkrec.report.sections.overview import main_sections
 
 
 def markdown_summary(findings: Findings, since: Sequence[Section] = ()) -> str:

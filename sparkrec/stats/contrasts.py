@@ -1,4 +1,5 @@
-"""A value against a control's: their difference, the margin that a gate judges, and the lift.
+"""Compares a value with a control's: their difference, the margin that a gate judges, the lift, and the users that a
+test needs.
 
 A lift's interval holds every ratio for which the test of value - ratio x control finds nothing. So it leaves out 0
 just where the difference's p-value is under 5%.
@@ -7,6 +8,7 @@ just where the difference's p-value is under 5%.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import NamedTuple
 
 from sparkrec.metrics.kinds import Formula
@@ -16,22 +18,29 @@ from sparkrec.stats.estimates import (
     ROUNDING,
     UNBOUNDED,
     Bounds,
+    ConfidenceSequence,
     Estimate,
     Mixing,
     mixing_for,
 )
 from sparkrec.stats.moments import Moments
 
+POWER = 0.8
 
-class Figure(NamedTuple):
+_Z_OF_POWER = NormalDist().inv_cdf(POWER)
+# Past so many times the users at hand, an estimate of how many it would take is idle.
+_OUT_OF_REACH = 2000
+
+
+class Measurement(NamedTuple):
     """A value with its 95% interval. Either may be missing."""
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
 
-    def times(self, factor: float) -> "Figure":
-        return Figure(*(None if part is None else part * factor for part in self))
+    def times(self, factor: float) -> "Measurement":
+        return Measurement(*(None if part is None else part * factor for part in self))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,16 +102,16 @@ class Contrast:
         mixing = _mixing_at(self.mixing, lift) if self.mixing and self._is_sparse else None
         return Estimate(value, math.sqrt(self._variance_at(lift)), self.degrees, mixing)
 
-    def lift(self) -> Figure:
+    def lift(self) -> Measurement:
         """The difference as a share of the control. It needs a control above 0, and its interval one clearly so."""
         if self.difference is None or self.control is None or self.control <= 0:
-            return Figure()
+            return Measurement()
         lift = self.difference / self.control
         if not self.degrees or not self._is_clearly_positive(self.control, self.control_variance):
-            return Figure(lift)
+            return Measurement(lift)
         lowest = -1.0 if self.floor >= 0 else -math.inf
         if self.mixing and self._is_sparse:
-            return Figure(lift, *self._by_mixing(self.mixing, lift, self.control, lowest))
+            return Measurement(lift, *self._by_mixing(self.mixing, lift, self.control, lowest))
         low, high = self._by_fieller(lift, self.control)
         has_variance = self._variance_at(lift) > 0
         if self.mixing and not (
@@ -113,8 +122,8 @@ class Contrast:
             low = min(low, wider[0]) if (wider[0] > 0) == (low > 0) else low
             high = max(high, wider[1]) if (wider[1] < 0) == (high < 0) else high
         elif not has_variance:
-            return Figure(lift)
-        return Figure(lift, max(low, lowest), high)
+            return Measurement(lift)
+        return Measurement(lift, max(low, lowest), high)
 
     @property
     def _is_sparse(self) -> bool:
@@ -170,3 +179,50 @@ def last_accepted(excess: Callable[[float], float], start: float, step: float, l
             return find_root(excess, start, tried)
         start, step = tried, 2 * step
     return limit
+
+
+def users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) -> int | None:
+    """With how many users the interval would leave out the bound, were the estimate true. Two digits, rounded up."""
+    if estimate.running:
+        error = estimate.widened_error()
+        z = abs((estimate.value or 0.0) - bound) / error if error else 0.0
+    else:
+        z = critical_z(p_value) if (p_value := estimate.p_against(bound)) else 0.0
+    growth = ((critical_z(alpha) + _Z_OF_POWER) / z) ** 2 if z > 1e-9 else math.inf
+    if estimate.running and growth < _OUT_OF_REACH:
+        growth = _growth_while_running(estimate.running, z, alpha)
+    if growth >= _OUT_OF_REACH:
+        return None
+    return rounded_up(max(users * growth, users + 1))
+
+
+def rounded_up(needed: float) -> int:
+    """To two digits."""
+    step = 10 ** max(len(str(int(needed))) - 2, 0)
+    return int(math.ceil(needed / step) * step)
+
+
+def _growth_while_running(running: ConfidenceSequence, z: float, alpha: float) -> float:
+    """A running test's bar moves with its users, so the factor on them is searched for."""
+
+    def shortfall(growth: float) -> float:
+        return (
+            ConfidenceSequence(running.users * growth, running.planned).critical(alpha)
+            + _Z_OF_POWER
+            - z * math.sqrt(growth)
+        )
+
+    if shortfall(_OUT_OF_REACH) > 0:
+        return math.inf
+    return find_root(shortfall, 1.0, _OUT_OF_REACH) if shortfall(1.0) > 0 else 1.0
+
+
+def smallest_max_drop(contrast: Contrast) -> float | None:
+    """The margin within which an equally good model is proven to be: 2.8 standard errors, over the control's value."""
+    difference = contrast.margin()
+    # It is the interval that decides a verdict, also where it is wider than the usual standard error says.
+    error = difference.widened_error()
+    if not contrast.control or error is None:
+        return None
+    critical = difference.running.critical() if difference.running else critical_z()
+    return (critical + _Z_OF_POWER) * error / abs(contrast.control)

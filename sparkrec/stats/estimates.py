@@ -3,6 +3,8 @@
 Where many users' scores differ, an interval is the usual t interval. Where few do, as in a segment without a hit,
 the sample's variance says little about the true one. Then the sample is mixed with a growing share of users at the
 metric's bound, until the mixture's mean is z of its own standard errors away. On 0/1 scores that is Wilson's interval.
+
+They are those of a normal mixture (a confidence sequence), which is at its tightest near the planned number of users.
 """
 
 import math
@@ -11,7 +13,6 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sparkrec.stats.distribution import ALPHA, critical_t, critical_z, normal_p, two_sided_p
-from sparkrec.stats.running import Running
 
 Bounds = tuple[float, float]
 Interval = tuple[float, float] | tuple[None, None]
@@ -21,6 +22,8 @@ UNBOUNDED = (-math.inf, math.inf)
 ENOUGH_DIFFERING = 30
 # Two ways of adding up the same score differ by less than this share.
 ROUNDING = 1e-12
+
+_TUNING = -2 * math.log(ALPHA) + math.log(1 - 2 * math.log(ALPHA))
 
 
 def are_equal(one: float | None, other: float | None) -> bool:
@@ -47,6 +50,25 @@ def mixing_for(bounds: Bounds, users: float) -> Mixing | None:
     return Mixing(*bounds, users) if math.isfinite(bounds[1] - bounds[0]) else None
 
 
+class ConfidenceSequence(NamedTuple):
+    """A test that has so many `users` now, and is `planned` for so many."""
+
+    users: float
+    planned: int
+
+    def critical(self, alpha: float = ALPHA) -> float:
+        """How many standard errors an interval reaches to either side."""
+        return math.sqrt(2 * (1 + 1 / self._progress) * math.log(math.sqrt(1 + self._progress) / alpha))
+
+    def p_value(self, z: float) -> float:
+        progress = self._progress
+        return min(1.0, math.sqrt(1 + progress) * math.exp(-z * z * progress / (2 * (1 + progress))))
+
+    @property
+    def _progress(self) -> float:
+        return self.users / self.planned * _TUNING
+
+
 @dataclass(frozen=True, slots=True)
 class Estimate:
     """A value, and how far chance may have moved it.
@@ -61,7 +83,7 @@ class Estimate:
     standard_error: float | None = None
     degrees: float = 0
     mixing: Mixing | None = None
-    running: Running | None = None
+    running: ConfidenceSequence | None = None
     dominant_share: float | None = field(default=None, kw_only=True)
 
     def guarded(self, bounds: Bounds, differing: float, users: float) -> "Estimate":

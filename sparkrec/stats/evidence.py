@@ -6,16 +6,16 @@ from typing import NamedTuple
 from sparkrec.config.columns import fold_name
 from sparkrec.config.judging import Judging
 from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.rows import GateRow
 from sparkrec.findings.verdict import NO_LISTS, NO_PREVIOUS_RUN, PASS, SKIPPED, UNRELIABLE
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import EVERYONE
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import Estimate, are_equal
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
-from sparkrec.stats.loggers import Matches, Unsupported, unsupported
-from sparkrec.stats.measured import Compared, Measured
+from sparkrec.stats.log_bias import Matches, Unsupported, unsupported
 from sparkrec.stats.reasons import counted
+from sparkrec.stats.results import Compared, Measured
 
 # A figure that leaves out the hard cases flatters its model. So a pass needs a value for this share of what the
 # control has one for, and for this share of the rated pairs, unless a rule of its own says how much is enough.

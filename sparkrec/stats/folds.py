@@ -11,10 +11,10 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 from sparkrec.config.rule import MIN_USERS
-from sparkrec.stats.contrasts import Contrast, Figure
+from sparkrec.stats.contrasts import Contrast, Measurement
 from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import ROUNDING, Estimate, Interval
-from sparkrec.stats.measured import Compared, Measured
+from sparkrec.stats.results import Compared, Measured
 
 # A fold with few users and under this share of the largest one's size shows their luck, and not its week's.
 _STRAY = 0.1
@@ -53,14 +53,14 @@ class WiderContrast(Contrast):
     def margin(self, share: float = 0.0) -> Estimate:
         return WiderEstimate(**_fields(super().margin(share)), by_folds=self.by_folds.margin(share))
 
-    def lift(self) -> Figure:
+    def lift(self) -> Measurement:
         by_user, by_folds = super().lift(), self.by_folds.lift()
         if by_folds.low is None or by_folds.high is None:
             # Folds that all agree add nothing. Otherwise they leave it open whether the control is above 0.
-            return Figure(by_user.value) if self.by_folds.difference_variance else by_user
+            return Measurement(by_user.value) if self.by_folds.difference_variance else by_user
         if by_user.low is None or by_user.high is None:
             return by_user
-        return Figure(by_user.value, min(by_user.low, by_folds.low), max(by_user.high, by_folds.high))
+        return Measurement(by_user.value, min(by_user.low, by_folds.low), max(by_user.high, by_folds.high))
 
 
 def needs_more_folds(estimate: Estimate) -> bool:

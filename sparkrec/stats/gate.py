@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 from sparkrec.config.rule import MIN_USERS, PREVIOUS, Rule
 from sparkrec.findings import verdict as codes
-from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.rows import GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE
 from sparkrec.stats import reasons
-from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.contrasts import Contrast, smallest_max_drop, users_to_settle
 from sparkrec.stats.distribution import ALPHA
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.folds import needs_more_folds
-from sparkrec.stats.loggers import Unsupported
-from sparkrec.stats.measured import Service
-from sparkrec.stats.power import smallest_max_drop, users_to_settle
+from sparkrec.stats.log_bias import Unsupported
+from sparkrec.stats.results import Service
 
 _EXACT_DECIMALS = 10
 

@@ -5,9 +5,8 @@ import math
 from sparkrec.config.rule import Rule
 from sparkrec.digits import written
 from sparkrec.metrics.kinds import Definition
-from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.contrasts import Contrast, smallest_max_drop
 from sparkrec.stats.estimates import Estimate
-from sparkrec.stats.power import smallest_max_drop
 
 
 def counted(number: int, thing: str) -> str:

@@ -11,17 +11,15 @@ from sparkrec.engine import sql
 from sparkrec.engine.errors import writing
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import RunExistsError, StoreError
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.runs import RUNS
+from sparkrec.findings.rows import RESULTS, RUNS, SUMMARY, AnyTable
 from sparkrec.findings.table import Stamps
-from sparkrec.findings.tables import RESULTS, AnyTable
-from sparkrec.store import commits, failures, guards, runs
+from sparkrec.store import commits, differences, failures, guards, runs
 from sparkrec.store.commits import Written
+from sparkrec.store.guards import ensure_views
 from sparkrec.store.location import Location
 from sparkrec.store.per_user import table_for
 from sparkrec.store.runs import Holding
-from sparkrec.store.views import ensure_views
 
 log = logging.getLogger(__name__)
 
@@ -146,3 +144,19 @@ class Attempt:
             f"The run {self.run.run_id!r} in {self.location} {how}. Replace it (--replace, replace=True), "
             "take its stored result (--reuse, reuse=True), or give another run id."
         )
+
+
+def check_reusable(attempt: Attempt, stored: Findings, asked: Findings) -> None:
+    """Refuses other settings, rules or sources. Of `asked`, only `config` and `inputs` are read."""
+    of_settings = differences.of_settings(stored.config, asked.config)
+    of_sources = differences.of_sources(stored.inputs, asked.inputs)
+    # Most scoring rules follow from a setting or a source, which says it better.
+    found = [each for each in of_settings if not each.what.startswith("rules.")] + of_sources or of_settings
+    if found:
+        raise RunExistsError(
+            f"The run {attempt.run.run_id!r} in {attempt.location} has finished, but is not the one asked for, so it "
+            f"is not reused: {'; '.join(map(str, found))}. Replace it (--replace, replace=True), or give another "
+            "run id."
+        )
+    for newer in differences.of_versions(stored.inputs, asked.inputs):
+        log.warning("The stored run is reused, although %s", newer)

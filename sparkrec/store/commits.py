@@ -18,8 +18,8 @@ from sparkrec.config.identity import Run
 from sparkrec.engine import paths, sql
 from sparkrec.engine.errors import first_sentence
 from sparkrec.errors import StoreError
+from sparkrec.findings.rows import LARGE, AnyTable
 from sparkrec.findings.table import STAMPS
-from sparkrec.findings.tables import LARGE, AnyTable
 from sparkrec.secrets import redact
 from sparkrec.store.location import Location
 
@@ -65,7 +65,7 @@ class Written(TypedDict):
 
 
 @dataclass(frozen=True)
-class Commit:
+class RunCommit:
     attempt_id: str
     written: Written
 
@@ -217,9 +217,9 @@ def version_before_rivals(location: Location, table: str, run: Run, since: int) 
     return min(rivals) - 1 if rivals else None
 
 
-def last_commit(location: Location, table: str, run_id: str) -> Commit | None:
+def last_commit(location: Location, table: str, run_id: str) -> RunCommit | None:
     """The last of the table's recent commits that any attempt at the run has made."""
     for commit in islice(location.commits(table), _RECENT_COMMITS):
         if commit.tag.startswith(_tag(run_id)):
-            return Commit(commit.tag.removeprefix(_tag(run_id)), Written(version=commit.version, rows=commit.rows))
+            return RunCommit(commit.tag.removeprefix(_tag(run_id)), Written(version=commit.version, rows=commit.rows))
     return None

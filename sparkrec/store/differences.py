@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from sparkrec.config.filter_masking import fingerprint
-from sparkrec.findings.difference import Difference
+from sparkrec.findings.findings import Difference
 from sparkrec.records import Record
 from sparkrec.secrets import HIDDEN
 

@@ -12,7 +12,7 @@ from sparkrec.config.identity import Run
 from sparkrec.engine.errors import first_sentence
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import ConfigError, InputError, RunExistsError, SetupError, StoreError, exit_status
-from sparkrec.findings.failures import FAILURES, Failure, FailureRow
+from sparkrec.findings.rows import FAILURES, Failure, FailureRow
 from sparkrec.secrets import redact
 from sparkrec.store import commits, guards
 from sparkrec.store.location import Location

@@ -1,23 +1,26 @@
-"""Lists a location's runs, finished or not."""
+"""Lists a location's runs, with why the gate stopped any, and reads a job's trend."""
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from itertools import islice, takewhile
 
+from pyspark.sql import DataFrame
+
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
-from sparkrec.findings.decisions import GATES, SUMMARY
-from sparkrec.findings.failures import Failure
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.tables import LARGE
-from sparkrec.records import EVERYONE, having
+from sparkrec.findings.rows import GATES, LARGE, SUMMARY, Failure
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, is_accepted
+from sparkrec.records import EVERYONE, Record, having
 from sparkrec.store import runs
 from sparkrec.store.failures import read_failures
 from sparkrec.store.load import findings_of, finished_tables, of_job, pinned_tables, rows_of_runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
-from sparkrec.store.stops import read_stops
+
+_TREND_RUNS, _MOST_FURTHER_FIGURES = 90, 3
 
 
 @dataclass(frozen=True)
@@ -72,3 +75,60 @@ def _recency(each: ListedRun) -> tuple[date, float]:
     """A run that has not ended may still be being written, so it is its date's latest."""
     ended = each.row["finished_at"] if each.row else each.failure["failed_at"] if each.failure else None
     return each.run.as_of, ended.timestamp() if ended else math.inf
+
+
+def read_stops(location: Location, runs: Iterable[StoredRun]) -> list[Record]:
+    """The weightiest row of `gates` of each run that was stopped, latest first."""
+    stopped = [run for run in runs if not is_accepted(run["verdict"])]
+    found = rows_of_runs(location, GATES.name, stopped, _weightiest)
+    return sorted(found, key=lambda row: row["as_of"], reverse=True)
+
+
+def _weightiest(gates: DataFrame) -> DataFrame:
+    rows = gates.where(sql.is_one_of("verdict", [FAIL, INCONCLUSIVE]))
+    order = f"verdict != '{FAIL}', segment != '{EVERYONE}', rule, segment, segment_value"
+    placed = rows.selectExpr("*", f"row_number() OVER (PARTITION BY attempt_id ORDER BY {order}) AS place")
+    return placed.where("place = 1").drop("place")
+
+
+def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
+    """The headline figure from the job's last finished run of each date up to this run's, and the nights without.
+
+    The headline can stay flat on a night that the gate stops, so the figures that stopped a night come too.
+    """
+    earlier = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
+    rows = _summaries(location, earlier, [findings.headline])
+    by_date = {
+        row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
+    }
+    by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
+    since = earlier[-1]["as_of"] if len(earlier) == _TREND_RUNS else date.min
+    # A night whose run has other figures has not failed.
+    stored = {row["as_of"] for row in earlier} | by_date.keys()
+    shown = {row["attempt_id"] for found in by_date.values() for row in found}
+    stops = read_stops(location, (row for row in earlier if row["attempt_id"] in shown))
+    stopping = dict.fromkeys((row["metric"], row["k"]) for row in stops)
+    if further := [figure for figure in stopping if figure != findings.headline][:_MOST_FURTHER_FIGURES]:
+        rows += _summaries(location, earlier, further)
+    return replace(
+        findings,
+        trend=sorted((row for row in rows if row["attempt_id"] in shown), key=lambda row: row["as_of"]),
+        stops=stops,
+        failed_nights=[row for row in _last_failures(location, run, since) if row["as_of"] not in stored],
+    )
+
+
+def _summaries(
+    location: Location, nights: Sequence[StoredRun], figures: Iterable[tuple[str, int | None]]
+) -> list[Record]:
+    wanted = " OR ".join(f"(metric = {sql.text(metric)} AND k <=> {k or 'NULL'})" for metric, k in figures)
+    where = f"segment = '{EVERYONE}' AND ({wanted})"
+    return rows_of_runs(location, SUMMARY.name, nights, lambda rows: rows.where(where))
+
+
+def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:
+    """Of each date. Those after the run count while it is its job's latest, since it could be taken for tonight's."""
+    found = {row["as_of"]: row for row in read_failures(location, f"{of_job(run.name)} AND as_of >= DATE '{since}'")}
+    later = f"{of_job(run.name)} AND as_of > DATE '{run.as_of}'"
+    is_outdated = any(day > run.as_of for day in found) and any(runs.latest_runs(location, later, days=1))
+    return [found[day] for day in sorted(found) if day <= run.as_of or not is_outdated]

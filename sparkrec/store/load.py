@@ -2,6 +2,9 @@
 
 A replacement that has not finished has overwritten some of a run's tables. Their rows then come from the Delta
 version before it, for as long as Delta keeps that.
+
+Only here is a standard error taken from a stored interval, or a reason read for its words. Those are the words that
+versions without `reason_code` wrote, so they do not change with today's messages.
 """
 
 import logging
@@ -15,14 +18,15 @@ from sparkrec.engine import delta, sql
 from sparkrec.engine.frames import to_records
 from sparkrec.engine.settings import with_defaults
 from sparkrec.errors import StoreError
+from sparkrec.findings import verdict
 from sparkrec.findings.diagnostics import DIAGNOSTICS
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import LARGE, RESULTS
 from sparkrec.findings.table import STAMPS
-from sparkrec.findings.tables import LARGE, RESULTS
-from sparkrec.records import Record
+from sparkrec.records import EVERYONE, Record
+from sparkrec.stats.estimates import widened_error
 from sparkrec.store import commits, guards, runs
 from sparkrec.store.location import Location
-from sparkrec.store.older_rows import filled_in
 from sparkrec.store.redaction import with_filters_masked
 from sparkrec.store.runs import Holding, StoredRun
 
@@ -31,6 +35,10 @@ log = logging.getLogger(__name__)
 # Delta refuses a version that is over 7 days old, although its files stay for 7 days after they were replaced.
 _ANY_AGE = {"spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false"}
 _IS_GONE = re.compile(r"FILE_NOT_EXIST|FileNotFound|FILE_NOT_FOUND|VERSION_NOT_FOUND|time.travel|DELTA_TRUNCATED", re.I)
+
+# The column that a table's `standard_error` is of.
+_ESTIMATED = {"summary": "value", "comparisons": "difference", "item_groups": "value", "impact": "value"}
+_PROJECTED = ("extra_revenue_per_day", "break_even_days")
 
 
 @dataclass(frozen=True)
@@ -184,3 +192,47 @@ def small_rows(table: str, frame: DataFrame) -> list[Record]:
     """A column that the stored table has not gained yet is filled in where it can be, and is otherwise None."""
     lacking = dict.fromkeys(RESULTS[table].types(stamped=False).keys() - set(frame.columns))
     return [filled_in(table, row | lacking) for row in to_records(frame)]
+
+
+# Words in an inconclusive verdict's reason, and its code. The first that fits counts.
+_TELLING_WORDS = {
+    "requests were answered": verdict.TOO_PARTIAL,
+    "start the bar anew": verdict.NO_COMPARABLE_RUN,
+    "has no value": verdict.NO_VALUE,
+    "cannot be compared": verdict.UNRELIABLE,
+    "if that is enough": verdict.TOO_PARTIAL,
+    "(min_users)": verdict.TOO_FEW_USERS,
+    "no interval": verdict.NO_INTERVAL,
+}
+
+
+def filled_in(table: str, row: Record) -> Record:
+    """`row` has every column of today's table, with None in those that were not stored."""
+    added: Record = {}
+    if table == "gates" and row["reason_code"] is None:
+        added["reason_code"] = _reason_code(row)
+    if table in _ESTIMATED and row["standard_error"] is None and row.get("measure") not in _PROJECTED:
+        interval, degrees = (row["ci_low"], row["ci_high"]), (row["users"] or 0) - 1
+        added["standard_error"] = widened_error(row[_ESTIMATED[table]], interval, degrees)
+    if table == "impact" and row["difference_standard_error"] is None and row["z"]:
+        added["difference_standard_error"] = row["difference"] / row["z"]
+    if table == "impact" and row["segment"] is None:
+        added |= {"segment": EVERYONE, "segment_value": EVERYONE}
+    return row | added
+
+
+def _reason_code(row: Record) -> str:
+    if row["verdict"] == verdict.FAIL:
+        return verdict.MISSED
+    if row["verdict"] == verdict.PASS:
+        return verdict.PASSED_UNSURE if "the rule passes if unsure" in row["reason"] else verdict.MET
+    if row["reason"].endswith("nothing to hold it to"):
+        return verdict.ZERO_BAR
+    if row["verdict"] == verdict.SKIPPED:
+        if row["reason"].startswith("earlier runs "):
+            return verdict.NEW_SEGMENT_VALUE
+        is_first_run = row["segment_value"] == EVERYONE and not row["users"]
+        return verdict.NO_PREVIOUS_RUN if is_first_run else verdict.TOO_FEW_USERS
+    # An off-policy estimate that is in doubt has many wordings, and never an interval.
+    otherwise = verdict.UNRELIABLE if row["ci_low"] is None else verdict.UNSURE
+    return next((code for words, code in _TELLING_WORDS.items() if words in row["reason"]), otherwise)

@@ -1,9 +1,11 @@
 """Where runs are kept: a folder of Delta tables, or a catalog schema."""
 
+import errno
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +15,18 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.config.values import check_location
 from sparkrec.engine import delta, paths, sql
+from sparkrec.engine.session import acquired, file_lock
 from sparkrec.engine.settings import setting
-from sparkrec.findings.tables import TABLES
+from sparkrec.errors import StoreError
+from sparkrec.findings.rows import TABLES
 from sparkrec.secrets import redact
-from sparkrec.store import locks
 
 _NAME_PART = r"[\w-]+|`(?:[^`]|``)+`"
+
+LOCK_FILE = "_sparkrec.lock"
+PROBE = "_sparkrec_probe"
+
+_HAS_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @dataclass(frozen=True)
@@ -131,7 +139,7 @@ class Location:
     def why_no_lock(self) -> str | None:
         """What keeps a location on a disk from being locked. It is asked once, so that guard and writer agree."""
         folder = self._folder_to_lock()
-        return locks.why_no_lock(self.spark, folder) if folder else None
+        return why_no_lock(self.spark, folder) if folder else None
 
     def has_lock(self) -> bool:
         """Whether `locked` really keeps other writers out."""
@@ -140,7 +148,7 @@ class Location:
     def locked(self) -> AbstractContextManager[None]:
         """Keeps other writers out. Where that is needed and cannot be done, `check_safe` asks for a promise."""
         folder = self._folder_to_lock()
-        return locks.holding(folder) if folder and not self.why_no_lock else nullcontext()
+        return holding(folder) if folder and not self.why_no_lock else nullcontext()
 
 
 def _schema_exists(spark: SparkSession, schema: str) -> bool:
@@ -148,3 +156,36 @@ def _schema_exists(spark: SparkSession, schema: str) -> bool:
         return spark.catalog.databaseExists(schema)
     except PySparkException:
         return False
+
+
+def nearest_existing(folder: Path) -> Path:
+    return next(place for place in (folder, *folder.parents) if place.exists())
+
+
+def why_no_lock(spark: SparkSession, folder: Path) -> str | None:
+    """Tries a lock as near to the folder as it can without making it. The answer completes "The location is"."""
+    elsewhere = "on the disk of the Spark Connect server, which this process cannot lock"
+    try:
+        with tempfile.NamedTemporaryFile(dir=nearest_existing(folder), prefix=PROBE) as probe:
+            if paths.is_remote(spark) and not paths.exists(spark, f"file:{probe.name}"):
+                return elsewhere
+            with file_lock(Path(probe.name)):
+                return None
+    except OSError as error:
+        if error.errno in _HAS_NO_LOCKS:
+            return "on a file system without locks"
+        # A folder of our own disk that cannot be written is refused later, with the reason.
+        return elsewhere if paths.is_remote(spark) else None
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Waits for the folder's lock, which dies with its process."""
+    try:
+        lock = acquired(folder / LOCK_FILE, f"another writer to {folder}")
+    except OSError as error:
+        raise StoreError(f"{folder} cannot be locked: {error.strerror}. Let this user write to it.") from None
+    try:
+        yield
+    finally:
+        lock.release()

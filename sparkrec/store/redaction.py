@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any
 
 from sparkrec.config.filter_masking import fingerprint, masked
-from sparkrec.findings.findings import Findings
-from sparkrec.findings.reading import READING
+from sparkrec.findings.findings import READING, Findings
 from sparkrec.records import Record
 from sparkrec.secrets import redact_all
 

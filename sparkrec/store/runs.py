@@ -15,9 +15,8 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect, to_records, union
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.runs import RUNS, RunRow
+from sparkrec.findings.rows import RUNS, SCHEMA_VERSION, RunRow
 from sparkrec.findings.table import STAMPS, Stamps
-from sparkrec.findings.tables import SCHEMA_VERSION
 from sparkrec.records import Record
 from sparkrec.store import commits
 from sparkrec.store.commits import Written

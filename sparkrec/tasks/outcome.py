@@ -9,7 +9,7 @@ from sparkrec.findings.findings import Findings
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-    from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
+    from sparkrec.tasks.evaluate.inspection import TopLists
 
 
 @dataclass(frozen=True)

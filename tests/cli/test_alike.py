@@ -9,7 +9,7 @@ import pytest
 
 import sparkrec
 from sparkrec import errors
-from sparkrec.report.progress import shown_in_a_notebook
+from sparkrec.report.section import shown_in_a_notebook
 from tests.support import ROOT
 
 CALLS = ["evaluate", "monitor", "backtest", "impact", "off_policy", "split", "baseline", "sample_candidates"]

@@ -1,4 +1,4 @@
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small
 
 
 def test_only_local_files_of_four_megabytes_in_all_are_small(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from sparkrec.config.column_names import suggests
+from sparkrec.config.columns import suggests
 
 # For each kind: names that suggest it, and names that do not.
 EXAMPLES = {

@@ -10,14 +10,14 @@ import pytest
 
 import sparkrec
 from sparkrec import ConfigError, Metric
-from sparkrec.api.job_file.job import parse_job
-from sparkrec.api.previous import previous_data
-from sparkrec.cli.parser import build_parser
+from sparkrec.api.job_file import parse_job
+from sparkrec.api.runner import previous_data
+from sparkrec.api.task import TASKS
+from sparkrec.cli.main import build_parser
 from sparkrec.cli.task_verb import TaskVerb
 from sparkrec.config.document import apply_setting, read_document
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.task import TASKS
 from tests.support import ROOT
 
 SMALLEST = "recs: {new: new.csv, old: old.csv}\ntruth: truth.csv\n"

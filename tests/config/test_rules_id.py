@@ -5,10 +5,10 @@ import hashlib
 import pytest
 
 import sparkrec
-from sparkrec.api.job_file.job import parse_job
-from sparkrec.config.moving_dates import path_without_dates, without_dates
-from sparkrec.config.rules_id import source_rule
-from sparkrec.tasks.split.rule import split_rule
+from sparkrec.api.job_file import parse_job
+from sparkrec.config.dates import path_without_dates, without_dates
+from sparkrec.config.identity import source_rule
+from sparkrec.tasks.split.config import split_rule
 from tests.support import frame, lists, row_of
 
 

@@ -12,13 +12,12 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
-from sparkrec.data.ids import id_sql
-from sparkrec.data.keys import Keys
+from sparkrec.data.ids import Keys, id_sql
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
 from sparkrec.engine.errors import reading
-from sparkrec.tasks.evaluate.reading.recommendations import gather
+from sparkrec.tasks.evaluate.inputs.recommendations import gather
 from tests import oracle
 from tests.support import SCORED, frame, value_of
 
@@ -192,7 +191,7 @@ def test_a_folder_and_a_pattern(spark, tmp_path):
 
 
 def test_a_large_file_is_split_between_tasks(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr("sparkrec.data.files.delimited._SMALL_FILE_BYTES", 0)
+    monkeypatch.setattr("sparkrec.data.files.csv._SMALL_FILE_BYTES", 0)
     file = saved(tmp_path, "large.csv", SAME["spreadsheet.csv"])
     before = spark.conf.get("spark.sql.files.maxPartitionBytes")
     spark.conf.set("spark.sql.files.maxPartitionBytes", 50)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sparkrec import ConfigError, InputError, Source
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.data.read import Reader
 from sparkrec.data.times import time_sql
 from sparkrec.engine.errors import reading

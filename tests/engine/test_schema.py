@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sparkrec.engine.schema import Schema
+from sparkrec.engine.frames import Schema
 
 SALES = Schema("sale", {"user": "Who bought", "price": "What for"}, optional={"shop": "Where", "day": "When"})
 # Stands for a frame, and gives back the SQL that it is asked for. It has no `columns` to look up.

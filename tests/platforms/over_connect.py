@@ -6,8 +6,7 @@ from pyspark.errors import PySparkException
 
 import sparkrec
 from sparkrec.store.guards import check_safe
-from sparkrec.store.location import Location
-from sparkrec.store.locks import LOCK_FILE
+from sparkrec.store.location import LOCK_FILE, Location
 from tests.store.support import small_result
 from tests.store.test_failed_writes import backdate_commits
 from tests.support import events, lists, stored

@@ -10,7 +10,7 @@ from tests.support import ROOT
 pytestmark = pytest.mark.slow
 PYTHON = ROOT / ".venv-comet/bin/python"
 JUDGED = [
-    *(f"tests/tasks/evaluate/scoring/test_{name}.py" for name in ("ranking", "predictions", "variety", "shortcuts")),
+    *(f"tests/tasks/evaluate/scoring/test_{name}.py" for name in ("ranking", "predictions", "variety", "cut")),
     "tests/test_real_data.py",
     "tests/platforms/on_comet.py",
 ]

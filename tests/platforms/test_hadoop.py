@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 import sparkrec
-from sparkrec.findings.tables import TABLES
+from sparkrec.findings.rows import TABLES
 from tests.platforms import shop
 from tests.platforms.hadoop import JAVA, SPARK_JARS, hdfs_and_yarn
 from tests.platforms.servers import BIN, QUICK_JVM, end_group, environment, free_port, running, wait_for, write_defaults

@@ -3,7 +3,7 @@
 import html
 import re
 
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.report.section import visible
 
 # What headings, columns and labels may say without an explanation. Any new word there goes here or into the glossary.

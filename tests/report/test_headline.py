@@ -8,8 +8,8 @@ import pytest
 from sparkrec.report.headline import headline
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
+from sparkrec.report.overview import all_sections, shown_sections
 from sparkrec.report.render import as_text
-from sparkrec.report.sections.overview import all_sections, shown_sections
 from tests.report.runs import made_up, with_row
 
 

@@ -6,17 +6,17 @@ from typing import Annotated, TypedDict
 
 import pytest
 
+from sparkrec.api.task import TASKS, task
 from sparkrec.config.common import TaskConfig
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import RESULTS
 from sparkrec.findings.table import Table
-from sparkrec.findings.tables import RESULTS
 from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
+from sparkrec.report.overview import all_sections
 from sparkrec.report.parts import TASK_REPORTS, Part, Place, TaskReport, task_reports
 from sparkrec.report.render import as_text
 from sparkrec.report.section import Section
-from sparkrec.report.sections.overview import all_sections
-from sparkrec.tasks.task import TASKS, register
 from tests.report.runs import made_up
 
 
@@ -38,7 +38,7 @@ class VisitsConfig(TaskConfig):
 
 @pytest.fixture
 def add_task():
-    yield lambda report=None: register(VisitsConfig, tables=[VISITS], report=report)
+    yield lambda report=None: task(VisitsConfig, tables=[VISITS], report=report)(lambda *_: None)
     del TASKS["visits"], RESULTS["visits"], TASK_REPORTS["visits"]
 
 

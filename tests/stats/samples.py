@@ -10,10 +10,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.groups import Group
-from sparkrec.stats.moments import Moments
-from sparkrec.stats.piles import POWERS, anchors
-from sparkrec.tasks.evaluate.analysis.means import Means
+from sparkrec.stats.moments import POWERS, Moments, anchors
+from sparkrec.stats.results import Group
+from sparkrec.tasks.evaluate.scoring.means import Means
 
 GROUP = Group("model", "all", "all", 10)
 

@@ -8,10 +8,10 @@ from scipy import stats
 
 from sparkrec.data.segments import Segments
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.groups import Group
 from sparkrec.stats.query import fetch
-from sparkrec.stats.two_sides import TwoSides
-from sparkrec.tasks.evaluate.analysis.means import Means
+from sparkrec.stats.results import Group
+from sparkrec.stats.two_sample import TwoSides
+from sparkrec.tasks.evaluate.scoring.means import Means
 from tests.stats.samples import contrast_of, hits, mean_of, ratio_of
 from tests.support import frame
 

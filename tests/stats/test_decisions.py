@@ -8,7 +8,7 @@ from scipy import optimize, stats
 
 import sparkrec
 from sparkrec import Rule
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY
+from sparkrec.findings.rows import COMPARISONS, SUMMARY
 from sparkrec.findings.verdict import overall_verdict
 from tests import oracle
 from tests.support import events, frame, lists, row_of

@@ -9,7 +9,7 @@ import pytest
 
 import sparkrec
 from sparkrec import Rule
-from sparkrec.findings.decisions import COMPARISONS, GATES, SUMMARY
+from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY
 from sparkrec.stats.moments import Denominator
 
 HEAVY_TAILED = {

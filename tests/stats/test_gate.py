@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from sparkrec import Rule, SparkrecError
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.config.document import parse_document
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.registry import METRICS
@@ -16,9 +16,8 @@ from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import UNBOUNDED, Estimate
 from sparkrec.stats.evidence import judge as judge_all
 from sparkrec.stats.gate import Evidence, Judge, without_repeats
-from sparkrec.stats.groups import Group
-from sparkrec.stats.measured import Measured, Service
-from sparkrec.store.older_rows import filled_in
+from sparkrec.stats.results import Group, Measured, Service
+from sparkrec.store.load import filled_in
 from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.stats.samples import contrast_of, hits, mean_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import kurtosis
 
-from sparkrec.stats.piles import POWERS, differing_users
+from sparkrec.stats.moments import POWERS, differing_users
 from tests.stats.samples import moments_of
 
 

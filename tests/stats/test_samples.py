@@ -13,14 +13,12 @@ from sparkrec import Rule
 from sparkrec.data.segments import Segments
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.evidence import judge
-from sparkrec.stats.groups import Group
 from sparkrec.stats.query import fetch
-from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.evaluate.analysis.means import Means
-from sparkrec.tasks.evaluate.analysis.rating_error import RatingErrors
-from tests.earlier.nights import USUAL
+from sparkrec.stats.results import Group, comparison_rows, summary_row
+from sparkrec.tasks.evaluate.scoring.means import Means
+from sparkrec.tasks.evaluate.scoring.predictions import RatingErrors
+from tests.run_history.nights import USUAL
 from tests.support import frame, row_of
 
 UNIT = ["user", "request"]

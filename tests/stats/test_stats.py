@@ -8,7 +8,7 @@ from scipy import stats
 
 from sparkrec.stats.distribution import chi_square_p, critical_t, holm, two_sided_p
 from sparkrec.stats.estimates import UNBOUNDED
-from sparkrec.stats.two_sides import Spread, TwoSides
+from sparkrec.stats.two_sample import Spread, TwoSides
 from tests.stats.samples import contrast_of, hits, mean_of
 
 

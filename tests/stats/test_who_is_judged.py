@@ -4,7 +4,7 @@ import pytest
 
 import sparkrec
 from sparkrec import Rule
-from sparkrec.findings.decisions import GATES
+from sparkrec.findings.rows import GATES
 
 
 def codes_of(result, *keys):

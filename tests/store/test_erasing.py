@@ -9,7 +9,7 @@ from pyarrow import parquet
 
 import sparkrec
 from sparkrec import Rule
-from sparkrec.findings.tables import LARGE
+from sparkrec.findings.rows import LARGE
 from sparkrec.store.location import Location
 from tests.platforms.test_refusals import refuse_sql
 from tests.store.test_format_1 import TABLES

@@ -26,13 +26,11 @@ import sparkrec
 from sparkrec import Rule
 from sparkrec.config.identity import Run
 from sparkrec.engine.frames import to_records
-from sparkrec.findings.decisions import GATES, SUMMARY
+from sparkrec.findings.rows import GATES, LARGE, RESULTS, SUMMARY
 from sparkrec.findings.table import STAMPS
-from sparkrec.findings.tables import LARGE, RESULTS
-from sparkrec.store.earlier import earlier_runs
-from sparkrec.store.load import findings_of
+from sparkrec.store.load import filled_in, findings_of
 from sparkrec.store.location import Location
-from sparkrec.store.older_rows import filled_in
+from sparkrec.store.past_runs import earlier_runs
 from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored, value_of
 

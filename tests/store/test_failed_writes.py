@@ -13,8 +13,8 @@ import sparkrec
 from sparkrec import ConfigError, Rule, StoreError, load_run
 from sparkrec.config.identity import Run
 from sparkrec.engine import documents
-from sparkrec.store.earlier import earlier_runs
 from sparkrec.store.location import Location
+from sparkrec.store.past_runs import earlier_runs
 from tests.store.support import Stopped, at_commit, attempts, small_result, stop
 
 FIRST, SECOND = ({"name": "home", "as_of": f"2026-09-0{day}"} for day in (1, 2))

@@ -12,9 +12,8 @@ import pytest
 from deltalake import DeltaTable
 
 import sparkrec
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.rows import LARGE, RESULTS, SUMMARY
 from sparkrec.findings.table import Column
-from sparkrec.findings.tables import LARGE, RESULTS
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.support import duckdb_with_delta, events, frame, stored, value_of, versions
 

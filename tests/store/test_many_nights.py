@@ -11,8 +11,8 @@ from sparkrec import Rule
 from sparkrec.config.identity import Run
 from sparkrec.engine import delta
 from sparkrec.store import runs
-from sparkrec.store.earlier import earlier_runs
 from sparkrec.store.location import Location
+from sparkrec.store.past_runs import earlier_runs
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
 from tests.tasks.compare.test_stored import copy_run

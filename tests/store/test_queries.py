@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import sparkrec
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.findings.table import Column
 from sparkrec.store.location import Location
 from tests.platforms.trino import running_trino

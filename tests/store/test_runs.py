@@ -9,8 +9,7 @@ from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
 from sparkrec import Rule, RunExistsError, Source, StoreError, load_run
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.tables import TABLES
+from sparkrec.findings.rows import SUMMARY, TABLES
 from sparkrec.store import commits
 from tests.store.support import Stopped, at_commit, attempts, small_result, stop
 from tests.support import GRADED, SCORED, events, frame, lists, stored, value_of, versions

@@ -9,9 +9,9 @@ from importlib import import_module
 import pytest
 
 import sparkrec.tasks
-from sparkrec.findings.tables import RESULTS
+from sparkrec.api.task import TASKS
+from sparkrec.findings.rows import RESULTS
 from sparkrec.report.parts import TASK_REPORTS
-from sparkrec.tasks.task import TASKS
 from tests.support import code_blocks, stored
 
 EVENTS = [1, 2, 9]
@@ -25,7 +25,7 @@ def activity(tmp_path, monkeypatch):
     for block in code_blocks("docs/architecture.md", "python"):
         (tmp_path / "activity" / block.splitlines()[0].removeprefix("# ")).write_text(block)
     monkeypatch.setattr(sparkrec.tasks, "__path__", [*sparkrec.tasks.__path__, str(tmp_path)])
-    yield import_module("sparkrec.tasks.activity").activity
+    yield import_module("sparkrec.tasks.activity.calls").activity
     del TASKS["activity"], RESULTS["activity"], TASK_REPORTS["activity"]
     for name in [name for name in sys.modules if name.startswith("sparkrec.tasks.activity")]:
         del sys.modules[name]

@@ -5,8 +5,7 @@ from dataclasses import asdict
 from itertools import chain
 
 from sparkrec.cli.flags import add_location, add_session, switch
-from sparkrec.cli.output import print_json, print_sections
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small, print_json, print_sections
 from sparkrec.errors import ConfigError
 from sparkrec.tasks.compare.sections import change_sections
 
@@ -28,9 +27,9 @@ def run(args: Namespace) -> int:
         raise ConfigError("Give two run ids, the earlier one first, or none for a job's last two runs.")
     from sparkrec.cli.session import open_session
     from sparkrec.engine.errors import reading
-    from sparkrec.store.earlier import last_two
     from sparkrec.store.load import load_findings
     from sparkrec.store.location import Location
+    from sparkrec.store.past_runs import last_two
     from sparkrec.tasks.compare.explanation import explain_change
     from sparkrec.tasks.compare.pair import RunPair
 

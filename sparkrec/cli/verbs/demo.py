@@ -4,7 +4,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.cli.flags import add_session, switch
 from sparkrec.config.document import read_document
 from sparkrec.config.values import check_location

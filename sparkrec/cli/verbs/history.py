@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
-from sparkrec.cli.output import print_json, print_sections
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small, print_json, print_sections
 
 
 def add_flags(verb: ArgumentParser) -> None:

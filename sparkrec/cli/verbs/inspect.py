@@ -4,11 +4,10 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
-from sparkrec.cli.output import print_json, print_sections
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small, print_json, print_sections
 from sparkrec.config.values import as_list
-from sparkrec.tasks.evaluate.inspecting.asked import DEFAULT_WORST, Inspection
-from sparkrec.tasks.evaluate.inspecting.sections import list_sections
+from sparkrec.tasks.evaluate.inspection import DEFAULT_WORST, Inspection
+from sparkrec.tasks.evaluate.sections.inspection import list_sections
 
 
 def add_flags(verb: ArgumentParser) -> None:

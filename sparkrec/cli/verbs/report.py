@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_reports, add_session
-from sparkrec.cli.small_inputs import are_small
+from sparkrec.cli.output import are_small
 
 
 def add_flags(verb: ArgumentParser) -> None:

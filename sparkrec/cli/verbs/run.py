@@ -4,11 +4,10 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.cli.flags import add_outputs, add_session, many, switch
-from sparkrec.cli.jobs import checked_job
 from sparkrec.cli.output import print_text
-from sparkrec.cli.task_verb import job_keys
+from sparkrec.cli.task_verb import checked_job, job_keys
 from sparkrec.config.document import apply_setting, parse_document, read_document
 from sparkrec.records import Record
 

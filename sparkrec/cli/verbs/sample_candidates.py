@@ -2,12 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sparkrec.cli.flags import add_session
-from sparkrec.cli.option_flags import add_options
-from sparkrec.cli.reading_flags import add_reading
-from sparkrec.cli.tool_verb import checked_arguments
-from sparkrec.tasks.evaluate import sample_candidates
-from sparkrec.tasks.evaluate.sampling.config import SamplingConfig
+from sparkrec.api.calls import sample_candidates
+from sparkrec.cli.flags import add_options, add_reading, add_session
+from sparkrec.cli.task_verb import checked_arguments
+from sparkrec.tasks.evaluate.config.calls import SamplingConfig
 
 
 def add_flags(verb: ArgumentParser) -> None:
@@ -19,8 +17,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     arguments = checked_arguments(args, SamplingConfig)
-    from sparkrec.cli.folders import empty_folder, write_parquet
-    from sparkrec.cli.session import open_session
+    from sparkrec.cli.session import empty_folder, open_session, write_parquet
 
     spark = open_session(args)
     folder = empty_folder(spark, args.output)

@@ -2,13 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from sparkrec.cli.flags import add_session, switch
-from sparkrec.cli.option_flags import add_options
-from sparkrec.cli.output import print_json, print_sections
-from sparkrec.cli.reading_flags import add_reading
-from sparkrec.cli.small_inputs import are_small
-from sparkrec.cli.tool_verb import checked_arguments
-from sparkrec.tasks.split import split
+from sparkrec.api.calls import split
+from sparkrec.cli.flags import add_options, add_reading, add_session, switch
+from sparkrec.cli.output import are_small, print_json, print_sections
+from sparkrec.cli.task_verb import checked_arguments
 from sparkrec.tasks.split.config import SplitConfig
 
 
@@ -23,8 +20,7 @@ def add_flags(verb: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     arguments = checked_arguments(args, SplitConfig)
-    from sparkrec.cli.folders import empty_folder, write_parquet
-    from sparkrec.cli.session import open_session
+    from sparkrec.cli.session import empty_folder, open_session, write_parquet
 
     spark = open_session(
         args, is_small=are_small(source.location for _, source in SplitConfig(**arguments).given_sources())

@@ -1,29 +1,34 @@
 """Reads a path, in the format that its name or its first lines show."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
 
 from sparkrec.config.columns import ROLES, Columns, default_names, each_name, fold_name
-from sparkrec.config.source import Source, format_by_suffix
-from sparkrec.config.spelling import Holds
+from sparkrec.config.source import Holds, Source, Spelling, format_by_suffix
 from sparkrec.config.values import as_list
-from sparkrec.data.files.columnar import read_columnar
-from sparkrec.data.files.delimited import read_list_lines, read_sheet
-from sparkrec.data.files.json_records import is_json, read_records
-from sparkrec.data.files.json_scores import holds_scores, read_scores
-from sparkrec.data.files.listing import Files, find_files
-from sparkrec.data.files.sheet import sheet_with_header, sheet_with_names
-from sparkrec.data.files.text import Head, check_is_text, read_head
-from sparkrec.data.files.trec import is_trec, read_trec
+from sparkrec.data.files.csv import read_list_lines, read_sheet, sheet_with_header, sheet_with_names
+from sparkrec.data.files.json import holds_scores, is_json, read_records, read_scores
+from sparkrec.data.files.text import Files, Head, check_is_text, find_files, is_trec, read_head, read_trec
+from sparkrec.data.input import Field, by_position
+from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import delta, paths
 from sparkrec.errors import InputError
 
 _MAGIC = {"PAR1": "parquet", "ORC": "orc"}
 _INSIDE_A_TABLE = r"(/[^/]*[=*][^/]*|/part-[^/]*)+/?$"
 _SVMLIGHT = r"\s*(#.*|[-+]?[\d.]+(\s+qid:\S+)?(\s+\d+:[-+.\w]*)+\s*(#.*)?)"
+
+# In nanoseconds, this is the year 1973. In any other unit, it is no time at all.
+_LEAST_NANOS = 10**17
+# What follows a column's name in a Parquet footer if it holds times in nanoseconds: without a zone, and in UTC.
+_NAIVE_NANOS, _UTC_NANOS = "6C8C121C3C", "6C8C111C3C"
+# The byte that comes before each name there.
+_BEFORE_A_NAME = "\x18"
 
 
 @dataclass(frozen=True)
@@ -128,3 +133,43 @@ def _check_is_not_svmlight(head: Head, label: str) -> None:
             "truth: _, label, qid = sklearn.datasets.load_svmlight_file(path, query_id=True), and then "
             "sparkrec.evaluate(pandas.DataFrame({'qid': qid, 'label': label, 'score': scores}))."
         )
+
+
+def read_columnar(files: Files, kind: str, may_hold_times: Callable[[str], bool]) -> DataFrame:
+    """The columns of all the files. Spark would take those of one file, and ignore a column that it lacks."""
+    reader = files.reader({"mergeschema": "true"}).format(kind)
+    frame = reader.load(files.path)
+    if files.text_partitions:
+        frame = reader.schema(files.schema(frame.schema)).load(files.path)
+    return _with_nanos_as_times(frame, files, may_hold_times) if kind == "parquet" else frame
+
+
+def _with_nanos_as_times(frame: DataFrame, files: Files, may_hold_times: Callable[[str], bool]) -> DataFrame:
+    """Spark reads pandas' nanoseconds as plain numbers, which would count from midnight in UTC whatever the zone."""
+    raw, fields = by_position(frame, files.label, Spelling())
+    times = [f for f in fields if f.type == T.LongType() and may_hold_times(f.name) and _holds_nanos(raw, f)]
+    if not times:
+        return frame
+
+    def as_time(field: Field) -> str:
+        if _is_marked(files, field.name, _NAIVE_NANOS):
+            return wall_clock_sql(f"{field.sql} DIV 1000")
+        return f"timestamp_micros({field.sql} DIV 1000)" if _is_marked(files, field.name, _UTC_NANOS) else field.sql
+
+    return raw.selectExpr(*(as_time(f) if f in times else f.sql for f in fields)).toDF(*frame.columns)
+
+
+def _holds_nanos(frame: DataFrame, field: Field) -> bool:
+    return any(row[0] >= _LEAST_NANOS for row in frame.select(field.sql).dropna().take(1))
+
+
+def _is_marked(files: Files, column: str, mark: str) -> bool:
+    """Whether one file's footer has this mark. Spark has no call that tells, so the file is searched as bytes."""
+    reader = files.spark.read.options(**{key: value for key, value in files.options.items() if key != "basepath"})
+    file = files.found[0]
+    if file.lower().endswith((".gz", ".gzip")):
+        # The text reader, which needs no memory for the whole file, would try to unpack one with such a name.
+        pieces = reader.format("binaryFile").load(paths.escape(file)).selectExpr("content AS value")
+    else:
+        pieces = reader.text(paths.escape(file), lineSep=_BEFORE_A_NAME)
+    return bool(pieces.where(f"contains(binary(value), X'{column.encode().hex()}{mark}')").selectExpr("1").take(1))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct
 from sparkrec.report.figures import (
@@ -19,7 +19,7 @@ from sparkrec.report.figures import (
 from sparkrec.report.html.blocks import Block, Heading, filled, note, term
 from sparkrec.report.html.charts import Rows, Styles, styles_of
 from sparkrec.report.html.svg import Style, interval_bars
-from sparkrec.report.reading import (
+from sparkrec.report.interpretation import (
     OVERRULED_NOTE,
     SMALL_SEGMENT,
     are_alike,
@@ -32,7 +32,7 @@ from sparkrec.report.reading import (
     too_few,
     worst_segments,
 )
-from sparkrec.report.sample import nouns_of, sample_size, who_has_a_list
+from sparkrec.report.parts import nouns_of, sample_size, who_has_a_list
 from sparkrec.stats.reasons import counted
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.

@@ -8,14 +8,13 @@ from typing import Any, cast
 from markupsafe import Markup
 
 from sparkrec.digits import Interval
-from sparkrec.findings.decisions import GateRow
-from sparkrec.findings.failures import in_words
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import GateRow, in_words
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct, having
 from sparkrec.report.html.blocks import Block, Heading, filled, note
 from sparkrec.report.html.svg import Axis, Series, Style, line_chart
-from sparkrec.report.reading import why_not_met
+from sparkrec.report.interpretation import why_not_met
 from sparkrec.report.section import Section
 
 Styles = Mapping[str, Style]

@@ -10,16 +10,16 @@ from importlib import resources
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from sparkrec.findings.decisions import GATES, SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import GATES, SUMMARY
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE
+from sparkrec.report.glossary import WORDS, used_in
 from sparkrec.report.headline import headline
 from sparkrec.report.html.blocks import Block, Heading, anchor_of, filled, note, term, untitled
+from sparkrec.report.overview import parts_of
 from sparkrec.report.parts import Part, Place, task_reports
 from sparkrec.report.render import table_html
 from sparkrec.report.section import Section, visible, with_content
-from sparkrec.report.sections.overview import parts_of
-from sparkrec.report.words import WORDS, used_in
 from sparkrec.version import __version__
 
 # The meanings of the metrics lean on these.

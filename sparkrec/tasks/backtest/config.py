@@ -1,31 +1,41 @@
-"""What a backtest is asked for."""
+"""The arguments of `backtest`, with its models and its cuts."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+import logging
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import count as counting
 from itertools import islice, pairwise, takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sparkrec.config import kinds
 from sparkrec.config.columns import fold_name
 from sparkrec.config.common import Dated
-from sparkrec.config.dates import TimeLike, from_micros, parse_micros, show_clock
+from sparkrec.config.dates import TimeLike, from_micros, parse_duration, parse_micros, show_clock
 from sparkrec.config.kinds import Named
 from sparkrec.config.options import Option
 from sparkrec.config.rule import PREVIOUS
-from sparkrec.config.source import Source, SourceLike
+from sparkrec.config.source import Source, SourceLike, as_source, is_score_dict
 from sparkrec.errors import ConfigError, noting
 from sparkrec.records import CUT, Record
-from sparkrec.tasks.backtest.fold import Fold
-from sparkrec.tasks.backtest.models import Model
-from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
+from sparkrec.tasks.evaluate.config.calls import ScoringConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.values import ROLES, Sources
 from sparkrec.tasks.split.config import SplitPlan, WhoIsTested
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
 
 MAX_CUTS = 100
 
 _DAY = timedelta(days=1)
+
+_PLACEHOLDER = re.compile(r"\{\s*cut\b[^{}]*\}")
+_RELATIVE = re.compile(r"\{\s*cut\s*(?:([-+])\s*(\d{1,5}\s*[wdh]))?\s*(?::([^{}]+))?\}")
+
+log = logging.getLogger(__name__)
 
 
 def _models(_: str, given: object) -> Named:
@@ -34,6 +44,81 @@ def _models(_: str, given: object) -> Named:
 
 
 _MODELS = replace(kinds.NAMED_SOURCES, parse=_models, sources=None)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """One cut. Its times are as a clock in the backtest's zone shows them."""
+
+    cut: datetime
+    split: SplitPlan
+
+    @property
+    def name(self) -> str:
+        return show_clock(self.cut)
+
+    def fill(self, source: Source) -> Source:
+        """With `{cut}`, `{cut-1d}` or `{cut:%Y/%m/%d}` filled in, in its path and its row filter."""
+        data = source.data if source.location is None else _PLACEHOLDER.sub(self._filled, source.location)
+        return replace(source, data=data, where=source.where and _PLACEHOLDER.sub(self._filled, source.where))
+
+    def fill_all(self, sources: Sources) -> Sources:
+        given = {role: getattr(sources, role) for role in (*ROLES, "population")}
+        filled: Record = {role: self.fill(source) for role, source in given.items() if isinstance(source, Source)}
+        return replace(sources, recs=tuple((name, self.fill(source)) for name, source in sources.recs), **filled)
+
+    def _filled(self, placeholder: re.Match[str]) -> str:
+        found = _RELATIVE.fullmatch(placeholder[0])
+        if not found:
+            raise ConfigError(f"{placeholder[0]} is not like {{cut}}, {{cut-1d}} or {{cut:%Y/%m/%d}}.")
+        sign, length, form = found.groups()
+        moment = self.cut + int(f"{sign}1") * parse_duration(placeholder[0], length) if length else self.cut
+        return moment.strftime(form) if form else show_clock(moment)
+
+
+@dataclass(frozen=True)
+class BacktestModel:
+    """`lists` is a source, which may name the cut; a source for each cut by its name; or a function of train.
+
+    A source without a `name` is named by its model column.
+    """
+
+    name: str | None
+    lists: Source | Mapping[str, Source] | Callable[["DataFrame"], Any]
+
+    @classmethod
+    def parse(
+        cls, name: str | None, given: Any, folds: Sequence[Fold], moment: Callable[[TimeLike], datetime]
+    ) -> "BacktestModel":
+        if callable(given):
+            return cls(name or "model", given)
+        if not isinstance(given, Mapping | list | tuple) or is_score_dict(given):
+            return cls(name, as_source(given))
+        if isinstance(given, Mapping):
+            by_time = {moment(cut): source for cut, source in given.items()}
+            for fold in (fold for fold in folds if fold.cut not in by_time):
+                raise ConfigError(f"The model {name!r} has no source for the cut {fold.name}.")
+            return cls(name, {fold.name: as_source(by_time[fold.cut]) for fold in folds})
+        raise ConfigError(f"The model {name!r} is a list. Say which source is for which cut: {{cut: source, ...}}.")
+
+    @property
+    def unchanging_name(self) -> str | None:
+        """What to call a model that has the same lists at every cut; None for any other."""
+        if isinstance(self.lists, Source) and not names_the_cut(self.lists):
+            return self.name or self.lists.short_name
+        return None
+
+    def source(self, fold: Fold, train: Callable[[Fold], "DataFrame"]) -> Source:
+        if isinstance(self.lists, Source):
+            return self.lists
+        if isinstance(self.lists, Mapping):
+            return self.lists[fold.name]
+        log.info("Fitting %s", self.name)
+        lists = self.lists(train(fold))
+        try:
+            return as_source(lists)
+        except ConfigError as error:
+            raise ConfigError(f"The function for {self.name!r} must return its recommendations. {error}") from None
 
 
 class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
@@ -128,9 +213,9 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
             for cut in self._cuts()
         ]
 
-    def each_model(self) -> list[Model]:
+    def each_model(self) -> list[BacktestModel]:
         folds = self.folds()
-        return [Model.parse(name, given, folds, self.moment) for name, given in self.models]
+        return [BacktestModel.parse(name, given, folds, self.moment) for name, given in self.models]
 
     def starts(self) -> dict[str, float]:
         """When each fold begins, by its name: in horizons from the first cut."""
@@ -177,3 +262,7 @@ class BacktestConfig(WhoIsTested, Dated, ScoringConfig):
 
 def _not_cut(names: Iterable[str]) -> list[str]:
     return [name for name in names if fold_name(str(name)) != CUT]
+
+
+def names_the_cut(source: Source) -> bool:
+    return _PLACEHOLDER.search(f"{source.location} {source.where}") is not None

@@ -4,27 +4,36 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkrec.data.ids import TEXT
-from sparkrec.data.keys import Keys
+from sparkrec.data.ids import TEXT, Keys
 from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import aggregate, union
-from sparkrec.engine.schema import Schema
+from sparkrec.engine.frames import Schema, aggregate, union
 from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.findings.findings import Limited
+from sparkrec.metrics.kinds import Basis, GlobalMetric
+from sparkrec.metrics.lists import ExposureTotals
 from sparkrec.records import CUT, EVERYONE
-from sparkrec.stats.loggers import pooled_matches
-from sparkrec.tasks.backtest.counts import of_lists, user_cases, users_of
-from sparkrec.tasks.backtest.intervals import WITHIN
+from sparkrec.stats.estimates import Estimate
+from sparkrec.stats.folds import Found, needs_more_folds, widened
+from sparkrec.stats.log_bias import pooled_matches
+from sparkrec.stats.results import Compared, Group, Measured
+from sparkrec.tasks.evaluate.checks.counts import case_conditions
 from sparkrec.tasks.evaluate.rows import CurveRow
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, PAIRS, GlobalValue, ListScores, Scores
 from sparkrec.tasks.evaluate.steps import Scored
 
 # One fold's ids may be numbers and another's text, so all are pooled as text.
 POOLED_KEYS = Keys(TEXT, TEXT, TEXT)
+
+_SCORED_USERS = "scored_users"
+
+# It parts a cut from a segment's name. No column's name holds this character.
+WITHIN = "\x1f"
 # A row of the `POOLED_UNITS` also has a column for each count of users: whether the list counts towards it.
 POOLED_UNITS = Schema(
     "model and list of a fold",
@@ -192,3 +201,80 @@ def _pooled_confusion(each: Sequence[Scores]) -> Iterator[CurveRow]:
 
 def _share(part: int, rest: int) -> float | None:
     return part / (part + rest) if part + rest else None
+
+
+def of_lists(scored: Scored) -> Diagnostics:
+    """The fold's diagnostics. Where it has one list per user, each count of users is a count of requests too."""
+    if scored.aligned.keys.request:
+        return scored.diagnostics
+    return {
+        model: found | {_of_requests(name): count for name, count in found.items() if name.startswith("users")}
+        for model, found in scored.diagnostics.items()
+    }
+
+
+def user_cases(scored: Scored) -> tuple[DataFrame, dict[str, str]]:
+    """The fold's lists; and for each count of users in its diagnostics, the condition on a list of such a user."""
+    lists, population = scored.hits.lists.where("user IS NOT NULL"), scored.aligned.population
+    conditions = case_conditions(scored.hits, scored.aligned.models)
+    names = dict.fromkeys(name for found in scored.diagnostics.values() for name in found)
+    cases = {name: conditions.get(name) or conditions[_of_requests(name)] for name in names if name.startswith("users")}
+    if _SCORED_USERS in names:
+        is_in = "counts" if population.is_served_only else "true"
+        if population.users is not None:
+            chosen = population.users.selectExpr("user", "true AS is_chosen").distinct()
+            lists, is_in = lists.join(chosen.hint("merge"), "user", "left"), "is_chosen"
+        cases[_SCORED_USERS] = f"length > 0 AND {is_in}"
+    return lists, cases
+
+
+def users_of(metric: GlobalMetric[Any], counts: Mapping[str, int]) -> int:
+    """How many users a value for everyone is over, from a model's pooled diagnostics."""
+    if metric.basis is Basis.SCORES:
+        return counts[_SCORED_USERS]
+    return metric.users_of(ExposureTotals(0, counts["users_with_list"], counts["users_served"], 0))
+
+
+def _of_requests(name: str) -> str:
+    return name.replace("users", "requests", 1)
+
+
+@dataclass
+class FoldIntervals:
+    """`starts` has the start of each fold's window by the fold's name, in units of a window's length.
+
+    A fold's own figures are the values of the segment `cut`. Those for another segment's values are in a segment
+    whose name is the fold's, then `WITHIN`, then that segment's.
+
+    `limited` gathers those of everyone's widened figures whose interval is the one over the folds.
+    """
+
+    starts: Mapping[str, float]
+    limited: list[Limited] = field(default_factory=list)
+
+    def widened(self, found: Sequence[Found]) -> list[Found]:
+        """The pooled figures with their wider intervals, and each fold's own. A segment's folds are used up."""
+        parts: dict[tuple[Group, str], dict[float, Found]] = defaultdict(dict)
+        for each in found:
+            fold, is_within, segment = each.group.segment.partition(WITHIN)
+            if is_within:
+                parts[each.group._replace(segment=segment), each.metric.name][self.starts[fold]] = each
+            elif each.group.segment == CUT:
+                pooled = each.group._replace(segment=EVERYONE, segment_value=EVERYONE)
+                parts[pooled, each.metric.name][self.starts[each.group.segment_value]] = each
+        shown = (each for each in found if WITHIN not in each.group.segment)
+        wider = [widened(each, parts.get((each.group, each.metric.name), {})) for each in shown]
+        self.limited.extend(
+            Limited(model=each.group.model, metric=each.metric.name, k=each.group.k, of=_kind(each))
+            for each in wider
+            if each.group.segment == EVERYONE and needs_more_folds(_estimate(each))
+        )
+        return wider
+
+
+def _kind(found: Measured | Compared) -> str:
+    return "value" if isinstance(found, Measured) else "difference"
+
+
+def _estimate(found: Measured | Compared) -> Estimate:
+    return found.estimate if isinstance(found, Measured) else found.contrast.margin()

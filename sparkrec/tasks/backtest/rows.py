@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from sparkrec.findings.backtest import BACKTEST, Limited
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY
-from sparkrec.findings.findings import Findings
+from sparkrec.findings.findings import BACKTEST, Findings, Limited
+from sparkrec.findings.rows import COMPARISONS, SUMMARY
 from sparkrec.records import CUT
 from sparkrec.tasks.split.rows import SplitCounts
 

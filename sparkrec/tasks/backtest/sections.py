@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import date
 from itertools import pairwise
 
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import CUT, distinct
 from sparkrec.report.figures import MISSING, in_words, with_margin

@@ -3,27 +3,30 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
+
+from pyspark.sql import DataFrame
 
 from sparkrec.config.columns import fold_name
+from sparkrec.config.dates import show_micros
+from sparkrec.data.input import Input
+from sparkrec.data.log_end import day_sql, end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.errors import reading
-from sparkrec.engine.frames import union
-from sparkrec.errors import InputError
-from sparkrec.findings.backtest import BACKTEST
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.findings import Findings
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.errors import ConfigError, InputError
+from sparkrec.findings.findings import BACKTEST, Findings
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.records import CUT, Record
-from sparkrec.report.progress import shown_in_a_notebook
-from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.backtest.config import BacktestConfig
-from sparkrec.tasks.backtest.fold import Fold
-from sparkrec.tasks.backtest.folds import FoldedLog, naming, read_log
-from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.report.section import shown_in_a_notebook
+from sparkrec.stats.results import summary_row
+from sparkrec.tasks.backtest.config import BacktestConfig, Fold
 from sparkrec.tasks.backtest.pooling import (
     POOLED_KEYS,
+    FoldIntervals,
     KeptFold,
     keep_fold,
     pooled_diagnostics,
@@ -31,16 +34,25 @@ from sparkrec.tasks.backtest.pooling import (
     pooled_segments,
 )
 from sparkrec.tasks.backtest.rows import BacktestDetails, count_wins
-from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse, of_everyone
-from sparkrec.tasks.evaluate.analysis.same_lists import pass_same_lists
-from sparkrec.tasks.evaluate.prepare.rules import ScoringRules
-from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
-from sparkrec.tasks.evaluate.scoring.per_user import large_tables
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
+from sparkrec.tasks.evaluate.inputs.rules_id import ScoringRules
+from sparkrec.tasks.evaluate.inputs.sampling import with_sampled_candidates
+from sparkrec.tasks.evaluate.scoring.ranking import try_own_metrics
+from sparkrec.tasks.evaluate.scoring.summary import about_the_log, analyse, large_tables, of_everyone, pass_same_lists
 from sparkrec.tasks.evaluate.steps import Scored, describe, score
 from sparkrec.tasks.outcome import Outcome
+from sparkrec.tasks.split.parts import (
+    EVENTS,
+    LogToSplit,
+    Parts,
+    as_parts,
+    columns_to_keep,
+    count_parts,
+    mark_parts,
+    read_event_log,
+)
 from sparkrec.tasks.split.rows import SplitCounts
+from sparkrec.tasks.split.steps import typed_columns, with_types
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +92,36 @@ def _released(reader: Reader) -> Iterator[Cache]:
         cache.release()
 
 
+@dataclass(frozen=True)
+class FoldedLog:
+    """`whole` has all of the log's columns, and `kept` only those that an evaluation reads."""
+
+    whole: LogToSplit
+    kept: LogToSplit
+    timezone: str
+
+    def counts(self, fold: Fold) -> SplitCounts:
+        return count_parts(mark_parts(self.kept, fold.split), self.kept, fold.split)
+
+    def parts(self, fold: Fold, cache: Cache) -> Parts:
+        plan, marked = fold.split, mark_parts(self.kept, fold.split)
+        # Without these, a part is only a filter on the kept log.
+        if plan.min_history or plan.drop_cold_users or plan.drop_cold_items:
+            marked = cache.keep(marked, is_derived=True)
+        return as_parts(self.kept, marked, plan)
+
+    def train(self, fold: Fold) -> DataFrame:
+        """What a model is fitted on: the same as `split` gives."""
+        before = mark_parts(
+            self.whole, fold.split.replaced(min_history=0, drop_cold_users=False, drop_cold_items=False)
+        )
+        return self.whole.layout.input.as_given(with_types(before.where("part = 'train'"), self._types))
+
+    @cached_property
+    def _types(self) -> dict[str, str]:
+        return typed_columns(self.whole, self.timezone)
+
+
 def _counted(events: FoldedLog, fold: Fold) -> SplitCounts:
     with naming(fold):
         return events.counts(fold)
@@ -117,7 +159,7 @@ def _check_poolable(scored: Scored, earlier: Sequence[KeptFold], folds: int, set
 def _pooled(asked: BacktestConfig, folds: Sequence[KeptFold], counts: list[SplitCounts], last: Scored) -> Outcome:
     settings, diagnostics, rules = asked, pooled_diagnostics(folds), _rules(last.rules, asked)
     scores = pooled_scores(folds, diagnostics)
-    over_folds = Folds(asked.starts())
+    over_folds = FoldIntervals(asked.starts())
     tables = analyse(scores, settings, POOLED_KEYS, pooled_segments(folds), rules, over_folds)
     by_fold: list[Record] = [
         {**summary_row(of_everyone(found), rules.id), "segment": CUT, "segment_value": fold.name}
@@ -144,3 +186,33 @@ def _rules(of_fold: ScoringRules, asked: BacktestConfig) -> ScoringRules:
     cuts = [fold.cut for fold in asked.folds()]
     hours = [(cut - cuts[0]) / timedelta(hours=1) for cut in cuts]
     return ScoringRules({**of_fold.in_force, "average": asked.average, "hours_from_first_cut": hours})
+
+
+def read_log(given: Input, last: Fold, segment_by: Sequence[str], cache: Cache) -> FoldedLog:
+    log.info("Splitting")
+    events = read_event_log(given, last.split)
+    columns = columns_to_keep(events, segment_by)
+    rows = cache.keep(EVENTS.select(events.rows, further=columns))
+    _check_finished(rows, last, given.label)
+    return FoldedLog(events, replace(events, rows=rows, columns=columns), last.split.timezone)
+
+
+def _check_finished(rows: DataFrame, last: Fold, label: str) -> None:
+    events = rows.where("user IS NOT NULL AND item IS NOT NULL AND time IS NOT NULL")
+    days = aggregate(events.selectExpr("time", f"{day_sql('time')} AS day"), ["day"], "max(time)", "count(*)")
+    plan, latest = last.split, end_of_log(row[1:] for row in days.collect())
+    if latest is not None and plan.outlasts(latest):
+        raise InputError(
+            f"{label}: the last window, from {plan.cut} to {plan.end}, is unfinished, since the events end at "
+            f"{show_micros(latest, plan.timezone)}. An incomplete test period makes a model look worse. Wait for the "
+            f"data, drop that cut, shorten `horizon`, or raise grace_days ({plan.grace_days:g})."
+        )
+
+
+@contextmanager
+def naming(fold: Fold) -> Iterator[None]:
+    """Says at which cut the block's fault was found."""
+    try:
+        yield
+    except (InputError, ConfigError) as error:
+        raise type(error)(f"At the cut {fold.name}: {error}") from None

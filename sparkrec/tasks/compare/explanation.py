@@ -1,21 +1,35 @@
-"""Works out all that `compare` says of two runs."""
+"""Works out all that `compare` says of two runs, and returns it as a `Change`."""
 
+from collections.abc import Iterable, Mapping
+from itertools import chain
+
+from pyspark.sql import DataFrame, SparkSession
+
+from sparkrec.engine.frames import to_frame
 from sparkrec.errors import ConfigError
-from sparkrec.findings.figure import Figure
-from sparkrec.findings.findings import Findings
+from sparkrec.findings.findings import Difference, Figure, Findings
+from sparkrec.findings.table import columns_of
 from sparkrec.metrics.registry import at_k
 from sparkrec.report.figures import in_words
+from sparkrec.report.render import Shown
+from sparkrec.report.section import Section
 from sparkrec.stats.estimates import Estimate
 from sparkrec.store import differences
-from sparkrec.tasks.compare.chance import is_within_chance
-from sparkrec.tasks.compare.context import what_else
-from sparkrec.tasks.compare.pair import Both, RunPair
-from sparkrec.tasks.compare.rows import ChangeRow, Explanation
-from sparkrec.tasks.compare.segments import split_by_segment
+from sparkrec.tasks.compare.pair import (
+    Both,
+    RunPair,
+    has_moved,
+    is_within_chance,
+    lost_exposure,
+    lost_users,
+    symptoms,
+    what_else,
+)
+from sparkrec.tasks.compare.rows import ChangeRow, Explanation, PartRow, SegmentRow, SizePart
+from sparkrec.tasks.compare.sections import change_sections
 from sparkrec.tasks.compare.sentence import explain
 from sparkrec.tasks.compare.sizes import size_parts
-from sparkrec.tasks.compare.symptoms import has_moved, lost_exposure, lost_users, symptoms
-from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users
+from sparkrec.tasks.compare.users import UserChange, UserChanges, follow_users, split_by_segment
 
 
 def explain_change(pair: RunPair) -> Explanation:
@@ -148,3 +162,63 @@ def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str
     if strangers := [figure for figure, change in users.whole.items() if not change.users_in_both]:
         notes.append(f"No user has a score in both runs for {listed(strangers)}.")
     return notes
+
+
+class Change(Shown):
+    """How the scores moved between two runs, and why. It prints as tables, with its `sentence` first.
+
+    >>> truth = spark.sql("SELECT 1 AS user_id, 8 AS item_id")
+    >>> lists = [spark.sql(f"SELECT 1 AS user_id, array({items}) AS items") for items in ("8, 7", "7, 8")]
+    >>> change = sparkrec.compare(*(sparkrec.evaluate(each, truth, metrics="mrr") for each in lists))
+    >>> change.parts.where("cause = 'same_service'").first().contribution
+    -0.5
+    """
+
+    def __init__(self, spark: SparkSession, explanation: Explanation) -> None:
+        self._spark, self.explanation = spark, explanation
+
+    @property
+    def sentence(self) -> str:
+        """How the headline figure moved, and the largest cause, unless chance alone could explain it."""
+        return self.explanation.sentence
+
+    @property
+    def is_comparable(self) -> bool:
+        """Whether both runs were scored by the same rules."""
+        return self.explanation.is_comparable
+
+    @property
+    def summary(self) -> DataFrame:
+        """A row per model, metric and k: both values, and the paired change of the users in both runs."""
+        return self._frame(ChangeRow, self.explanation.summary.values())
+
+    @property
+    def parts(self) -> DataFrame:
+        """A row per model, metric, k and `cause`. A figure's five contributions add up to its change."""
+        return self._frame(PartRow, chain(*self.explanation.parts.values()))
+
+    @property
+    def sizes(self) -> list[SizePart]:
+        """What a change in the truth's size or in the lists' length can explain of the headline figure's change."""
+        return self.explanation.sizes
+
+    @property
+    def segments(self) -> DataFrame:
+        """A row per figure and segment value. Over one segment, `mix` and `within` add up to the change."""
+        return self._frame(SegmentRow, chain(*self.explanation.segments.values()))
+
+    @property
+    def differences(self) -> list[Difference]:
+        """What else changed: rules, settings, inputs and their versions, and diagnostics."""
+        return self.explanation.differences
+
+    @property
+    def missing(self) -> list[str]:
+        """What could not be worked out, and why."""
+        return self.explanation.missing
+
+    def sections(self) -> list[Section]:
+        return change_sections(self.explanation)
+
+    def _frame(self, row: type, rows: Iterable[Mapping[str, object]]) -> DataFrame:
+        return to_frame(self._spark, list(rows), {name: column.sql_type for name, column in columns_of(row).items()})

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypedDict
 
-from sparkrec.findings.difference import Difference
-from sparkrec.findings.figure import Figure
+from sparkrec.findings.findings import Difference, Figure
 from sparkrec.records import having
 
 Cause = Literal["users_left", "users_joined", "lost_list", "gained_list", "same_service"]

@@ -10,8 +10,7 @@ from sparkrec.records import distinct, having
 from sparkrec.report.figures import figure, percent, value_of
 from sparkrec.stats.estimates import ROUNDING
 from sparkrec.stats.reasons import counted
-from sparkrec.tasks.compare.chance import is_within_chance, may_be_unchanged_for_same_users
-from sparkrec.tasks.compare.pair import Both
+from sparkrec.tasks.compare.pair import Both, is_within_chance, may_be_unchanged_for_same_users
 from sparkrec.tasks.compare.rows import ChangeRow, PartRow, SegmentRow, SizePart, mix_of, within_of
 from sparkrec.tasks.compare.sections import size_words
 from sparkrec.tasks.compare.sizes import NEGLIGIBLE

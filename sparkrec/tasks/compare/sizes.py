@@ -13,14 +13,13 @@ from pyspark.sql import DataFrame
 
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.findings.figure import Figure
-from sparkrec.findings.findings import Findings
-from sparkrec.findings.scores import REQUEST_METRICS, USER_METRICS
+from sparkrec.findings.findings import Figure, Findings
+from sparkrec.findings.rows import REQUEST_METRICS, USER_METRICS
 from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.stats.estimates import ROUNDING
-from sparkrec.stats.groups import Everyone
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
+from sparkrec.stats.results import Everyone
 from sparkrec.store.load import RunData
 from sparkrec.tasks.compare.pair import RunPair
 from sparkrec.tasks.compare.rows import SizePart

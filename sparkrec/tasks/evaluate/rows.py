@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Annotated, TypedDict, cast
 
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.findings import Findings
-from sparkrec.findings.settings import typed
+from sparkrec.findings.findings import Findings, typed
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.findings.table import Table
 from sparkrec.records import Record
 

@@ -6,42 +6,39 @@ from dataclasses import dataclass
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.findings.decisions import GATES
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.items import ITEM_GROUPS
+from sparkrec.findings.rows import GATES, ITEM_GROUPS
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.analysis.analyse import about_the_log, analyse
-from sparkrec.tasks.evaluate.analysis.item_group_rules import judge_item_groups
-from sparkrec.tasks.evaluate.analysis.item_groups import measure_item_groups
-from sparkrec.tasks.evaluate.analysis.same_lists import pass_same_lists
-from sparkrec.tasks.evaluate.analysis.unserved import count_users_due
-from sparkrec.tasks.evaluate.checks.other_ids import other_ids
-from sparkrec.tasks.evaluate.checks.vetting import find_and_count_hits, vet
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
+from sparkrec.tasks.evaluate.checks.id_overlap import other_ids
+from sparkrec.tasks.evaluate.checks.validate import find_and_count_hits, vet
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.earlier_lists import read_earlier
-from sparkrec.tasks.evaluate.prepare.aligned import Aligned, align
-from sparkrec.tasks.evaluate.prepare.catalogue import read_catalogue
-from sparkrec.tasks.evaluate.prepare.item_columns import read_item_columns
-from sparkrec.tasks.evaluate.prepare.item_groups import ItemGroups, read_item_groups
-from sparkrec.tasks.evaluate.prepare.keys import find_keys
-from sparkrec.tasks.evaluate.prepare.rules import ScoringRules, scoring_rules
-from sparkrec.tasks.evaluate.prepare.segments import read_segments
-from sparkrec.tasks.evaluate.prepare.train import Train, read_train
-from sparkrec.tasks.evaluate.reading.opened import Opened
-from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.inputs.align import Aligned, align, read_segments
+from sparkrec.tasks.evaluate.inputs.catalogue import read_catalogue, read_item_columns
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
+from sparkrec.tasks.evaluate.inputs.previous_lists import read_earlier
+from sparkrec.tasks.evaluate.inputs.rules_id import ScoringRules, scoring_rules
+from sparkrec.tasks.evaluate.inputs.sampling import with_sampled_candidates
+from sparkrec.tasks.evaluate.inputs.sources import Opened, find_keys
+from sparkrec.tasks.evaluate.inputs.train import Train, read_train
+from sparkrec.tasks.evaluate.inspection import TopLists
+from sparkrec.tasks.evaluate.item_groups import ItemGroups, judge_item_groups, measure_item_groups, read_item_groups
 from sparkrec.tasks.evaluate.rows import ITEM_SCHEMA
-from sparkrec.tasks.evaluate.sampling.candidates import with_sampled_candidates
+from sparkrec.tasks.evaluate.scoring.click_logs import score_shown
 from sparkrec.tasks.evaluate.scoring.exposure import score_exposure
 from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.lists import score_lists
-from sparkrec.tasks.evaluate.scoring.pairs import find_pairs, score_pairs
-from sparkrec.tasks.evaluate.scoring.per_user import large_tables
+from sparkrec.tasks.evaluate.scoring.list_metrics import score_lists
+from sparkrec.tasks.evaluate.scoring.predictions import find_pairs, score_pairs
+from sparkrec.tasks.evaluate.scoring.ranking import try_own_metrics
 from sparkrec.tasks.evaluate.scoring.scores import Scores
-from sparkrec.tasks.evaluate.scoring.shown import score_shown
-from sparkrec.tasks.evaluate.scoring.top_lists import TopLists
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.scoring.summary import (
+    about_the_log,
+    analyse,
+    count_users_due,
+    large_tables,
+    pass_same_lists,
+)
 from sparkrec.tasks.outcome import Outcome
 from sparkrec.tasks.split.parts import split_for_job
 

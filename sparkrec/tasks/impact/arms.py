@@ -9,9 +9,8 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config.dates import from_micros, parse_micros
 from sparkrec.data import id_checks
-from sparkrec.data.evidence import is_widespread
 from sparkrec.data.log_end import covered_days, logged_days, merged
-from sparkrec.data.questions import ask
+from sparkrec.data.questions import ask, is_widespread
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.records import Record

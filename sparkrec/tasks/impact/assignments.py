@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests
-from sparkrec.config.spelling import Holds
+from sparkrec.config.columns import suggests
+from sparkrec.config.source import Holds
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Input, Roles
 from sparkrec.data.log_end import Day

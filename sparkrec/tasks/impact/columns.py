@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import LongType, StringType
 
-from sparkrec.config.column_names import suggests
-from sparkrec.config.spelling import Spelling
+from sparkrec.config.columns import suggests
+from sparkrec.config.source import Spelling
 from sparkrec.data.ids import id_sql, word_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.numbers import number_sql

@@ -11,9 +11,8 @@ from typing_extensions import Self
 
 from sparkrec.config import kinds
 from sparkrec.config.common import Dated, TaskConfig, Zoned
-from sparkrec.config.dates import TimeLike, from_micros, parse_micros
+from sparkrec.config.dates import Filled, TimeLike, from_micros, parse_micros
 from sparkrec.config.judging import Judging
-from sparkrec.config.moving_dates import Filled
 from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.rule import PREVIOUS, Rule
 from sparkrec.config.source import Source, SourceLike

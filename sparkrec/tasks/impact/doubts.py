@@ -5,14 +5,12 @@ from functools import cache, partial
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests
-from sparkrec.config.spelling import Holds
-from sparkrec.data.doubts import questions_about
-from sparkrec.data.evidence import is_nearly_all
+from sparkrec.config.columns import suggests
+from sparkrec.config.source import Holds
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, Input, Roles
-from sparkrec.data.layout import Doubt
-from sparkrec.data.questions import ask, setting
+from sparkrec.data.layout import ColumnAmbiguity, questions_about
+from sparkrec.data.questions import ask, is_nearly_all, setting
 from sparkrec.data.times import looks_like_date
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
@@ -54,10 +52,10 @@ def _unread(given: Input, roles: Roles, kind: str) -> list[Field]:
     return [field for field in plain if field.name not in read and suggests(kind, field.name)]
 
 
-def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Iterator[Doubt]:
+def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Iterator[ColumnAmbiguity]:
     has_arm = f"{name_sql(arm)} IS NOT NULL"
     for field in _unread(given, roles, "experiment"):
-        yield Doubt(
+        yield ColumnAmbiguity(
             f"{field.place} seems to tell several experiments apart, and their users would be mixed. Keep one with "
             f"`where`: \"{in_where(field.name)} IS NULL OR {in_where(field.name)} = '...'\". If they are all one "
             "test, list them there.",
@@ -66,7 +64,7 @@ def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Itera
         )
     for field in _unread(given, roles, "visitor"):
         anonymous = f"count_if({has_arm} AND {id_sql(user)} IS NULL AND nullif(string({field.sql}), '') IS NOT NULL)"
-        yield Doubt(
+        yield ColumnAmbiguity(
             f"{field.place} has an id on many rows that lack a {user.name!r}. Leaving those visitors out is wrong if "
             f"they get one by buying. If the arms were drawn by visitor, give {setting('user', field.name)}. If only "
             f'signed-in users are in the test, keep them with `where`: "{in_where(user.name)} IS NOT NULL".',
@@ -82,7 +80,7 @@ def _has_several_tests(rows: DataFrame, field: Field, arm: Field) -> bool:
     return bool(tests.selectExpr("bool_or(has_arms) AND sum(n) - max(n) > 1 + sum(n) / 1000").collect()[0][0])
 
 
-def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfig) -> list[Doubt]:
+def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfig) -> list[ColumnAmbiguity]:
     """`members` has the `fields` beside each row's `user` and `arm`. One query tests them all."""
 
     @cache
@@ -107,7 +105,7 @@ def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfi
         }
 
     return [
-        Doubt(
+        ColumnAmbiguity(
             f"{field.place} has groups whose users are nearly all in one arm. If the arms were drawn by group, each "
             f"group is only one unit, so give {setting('user', field.name)}. If they were drawn by user, and this "
             "column follows from the arm, give trust_ids=True (--trust-ids).",
@@ -118,7 +116,7 @@ def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfi
     ]
 
 
-def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[Doubt]:
+def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[ColumnAmbiguity]:
     given, found = log.given, log.found
     if not (log.is_orders or "event" in found):
         return
@@ -139,7 +137,7 @@ def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[Doubt]:
         is_few = len(values) < 6 and not any(map(looks_like_date, values))
         others = f" OR string({name}) NOT IN ({', '.join(map(sql.quoted, values))})" if is_few else ""
         states = f"if({is_sale}, {state}, NULL)"
-        yield Doubt(
+        yield ColumnAmbiguity(
             f"{field.place} may mark orders that were cancelled or never paid, and they would count as sales. Say "
             f'which rows count with `where`. This leaves out all doubtful ones: "{name} IS NULL{others}".',
             field,
@@ -149,18 +147,18 @@ def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[Doubt]:
     if is_by_price or any("units" in each.numerator for each in measures):
         for field in unread("quantity", "quantity"):
             many = f"count_if({is_sale} AND try_cast(replace(string({field.sql}), ',', '.') AS DOUBLE) != 1) > 1"
-            yield Doubt(_may_be(field, "quantity", "and each row would count as one unit"), matters_if=many)
+            yield ColumnAmbiguity(_may_be(field, "quantity", "and each row would count as one unit"), matters_if=many)
     if "order" in found and plan.repeats != "keep":
         for field in unread("item of an order", "item"):
             question = _may_be(field, "item", "and an order's lines of one price would be taken for repeats")
-            yield Doubt(question, confirm=partial(_has_copies, log, sales, found["order"], field))
+            yield ColumnAmbiguity(question, confirm=partial(_has_copies, log, sales, found["order"], field))
     for field in unread("order", "order"):
         question = _may_be(field, "order", "and an amount that one order has on several rows would count each time")
-        yield Doubt(question, confirm=partial(_is_logged_twice, log, sales, field))
+        yield ColumnAmbiguity(question, confirm=partial(_is_logged_twice, log, sales, field))
     amounts = [*filter(None, [found.get("revenue")]), *log.outcomes, *filter(None, [found.get("price")])]
     for field in amounts if "order" in found and plan.revenue_per is None else []:
         if field == found.get("revenue") or suggests("order total", field.name):
-            yield Doubt(
+            yield ColumnAmbiguity(
                 f"{field.place} has the same amount on all lines of an order. If that is the order's total, give "
                 'revenue_per="order" (--revenue-per order), so that it counts once. If it is each line\'s own amount, '
                 'give revenue_per="line".',

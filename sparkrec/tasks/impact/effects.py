@@ -7,17 +7,15 @@ from typing import NamedTuple
 
 from sparkrec.config.rule import Rule, Unsaid
 from sparkrec.errors import InputError, suggest
-from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.rows import GateRow
 from sparkrec.findings.verdict import PASS
 from sparkrec.metrics.business import Measure
 from sparkrec.records import EVERYONE
+from sparkrec.stats.estimates import ConfidenceSequence
 from sparkrec.stats.evidence import judge
-from sparkrec.stats.groups import Group
-from sparkrec.stats.measured import Compared, Measured
 from sparkrec.stats.moments import Moments
-from sparkrec.stats.ratios import EARLIER_SUMS, Side, between_arms
-from sparkrec.stats.running import Running
-from sparkrec.stats.two_sides import TwoSides
+from sparkrec.stats.results import Compared, Group, Measured
+from sparkrec.stats.two_sample import EARLIER_SUMS, Side, TwoSides, between_arms
 from sparkrec.tasks.impact.config import ImpactConfig
 
 
@@ -75,7 +73,7 @@ def effects_of(
 
 def _effect(group: Group, measure: Measure, whole: list[Side], cut: list[Side], planned_users: int | None) -> Effect:
     in_test = sum(side.moments.users for side in whole)
-    running = Running(in_test, planned_users) if planned_users else None
+    running = ConfidenceSequence(in_test, planned_users) if planned_users else None
     adjusts = EARLIER_SUMS[0] in whole[0].moments.means
     is_share = measure.is_share or (measure.is_amount and all(side.is_yes_or_no for side in whole))
 

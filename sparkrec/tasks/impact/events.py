@@ -7,10 +7,9 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 
 from sparkrec.config.dates import parse_micros
-from sparkrec.data.evidence import is_most, is_nearly_all
 from sparkrec.data.input import Field, Input
 from sparkrec.data.log_end import Day, logged_days
-from sparkrec.data.questions import setting
+from sparkrec.data.questions import is_most, is_nearly_all, setting
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache

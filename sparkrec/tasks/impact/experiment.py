@@ -7,20 +7,18 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sparkrec.data import id_checks
-from sparkrec.data.evidence import HANDFUL, is_widespread
-from sparkrec.data.ids import TEXT
+from sparkrec.data.ids import TEXT, Keys
 from sparkrec.data.input import Input, listing
-from sparkrec.data.keys import Keys
+from sparkrec.data.questions import HANDFUL, is_widespread
 from sparkrec.data.read import Reader
 from sparkrec.data.segments import Segments, SegmentTable, count_values, segment_roles, segments_of_input
 from sparkrec.engine import sql
 from sparkrec.errors import InputError
 from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measure
 from sparkrec.records import EVERYONE
-from sparkrec.stats.quantiles import quantiles_above_zero
-from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.stats.ratios import EARLIER_SUMS, Side, alone, side_totals
+from sparkrec.stats.query import Needs, Query, fetch, quantiles_above_zero
 from sparkrec.stats.reasons import dominated
+from sparkrec.stats.two_sample import EARLIER_SUMS, Side, alone, side_totals
 from sparkrec.tasks.impact.arms import Arms, check_users_meet
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sparkrec.data.evidence import HANDFUL
 from sparkrec.data.log_end import logged_days
-from sparkrec.data.questions import setting
+from sparkrec.data.questions import HANDFUL, setting
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
@@ -13,11 +12,11 @@ from sparkrec.metrics.business import MEASURES, PREFERENCE
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import percent
 from sparkrec.stats.distribution import critical_z
-from sparkrec.stats.groups import Group
+from sparkrec.stats.estimates import ConfidenceSequence
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.stats.ratios import Side, against_half, side_totals
-from sparkrec.stats.running import Running
+from sparkrec.stats.results import Group
+from sparkrec.stats.two_sample import Side, against_half, side_totals
 from sparkrec.tasks.impact.arm_names import choose_control
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import Effect, judge_effects
@@ -99,7 +98,7 @@ def analyse_teams(log: EventLog, teams: Teams, plan: ImpactConfig) -> Analysis:
     found = fetched[_Everyone(EVERYONE)]
     side, flaws, effects = Side(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
     if clickers := side.users:
-        sides = against_half(side, Running(clickers, plan.planned_users) if is_running else None)
+        sides = against_half(side, ConfidenceSequence(clickers, plan.planned_users) if is_running else None)
         group = Group(teams.new, EVERYONE, EVERYONE, None)
         effects.append(Effect(group, MEASURES[PREFERENCE], sides, (clickers, clickers), clickers))
     growth = recent.growth(int(side.total("recent")), clickers) if recent else None

@@ -13,7 +13,7 @@ from statistics import fmean, median
 from sparkrec.data.log_end import Day, busy_days, covered_days, merged, share_logged
 from sparkrec.data.questions import ask
 from sparkrec.errors import InputError
-from sparkrec.stats.two_sides import Spread, TwoSides
+from sparkrec.stats.two_sample import Spread, TwoSides
 from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.impact.periods import DAY, WEEK, Period, gap_questions, give_period, midnight
 

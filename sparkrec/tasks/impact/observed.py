@@ -15,8 +15,7 @@ from sparkrec.errors import InputError
 from sparkrec.metrics.business import MEASURES, REVENUE_PER_USER, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.stats.ratios import Side, is_on_sql, overlapping, side_totals
-from sparkrec.stats.two_sides import TwoSides
+from sparkrec.stats.two_sample import Side, TwoSides, is_on_sql, overlapping, side_totals
 from sparkrec.tasks.impact.columns import IS_MONEY
 from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.impact.events import EventLog

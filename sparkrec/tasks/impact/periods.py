@@ -10,8 +10,8 @@ from datetime import date, datetime, time, timedelta
 from itertools import accumulate
 
 from sparkrec.config.dates import parse_micros
-from sparkrec.data.evidence import is_most, is_widespread
 from sparkrec.data.log_end import Day, covered_days, logged_days, long_gaps, merged, share_logged
+from sparkrec.data.questions import is_most, is_widespread
 from sparkrec.tasks.impact.config import ImpactPlan
 
 DAY, WEEK = timedelta(days=1), timedelta(days=7)

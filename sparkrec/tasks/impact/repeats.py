@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from sparkrec.data.evidence import HANDFUL
+from sparkrec.data.questions import HANDFUL
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError

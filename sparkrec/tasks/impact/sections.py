@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from sparkrec.findings.decisions import SUMMARY
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.metrics.business import MEASURES, outcome_measure, ratio_measure
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import MISSING, Lift, figure, interval_of, lift_range, p_value, percent, with_ends
 from sparkrec.report.glossary import MONEY, business_terms
 from sparkrec.report.html.blocks import Block, Heading, note, term
 from sparkrec.report.html.charts import figures
+from sparkrec.report.interpretation import segment_name
 from sparkrec.report.parts import Part, Place, TaskReport
-from sparkrec.report.reading import segment_name
 from sparkrec.report.section import Section
 from sparkrec.tasks.impact import sentences
 from sparkrec.tasks.impact.charts import counted_from, lift_bars, payback_charts, share_charts

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from sparkrec.findings.decisions import GATES, SUMMARY, GateRow
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import GATES, SUMMARY, GateRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, overall_verdict
 from sparkrec.metrics.business import MEASURES, PREFERENCE, REVENUE_PER_USER
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import in_words, interval_of, lift_of, lift_range, percent, with_ends
 from sparkrec.report.headline import rules_not_met
-from sparkrec.report.reading import segment_name
+from sparkrec.report.interpretation import segment_name
 from sparkrec.stats.reasons import counted
 from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.rows import HIGHER, IMPACT, LOWER, UNSETTLED, ImpactRow, details_of, settings_of

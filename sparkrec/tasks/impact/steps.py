@@ -9,8 +9,8 @@ from sparkrec.data.log_end import logged_days
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
-from sparkrec.findings.decisions import GATES
 from sparkrec.findings.findings import Findings
+from sparkrec.findings.rows import GATES
 from sparkrec.metrics.business import PREFERENCE
 from sparkrec.records import Record
 from sparkrec.tasks.impact.arms import Arms, find_arms

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import NamedTuple, cast
 
-from sparkrec.findings.decisions import GateRow
+from sparkrec.findings.rows import GateRow
 from sparkrec.records import EVERYONE, Record
-from sparkrec.stats.contrasts import Figure
+from sparkrec.stats.contrasts import Measurement, rounded_up, smallest_max_drop, users_to_settle
 from sparkrec.stats.distribution import ALPHA, holm
-from sparkrec.stats.power import rounded_up, smallest_max_drop, users_to_settle
-from sparkrec.stats.two_sides import TwoSides
+from sparkrec.stats.two_sample import TwoSides
 from sparkrec.tasks.impact.config import Costs
 from sparkrec.tasks.impact.effects import Effect
 from sparkrec.tasks.impact.flaws import Flaw
@@ -51,7 +50,7 @@ class Analysis:
     details: Record = field(default_factory=dict)
 
 
-def _row(about: Comparison, measure: str, figure: Figure, users: int) -> ImpactRow:
+def _row(about: Comparison, measure: str, figure: Measurement, users: int) -> ImpactRow:
     """With nothing yet about the control's value."""
     row = cast(ImpactRow, dict.fromkeys(ImpactRow.__annotations__))
     row["comparison"], row["variant"], row["control"] = about.kind, about.variant, about.control
@@ -68,7 +67,7 @@ def _row(about: Comparison, measure: str, figure: Figure, users: int) -> ImpactR
 
 def values_row(about: Comparison, measure: str, sides: TwoSides, users: tuple[int, int]) -> ImpactRow:
     """With each side's value, but nothing about their difference."""
-    row = _row(about, measure, Figure(sides.ours.value, *sides.ours.interval(sides.floor)), users[0])
+    row = _row(about, measure, Measurement(sides.ours.value, *sides.ours.interval(sides.floor)), users[0])
     row["standard_error"] = sides.ours.widened_error(sides.floor)
     if about.control is not None:
         row["control_value"], row["control_users"] = sides.control, users[1]
@@ -145,27 +144,27 @@ class BreakEven(NamedTuple):
     There are none unless even the low end of the extra revenue covers the daily cost.
     """
 
-    days: Figure
+    days: Measurement
     on: date | None
     earliest: date | None
     latest: date | None
     note: str
 
 
-def break_even(extra_per_day: Figure, costs: Costs, start: date) -> BreakEven:
+def break_even(extra_per_day: Measurement, costs: Costs, start: date) -> BreakEven:
     def days_at(extra: float | None) -> float | None:
         profit = 0 if extra is None else costs.margin * extra - costs.per_day
         return costs.setup / profit if profit > 0 and costs.setup / profit <= _HORIZON_DAYS else None
 
-    days = Figure(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
+    days = Measurement(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
     if days.high is not None:
         note = f"counted from {start}"
     elif extra_per_day.low is None:
-        days, note = Figure(), "unknown, since the extra revenue has no interval"
+        days, note = Measurement(), "unknown, since the extra revenue has no interval"
     elif days.low is None:
-        days, note = Figure(), "never, since the extra profit does not cover the costs"
+        days, note = Measurement(), "never, since the extra profit does not cover the costs"
     else:
-        days, note = Figure(), "unknown, since it is not proven that the extra profit covers the costs"
+        days, note = Measurement(), "unknown, since it is not proven that the extra profit covers the costs"
     on, earliest, latest = (None if n is None else start + timedelta(days=math.ceil(round(n, 9))) for n in days)
     return BreakEven(days, on, earliest, latest, note)
 
@@ -176,7 +175,7 @@ def projected_rows(
     """The extra revenue per day if all these `users` got the variant, and the break-even that follows."""
     if about.period is None or revenue.difference is None:
         return
-    extra = Figure(revenue.difference, *revenue.margin().interval()).times(users / about.period.days)
+    extra = Measurement(revenue.difference, *revenue.margin().interval()).times(users / about.period.days)
     yield _row(about, "extra_revenue_per_day", extra, users)
     if costs:
         even = break_even(extra, costs, start)

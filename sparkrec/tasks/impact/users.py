@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.column_names import suggests
+from sparkrec.config.columns import suggests
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.business import USERS, Measure

@@ -10,9 +10,9 @@ from sparkrec.config.options import Option
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import Record
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
-from sparkrec.tasks.evaluate.config.scoring import ScoringConfig
-from sparkrec.tasks.evaluate.config.sources import Population, Sources
+from sparkrec.report.parts import TaskReport
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig, ScoringConfig
+from sparkrec.tasks.evaluate.config.values import Population, Sources
 
 # The options of an evaluation that need no truth, beside those that a monitor declares itself.
 _WITHOUT_TRUTH = (
@@ -94,3 +94,8 @@ class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
 
     def as_stored(self) -> Record:
         return super().as_stored() | {"has_truth": False}
+
+
+_KIND = "A check of the lists alone. It says whether they are fit to serve, and not whether users will like them."
+# An evaluation's parts of the report serve a monitor too.
+REPORT = TaskReport(parts=[], kind=lambda _: _KIND, applies=lambda findings: not findings.settings.has_truth)

@@ -6,8 +6,8 @@ from pyspark.sql import functions as F
 
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
-from sparkrec.tasks.evaluate.reading.opening import open_sources
-from sparkrec.tasks.evaluate.scoring.trial import try_own_metrics
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
+from sparkrec.tasks.evaluate.scoring.ranking import try_own_metrics
 from sparkrec.tasks.evaluate.steps import run_evaluation
 from sparkrec.tasks.monitor.config import MonitorConfig
 from sparkrec.tasks.outcome import Outcome

@@ -10,9 +10,8 @@ from sparkrec.config.kinds import Named
 from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.config.values import as_switch
-from sparkrec.metrics.kinds import Definition
-from sparkrec.metrics.metric import Metric
-from sparkrec.metrics.rewards import LOGGED, OFF_POLICY_METRICS, OffPolicyMetric
+from sparkrec.metrics.click_logs import LOGGED, OFF_POLICY_METRICS, OffPolicyMetric
+from sparkrec.metrics.kinds import Definition, Metric
 from sparkrec.records import Record
 
 _POLICIES = (

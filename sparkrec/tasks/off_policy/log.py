@@ -1,24 +1,25 @@
-"""A log with a row per item shown, checked and under fixed names."""
+"""Reads and checks a log that has a row for each item shown, with its context, position, propensity and reward."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sparkrec.config.column_names import suggests
-from sparkrec.data.ids import TEXT, id_sql
-from sparkrec.data.input import Field, Input, Roles, listing
-from sparkrec.data.keys import Keys
+from sparkrec.config.columns import suggests
+from sparkrec.data.ids import TEXT, Keys, find_request, id_sql
+from sparkrec.data.input import SEGMENT, Field, Input, Roles, listing
 from sparkrec.data.numbers import number_sql
-from sparkrec.data.reading import SEGMENT
+from sparkrec.data.questions import setting
 from sparkrec.data.segments import UNKNOWN, SegmentTable, count_values, segments_of_input, value_sql
+from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import collect
+from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
-from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql
-from sparkrec.tasks.off_policy.positions import lowest_positions
-from sparkrec.tasks.off_policy.reward import Reward, find_reward
+
+_NUMBER = "try_cast(position AS INT)"
+_LOWEST_READ = 100
 
 
 class LogFacts(TypedDict):
@@ -30,6 +31,33 @@ class LogFacts(TypedDict):
     rows_above_0: int
     rows_below_0: int
     odd_position: str | None
+
+
+@dataclass(frozen=True)
+class Reward:
+    """`role` is "reward" or "cost". `is_named` says that the user gave the column that role."""
+
+    field: Field
+    role: str
+    is_named: bool
+
+    @property
+    def sql(self) -> str:
+        """The row's reward, of which more is better."""
+        remedy = "Write 0 where an item earned nothing, or leave such rows out with `where`."
+        value = present(self.field, number_sql(self.field, finite=True), remedy)
+        return f"(0D - {value})" if self.role == "cost" else value
+
+    def question(self, rows_above_0: int, rows_below_0: int) -> str | None:
+        """Some tools log a click as -1. Taken for a reward, that would make the worst policy the best."""
+        are_strays = rows_above_0 <= min(rows_below_0 / 10, max(3, rows_below_0 / 1000))
+        if self.is_named or self.role == "cost" or not rows_below_0 or not are_strays:
+            return None
+        return (
+            f"{self.field.place} is below 0 in {rows_below_0:,} of the rows and above 0 in {rows_above_0 or 'none'}, "
+            f"as a cost would be. If lower is better, say {setting('cost', self.field.name)}. If higher is better, say "
+            f"{setting('reward', self.field.name)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -140,3 +168,117 @@ def _segment_table(segments: Input, names: Sequence[str], log: Input, context: l
             f"or --columns {role}=NAME. To break the results down by a column of the log itself, use segment_by."
         )
     return table
+
+
+def find_context(given: Input) -> dict[str, Field]:
+    found = {"user": given.find("user"), "request": find_request(given), "position": given.find("position")}
+    return {role: field for role, field in found.items() if field}
+
+
+def context_roles(given: Input, *others: str) -> Roles:
+    return given.find_roles("user", "request", "position", "item", *others)
+
+
+def present(field: Field, value: str, remedy: str = "Fix those rows, or leave them out with `where`.") -> str:
+    """`value`, which is SQL on the field. A missing one stops the job."""
+    return f"coalesce({value}, {sql.refuse(f'{field.place} lacks a value', sql.text(''), f' in some row. {remedy}')})"
+
+
+def ids_sql(fields: dict[str, Field]) -> list[str]:
+    """Each id under its role's name. None may be missing."""
+    return [f"{present(field, id_sql(field))} AS {role}" for role, field in fields.items()]
+
+
+def in_words(columns: Collection[str]) -> str:
+    """SQL for a row's values in a message, such as "user 7, position 2"."""
+    parts = [f"concat('{name} ', coalesce({name}, 'NULL'))" for name in columns]
+    return f"concat_ws(', ', {', '.join(parts)})" if parts else "'all rows'"
+
+
+def joined(left: DataFrame, right: DataFrame, on: Collection[str], how: str) -> DataFrame:
+    """A join that may have no columns to match by, and then pairs every row with every other."""
+    return left.join(right, list(on) or F.lit(True), how)
+
+
+def lowest_positions(rows: DataFrame, size: str = "count(*)") -> dict[int, float]:
+    """The lowest positions that are whole numbers, each with the aggregate `size` of its rows."""
+    numbered = rows.selectExpr("*", f"{_NUMBER} AS number").where("number IS NOT NULL")
+    sizes = aggregate(numbered, ["number"], f"{size} AS size").orderBy("number").limit(_LOWEST_READ)
+    return {row.number: row["size"] for row in sizes.collect()}
+
+
+def at_positions(rows: DataFrame, positions: Collection[int]) -> DataFrame:
+    return rows.where(f"{_NUMBER} IN ({', '.join(map(str, positions))})")
+
+
+def unclear_start(label: str, sizes: dict[int, float]) -> str | None:
+    """Describes a rare first position below 1. It may be a top slot that few users see, or stand for "unknown"."""
+    first, second, *_ = *sorted(sizes), 1, 1
+    if first > 0 or sizes[first] >= sizes.get(second, 0) / 2:
+        return None
+    return f"{label} has {sizes[first]:,.0f} rows at position {first} and {sizes[second]:,.0f} at {second}"
+
+
+@dataclass(frozen=True)
+class Offset:
+    """The input `label` starts its positions at `start`, and the log at `log_start`.
+
+    Where one of them has a rare position before that, `unclear` describes it, and nothing can be aligned.
+    """
+
+    label: str
+    start: int
+    log_start: int
+    unclear: str | None = None
+
+    @property
+    def question(self) -> str:
+        differ = f"{self.label}: the positions start at {self.start}, but the log's start at {self.log_start}."
+        align = "If both mean the first slot, say align_positions=True or --align-positions yes."
+        strays = f"{self.unclear}. If the former are strays, leave them out with `where`."
+        if self.unclear:
+            differ = f"{strays} Without them, {differ}"
+        found = strays if self.start == self.log_start else f"{differ} {align}"
+        return (
+            f"{found} If the same number means the same slot in {self.label} and the log, say align_positions=False "
+            "or --align-positions no."
+        )
+
+    def aligned(self, rows: DataFrame) -> DataFrame:
+        """With the positions as the log counts them."""
+        moved = f"coalesce(string(bigint({_NUMBER}) + {self.log_start - self.start}), position) AS position"
+        return rows.selectExpr(*(moved if name == "position" else name for name in rows.columns))
+
+
+def find_offset(label: str, rows: DataFrame, size: str, log_label: str, log_sizes: dict[int, float]) -> Offset | None:
+    """None where the rows have no positions, or clearly start them where the log does."""
+    sizes = lowest_positions(rows, size) if log_sizes and "position" in rows.columns else {}
+    if not sizes:
+        return None
+    ours, of_log = unclear_start(label, sizes), unclear_start(log_label, log_sizes)
+    offset = Offset(label, sorted(sizes)[bool(ours)], sorted(log_sizes)[bool(of_log)], of_log or ours)
+    return offset if offset.unclear or offset.start != offset.log_start else None
+
+
+def find_reward(given: Input) -> Reward:
+    """A column that the user named goes before one that only has a default name."""
+    fields = {role: given.find(role) for role in ("reward", "cost")}
+    found = [Reward(field, role, given.is_named(field, role)) for role, field in fields.items() if field]
+    chosen = [each for each in found if each.is_named] or found
+    if len(chosen) > 1:
+        reward, cost = (each.field for each in chosen)
+        raise InputError(
+            f"{given.label} has both a reward, {reward.name!r}, and a cost, {cost.name!r}, but only one can be "
+            f"estimated. Name that one alone: {setting('reward', reward.name)} for the reward, and "
+            f"{setting('cost', cost.name)} for the cost."
+        )
+    if chosen and chosen[0].role == "cost" and not chosen[0].is_named:
+        # In a log of adverts, the cost is money, and what counts is the click beside it.
+        for rival in (
+            field for field in given.fields if suggests("grade", field.name) and not given.may_be(field, "score")
+        ):
+            raise InputError(
+                f"{given.label} has a cost, {chosen[0].field.name!r}, and {rival.name!r} looks like a reward. Name the "
+                f"one to estimate: {setting('reward', rival.name)}, or {setting('cost', chosen[0].field.name)}."
+            )
+    return chosen[0] if chosen else Reward(given.require("reward"), "reward", is_named=False)

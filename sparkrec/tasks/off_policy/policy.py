@@ -1,4 +1,4 @@
-"""A policy in any of its forms, as a probability for each item in each context."""
+"""Reads a policy as a probability for each item in each context, and a reward model's predictions for it."""
 
 from dataclasses import dataclass, replace
 from typing import TypedDict
@@ -6,9 +6,8 @@ from typing import TypedDict
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, MapType
 
-from sparkrec.data.doubts import open_questions
 from sparkrec.data.input import Field, Input, Roles
-from sparkrec.data.layout import Layout
+from sparkrec.data.layout import Layout, open_questions
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.order import with_order
 from sparkrec.data.questions import ask, setting
@@ -17,9 +16,16 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
-from sparkrec.tasks.off_policy.context import context_roles, find_context, ids_sql, in_words, present
-from sparkrec.tasks.off_policy.log import Log
-from sparkrec.tasks.off_policy.positions import unclear_start
+from sparkrec.tasks.off_policy.log import (
+    Log,
+    context_roles,
+    find_context,
+    ids_sql,
+    in_words,
+    joined,
+    present,
+    unclear_start,
+)
 
 TOLERANCE = 1e-6
 _ONE_LIST = "Name what tells a user's lists apart (Columns(request=...)), or keep one list with `where`."
@@ -181,3 +187,54 @@ def _first_items(policy: Policy, log: Log) -> Policy:
                 "item was shown at a time, give each list's first item alone."
             )
     return replace(policy, rows=policy.rows.where("position = '1'").drop("position"), context=policy.context[:-1])
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`rows` has one `predicted` reward for each `item` in each `context`."""
+
+    label: str
+    rows: DataFrame
+    context: list[str]
+    roles: Roles
+
+    def attach(self, shown: DataFrame, by: str) -> DataFrame:
+        """Adds `predicted` to rows that `by` shows. A row without a prediction stops the job."""
+        keys = [*self.context, "item"]
+        lacking = sql.refuse(
+            f"{self.label} has no prediction for ",
+            in_words(keys),
+            f", which {by} shows. It needs one for every item that the log or a policy shows.",
+        )
+        rows = shown.join(self.rows, keys, "left")
+        return rows.selectExpr(*shown.columns, f"coalesce(predicted, {lacking}) AS predicted")
+
+    def expected(self, policy: Policy, log: Log) -> tuple[DataFrame, list[str]]:
+        """For each of the log's contexts, the policy's `expected` prediction; and the columns of that context.
+
+        `unlogged` is the policy's probability of items that the log never shows, whose predictions it cannot test.
+        """
+        context = list(dict.fromkeys([*policy.context, *self.context]))
+        shown = policy.rows.where("probability > 0")
+        if context:
+            shown = joined(log.rows.select(*context).distinct(), shown, policy.context, "inner")
+        logged = log.rows.selectExpr("item", "true AS is_logged").distinct()
+        rows = self.attach(shown, policy.label).join(logged, "item", "left")
+        sums = ("sum(probability * predicted) AS expected", "sum(if(is_logged, 0D, probability)) AS unlogged")
+        return aggregate(rows, context, *sums), context
+
+
+def read_predictions(given: Input, log: Log, cache: Cache) -> Predictions:
+    context = find_context(given)
+    check_log_has(context, given, log)
+    field = given.find("predicted_reward") or given.find("score") or given.require("predicted_reward")
+    keys = context | {"item": given.require("item")}
+    rows = given.frame.selectExpr(*ids_sql(keys), f"{number_sql(field, finite=True)} AS predicted")
+    several = sql.refuse(
+        f"{given.label} has several predictions for ",
+        in_words(keys),
+        ". Name the user, request or position that they are keyed by, or keep one with `where`.",
+    )
+    one_each = f"if(min(predicted) < max(predicted), {several}, min(predicted)) AS predicted"
+    roles = {**context_roles(given), "predicted_reward": [field]}
+    return Predictions(given.label, cache.keep(aggregate(rows, list(keys), one_each)), list(context), roles)

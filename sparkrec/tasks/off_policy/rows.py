@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import TypedDict, cast
 
-from sparkrec.findings.decisions import SUMMARY
-from sparkrec.findings.findings import Findings
-from sparkrec.findings.settings import typed
+from sparkrec.findings.findings import Findings, typed
+from sparkrec.findings.rows import SUMMARY
 
 OFF_POLICY = "off_policy"
 
@@ -23,7 +22,7 @@ class WeightDiagnostics(TypedDict):
     rows_without_list: int
 
 
-class Doubt(TypedDict):
+class WeakSupport(TypedDict):
     """Why a policy's `metrics` have no interval in one segment value."""
 
     model: str
@@ -44,7 +43,7 @@ class OffPolicyDetails(TypedDict):
     lists: list[str]
     first_position: int | None
     on_predictions: list[str]
-    doubts: list[Doubt]
+    doubts: list[WeakSupport]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,16 @@
 """The tables of off-policy estimates, and of how far they can be trusted."""
 
-from sparkrec.findings.decisions import COMPARISONS, SUMMARY
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.rewards import LOGGED
+from sparkrec.findings.rows import COMPARISONS, SUMMARY
+from sparkrec.metrics.click_logs import LOGGED
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import MISSING, change_range, difference_of, figure, lift_range, p_value, with_margin
 from sparkrec.report.html import bars
 from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, fitted, untitled
+from sparkrec.report.interpretation import BETTER, WORSE, control_scores, outcome, worst_segments
 from sparkrec.report.parts import Nouns, Part, Place, TaskReport
-from sparkrec.report.reading import BETTER, WORSE, control_scores, outcome, worst_segments
 from sparkrec.report.section import Section
-from sparkrec.tasks.off_policy.rows import Doubt, details_of, is_off_policy, settings_of, weights_of
+from sparkrec.tasks.off_policy.rows import WeakSupport, details_of, is_off_policy, settings_of, weights_of
 
 _MAX_ROWS = 12
 _MODELS_ACROSS = 5
@@ -61,7 +61,7 @@ def _doubts_section(findings: Findings) -> Section:
     said = {(doubt["model"], doubt["reason"]) for doubt in overall}
     others = [doubt for doubt in doubts if (doubt["model"], doubt["reason"]) not in said]
 
-    def sentence(doubt: Doubt) -> str:
+    def sentence(doubt: WeakSupport) -> str:
         where = "" if doubt["segment"] == EVERYONE else f" in {doubt['segment']}: {doubt['segment_value']}"
         return f"{doubt['model']}{where} ({', '.join(doubt['metrics'])}): {doubt['reason']}."
 

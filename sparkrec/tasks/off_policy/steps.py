@@ -8,7 +8,7 @@ from typing import cast
 from pyspark.sql import DataFrame
 
 from sparkrec.config.columns import fold_name
-from sparkrec.config.rules_id import hash_of, row_filter_rule
+from sparkrec.config.identity import hash_of, row_filter_rule
 from sparkrec.data import id_checks
 from sparkrec.data.input import Input
 from sparkrec.data.questions import ask
@@ -17,20 +17,15 @@ from sparkrec.data.segments import segment_roles
 from sparkrec.engine.cache import Cache
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
-from sparkrec.metrics.rewards import LOGGED
+from sparkrec.metrics.click_logs import LOGGED
 from sparkrec.records import EVERYONE, Record
-from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.evidence import judge
-from sparkrec.stats.summary import summary_row
+from sparkrec.stats.results import comparison_rows, summary_row
 from sparkrec.tasks.off_policy.config import OffPolicyConfig
-from sparkrec.tasks.off_policy.estimates import Estimated, estimate_all
-from sparkrec.tasks.off_policy.log import Log, read_log
-from sparkrec.tasks.off_policy.policy import Policy, read_policy
-from sparkrec.tasks.off_policy.positions import find_offset
-from sparkrec.tasks.off_policy.predictions import Predictions, read_predictions
-from sparkrec.tasks.off_policy.rows import OFF_POLICY, Doubt, OffPolicyDetails, WeightDiagnostics
-from sparkrec.tasks.off_policy.sums import Sums
-from sparkrec.tasks.off_policy.weights import add_up
+from sparkrec.tasks.off_policy.estimates import Estimated, Sums, add_up, estimate_all
+from sparkrec.tasks.off_policy.log import Log, find_offset, read_log
+from sparkrec.tasks.off_policy.policy import Policy, Predictions, read_policy, read_predictions
+from sparkrec.tasks.off_policy.rows import OFF_POLICY, OffPolicyDetails, WeakSupport, WeightDiagnostics
 from sparkrec.tasks.outcome import Outcome
 
 logger = logging.getLogger(__name__)
@@ -150,7 +145,7 @@ def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated
         first_position=log.first_position,
         on_predictions=sorted({each.measured.group.model for each in estimated if each.is_on_predictions}),
         doubts=[
-            Doubt(model=model, segment=segment, segment_value=value, metrics=metrics, reason=reason)
+            WeakSupport(model=model, segment=segment, segment_value=value, metrics=metrics, reason=reason)
             for (model, segment, value, reason), metrics in sorted(doubted.items())
         ],
     )

@@ -1,7 +1,7 @@
 """The report of an estimate of position bias."""
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.position_bias import POSITION_BIAS
+from sparkrec.findings.rows import POSITION_BIAS
 from sparkrec.report.figures import ends, figure, interval_of, percent
 from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section

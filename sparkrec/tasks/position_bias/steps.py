@@ -1,29 +1,33 @@
-"""Reads a shuffled log, and adds up each user's clicks in each slot."""
+"""Adds up each user's clicks in each slot of a shuffled log, and estimates each slot's bias from that."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 
 from sparkrec.config.columns import DefaultName
-from sparkrec.data.ids import id_sql
+from sparkrec.data.ids import find_request, id_sql
 from sparkrec.data.input import Field, Input
 from sparkrec.data.numbers import number_sql, slot_sql
 from sparkrec.data.read import Reader
-from sparkrec.data.request import find_request
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.position_bias import POSITION_BIAS, PositionBiasRow
+from sparkrec.findings.rows import POSITION_BIAS, PositionBiasRow
+from sparkrec.stats.distribution import critical_t
+from sparkrec.stats.moments import Moments
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.tasks.outcome import Outcome
 from sparkrec.tasks.position_bias.config import PositionBiasConfig
 from sparkrec.tasks.position_bias.rows import DETAILS, PositionBiasDetails
-from sparkrec.tasks.position_bias.slots import slot_row
 
 _CLICK_NAMES = ("click", "clicked", "clicks")
 # With fewer rows than this beyond each item's first, chance alone can make items seem to keep to their slots.
 _ENOUGH_ROWS = 200
+
+# The log has whole lists if this share of a slot's rows have a first slot beside them.
+_WHOLE = 0.95
 
 
 class _Slot(NamedTuple):
@@ -113,3 +117,34 @@ def _explained_by_item(rows: DataFrame) -> float | None:
         "sum(n - 1)",
     ).collect()[0]
     return 1 - within / overall if overall and spare_rows >= _ENOUGH_ROWS else None
+
+
+def _over_first(means: Any) -> Any:
+    return (means.clicks / means.shown) / (means.first_clicks / means.first_shown)
+
+
+def _over_first_of_same_lists(means: Any) -> Any:
+    return (means.clicks / means.shown) / (means.paired_clicks / means.paired_shown)
+
+
+def slot_row(position: int, in_slot: Moments, everyone: Moments) -> PositionBiasRow:
+    """`everyone` has each user's `first_clicks` and `first_shown`. `in_slot` has those and the slot's own `clicks` and
+    `shown`, for the users who were shown something there. Its `paired_clicks` and `paired_shown` are those in the first
+    slot of the lists that reach this one.
+
+    Short lists may get more clicks than long ones, so a slot is held against its own lists if the log has them whole.
+    """
+    is_paired = in_slot.sum("paired_clicks") > 0 and in_slot.sum("paired_shown") >= _WHOLE * in_slot.sum("shown")
+    estimate = in_slot.among(everyone).estimate(_over_first_of_same_lists if is_paired else _over_first)
+    value, error = (1.0, None) if position == 1 else (estimate.value or 0.0, estimate.standard_error or None)
+    # A ratio of few clicks is skewed, and its logarithm much less so.
+    factor = math.exp(critical_t(estimate.degrees) * error / value) if value and error else None
+    return PositionBiasRow(
+        position=position,
+        value=value,
+        ci_low=factor and value / factor,
+        ci_high=factor and value * factor,
+        standard_error=error,
+        shown=round(in_slot.sum("shown")),
+        clicks=round(in_slot.sum("clicks")),
+    )

@@ -1,19 +1,23 @@
-"""How an event log is to be split."""
+"""The arguments of `split`, and what `rules_id` takes from them."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from typing import TypedDict
 
 from sparkrec.config import kinds
 from sparkrec.config.common import Dated, TaskConfig, Zoned
-from sparkrec.config.dates import TimeLike, parse_micros
+from sparkrec.config.dates import Filled, TimeLike, parse_micros, with_offsets
 from sparkrec.config.options import Config, Option
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.errors import noting
 from sparkrec.records import Record
 
 TIMES = ("cut", "end", "train_until")
+
+_OFFSET = r"[+-]\d\d:\d\d$"
+_MICROS_PER_HOUR = 3_600_000_000
 
 
 class StoredPlan(TypedDict):
@@ -135,3 +139,19 @@ class SplitConfig(SplitPlan, Dated, TaskConfig):
 
     def with_context(self, given: Record) -> Record:
         return self.with_dates(given, *TIMES)
+
+
+def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
+    """A split's method and settings, with the length of its test window in place of its dates."""
+    if plan is None:
+        return None
+    rule = {key: value for key, value in plan.items() if value and key not in (*TIMES, "grace_days")}
+    start = plan["cut"] or plan.get("train_until")
+    if start and plan["end"]:
+        # In UTC a day has 24 hours, also in the week in which the clocks change.
+        first, end = (parse_micros("cut", re.sub(_OFFSET, "", str(time)), "UTC") for time in (start, plan["end"]))
+        rule["window_hours"] = (end - first) / _MICROS_PER_HOUR
+    elif isinstance(start, Filled):
+        # Without an end, the window reaches to where the log stops, which moves with the run's date.
+        rule["starts"] = with_offsets(start.template)
+    return rule | {"by_time": bool(start)}

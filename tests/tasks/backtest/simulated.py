@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparkrec.stats.comparisons import comparison_rows
 from sparkrec.stats.evidence import judge
-from sparkrec.stats.groups import Group
-from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.backtest.intervals import Folds
+from sparkrec.stats.results import Group, comparison_rows, summary_row
+from sparkrec.tasks.backtest.pooling import FoldIntervals
 from sparkrec.tasks.evaluate.config.settings import Settings
 from tests.stats import samples
 
@@ -43,7 +41,7 @@ def analysed(folds, step=1.0):
     """`step` is how far apart the cuts are, in horizons."""
     sums = {Group("new", "cut", str(i), 10): _by_user(fold) for i, fold in enumerate(folds)}
     sums[Group("new", "all", "all", 10)] = _by_user(Fold(*map(np.concatenate, zip(*folds, strict=True))))
-    over = Folds({str(i): i * step for i in range(len(folds))})
+    over = FoldIntervals({str(i): i * step for i in range(len(folds))})
     own = [replace(samples.measured(total, counts=lists), group=group) for group, (total, _, lists) in sums.items()]
     paired = [
         replace(samples.compared(new, old, counts=lists), group=group) for group, (new, old, lists) in sums.items()

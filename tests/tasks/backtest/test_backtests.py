@@ -12,8 +12,8 @@ import statsmodels.api as sm
 from scipy import stats
 
 import sparkrec
-from sparkrec.api.job_file.job import parse_job
-from sparkrec.findings.decisions import SUMMARY
+from sparkrec.api.job_file import parse_job
+from sparkrec.findings.rows import SUMMARY
 from sparkrec.report.render import as_text
 from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.backtest.sections import backtest_sections

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import sparkrec
-from sparkrec.findings.figure import Figure
+from sparkrec.findings.findings import Figure
 from sparkrec.report.render import as_text
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair

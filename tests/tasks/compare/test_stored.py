@@ -11,12 +11,11 @@ from deltalake import DeltaTable, write_deltalake
 import sparkrec
 from sparkrec import Rule
 from sparkrec.config.identity import Run
-from sparkrec.earlier.bar import Bar
-from sparkrec.findings.figure import Figure
-from sparkrec.findings.findings import Findings
-from sparkrec.report.sections.history import history_section
-from sparkrec.store.earlier import earlier_runs
+from sparkrec.findings.findings import Figure, Findings
+from sparkrec.report.tables import history_section
+from sparkrec.run_history.reference import Bar
 from sparkrec.store.location import Location
+from sparkrec.store.past_runs import earlier_runs
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
 from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparkrec.stats.loggers import Match
+from sparkrec.stats.log_bias import LogMatch
 from tests.support import frame
 
 SLOTS = 6
@@ -45,7 +45,7 @@ class Site:
         is_clicked, has_click = np.take_along_axis(self.clicked, logged, 1), self.clicked.any(1, keepdims=True)
         is_placed = is_clicked | has_misses
         shares = np.full(SLOTS, 1 / SLOTS) if has_misses else self.clicked.sum(0) / self.clicked.sum()
-        return Match(
+        return LogMatch(
             lists=has_click.sum(),
             misses=has_misses,
             placed=is_placed.sum(),

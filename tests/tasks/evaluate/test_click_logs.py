@@ -6,12 +6,12 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Rule, Source
-from sparkrec.metrics.judged import EXPECTED_CLICKS
+from sparkrec.metrics.click_logs import EXPECTED_CLICKS
 from sparkrec.metrics.kinds import NOT_NEGATIVE
 from sparkrec.metrics.registry import METRICS
 from sparkrec.report.headline import headline
-from sparkrec.stats import loggers
 from sparkrec.stats.gate import Evidence, Judge
+from sparkrec.stats.log_bias import unsupported
 from tests.report.terms import unexplained
 from tests.stats import samples
 from tests.support import events, frame, row_of
@@ -211,7 +211,7 @@ def test_held_out_truth_keeps_its_verdict_although_the_lists_hold_all_of_it(spar
 @pytest.mark.parametrize("has_misses", [True, False], ids=["every item shown", "clicks alone"])
 def test_the_simulations_closeness_is_that_of_an_evaluation(spark, log, monkeypatch, has_misses):
     site, seen = Site(0, 600).with_rescored(), []
-    monkeypatch.setattr(loggers, "find_favours", lambda matches, *_: seen.append(matches[SLOTS]) or [])
+    monkeypatch.setattr("sparkrec.stats.log_bias.find_favours", lambda matches, *_: seen.append(matches[SLOTS]) or [])
     from_0 = log.withColumn("position", log.position - 1).where(f"relevance = 1 OR {has_misses}")
     evaluated(site.models(spark, "rescored", "reranker"), from_0, RULES[:1], control="rescored")
     for model in ("rescored", "reranker"):
@@ -224,7 +224,7 @@ def simulated_verdicts(model, control, *, noise, has_misses, logs=300):
     rule, ndcg, found = Rule("ndcg@6", max_drop=0.01), METRICS["ndcg"], Counter()
     for site in (Site(seed, 1000, noise).with_rescored(seed) for seed in range(logs)):
         matches = {SLOTS: {name: site.match(name, has_misses) for name in (model, control)}}
-        judge = Judge(rule, ndcg, model, control, unsupported=loggers.unsupported(matches, rule, ndcg, model, control))
+        judge = Judge(rule, ndcg, model, control, unsupported=unsupported(matches, rule, ndcg, model, control))
         contrast = samples.contrast_of(site.ndcg(model), site.ndcg(control), NOT_NEGATIVE)
         [row] = judge.rows([Evidence("all", "all", len(site.ndcg(model)), contrast)])
         found["biased" if row["reason_code"] == "biased_log" else row["verdict"]] += 1

@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from sparkrec.metrics.business import MEASURES
-from sparkrec.stats.ratios import Side
+from sparkrec.stats.two_sample import Side
 from sparkrec.tasks.impact.effects import ArmKey, effects_of
 from sparkrec.tasks.impact.periods import Period
 from sparkrec.tasks.impact.table import Comparison, experiment_rows

@@ -9,8 +9,8 @@ import pytest
 from sparkrec import Costs, Rule
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.distribution import chi_square_p
-from sparkrec.stats.ratios import Side, against_half, overlapping
-from sparkrec.stats.running import Running
+from sparkrec.stats.estimates import ConfidenceSequence
+from sparkrec.stats.two_sample import Side, against_half, overlapping
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import judge_effects
 from sparkrec.tasks.impact.flaws import IMPLAUSIBLE
@@ -161,7 +161,7 @@ def test_interleaving_two_equal_rankers(users):
         return side_of((np.sign(2 * draw.binomial(clicks, 0.5) - clicks) + 1) / 2)
 
     assert rate("preference", (is_significant(against_half(won(), None)) for _ in range(2000))) <= 0.06
-    assert not any(is_significant(against_half(won(), Running(users, 10_000))) for _ in range(50))
+    assert not any(is_significant(against_half(won(), ConfidenceSequence(users, 10_000))) for _ in range(50))
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from statsmodels.stats.multitest import multipletests
 
 import sparkrec
 from sparkrec import Columns, Costs, InputError, Rule
-from sparkrec.findings.decisions import GATES
-from sparkrec.stats.quantiles import quantiles_above_zero
+from sparkrec.findings.rows import GATES
+from sparkrec.stats.query import quantiles_above_zero
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.report.terms import unexplained

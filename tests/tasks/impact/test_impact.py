@@ -8,8 +8,8 @@ from scipy import stats
 import sparkrec
 from sparkrec import Costs
 from sparkrec.metrics.business import MEASURES
-from sparkrec.stats.contrasts import Figure
-from sparkrec.stats.ratios import overlapping
+from sparkrec.stats.contrasts import Measurement
+from sparkrec.stats.two_sample import overlapping
 from sparkrec.tasks.impact.observed import measure_sides, side
 from sparkrec.tasks.impact.table import break_even
 from tests.support import frame, row_of
@@ -95,10 +95,10 @@ def test_a_launch_of_under_two_weeks_has_no_test(shop):
 @pytest.mark.parametrize(
     ("extra", "days", "note"),
     [
-        (Figure(10, 8, 12), None, "never"),
-        (Figure(100, 40, 160), None, "not proven"),
-        (Figure(100), None, "no interval"),
-        (Figure(100, 60, 140), 100 / (10 - 5), "counted from"),
+        (Measurement(10, 8, 12), None, "never"),
+        (Measurement(100, 40, 160), None, "not proven"),
+        (Measurement(100), None, "no interval"),
+        (Measurement(100, 60, 140), 100 / (10 - 5), "counted from"),
     ],
 )
 def test_a_break_even_needs_the_low_end_to_cover_the_daily_cost(extra, days, note):

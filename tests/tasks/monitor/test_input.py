@@ -4,7 +4,7 @@ import pytest
 
 import sparkrec
 from sparkrec import ConfigError, InputError, Rule
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.tasks.monitor.config import MonitorConfig
 from tests.support import frame, lists
 

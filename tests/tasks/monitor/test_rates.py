@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from sparkrec import Rule
-from sparkrec.findings.figure import Figure
-from sparkrec.stats.summary import summary_row
-from sparkrec.tasks.compare.pair import Both
-from sparkrec.tasks.compare.symptoms import symptoms
-from sparkrec.tasks.evaluate.analysis.item_group_rules import contrast_of
+from sparkrec.findings.findings import Figure
+from sparkrec.stats.results import summary_row
+from sparkrec.tasks.compare.pair import Both, symptoms
+from sparkrec.tasks.evaluate.item_groups import contrast_of
 from sparkrec.tasks.monitor.config import MonitorConfig
-from tests.earlier.nights import held_to, night
+from tests.run_history.nights import held_to, night
 from tests.stats.samples import mean_of, measured, moments_of
 
 TRIALS = 1000

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sparkrec.metrics.rewards import OFF_POLICY_METRICS
-from sparkrec.stats.groups import Group
-from sparkrec.tasks.off_policy.estimates import estimate_all
-from sparkrec.tasks.off_policy.sums import Sums
+from sparkrec.metrics.click_logs import OFF_POLICY_METRICS
+from sparkrec.stats.results import Group
+from sparkrec.tasks.off_policy.estimates import Sums, estimate_all
 from tests.stats.samples import moments_of
 
 ITEMS = 10

@@ -12,10 +12,9 @@ from scipy import stats
 
 import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Rule, Source
-from sparkrec.config.spelling import Spelling
+from sparkrec.config.source import Spelling
 from sparkrec.data.input import Field
-from sparkrec.tasks.off_policy.positions import unclear_start
-from sparkrec.tasks.off_policy.reward import Reward
+from sparkrec.tasks.off_policy.log import Reward, unclear_start
 from tests.support import frame, row_of, stored
 from tests.tasks.off_policy.shop import ITEMS, LOGGING, NEW, RATES, estimate, simulate
 

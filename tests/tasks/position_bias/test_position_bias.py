@@ -5,8 +5,8 @@ import pytest
 
 import sparkrec
 from sparkrec import InputError
-from sparkrec.api.job_file.job import parse_job
-from sparkrec.tasks.position_bias.slots import slot_row
+from sparkrec.api.job_file import parse_job
+from sparkrec.tasks.position_bias.steps import slot_row
 from tests.report.terms import unexplained
 from tests.stats.samples import moments_of
 from tests.support import frame, lists, stored

@@ -10,18 +10,16 @@ from pyspark.sql.types import DateType
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.source import Source, is_spark_frame
-from sparkrec.data.evidence import HANDFUL, is_nearly_all, is_widespread
-from sparkrec.data.ids import id_sql, key_type
+from sparkrec.data.ids import Keys, id_sql, key_type
 from sparkrec.data.input import Field
-from sparkrec.data.keys import Keys
 from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
+from sparkrec.data.questions import HANDFUL, is_nearly_all, is_widespread
 from sparkrec.data.times import holds_times, time_sql, wall_clock_sql
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.reading.grades import grade_sql
-from sparkrec.tasks.evaluate.reading.opened import Opened
-from sparkrec.tasks.evaluate.reading.truth import is_relevant_sql
+from sparkrec.tasks.evaluate.inputs.sources import Opened
+from sparkrec.tasks.evaluate.inputs.truth import grade_sql, is_relevant_sql
 
 # The log behind each DataFrame that `baseline` has returned.
 BASELINE_LOGS: WeakKeyDictionary[DataFrame, Layout] = WeakKeyDictionary()

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.cutoffs import as_stored
+from sparkrec.config.values import as_stored
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.metrics.exposure import ExposureTotals
 from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric
+from sparkrec.metrics.lists import ExposureTotals
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.prepare.catalogue import Catalogue
+from sparkrec.tasks.evaluate.inputs.catalogue import Catalogue
 from sparkrec.tasks.evaluate.scoring.hits import Hits
+from sparkrec.tasks.evaluate.scoring.list_metrics import shown_at_cutoffs
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
-from sparkrec.tasks.evaluate.scoring.variety import shown_at_cutoffs
 
 # How many of a list's first k slots are no repeat.
 _SLOTS = "least(k, length) - if(repeated_items = 0, 0, size(array_compact(slice(top, 1, k))) - size(shown))"

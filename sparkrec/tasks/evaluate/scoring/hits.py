@@ -20,27 +20,35 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
-from sparkrec.data.ids import TEXT
-from sparkrec.data.keys import Keys
+from sparkrec.data.ids import TEXT, Keys
 from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
 from sparkrec.engine.bloom_filter import is_among_sql
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import union
-from sparkrec.engine.schema import Schema
-from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis
+from sparkrec.engine.frames import Schema, aggregate, union
+from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis, Extra
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.prepare.aligned import Aligned
-from sparkrec.tasks.evaluate.prepare.models import GivenModel, Model
-from sparkrec.tasks.evaluate.prepare.train import Train
-from sparkrec.tasks.evaluate.reading.recommendations import HINTS, Cut
-from sparkrec.tasks.evaluate.scoring.population import mark_counted
-from sparkrec.tasks.evaluate.scoring.relevant import TRUTH_COUNTS, is_graded, relevant_items
+from sparkrec.tasks.evaluate.config.values import Population
+from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model
+from sparkrec.tasks.evaluate.inputs.recommendations import HINTS, Cut
+from sparkrec.tasks.evaluate.inputs.train import Train
+from sparkrec.tasks.evaluate.inputs.truth import Truth, is_relevant_sql
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 
 # The totals are over all of a list's rows. The other counts are over its top k, and 0 if it `is_only_counted`.
 _TOTALS = ("rows", "rows_without_id", "rows_without_score")
 LIST_COUNTS = (*_TOTALS, "excluded_items", "extra_lists", "repeated_items", "empty_slots")
+
+_ROW_COUNTS = ("count_if(is_row) AS n", "count(item) AS with_ids", "count_if(is_excluded) AS excluded")
+
+TRUTH_COUNTS = (
+    "truth_rows",
+    "truth_rows_without_id",
+    "truth_rows_without_relevance",
+    "truth_repeats",
+    "truth_not_relevant",
+    "truth_rows_excluded",
+)
 
 HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
@@ -209,3 +217,125 @@ def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> d
         kept["found"] = "coalesce(array_intersect(top, relevant), array())"
         kept["n_repeat"] = "greatest(size(array_intersect(relevant, seen)), 0)"
     return kept
+
+
+def is_graded(truth: Truth, settings: Settings) -> bool:
+    # For rating error alone, a low rating is as good a pair as a high one.
+    return (truth.relevance is not None or settings.ordered_truth) and (settings.reads_lists or settings.reads_scores)
+
+
+def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
+    """One row per unit: `relevant` and the `TRUTH_COUNTS`.
+
+    Graded truth adds `gains` and `gains_exp`, in the order of `relevant`, and `ideal` and `ideal_exp`, the
+    best DCG at each cut-off, up to the first that takes in every relevant item. The exponential ones are
+    empty unless a metric asks for them.
+    """
+    return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
+
+
+def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
+    users = aggregate(rows, unit, "collect_set(item) AS relevant", *_ROW_COUNTS)
+    return users.selectExpr(
+        *unit,
+        "relevant",
+        "n AS truth_rows",
+        "n - with_ids - excluded AS truth_rows_without_id",
+        "0L AS truth_rows_without_relevance",
+        "with_ids - size(relevant) AS truth_repeats",
+        "0L AS truth_not_relevant",
+        "excluded AS truth_rows_excluded",
+    )
+
+
+def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
+    by_unit = f"PARTITION BY {', '.join(unit)}"
+    in_order = f"{by_unit} ORDER BY grade DESC NULLS LAST, item"
+    best_first = f"OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
+    pairs = aggregate(
+        rows,
+        [*unit, "item"],
+        "max(if(item IS NULL, NULL, grade)) AS grade",
+        *_ROW_COUNTS,
+        "count_if(item IS NOT NULL AND grade IS NOT NULL) AS graded",
+    )
+    if settings.ordered_truth:
+        worst_first = f"OVER ({by_unit} ORDER BY grade NULLS LAST, CAST(item AS STRING))"
+        counted = f"if(grade IS NULL, NULL, double(row_number() {worst_first})) AS grade"
+        pairs = pairs.selectExpr(*unit, "item", counted, "n", "with_ids", "excluded", "graded")
+    is_relevant = is_relevant_sql(settings.threshold)
+    placed = pairs.selectExpr("*", f"row_number() {best_first} AS place", f"first_value(grade) {best_first} AS best")
+    # NDCG is a ratio, so gains can be taken as shares of the user's best. Then no finite grade overflows.
+    share_exp = "pow(2, grade - best) * expm1(-grade * ln(2)) / expm1(-best * ln(2))"
+    gains = placed.selectExpr(
+        "*",
+        f"if({is_relevant}, if(grade > 0, grade / best, 0D), NULL) AS gain",
+        f"if({is_relevant} AND {settings.wants(Extra.EXPONENTIAL_GAINS)}, if(grade > 0, {share_exp}, 0D), NULL) "
+        "AS gain_exp",
+    )
+    summed = gains.selectExpr(
+        "*",
+        f"sum(gain / log2(place + 1)) {best_first} AS dcg",
+        f"sum(gain_exp / log2(place + 1)) {best_first} AS dcg_exp",
+        f"count(gain) OVER ({in_order} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING) AS last_place",
+    )
+    # A running sum never falls, so sorting restores the order that collect_list does not promise.
+    is_kept = f"gain IS NOT NULL AND (place = last_place OR place IN ({', '.join(map(str, settings.k.all))}))"
+    return aggregate(
+        summed,
+        unit,
+        "collect_list(if(gain IS NULL, NULL, item)) AS relevant",
+        "collect_list(gain) AS gains",
+        "collect_list(gain_exp) AS gains_exp",
+        f"sort_array(collect_list(if({is_kept}, dcg, NULL))) AS ideal",
+        f"sort_array(collect_list(if({is_kept}, dcg_exp, NULL))) AS ideal_exp",
+        "sum(n) AS truth_rows",
+        "sum(n - with_ids - excluded) AS truth_rows_without_id",
+        "sum(with_ids - graded) AS truth_rows_without_relevance",
+        "sum(graded) - count(grade) AS truth_repeats",
+        "count(grade) - count(gain) AS truth_not_relevant",
+        "sum(excluded) AS truth_rows_excluded",
+    )
+
+
+def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
+    """Adds `counts`, the number of models that a request was `logged_by`, and whether it `is_answered` by any model
+    but a baseline. Where no model has a log, every request is, and `logged_by` is NULL.
+
+    `rows` has one for each list, with `length`, `n_relevant`, `is_in_truth`, `is_log` and `is_answer`.
+    """
+    has_logs = any(model.is_logged for model in aligned.models)
+    marked = rows.selectExpr(
+        "*",
+        f"{_models_with('is_log AND is_answer', aligned) if has_logs else 'int(NULL)'} AS logged_by",
+        f"{_models_with('is_answer', aligned) if has_logs else 1} > 0 AS is_answered",
+    )
+    is_everyone_due = aligned.truth.is_roster or aligned.population.rule is Population.IN_TRUTH
+    return _mark(marked, aligned, "is_in_truth AND user IS NOT NULL" if is_everyone_due else "n_relevant > 0", "counts")
+
+
+def mark_logged(lists: DataFrame, aligned: Aligned, *, has_misses: bool) -> DataFrame:
+    """Adds `is_logged` to the `HIT_LISTS`: whether the list would count if it needed no relevant item.
+
+    A truth that `has_misses` has every request that was shown. One of clicks alone lacks those without a click, which
+    only the models' logs have.
+    """
+    was_shown = "truth_rows IS NOT NULL" if has_misses else "(truth_rows IS NOT NULL OR coalesce(logged_by, 0) > 0)"
+    return _mark(lists, aligned, f"{was_shown} AND user IS NOT NULL", "is_logged")
+
+
+def _models_with(condition: str, aligned: Aligned) -> str:
+    if len(aligned.models) == 1:
+        return f"int({condition})"
+    return f"int(count_if({condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
+
+
+def _mark(marked: DataFrame, aligned: Aligned, condition: str, name: str) -> DataFrame:
+    """Adds whether the list meets the condition and is in the population. A user who made no request has no list."""
+    population, conditions = aligned.population, [condition, f"{aligned.keys.unit[-1]} IS NOT NULL"]
+    if population.is_served_only:
+        conditions.append(f"{_models_with('length > 0', aligned)} = {len(aligned.models)}")
+    elif population.users is not None and not aligned.truth.is_roster:
+        marked = marked.join(population.users.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
+        conditions.append("is_listed IS NOT NULL")
+    return marked.selectExpr("*", f"{' AND '.join(conditions)} AS {name}")

@@ -13,7 +13,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, collect
 from sparkrec.metrics.kinds import MeanMetric
-from sparkrec.metrics.scores import ScoreTotals
+from sparkrec.metrics.predictions import ScoreTotals
 from sparkrec.tasks.evaluate.rows import CurveRow
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.cutoffs import WHOLE_LIST
-from sparkrec.engine.schema import Schema
+from sparkrec.config.values import WHOLE_LIST
+from sparkrec.engine.frames import Schema
 from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
 from sparkrec.records import EVERYONE
-from sparkrec.stats.loggers import Matches
+from sparkrec.stats.log_bias import Matches
 from sparkrec.tasks.evaluate.rows import CurveRow
 
 # The columns that say which list a row is about.

@@ -7,14 +7,13 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, InputError, Source
-from sparkrec.data.keys import Keys
+from sparkrec.data.ids import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
-from sparkrec.tasks.evaluate.reading.recommendations import gather
+from sparkrec.tasks.evaluate.inputs.recommendations import gather
 from sparkrec.tasks.split.config import SplitPlan
-from sparkrec.tasks.split.event_log import read_event_log
-from sparkrec.tasks.split.parts import as_parts, columns_to_keep, mark_parts
+from sparkrec.tasks.split.parts import as_parts, columns_to_keep, mark_parts, read_event_log
 from tests.support import EVENTS, events, frame, lists, value_of
 
 KEYS = Keys("string", "string")

@@ -6,8 +6,8 @@ import sparkrec
 from sparkrec import Columns, InputError, Source
 from sparkrec.data.read import Reader
 from sparkrec.tasks.evaluate.checks.leaks import is_leak
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
-from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ from sklearn.datasets import load_svmlight_file
 import sparkrec
 from sparkrec import Columns, InputError, Source
 from sparkrec.data.read import Reader
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
-from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
 from tests.support import frame
 
 

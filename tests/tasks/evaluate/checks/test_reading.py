@@ -13,8 +13,8 @@ from sparkrec.data.log_end import end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.data.times import MICROS_PER_DAY
 from sparkrec.engine.errors import reading
-from sparkrec.tasks.evaluate.config.evaluation import EvaluateConfig
-from sparkrec.tasks.evaluate.reading.opening import open_sources
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
+from sparkrec.tasks.evaluate.inputs.opening import open_sources
 from tests import oracle
 from tests.support import frame
 

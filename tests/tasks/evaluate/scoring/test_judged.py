@@ -8,7 +8,7 @@ import pytrec_eval
 
 import sparkrec
 from sparkrec import Columns, ConfigError, InputError, Source
-from sparkrec.api.job_file.job import parse_job
+from sparkrec.api.job_file import parse_job
 from sparkrec.metrics.kinds import NOT_NEGATIVE
 from tests.stats import samples
 from tests.support import GRADED, frame, lists, row_of

@@ -8,8 +8,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist
 
 import sparkrec
-from sparkrec.metrics.exposure import EXPOSURE_METRICS
-from sparkrec.metrics.variety import VARIETY_METRICS
+from sparkrec.metrics.lists import EXPOSURE_METRICS, VARIETY_METRICS
 from tests.support import events, frame, lists, row_of, value_of
 
 draw = random.Random(5)

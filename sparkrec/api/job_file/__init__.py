@@ -1,1 +1,0 @@
-"""Job files: their keys, and reading them."""

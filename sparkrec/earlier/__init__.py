@@ -1,1 +1,0 @@
-"""Holds a run to its job's earlier runs."""

@@ -1,1 +1,0 @@
-"""The tables that the terminal, a notebook, Markdown and the HTML page all show."""

@@ -1,0 +1,140 @@
+"""The tables that any report can have: the gate, the inputs, a location's runs, and a task's rows as they are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from sparkrec.config.identity import Run
+from sparkrec.findings.findings import Findings, ReadColumn
+from sparkrec.findings.rows import GATES, SUMMARY, AnyTable, FailureRow, GateRow, in_words
+from sparkrec.findings.table import STAMPS
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_too_small_to_judge, is_unjudged
+from sparkrec.metrics.registry import at_k
+from sparkrec.records import EVERYONE, first_few
+from sparkrec.report.figures import MISSING, figure, value_of
+from sparkrec.report.interpretation import segment_name, why_not_met
+from sparkrec.report.parts import Part, Place, TaskReport, nouns_of
+from sparkrec.report.section import Section
+
+_MAX_ROWS, _MOST_NAMED = 24, 30
+
+_MOST_NAMES = 12
+
+_MAX_PLAIN_ROWS = 20
+
+
+def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
+    title = "The gate: the rules for shipping"
+    unjudged = [
+        f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)
+    ]
+    if findings.verdict is None:
+        return Section(title, notes=unjudged)
+    order = (FAIL, INCONCLUSIVE, PASS)
+    judged = sorted(
+        (row for row in findings.rows(GATES) if row["verdict"] != SKIPPED),
+        key=lambda row: order.index(row["verdict"]),
+    )
+    rows = [
+        [
+            row["rule"],
+            segment_name(row),
+            row["verdict"],
+            row["reason"],
+        ]
+        for row in judged[:most_rows]
+    ]
+    notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
+    skipped = [row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row)]
+    notes += _named(
+        f"Too few {nouns_of(findings).user}s to judge", (row for row in skipped if is_too_small_to_judge(row))
+    )
+    notes += _named("With no earlier score to be held to", (row for row in skipped if not is_too_small_to_judge(row)))
+    return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
+
+
+def _named(why: str, rows: Iterable[GateRow]) -> list[str]:
+    values = list(dict.fromkeys(row["segment_value"] for row in rows))
+    return [f"{why}: {first_few(values, _MOST_NAMED)}."] if values else []
+
+
+def inputs_section(findings: Findings) -> Section:
+    rows = [
+        [
+            given["role"],
+            given["data"],
+            given["format"] + ("" if given["version"] is None else f", version {given['version']}"),
+            given["where"] or "",
+        ]
+        for given in findings.inputs
+    ]
+    return Section("What was read", ["input", "source", "format", "row filter"], rows, labels=4)
+
+
+def reading_section(inputs: Iterable[Sequence[ReadColumn]]) -> Section:
+    """A line for each input. Models that are read alike share one."""
+    names_by_line = defaultdict(list)
+    for columns in inputs:
+        names_by_line[_in_a_line(columns)].append(columns[0]["input"])
+    return Section("How the columns were read", notes=[f"{_some(n)}: {line}" for line, n in names_by_line.items()])
+
+
+def _in_a_line(columns: Sequence[ReadColumn]) -> str:
+    by_role = defaultdict(list)
+    for column in columns:
+        by_role[column["role"]].append(column["column"])
+    unread = by_role.pop(None, None)
+    line = "; ".join(f"{role} = {_some(names)}" for role, names in by_role.items())
+    return f"{line}. Not read: {_some(unread)}." if unread else f"{line}."
+
+
+def _some(names: Sequence[str]) -> str:
+    return first_few(names, _MOST_NAMES)
+
+
+def history_section(
+    runs: Sequence[tuple[Run, Findings | None, FailureRow | None]], *, all_models: bool = False
+) -> Section:
+    """A run without findings is unfinished. A run that shows several models takes a line for each.
+
+    Below the table is why the gate stopped each run that it did.
+    """
+    rows, stops = [], []
+    for run, findings, failure in runs:
+        state = [_state(findings, failure), (findings and findings.verdict) or ""]
+        first, *further = (_scores(findings, all_models) if findings else []) or [["", "", ""]]
+        rows.append([str(run.as_of), run.name, run.run_id, *state, *first])
+        rows += [["", "", "", "", "", *score] for score in further]
+        stops += [f"{run.run_id}: {why_not_met(row)}" for row in (findings.rows(GATES) if findings else [])]
+    header = ["as_of", "name", "run_id", "state", "gate", "model", "metric", "value"]
+    return Section("Runs, latest first", header, rows, stops if rows else ["None."], labels=7)
+
+
+def _state(findings: Findings | None, failure: FailureRow | None) -> str:
+    if failure:
+        return f"finished, then {in_words(failure)}" if findings else in_words(failure)
+    return "finished" if findings else "needs a retry"
+
+
+def _scores(findings: Findings, all_models: bool) -> list[list[str]]:
+    if not findings.rows(SUMMARY):
+        return []
+    metric, k = findings.headline
+    models = findings.models if all_models else findings.under_test
+    rows = findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)
+    return [[row["model"], at_k(metric, k), value_of(row)] for row in rows if row["model"] in models]
+
+
+def plain_report(tables: Sequence[AnyTable]) -> TaskReport:
+    return TaskReport([Part(Place.OTHER_RESULTS, lambda findings: [_section(findings, table) for table in tables])])
+
+
+def _section(findings: Findings, table: AnyTable) -> Section:
+    found = findings.rows(table)
+    columns = [*table.keys, *(name for name in table.columns if name not in (*table.keys, *STAMPS))]
+    rows = [[_cell(row.get(name)) for name in columns] for row in found[:_MAX_PLAIN_ROWS]]
+    more = [f"{len(found) - len(rows):,} more are in the table `{table.name}`."] if len(found) > len(rows) else []
+    return Section(table.comment, columns, rows, more, labels=len(table.keys))
+
+
+def _cell(value: object) -> str:
+    return MISSING if value is None else figure(value) if isinstance(value, float) else str(value)

@@ -1,0 +1,1 @@
+"""Judges a run against the past runs of its job."""

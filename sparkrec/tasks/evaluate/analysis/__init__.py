@@ -1,1 +1,0 @@
-"""From each list's scores to the figures of the small tables."""

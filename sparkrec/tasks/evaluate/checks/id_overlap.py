@@ -1,0 +1,193 @@
+"""Refuses inputs that should have ids in common with the truth, and do not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from sparkrec.data import id_checks
+from sparkrec.data.ids import TEXT, Keys
+from sparkrec.data.input import Input
+from sparkrec.data.layout import item_rows
+from sparkrec.data.questions import HANDFUL
+from sparkrec.data.segments import Segments
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.metrics.kinds import Basis
+from sparkrec.records import HISTORY
+from sparkrec.tasks.evaluate.checks import counts
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel
+from sparkrec.tasks.evaluate.inputs.catalogue import Catalogue
+from sparkrec.tasks.evaluate.inputs.sources import Opened
+from sparkrec.tasks.evaluate.inputs.train import Train
+from sparkrec.tasks.evaluate.inputs.truth import Truth
+from sparkrec.tasks.evaluate.scoring.hits import Hits
+
+_EXCLUDE = "exclude"
+
+# So many items of each list are enough to show how its ids are spelled.
+_TELLING_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class OtherIds:
+    """The `rows` of the input `label` have ids in the column `kind`. With `must_meet`, one must be in the truth."""
+
+    label: str
+    kind: str
+    rows: DataFrame
+    must_meet: bool = True
+    is_train: bool = False
+
+
+def check_ids(
+    hits: Hits, aligned: Aligned, others: Sequence[OtherIds], diagnostics: Diagnostics, settings: Settings
+) -> Diagnostics:
+    """Returns each model's counts of ids that nearly match."""
+    keys, truth = aligned.keys, aligned.truth
+    near_misses: Diagnostics = {model: {} for model in diagnostics}
+    inputs = {(f"input {other.label}", other.kind): other for other in others}
+    sides = [id_checks.sides(name, kind, other.rows, truth.given_rows) for (name, kind), other in inputs.items()]
+    # Integers have one spelling, so they can only fail to match at all, which the counts already show.
+    lacks_match = not all(found[f"{counts.unit_noun(keys)}_in_both"] for found in diagnostics.values())
+    if not truth.is_in_lists:
+        if keys.user == TEXT or lacks_match:
+            sides.append(id_checks.owner_sides(hits.lists, "user", keys.unit))
+        if truth.layout.request and (keys.request == TEXT or lacks_match):
+            sides.append(id_checks.owner_sides(hits.lists, "request", keys.unit))
+        if keys.item == TEXT:
+            sides.append(_item_sides(_listed_items(hits, aligned), aligned))
+    if settings.exclude.items and keys.item == TEXT and not settings.trust_ids:
+        sides.append(_exclusion_sides(settings.exclude.items, _listed_items(hits, aligned).select("item"), truth))
+    models = {f"model {model.name}": model for model in aligned.models}
+    # The inputs come first: a baseline's ids are wrong only because its train's are.
+    for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
+        if found["input"] == _EXCLUDE:
+            _check_exclusion(found, settings.exclude.items, aligned)
+            continue
+        if model := models.get(found["input"]):
+            near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"] + found["padded"]
+            # A model's items have a check of their own.
+            label, must_meet = model.label, found["kind"] != "item"
+        else:
+            other = inputs[found["input"], found["kind"]]
+            label, must_meet = other.label, _must_meet(other, aligned.given_models, diagnostics)
+        if not settings.trust_ids:
+            id_checks.check_near_misses(found, label, truth.label)
+            if must_meet:
+                id_checks.check_any_in_common(found, label, truth.label)
+    return near_misses
+
+
+def _listed_items(hits: Hits, aligned: Aligned) -> DataFrame:
+    """Each `item` in the top k of each `model`. Candidates would have taken a misspelt one out of those."""
+    listed = hits.lists.selectExpr("model", "explode(top) AS item")
+    sources = aligned.given_models if aligned.scope.candidates else []
+    return union(
+        [listed, *(_given_items(model, hits.keys).withColumn("model", F.lit(model.name)) for model in sources)]
+    )
+
+
+def _item_sides(listed: DataFrame, aligned: Aligned) -> DataFrame:
+    """The `id_checks.sides` of all models' items, in a query that does not grow with the number of models."""
+    each_model = f"explode({sql.long_array([model.name for model in aligned.models], 'string')}) AS model"
+    theirs = aligned.truth.given_rows.select("item").distinct().selectExpr("item", each_model, "false AS is_listed")
+    both = listed.selectExpr("*", "true AS is_listed").unionByName(theirs)
+    items = aggregate(both, ["model", "item"], "bool_or(is_listed) AS ours", "bool_or(NOT is_listed) AS theirs")
+    return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "ours", "theirs")
+
+
+def _must_meet(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:
+    if not (other.must_meet and other.is_train and other.kind == "item"):
+        return other.must_meet
+    # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
+    is_shown = any(diagnostics[model.name]["top_items_seen"] for model in models)
+    return not is_shown and any(found["users"] > HANDFUL for found in diagnostics.values())
+
+
+def check_items_meet(model: GivenModel, found: dict[str, int], truth: Truth, keys: Keys) -> None:
+    """One hit shows that the ids meet, so only a model without any is read again."""
+    is_telling = found[f"{counts.unit_noun(keys)}_in_both"] > HANDFUL
+    if is_telling and not found["items_found"] and not truth.is_in_lists:
+        for match in id_checks.near_misses([id_checks.sides("", "item", _given_items(model, keys), truth.given_rows)]):
+            id_checks.check_any_in_common(match, model.label, truth.label)
+
+
+def _given_items(model: GivenModel, keys: Keys) -> DataFrame:
+    """Each `item` that a model's source holds, excluded or not."""
+    return item_rows(model.layout, model.given_rows, keys).select("item")
+
+
+def _exclusion_sides(excluded: Sequence[str], listed: DataFrame, truth: Truth) -> DataFrame:
+    """The ids to exclude, beside the `listed` items and the truth's."""
+    given = f"explode({sql.long_array(excluded, 'string')}) AS item"
+    ours = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
+    return id_checks.sides(_EXCLUDE, "item", ours, union([listed, truth.given_rows.select("item")]))
+
+
+def _check_exclusion(found: id_checks.Match, excluded: Sequence[str], aligned: Aligned) -> None:
+    """The kept lists have lost the ids that did match, so a near miss is held against the sources themselves."""
+    if found["near"] and aligned.given_models:
+        listed = union(_given_items(model, aligned.keys) for model in aligned.given_models)
+        [found] = id_checks.near_misses([_exclusion_sides(excluded, listed, aligned.truth)])
+    id_checks.check_exclusion(found)
+
+
+def other_ids(
+    opened: Opened,
+    aligned: Aligned,
+    train: Train | None,
+    segments: Segments,
+    catalogue: Catalogue | None,
+    settings: Settings,
+) -> list[OtherIds]:
+    scope, found = aligned.scope, []
+    if opened.train and train:
+        # A split may leave no user or no item on both sides, and its ids are of one kind anyway.
+        is_apart = not opened.train.input.split
+        reads_users = is_apart and _reads_history(opened, segments, settings)
+        found.append(OtherIds(train.label, "user", train.users, reads_users, is_train=True))
+        found.append(OtherIds(train.label, "item", train.items, is_apart, is_train=True))
+    if opened.items and catalogue:
+        found.append(OtherIds(opened.items.label, "item", catalogue.items.where("in_catalogue")))
+    if opened.segments and segments.given and "user" in segments.given.by:
+        found.append(OtherIds(opened.segments.label, "user", segments.given.rows))
+    if isinstance(opened.population, Input) and aligned.population.users is not None:
+        found.append(OtherIds(opened.population.label, "user", aligned.population.users))
+    if opened.candidates and scope.candidates:
+        kinds = [kind for kind in (*scope.candidates.by, "item") if kind != "request" or opened.truth.request]
+        found += [OtherIds(opened.candidates.input.label, kind, scope.candidates.rows) for kind in kinds]
+    if scope.requests and settings.window:
+        logged = next(model for model in aligned.models if model.is_logged)
+        found.append(OtherIds(logged.label, "user", scope.requests.rows))
+    return found
+
+
+def some_listed_ids(hits: Hits, models: Sequence[GivenModel]) -> DataFrame:
+    """Every unit that these models have a list for, and an `item` of it in each row. The sources are not read again
+    where the pass has kept the lists."""
+    if "top" not in hits.kept:
+        return union(item_rows(model.layout, model.given_rows, hits.keys) for model in models)
+    lists = hits.lists.where(f"rows IS NOT NULL AND {sql.is_one_of('model', [model.name for model in models])}")
+    return lists.selectExpr(*hits.keys.unit, f"explode_outer(slice(top, 1, {_TELLING_ITEMS})) AS item")
+
+
+def held_to_first_model(hits: Hits, aligned: Aligned) -> tuple[Aligned, list[OtherIds]]:
+    """Without truth, the first model's ids stand in for the truth's. The other models' are then checked too."""
+    first, *further = aligned.given_models
+    others = [
+        OtherIds(model.label, kind, some_listed_ids(hits, [model]), must_meet=kind == "user")
+        for model in further
+        for kind in ("user", "item")
+    ]
+    return replace(aligned, truth=replace(aligned.truth, given_rows=some_listed_ids(hits, [first]))), others
+
+
+def _reads_history(opened: Opened, segments: Segments, settings: Settings) -> bool:
+    """Whether anything depends on what each user had in train."""
+    by_history = HISTORY in segments.values and not (opened.segments and opened.segments.named(HISTORY))
+    buys_again = any(baseline.kind == "buy_again" for baseline in settings.baselines)
+    return settings.exclude.seen or settings.reads(Basis.HISTORY) or buys_again or by_history

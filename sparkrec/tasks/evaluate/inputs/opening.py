@@ -1,0 +1,346 @@
+"""Opens an evaluation's inputs and gives each column its role. Whatever stays ambiguous is asked in one message."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import LongType, StringType
+
+from sparkrec.config.columns import Columns, DefaultName, each_name
+from sparkrec.config.source import Holds, Source
+from sparkrec.data.ids import as_request, id_sql, user_or_guest
+from sparkrec.data.input import SEGMENT, Field, Input, listing
+from sparkrec.data.layout import Layout, open_questions
+from sparkrec.data.order import position_as_rank, with_order, with_session_doubts
+from sparkrec.data.questions import ask, collecting, is_widespread, setting
+from sparkrec.data.read import Reader
+from sparkrec.data.segments import segment_roles
+from sparkrec.data.shape import find_layout, find_owner
+from sparkrec.data.times import holds_times
+from sparkrec.engine import sql
+from sparkrec.engine.frames import aggregate, to_frame, union
+from sparkrec.errors import InputError
+from sparkrec.tasks.evaluate.checks.leaks import check_no_leak
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.values import Population, Sources
+from sparkrec.tasks.evaluate.inputs.catalogue import category_questions, item_roles
+from sparkrec.tasks.evaluate.inputs.sources import Opened, Recs
+from sparkrec.tasks.evaluate.inputs.truth import grade_sql, is_same_table, with_grades, with_position
+from sparkrec.tasks.split.parts import Parts
+
+# Numbers of one length, so that they are in the same order as text.
+_FIRST_ROW = 10**9
+
+
+def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None) -> Opened:
+    def opened(role: str) -> Input | None:
+        source = getattr(sources, role)
+        return None if source is None else reader.open(role, source)
+
+    given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
+    truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
+    lists, truth_layout = _lists_and_truth(given, truth, settings)
+    candidates, earlier = opened("candidates"), opened("earlier")
+    read = Opened(
+        tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
+        truth_layout,
+        _train(train, settings) if train else None,
+        opened("items"),
+        opened("segments"),
+        find_layout(candidates) if candidates else None,
+        _open_population(reader, sources.population),
+        is_one_table=truth is None,
+        earlier=_earlier(earlier, lists) if earlier else None,
+    )
+    _remember(reader, read, settings)
+    reader.check_names()
+    if read.items:
+        ask(category_questions(read.items, settings))
+    read = _with_items(with_users(read), settings)
+    check_no_leak(read, [source for _, source in sources.recs], settings)
+    return read
+
+
+def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings) -> tuple[list[Layout], Layout]:
+    """Without a `truth`, the one table of lists is its own."""
+    points: list[str] = []
+    lists, graded = [], None
+    for each in given:
+        with collecting(points):
+            lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
+    if truth:
+        with collecting(points):
+            graded = with_position(with_grades(find_layout(truth), settings), settings)
+    if not points and settings.has_truth:
+        with collecting(points):
+            lists, settled = settle_requests(lists, graded or lists[0], settings)
+            graded = settled if truth else None
+    if settings.reads_lists:
+        lists = [with_session_doubts(layout) for layout in lists]
+    for layout in filter(None, (*lists, graded)):
+        points += open_questions(layout)
+    ask(points)
+    return lists, graded or lists[0]
+
+
+def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
+    if not settings.has_truth:
+        return _own_lists(given)
+    if truth is None:
+        return with_position(read_labelled(given, settings), settings)
+    layout, grades = find_layout(given, is_ranking=True), each_name(truth.own.get("relevance"))
+    position = position_as_rank(layout, is_truth_too=is_same_table(given, truth)) if settings.reads_lists else None
+    return with_order(layout, needs_scores=settings.needs_scores, grades=grades, position=position)
+
+
+def _own_lists(given: Input) -> Layout:
+    """Lists that are set against no truth."""
+    layout = find_layout(given, is_ranking=True)
+    return with_order(layout, position=position_as_rank(layout, is_truth_too=False))
+
+
+def _earlier(given: Input, lists: list[Layout]) -> Layout:
+    """Requests seldom recur, so the earlier lists are by user unless the request is named, as a page may be."""
+    layout = _own_lists(given).with_roles(model=given.find("model"))
+    if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
+        layout = without_request(layout).with_roles(request=None)
+    ask(open_questions(with_session_doubts(layout)))
+    return layout
+
+
+def _train(given: Input, settings: Settings) -> Layout:
+    layout = replace(find_layout(given), request=None)
+    needs_time = any(baseline.kind == "recent_popular" for baseline in settings.baselines)
+    return layout.with_roles(timestamp=given.require("timestamp")) if needs_time else layout
+
+
+def _open_population(reader: Reader, given: Population | tuple[str, ...] | Source | None) -> Population | Input | None:
+    if isinstance(given, tuple):
+        frame = to_frame(reader.spark, [{"user_id": user} for user in given], {"user_id": "STRING"})
+        given = Source(frame, columns=Columns(user="user_id"))
+    return reader.open("population", given) if isinstance(given, Source) else given
+
+
+def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
+    sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
+    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.earlier)):
+        reader.remember(layout.input, layout.roles)
+    for layout in (*opened.lists, *([opened.truth] if opened.truth.request else [])):
+        reader.remember(layout.input, {SEGMENT: list(filter(None, map(layout.input.named, sliced_by)))}, sliced_by)
+    if opened.items:
+        roles = item_roles(opened.items, settings, has_train=opened.train is not None)
+        reader.remember(opened.items, roles, settings.item_groups)
+    if opened.segments:
+        by_request = any(layout.request for layout in (*opened.lists, opened.truth))
+        roles = segment_roles(opened.segments, settings.segment_by, by_request=by_request)
+        reader.remember(opened.segments, roles, settings.segment_by)
+    if isinstance(opened.population, Input):
+        reader.remember(opened.population, find_owner(opened.population).roles)
+
+
+def _with_items(opened: Opened, settings: Settings) -> Opened:
+    if opened.truth.has_items:
+        return opened
+    if opened.train or opened.items or opened.candidates:
+        raise InputError(
+            f"{opened.truth.input.label}: there is no item column, so its rows cannot be matched with train, items "
+            "or candidates. Name it: Columns(item=...), or --columns item=NAME."
+        )
+    table = numbered(opened.truth, settings)
+    return replace(opened, recs=(replace(opened.recs[0], layout=table),), truth=table)
+
+
+def settle_requests(lists: Sequence[Layout], truth: Layout, settings: Settings) -> tuple[list[Layout], Layout]:
+    """Lists with a request column are scored by request. The truth's counts beside theirs, or where it is named."""
+    if settings.window:
+        truth = truth.with_roles(timestamp=truth.input.require("timestamp"))
+        return _timed(lists, truth), without_request(truth)
+    logged = [layout for layout in lists if layout.request]
+    if not (logged or truth.is_request_named):
+        truth = without_request(truth)
+    if not truth.request:
+        _check_not_timed(logged, truth)
+    return list(lists), truth
+
+
+def without_request(layout: Layout) -> Layout:
+    about_it = find_owner(layout.input).doubts
+    return replace(layout, request=None, doubts=tuple(doubt for doubt in layout.doubts if doubt not in about_it))
+
+
+def _timed(lists: Sequence[Layout], truth: Layout) -> list[Layout]:
+    """For a window. Lists that have a time and no request are told apart by their time."""
+    timed = []
+    for layout in lists:
+        time = layout.input.require("timestamp") if layout.request else layout.input.find("timestamp")
+        if time and not layout.request:
+            layout = replace(layout, request=as_request([time]))
+            if not layout.array:
+                _check_one_time_each(layout, time)
+        timed.append(layout.with_roles(timestamp=time))
+    if not any(layout.request for layout in timed):
+        columns = f" The columns of {lists[0].input.label} are {listing(lists[0].input.fields)}." if lists else ""
+        raise InputError(
+            f"A window starts when a list was served, and no model's lists have a time.{columns} "
+            "Name it: Columns(timestamp=...), --columns timestamp=NAME, or `columns` in a job file."
+        )
+    for layout in (truth, *timed):
+        layout.input.require("user")
+    return timed
+
+
+def _check_one_time_each(layout: Layout, time: Field) -> None:
+    """A logger may stamp each row of one list with a time of its own."""
+    given = layout.input
+    rows = given.frame.selectExpr(f"{id_sql(layout.user)} AS user", f"{id_sql(as_request([time]))} AS time")
+    users = aggregate(rows.where("user IS NOT NULL"), ["user"], "min(time) != max(time) AS varies")
+    if is_widespread(*users.selectExpr("count_if(varies)", "count(*)").collect()[0]):
+        raise InputError(
+            f"{time.place} has several times for one user, and no column says which rows are one list. Name that "
+            f"column, or this one if all rows of a list have the same time: {given.answer('request', time.name)}."
+        )
+
+
+def _check_not_timed(logged: Sequence[Layout], truth: Layout) -> None:
+    """Without a window, an event from before a list was served would count as its hit."""
+    for layout in logged:
+        given = layout.input
+        if (served := _time_of(layout)) and (happened := _time_of(truth)):
+            unnamed = [
+                f" Name {time.name!r} as the time: {setting('timestamp', time.name, each.input.key)}."
+                for each, time in ((layout, served), (truth, happened))
+                if not each.input.may_be(time, "timestamp")
+            ]
+            raise InputError(
+                f"{served.place} {'says' if given.may_be(served, 'timestamp') else 'seems to say'} when each list was "
+                f"served, and {truth.input.label} has times too, but nothing says which events count for a list. "
+                f"Give a window (window='30m', --window 30m).{''.join(unnamed)} If all of a user's events count for "
+                f"each list, even earlier ones, give {setting('timestamp', None, given.key)}. If each user has one "
+                f"list, give {given.answer('request', None)}."
+            )
+
+
+def _time_of(layout: Layout) -> Field | None:
+    likely = (field for field in layout.likely_times() if holds_times(layout.input.frame, field))
+    return layout.input.find("timestamp") or next(likely, None)
+
+
+def read_labelled(given: Input, settings: Settings) -> Layout:
+    """The table's layout, with its label as the relevance. Without an item column, `numbered` must follow."""
+    grade, lists = _grade(given), given.find("items")
+    if given.find("item") or (lists and lists.holds is Holds.LISTS):
+        layout = find_layout(given, is_ranking=True)
+    else:
+        layout = replace(find_owner(given).layout(given, grade), has_items=False).with_roles(item=None, items=None)
+    layout = with_order(layout.with_roles(relevance=grade), needs_scores=settings.needs_scores)
+    has_order = layout.column("score") or layout.column("rank")
+    for role in ("score", "rank"):
+        if layout.column(role) == grade or (given.may_be(grade, role) and not has_order):
+            raise InputError(
+                f"{grade.place} cannot be both the model's {role} and the grade, which would make any ranking "
+                "perfect. Name the column of labels: Columns(relevance=...), or --columns relevance=NAME."
+            )
+    if layout.column("rank") and not (layout.rival or given.is_settled("rank")):
+        # A labelled table's rank is often the place in which an earlier model showed the item.
+        layout = replace(layout, rival=next(iter(given.by_default("score")), None))
+    # A label is relevant above 0. A rating needs a threshold, as in any truth.
+    is_rating = grade.is_called(["rating"]) and not given.is_named(grade, "relevance")
+    graded = with_grades(layout.with_roles(relevance=None), settings, default=None if is_rating else grade)
+    if not (graded.column("relevance") or settings.ordered_truth):
+        # No value of the column can spare this question, since the table has no other truth.
+        return replace(graded, doubts=tuple(replace(doubt, unread=None) for doubt in graded.doubts))
+    return graded
+
+
+def _grade(given: Input) -> Field:
+    usual = filter(None, (given.named(DefaultName(name)) for name in ("label", "rating")))
+    free = [field for field in usual if not given.role_given_to(field, but="relevance")]
+    if grade := given.find("relevance") or min(free, key=lambda field: field.holds is Holds.WORDS, default=None):
+        return grade
+    raise InputError(
+        f"{given.label}: there is no truth, so this table must say itself which items are relevant, and its columns "
+        f"are {listing(given.fields)}. Give a `truth`, or name the column of labels: Columns(relevance=...), "
+        "--columns relevance=NAME, or `columns` in a job file."
+    )
+
+
+def numbered(layout: Layout, settings: Settings) -> Layout:
+    """Makes each row an item, by numbering each list's rows from the highest grade down.
+
+    Equal scores go by the greater id, so a tie is broken against the model. And where several models have the same
+    labels, a number has the same grade in each.
+    """
+    given = layout.input
+    owner = [id_sql(field) for field in (layout.user, layout.request) if field]
+    owner += [field.sql for field in layout.roles["model"]]
+    order = f"{grade_sql(layout, settings.gains)} DESC NULLS LAST, {layout.merit_sql()}"
+    row = f"{_FIRST_ROW}L + row_number() OVER (PARTITION BY {', '.join(owner)} ORDER BY {order})"
+    rows = given.narrowed(given.label, given.frame.selectExpr("*", f"{row} AS row_"))
+    return replace(layout, input=rows, item=replace(layout.item.at("row_", LongType()), name="row"))
+
+
+def with_users(opened: Opened) -> Opened:
+    scored = opened.lists if opened.is_one_table else [*opened.lists, opened.truth]
+    candidates = opened.candidates
+    if candidates and not any(layout.request for layout in scored):
+        candidates = replace(candidates, request=None)
+    with_guests = [_with_guests(layout, scored) for layout in scored]
+    scored = [_with_borrowed_users(layout, with_guests) for layout in with_guests]
+    return replace(
+        opened,
+        recs=tuple(replace(recs, layout=layout) for recs, layout in zip(opened.recs, scored, strict=False)),
+        truth=scored[-1],
+        train=opened.train and _with_guests(opened.train, []),
+        candidates=candidates and _with_guests(candidates, with_guests),
+    )
+
+
+def _request_column(layout: Layout) -> Field | None:
+    """The request also where it does not tell lists apart, as in train."""
+    return as_request(parts) if (parts := layout.roles["request"]) else None
+
+
+def _with_guests(layout: Layout, others: Sequence[Layout]) -> Layout:
+    request = _request_column(layout)
+    if not (request and layout.has_user):
+        return layout
+    # Without such a row the result is the same, and whole numbers as ids are faster than text.
+    if layout.input.frame.where(f"{id_sql(layout.user)} IS NULL AND {id_sql(request)} IS NOT NULL").isEmpty():
+        return layout
+    if (known := _known_users(others, if_several="NULL")) is None:
+        return replace(layout, user=user_or_guest(layout.user, request))
+    return _joined(layout, request, known, user_or_guest(layout.user, request, "user_"))
+
+
+def _with_borrowed_users(layout: Layout, others: Sequence[Layout]) -> Layout:
+    """An input with requests and no user column takes each request's user from the inputs that have both."""
+    if layout.has_user or not layout.request:
+        return layout
+    shared = sql.refuse(
+        f"{layout.input.label} has no user column, and several users have the request '",
+        "request_",
+        "'. Add the user column, or name columns that tell the requests apart: Columns(request=...), "
+        "--columns request=NAME, or `columns` in a job file.",
+    )
+    if (known := _known_users([other for other in others if other.request], if_several=shared)) is None:
+        return layout
+    return _joined(layout, layout.request, known, layout.user.at("coalesce(user_, request_)", StringType()))
+
+
+def _known_users(layouts: Sequence[Layout], if_several: str) -> DataFrame | None:
+    """Each `request_` with its `user_`; None where no input has both."""
+    pairs = [
+        layout.input.frame.selectExpr(f"{id_sql(request)} AS request_", f"{id_sql(layout.user)} AS user_")
+        for layout in layouts
+        if layout.has_user and (request := _request_column(layout))
+    ]
+    if not pairs:
+        return None
+    only = f"if(min(user_) != max(user_), {if_several}, min(user_)) AS user_"
+    return aggregate(union(pairs).where("request_ IS NOT NULL"), ["request_"], only)
+
+
+def _joined(layout: Layout, request: Field, known: DataFrame, user: Field) -> Layout:
+    rows = layout.input.frame.selectExpr("*", f"{id_sql(request)} AS request_")
+    frame = rows.join(known.hint("merge"), "request_", "left")
+    return replace(layout, input=layout.input.narrowed(layout.input.label, frame), user=user)

@@ -1,0 +1,57 @@
+"""An evaluation's opened inputs, and the types in which their ids are compared."""
+
+from dataclasses import dataclass
+
+from sparkrec.data.ids import Keys, key_type
+from sparkrec.data.input import Input
+from sparkrec.data.layout import Layout
+from sparkrec.data.shape import find_owner
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.config.values import Population
+
+
+@dataclass(frozen=True)
+class Recs:
+    """A source of recommendations. Without a `name`, its model column names the models, or else `source_name` does."""
+
+    name: str | None
+    source_name: str
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class Opened:
+    """With `is_one_table`, the truth is the recommendations' own labels. Where there is no truth at all, that is set
+    too, and `truth` is the first source of lists."""
+
+    recs: tuple[Recs, ...]
+    truth: Layout
+    train: Layout | None
+    items: Input | None
+    segments: Input | None
+    candidates: Layout | None
+    population: Population | Input | None
+    is_one_table: bool = False
+    earlier: Layout | None = None
+
+    @property
+    def lists(self) -> list[Layout]:
+        return [recs.layout for recs in self.recs]
+
+
+def find_keys(opened: Opened, settings: Settings) -> Keys:
+    layouts = [layout for layout in (*opened.lists, opened.truth, opened.train, opened.candidates) if layout]
+    requests = [layout.request for layout in layouts if layout.request]
+    if opened.earlier:
+        layouts.append(opened.earlier)
+        requests += [opened.earlier.request] if opened.earlier.request and requests else []
+    users = [layout.user for layout in layouts]
+    if isinstance(opened.population, Input):
+        users.append(find_owner(opened.population).user)
+    if opened.segments:
+        owner = find_owner(opened.segments)
+        users.append(owner.user)
+        requests += [owner.request] if owner.request and requests else []
+    listed = [*settings.exclude.items, *(item for baseline in settings.baselines for item in baseline.items)]
+    items = [layout.item for layout in layouts] + ([opened.items.require("item")] if opened.items else [])
+    return Keys(key_type(users), key_type(items, listed), key_type(requests) if requests else None)

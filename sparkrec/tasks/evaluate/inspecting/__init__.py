@@ -1,1 +1,0 @@
-"""Shows the lists of the worst users, or of given ones."""

@@ -1,1 +1,0 @@
-"""Makes the inputs ready to score: requests, train, baselines, exclusions, segments and the catalogue."""

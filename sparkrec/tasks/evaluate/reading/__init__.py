@@ -1,1 +1,0 @@
-"""Settles which of an evaluation's columns has which role, and gives lists and truth fixed names and types."""

@@ -1,1 +1,0 @@
-"""Draws candidates: the relevant items, and some negatives."""
