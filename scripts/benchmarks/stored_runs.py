@@ -15,7 +15,7 @@ import sparkrec
 from scripts.benchmarks.timing import arguments, race, session, show
 from sparkrec.config.identity import Run
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs, last_two
+from sparkrec.store.past_runs import last_two, past_runs
 from sparkrec.tasks.compare.explanation import explain_change
 from sparkrec.tasks.compare.pair import RunPair
 
@@ -48,7 +48,7 @@ def steps(spark: SparkSession, result: sparkrec.Result, folder: Path) -> dict[st
         "report": lambda: sparkrec.load_run(spark, folder).to_html(),
         "compare": lambda: explain_change(RunPair(*last_two(Location.open(spark, folder), "home"))),
         "history": lambda: sparkrec.history(spark, folder),
-        "the gate's earlier runs": lambda: earlier_runs(Location.open(spark, folder), tonight, None, [RULE]),
+        "the gate's earlier runs": lambda: past_runs(Location.open(spark, folder), tonight, None, [RULE]),
     }
 
 

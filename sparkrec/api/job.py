@@ -9,16 +9,16 @@ from pyspark.sql import SparkSession
 from sparkrec.api.job_file import Job
 from sparkrec.api.result import Result, reused_result, stored_details
 from sparkrec.api.runner import check_previous, judged, run_tasks, stored_config
-from sparkrec.config.judging import held_to_earlier_runs
+from sparkrec.config.judging import held_to_past_runs
 from sparkrec.config.source import Source
 from sparkrec.data.read import Reader
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.errors import ConfigError, SparkrecError
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.store.attempt import Attempt
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs, named_run
+from sparkrec.store.past_runs import named_run, past_runs
 from sparkrec.store.runs import StoredRun
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def execute(spark: SparkSession, job: Job) -> Result:
     keys = job.keys
-    with reading():
+    with explaining_spark_errors():
         attempt = None
         if keys.output:
             location = Location.open(spark, keys.output)
@@ -40,10 +40,10 @@ def execute(spark: SparkSession, job: Job) -> Result:
         tasks = [task.after_runs(partial(stored_details, attempt)) if attempt else task for task in job.tasks]
         result = run_tasks(spark, tasks, Findings(config={"previous": keys.previous}, run=job.run))
     try:
-        with reading():
-            if attempt and (held := held_to_earlier_runs(job.tasks)):
+        with explaining_spark_errors():
+            if attempt and (held := held_to_past_runs(job.tasks)):
                 rules = held.rules_against_previous
-                result = judged(result, earlier_runs(attempt.location, job.run, named, rules), job.tasks)
+                result = judged(result, past_runs(attempt.location, job.run, named, rules), job.tasks)
             return result.store(attempt, keys.per_user_k) if attempt else result
     except BaseException:
         result.release()

@@ -21,7 +21,7 @@ from sparkrec.config.common import Dated, TaskConfig
 from sparkrec.config.dates import Filled, TimeLike, parse_date
 from sparkrec.config.document import with_dates
 from sparkrec.config.identity import DEFAULT_NAME, Run, check_rerun
-from sparkrec.config.judging import held_to_earlier_runs
+from sparkrec.config.judging import held_to_past_runs
 from sparkrec.config.kinds import Named
 from sparkrec.config.options import UNFIT, Config, Kind, Option, by_key
 from sparkrec.config.source import JobSource, Source
@@ -234,7 +234,7 @@ def _unused_keys(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
 
 def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:
     faults: list[str] = []
-    if held_to_earlier_runs(tasks) and not keys.has("output"):
+    if held_to_past_runs(tasks) and not keys.has("output"):
         faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
     for task in (task for task in tasks if isinstance(task, Settings)):
         with noting(faults):

@@ -15,7 +15,7 @@ from sparkrec.config.identity import DEFAULT_NAME, Run
 from sparkrec.config.values import Cutoffs, CutoffsLike, as_switch
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.documents import write_report
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.engine.frames import to_frame
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings import plain
@@ -198,7 +198,7 @@ class Result(Shown):
         check_has_lists(self.findings, self._large, self._lists)
         models = shown_models(self.findings, asked)
         cutoffs = settings.k if self._lists else settings.per_user_k or []
-        with reading():
+        with explaining_spark_errors():
             chosen = asked.users or worst_users(self.findings, self.per_user, cutoffs, asked)
             return fetch_lists(self.findings, self._list_rows(chosen), chosen, models)
 
@@ -213,11 +213,11 @@ class Result(Shown):
         if name not in LARGE:
             return to_frame(self._spark, self.findings.rows(table), table.types(stamped=False))
         if name == LISTS.name and self._lists and self.findings.settings.keep_lists:
-            with reading():
+            with explaining_spark_errors():
                 return self._list_rows()
         if name not in self._large:
             return to_frame(self._spark, [], shown_types(self.findings, name))
-        with reading():
+        with explaining_spark_errors():
             rows = self._scores_at(self.findings.settings.k)[name] if name in WITH_SCORES else self._large[name]
         return rows.select(*shown_types(self.findings, name))
 
@@ -256,9 +256,9 @@ class Result(Shown):
         """
         run = Run.new_attempt(name, as_of, run_id)
         keeps = None if keep_lists is None else as_switch("keep_lists", keep_lists)
-        with reading():
+        with explaining_spark_errors():
             place = Location.open(self._spark, location)
-        with recording(place, run, single_writer=single_writer), reading():
+        with recording(place, run, single_writer=single_writer), explaining_spark_errors():
             attempt = Attempt(place, run, replace=replace, reuse=reuse, single_writer=single_writer)
             if not attempt.is_reused:
                 check_is_first_look(self.findings, partial(stored_details, attempt))
@@ -289,7 +289,7 @@ class Result(Shown):
     def _since_last_run(self) -> Change | None:
         if not (self._location and self.run and self.findings.rows(SUMMARY)):
             return None
-        with reading():
+        with explaining_spark_errors():
             both = with_last_run(self._location, self.run)
             pair = RunPair(*both) if both else None
             return Change(self._spark, explain_change(pair)) if pair and pair.figures else None
@@ -356,5 +356,5 @@ def load_run(spark: SparkSession, location: PathLike, *, name: str | None = None
     >>> sparkrec.load_run(spark, "./runs", name="home").run.run_id
     'home-2026-09-01'
     """
-    with reading():
+    with explaining_spark_errors():
         return stored_result(Location.open(spark, location), name, run_id)

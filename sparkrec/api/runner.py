@@ -12,17 +12,17 @@ from sparkrec.api.task import TASKS, Returned, Steps
 from sparkrec.config.common import TaskConfig
 from sparkrec.config.dates import TimeLike
 from sparkrec.config.identity import DEFAULT_NAME, Run
-from sparkrec.config.judging import held_to_earlier_runs
+from sparkrec.config.judging import held_to_past_runs
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.engine.session import session_for
 from sparkrec.errors import ConfigError
 from sparkrec.findings.findings import Findings
 from sparkrec.records import Record
 from sparkrec.run_history.judging import given_runs, judged_against
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import EarlierRuns, earlier_runs
+from sparkrec.store.past_runs import PastRuns, past_runs
 from sparkrec.tasks.outcome import Outcome
 
 
@@ -36,7 +36,7 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
     """The tasks share their `columns` and one result. `begun` has what a job or a call says of the run itself."""
     reader = Reader(spark, configs[0].columns)
     outcome = Outcome((begun or Findings()) | Findings(config=stored_config(configs)))
-    with Cache(reader.is_pinned) as cache, reading():
+    with Cache(reader.is_pinned) as cache, explaining_spark_errors():
         for config in configs:
             outcome |= TASKS[config.task_name()].steps(config, reader, cache)
         reader.check_names()
@@ -54,7 +54,7 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
 def run_tool(config: TaskConfig, steps: Steps[Any, Returned]) -> Returned:
     """The DataFrames that it returns read their sources anew, so nothing stays cached."""
     reader = Reader(_session_of(config), config.columns)
-    with Cache(reader.is_pinned) as cache, reading():
+    with Cache(reader.is_pinned) as cache, explaining_spark_errors():
         made = steps(config, reader, cache)
     cache.release()
     return made
@@ -77,7 +77,7 @@ class AcceptedRuns(list[Result]):
     is empty because every run was stopped.
     """
 
-    def __init__(self, spark: SparkSession, earlier: EarlierRuns | None) -> None:
+    def __init__(self, spark: SparkSession, earlier: PastRuns | None) -> None:
         super().__init__(Result(spark, run) for run in reversed(earlier.accepted if earlier else ()))
         self.earlier, self._loaded = earlier, list(self)
 
@@ -108,19 +108,19 @@ def accepted_runs(
     1
     """
     run = Run.new_attempt(name, as_of, run_id)
-    with reading():
-        return AcceptedRuns(spark, earlier_runs(Location.open(spark, location), run))
+    with explaining_spark_errors():
+        return AcceptedRuns(spark, past_runs(Location.open(spark, location), run))
 
 
 def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
-    if previous is not None and not held_to_earlier_runs(configs):
+    if previous is not None and not held_to_past_runs(configs):
         raise ConfigError(
             "`previous` names the run that a rule is judged against, but no rule has against='previous'. "
             "Add that to a rule with a max_drop or a max_rise, or leave `previous` out."
         )
 
 
-def previous_data(config: TaskConfig) -> EarlierRuns | None:
+def previous_data(config: TaskConfig) -> PastRuns | None:
     """What a call was given as `previous`, checked before any work is done."""
     previous, accept = getattr(config, "previous", None), getattr(config, "accept_previous", False)
     given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
@@ -136,7 +136,7 @@ def previous_data(config: TaskConfig) -> EarlierRuns | None:
     return given_runs(runs, accept=accept)
 
 
-def acceptance(config: TaskConfig, earlier: EarlierRuns | None) -> Findings:
+def acceptance(config: TaskConfig, earlier: PastRuns | None) -> Findings:
     """What a call with `accept_previous` stores of that, so that later runs start from the same result."""
     if not (earlier and getattr(config, "accept_previous", False)):
         return Findings()
@@ -144,7 +144,7 @@ def acceptance(config: TaskConfig, earlier: EarlierRuns | None) -> Findings:
     return Findings(config={"accept_previous": True, "previous": run and run.run_id})
 
 
-def judged(result: Result, earlier: EarlierRuns | None, configs: Sequence[TaskConfig]) -> Result:
+def judged(result: Result, earlier: PastRuns | None, configs: Sequence[TaskConfig]) -> Result:
     """The result, with its rules against earlier runs judged. Without any such run, it is as it was."""
-    config = held_to_earlier_runs(configs)
+    config = held_to_past_runs(configs)
     return result.with_findings(judged_against(earlier, result.findings, config)) if earlier and config else result

@@ -12,7 +12,7 @@ from sparkrec.api.result import PathLike, Result
 from sparkrec.config.dates import TimeLike, expand, parse_date
 from sparkrec.config.identity import DEFAULT_NAME, Run
 from sparkrec.config.values import as_ids, as_switch, check_whole
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.errors import ConfigError
 from sparkrec.findings.rows import SUMMARY
 from sparkrec.records import Record
@@ -72,7 +72,7 @@ def history(
         all_models: Print every model, and not only those that the gate judged.
     """
     check_whole("limit", limit, 1)
-    with reading():
+    with explaining_spark_errors():
         return History(load_history(Location.open(spark, location), name, limit), all_models)
 
 
@@ -97,7 +97,7 @@ def record_failures(
     'input'
     """
     run = Run.new_attempt(name, as_of, run_id)
-    with reading():
+    with explaining_spark_errors():
         return recording(Location.open(spark, location), run, single_writer=single_writer)
 
 
@@ -159,7 +159,7 @@ def prune(
         raise ConfigError(f"user must be one id, not {user!r}.")
     day = None if before is None else parse_date("before", expand(str(before), parse_date("as_of", None)))
     user_id, act = None if user is None else as_ids("user", [user])[0], as_switch("yes", yes)
-    with reading():
+    with explaining_spark_errors():
         place = Location.open(spark, location)
         removal = pruning.prune(place, before=day, user=user_id, name=name, act=act, single_writer=single_writer)
     if removal.steps_left:
@@ -178,7 +178,7 @@ def compare(earlier: Result, later: Result) -> Change:
     'als: ndcg@10 fell by 50%; all of that is 20 users who lost their list.'
     """
     pair = RunPair(data_of("earlier", earlier), data_of("later", later))
-    with reading():
+    with explaining_spark_errors():
         return Change(later.spark, explain_change(pair))
 
 

@@ -128,7 +128,7 @@ def add_location(verb: ArgumentParser) -> None:
     verb.add_argument("--name", help="only this job's runs")
 
 
-def add_reading(verb: ArgumentParser) -> None:
+def add_input_flags(verb: ArgumentParser) -> None:
     verb.epilog = "A SOURCE is a catalog table, or a path to Delta, Parquet, ORC, CSV, JSON or TREC files."
     group = verb.add_argument_group(
         "reading", "INPUT is a model's or a policy's name, or an input's key in a job file, such as truth or events."

@@ -16,7 +16,7 @@ from sparkrec.cli.output import are_small, as_json, print_json, print_sections, 
 from sparkrec.config.values import split_assignment
 from sparkrec.engine import paths
 from sparkrec.engine.documents import report_destination
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.engine.session import running_session, start_session
 from sparkrec.engine.settings import setting
 from sparkrec.errors import ConfigError
@@ -115,5 +115,5 @@ def empty_folder(spark: SparkSession, path: str) -> str:
 
 def write_parquet(rows: DataFrame, folder: str) -> None:
     log.info("Writing %s", redact(folder))
-    with reading():
+    with explaining_spark_errors():
         rows.write.mode("append").parquet(folder)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.api.job_file import EVALUATE, Job, JobKeys, parse_job, structure_options, without_tasks
 from sparkrec.api.task import Task
-from sparkrec.cli.flags import add_options, add_outputs, add_reading, add_session, describe_inputs, given_options
+from sparkrec.cli.flags import add_input_flags, add_options, add_outputs, add_session, describe_inputs, given_options
 from sparkrec.config.columns import parse_columns
 from sparkrec.config.common import TaskConfig
 from sparkrec.config.dates import parse_date
@@ -23,7 +23,7 @@ class TaskVerb:
 
     def add_flags(self, verb: ArgumentParser) -> None:
         add_options(verb, self.task.config)
-        add_reading(verb)
+        add_input_flags(verb)
         add_outputs(verb, has_per_user_rows=USER_METRICS in self.task.tables)
         add_session(verb)
 

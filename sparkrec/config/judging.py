@@ -200,7 +200,7 @@ class Judging(Config, shared=True):
             )
 
 
-def held_to_earlier_runs(configs: Iterable[Config]) -> Judging | None:
+def held_to_past_runs(configs: Iterable[Config]) -> Judging | None:
     """The one of a run's tasks that has a rule against earlier runs, if any has."""
     gated = (config for config in configs if isinstance(config, Judging))
     return next((config for config in gated if config.rules_against_previous), None)

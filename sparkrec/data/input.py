@@ -301,7 +301,7 @@ def listing(fields: Iterable[Field]) -> str:
     return ", ".join(repr(field.name[:60]) for field in islice(fields, 50)) or "none"
 
 
-def describe_reading(given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> list[ReadColumn]:
+def describe_roles(given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> list[ReadColumn]:
     """A row for each column, and for each field of a struct and of the list's structs."""
 
     def row(field: Field, name: str) -> ReadColumn:

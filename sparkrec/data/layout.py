@@ -58,7 +58,7 @@ class Layout:
         request: What tells a user's lists apart, as one id.
         roles: The user's own columns behind all of these, and those of every other role.
         is_in_listed_order: Whether the array's own order is the ranking.
-        rival: A score that orders nothing, although the user may expect it to.
+        unused_score: A score that orders nothing, although the user may expect it to.
     """
 
     input: Input
@@ -70,8 +70,8 @@ class Layout:
     has_items: bool = True
     roles: Roles = field(default_factory=dict)
     is_in_listed_order: bool = False
-    rival: Field | None = None
-    doubts: tuple[ColumnAmbiguity, ...] = ()
+    unused_score: Field | None = None
+    ambiguities: tuple[ColumnAmbiguity, ...] = ()
 
     def column(self, role: str) -> Field | None:
         return next(iter(self.roles.get(role, ())), None)
@@ -79,8 +79,8 @@ class Layout:
     def with_roles(self, **found: Field | None) -> "Layout":
         return replace(self, roles={**self.roles, **{role: [each] if each else [] for role, each in found.items()}})
 
-    def with_doubts(self, *doubts: ColumnAmbiguity) -> "Layout":
-        return replace(self, doubts=(*self.doubts, *doubts))
+    def with_ambiguities(self, *ambiguities: ColumnAmbiguity) -> "Layout":
+        return replace(self, ambiguities=(*self.ambiguities, *ambiguities))
 
     @property
     def is_request_named(self) -> bool:
@@ -151,7 +151,7 @@ class Layout:
         frame = self.input.frame
         return frame.selectExpr("*", f"explode({self.array.sql}) AS element") if self.array else frame
 
-    def merit_sql(self) -> str | None:
+    def sort_key_sql(self) -> str | None:
         """A number by which the best item is the greatest. None where an array stands in its order."""
         if self.is_in_listed_order:
             return None
@@ -179,30 +179,32 @@ def item_rows(layout: Layout, frame: DataFrame, keys: Keys, schema: Schema = ITE
 
 def open_questions(layout: Layout) -> list[str]:
     """The questions about an input of users and items that its rows leave open."""
-    is_per_item = any(doubt.unread and doubt.unread.is_member for doubt in layout.doubts)
-    return questions_about(layout.input, layout.doubts, layout.each_item() if is_per_item else None)
+    is_per_item = any(ambiguity.unread and ambiguity.unread.is_member for ambiguity in layout.ambiguities)
+    return questions_about(layout.input, layout.ambiguities, layout.each_item() if is_per_item else None)
 
 
-def questions_about(given: Input, doubts: Iterable[ColumnAmbiguity], rows: DataFrame | None = None) -> list[str]:
+def questions_about(given: Input, ambiguities: Iterable[ColumnAmbiguity], rows: DataFrame | None = None) -> list[str]:
     """The questions that the `rows`, by default the input's, leave open. One query tests them all."""
-    doubts = [doubt for doubt in doubts if not (doubt.unread and given.is_filtered_on(doubt.unread))]
-    if any(doubt.unread or doubt.matters_if for doubt in doubts):
+    ambiguities = [
+        ambiguity for ambiguity in ambiguities if not (ambiguity.unread and given.is_filtered_on(ambiguity.unread))
+    ]
+    if any(ambiguity.unread or ambiguity.matters_if for ambiguity in ambiguities):
         rows = given.frame if rows is None else rows
-        _, *are_open = rows.selectExpr("count(*)", *map(_is_open_sql, doubts)).collect()[0]
-        doubts = [doubt for doubt, is_open in zip(doubts, are_open, strict=True) if is_open]
-    return [doubt.question for doubt in doubts if doubt.confirm is None or doubt.confirm()]
+        _, *are_open = rows.selectExpr("count(*)", *map(_is_open_sql, ambiguities)).collect()[0]
+        ambiguities = [ambiguity for ambiguity, is_open in zip(ambiguities, are_open, strict=True) if is_open]
+    return [ambiguity.question for ambiguity in ambiguities if ambiguity.confirm is None or ambiguity.confirm()]
 
 
-def _is_open_sql(doubt: ColumnAmbiguity) -> str:
-    field = doubt.unread
-    if doubt.matters_if or field is None:
-        return doubt.matters_if or "true"
+def _is_open_sql(ambiguity: ColumnAmbiguity) -> str:
+    field = ambiguity.unread
+    if ambiguity.matters_if or field is None:
+        return ambiguity.matters_if or "true"
     text = f"lower(trim(string({field.sql})))"
     is_open = f"min(xxhash64({field.sql})) != max(xxhash64({field.sql}))"
     if suggests("grade", field.name):
         # A grade that is 0 in every row says that none is a hit.
         is_open += f" OR bool_and(coalesce({sql.matches(text, _NO_HIT)}, true))"
-    if doubt.about_numbers and field.holds in (Holds.ANY_TEXT, Holds.WORDS):
+    if ambiguity.about_numbers and field.holds in (Holds.ANY_TEXT, Holds.WORDS):
         is_mark = f"length({text}) = 1 OR {sql.is_one_of(text, _MARKS)}"
         is_number = f"try_cast(replace({text}, ',', '.') AS DOUBLE) IS NOT NULL OR {is_mark}"
         is_open = f"({is_open}) AND 2 * count_if({is_number}) >= count(nullif({text}, ''))"

@@ -34,7 +34,7 @@ def with_order(
     layout = replace(layout.with_roles(rank=rank, score=None), is_in_listed_order=is_listed)
     if is_score_named:
         return layout.with_roles(score=scores[0]) if needs_scores or not rank else layout
-    layout = replace(layout, rival=_rival(layout, scores))
+    layout = replace(layout, unused_score=_unused_score(layout, scores))
     if not needs_scores and (rank or is_listed):
         return layout
     return _with_unnamed_score(layout, scores, grades)
@@ -100,7 +100,7 @@ def _beside_the_list(layout: Layout, array: Field, role: str, fields: list[Field
     return [each for field in fields if (each := layout.for_each_item(field)) and each != field]
 
 
-def _rival(layout: Layout, scores: list[Field]) -> Field | None:
+def _unused_score(layout: Layout, scores: list[Field]) -> Field | None:
     """An array's own score, or a prediction beside a rank that may be the one that another model was shown in."""
     given, rank = layout.input, layout.column("rank")
     if given.is_declined("score") or (rank and given.is_named(rank, "rank")):
@@ -152,12 +152,12 @@ def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[
     scores = scores or list(filter(None, [given.named("rating", layout.members)]))
     if not scores:
         is_ordered = layout.column("rank") or layout.is_in_listed_order
-        return layout if is_ordered else layout.with_doubts(ColumnAmbiguity(_without_order(layout)))
+        return layout if is_ordered else layout.with_ambiguities(ColumnAmbiguity(_without_order(layout)))
     layout = layout.with_roles(score=scores[0])
     if len(scores) > 1:
-        return layout.with_doubts(ColumnAmbiguity(given.which_of("score", scores)))
+        return layout.with_ambiguities(ColumnAmbiguity(given.which_of("score", scores)))
     others = [f for f in _unread_numbers(layout) if suggests("score", f.name) and not f.is_called(grades)]
-    return layout.with_doubts(
+    return layout.with_ambiguities(
         *(ColumnAmbiguity(given.which_of("score", [*scores, field]), field, about_numbers=True) for field in others)
     )
 
@@ -183,7 +183,7 @@ def _without_order(layout: Layout) -> str:
     )
 
 
-def with_session_doubts(layout: Layout) -> Layout:
+def with_session_ambiguities(layout: Layout) -> Layout:
     """Asks about a column like `session_id` in lists that have no request."""
     given = layout.input
     if layout.request or given.is_settled("request"):
@@ -196,7 +196,7 @@ def with_session_doubts(layout: Layout) -> Layout:
         and not field.is_member
         and not given.role_given_to(field, but="request")
     ]
-    return layout.with_doubts(
+    return layout.with_ambiguities(
         *(
             ColumnAmbiguity(
                 f"{field.place} looks like a session, and merging a user's sessions gives a false score. To score "

@@ -32,13 +32,13 @@ from sparkrec.config.source import (
 from sparkrec.data.files.csv import ROW_NUMBER
 from sparkrec.data.files.path import Loaded, read_path
 from sparkrec.data.in_memory import from_pandas, from_score_dict, set_columns
-from sparkrec.data.input import Field, Input, Roles, by_position, check_names, describe_reading, listing
+from sparkrec.data.input import Field, Input, Roles, by_position, check_names, describe_roles, listing
 from sparkrec.data.numbers import looks_like_number, number_sql
 from sparkrec.data.times import looks_like_date, time_sql, wall_clock_sql
 from sparkrec.engine import delta, paths, sql
-from sparkrec.engine.errors import first_sentence, reading
+from sparkrec.engine.errors import explaining_spark_errors, first_sentence
 from sparkrec.errors import InputError
-from sparkrec.findings.findings import READING
+from sparkrec.findings.findings import COLUMN_ROLES
 from sparkrec.records import Record
 
 log = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Reader:
     def records(self) -> list[Record]:
         """What a run stores about each source, and how it was read."""
         return [
-            given.record | {READING: describe_reading(given, self._roles_of(given), self._named_by_settings)}
+            given.record | {COLUMN_ROLES: describe_roles(given, self._roles_of(given), self._named_by_settings)}
             for given in self._opened
         ]
 
@@ -76,7 +76,7 @@ class Reader:
         source = as_source(value)
         label = source.label(role)
         log.info("Reading %s", label)
-        with source.masking_filter(self.columns), reading(label):
+        with source.masking_filter(self.columns), explaining_spark_errors(label):
             loaded = self._load(source, label)
             if ROW_NUMBER in source.reader_options and source.reader_options[ROW_NUMBER] not in loaded.frame.columns:
                 raise InputError(f"{label}: the option {ROW_NUMBER} is only for a CSV file with one item in each row.")

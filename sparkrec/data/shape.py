@@ -32,10 +32,12 @@ class Owner:
     request: Field | None
     has_user: bool
     roles: Roles
-    doubts: tuple[ColumnAmbiguity, ...]
+    ambiguities: tuple[ColumnAmbiguity, ...]
 
     def layout(self, given: Input, item: Field, array: Field | None = None) -> Layout:
-        return Layout(given, self.user, item, array, self.request, self.has_user, roles=self.roles, doubts=self.doubts)
+        return Layout(
+            given, self.user, item, array, self.request, self.has_user, roles=self.roles, ambiguities=self.ambiguities
+        )
 
 
 def find_owner(given: Input) -> Owner:

@@ -86,7 +86,7 @@ def writing(place: object) -> Iterator[None]:
 
 
 @contextmanager
-def reading(label: str | None = None) -> Iterator[None]:
+def explaining_spark_errors(label: str | None = None) -> Iterator[None]:
     """With a `label` the block only opens that source, so whatever fails in it is about the source."""
     try:
         yield

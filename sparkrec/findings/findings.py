@@ -21,7 +21,7 @@ from sparkrec.records import EVERYONE, Record, distinct, having
 Typed = TypeVar("Typed")
 
 # The key of an input's record that holds its `ReadColumn` rows.
-READING = "reading"
+COLUMN_ROLES = "reading"
 
 
 # The key of a run's `details` and `config`.
@@ -165,7 +165,7 @@ class Findings:
 
     @property
     def reading(self) -> list[ReadColumn]:
-        return [column for columns in readings(self.inputs) for column in columns]
+        return [column for columns in column_roles_of(self.inputs) for column in columns]
 
     @property
     def verdict(self) -> str | None:
@@ -220,12 +220,12 @@ def typed(kind: type[Typed], stored: Mapping[str, Any]) -> Typed:
     return kind(**{name: value for name, value in stored.items() if name in names})
 
 
-def readings(inputs: Iterable[Record]) -> list[list[ReadColumn]]:
+def column_roles_of(inputs: Iterable[Record]) -> list[list[ReadColumn]]:
     """Each input's columns. A source that a backtest opens at every cut comes once. An older run has none."""
     found: list[list[ReadColumn]] = []
     for given in inputs:
-        if given.get(READING) and given[READING] not in found:
-            found.append(given[READING])
+        if given.get(COLUMN_ROLES) and given[COLUMN_ROLES] not in found:
+            found.append(given[COLUMN_ROLES])
     return found
 
 

@@ -65,7 +65,7 @@ class Extra(Enum):
     TOTAL_USERS = auto()
     PRECISION_AT_EVERY_SCORE = auto()
     COMMONEST_LIST = auto()
-    EARLIER_LISTS = auto()
+    PREVIOUS_LISTS = auto()
     # The `ExposureTotals` are over the items' providers.
     PROVIDERS = auto()
 

@@ -125,7 +125,7 @@ SOUNDNESS_METRICS = (
         basis=Basis.LIST,
         per_user="if(size(shown) > 0 AND size(shown_earlier) > 0, "
         "1 - size(array_intersect(shown, shown_earlier)) / greatest(size(shown), size(shown_earlier)), NULL)",
-        extras=(Extra.EARLIER_LISTS,),
+        extras=(Extra.PREVIOUS_LISTS,),
         needs=("earlier",),
         lower_is_better=True,
         symptom="much of each list has changed",

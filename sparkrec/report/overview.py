@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from sparkrec.findings.findings import Findings, readings
+from sparkrec.findings.findings import Findings, column_roles_of
 from sparkrec.report.headline import headline
 from sparkrec.report.html.bars import leaderboard
 from sparkrec.report.html.charts import trend
 from sparkrec.report.parts import Part, Place, task_reports
 from sparkrec.report.section import Section, with_content
-from sparkrec.report.tables import gate_section, inputs_section, reading_section
+from sparkrec.report.tables import gate_section, inputs_section, roles_section
 
 # About a screen and a half of a terminal.
 _SHORT_ENOUGH = 60
@@ -26,8 +26,8 @@ _OF_EVERY_TASK = (
     Part(Place.TREND, page=trend),
     Part(
         Place.INPUTS,
-        lambda findings: [reading_section(readings(findings.inputs))],
-        page=lambda findings: [inputs_section(findings), reading_section(readings(findings.inputs))],
+        lambda findings: [roles_section(column_roles_of(findings.inputs))],
+        page=lambda findings: [inputs_section(findings), roles_section(column_roles_of(findings.inputs))],
     ),
 )
 

@@ -70,7 +70,7 @@ def inputs_section(findings: Findings) -> Section:
     return Section("What was read", ["input", "source", "format", "row filter"], rows, labels=4)
 
 
-def reading_section(inputs: Iterable[Sequence[ReadColumn]]) -> Section:
+def roles_section(inputs: Iterable[Sequence[ReadColumn]]) -> Section:
     """A line for each input. Models that are read alike share one."""
     names_by_line = defaultdict(list)
     for columns in inputs:

@@ -31,7 +31,7 @@ from sparkrec.stats.evidence import SHARE_OF_CONTROL, Pairing, rule_rows, share_
 from sparkrec.stats.gate import Judge, without_repeats
 from sparkrec.stats.reasons import counted
 from sparkrec.stats.results import Compared, Group, Measured
-from sparkrec.store.past_runs import EarlierRuns, starts_anew
+from sparkrec.store.past_runs import PastRuns, starts_anew
 
 # Nights differ in how many users are active. A batch that is this much smaller has probably lost some.
 _SHARE_OF_USUAL_USERS = 2 / 3
@@ -40,13 +40,13 @@ _ERRORS = 3
 _MOST_NAMED = 5
 
 
-def given_runs(given: Sequence[Findings], *, accept: bool = False) -> EarlierRuns | None:
+def given_runs(given: Sequence[Findings], *, accept: bool = False) -> PastRuns | None:
     """From results that a caller gives, oldest first unless they have dates. They count as a job's stored runs do.
 
     With `accept`, the one result counts even if its gate stopped it.
     """
     if not given or accept:
-        return EarlierRuns(given, given[-1]) if given else None
+        return PastRuns(given, given[-1]) if given else None
     if all(each.run for each in given):
         given = sorted(given, key=lambda each: str(each.run and each.run.as_of))
     first = max((i for i, each in enumerate(given) if starts_anew(each.config)), default=0)
@@ -54,10 +54,10 @@ def given_runs(given: Sequence[Findings], *, accept: bool = False) -> EarlierRun
     start = next((i for i, each in enumerate(given) if each.run and each.run.run_id == named), None)
     since = given[first:] if start is None else given[start + 1 :]
     accepted = [each for each in reversed(since) if is_accepted(each.verdict)]
-    return EarlierRuns(accepted if start is None else [*accepted, given[start]], given[-1])
+    return PastRuns(accepted if start is None else [*accepted, given[start]], given[-1])
 
 
-def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) -> Findings:
+def judged_against(earlier: PastRuns, findings: Findings, settings: Judging) -> Findings:
     """The findings, with verdicts in place of the rows that say that there is no previous run."""
     used = set()
     rows = [row for row in findings.rows(GATES) if not is_unjudged(row)]
@@ -82,7 +82,7 @@ def judged_against(earlier: EarlierRuns, findings: Findings, settings: Judging) 
     ).in_order()
 
 
-def _all_stopped(earlier: EarlierRuns, findings: Findings) -> str:
+def _all_stopped(earlier: PastRuns, findings: Findings) -> str:
     if findings.run:
         return f"the gate stopped every earlier run, up to {earlier.latest.called('the last one')}"
     return (

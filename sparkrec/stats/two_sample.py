@@ -24,7 +24,7 @@ from sparkrec.stats.moments import Adjustment, Moments, cuped, ratio
 _UNEQUAL = 1.2
 
 # A user's numerator and denominator from before they entered a test.
-EARLIER_SUMS = ("earlier_y", "earlier_w")
+COVARIATES = ("earlier_y", "earlier_w")
 
 
 class Spread(NamedTuple):
@@ -252,7 +252,7 @@ def alone(side: Side, *, is_share: bool) -> TwoSides:
 def between_arms(
     variant: Side, control: Side, *, is_share: bool, running: ConfidenceSequence | None, adjust: bool
 ) -> TwoSides:
-    """Each side's `moments` are over its arm's users. To `adjust` by CUPED, they need the `EARLIER_SUMS` too."""
+    """Each side's `moments` are over its arm's users. To `adjust` by CUPED, they need the `COVARIATES` too."""
 
     def estimate(side: Side) -> Estimate:
         # Where only a few users have a denominator, such as an order, they alone show how much the ratio varies.
@@ -260,7 +260,7 @@ def between_arms(
         return replace(_estimate(side, sample, _bounds(side, variant, control, is_share)), running=running)
 
     plain = estimate(variant), estimate(control)
-    found = cuped(variant.moments, control.moments, variant.formula, ratio(*EARLIER_SUMS)) if adjust else Adjustment()
+    found = cuped(variant.moments, control.moments, variant.formula, ratio(*COVARIATES)) if adjust else Adjustment()
     if any(side.mixing for side in plain):
         # A few buyers cannot show how much of the variance is gone, so the intervals move but keep their width.
         found = Adjustment(found.shifts)

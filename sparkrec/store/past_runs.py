@@ -35,7 +35,7 @@ _A_WEEK = 7
 _HAS_SCORES = "get_json_object(config, '$.models') IS NOT NULL"
 
 
-class EarlierRuns(NamedTuple):
+class PastRuns(NamedTuple):
     """A job's `accepted` runs that may count towards a gate's bar, latest first, and the job's `latest` earlier run."""
 
     accepted: Sequence[Findings]
@@ -48,9 +48,9 @@ def named_run(location: Location, run_id: str) -> StoredRun:
     return cast(StoredRun, runs.find_run(location, run_id))
 
 
-def earlier_runs(
+def past_runs(
     location: Location, run: Run, named: StoredRun | None = None, rules: Sequence[Rule] | None = None
-) -> EarlierRuns | None:
+) -> PastRuns | None:
     """With the rows that these `rules` read, or else with all that any rule could. None on a job's first run."""
     others = f"{of_job(run.name)} AND run_id != {sql.text(run.run_id)} AND {_HAS_SCORES}"
     found = runs.latest_runs(location, others, days=_LOOKED_AT, until=run.as_of)
@@ -61,7 +61,7 @@ def earlier_runs(
     wanted = _read_by(rules) if rules else dict.fromkeys((SUMMARY.name, ITEM_GROUPS.name, GATES.name), "true")
     rows = {table: _figures(location, table, chosen, where) for table, where in wanted.items()}
     accepted = [findings_of(row, {table: rows[table][row["attempt_id"]] for table in rows}) for row in chosen]
-    return EarlierRuns(accepted, findings_of(latest, {}))
+    return PastRuns(accepted, findings_of(latest, {}))
 
 
 def starts_anew(config: Record) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from sparkrec.config.filter_masking import fingerprint, masked
-from sparkrec.findings.findings import READING, Findings
+from sparkrec.findings.findings import COLUMN_ROLES, Findings
 from sparkrec.records import Record
 from sparkrec.secrets import redact_all
 
@@ -38,7 +38,7 @@ def with_filters_masked(
 
 def user_columns(inputs: Sequence[Record], shared: Record) -> set[str]:
     """Every name that the user's id has in these inputs. `shared` has the column names that all of them take."""
-    read = (row["column"] for given in inputs for row in given.get(READING) or [] if row["role"] == "user")
+    read = (row["column"] for given in inputs for row in given.get(COLUMN_ROLES) or [] if row["role"] == "user")
     named = (names.get("user") for names in (shared, *(given.get("columns") or {} for given in inputs)))
     return {name for name in (*read, *named) if name}
 

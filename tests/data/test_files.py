@@ -16,7 +16,7 @@ from sparkrec.data.ids import Keys, id_sql
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.tasks.evaluate.inputs.recommendations import gather
 from tests import oracle
 from tests.support import SCORED, frame, value_of
@@ -34,7 +34,7 @@ def json_lines(records):
 
 def read_lists(spark, source):
     """Each user's ranking. Rows are grouped here, which spares each file a shuffle."""
-    with reading():
+    with explaining_spark_errors():
         layout = with_order(find_layout(Reader(spark, None).open("recs", source), is_ranking=True))
         if layout.array:
             lists = gather(layout, Keys("string", "string")).select("user", "items", "scores").collect()
@@ -43,7 +43,7 @@ def read_lists(spark, source):
                 for user, items, scores in lists
                 if items
             }
-        rows = layout.input.frame.selectExpr(id_sql(layout.user), id_sql(layout.item), layout.merit_sql()).collect()
+        rows = layout.input.frame.selectExpr(id_sql(layout.user), id_sql(layout.item), layout.sort_key_sql()).collect()
     scored = defaultdict(list)
     for user, item, merit in (row for row in map(tuple, rows) if None not in row):
         scored[user].append((item, merit))
@@ -63,7 +63,7 @@ def zipped(name):
 
 
 def read_rows(spark, source, **options):
-    with reading():
+    with explaining_spark_errors():
         given = Reader(spark, None).open("events", Source(source, options=options))
         return sorted(map(tuple, given.frame.collect()), key=str)
 

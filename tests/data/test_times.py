@@ -8,7 +8,7 @@ from sparkrec import ConfigError, InputError, Source
 from sparkrec.api.job_file import parse_job
 from sparkrec.data.read import Reader
 from sparkrec.data.times import time_sql
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.tasks.backtest.config import BacktestConfig
 from sparkrec.tasks.impact.config import ImpactPlan
 from sparkrec.tasks.split.config import SplitPlan
@@ -23,7 +23,7 @@ def read_times(rows, **options):
 
 
 def times_of(spark, source):
-    with reading():
+    with explaining_spark_errors():
         given = Reader(spark, None).open("events", source)
         micros = given.frame.selectExpr(*(time_sql(given.frame, field, "Asia/Seoul") for field in given.fields))
         return [value and datetime.fromtimestamp(value / 1e6, SEOUL) for row in micros.collect() for value in row]

@@ -30,7 +30,7 @@ from sparkrec.findings.rows import GATES, LARGE, RESULTS, SUMMARY
 from sparkrec.findings.table import STAMPS
 from sparkrec.store.load import filled_in, findings_of
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs
+from sparkrec.store.past_runs import past_runs
 from tests.report.terms import unexplained
 from tests.support import frame, row_of, stored, value_of
 
@@ -196,9 +196,7 @@ def test_older_rows_are_filled_in_after_their_tables_have_gained_the_columns(spa
         assert {row["run_id"] for row in stored(location, table) if row[column] is not None} == {"nightly-2026-09-03"}
         again = sparkrec.load_run(spark, location, run_id=SECOND).findings
         assert again.rows(RESULTS[table]) == runs[SECOND].findings.rows(RESULTS[table])
-    earlier = earlier_runs(
-        Location.open(spark, location), Run.new_attempt("nightly", "2026-09-04", None), None, [GUARD]
-    )
+    earlier = past_runs(Location.open(spark, location), Run.new_attempt("nightly", "2026-09-04", None), None, [GUARD])
     errors = [run.rows(SUMMARY, model="good")[0]["standard_error"] for run in earlier.accepted]
     assert errors[1:] == [
         row_of(runs[run_id], model="good", metric="mrr", k=2)["standard_error"] for run_id in (SECOND, FIRST)

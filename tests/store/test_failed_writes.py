@@ -14,7 +14,7 @@ from sparkrec import ConfigError, Rule, StoreError, load_run
 from sparkrec.config.identity import Run
 from sparkrec.engine import documents
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs
+from sparkrec.store.past_runs import past_runs
 from tests.store.support import Stopped, at_commit, attempts, small_result, stop
 
 FIRST, SECOND = ({"name": "home", "as_of": f"2026-09-0{day}"} for day in (1, 2))
@@ -54,7 +54,7 @@ def test_the_earlier_attempt_still_loads_and_reports(spark, half_replaced):
 @pytest.mark.slow
 def test_the_earlier_attempt_still_counts_for_the_gate_and_the_last_change(spark, half_replaced):
     tonight, rule = Run.new_attempt("home", "2026-09-03", None), Rule("mrr@10", max_drop=0.1, against="previous")
-    accepted = earlier_runs(Location.open(spark, half_replaced), tonight, None, [rule]).accepted
+    accepted = past_runs(Location.open(spark, half_replaced), tonight, None, [rule]).accepted
     assert [[row["value"] for row in run.tables["summary"]] for run in accepted] == [[1], [1]]
     assert "home-2026-09-01" in load_run(spark, half_replaced).to_markdown()
 

@@ -12,7 +12,7 @@ from sparkrec.config.identity import Run
 from sparkrec.engine import delta
 from sparkrec.store import runs
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs
+from sparkrec.store.past_runs import past_runs
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
 from tests.tasks.compare.test_stored import copy_run
@@ -43,7 +43,7 @@ def test_each_run_comes_once_and_in_order_whatever_the_gaps(location):
 
 def test_the_bar_goes_back_to_the_run_that_was_last_named(location):
     tonight, rule = Run.new_attempt("fixture", "2026-08-31", None), Rule("mrr@2", max_drop=0.1, against="previous")
-    accepted = earlier_runs(location, tonight, None, [rule]).accepted
+    accepted = past_runs(location, tonight, None, [rule]).accepted
     assert [each.run.run_id for each in accepted] == ["night-1", "night-2", "night-3", "night-5"]
 
 

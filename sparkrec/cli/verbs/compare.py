@@ -26,14 +26,14 @@ def run(args: Namespace) -> int:
     if len(args.runs) not in (0, 2):
         raise ConfigError("Give two run ids, the earlier one first, or none for a job's last two runs.")
     from sparkrec.cli.session import open_session
-    from sparkrec.engine.errors import reading
+    from sparkrec.engine.errors import explaining_spark_errors
     from sparkrec.store.load import load_findings
     from sparkrec.store.location import Location
     from sparkrec.store.past_runs import last_two
     from sparkrec.tasks.compare.explanation import explain_change
     from sparkrec.tasks.compare.pair import RunPair
 
-    with reading():
+    with explaining_spark_errors():
         location = Location.open(open_session(args, is_small=are_small([args.location])), args.location)
         earlier, later = [load_findings(location, args.name, each) for each in args.runs] or last_two(
             location, args.name

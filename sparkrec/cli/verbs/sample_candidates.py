@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.api.calls import sample_candidates
-from sparkrec.cli.flags import add_options, add_reading, add_session
+from sparkrec.cli.flags import add_input_flags, add_options, add_session
 from sparkrec.cli.task_verb import checked_arguments
 from sparkrec.tasks.evaluate.config.calls import SamplingConfig
 
@@ -11,7 +11,7 @@ from sparkrec.tasks.evaluate.config.calls import SamplingConfig
 def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--output", metavar="FOLDER", required=True, help="write the candidates here as Parquet")
     add_options(verb, SamplingConfig)
-    add_reading(verb)
+    add_input_flags(verb)
     add_session(verb)
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from sparkrec.api.calls import split
-from sparkrec.cli.flags import add_options, add_reading, add_session, switch
+from sparkrec.cli.flags import add_input_flags, add_options, add_session, switch
 from sparkrec.cli.output import are_small, print_json, print_sections
 from sparkrec.cli.task_verb import checked_arguments
 from sparkrec.tasks.split.config import SplitConfig
@@ -14,7 +14,7 @@ def add_flags(verb: ArgumentParser) -> None:
     verb.add_argument("--as-of", metavar="DATE", help="the date that {as_of} stands for in --cut and --end")
     switch(verb, "--json", "print one JSON object")
     add_options(verb, SplitConfig)
-    add_reading(verb)
+    add_input_flags(verb)
     add_session(verb)
 
 

@@ -219,9 +219,9 @@ def sheet_with_header(files: Files, head: Head, id_names: Collection[str], *, or
     folded = set(map(fold_name, id_names))
     # A title has spaces between its words, so a space separates only where nothing else does.
     for separators in [[given]] if (given := _given_separator(files)) else [_SEPARATORS, [" "]]:
-        readings = {separator: _rows(files, head, separator) for separator in separators}
+        rows_by_separator = {separator: _rows(files, head, separator) for separator in separators}
         for line, separator in product(range(len(head.lines)), separators):
-            rows = readings[separator]
+            rows = rows_by_separator[separator]
             if _count_names(rows[line], folded):
                 return _sheet_under(head, separator, rows, line, files.label)
     check_decoded(head.lines[0], files)

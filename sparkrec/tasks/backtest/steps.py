@@ -15,7 +15,7 @@ from sparkrec.data.input import Input
 from sparkrec.data.log_end import day_sql, end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.findings.findings import BACKTEST, Findings
@@ -73,7 +73,7 @@ def _run(asked: BacktestConfig, reader: Reader, cache: Cache) -> Outcome:
         counts = [_counted(events, fold) for fold in folds]
         for i, fold in enumerate(folds, 1):
             log.info("Cut %s, %d of %d", fold.name, i, len(folds))
-            with _released(reader) as of_fold, naming(fold), reading():
+            with _released(reader) as of_fold, naming(fold), explaining_spark_errors():
                 scored = _score(reader, asked, events, fold, of_fold)
                 _check_poolable(scored, kept, len(folds), asked)
                 kept.append(keep_fold(fold.name, scored, cache, until_pooled))

@@ -11,13 +11,13 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import GATES, ITEM_GROUPS
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.checks.id_overlap import other_ids
-from sparkrec.tasks.evaluate.checks.validate import find_and_count_hits, vet
+from sparkrec.tasks.evaluate.checks.validate import find_and_count_hits, validate
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.align import Aligned, align, read_segments
 from sparkrec.tasks.evaluate.inputs.catalogue import read_catalogue, read_item_columns
 from sparkrec.tasks.evaluate.inputs.opening import open_sources
-from sparkrec.tasks.evaluate.inputs.previous_lists import read_earlier
+from sparkrec.tasks.evaluate.inputs.previous_lists import read_previous_lists
 from sparkrec.tasks.evaluate.inputs.rules_id import ScoringRules, scoring_rules
 from sparkrec.tasks.evaluate.inputs.sampling import with_sampled_candidates
 from sparkrec.tasks.evaluate.inputs.sources import Opened, find_keys
@@ -85,13 +85,15 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
 
     log.info("Finding the hits" if settings.has_truth else "Gathering the lists")
     hits, counted = find_and_count_hits(aligned, segments, train, settings, cache)
-    earlier = read_earlier(opened.earlier, aligned, settings, cache)
+    previous_lists = read_previous_lists(opened.previous_lists, aligned, settings, cache)
     others = other_ids(opened, aligned, train, segments, catalogue, settings)
-    counts = vet(hits, aligned, [*others, *(earlier.ids if earlier else ())], counted, settings)
+    counts = validate(hits, aligned, [*others, *(previous_lists.ids if previous_lists else ())], counted, settings)
 
     log.info("Scoring")
-    scores = score_lists(hits, aligned, train, catalogue, earlier.tops if earlier else None, settings, cache)
-    scores += Scores(counts=dict.fromkeys(counts, earlier.counts) if earlier else {})
+    scores = score_lists(
+        hits, aligned, train, catalogue, previous_lists.tops if previous_lists else None, settings, cache
+    )
+    scores += Scores(counts=dict.fromkeys(counts, previous_lists.counts) if previous_lists else {})
     scores += score_exposure(hits, catalogue, counts, settings, cache)
     scores += score_shown(hits, aligned, counted, settings, cache)
     scores += score_pairs(pairs, hits, aligned, settings, cache)

@@ -101,7 +101,7 @@ def find_arms(
         return sum(found["counts"].count(name) for found in in_arms.values())
 
     if assigned and not plan.trust_ids:
-        check_users_meet(users, "arm_number IS NOT NULL", "has_events", assigned.label, log.label)
+        check_users_overlap(users, "arm_number IS NOT NULL", "has_events", assigned.label, log.label)
     if control not in in_arms or len(in_arms) < 2:
         if not is_wanted:
             return None
@@ -129,7 +129,7 @@ def find_arms(
     return Arms(users, control, variants, period, sizes, checks, flaws, growth, has_covariates)
 
 
-def check_users_meet(users: DataFrame, ours: str, theirs: str, label: str, other_label: str) -> None:
+def check_users_overlap(users: DataFrame, ours: str, theirs: str, label: str, other_label: str) -> None:
     """A user whose id only nearly matches would quietly have no events, or no segment.
 
     `users` has a row per user. `ours` and `theirs` are SQL for whether each of the two inputs has them.

@@ -305,7 +305,7 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         return _is_later_look(counts, self._values.get("earlier_runs", ()))
 
     def after_runs(self, fetch_details: Callable[[], Sequence[Record]]) -> Self:
-        return self.replaced(earlier_runs=fetch_details()) if self.running is None and self.end is None else self
+        return self.replaced(past_runs=fetch_details()) if self.running is None and self.end is None else self
 
     def with_context(self, given: Record) -> Record:
         return self.with_dates(given, *TIMES)

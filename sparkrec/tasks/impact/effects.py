@@ -15,7 +15,7 @@ from sparkrec.stats.estimates import ConfidenceSequence
 from sparkrec.stats.evidence import judge
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.results import Compared, Group, Measured
-from sparkrec.stats.two_sample import EARLIER_SUMS, Side, TwoSides, between_arms
+from sparkrec.stats.two_sample import COVARIATES, Side, TwoSides, between_arms
 from sparkrec.tasks.impact.config import ImpactConfig
 
 
@@ -74,7 +74,7 @@ def effects_of(
 def _effect(group: Group, measure: Measure, whole: list[Side], cut: list[Side], planned_users: int | None) -> Effect:
     in_test = sum(side.moments.users for side in whole)
     running = ConfidenceSequence(in_test, planned_users) if planned_users else None
-    adjusts = EARLIER_SUMS[0] in whole[0].moments.means
+    adjusts = COVARIATES[0] in whole[0].moments.means
     is_share = measure.is_share or (measure.is_amount and all(side.is_yes_or_no for side in whole))
 
     def compare(sides: list[Side], adjust: bool) -> TwoSides:

@@ -18,8 +18,8 @@ from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measu
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch, quantiles_above_zero
 from sparkrec.stats.reasons import dominated
-from sparkrec.stats.two_sample import EARLIER_SUMS, Side, alone, side_totals
-from sparkrec.tasks.impact.arms import Arms, check_users_meet
+from sparkrec.stats.two_sample import COVARIATES, Side, alone, side_totals
+from sparkrec.tasks.impact.arms import Arms, check_users_overlap
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
 from sparkrec.tasks.impact.events import EventLog
@@ -47,7 +47,7 @@ def read_segments(
             reader.remember(given, segment_roles(given, names, by_request=False), names)
             if given is own and not plan.trust_ids:
                 ids = id_checks.sides(given.label, "user", tables[0].rows, arms.members).withColumnRenamed("id", "user")
-                check_users_meet(ids, "ours", "theirs", given.label, "the test")
+                check_users_overlap(ids, "ours", "theirs", given.label, "the test")
             _refuse_buyers_only(tables[-1], arms, given.label)
         left = [name for name in left if name not in names]
     if left:
@@ -141,7 +141,7 @@ def _query(users: DataFrame, measures: Sequence[Measure], parts: list[str], cuts
             rows.append(f"{place}, {is_cut}, {', '.join(sums)}")
     if not rows:
         return None
-    names = ("y", "w", *(EARLIER_SUMS if parts[1:] else ()))
+    names = ("y", "w", *(COVARIATES if parts[1:] else ()))
     stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_cut, {', '.join(names)})"
     needs = Needs({name: name for name in names}, side_totals(), denominators=denominator_sql(measures))
     return Query(users.selectExpr("*", stacked), {"arm": needs})

@@ -124,7 +124,7 @@ def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
             "out with `where`; or give the lists a position column with the log's values, and say "
             "align_positions=False or --align-positions no."
         )
-    frame, order = given.frame, layout.merit_sql()
+    frame, order = given.frame, layout.sort_key_sql()
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode({layout.array.sql}) AS (place, element)")
     merit = present(layout.column("rank") or layout.column("score") or layout.item, order) if order else "0D - place"

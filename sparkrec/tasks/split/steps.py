@@ -16,13 +16,13 @@ from sparkrec.data.read import Reader
 from sparkrec.data.times import looks_like_date, time_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.engine.frames import aggregate, collect
 from sparkrec.errors import InputError
-from sparkrec.findings.findings import READING, ReadColumn
+from sparkrec.findings.findings import COLUMN_ROLES, ReadColumn
 from sparkrec.report.render import Shown
 from sparkrec.report.section import Section
-from sparkrec.report.tables import reading_section
+from sparkrec.report.tables import roles_section
 from sparkrec.tasks.split.config import SplitConfig, split_rule
 from sparkrec.tasks.split.parts import LogToSplit, count_parts, mark_parts, read_event_log
 from sparkrec.tasks.split.rows import SplitCounts
@@ -57,7 +57,7 @@ class Split(Shown):
         return self.left_out.where("left_out_because = 'context'").drop("left_out_because")
 
     def sections(self) -> list[Section]:
-        return [split_section(self.counts), reading_section([self.reading])]
+        return [split_section(self.counts), roles_section([self.reading])]
 
 
 def run(plan: SplitConfig, reader: Reader, cache: Cache) -> Split:
@@ -78,7 +78,7 @@ def run(plan: SplitConfig, reader: Reader, cache: Cache) -> Split:
         with_origin(test, {"split": split_rule(plan.describe()), "truth_filter": row_filter}),
         given.as_given(rows.where("left_out_because NOT IN ('train', 'test')"), "left_out_because"),
         counts,
-        reader.records[0][READING],
+        reader.records[0][COLUMN_ROLES],
     )
 
 
@@ -176,7 +176,7 @@ def _survey(frame: DataFrame, fields: Sequence[Field], ids: Collection[Field]) -
 def _readable_times(frame: DataFrame, field: Field, zone: str) -> str | None:
     """The times in microseconds, unless one of them cannot be read."""
     try:
-        with reading():
+        with explaining_spark_errors():
             micros = time_sql(frame, field, zone)
             frame.selectExpr(f"max({micros})").collect()
     except InputError:

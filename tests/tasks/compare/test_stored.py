@@ -15,7 +15,7 @@ from sparkrec.findings.findings import Figure, Findings
 from sparkrec.report.tables import history_section
 from sparkrec.run_history.reference import Bar
 from sparkrec.store.location import Location
-from sparkrec.store.past_runs import earlier_runs
+from sparkrec.store.past_runs import past_runs
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
 from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of
@@ -43,7 +43,7 @@ def test_format_1_gives_the_earlier_runs_and_can_be_compared(spark, cli, tmp_pat
     backfill, rules = Run.new_attempt("fixture", "2026-09-05", None), [Rule("mrr@2", max_drop=0.1, against="previous")]
     rules_id = stored(TABLES, "summary")[0]["rules_id"]
     tonight = Findings(config={"rules_id": rules_id, "models": ["good"]})
-    bar = Bar(earlier_runs(Location.open(spark, location), backfill, None, rules).accepted, tonight)
+    bar = Bar(past_runs(Location.open(spark, location), backfill, None, rules).accepted, tonight)
     found = [night.findings.run.run_id for night in bar.nights(Figure("good", "mrr", 2))]
     assert found == ["night-2", "fixture-2026-09-01"]
 

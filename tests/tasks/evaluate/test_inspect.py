@@ -147,6 +147,7 @@ def test_each_request_has_its_own_rows(spark):
         ("u", "1", 2, "b", True, None),
         ("u", "2", 1, "c", False, None),
         ("u", "2", None, "a", True, None),
+        ("u", "9", None, "a", True, None),  # No model answered this request, so it scores 0.
     ]
 
 

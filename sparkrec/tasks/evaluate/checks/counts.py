@@ -154,7 +154,7 @@ def check_population(counts: dict[str, int], noun: str) -> None:
         )
 
 
-def check_logs_meet(models: Sequence[Model], diagnostics: Diagnostics, population: WhoCounts) -> None:
+def check_logs_overlap(models: Sequence[Model], diagnostics: Diagnostics, population: WhoCounts) -> None:
     logged = sorted(
         (model for model in models if model.is_logged), key=lambda m: diagnostics[m.name]["requests_logged"]
     )
@@ -174,7 +174,7 @@ def check_logs_meet(models: Sequence[Model], diagnostics: Diagnostics, populatio
     )
 
 
-def check_events_meet(counts: dict[str, int], events: int, truth_label: str) -> None:
+def check_events_overlap(counts: dict[str, int], events: int, truth_label: str) -> None:
     """Without a single event in a window there is no truth, and the usual message would blame the wrong thing."""
     if not counts.get("truth_rows"):
         raise InputError(

@@ -34,12 +34,12 @@ _TELLING_ITEMS = 10
 
 @dataclass(frozen=True)
 class OtherIds:
-    """The `rows` of the input `label` have ids in the column `kind`. With `must_meet`, one must be in the truth."""
+    """The `rows` of the input `label` have ids in the column `kind`. With `must_overlap`, one must be in the truth."""
 
     label: str
     kind: str
     rows: DataFrame
-    must_meet: bool = True
+    must_overlap: bool = True
     is_train: bool = False
 
 
@@ -71,13 +71,13 @@ def check_ids(
         if model := models.get(found["input"]):
             near_misses[model.name][f"{found['kind']}_ids_nearly_matching"] = found["near"] + found["padded"]
             # A model's items have a check of their own.
-            label, must_meet = model.label, found["kind"] != "item"
+            label, must_overlap = model.label, found["kind"] != "item"
         else:
             other = inputs[found["input"], found["kind"]]
-            label, must_meet = other.label, _must_meet(other, aligned.given_models, diagnostics)
+            label, must_overlap = other.label, _must_overlap(other, aligned.given_models, diagnostics)
         if not settings.trust_ids:
             id_checks.check_near_misses(found, label, truth.label)
-            if must_meet:
+            if must_overlap:
                 id_checks.check_any_in_common(found, label, truth.label)
     return near_misses
 
@@ -100,15 +100,15 @@ def _item_sides(listed: DataFrame, aligned: Aligned) -> DataFrame:
     return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "ours", "theirs")
 
 
-def _must_meet(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:
-    if not (other.must_meet and other.is_train and other.kind == "item"):
-        return other.must_meet
+def _must_overlap(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:
+    if not (other.must_overlap and other.is_train and other.kind == "item"):
+        return other.must_overlap
     # Users may have chosen only new items. A model that shows them one that they had proves the ids alike.
     is_shown = any(diagnostics[model.name]["top_items_seen"] for model in models)
     return not is_shown and any(found["users"] > HANDFUL for found in diagnostics.values())
 
 
-def check_items_meet(model: GivenModel, found: dict[str, int], truth: Truth, keys: Keys) -> None:
+def check_items_overlap(model: GivenModel, found: dict[str, int], truth: Truth, keys: Keys) -> None:
     """One hit shows that the ids meet, so only a model without any is read again."""
     is_telling = found[f"{counts.unit_noun(keys)}_in_both"] > HANDFUL
     if is_telling and not found["items_found"] and not truth.is_in_lists:
@@ -179,7 +179,7 @@ def held_to_first_model(hits: Hits, aligned: Aligned) -> tuple[Aligned, list[Oth
     """Without truth, the first model's ids stand in for the truth's. The other models' are then checked too."""
     first, *further = aligned.given_models
     others = [
-        OtherIds(model.label, kind, some_listed_ids(hits, [model]), must_meet=kind == "user")
+        OtherIds(model.label, kind, some_listed_ids(hits, [model]), must_overlap=kind == "user")
         for model in further
         for kind in ("user", "item")
     ]

@@ -72,7 +72,7 @@ def _whole_lists(model: GivenModel, lists: DataFrame, keys: Keys, *columns: str)
     """Every usable row of these `lists`, with its `item`, its `score` and these columns; and what names its list."""
     layout = model.layout
     owner, item = list(layout.owner(keys)), f"{id_sql(layout.item, keys.item)} AS item"
-    rows = model.given_rows.selectExpr(*layout.owner_sql(keys), item, f"{layout.merit_sql()} AS score", *columns)
+    rows = model.given_rows.selectExpr(*layout.owner_sql(keys), item, f"{layout.sort_key_sql()} AS score", *columns)
     return rows.where("item IS NOT NULL AND score IS NOT NULL").join(
         lists.select(*owner).hint("merge"), owner, "semi"
     ), owner
@@ -206,7 +206,9 @@ def _check_ranks_do_not_run_on(model: GivenModel, request: Field) -> None:
     layout = model.layout
     if not (layout.has_user and (rank := layout.column("rank"))):
         return
-    users = aggregate(_rows(model, f"{layout.merit_sql()} AS merit"), ["user"], "min(merit) != max(merit) AS runs_on")
+    users = aggregate(
+        _rows(model, f"{layout.sort_key_sql()} AS merit"), ["user"], "min(merit) != max(merit) AS runs_on"
+    )
     if is_most(*users.selectExpr("count_if(runs_on)", "count(*)").collect()[0]):
         given, parts = layout.input, [field.name for field in layout.roles["request"]] or [request.name]
         raise InputError(
@@ -248,9 +250,9 @@ def check_one_order(layout: Layout, counts: dict[str, int], label: str) -> None:
     lists, given, rank = counts["lists_out_of_order"], layout.input, layout.column("rank")
     # A position may be where an earlier model showed the item, and a new one may change only some of its lists.
     is_telling = is_widespread if rank and not given.may_be(rank, "rank") else is_most
-    if layout.rival is None or not is_telling(lists, counts["lists_of_several_items"]):
+    if layout.unused_score is None or not is_telling(lists, counts["lists_of_several_items"]):
         return
-    score = layout.rival.name
+    score = layout.unused_score.name
     if rank:
         raise InputError(
             f"{label}: the columns {score!r} and {rank.name!r} order {lists:,} of the lists differently. For the order "

@@ -11,8 +11,8 @@ from sparkrec.data.segments import Segments
 from sparkrec.engine.cache import Cache
 from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
-from sparkrec.tasks.evaluate.checks.counts import check_events_meet, check_logs_meet, check_users_have_requests
-from sparkrec.tasks.evaluate.checks.id_overlap import OtherIds, check_ids, check_items_meet, held_to_first_model
+from sparkrec.tasks.evaluate.checks.counts import check_events_overlap, check_logs_overlap, check_users_have_requests
+from sparkrec.tasks.evaluate.checks.id_overlap import OtherIds, check_ids, check_items_overlap, held_to_first_model
 from sparkrec.tasks.evaluate.checks.lists import (
     check_no_filler,
     check_not_all_hits,
@@ -47,7 +47,7 @@ def find_and_count_hits(
     diagnostics = {}
     for model in aligned.models:
         if settings.window:
-            check_events_meet(counted.get(model.name, {}), shared["events"], truth.label)
+            check_events_overlap(counted.get(model.name, {}), shared["events"], truth.label)
         if truth.is_roster:
             counts.check_has_lists(counted.get(model.name), model.label)
             counts.check_anyone_is_due(counted[model.name])
@@ -59,13 +59,13 @@ def find_and_count_hits(
     return hits, diagnostics
 
 
-def vet(
+def validate(
     hits: Hits, aligned: Aligned, others: Sequence[OtherIds], counted: Diagnostics, settings: Settings
 ) -> Diagnostics:
     """Refuses input whose scores would mislead. Returns the counts that a result shows."""
-    restarting = check_reading(hits, aligned, counted, settings)
+    restarting = check_layouts(hits, aligned, counted, settings)
     counted = {model: found | {"lists_starting_again": restarting.get(model, 0)} for model, found in counted.items()}
-    check_logs_meet(aligned.models, counted, aligned.population)
+    check_logs_overlap(aligned.models, counted, aligned.population)
     held, of_models = (aligned, []) if settings.has_truth else held_to_first_model(hits, aligned)
     near_misses = check_ids(hits, held, [*of_models, *others], counted, settings)
     who_is_due = aligned.truth.label if settings.has_truth else "the population"
@@ -74,7 +74,7 @@ def vet(
         if isinstance(model, GivenModel):
             check_users_have_requests(model, counted[model.name], aligned.population, who_is_due)
             if not settings.trust_ids:
-                check_items_meet(model, counted[model.name], aligned.truth, aligned.keys)
+                check_items_overlap(model, counted[model.name], aligned.truth, aligned.keys)
     hidden = (*counts.FOR_CHECKS, *SIGNS, *(() if settings.reads_lists else ONLY_FOR_LISTS))
     hidden += () if settings.has_truth else counts.ONLY_WITH_TRUTH
     return {
@@ -83,7 +83,7 @@ def vet(
     }
 
 
-def check_reading(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> dict[str, int]:
+def check_layouts(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> dict[str, int]:
     """Says in one message all that the rows show against the way they were read.
 
     Returns each model's number of lists whose ranks start again, where those are too few for a refusal.

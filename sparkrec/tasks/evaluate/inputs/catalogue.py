@@ -249,7 +249,7 @@ def _apart(names: list[str]) -> list[str]:
 def category_questions(items: Input, settings: Settings) -> list[str]:
     roles = item_roles(items, settings, has_train=True)
     grouped_by = [field for field in roles[ITEM_GROUP] if items.may_be(field, "category")]
-    doubts = (
+    ambiguities = (
         ColumnAmbiguity(
             f"{field.place} seems to hold several categories in one text, joined by {separator!r}. To split them "
             f"there, give {items.option('category_sep', separator)}. If {separator!r} is part of a category's name, "
@@ -261,7 +261,7 @@ def category_questions(items: Input, settings: Settings) -> list[str]:
         if isinstance(field.type, T.StringType) and not field.spelling.category_sep
         for separator in ",;"
     )
-    return questions_about(items, doubts)
+    return questions_about(items, ambiguities)
 
 
 def _seems_joined(items: Input, field: Field, separator: str) -> bool:

@@ -11,7 +11,7 @@ from sparkrec.config.source import Holds, Source
 from sparkrec.data.ids import as_request, id_sql, user_or_guest
 from sparkrec.data.input import SEGMENT, Field, Input, listing
 from sparkrec.data.layout import Layout, open_questions
-from sparkrec.data.order import position_as_rank, with_order, with_session_doubts
+from sparkrec.data.order import position_as_rank, with_order, with_session_ambiguities
 from sparkrec.data.questions import ask, collecting, is_widespread, setting
 from sparkrec.data.read import Reader
 from sparkrec.data.segments import segment_roles
@@ -40,7 +40,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
     lists, truth_layout = _lists_and_truth(given, truth, settings)
-    candidates, earlier = opened("candidates"), opened("earlier")
+    candidates, previous_lists = opened("candidates"), opened("earlier")
     read = Opened(
         tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
         truth_layout,
@@ -50,7 +50,7 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
         find_layout(candidates) if candidates else None,
         _open_population(reader, sources.population),
         is_one_table=truth is None,
-        earlier=_earlier(earlier, lists) if earlier else None,
+        previous_lists=_previous_lists(previous_lists, lists) if previous_lists else None,
     )
     _remember(reader, read, settings)
     reader.check_names()
@@ -76,7 +76,7 @@ def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings
             lists, settled = settle_requests(lists, graded or lists[0], settings)
             graded = settled if truth else None
     if settings.reads_lists:
-        lists = [with_session_doubts(layout) for layout in lists]
+        lists = [with_session_ambiguities(layout) for layout in lists]
     for layout in filter(None, (*lists, graded)):
         points += open_questions(layout)
     ask(points)
@@ -99,12 +99,12 @@ def _own_lists(given: Input) -> Layout:
     return with_order(layout, position=position_as_rank(layout, is_truth_too=False))
 
 
-def _earlier(given: Input, lists: list[Layout]) -> Layout:
+def _previous_lists(given: Input, lists: list[Layout]) -> Layout:
     """Requests seldom recur, so the earlier lists are by user unless the request is named, as a page may be."""
     layout = _own_lists(given).with_roles(model=given.find("model"))
     if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
         layout = without_request(layout).with_roles(request=None)
-    ask(open_questions(with_session_doubts(layout)))
+    ask(open_questions(with_session_ambiguities(layout)))
     return layout
 
 
@@ -123,7 +123,7 @@ def _open_population(reader: Reader, given: Population | tuple[str, ...] | Sourc
 
 def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
     sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
-    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.earlier)):
+    for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.previous_lists)):
         reader.remember(layout.input, layout.roles)
     for layout in (*opened.lists, *([opened.truth] if opened.truth.request else [])):
         reader.remember(layout.input, {SEGMENT: list(filter(None, map(layout.input.named, sliced_by)))}, sliced_by)
@@ -164,8 +164,12 @@ def settle_requests(lists: Sequence[Layout], truth: Layout, settings: Settings) 
 
 
 def without_request(layout: Layout) -> Layout:
-    about_it = find_owner(layout.input).doubts
-    return replace(layout, request=None, doubts=tuple(doubt for doubt in layout.doubts if doubt not in about_it))
+    about_it = find_owner(layout.input).ambiguities
+    return replace(
+        layout,
+        request=None,
+        ambiguities=tuple(ambiguity for ambiguity in layout.ambiguities if ambiguity not in about_it),
+    )
 
 
 def _timed(lists: Sequence[Layout], truth: Layout) -> list[Layout]:
@@ -240,15 +244,15 @@ def read_labelled(given: Input, settings: Settings) -> Layout:
                 f"{grade.place} cannot be both the model's {role} and the grade, which would make any ranking "
                 "perfect. Name the column of labels: Columns(relevance=...), or --columns relevance=NAME."
             )
-    if layout.column("rank") and not (layout.rival or given.is_settled("rank")):
+    if layout.column("rank") and not (layout.unused_score or given.is_settled("rank")):
         # A labelled table's rank is often the place in which an earlier model showed the item.
-        layout = replace(layout, rival=next(iter(given.by_default("score")), None))
+        layout = replace(layout, unused_score=next(iter(given.by_default("score")), None))
     # A label is relevant above 0. A rating needs a threshold, as in any truth.
     is_rating = grade.is_called(["rating"]) and not given.is_named(grade, "relevance")
     graded = with_grades(layout.with_roles(relevance=None), settings, default=None if is_rating else grade)
     if not (graded.column("relevance") or settings.ordered_truth):
         # No value of the column can spare this question, since the table has no other truth.
-        return replace(graded, doubts=tuple(replace(doubt, unread=None) for doubt in graded.doubts))
+        return replace(graded, ambiguities=tuple(replace(ambiguity, unread=None) for ambiguity in graded.ambiguities))
     return graded
 
 
@@ -273,7 +277,7 @@ def numbered(layout: Layout, settings: Settings) -> Layout:
     given = layout.input
     owner = [id_sql(field) for field in (layout.user, layout.request) if field]
     owner += [field.sql for field in layout.roles["model"]]
-    order = f"{grade_sql(layout, settings.gains)} DESC NULLS LAST, {layout.merit_sql()}"
+    order = f"{grade_sql(layout, settings.gains)} DESC NULLS LAST, {layout.sort_key_sql()}"
     row = f"{_FIRST_ROW}L + row_number() OVER (PARTITION BY {', '.join(owner)} ORDER BY {order})"
     rows = given.narrowed(given.label, given.frame.selectExpr("*", f"{row} AS row_"))
     return replace(layout, input=rows, item=replace(layout.item.at("row_", LongType()), name="row"))

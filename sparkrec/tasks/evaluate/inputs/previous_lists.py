@@ -8,7 +8,7 @@ from sparkrec.engine.cache import Cache
 from sparkrec.errors import InputError
 from sparkrec.metrics.kinds import Extra
 from sparkrec.tasks.evaluate.checks.id_overlap import OtherIds, some_listed_ids
-from sparkrec.tasks.evaluate.checks.validate import check_reading, find_and_count_hits
+from sparkrec.tasks.evaluate.checks.validate import check_layouts, find_and_count_hits
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.align import Aligned, WhoCounts, read_models
 from sparkrec.tasks.evaluate.inputs.recommendations import Cut
@@ -16,29 +16,29 @@ from sparkrec.tasks.evaluate.inputs.requests import find_requests
 from sparkrec.tasks.evaluate.inputs.scope import Scope
 from sparkrec.tasks.evaluate.inputs.sources import Recs
 from sparkrec.tasks.evaluate.inputs.truth import roster_of
-from sparkrec.tasks.evaluate.scoring.list_metrics import EarlierTops
+from sparkrec.tasks.evaluate.scoring.list_metrics import PreviousTops
 
 _NAME = "earlier"
 
 
 @dataclass(frozen=True)
-class EarlierLists:
+class PreviousLists:
     """Their `ids` must be like the other inputs'. `counts` are further diagnostics, which all models share."""
 
-    tops: EarlierTops
+    tops: PreviousTops
     ids: list[OtherIds]
     counts: dict[str, int]
 
 
-def read_earlier(layout: Layout | None, now: Aligned, settings: Settings, cache: Cache) -> EarlierLists | None:
+def read_previous_lists(layout: Layout | None, now: Aligned, settings: Settings, cache: Cache) -> PreviousLists | None:
     """None unless a metric reads them. Where they hold several models' lists, each model is held to its own."""
-    metrics = tuple(metric for metric in settings.metrics if Extra.EARLIER_LISTS in metric.extras)
+    metrics = tuple(metric for metric in settings.metrics if Extra.PREVIOUS_LISTS in metric.extras)
     if layout is None or not metrics:
         return None
     alone = settings.replaced(metrics=metrics, item_groups=(), keep_lists=False, ordered_truth=False, window=None)
     then = _aligned(layout, now, cache)
     hits, counted = find_and_count_hits(then, Segments(), None, alone, cache)
-    check_reading(hits, then, counted, alone)
+    check_layouts(hits, then, counted, alone)
     by = _joined_by(then, now)
     tops = hits.lists.where("length > 0").selectExpr(*by, "top AS earlier_top")
     label, listed = layout.input.label, some_listed_ids(hits, then.given_models)
@@ -46,8 +46,8 @@ def read_earlier(layout: Layout | None, now: Aligned, settings: Settings, cache:
         "earlier_rows_unusable": sum(each["rows_without_id"] + each["rows_without_score"] for each in counted.values()),
         "earlier_extra_lists": sum(each["extra_lists"] for each in counted.values()),
     }
-    ids = [OtherIds(label, "user", listed), OtherIds(label, "item", listed, must_meet=False)]
-    return EarlierLists(EarlierTops(tops, by), ids, counts)
+    ids = [OtherIds(label, "user", listed), OtherIds(label, "item", listed, must_overlap=False)]
+    return PreviousLists(PreviousTops(tops, by), ids, counts)
 
 
 def _aligned(layout: Layout, now: Aligned, cache: Cache) -> Aligned:

@@ -93,7 +93,7 @@ def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, f
 
 def _from_rows(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -> DataFrame:
     by, is_ranked = list(owner), layout.column("rank") is not None
-    values = owner | {"item": id_sql(layout.item, item_key), "score": str(layout.merit_sql())}
+    values = owner | {"item": id_sql(layout.item, item_key), "score": str(layout.sort_key_sql())}
     gathered = [
         # Plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
         "collect_list(item) AS items",
@@ -110,14 +110,16 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -
         if not is_ranked:
             values["further"] = f"xxhash64({', '.join(field.sql for field in further)})"
             counted.append("min(further) != max(further) AS further_varies")
-    if layout.rival:
-        values["rival"] = number_sql(layout.rival)
+    if layout.unused_score:
+        values["rival"] = number_sql(layout.unused_score)
         gathered.append("collect_list(if(item IS NULL, NULL, struct(score, rival))) AS rivals")
         hints["is_out_of_order"] = _is_out_of_order("sort_array(rivals, false).rival", by=None)
     rows = layout.input.frame.selectExpr(*(f"{value} AS {name}" for name, value in values.items()))
     wanted = (cut.keep_users(rows) if cut.keep_users else rows).where("user IS NOT NULL AND score IS NOT NULL")
     # A rival score may favour an item from anywhere in the list.
-    tops = aggregate(_best_rows(wanted, by, None if layout.rival else cut.depth, is_ranked=is_ranked), by, *gathered)
+    tops = aggregate(
+        _best_rows(wanted, by, None if layout.unused_score else cut.depth, is_ranked=is_ranked), by, *gathered
+    )
     has_gaps = "size(empty_scores) > 0"
     slots = (
         aggregate(rows, by, *counted)
@@ -185,7 +187,7 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut)
         *(f"{value} AS {name}" for name, value in (owner | columns).items()),
         f"bigint(greatest(size({layout.id_array}), 0)) AS rows",
     )
-    lists = _in_ranking_order(lists) if layout.merit_sql() else lists
+    lists = _in_ranking_order(lists) if layout.sort_key_sql() else lists
     lists = lists.withColumn("items", F.expr(_without_padding_sql("items")))
 
     def top(array: str) -> str:
@@ -227,7 +229,7 @@ def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut)
 def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
     """SQL for a row's `items`, their `scores` where those order them, and how many items are `unscored`."""
     assert layout.array is not None
-    array, score, rival = layout.array.sql, layout.merit_sql(), layout.rival
+    array, score, unused_score = layout.array.sql, layout.sort_key_sql(), layout.unused_score
 
     def each(value: str) -> str:
         return f"transform({array}, (element, place) -> {value})"
@@ -241,8 +243,8 @@ def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
             "scores": f"array_compact({each(score)})",
             "unscored": f"bigint(greatest(size(array_compact({each(f'if({score} IS NULL, {item}, NULL)')})), 0))",
         }
-    if rival:
-        columns["is_out_of_order"] = _is_out_of_order(each(number_sql(rival)), by=score and each(score))
+    if unused_score:
+        columns["is_out_of_order"] = _is_out_of_order(each(number_sql(unused_score)), by=score and each(score))
     return columns
 
 

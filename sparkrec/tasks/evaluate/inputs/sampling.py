@@ -59,7 +59,7 @@ def _graded(given: Input, settings: Settings) -> Layout:
     layout = find_layout(given)
     if settings.threshold is None and not settings.gains:
         return layout.with_roles(relevance=layout.find("relevance"))
-    graded = with_grades(replace(layout, doubts=()), settings)
+    graded = with_grades(replace(layout, ambiguities=()), settings)
     ask(open_questions(graded))
     return graded
 

@@ -32,7 +32,7 @@ class Opened:
     candidates: Layout | None
     population: Population | Input | None
     is_one_table: bool = False
-    earlier: Layout | None = None
+    previous_lists: Layout | None = None
 
     @property
     def lists(self) -> list[Layout]:
@@ -42,9 +42,9 @@ class Opened:
 def find_keys(opened: Opened, settings: Settings) -> Keys:
     layouts = [layout for layout in (*opened.lists, opened.truth, opened.train, opened.candidates) if layout]
     requests = [layout.request for layout in layouts if layout.request]
-    if opened.earlier:
-        layouts.append(opened.earlier)
-        requests += [opened.earlier.request] if opened.earlier.request and requests else []
+    if opened.previous_lists:
+        layouts.append(opened.previous_lists)
+        requests += [opened.previous_lists.request] if opened.previous_lists.request and requests else []
     users = [layout.user for layout in layouts]
     if isinstance(opened.population, Input):
         users.append(find_owner(opened.population).user)

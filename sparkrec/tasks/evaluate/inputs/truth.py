@@ -65,9 +65,9 @@ def read_truth(layout: Layout, settings: Settings, keys: Keys, *, is_in_lists: b
         check_has_order(layout.array)
         several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
         frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
-        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.merit_sql() or '0D - place'})"
+        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.sort_key_sql() or '0D - place'})"
     elif settings.ordered_truth:
-        grade = str(layout.merit_sql())
+        grade = str(layout.sort_key_sql())
     values = {"grade": grade, "position": position_sql(layout, settings), "is_excluded": "false"}
     if settings.window and (time := layout.column("timestamp")):
         values["time"] = time_sql(layout.input.frame, time, settings.timezone)
@@ -109,10 +109,12 @@ def with_grades(layout: Layout, settings: Settings, *, default: Field | None = N
         _check_is_no_ranking(layout)
     # Beside a grade, `score` is a model's: the same table often holds the predictions too.
     others = [f for f in suspects if not (relevance and given.may_be(f, "score"))]
-    doubts = [_doubt(layout, field) for field in others]
+    ambiguities = [_ambiguity(layout, field) for field in others]
     if not relevance:
-        doubts += filter(None, (_no_hit_doubt(layout, field) for field in layout.unread() if field not in others))
-    return layout.with_doubts(*doubts)
+        ambiguities += filter(
+            None, (_no_hit_ambiguity(layout, field) for field in layout.unread() if field not in others)
+        )
+    return layout.with_ambiguities(*ambiguities)
 
 
 def _suspects(layout: Layout) -> list[Field]:
@@ -163,7 +165,7 @@ def _check_is_no_ranking(layout: Layout) -> None:
             )
 
 
-def _doubt(layout: Layout, field: Field) -> ColumnAmbiguity:
+def _ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity:
     given, relevance = layout.input, layout.column("relevance")
     name_it, all_alike = given.answer("relevance", field.name), given.answer("relevance", None)
     if relevance:
@@ -186,7 +188,7 @@ def _doubt(layout: Layout, field: Field) -> ColumnAmbiguity:
     return ColumnAmbiguity(question, field, about_numbers=not _may_be_in_words(field))
 
 
-def _no_hit_doubt(layout: Layout, field: Field) -> ColumnAmbiguity | None:
+def _no_hit_ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity | None:
     """About a column that is no grade, but may mark some rows as no hits: a count of 0, or a cancelled order."""
     given = layout.input
     all_alike = f"count every row alike ({given.answer('relevance', None)})"

@@ -25,7 +25,7 @@ from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, STORED
 _MOST_METRICS_IN_ONE_METHOD = 12
 
 
-class EarlierTops(NamedTuple):
+class PreviousTops(NamedTuple):
     """`rows` has one `earlier_top` for each value of the columns that it is joined `by`."""
 
     rows: DataFrame
@@ -37,7 +37,7 @@ def score_lists(
     aligned: Aligned,
     train: Train | None,
     catalogue: Catalogue | None,
-    earlier: EarlierTops | None,
+    previous_lists: PreviousTops | None,
     settings: Settings,
     cache: Cache,
 ) -> Scores:
@@ -47,7 +47,7 @@ def score_lists(
     popular = None
     if settings.wants(Extra.POPULAR_LIST):
         popular = Baselines(aligned.scope, aligned.truth, train).lists(Baseline("popular"))
-    at_cutoffs = _at_cutoffs(hits, popular, catalogue, earlier, settings, cache)
+    at_cutoffs = _at_cutoffs(hits, popular, catalogue, previous_lists, settings, cache)
     means = [at_cutoffs]
     if settings.wants(Extra.COMMONEST_LIST):
         means.append(_commonest(hits, catalogue, settings, cache))
@@ -62,7 +62,7 @@ def _at_cutoffs(
     hits: Hits,
     popular: DataFrame | None,
     catalogue: Catalogue | None,
-    earlier: EarlierTops | None,
+    previous_lists: PreviousTops | None,
     settings: Settings,
     cache: Cache,
 ) -> ListScores:
@@ -74,7 +74,7 @@ def _at_cutoffs(
     if metrics := settings.of_kind(MeanMetric, Basis.HISTORY):
         further.append(discovery(hits.lists, metrics, cutoffs, unit, popular))
     if metrics := [each for each in settings.of_kind(MeanMetric, Basis.LIST) if not _is_by_segment(each)]:
-        further.append(of_whole_lists(hits.lists, metrics, cutoffs, unit, earlier))
+        further.append(of_whole_lists(hits.lists, metrics, cutoffs, unit, previous_lists))
     if catalogue and settings.reads(Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS):
         slots = slots_at_cutoffs(hits.lists, catalogue, cutoffs, unit)
         if metrics := settings.of_kind(MeanMetric, Basis.POPULARITY, Basis.CATALOGUE):
@@ -169,12 +169,12 @@ def of_whole_lists(
     metrics: Sequence[MeanMetric],
     cutoffs: Sequence[int],
     unit: list[str],
-    earlier: EarlierTops | None,
+    previous_lists: PreviousTops | None,
 ) -> DataFrame:
     """The metrics on `Basis.LIST`, but for those of the commonest list."""
     lists, facts = lists.where("counts"), []
-    if earlier:
-        lists = lists.join(earlier.rows.hint("merge"), earlier.by, "left")
+    if previous_lists:
+        lists = lists.join(previous_lists.rows.hint("merge"), previous_lists.by, "left")
         facts.append(f"{distinct_items_sql('slice(earlier_top, 1, k)')} AS shown_earlier")
     shown = shown_at_cutoffs(lists, cutoffs).selectExpr("*", *facts)
     return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))

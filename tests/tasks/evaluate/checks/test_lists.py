@@ -43,7 +43,9 @@ def test_the_signs_of_several_lists(spark, order, cases):
     given = Reader(spark, None).open("recs", frame(spark, f"{EVENTS}, {order} int, day string", rows))
     layout = with_order(find_layout(given))
     scored = given.frame.selectExpr(
-        f"{layout.user.sql} AS user_id", f"{layout.merit_sql()} AS score", f"hash({given.named('day').sql}) AS value0"
+        f"{layout.user.sql} AS user_id",
+        f"{layout.sort_key_sql()} AS score",
+        f"hash({given.named('day').sql}) AS value0",
     )
     found = signs_of_lists(layout, scored, ["user_id"]).collect()
     shown = {row.user_id: {sign for sign, holds in row.signs[0].asDict().items() if holds} for row in found}

@@ -12,7 +12,7 @@ from sparkrec import Columns, InputError, Source
 from sparkrec.data.log_end import end_of_log
 from sparkrec.data.read import Reader
 from sparkrec.data.times import MICROS_PER_DAY
-from sparkrec.engine.errors import reading
+from sparkrec.engine.errors import explaining_spark_errors
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.inputs.opening import open_sources
 from tests import oracle
@@ -77,7 +77,7 @@ class Case:
         lists, truth = self.sources(spark)
         config = EvaluateConfig(lists, truth, **{"metrics": "mrr"} | self.settings)
         reader = Reader(spark, config.columns)
-        with reading():
+        with explaining_spark_errors():
             open_sources(reader, config.sources, config)
         return {(row["input"], row["column"]): row["role"] for given in reader.records for row in given["reading"]}
 
