@@ -48,6 +48,7 @@ class Columns:
     several columns; `Columns(request=None)` says that each user's rows are one list. In a truth, `position` is
     the slot in which the item was shown, and `Columns(position=None)` says that the order did not matter.
     In `impact` with `outcomes` or `ratios`, `Columns(user=None)` makes each row a user of its own.
+    A truth's `value` and `weight` have no default name, so they are read only if you name them.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}
@@ -87,6 +88,11 @@ class Columns:
     # More of a log of business events
     currency: str | None = DefaultName("currency")
     team: str | None = DefaultName("team")
+    # Lists that are for an item, and not for a user
+    anchor: str | None = DefaultName("anchor")
+    # A truth: what a row is worth, and how much a list counts
+    value: str | None = DefaultName("")
+    weight: str | None = DefaultName("")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -102,6 +108,7 @@ class Columns:
 
 
 ROLES = tuple(field.name for field in fields(Columns))
+ROLES_WITHOUT_DEFAULT = tuple(field.name for field in fields(Columns) if not field.default)
 
 _FURTHER_NAMES = {
     "score": ["prediction"],
@@ -114,6 +121,7 @@ _FURTHER_NAMES = {
     "currency": ["currency_code"],
     "propensity": ["propensity_score"],
     "request": ["query_id", "qid"],
+    "anchor": ["anchor_id"],
 }
 
 
@@ -121,16 +129,18 @@ def can_share_a_column(named: str, other: str) -> bool:
     """Whether a column that the user named for one role may still be the default of the `other`.
 
     A request can be made of the user and the time. And a quantity that is named as the relevance is still the quantity
-    of the business effect that the same job measures.
+    of the business effect that the same job measures. A value or a weight takes no other role from its column.
     """
     if other in _OF_EVERY_LOG:
         return named == "request" and other != "item"
+    if named in ROLES_WITHOUT_DEFAULT:
+        return True
     return named not in _OF_EVERY_LOG and (named in _OF_BUSINESS) != (other in _OF_BUSINESS)
 
 
 def default_names(role: str) -> list[str]:
     """The names that a column goes by when the user gives none."""
-    return [getattr(Columns(), role), *map(DefaultName, _FURTHER_NAMES.get(role, []))]
+    return [DefaultName(name) for name in (getattr(Columns(), role), *_FURTHER_NAMES.get(role, [])) if name]
 
 
 def each_name(name: Name) -> list[str]:

@@ -242,7 +242,7 @@ class Input:
     def require(self, role: str) -> Field:
         if found := self.find(role):
             return found
-        raise self.missing(role, [*self._names_of(role), *default_names(role)][0])
+        raise self.missing(role, [*self._names_of(role), *default_names(role), role][0])
 
     def which_of(self, role: str, fields: Sequence[Field]) -> str:
         """The question where several columns could have a role."""
