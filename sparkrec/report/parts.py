@@ -65,13 +65,19 @@ class TaskReport:
     """What a task adds to the report of a run.
 
     Attributes:
+        title: What the page is called, such as "Backtest".
         kind: A line under the title that says what kind of run this is.
         nouns: What its figures are counted over, if not users and requests.
         opening: A sentence for the report's first lines.
         caveat: Why the figures may mislead. It comes before any sentence on how the models stand.
         verdict: What the task's own gate says, or why there can be no verdict. It comes before all else.
         concerns: What a reader of the opening should be aware of.
+        checked: One line on what was checked before the figures were trusted, and that it held.
+        next_step: What the reader should do now, in place of the usual advice. The page and Markdown show it.
+        tone: PASS, FAIL or INCONCLUSIVE, for the colour of the opening. The worse of it and the gate's verdict counts.
+        is_running: Whether the task is a test that goes on. Its gate can then stop an arm, but cannot let one ship.
         standing: A sentence on how one model under test stands, in place of the usual one.
+        after_standing: A further sentence on one model under test.
         terms: The meaning of each of its own words. The page's glossary has those that the page uses.
         applies: Whether the task was part of a run. By default, whether the run's config has a key of the task's name.
     """
@@ -86,6 +92,12 @@ class TaskReport:
     standing: Callable[[Findings, str], str] | None = None
     terms: Callable[[Findings], Mapping[str, str]] | None = None
     applies: Callable[[Findings], bool] | None = None
+    title: Callable[[Findings], str] | None = None
+    checked: Callable[[Findings], str] | None = None
+    next_step: Callable[[Findings], str] | None = None
+    tone: Callable[[Findings], str | None] | None = None
+    is_running: Callable[[Findings], bool] | None = None
+    after_standing: Callable[[Findings, str], str] | None = None
 
 
 # By the task's name. Registering a task fills it.

@@ -37,9 +37,9 @@ class Chart:
     style: Style | None = None
 
 
-def styles_of(findings: Findings) -> Styles:
-    """Each model looks the same all over the page."""
-    return {model: Style.nth(i) for i, model in enumerate(findings.models)}
+def styles_of(findings: Findings, arms: Iterable[str] = ()) -> Styles:
+    """The mark that each model has all over the page. Those of a test's `arms` that are no model get further marks."""
+    return {name: Style.nth(i) for i, name in enumerate(dict.fromkeys([*findings.models, *arms]))}
 
 
 def legend(styles: Styles, models: Iterable[str] = ()) -> Markup:
