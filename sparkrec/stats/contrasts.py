@@ -1,8 +1,13 @@
-"""Compares a value with a control's: their difference, the margin that a gate judges, the lift, and the users that a
-test needs.
+"""Compares a model's value with a control's: the difference, the lift, and the users that a test needs.
 
-A lift's interval holds every ratio for which the test of value - ratio x control finds nothing. So it leaves out 0
-just where the difference's p-value is under 5%.
+With d the difference and c the control's value, the lift is d / c. Its interval is Fieller's. A lift L is possible if a
+t-test cannot tell d - L c from 0, so the interval holds every L for which
+
+    (d - L c)^2 <= t^2 (var(d) - 2 L cov(d, c) + L^2 var(c)).
+
+The two ends are the roots of that quadratic. L = 0 is the test of the difference, so the interval leaves out 0 just
+where the p-value is under 5%. There is no interval unless c is clearly above 0. Where few users' two scores differ, the
+mixture of `estimates.py` takes the place of the t-test, and the ends are searched for.
 """
 
 import math
@@ -14,13 +19,13 @@ from typing import NamedTuple
 from sparkrec.metrics.kinds import Formula
 from sparkrec.stats.distribution import critical_t, critical_z, find_root
 from sparkrec.stats.estimates import (
-    ENOUGH_DIFFERING,
     ROUNDING,
     UNBOUNDED,
     Bounds,
     ConfidenceSequence,
     Estimate,
     Mixing,
+    is_sparse,
     mixing_for,
 )
 from sparkrec.stats.moments import Moments
@@ -45,11 +50,19 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Contrast:
-    """A model's value less the control's, the control's value, and the (co)variances of those two estimates.
+    """A model's value beside the control's, with what is needed to test their difference and their ratio.
 
-    `degrees` is 0 where there are too few users for a variance. `mixing` has the bounds of one score, and
-    `differing` counts the users whose two scores differ. `floor` is the lowest value that the model can have.
-    With a `dominant_share`, one user holds that much of a ratio's denominator, and there is no test.
+    Attributes:
+        difference: The model's value less the control's, d.
+        control: The control's value, c.
+        difference_variance: The squared standard error of d.
+        control_variance: The squared standard error of c.
+        covariance: The covariance of the estimates d and c.
+        degrees: The degrees of freedom of t. They are 0 where there are too few users for a variance.
+        mixing: The bounds of one score, if it has any.
+        differing: How many users' two scores differ.
+        floor: The lowest value that the model can have.
+        dominant_share: One user's share of a ratio's denominator, if that is too large for any test to hold.
     """
 
     difference: float | None = None
@@ -74,16 +87,16 @@ class Contrast:
         bounds: Bounds = UNBOUNDED,
         weight: str | None = None,
     ) -> "Contrast":
-        """Of two values over the same users. `weight` names the denominator, where they are ratios of sums."""
-        gap, theirs = moments.value(difference), moments.value(control)
-        if gap is None or theirs is None or moments.users < 2:
-            return cls(gap, theirs)
+        """Compares two values over the same users. `weight` names the denominator, where they are ratios of sums."""
+        d, c = moments.value(difference), moments.value(control)
+        if d is None or c is None or moments.users < 2:
+            return cls(d, c)
         if share := moments.dominant_share():
-            return cls(gap, theirs, dominant_share=share)
-        of_gap, of_control = moments.gradient(difference), moments.gradient(control)
-        spread = moments.variance(of_gap), moments.variance(of_control), moments.covariance(of_gap, of_control)
+            return cls(d, c, dominant_share=share)
+        of_d, of_c = moments.gradient(difference), moments.gradient(control)
+        variances = moments.variance(of_d), moments.variance(of_c), moments.covariance(of_d, of_c)
         mixing = mixing_for(bounds, moments.effective_users(weight))
-        return cls(gap, theirs, *spread, moments.users - 1, mixing, differing, bounds[0])
+        return cls(d, c, *variances, moments.users - 1, mixing, differing, bounds[0])
 
     @property
     def value(self) -> float | None:
@@ -91,8 +104,10 @@ class Contrast:
         return None if self.difference is None or self.control is None else self.control + self.difference
 
     def margin(self, share: float = 0.0) -> Estimate:
-        """The difference, plus that share of the control's size. With 0.01, it is above 0 unless the model's
-        value is more than 1% lower."""
+        """Estimates d + share x |c|, which a gate holds against 0. Without a share, it is the difference itself.
+
+        With a share of 0.01, it is above 0 unless the model's value is more than 1% lower than the control's.
+        """
         if self.difference is None or self.control is None:
             return Estimate()
         lift = share if self.control < 0 else -share
@@ -103,7 +118,7 @@ class Contrast:
         return Estimate(value, math.sqrt(self._variance_at(lift)), self.degrees, mixing)
 
     def lift(self) -> Measurement:
-        """The difference as a share of the control. It needs a control above 0, and its interval one clearly so."""
+        """Returns d / c with its interval. The lift needs a control above 0, and the interval one clearly so."""
         if self.difference is None or self.control is None or self.control <= 0:
             return Measurement()
         lift = self.difference / self.control
@@ -127,19 +142,19 @@ class Contrast:
 
     @property
     def _is_sparse(self) -> bool:
-        return self.differing < ENOUGH_DIFFERING or not self.difference_variance
+        return is_sparse(self.differing, self.difference_variance)
 
     def _is_clearly_positive(self, value: float, variance: float) -> bool:
         return value > critical_t(self.degrees) * math.sqrt(variance)
 
     def _variance_at(self, lift: float) -> float:
-        """The variance of difference - lift x control."""
+        """Returns the variance of d - lift x c."""
         squares = self.difference_variance + lift * lift * self.control_variance
         variance = squares - 2 * lift * self.covariance
         return variance if variance > ROUNDING * squares else 0.0
 
     def _by_fieller(self, lift: float, control: float) -> tuple[float, float]:
-        """The two lifts at which t is critical: the roots of a quadratic in the distance from `lift`."""
+        """Solves Fieller's quadratic, written in the distance from the measured `lift`."""
         t_squared = critical_t(self.degrees) ** 2
         a = control**2 - t_squared * self.control_variance
         b = t_squared * (lift * self.control_variance - self.covariance)
@@ -147,10 +162,11 @@ class Contrast:
         return lift + (b - root) / a, lift + (b + root) / a
 
     def _by_mixing(self, mixing: Mixing, lift: float, control: float, lowest: float) -> tuple[float, float]:
+        """Searches to either side of the measured `lift` for the first one that the mixture's test rejects."""
         z_squared, shrink = critical_z() ** 2, self.degrees / (self.degrees + 1)
 
         def excess(tried: float) -> float:
-            """From -1 to 1, and above 0 where the test rejects this lift."""
+            """Returns a number from -1 to 1, which is above 0 where the test rejects this lift."""
             value = (lift - tried) * control
             allowed = z_squared * _mixing_at(mixing, tried).variance(value, shrink * self._variance_at(tried), 0.0)
             return (value * value - allowed) / (value * value + allowed) if value else -1.0
@@ -159,30 +175,12 @@ class Contrast:
         return last_accepted(excess, lift, -step, lowest), last_accepted(excess, lift, step, math.inf)
 
 
-def _mixing_at(score: Mixing, lift: float) -> Mixing:
-    """The bounds of model - (1 + lift) x control, from those of a score."""
-    a, b = (1 + lift) * score.low, (1 + lift) * score.high
-    return (
-        Mixing(score.low - b, score.high - a, score.users)
-        if a < b
-        else Mixing(score.low - a, score.high - b, score.users)
-    )
-
-
-def last_accepted(excess: Callable[[float], float], start: float, step: float, limit: float) -> float:
-    """The lift at which `excess` turns positive, going from `start` towards `limit` in growing steps."""
-    while start != limit and math.isfinite(step):
-        tried = max(start + step, limit) if step < 0 else min(start + step, limit)
-        # Stopping at 0 on the way makes the interval agree with the test of the difference.
-        tried = 0.0 if start * tried < 0 else tried
-        if excess(tried) > 0:
-            return find_root(excess, start, tried)
-        start, step = tried, 2 * step
-    return limit
-
-
 def users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) -> int | None:
-    """With how many users the interval would leave out the bound, were the estimate true. Two digits, rounded up."""
+    """Returns how many users give a test 80% power to leave out the bound, were the estimate true.
+
+    With the estimate z standard errors from the bound, they are users x ((critical z + 0.84) / z)^2. The answer is
+    None where it is out of reach.
+    """
     if estimate.running:
         error = estimate.widened_error()
         z = abs((estimate.value or 0.0) - bound) / error if error else 0.0
@@ -197,13 +195,46 @@ def users_to_settle(estimate: Estimate, bound: float, users: int, alpha: float) 
 
 
 def rounded_up(needed: float) -> int:
-    """To two digits."""
+    """Rounds a number of users up to two significant digits."""
     step = 10 ** max(len(str(int(needed))) - 2, 0)
     return int(math.ceil(needed / step) * step)
 
 
+def smallest_max_drop(contrast: Contrast) -> float | None:
+    """Returns the smallest `max_drop` that an equally good model passes 80% of the time: 2.8 standard errors / |c|."""
+    difference = contrast.margin()
+    # It is the interval that decides a verdict, also where it is wider than the usual standard error says.
+    error = difference.widened_error()
+    if not contrast.control or error is None:
+        return None
+    critical = difference.running.critical() if difference.running else critical_z()
+    return (critical + _Z_OF_POWER) * error / abs(contrast.control)
+
+
+def last_accepted(excess: Callable[[float], float], start: float, step: float, limit: float) -> float:
+    """Finds the lift at which `excess` turns positive, going from `start` towards `limit` in growing steps."""
+    while start != limit and math.isfinite(step):
+        tried = max(start + step, limit) if step < 0 else min(start + step, limit)
+        # Stopping at 0 on the way makes the interval agree with the test of the difference.
+        tried = 0.0 if start * tried < 0 else tried
+        if excess(tried) > 0:
+            return find_root(excess, start, tried)
+        start, step = tried, 2 * step
+    return limit
+
+
+def _mixing_at(score: Mixing, lift: float) -> Mixing:
+    """Returns the bounds of model - (1 + lift) x control, from those of a score."""
+    a, b = (1 + lift) * score.low, (1 + lift) * score.high
+    return (
+        Mixing(score.low - b, score.high - a, score.users)
+        if a < b
+        else Mixing(score.low - a, score.high - b, score.users)
+    )
+
+
 def _growth_while_running(running: ConfidenceSequence, z: float, alpha: float) -> float:
-    """A running test's bar moves with its users, so the factor on them is searched for."""
+    """Searches for the factor on a running test's users, since its critical value moves with them."""
 
     def shortfall(growth: float) -> float:
         return (
@@ -215,14 +246,3 @@ def _growth_while_running(running: ConfidenceSequence, z: float, alpha: float) -
     if shortfall(_OUT_OF_REACH) > 0:
         return math.inf
     return find_root(shortfall, 1.0, _OUT_OF_REACH) if shortfall(1.0) > 0 else 1.0
-
-
-def smallest_max_drop(contrast: Contrast) -> float | None:
-    """The margin within which an equally good model is proven to be: 2.8 standard errors, over the control's value."""
-    difference = contrast.margin()
-    # It is the interval that decides a verdict, also where it is wider than the usual standard error says.
-    error = difference.widened_error()
-    if not contrast.control or error is None:
-        return None
-    critical = difference.running.critical() if difference.running else critical_z()
-    return (critical + _Z_OF_POWER) * error / abs(contrast.control)

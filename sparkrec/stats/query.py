@@ -1,4 +1,9 @@
-"""The one query from per-user sums to their moments. However many figures and groups there are, Spark runs it once."""
+"""The one Spark query that turns per-user sums into their `Moments`, however many figures and groups there are.
+
+For a figure with the sums y and w, it is:
+
+    SELECT <keys>, count(y), avg(y), avg(w), var_samp(y), covar_samp(y, w), var_samp(w) FROM rows GROUP BY <keys>
+"""
 
 import logging
 import math
@@ -48,14 +53,14 @@ class Needs:
 
 @dataclass(frozen=True)
 class Query:
-    """`rows` has one row for each user in each group. `needs` says what is wanted of them, under any names."""
+    """The `rows`, one for each user in each group, and what each figure `needs` of them, under any names."""
 
     rows: DataFrame
     needs: Mapping[str, Needs]
 
 
 def fetch(by: type[Key], queries: Sequence[Query]) -> list[Fetched[Key]]:
-    """What each query finds. `by` is a NamedTuple, whose fields name the columns that the rows are grouped by."""
+    """Runs the queries as one Spark job. `by` is a NamedTuple, whose fields name the columns to group the rows by."""
     keys: Sequence[str] = by._fields  # type: ignore[attr-defined]
     layouts = [_Layout(query.needs) for query in queries]
     parts = [
@@ -68,6 +73,32 @@ def fetch(by: type[Key], queries: Sequence[Query]) -> list[Fetched[Key]]:
     for query, fetched in zip(queries, found, strict=True):
         _log_dominant_user(query, keys, fetched)
     return list(found)
+
+
+def quantiles_above_zero(rows: DataFrame, columns: Sequence[str], share: float) -> dict[str, float]:
+    """Returns the exact quantile of each column's values above 0, if it has any. It is interpolated as in NumPy.
+
+    A rough pass brackets the quantile, and a second one sorts the values inside the bracket.
+    """
+    around = sql.array(sql.number(min(max(share + slack, 0), 1)) for slack in (-_SLACK, _SLACK))
+    rough = [f"struct(count_if({c} > 0), approx_percentile(if({c} > 0, {c}, NULL), {around}))" for c in columns]
+    [brackets] = rows.selectExpr(*rough).collect()
+    gathered, picked = [], []
+    for column, (count, bracket) in zip(columns, brackets, strict=True):
+        if not count:
+            continue
+        low, high = map(sql.number, bracket if count >= _MANY else (0, math.inf))
+        gathered += [
+            f"count_if({column} > 0 AND {column} <= {low}) AS {column}_below",
+            f"sort_array(collect_list(if({column} > {low} AND {column} < {high}, {column}, NULL))) AS {column}_inside",
+        ]
+        rank = share * (count - 1)
+        lower, upper = (
+            f"if({i} < {column}_below, {low}, coalesce(get({column}_inside, int({i} - {column}_below)), {high}))"
+            for i in (math.floor(rank), math.ceil(rank))
+        )
+        picked.append(f"{lower} + {sql.number(rank % 1)} * ({upper} - {lower}) AS {column}")
+    return rows.selectExpr(*gathered).selectExpr(*picked).collect()[0].asDict() if picked else {}
 
 
 def _log_dominant_user(query: Query, keys: Sequence[str], fetched: Fetched[Key]) -> None:
@@ -100,7 +131,7 @@ class _Places(NamedTuple):
 
 
 def _of_denominator(value: str) -> list[str]:
-    """The aggregates for the fields of a `Denominator`."""
+    """Returns SQL for the fields of a `Denominator`."""
     part = f"greatest(double({value}), 0D)"
     return [f"count_if({part} > 0)", f"sum({part})", f"sum({part} * {part})", f"max({part})"]
 
@@ -110,7 +141,7 @@ def _denominator(users: float, *sums: float) -> Denominator:
 
 
 class _Layout:
-    """A query's aggregates as one array. One that several figures need is in it once."""
+    """Lays a query's aggregates out as one array, in which one that several figures need stands once."""
 
     def __init__(self, needs: Mapping[str, Needs]) -> None:
         self._aggregates: dict[str, int] = {}
@@ -121,7 +152,7 @@ class _Layout:
         return sql.array(f"double({each})" for each in self._aggregates)
 
     def read(self, numbers: Sequence[float | None]) -> dict[str, Moments]:
-        """A mean of no users, and a covariance of one, are read as 0. `Moments` makes no estimate of them."""
+        """Reads the array back. A mean of no users and a covariance of one become 0, and are never used."""
         return {
             name: Moments(
                 int(numbers[places.users] or 0),
@@ -148,29 +179,3 @@ class _Layout:
 
     def _place(self, aggregate: str) -> int:
         return self._aggregates.setdefault(aggregate, len(self._aggregates))
-
-
-def quantiles_above_zero(rows: DataFrame, columns: Sequence[str], share: float) -> dict[str, float]:
-    """Of each column that has values above 0. Between two ranks it is linear, as in NumPy.
-
-    A rough pass brackets the quantile, and a second one sorts the values inside the bracket.
-    """
-    around = sql.array(sql.number(min(max(share + slack, 0), 1)) for slack in (-_SLACK, _SLACK))
-    rough = [f"struct(count_if({c} > 0), approx_percentile(if({c} > 0, {c}, NULL), {around}))" for c in columns]
-    [brackets] = rows.selectExpr(*rough).collect()
-    gathered, picked = [], []
-    for column, (count, bracket) in zip(columns, brackets, strict=True):
-        if not count:
-            continue
-        low, high = map(sql.number, bracket if count >= _MANY else (0, math.inf))
-        gathered += [
-            f"count_if({column} > 0 AND {column} <= {low}) AS {column}_below",
-            f"sort_array(collect_list(if({column} > {low} AND {column} < {high}, {column}, NULL))) AS {column}_inside",
-        ]
-        rank = share * (count - 1)
-        lower, upper = (
-            f"if({i} < {column}_below, {low}, coalesce(get({column}_inside, int({i} - {column}_below)), {high}))"
-            for i in (math.floor(rank), math.ceil(rank))
-        )
-        picked.append(f"{lower} + {sql.number(rank % 1)} * ({upper} - {lower}) AS {column}")
-    return rows.selectExpr(*gathered).selectExpr(*picked).collect()[0].asDict() if picked else {}

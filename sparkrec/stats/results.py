@@ -1,6 +1,4 @@
-"""What is known of each metric for each model, segment and cut-off, and the rows of `summary` and `comparisons` that
-follow from it.
-"""
+"""Each metric's figures for each model, segment and cut-off, and their rows in `summary` and `comparisons`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -15,6 +13,7 @@ from sparkrec.stats.distribution import holm
 from sparkrec.stats.estimates import ROUNDING, Estimate, widened_error
 from sparkrec.stats.moments import Moments
 
+# Up to this share of the users can have a list from a model that has stopped, such as from a cache.
 _STRAY_SHARE = 0.1
 
 
@@ -26,11 +25,11 @@ class Service(NamedTuple):
 
     @classmethod
     def of(cls, everyone: Moments) -> "Service":
-        """From the moments of all users in a group, whose total `served` counts those with a list."""
+        """Reads the moments of all users in a group, whose total `served` counts those with a list."""
         return cls(everyone.users, everyone.count("served"))
 
     def is_outage(self, min_users: int) -> bool:
-        """Whether enough users are due a list for a rule to be judged, and no more than a stray few have one."""
+        """True if enough users are due a list for a rule to be judged, and no more than a stray few have one."""
         return self.served < max(min_users, 1) <= self.due and self.served <= _STRAY_SHARE * self.due
 
 
@@ -43,14 +42,31 @@ class Group(NamedTuple):
     k: int | None
 
 
+GROUP = list(Group._fields)
+
+
+class Everyone(NamedTuple):
+    """The key of a query that has all users in one group."""
+
+
 @dataclass(frozen=True, slots=True)
 class Measured:
-    """A model's own value, and what it is over: `users`, and where they apply, their `requests` or rated `pairs`.
+    """A model's own value of a metric in one group.
 
-    `served` counts the users who have a list. Two values with the same `sample_id` are over the same users,
-    requests or pairs; it is None where every model's are the same. `rated` counts the pairs that want a prediction.
-    A `doubt` says why the value cannot be trusted, and so can earn no verdict. `service` is over all of the group's
-    users, also those without a value.
+    Attributes:
+        group: The model, the segment value and the cut-off.
+        metric: The metric.
+        estimate: The value, with its standard error.
+        users: How many users the value is over.
+        served: How many of them have a list.
+        requests: How many requests it is over, where users have several lists.
+        pairs: How many rated pairs it is over, for a metric of predictions.
+        sample_id: Two values with the same one are over the same users, requests or pairs. It is None where every
+            model's are the same.
+        rated: How many pairs want a prediction.
+        checksum: The sum of `checksum_sql`.
+        doubt: Why the value is unreliable, if it is. It then earns no verdict.
+        service: Who has a list among all of the group's users, also those without a value.
     """
 
     group: Group
@@ -71,8 +87,8 @@ class Measured:
 class Compared:
     """A model against the control, over the `users` and the `requests` or `pairs` for which both have a value.
 
-    `wins` and `losses` count the users for whom the model is better and worse. A `doubt` says why the contrast can
-    earn no verdict.
+    `wins` and `losses` count the users for whom the model is better and worse. `doubt` says why the contrast is
+    unreliable, if it is. It then earns no verdict.
     """
 
     group: Group
@@ -86,34 +102,8 @@ class Compared:
     doubt: str | None = None
 
 
-def user_hash_sql(user: str) -> str:
-    """A number from -1 to 1 that follows from the user's id."""
-    return f"(hash(string({user})) / {2**31}D)"
-
-
-def checksum_sql(score: str, user_hash: str) -> str:
-    """A sum that changes when two users swap their scores, although the mean does not."""
-    return f"sum({score} * {user_hash})"
-
-
-def sign_totals(difference: str) -> dict[str, str]:
-    """The totals that count the users with a `higher` and with a `lower` value, by more than rounding."""
-    return {"higher": f"count_if({difference} >= {ROUNDING})", "lower": f"count_if({difference} <= -{ROUNDING})"}
-
-
-GROUP = list(Group._fields)
-
-
-class Everyone(NamedTuple):
-    """The key of a query that has all users in one group."""
-
-
-def control_sql(value: str, control: str, keys: Sequence[str]) -> str:
-    """The control's `value` for the same `keys`; NULL where it has no such row. A join would compute the rows twice."""
-    return f"first(if(model = {sql.text(control)}, {value}, NULL), true) OVER (PARTITION BY {', '.join(keys)})"
-
-
 def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
+    """Returns the figure's row of `summary`."""
     model, segment, segment_value, k = measured.group
     low, high = measured.estimate.interval(*measured.metric.bounds)
     return {
@@ -140,8 +130,11 @@ def summary_row(measured: Measured, rules_id: str) -> SummaryRow:
 def comparison_rows(
     compared: Sequence[Compared], control: str, overlaps: Mapping[Group, float | None]
 ) -> list[ComparisonRow]:
-    """With the p-values adjusted over the models. `overlaps` has the mean Jaccard of the two top k."""
-    rows = [_row(each, control, overlaps.get(each.group) if each.metric.has_cutoff else None) for each in compared]
+    """Returns the rows of `comparisons`, with the p-values adjusted over the models by Holm's method.
+
+    `overlaps` has the mean Jaccard similarity of each model's top k and the control's.
+    """
+    rows = [_comparison_row(each, control, overlaps.get(each.group)) for each in compared]
     families = defaultdict(list)
     for row in rows:
         if row["p_value"] is not None:
@@ -152,7 +145,27 @@ def comparison_rows(
     return rows
 
 
-def _row(compared: Compared, control: str, overlap: float | None) -> ComparisonRow:
+def user_hash_sql(user: str) -> str:
+    """Returns SQL for a number from -1 to 1 that follows from the user's id."""
+    return f"(hash(string({user})) / {2**31}D)"
+
+
+def checksum_sql(score: str, user_hash: str) -> str:
+    """Returns SQL for a sum that changes when two users swap their scores, although the mean does not."""
+    return f"sum({score} * {user_hash})"
+
+
+def sign_totals(difference: str) -> dict[str, str]:
+    """Returns SQL that counts the users with a `higher` and with a `lower` value, by more than rounding."""
+    return {"higher": f"count_if({difference} >= {ROUNDING})", "lower": f"count_if({difference} <= -{ROUNDING})"}
+
+
+def control_sql(value: str, control: str, keys: Sequence[str]) -> str:
+    """Returns SQL for the control's `value` with the same `keys`, or NULL. A join would compute the rows twice."""
+    return f"first(if(model = {sql.text(control)}, {value}, NULL), true) OVER (PARTITION BY {', '.join(keys)})"
+
+
+def _comparison_row(compared: Compared, control: str, overlap: float | None) -> ComparisonRow:
     model, segment, segment_value, k = compared.group
     difference, lift = compared.contrast.margin(), compared.contrast.lift()
     widest = compared.metric.bounds[1] - compared.metric.bounds[0]
@@ -176,7 +189,7 @@ def _row(compared: Compared, control: str, overlap: float | None) -> ComparisonR
         "ties": compared.users - compared.wins - compared.losses,
         "losses": compared.losses,
         "users": compared.users,
-        "overlap": overlap,
+        "overlap": overlap if compared.metric.has_cutoff else None,
         "requests": compared.requests,
         "pairs": compared.pairs,
         "standard_error": widened_error(difference.value, (low, high), compared.users - 1),

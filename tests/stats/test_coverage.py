@@ -73,7 +73,7 @@ def test_the_simulations_get_the_intervals_that_sparks_sums_give(spark):
     counts = {
         "sparse": [0] * 95 + [1, 1, 2, 3, 10],
         "alike": [1] * 100,
-        "piled": [1] * 96 + [2, 2, 5, 0],
+        "peaked": [1] * 96 + [2, 2, 5, 0],
         "spread": [user % 11 for user in range(100)],
     }
     rows = [(model, user, 10, 10, n / 10) for model, of_users in counts.items() for user, n in enumerate(of_users)]
@@ -83,9 +83,9 @@ def test_the_simulations_get_the_intervals_that_sparks_sums_give(spark):
     intervals = {each.group.model: each.estimate.interval(0, 1) for each in means.measured(fetched)}
     for model, of_users in counts.items():
         assert intervals[model] == pytest.approx(mean_of(np.divide(of_users, 10)).interval(0, 1))
-    [piled] = (each.contrast for each in means.compared(fetched) if each.group.model == "piled")
-    simulated = contrast_of(np.divide(counts["piled"], 10), [0.1] * 100)
-    assert piled.margin().interval() == pytest.approx(simulated.margin().interval())
+    [peaked] = (each.contrast for each in means.compared(fetched) if each.group.model == "peaked")
+    simulated = contrast_of(np.divide(counts["peaked"], 10), [0.1] * 100)
+    assert peaked.margin().interval() == pytest.approx(simulated.margin().interval())
 
 
 @pytest.mark.parametrize(("gains", "lift"), [(GAINS["hit_rate"], 0), (GAINS["hit_rate"], -0.9), (GAINS["mrr"], 0.3)])
