@@ -9,28 +9,38 @@ from sparkrec.metrics.kinds import NOT_NEGATIVE, Basis, Definition
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(Definition):
-    """`needs` names columns and kinds of event, all of which must be there. `comparisons` says where the measure has
-    a meaning. `is_amount` is for a user's total of money or of an outcome, which a cap may cut.
-    A ratio of the user's own has the name of its `denominator_column`."""
+    """A business measure: an arm's sum of the `numerator`, divided by its sum of the `denominator`.
+
+    Its `needs` name the columns and kinds of event that the log must have.
+
+    Attributes:
+        event_count: The per-user count of the events that the numerator adds up. A bot or a shared guest id has a large
+            share of those, and a big spender has not.
+        nouns: What a message calls those events, and what it calls the denominator.
+        comparisons: The comparisons in which the measure has a meaning.
+        is_amount: Whether it is a user's total of money or of an outcome, which `cap` may cut.
+    """
 
     numerator: str
     denominator: str
+    event_count: str
+    nouns: tuple[str, str]
     comparisons: tuple[str, ...]
     is_share: bool = False
     is_amount: bool = False
     basis: Basis = Basis.EVENTS
-    denominator_column: str | None = None
 
     @property
     def denominator_noun(self) -> str:
-        return self.denominator_column or self.denominator.replace("_", " ")
+        return self.nouns[1]
 
     @property
     def reads_lists(self) -> bool:
         return False
 
 
-USERS = "users"
+# A user's sales are their orders, and their purchases that have no order.
+USERS, SALES = "users", "sales"
 REVENUE_PER_USER, PREFERENCE = "revenue_per_user", "preference"
 
 _GROUPS = ("overall", "arms", "launch")
@@ -40,12 +50,15 @@ _SHARES = ("overall", "period")
 
 def _measure(name: str, meaning: str, ratio: str, needs: str, comparisons: tuple[str, ...], kind: str = "") -> Measure:
     numerator, denominator = ratio.split(" / ")
+    event_count = SALES if "purchase" in needs else numerator
     return Measure(
         name=name,
         meaning=meaning,
         formula=ratio.replace("_", " "),
         numerator=numerator,
         denominator=denominator,
+        event_count=event_count,
+        nouns=(event_count.replace("_", " "), denominator.replace("_", " ")),
         needs=tuple(needs.split()),
         comparisons=comparisons,
         is_share=kind == "share",
@@ -55,17 +68,28 @@ def _measure(name: str, meaning: str, ratio: str, needs: str, comparisons: tuple
 
 
 def outcome_measure(column: str, place: int) -> Measure:
-    """The measure of a column that the user names. Its sum goes by its `place`, so that the name stays out of SQL."""
+    """Make the measure of a column that the user names. Its sums go by its `place`, so the name stays out of SQL."""
     meaning = f"The mean over users of their total in the column {column}."
-    return replace(_measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount"), has_direction=False)
+    mean = _measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount")
+    return replace(mean, has_direction=False, event_count=f"outcome{place}_rows", nouns=(f"rows with {column}", USERS))
 
 
 def ratio_measure(name: str, both: Sequence[str], columns: Sequence[str]) -> Measure:
-    """The measure of a numerator and a denominator, which are `both` among the user's `columns`."""
+    """Make the measure of a numerator and a denominator, which are `both` among the user's `columns`.
+
+    Each is added up over the rows that do not lack the other.
+    """
     over, under = (f"outcome{columns.index(column)}" for column in both)
-    meaning = f"The sum of the column {both[0]}, divided by the sum of the column {both[1]}."
-    own = replace(outcome_measure(name, 0), meaning=meaning, is_amount=False)
-    return replace(own, numerator=over, denominator=under, denominator_column=both[1])
+    mean = outcome_measure(both[0], columns.index(both[0]))
+    return replace(
+        mean,
+        name=name,
+        meaning=f"The sum of the column {both[0]}, divided by the sum of the column {both[1]}.",
+        numerator=f"{over}_with_{under}",
+        denominator=f"{under}_with_{over}",
+        nouns=(mean.nouns[0], both[1]),
+        is_amount=False,
+    )
 
 
 MEASURES = {

@@ -227,6 +227,11 @@ class Side:
         return self.moments.value(self.formula) if self.moments.means.get(f"{self.prefix}w", 0) > 0 else None
 
     @property
+    def dominant_share(self) -> float | None:
+        """One user's share of the denominator `w`, or else of the numerator's events `n`, if it is too large."""
+        return self.moments.dominant_share(f"{self.prefix}w") or self.moments.dominant_share(f"{self.prefix}n")
+
+    @property
     def is_yes_or_no(self) -> bool:
         return self.total("zeros") + self.total("ones") == self.users
 
@@ -296,7 +301,7 @@ def _estimate(side: Side, sample: int, bounds: Bounds) -> Estimate:
     value, moments = side.value, side.moments
     if value is None or side.users < 2:
         return Estimate(value)
-    if share := moments.dominant_share(f"{side.prefix}w"):
+    if share := side.dominant_share:
         return Estimate(value, dominant_share=share)
     own = sample / (sample - 1) * (moments.users - 1) / moments.users
     estimate = Estimate(value, math.sqrt(own * moments.variance(moments.gradient(side.formula))), sample - 1)

@@ -141,10 +141,11 @@ def with_fixed_names(columns: LogColumns, plan: ImpactConfig) -> DataFrame:
     found, frame = columns.found, columns.given.frame
     units = f"coalesce({columns.number('quantity')}, 1D)"
     revenue = columns.number("revenue") if "revenue" in found else f"{columns.number('price')} * {units}"
-    outcomes = [
-        f"coalesce({_outcome_sql(field)}, 0D)" if name in plan.missing_as_zero else _outcome_sql(field)
-        for name, field in zip(plan.outcome_columns, columns.outcomes, strict=True)
-    ]
+    values = dict(zip(plan.outcome_columns, map(_outcome_sql, columns.outcomes), strict=True))
+    values |= {name: f"coalesce({values[name]}, 0D)" for name in plan.missing_as_zero}
+    for over, under in plan.ratios.values():
+        # Where there are no orders, a missing spend can only mean 0.
+        values[over] = f"coalesce({values[over]}, if({values[under]} = 0, 0D, NULL))"
     time = time_sql(frame, found["timestamp"], plan.timezone) if "timestamp" in found else "bigint(NULL)"
     named = frame.selectExpr(
         f"{columns.text('user')} AS user",
@@ -157,7 +158,7 @@ def with_fixed_names(columns: LogColumns, plan: ImpactConfig) -> DataFrame:
         f"{columns.number('position')} AS position",
         *(f"{columns.text(role)} AS {role}_id" for role in ("order", "visit", "item")),
         *(f"{name_sql(found.get(role))} AS {role}" for role in ("arm", "team", "currency")),
-        *(f"{value} AS {OUTCOME}{place}" for place, value in enumerate(outcomes)),
+        *(f"{value} AS {OUTCOME}{place}" for place, value in enumerate(values.values())),
     )
     kinds = " ".join(f"WHEN {sql.is_one_of('name', plan.names_of(kind))} THEN '{kind}'" for kind in EVENT_NAMES)
     if columns.is_orders:

@@ -1,5 +1,6 @@
 """Questions about unread columns that may define a test. A column that the rows show to be harmless asks nothing."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
@@ -59,8 +60,8 @@ def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Itera
             f"{field.place} seems to tell several experiments apart, and their users would be mixed. Keep one with "
             f"`where`: \"{in_where(field.name)} IS NULL OR {in_where(field.name)} = '...'\". If they are all one "
             "test, list them there.",
-            field,
-            confirm=partial(_has_several_tests, given.frame.where(has_arm), field, arm),
+            matters_if=_varies_sql(field),
+            confirm=partial(_has_several_tests, given, field, arm),
         )
     for field in _unread(given, roles, "visitor"):
         anonymous = f"count_if({has_arm} AND {id_sql(user)} IS NULL AND nullif(string({field.sql}), '') IS NOT NULL)"
@@ -68,16 +69,26 @@ def _about_members(given: Input, roles: Roles, user: Field, arm: Field) -> Itera
             f"{field.place} has an id on many rows that lack a {user.name!r}. Leaving those visitors out is wrong if "
             f"they get one by buying. If the arms were drawn by visitor, give {setting('user', field.name)}. If only "
             f'signed-in users are in the test, keep them with `where`: "{in_where(user.name)} IS NOT NULL".',
-            field,
             matters_if=f"{anonymous} > 1 + count_if({has_arm}) / 20",
         )
 
 
-def _has_several_tests(rows: DataFrame, field: Field, arm: Field) -> bool:
-    """A column whose every value has a single arm only names the arms again."""
-    named = rows.selectExpr(f"{name_sql(field)} AS test", f"hash({name_sql(arm)}) AS arm").where("test IS NOT NULL")
-    tests = aggregate(named, ["test"], "count(*) AS n", "min(arm) != max(arm) AS has_arms")
-    return bool(tests.selectExpr("bool_or(has_arms) AND sum(n) - max(n) > 1 + sum(n) / 1000").collect()[0][0])
+def _varies_sql(field: Field) -> str:
+    return f"min(xxhash64({field.sql})) != max(xxhash64({field.sql}))"
+
+
+def _has_several_tests(given: Input, field: Field, arm: Field) -> bool:
+    """Return whether the column holds several tests, unless the source's `where` lists every one of them.
+
+    A column whose every value has a single arm only names the arms again.
+    """
+    named = given.frame.selectExpr(f"{name_sql(field)} AS test", f"{name_sql(arm)} AS arm").dropna()
+    tests = aggregate(named, ["test"], "count(*) AS n", "min(hash(arm)) != max(hash(arm)) AS has_arms")
+    where = given.record["where"] if given.is_filtered_on(field) else ""
+    listed = [text or number for text, number in re.findall(r"""['"]([^'"]*)['"]|\b(\d+)\b""", where)]
+    are_listed = f"bool_and({sql.is_one_of('test', ['', *listed])})"
+    are_several = f"bool_or(has_arms) AND sum(n) - max(n) > 1 + sum(n) / 1000 AND NOT {are_listed}"
+    return bool(tests.selectExpr(are_several).collect()[0][0])
 
 
 def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfig) -> list[ColumnAmbiguity]:
@@ -109,7 +120,6 @@ def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfi
             f"{field.place} has groups whose users are nearly all in one arm. If the arms were drawn by group, each "
             f"group is only one unit, so give {setting('user', field.name)}. If they were drawn by user, and this "
             "column follows from the arm, give trust_ids=True (--trust-ids).",
-            field,
             confirm=partial(lambda place: place in drawn_by(), place),
         )
         for place, field in enumerate([] if plan.trust_ids else fields)

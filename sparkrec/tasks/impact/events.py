@@ -1,7 +1,8 @@
 """Counts an event log's rows by day, arm and kind in one query, and finds out from that what the log can answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import permutations
 
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
@@ -15,7 +16,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
-from sparkrec.metrics.business import PREFERENCE, Measure
+from sparkrec.metrics.business import PREFERENCE, SALES, Measure
 from sparkrec.records import Record
 from sparkrec.tasks.impact import repeats
 from sparkrec.tasks.impact.arm_names import settle_arms, without_strays
@@ -43,7 +44,6 @@ class EventLog:
         days: Empty in a log without times.
         is_dated: Whether most events, or most purchases, have a date and no time of day.
         is_all_in_arms: Whether every event from `start` to `end` has an arm.
-        carriers: For each outcome that some rows lack, the kinds of event that can have it.
     """
 
     columns: LogColumns
@@ -56,7 +56,6 @@ class EventLog:
     days: list[Day]
     is_dated: bool
     is_all_in_arms: bool
-    carriers: Mapping[int, Sequence[str | None]]
 
     @property
     def label(self) -> str:
@@ -99,7 +98,10 @@ def read_events(columns: LogColumns, assigned_arms: Sequence[str] | None, plan: 
     if counts["events_outside_period"] == counts["events"] > 0:
         raise InputError(f"{label}: no event has a time between `start` and `end`. Check both settings.")
     _refuse_currencies(found.get("currency"), sorted({row.currency for row in groups} - {None}))
-    counts |= repeats.settled_copies(counts.pop(REPEAT), counts.pop(TWIN), counts.pop("ordered"), plan.repeats, label)
+    # Without items, the lines of an order that all have its total are bound to look alike.
+    may_ask = "item" in found or plan.revenue_per != "order"
+    copies = counts.pop(REPEAT), counts.pop(TWIN), counts.pop("ordered")
+    counts |= repeats.settled_copies(*copies, plan.repeats, label, may_ask=may_ask)
     counts["unmapped_names"] = _unmapped_names(rows.where(is_within)) if counts["events_unmapped"] else []
     if not outcomes and not any(counts[kind] for kind in EVENT_NAMES):
         raise InputError(
@@ -115,14 +117,32 @@ def read_events(columns: LogColumns, assigned_arms: Sequence[str] | None, plan: 
     days, sales = days_of(groups), [row for row in groups if row.kind == "purchase"]
     counts |= {"events_in_stray_arms": sum(strays.values()), "last_time": _last_time(days, plan)}
     is_dated = any(is_most(sum(r.at_midnight for r in some), sum(r.kept for r in some)) for some in (groups, sales))
-    carriers = {
-        place: list({row.kind for row in groups if row[f"with_{name}"]} or {row.kind for row in groups})
-        for place, name in enumerate(outcomes if counts["events_without_outcome"] else [])
-    }
+    rows = _with_outcome_sums(rows, outcomes, groups, plan) if outcomes else rows
     has, is_all_in_arms = _what_is_there(found, counts, has_times=bool(days)), all(row.arm for row in groups)
     measures = [each for each in plan.metrics if has.issuperset(each.needs) and each.name != PREFERENCE]
+    if "order" not in found:
+        # Without orders each purchase is a sale, and Spark counts rows faster than it collects sets.
+        measures = [replace(m, event_count="purchases") if m.event_count == SALES else m for m in measures]
     is_running = plan.is_running(counts)
-    return EventLog(columns, rows, has, measures, counts, is_running, arms, days, is_dated, is_all_in_arms, carriers)
+    return EventLog(columns, rows, has, measures, counts, is_running, arms, days, is_dated, is_all_in_arms)
+
+
+def _with_outcome_sums(
+    rows: DataFrame, outcomes: Sequence[str], groups: Sequence[Row], plan: ImpactConfig
+) -> DataFrame:
+    """Add the columns that the measures of `outcomes` and `ratios` add up.
+
+    An outcome is due on the kinds of event that ever have it. A row that lacks a due value is left out of its ratios.
+    """
+    added = {}
+    for name in outcomes:
+        kinds = {row.kind or "" for row in groups if row[f"with_{name}"]}
+        added[f"{name}_is_due"] = sql.is_one_of("coalesce(kind, '')", sorted(kinds)) if kinds else "true"
+        added[f"{name}_rows"] = f"int({name} != 0)"
+    for both in plan.ratios.values():
+        for one, other in permutations(outcomes[plan.outcome_columns.index(column)] for column in both):
+            added[f"{one}_with_{other}"] = f"if({other} IS NULL AND {added[f'{other}_is_due']}, NULL, {one})"
+    return rows.selectExpr("*", *(f"{value} AS {name}" for name, value in added.items()))
 
 
 def kept_unless_columnar(rows: DataFrame, given: Input, cache: Cache) -> DataFrame:

@@ -21,7 +21,7 @@ from sparkrec.stats.reasons import dominated
 from sparkrec.stats.two_sample import COVARIATES, Side, alone, side_totals
 from sparkrec.tasks.impact.arms import Arms, check_users_overlap
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
+from sparkrec.tasks.impact.effects import ArmKey, ArmSides, as_dominated, effects_of, judge_effects
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.periods import whole_period
@@ -138,11 +138,11 @@ def _query(users: DataFrame, measures: Sequence[Measure], parts: list[str], cuts
     for place, measure in enumerate(measures):
         for is_cut in (False, True) if measure.is_amount and f"{DURING}_{measure.numerator}" in cuts else (False,):
             sums = (column(part, name, is_cut) for part in parts for name in (measure.numerator, measure.denominator))
-            rows.append(f"{place}, {is_cut}, {', '.join(sums)}")
+            rows.append(f"{place}, {is_cut}, {parts[0]}_{measure.event_count}, {', '.join(sums)}")
     if not rows:
         return None
     names = ("y", "w", *(COVARIATES if parts[1:] else ()))
-    stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_cut, {', '.join(names)})"
+    stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_cut, n, {', '.join(names)})"
     needs = Needs({name: name for name in names}, side_totals(), denominators=denominator_sql(measures))
     return Query(users.selectExpr("*", stacked), {"arm": needs})
 
@@ -154,10 +154,10 @@ def _fetch(*queries: Query | None) -> list[ArmSides]:
 
 
 def _dominant_id(sides: ArmSides, measures: Sequence[Measure]) -> Iterator[Flaw]:
-    """A bot or a shared guest id distorts the other measures too, although only a ratio's denominator shows it."""
+    """A bot or a shared guest id distorts the other measures too, although only one of them may show it."""
     for key, side in sorted(sides.items()):
-        if key.segment == EVERYONE and (share := side.moments.dominant_share()):
-            found, _, advice = dominated(share, measures[key.measure]).partition("; ")
+        if key.segment == EVERYONE and (share := side.dominant_share):
+            found, _, advice = dominated(share, as_dominated(measures[key.measure], side)).partition("; ")
             yield Flaw(found=f"in {key.arm}, {found}", advice=f"{advice.capitalize()}.")
             return
 

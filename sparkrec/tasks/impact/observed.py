@@ -1,6 +1,7 @@
 """Measures placements, a launch and the shares over time, in one pass. A user may be on both sides of these."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
-from sparkrec.metrics.business import MEASURES, REVENUE_PER_USER, Measure
+from sparkrec.metrics.business import REVENUE_PER_USER, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.stats.two_sample import Side, TwoSides, is_on_sql, overlapping, side_totals
@@ -52,9 +53,9 @@ def observe(logged: EventLog, roll_out: date | None, plan: ImpactPlan, *, has_ar
     windows = around_launch(logged.days, plan, logged.label) if logged.days else None
     launch = _Launch(*windows) if windows else None
     sides = [*([] if has_arms else [side("overall", f"'{EVERYONE}'", "false")]), *_sides(logged, plan, launch)]
-    observed = measure_sides(logged.within(plan), sides, logged.measures) if sides else {}
+    observed = measure_sides(logged.within(plan), sides, logged.measures) if sides and logged.measures else {}
     rows, projected = list(_observed_rows(observed, logged, plan, launch)), []
-    if launch and roll_out and not has_arms and MEASURES[REVENUE_PER_USER] in logged.measures:
+    if launch and roll_out and not has_arms:
         projected = list(_projected_at_launch(observed, launch, plan, roll_out))
     return Analysis(rows, projected, details={"launch_window_days": launch.after.days} if launch else {})
 
@@ -65,22 +66,24 @@ def side(comparison: str, variant: str, is_control: str) -> str:
 
 
 def measure_sides(events: DataFrame, sides: Sequence[str], measures: Sequence[Measure]) -> Observed:
-    keys, sums = ["comparison", "variant", "user"], list(dict.fromkeys([*sums_of(measures), "revenue"]))
+    keys, sums = ["comparison", "variant", "user"], sums_of(measures)
+    measures = [*measures, *(replace(m, name=REVENUE_CHANGE) for m in measures if m.name == REVENUE_PER_USER)]
     placed = events.repartition("user").selectExpr("*", f"inline({sql.array(sides)})")
     placed = placed.where("is_control IS NOT NULL AND variant IS NOT NULL")
     users = aggregate(placed, keys, *sums_sql("ours", "NOT is_control", sums), *sums_sql("theirs", "is_control", sums))
-    ratios = [
-        f"ours_{m.numerator}, ours_{m.denominator}, theirs_{m.numerator}, theirs_{m.denominator}" for m in measures
-    ]
-    ratios.append("ours_revenue, 1D, theirs_revenue, 1D")
-    stacked = ", ".join(f"{place}, {ratio}" for place, ratio in enumerate(ratios))
-    each = users.selectExpr(*keys, f"stack({len(ratios)}, {stacked}) AS (measure, {', '.join(_SUMS)})")
+
+    def ratio(measure: Measure, part: str) -> str:
+        denominator = "1D" if measure.name == REVENUE_CHANGE else f"{part}_{measure.denominator}"
+        return f"{part}_{measure.numerator}, {denominator}, {part}_{measure.event_count}"
+
+    stacked = ", ".join(f"{place}, {ratio(m, 'ours')}, {ratio(m, 'theirs')}" for place, m in enumerate(measures))
+    names = f"measure, y, w, n, {_CONTROL}y, {_CONTROL}w, {_CONTROL}n"
+    each = users.selectExpr(*keys, f"stack({len(measures)}, {stacked}) AS ({names})")
     denominators = denominator_sql(measures) | denominator_sql(measures, _CONTROL)
     needs = Needs({name: name for name in _SUMS}, side_totals() | side_totals(_CONTROL), denominators=denominators)
     [fetched] = fetch(_Key, [Query(each.where(f"{is_on_sql()} OR {is_on_sql(_CONTROL)}"), {"both": needs})])
-    names = [*(measure.name for measure in measures), REVENUE_CHANGE]
     return {
-        (key.comparison, key.variant, names[key.measure]): (Side(found["both"]), Side(found["both"], _CONTROL))
+        (key.comparison, key.variant, measures[key.measure].name): (Side(found["both"]), Side(found["both"], _CONTROL))
         for key, found in fetched.items()
     }
 

@@ -15,8 +15,6 @@ from sparkrec.data.questions import is_most, is_widespread
 from sparkrec.tasks.impact.config import ImpactPlan
 
 DAY, WEEK = timedelta(days=1), timedelta(days=7)
-# A longer log beside assignments without times may well begin before the test.
-_LONGEST_USUAL_TEST = 4 * WEEK
 # An arm is absent from days on which it has under this share of the rows that are due to it, if enough are due.
 _ABSENT, _ENOUGH_DUE = 0.1, 20
 
@@ -156,8 +154,10 @@ def _absences(days: Sequence[Day], shares: Mapping[str, float], *, last: bool) -
         behind = list(accumulate(expected / 4 - rows for expected, rows in zip(due, own, strict=True)))
         length = behind.index(max(behind)) + 1
         is_absent = sum(due[:length]) >= _ENOUGH_DUE and sum(own[:length]) < _ABSENT * sum(due[:length])
-        if is_absent and length < len(covered) and _hold_much(covered[:length], covered):
-            yield arm, covered[length - 1].day
+        if is_absent and length < len(covered):
+            # A roll-out seldom begins at midnight, so the next day may already be partly affected.
+            is_partial = length + 1 < len(covered) and own[length] < 0.9 * due[length] - 2 * due[length] ** 0.5
+            yield arm, covered[length - 1 + is_partial].day
 
 
 def _end_of_arms(log: Sequence[Day]) -> date | None:
@@ -171,11 +171,15 @@ def _end_of_arms(log: Sequence[Day]) -> date | None:
 
 
 def _history_questions(days: Sequence[Day], in_arms: Sequence[Day]) -> Iterator[str]:
-    """Without times in the assignments, events from before the test would count towards it and dilute its effect."""
+    """Without times in the assignments, events from before the test would count towards it and dilute its effect.
+
+    Where the log has no arms either, nothing shows when the test began. Few tests are shorter than a week, so only a
+    longer log is asked about.
+    """
     first, last = days[0].day, days[-1].day
     begins = covered_days(in_arms)[0].day if in_arms else None
     earlier = [day for day in days if begins and day.day < begins]
-    if (len(earlier) > 1 and _hold_much(earlier, days)) or (not begins and last - first >= _LONGEST_USUAL_TEST):
+    if (len(earlier) > 1 and _hold_much(earlier, days)) or (not begins and last - first >= WEEK):
         likely = f"The log's arms begin on {begins}: {_date('start', begins)}. " if begins else ""
         yield (
             f"the events run from {first} to {last}, and the assignments have no times, so it is unclear when the "

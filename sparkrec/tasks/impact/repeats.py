@@ -50,9 +50,11 @@ def is_kept_sql(repeats: str | None) -> str:
     return " AND ".join(f"copy != '{copy}'" for copy in _LEFT_OUT[repeats]) or "true"
 
 
-def settled_copies(repeated: int, twins: int, purchases: int, repeats: str | None, label: str) -> dict[str, int]:
+def settled_copies(
+    repeated: int, twins: int, purchases: int, repeats: str | None, label: str, *, may_ask: bool
+) -> dict[str, int]:
     """How many copies are left out and kept. Many twins are asked about, since either reading could be right."""
-    if repeats is None and twins > 1 + _MOST_TWINS * purchases:
+    if may_ask and repeats is None and twins > 1 + _MOST_TWINS * purchases:
         raise InputError(
             f"{label}: {twins:,} of the {purchases:,} purchases with an order have the same user, order, item, amount "
             'and time as another. If they were logged twice, give repeats="drop" (--repeats drop). If each is a '

@@ -69,7 +69,7 @@ _CHECKS = {
     "purchases_without_order": "purchases without an order, left out of items per order",
     "purchases_without_quantity": "purchases without a quantity, counted as one unit",
     "purchases_without_revenue": "purchases without an amount, which add no revenue",
-    "events_without_outcome": "rows that lack the value of an outcome, which counts as 0",
+    "events_without_outcome": "rows that lack the value of an outcome, left out of its totals and its ratios",
     "clicks_without_team": "clicks without a team, left out of the interleaving",
     "repeats_left_out": "copies of a purchase with the same user, order, item and amount, left out (see `repeats`)",
     "repeats_kept": "copies of a purchase with the same user, order, item and amount, kept (see `repeats`)",

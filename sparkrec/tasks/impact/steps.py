@@ -75,7 +75,7 @@ def _findings(parts: Sequence[Analysis], details: Record) -> Findings:
 
 def _check_can_be_answered(logged: EventLog, plan: ImpactConfig, arms: Arms | None, teams: Teams | None) -> None:
     """A setting must not quietly do nothing, least of all a gate."""
-    label, measures = logged.label, logged.measures
+    label, measures = logged.label, [measure.name for measure in logged.measures]
     on_arms = ["gate"] if any(rule.metric != PREFERENCE for rule in plan.gate) else []
     for name in [] if arms else [*on_arms, *(name for name in _NEED_ARMS if getattr(plan, name))]:
         raise InputError(
@@ -84,7 +84,7 @@ def _check_can_be_answered(logged: EventLog, plan: ImpactConfig, arms: Arms | No
         )
     if not teams and any(rule.metric == PREFERENCE for rule in plan.gate):
         raise InputError(f"{label}: a rule is on {PREFERENCE}, which needs a team column with two rankers.")
-    if plan.primary and plan.metric(plan.primary) not in measures and not (teams and plan.primary == PREFERENCE):
+    if plan.primary and plan.primary not in measures and not (teams and plan.primary == PREFERENCE):
         needs = _needs(plan.metric(plan.primary).needs)
         raise InputError(
             f"{label}: the `primary` measure, {plan.primary}, needs {needs}. Check the log, or name another."

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from sparkrec.config.columns import suggests
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.metrics.business import USERS, Measure
+from sparkrec.metrics.business import SALES, USERS, Measure
 from sparkrec.tasks.impact.assignments import Assignments
 from sparkrec.tasks.impact.columns import IS_MONEY, OUTCOME
 from sparkrec.tasks.impact.config import ImpactConfig
@@ -36,6 +36,7 @@ _PER_USER = {
     "recommended_revenue": f"sum(if({_MONEY} AND is_recommended, revenue, 0))",
     "ordered_units": f"sum(if({_SALE} AND order_id IS NOT NULL, units, 0))",
     "orders": f"size(collect_set(if({_SALE}, order_id, NULL)))",
+    SALES: f"size(collect_set(if({_SALE}, order_id, NULL))) + count_if({_SALE} AND order_id IS NULL)",
     "visits": "size(collect_set(if({on}, visit_id, NULL)))",
     "items_viewed": (
         f"size(collect_set(if({_VIEW} AND item_id IS NOT NULL, array(visit_id, item_id), NULL)))"
@@ -55,7 +56,7 @@ class Gap(NamedTuple):
 
 
 def sums_of(measures: Sequence[Measure]) -> list[str]:
-    return list(dict.fromkeys(name for measure in measures for name in (measure.numerator, measure.denominator)))
+    return list(dict.fromkeys(name for m in measures for name in (m.numerator, m.denominator, m.event_count)))
 
 
 def sums_sql(part: str, condition: str, names: Iterable[str]) -> list[str]:
@@ -72,7 +73,7 @@ def denominator_sql(measures: Sequence[Measure], prefix: str = "") -> dict[str, 
         for place, measure in enumerate(measures)
         if measure.denominator not in (USERS, "units") and not suggests("money", measure.denominator_noun)
     ]
-    return {f"{prefix}w": f"if(measure IN ({', '.join(places)}), {prefix}w, NULL)"} if places else {}
+    return {f"{prefix}w": f"if(measure IN ({', '.join(['-1', *places])}), {prefix}w, NULL)", f"{prefix}n": f"{prefix}n"}
 
 
 def gaps_of(log: EventLog, plan: ImpactConfig) -> Iterator[Gap]:
@@ -86,9 +87,8 @@ def gaps_of(log: EventLog, plan: ImpactConfig) -> Iterator[Gap]:
         yield Gap("purchases", is_sale, "order_id", "order")
     if "visits" in sums and counts["events_without_visit"]:
         yield Gap("views and clicks", "kind IN ('view', 'click')", "visit_id", "visit")
-    for place, kinds in log.carriers.items():
-        name, rows = plan.outcome_columns[place], sql.is_one_of("coalesce(kind, '')", [kind or "" for kind in kinds])
-        yield Gap("rows", rows, f"{OUTCOME}{place}", name, name)
+    for place, name in enumerate(plan.outcome_columns if counts["events_without_outcome"] else []):
+        yield Gap("rows", f"{OUTCOME}{place}_is_due", f"{OUTCOME}{place}", name, name)
 
 
 def per_user(
@@ -119,7 +119,8 @@ def per_user(
     parts = sums_sql(DURING, "is_within" if all_count else "counts", sums)
     parts += [] if assigned else sums_sql(WHOLE, "is_within", sums)
     if plan.before:
-        parts += sums_sql(BEFORE, f"is_event AND time < entry AND time >= entry - {micros_in(plan.before)}L", sums)
+        is_before = f"is_event AND time < entry AND time >= entry - {micros_in(plan.before)}L"
+        parts += sums_sql(BEFORE, is_before, [name for name in sums if name != SALES])
     if plan.window:
         parts += [*sums_sql(BEYOND, is_beyond, ["revenue"]), f"max({closes}) AS closes"]
     for place, gap in enumerate(gaps_of(log, plan)):

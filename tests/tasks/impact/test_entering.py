@@ -46,7 +46,7 @@ def test_a_ramp_is_not_taken_for_a_loss(ramped, log, dropped):
 def test_without_any_times_of_entry_a_ramp_shows_in_the_first_orders(ramped, log):
     orders = log.where("event = 'purchase'").drop("arm")
     with pytest.raises(InputError, match=r"'new' entered 3.\d+ days later.*by their first events"):
-        sparkrec.impact(orders, assignments=ramped.drop("timestamp"), arm_shares=SHARES)
+        sparkrec.impact(orders, assignments=ramped.drop("timestamp"), arm_shares=SHARES, start="2026-06-01")
 
 
 @pytest.mark.slow

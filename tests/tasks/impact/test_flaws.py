@@ -12,6 +12,7 @@ from sparkrec.tasks.impact.interleaving import Teams, unequal_slots
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.report.terms import unexplained
 from tests.stats.samples import moments_of
+from tests.stats.test_dominance import HEAVY_TAILED, dominant_share
 from tests.tasks.impact.arms import arm_row, printed, rate
 
 
@@ -103,6 +104,42 @@ def test_a_bot_is_named_in_the_log_alone_and_nothing_passes(spark, people, caplo
     assert (result.verdict, arm_row(result, "click_through_rate")["lift"]) == ("inconclusive", None)
     assert "987654321" in caplog.text
     assert "987654321" not in repr(result.findings)
+
+
+def test_a_guest_id_with_many_orders_passes_nothing_and_a_big_spender_is_no_flaw(spark, people):
+    """People spend 40% less in the new arm. One id there buys 600 lines: in 600 orders, or in one."""
+    orders = people.selectExpr("user_id", "n AS order_id", "n AS item_id", "(20 + n % 7) * if(arm = 'new', 0.6, 1)")
+    settings = {"assignments": people, "metrics": "revenue_per_user", "running": True}
+
+    def with_one_id(order):
+        rows = spark.range(600).selectExpr("1 AS user_id", f"{order} AS order_id", "id AS item_id", "id AS revenue")
+        return sparkrec.impact(rows.union(orders), **settings, gate=Rule("revenue_per_user", max_drop=0.01))
+
+    guests, big_spender = with_one_id("id"), with_one_id("0")
+    assert (guests.verdict, arm_row(guests)["lift"]) == ("inconclusive", None)
+    assert printed(guests).count(f"one id holds {600 / 899:.0%} of the sales") == 3
+    assert arm_row(big_spender)["evidence"] == "effect"
+
+
+def test_a_bot_that_only_clicks_leaves_the_click_rate_without_an_interval(spark, people):
+    events = "explode(if(n % 2 = 0, array('impression', 'click'), array('impression'))) AS event"
+    result = sparkrec.impact(people.selectExpr("user_id", events).union(spark.range(900).selectExpr("0", "'click'")))
+    [row] = result.findings.rows(IMPACT)
+    assert (row["value"], row["ci_low"]) == (pytest.approx(1200 / 600), None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tail", HEAVY_TAILED)
+def test_how_often_one_id_seems_to_dominate_a_sound_arm(tail):
+    """Its 1,000 users have heavy-tailed impressions. A tenth of those are clicked, and a tenth of those bought."""
+    draw = np.random.default_rng(16)
+
+    def is_dominated():
+        shown = HEAVY_TAILED[tail](draw, 1000).astype(int)
+        clicks = draw.binomial(shown, 0.1)
+        return any(dominant_share(n[n > 0]) for n in (shown, clicks, draw.binomial(clicks, 0.1)) if n.any())
+
+    assert rate(f"dominated {tail}", (is_dominated() for _ in range(4000))) <= 0.01
 
 
 @pytest.mark.slow

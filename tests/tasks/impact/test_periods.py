@@ -61,6 +61,10 @@ def both(numbers, users=100, **more):
     return days(numbers, users, "new", **more) + days(numbers, users, "old", **more)
 
 
+def rolled_out(number, from_hour):
+    return days([number], 200, "new", hours=(from_hour, 24))
+
+
 def orders(numbers, events=20):
     return [Day(LAUNCH + timedelta(n), None, events, events, events, 0, 86_399) for n in numbers]
 
@@ -82,13 +86,18 @@ STRAYS = [[], *(one_row(day, arm) for day in (-400, -1, 3, 7, 9, 400) for arm in
     [
         (both(range(7)) + days(range(7, 30), 198, "new") + days(range(7, 30), 2, "old"), None, "end", "06-15"),
         (both(range(7)) + days(range(7, 9), 200, "new"), both([0]), "end", "06-15"),
+        (both(range(-30, 7)) + both([7], hours=(0, 12)) + rolled_out(7, 12) + rolled_out(8, 0), None, "end", "06-15"),
         (both(range(7)) + days(range(-9, 0), 200, "old"), None, "start", "06-08"),
         (both(range(7)) + orders(range(21)), None, "end", "06-15"),
         (both([0]) + orders(range(7)), None, "end", "06-09"),
         (orders(range(-63, 7)), [], "start", "04-06"),
+        (orders(range(-7, 7)), [], "start", "06-01"),
         (both(range(7)) + orders(range(-7, 7)), [], "start", "06-08"),
     ],
-    ids=["roll-out", "short roll-out", "old for all", "arms end", "a mailing", "history", "history before the arms"],
+    ids=[
+        *("roll-out", "short roll-out", "roll-out from noon", "old for all", "arms end", "a mailing"),
+        *("history", "a week of history", "history before the arms"),
+    ],
 )
 def test_a_log_that_contradicts_the_period_is_asked_about_but_never_for_a_given_date(log, assigned, name, day):
     for stray in STRAYS[:-1]:

@@ -25,6 +25,14 @@ def two_experiments(users):
     return {"events": users.selectExpr("user_id", spent), "assignments": entered}, "'experiment_id'", answer, -0.2
 
 
+def a_filter_that_leaves_two_experiments(users):
+    """The answer says that they are one test, whose halves spend 20% less and 60% more."""
+    given, question, _, _ = two_experiments(users)
+    entered = given["assignments"]
+    answer = {"assignments": Source(entered, where="experiment_id IN ('carousel', 'checkout')")}
+    return given | {"assignments": Source(entered, where="experiment_id != 'old'")}, question, answer, 0.2
+
+
 def visitors_who_sign_in_to_buy(users):
     buys = "n % if(arm = 'new', 4, 8) = 0"
     visits = users.selectExpr("*", f"explode(if({buys}, array('view', 'purchase'), array('view'))) AS event")
@@ -37,7 +45,7 @@ def visitors_who_sign_in_to_buy(users):
 def arms_drawn_by_store(users):
     log = users.selectExpr("*", "user_id % 10 AS store_id", "explode(array('view', 'purchase')) AS event")
     log = log.selectExpr("*", "10 + store_id DIV 2 AS revenue")
-    return {"events": log}, "user='store_id'", {"columns": Columns(user="store_id")}, 0
+    return {"events": Source(log, where="store_id != 99")}, "user='store_id'", {"columns": Columns(user="store_id")}, 0
 
 
 def cancelled_orders(users):
@@ -65,7 +73,9 @@ def item_called_product(users):
 
 
 def total_on_each_line(users):
-    return lines(users, "item_id", 0), 'revenue_per="order"', {"revenue_per": "order"}, 0
+    """The answer must also do where no column tells the lines apart."""
+    given = lines(users, "item_id", 0)
+    return given, 'revenue_per="order"', {"revenue_per": "order", "events": given["events"].drop("item_id")}, 0
 
 
 def order_called_transaction(users):
@@ -113,7 +123,7 @@ QUICK = [two_experiments, total_on_each_line]
 SLOW = [
     *(visitors_who_sign_in_to_buy, arms_drawn_by_store, cancelled_orders, quantity_called_qty, item_called_product),
     *(order_called_transaction, false_before_the_flag_loads, before_after_a_skipped_week, country_of_the_orders),
-    payment_not_set_without_a_purchase,
+    *(payment_not_set_without_a_purchase, a_filter_that_leaves_two_experiments),
 ]
 
 

@@ -103,12 +103,15 @@ def test_a_log_of_outcomes_is_added_up_even_without_times(everyone):
 
 @pytest.mark.portable
 def test_a_ratio_and_a_rise_in_rows_without_ids(spark):
-    columns = ["id % 2 AS arm", "id DIV 2 % 4 AS orders", "(id DIV 2 % 4) * (20 + id % 7 + 5 * (id % 2)) AS spend"]
+    """The spend is missing for all who have no orders, and for one in fifty of the others."""
+    spend = "if(id DIV 2 % 50 = 1, NULL, nullif(id DIV 2 % 4, 0) * (20 + id % 7 + 5 * (id % 2))) AS spend"
+    columns = ["id % 2 AS arm", "id DIV 2 % 4 AS orders", spend]
     people = spark.range(2000).selectExpr(*columns, "int(id DIV 2 % if(id % 2 = 0, 10, 5) = 0) AS bounced")
     rules = [Rule("bounced", max_rise=0.05), Rule("order_value", max_drop=0.01)]
     settings = {"outcomes": "bounced", "ratios": {"order_value": ["spend", "orders"]}, "gate": rules}
     result = sparkrec.impact(people, columns=Columns(user=None), **settings)
     table = pd.DataFrame(people.collect(), columns=people.columns)
+    table = table.assign(orders=table.orders * table.spend.notna()).fillna(0)
     expected, row = (
         tea_tasting.RatioOfMeans("spend", "orders").analyze(table, 0, 1, "arm"),
         arm_row(result, "order_value", "1"),
