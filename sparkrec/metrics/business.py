@@ -24,7 +24,7 @@ class Measure(Definition):
     numerator: str
     denominator: str
     event_count: str
-    nouns: tuple[str, str]
+    nouns: tuple[str, ...]
     comparisons: tuple[str, ...]
     is_share: bool = False
     is_amount: bool = False
@@ -32,7 +32,8 @@ class Measure(Definition):
 
     @property
     def denominator_noun(self) -> str:
-        return self.nouns[1]
+        """The words for what one id may dominate."""
+        return " or ".join(noun for noun in self.nouns if noun != USERS)
 
     @property
     def reads_lists(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sparkrec.config.rule import Rule, Unsaid
@@ -68,13 +68,7 @@ def effects_of(
                 [sides.get(ArmKey(each, *place, i, is_cut), Side(Moments())) for each in (arm, control)]
                 for is_cut in (False, True)
             )
-            yield _effect(Group(arm, *place, None), as_dominated(measure, *whole), whole, cut, planned_users)
-
-
-def as_dominated(measure: Measure, *sides: Side) -> Measure:
-    """Return the measure with the noun that a message needs: that of its events, if one id dominates only those."""
-    is_by_events = [not side.moments.dominant_share("w") for side in sides if side.dominant_share]
-    return replace(measure, nouns=measure.nouns[::-1]) if any(is_by_events[:1]) else measure
+            yield _effect(Group(arm, *place, None), measure, whole, cut, planned_users)
 
 
 def _effect(group: Group, measure: Measure, whole: list[Side], cut: list[Side], planned_users: int | None) -> Effect:

@@ -1,6 +1,7 @@
 """Analyses an A/B test, from a row per user to its effects, its projection and its verdict."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 
 from pyspark.sql import DataFrame
@@ -21,7 +22,7 @@ from sparkrec.stats.reasons import dominated
 from sparkrec.stats.two_sample import COVARIATES, Side, alone, side_totals
 from sparkrec.tasks.impact.arms import Arms, check_users_overlap
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.effects import ArmKey, ArmSides, as_dominated, effects_of, judge_effects
+from sparkrec.tasks.impact.effects import ArmKey, ArmSides, effects_of, judge_effects
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.flaws import Flaw
 from sparkrec.tasks.impact.periods import whole_period
@@ -157,7 +158,8 @@ def _dominant_id(sides: ArmSides, measures: Sequence[Measure]) -> Iterator[Flaw]
     """A bot or a shared guest id distorts the other measures too, although only one of them may show it."""
     for key, side in sorted(sides.items()):
         if key.segment == EVERYONE and (share := side.dominant_share):
-            found, _, advice = dominated(share, as_dominated(measures[key.measure], side)).partition("; ")
+            noun = measures[key.measure].nouns[bool(side.moments.dominant_share("w"))]
+            found, _, advice = dominated(share, replace(measures[key.measure], nouns=(noun,))).partition("; ")
             yield Flaw(found=f"in {key.arm}, {found}", advice=f"{advice.capitalize()}.")
             return
 

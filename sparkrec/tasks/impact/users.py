@@ -71,7 +71,7 @@ def denominator_sql(measures: Sequence[Measure], prefix: str = "") -> dict[str, 
     places = [
         str(place)
         for place, measure in enumerate(measures)
-        if measure.denominator not in (USERS, "units") and not suggests("money", measure.denominator_noun)
+        if measure.denominator not in (USERS, "units") and not suggests("money", measure.nouns[1])
     ]
     return {f"{prefix}w": f"if(measure IN ({', '.join(['-1', *places])}), {prefix}w, NULL)", f"{prefix}n": f"{prefix}n"}
 
