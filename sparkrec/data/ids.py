@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pyspark.sql import types as T
 
 from sparkrec.config.source import Spelling
-from sparkrec.data.input import Field, Input
+from sparkrec.data.input import BASKET, Field, Input, listing
 from sparkrec.engine import sql
 from sparkrec.errors import InputError
 
@@ -145,6 +145,16 @@ def find_request(given: Input) -> Field | None:
     """The request as one id."""
     parts = given.find_all("request")
     return as_request(parts) if parts else None
+
+
+def find_basket(given: Input, name: str) -> Field:
+    """The column that the setting `basket` names, as an id."""
+    if field := given.named(name):
+        return _as_id(field)
+    raise InputError(
+        f"{given.label}: there is no column {name!r} for `{BASKET}`. "
+        f"The columns are {listing(given.fields + given.nested)}."
+    )
 
 
 def as_request(parts: Sequence[Field]) -> Field:

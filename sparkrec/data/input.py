@@ -33,7 +33,7 @@ from sparkrec.findings.findings import ReadColumn
 from sparkrec.records import Record
 
 # Uses of a column that a setting names, and `Columns` does not.
-SEGMENT, ITEM_GROUP, ORDER_BY = "segment", "item_group", "order_by"
+SEGMENT, ITEM_GROUP, ORDER_BY, BASKET = "segment", "item_group", "order_by", "basket"
 
 _KEY = "sparkrec.origin"
 

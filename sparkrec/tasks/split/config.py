@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import TypedDict
 
 from sparkrec.config import kinds
+from sparkrec.config.columns import fold_name
 from sparkrec.config.common import Dated, TaskConfig, Zoned
 from sparkrec.config.dates import Filled, TimeLike, parse_micros, with_offsets
 from sparkrec.config.options import Config, Option
@@ -21,7 +22,7 @@ _MICROS_PER_HOUR = 3_600_000_000
 
 
 class StoredPlan(TypedDict):
-    """A `SplitPlan` with its times as text. An older run lacks `order_by` and `train_until`."""
+    """A `SplitPlan` with its times as text. An older run lacks `order_by`, `train_until` and `basket`."""
 
     cut: str | None
     end: str | None
@@ -35,6 +36,7 @@ class StoredPlan(TypedDict):
     grace_days: float
     order_by: list[str] | None
     train_until: str | None
+    basket: str | None
 
 
 class WhoIsTested(Config):
@@ -74,6 +76,14 @@ class SplitPlan(WhoIsTested, Zoned):
         "The share of each user's events that goes into the test set, chosen at random.",
         default=None,
     )
+    basket: Option[str | None, str | None] = Option(
+        kinds.name("COLUMN"),
+        "A column such as order_id. A user's rows with one value of it stay together, at the time of the first, and "
+        "`last` and `share` count these baskets.",
+        default=None,
+        is_shared=True,
+        may_be_own=True,
+    )
     order_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
         replace(kinds.NAMES, store=lambda names: list(names) or None),
         "With `last`, columns that say which of two events at the same time came later.",
@@ -105,6 +115,11 @@ class SplitPlan(WhoIsTested, Zoned):
             if start is not None and end is not None and end <= start:
                 faults.append(f"The split's end, {self.end}, must come after its cut, {self.cut or self.train_until}.")
         yield from faults
+
+    @property
+    def named_columns(self) -> list[str]:
+        """The columns that these settings name."""
+        return [*self.order_by, *filter(None, [self.basket])]
 
     @property
     def train_end_micros(self) -> int | None:
@@ -146,6 +161,8 @@ def split_rule(plan: Mapping[str, object] | None) -> dict[str, object] | None:
     if plan is None:
         return None
     rule = {key: value for key, value in plan.items() if value and key not in (*TIMES, "grace_days")}
+    if "basket" in rule:
+        rule["basket"] = fold_name(str(rule["basket"]))
     start = plan["cut"] or plan.get("train_until")
     if start and plan["end"]:
         # In UTC a day has 24 hours, also in the week in which the clocks change.

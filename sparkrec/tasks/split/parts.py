@@ -12,7 +12,7 @@ from pyspark.sql.types import StructType
 from sparkrec.config.columns import ROLES, suggests
 from sparkrec.config.dates import show_micros
 from sparkrec.config.values import as_list
-from sparkrec.data.ids import TEXT, id_array_sql, id_sql, user_or_guest
+from sparkrec.data.ids import TEXT, find_basket, id_array_sql, id_sql, user_or_guest
 from sparkrec.data.input import ORDER_BY, Field, Input, listing
 from sparkrec.data.layout import Layout
 from sparkrec.data.log_end import day_sql, end_of_log
@@ -42,6 +42,7 @@ EVENTS = Schema(
         "item": "The item's id as text, or where a row lists several, the sorted array of their ids",
         "time": "In microseconds; NULL unless the split goes by time",
     },
+    optional={"basket": "The basket's id as text, where the split keeps baskets together"},
 )
 
 MARKED_EVENTS = EVENTS.adding(
@@ -67,7 +68,7 @@ def split_for_job(
     """The two parts as a job's inputs, and what the split counted."""
     log.info("Splitting")
     events = read_event_log(given, plan)
-    reader.remember(given, events.layout.roles, as_list(plan.order_by))
+    reader.remember(given, events.layout.roles, plan.named_columns)
     events = replace(events, columns=columns_to_keep(events, segment_by))
     marked = cache.keep(mark_parts(events, plan))
     found = Findings(details={"split": count_parts(marked, events, plan)}, config={"split": plan.describe()})
@@ -119,7 +120,8 @@ def _may_be_read(given: Input, field: Field) -> bool:
 
 def mark_parts(events: LogToSplit, plan: SplitPlan) -> DataFrame:
     """The `MARKED_EVENTS`, with the input's own columns that the log names."""
-    rows = events.rows.selectExpr("*", f"{_settled_part(events, plan)} AS part")
+    rows = _at_start_of_basket(events) if plan.basket else events.rows
+    rows = rows.selectExpr("*", f"{_settled_part(events, plan)} AS part")
     if plan.last is not None:
         rows = _by_last(rows, events, plan)
     else:
@@ -135,7 +137,16 @@ def mark_parts(events: LogToSplit, plan: SplitPlan) -> DataFrame:
         )
     if plan.drop_cold_items:
         rows = _without_cold_items(rows, events)
-    return MARKED_EVENTS.select(rows, further=events.columns)
+    return MARKED_EVENTS.select(rows, time="own_time" if plan.basket else "time", further=events.columns)
+
+
+def _at_start_of_basket(events: LogToSplit) -> DataFrame:
+    """Gives each row the time and the order of its basket's first row, and keeps its `own_time`."""
+    moment = ["time", *events.order]
+    earliest_first = ", ".join(f"{name} NULLS LAST" for name in moment)
+    of_basket = f"{_BY_USER}, basket ORDER BY {earliest_first} ROWS UNBOUNDED PRECEDING"
+    firsts = (f"first_value({name}) OVER ({of_basket}) AS {name}" for name in moment)
+    return events.rows.selectExpr("user", "request", "item", "basket", "time AS own_time", *firsts, *events.columns)
 
 
 def _settled_part(events: LogToSplit, plan: SplitPlan) -> str:
@@ -144,6 +155,7 @@ def _settled_part(events: LogToSplit, plan: SplitPlan) -> str:
     cases = {
         "without_id": "user IS NULL OR item IS NULL",
         "without_request": events.by_request and "request IS NULL",
+        "without_basket": plan.basket and "basket IS NULL",
         "without_time": " AND ".join(f"{name} IS NULL" for name in times),
         "after_end": plan.end is not None and f"time >= {plan.end_micros}L",
         "train": plan.train_end_micros is not None and f"time < {plan.train_end_micros}L",
@@ -157,17 +169,17 @@ def _reassign(rows: DataFrame, part: str) -> DataFrame:
 
 
 def _by_last(rows: DataFrame, events: LogToSplit, plan: SplitPlan) -> DataFrame:
-    """Rows with the same item at the same moment are copies of one event, and share a place."""
-    moment = ["time", *events.order]
+    """The rows of one basket share a place. So do those with the same item at the same moment, which are copies."""
+    moment, unit = ["time", *events.order], "basket" if plan.basket else "item"
     latest_first = ", ".join(f"{name} DESC NULLS LAST" for name in moment)
     owner = f"{_BY_USER}, request"
     # With `part` first, the rows that are still to be placed come first, and the others take no place from them.
-    ordered = f"{owner} ORDER BY part NULLS FIRST, {latest_first}, xxhash64({plan.seed}L, user, item), item"
+    ordered = f"{owner} ORDER BY part NULLS FIRST, {latest_first}, xxhash64({plan.seed}L, user, {unit}), {unit}"
     is_same_moment = " AND ".join(f"lag({name}) OVER ({ordered}) <=> {name}" for name in moment)
     placed = rows.selectExpr(
         "*",
         f"dense_rank() OVER ({ordered}) AS place",
-        f"{is_same_moment} AND lag(item) OVER ({ordered}) != item AS follows_a_tie",
+        f"{is_same_moment} AND lag({unit}) OVER ({ordered}) != {unit} AS follows_a_tie",
     )
     is_earlier = f"part = 'train' OR (part IS NULL AND place > {plan.last})"
     placed = placed.selectExpr(
@@ -180,8 +192,8 @@ def _by_last(rows: DataFrame, events: LogToSplit, plan: SplitPlan) -> DataFrame:
 
 
 def _by_share(rows: DataFrame, events: LogToSplit, plan: SplitPlan) -> DataFrame:
-    window = f"{_BY_USER}, part"
-    order = ", ".join([f"xxhash64({plan.seed}L, user, item)", "item", "time", *events.order])
+    window, unit = f"{_BY_USER}, part", "basket" if plan.basket else "item"
+    order = ", ".join([f"xxhash64({plan.seed}L, user, {unit})", unit, "time", *events.order])
     placed = rows.selectExpr("*", f"dense_rank() OVER ({window} ORDER BY {order}) AS place")
     count = f"bigint(max(place) OVER ({window}))"
     is_test = f"place <= least(round({count} * {plan.share}), {count} - 1)"
@@ -213,9 +225,11 @@ def read_event_log(given: Input, plan: SplitPlan) -> LogToSplit:
     if time and not is_timed:
         # A share needs a time only to tell a repeat from a copy, so it need not be readable.
         keys = [time.sql]
-    request = layout.request if plan.last and layout.is_request_named and layout.has_user else None
+    basket = find_basket(given, plan.basket) if plan.basket else None
+    is_by_request = plan.last and layout.is_request_named and layout.has_user and not basket
+    request = layout.request if is_by_request else None
     user = user_or_guest(layout.user, layout.request) if layout.request and layout.has_user else layout.user
-    layout = replace(layout, roles={**layout.with_roles(timestamp=time).roles, ORDER_BY: order})
+    layout = replace(layout, roles={**layout.with_roles(timestamp=time, basket=basket).roles, ORDER_BY: order})
     columns, ordering = [field.sql for field in given.fields], {f"order{i}": key for i, key in enumerate(keys)}
     rows = EVENTS.select(
         frame,
@@ -223,6 +237,7 @@ def read_event_log(given: Input, plan: SplitPlan) -> LogToSplit:
         request=id_sql(request) if request else "string(NULL)",
         item=item_sql(layout),
         time=micros,
+        **({"basket": id_sql(basket)} if basket else {}),
         further=[*columns, *(f"{key} AS {name}" for name, key in ordering.items())],
     )
     return LogToSplit(layout, rows, columns, list(ordering), is_timed, request is not None)

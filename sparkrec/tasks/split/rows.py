@@ -8,6 +8,7 @@ from sparkrec.tasks.split.config import StoredPlan
 LEFT_OUT_OF_SPLIT = {
     "without_id": "no user or item",
     "without_request": "no request",
+    "without_basket": "no basket",
     "without_time": "no time",
     "after_end": "at or after the end",
     "context": "between train and test",
@@ -40,6 +41,7 @@ class SplitCounts(TypedDict):
     test: PartSize
     without_id: PartSize
     without_request: PartSize
+    without_basket: PartSize
     without_time: PartSize
     after_end: PartSize
     context: PartSize

@@ -9,7 +9,6 @@ from pyspark.sql.types import StringType
 
 from sparkrec.config.columns import each_name
 from sparkrec.config.filter_masking import sealed
-from sparkrec.config.values import as_list
 from sparkrec.data.ids import id_sql
 from sparkrec.data.input import Field, filter_rule, with_origin
 from sparkrec.data.read import Reader
@@ -63,7 +62,7 @@ class Split(Shown):
 def run(plan: SplitConfig, reader: Reader, cache: Cache) -> Split:
     given = reader.open("events", plan.events)
     events = read_event_log(given, plan)
-    reader.remember(given, events.layout.roles, as_list(plan.order_by))
+    reader.remember(given, events.layout.roles, plan.named_columns)
     # A mistyped request would split users in place of their sessions.
     if plan.last and (names := each_name(given.names.get("request"))) and not events.layout.is_request_named:
         raise given.missing("request", names[0])

@@ -7,6 +7,7 @@ import pytest
 
 import sparkrec
 from sparkrec.engine.frames import union
+from sparkrec.tasks.split.config import SplitPlan, split_rule
 from tests.support import EVENTS, frame, lists, row_of
 
 draw = random.Random(8)
@@ -87,6 +88,34 @@ def test_the_verb_writes_both_sides_and_overwrites_nothing(spark, log, cli, tmp_
 
 def values(rows, *columns):
     return sorted(map(tuple, rows.selectExpr(*columns).collect()))
+
+
+@pytest.mark.portable
+def test_a_basket_stays_together_at_the_time_of_its_first_row(spark):
+    # Order 2 ends after order 3 has begun, and after the cut. Both users have an order 1.
+    rows = [
+        *[("ann", item, f"2026-01-0{day}", order) for item, day, order in ("a11", "b11", "c22", "d92", "e53", "f63")],
+        ("ann", "g", None, "3"),
+        ("ann", "h", "2026-01-09", None),
+        ("bob", "i", "2026-01-08", "1"),
+    ]
+    orders = frame(spark, f"{EVENTS}, timestamp date, order_id string", rows)
+
+    def tested(found):
+        return "".join(item for (item,) in values(found.test, "item_id"))
+
+    last = sparkrec.split(orders, last=1, basket="order_id", columns=sparkrec.Columns(request="order_id"))
+    assert (tested(last), last.counts["without_basket"]["rows"], last.counts["ties"]) == ("efgi", 1, 0)
+    assert tested(sparkrec.split(orders, cut="2026-01-04", basket="Order ID")) == "efgi"
+    assert tested(sparkrec.split(orders, share=0.4, basket="order_id")) in ("ab", "cd", "efg")
+    with pytest.raises(sparkrec.InputError, match="no column 'invoice' for `basket`"):
+        sparkrec.split(orders, last=1, basket="invoice")
+
+
+def test_only_a_split_with_a_basket_has_it_among_its_rules():
+    plain = {"last": 1, "timezone": "UTC", "by_time": False}
+    assert split_rule(SplitPlan(last=1).describe()) == plain
+    assert split_rule(SplitPlan(last=1, basket="Order_ID").describe()) == plain | {"basket": "orderid"}
 
 
 @pytest.mark.parametrize(
