@@ -216,11 +216,11 @@ def of_lists(scored: Scored) -> Diagnostics:
 def user_cases(scored: Scored) -> tuple[DataFrame, dict[str, str]]:
     """The fold's lists; and for each count of users in its diagnostics, the condition on a list of such a user."""
     lists, population = scored.hits.lists.where("user IS NOT NULL"), scored.aligned.population
-    conditions = case_conditions(scored.hits, scored.aligned.models)
+    conditions = case_conditions(scored.hits, scored.aligned)
     names = dict.fromkeys(name for found in scored.diagnostics.values() for name in found)
     cases = {name: conditions.get(name) or conditions[_of_requests(name)] for name in names if name.startswith("users")}
     if _SCORED_USERS in names:
-        is_in = "counts" if population.is_served_only else "true"
+        is_in = "is_scored" if population.is_served_only else "true"
         if population.users is not None:
             chosen = population.users.selectExpr("user", "true AS is_chosen").distinct()
             lists, is_in = lists.join(chosen.hint("merge"), "user", "left"), "is_chosen"

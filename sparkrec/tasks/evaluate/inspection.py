@@ -92,18 +92,18 @@ class TopLists:
         if self.aligned.truth.is_roster:
             lists = self.hits.lists.dropna(subset=unit).withColumn("relevant", F.expr("slice(top, 1, 0)"))
         else:
-            lists = self._lists(None).where("counts")
+            lists = self._lists(None).where("is_scored")
         return TOP_ITEMS.select(_item_rows(lists), *unit)
 
     def _lists(self, users: Sequence[str] | None) -> DataFrame:
-        """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `counts`."""
+        """A row per model and unit, with the arrays `top` and `relevant`, and whether the list `is_scored`."""
         unit, population = self.hits.keys.unit, self.aligned.population.users
         lists = self._of_users(self.hits.lists, users).dropna(subset=unit)
         if population is not None:
             lists = lists.join(population, "user", "semi")
         if not {"top", "relevant"} <= self.hits.kept:
             lists = self._read_again(lists, users)
-        return lists.selectExpr("model", *unit, "counts", "top", "coalesce(relevant, array()) AS relevant")
+        return lists.selectExpr("model", *unit, "is_scored", "top", "coalesce(relevant, array()) AS relevant")
 
     def _read_again(self, scored: DataFrame, users: Sequence[str] | None) -> DataFrame:
         aligned, unit, k = self.aligned, self.hits.keys.unit, self.settings.k.greatest
@@ -128,7 +128,7 @@ class TopLists:
             *(["top = top_now"] if "top" in self.hits.kept else []),
         ]
         top = Unchanged("is_only_counted OR " + " AND ".join(is_same), _DIFFERS).guard_sql("top_now")
-        return now.selectExpr("model", *unit, "counts", f"{top} AS top", "relevant_now AS relevant")
+        return now.selectExpr("model", *unit, "is_scored", f"{top} AS top", "relevant_now AS relevant")
 
     def _of_users(self, frame: DataFrame, users: Sequence[str] | None) -> DataFrame:
         if users is None:

@@ -200,7 +200,7 @@ def measure_item_groups(lists: TopLists, groups: ItemGroups) -> GroupFigures:
     by_request = settings.average == "request" or len(unit) == 1
     rows = _with_groups(lists.counted(), groups, settings.k.named)
     means = Means([cast(MeanMetric, METRICS[RECALL])], unit, by_request=by_request)
-    with_truth = [_recall_query(rows, means)] if settings.has_truth else []
+    with_truth = [_recall_query(rows, means)] if any(each.needs_truth for each in settings.item_group_metrics) else []
     exposure = _exposure_query(rows, by_slot=by_request, has_requests=len(unit) > 1)
     of_exposure, *of_recall = fetch(Group, [exposure, *with_truth])
     recalls = {each.group: (each.estimate, each.users) for found in of_recall for each in means.measured(found)}

@@ -1,4 +1,4 @@
-"""An evaluation from end to end. Each step returns its result, and the next one reads it."""
+"""Runs an evaluation from end to end. `docs/architecture.md` follows one call through these steps."""
 
 import logging
 from dataclasses import dataclass
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Scored:
-    """An evaluation up to each list's scores."""
+    """An evaluation up to each list's scores, before they are averaged."""
 
     aligned: Aligned
     train: Train | None
@@ -59,6 +59,7 @@ class Scored:
 
 
 def run(config: EvaluateConfig, reader: Reader, cache: Cache) -> Outcome:
+    """Opens the inputs, splitting a log or sampling candidates where that is asked for, and evaluates them."""
     try_own_metrics(reader.spark, config)
     parts, of_split = None, Findings()
     if config.split:
@@ -70,6 +71,7 @@ def run(config: EvaluateConfig, reader: Reader, cache: Cache) -> Outcome:
 
 
 def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
+    """Reads the opened inputs, finds each list's hits, checks the data, and scores every list."""
     if settings.keep_lists and not opened.truth.has_items:
         raise InputError(
             f"{opened.truth.input.label}: there is no item column, so there are no lists to keep. Name it "
@@ -83,7 +85,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     pairs = find_pairs(aligned, settings)
     item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
 
-    log.info("Finding the hits" if settings.has_truth else "Gathering the lists")
+    log.info("Reading the lists")
     hits, counted = find_and_count_hits(aligned, segments, train, settings, cache)
     previous_lists = read_previous_lists(opened.previous_lists, aligned, settings, cache)
     others = other_ids(opened, aligned, train, segments, catalogue, settings)
@@ -107,6 +109,7 @@ def _zone_of_train(settings: Settings) -> str | None:
 
 
 def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Outcome:
+    """Scores the lists, and makes the result's tables: means with intervals, comparisons and verdicts."""
     scored = score(reader, opened, settings, cache)
     keys = scored.aligned.keys
     due = count_users_due(scored.hits, scored.aligned.population, scored.diagnostics, settings)
@@ -124,6 +127,7 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
 
 
 def _about_items(lists: TopLists, scored: Scored, models: list[str]) -> Findings:
+    """Measures and judges the groups of items, if there are any."""
     tables: dict[str, list[Record]] = {}
     if scored.item_groups:
         figures = measure_item_groups(lists, scored.item_groups)
@@ -134,7 +138,7 @@ def _about_items(lists: TopLists, scored: Scored, models: list[str]) -> Findings
 
 
 def describe(scored: Scored, settings: Settings, rules: ScoringRules) -> Record:
-    """The resolved settings, as a run stores them."""
+    """Returns the settings as a run stores them, with what the inputs turned out to be."""
     return settings.describe() | {
         "models": list(scored.diagnostics),
         "population": rules.in_force["population"],

@@ -8,7 +8,7 @@ from sparkrec.data.questions import is_nearly_all, is_widespread
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
-from sparkrec.tasks.evaluate.inputs.align import GivenModel, Model, WhoCounts
+from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model, ScoredUsers
 from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, TRUTH_COUNTS, Hits, distinct_items_sql
 
 # Without truth, these counts have no meaning.
@@ -31,13 +31,13 @@ FOR_CHECKS = (
 
 # Where users have several lists, these count requests, and are named so.
 _UNIT_COUNTS = {
-    "": "counts",
-    "_served": "counts AND length > 0",
-    "_without_list": "counts AND length = 0",
-    "_with_empty_list": "counts AND length = 0 AND rows IS NOT NULL",
-    "_without_truth": "length > 0 AND n_relevant = 0 AND NOT counts",
-    "_with_nothing_relevant": "counts AND n_relevant = 0",
-    "_outside_population": "n_relevant > 0 AND NOT counts AND {unit} IS NOT NULL",
+    "": "is_scored",
+    "_served": "is_scored AND length > 0",
+    "_without_list": "is_scored AND length = 0",
+    "_with_empty_list": "is_scored AND length = 0 AND rows IS NOT NULL",
+    "_without_truth": "length > 0 AND n_relevant = 0 AND NOT is_scored",
+    "_with_nothing_relevant": "is_scored AND n_relevant = 0",
+    "_outside_population": "n_relevant > 0 AND NOT is_scored AND {unit} IS NOT NULL",
     "_with_list": "length > 0",
     "_in_both": "rows IS NOT NULL AND truth_rows IS NOT NULL",
     "_with_truth_excluded": "truth_rows_excluded > 0 AND n_relevant = 0",
@@ -47,15 +47,14 @@ ONLY_WITH_TRUTH = (
     *(*TRUTH_COUNTS, "tied_hits", "unanswered_requests", "id_columns_converted"),
 )
 _SEEN_COUNTS = {
-    "top_items": f"if(counts, size({distinct_items_sql('top')}), 0)",
-    "top_items_seen": "if(counts, size(had), 0)",
+    "top_items": f"if(is_scored, size({distinct_items_sql('top')}), 0)",
+    "top_items_seen": "if(is_scored, size(had), 0)",
 }
 
 
-def case_conditions(
-    hits: Hits, models: Sequence[Model], max_k: int = WHOLE_LIST, *, has_truth: bool = True
-) -> dict[str, str]:
-    """For each count of lists, the condition on a row of `hits.lists`."""
+def case_conditions(hits: Hits, aligned: Aligned) -> dict[str, str]:
+    """Returns, for each count of lists, the SQL condition on a row of `hits.lists`."""
+    k = aligned.scope.k
     noun = unit_noun(hits.keys)
     conditions = {noun + case: condition.format(unit=hits.keys.unit[-1]) for case, condition in _UNIT_COUNTS.items()}
 
@@ -76,28 +75,28 @@ def case_conditions(
         "items_found": "n_found",
         "items_beside_truth": f"if(n_relevant > 0, length - repeated_items + {misses_below}, 0)",
     }
-    if not has_truth:
-        conditions[f"{noun}_outside_population"] = "length > 0 AND NOT counts"
-    if max_k != WHOLE_LIST:
-        conditions["lists_left_short"] = f"excluded_items > 0 AND length < {max_k}"
-    if logs := sum(model.is_logged for model in models):
+    if aligned.truth.is_roster:
+        conditions[f"{noun}_outside_population"] = "length > 0 AND NOT is_scored"
+        if k != WHOLE_LIST:
+            conditions["short_lists"] = f"is_scored AND length > 0 AND length - repeated_items - empty_slots < {k}"
+    if k != WHOLE_LIST:
+        conditions["lists_left_short"] = f"excluded_items > 0 AND length < {k}"
+    if logs := sum(model.is_logged for model in aligned.models):
         conditions |= {
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
             "requests_in_every_log": f"logged_by = {logs} AND user IS NOT NULL",
             "unanswered_requests": "NOT is_answered AND n_relevant > 0 AND request IS NOT NULL",
-            "users_without_request": f"{'n_relevant > 0' if has_truth else 'user IS NOT NULL'} AND request IS NULL",
+            "users_without_request": f"{aligned.truth.is_due_sql} AND request IS NULL",
         }
     return conditions
 
 
-def count_cases(
-    hits: Hits, models: Sequence[Model], max_k: int, further: Mapping[str, str], *, has_truth: bool
-) -> Diagnostics:
-    """`further` has SQL for more sums over the lists."""
-    conditions = case_conditions(hits, models, max_k, has_truth=has_truth)
+def count_cases(hits: Hits, aligned: Aligned, further: Mapping[str, str]) -> Diagnostics:
+    """Counts every case for each model, in one query. `further` has the SQL of more sums over the lists."""
+    conditions = case_conditions(hits, aligned)
     of_list = {name: f"int({condition})" for name, condition in conditions.items()}
     of_list |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
-    sums, lists = {**of_list, **further, "tied_hits": "if(counts, tied_hits, 0)"}, hits.lists
+    sums, lists = {**of_list, **further, "tied_hits": "if(is_scored, tied_hits, 0)"}, hits.lists
     if hits.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
         of_users = {f"users{case}": f"int(requests{case} > 0)" for case in ("", "_served", "_with_list")}
@@ -154,7 +153,7 @@ def check_population(counts: dict[str, int], noun: str) -> None:
         )
 
 
-def check_logs_overlap(models: Sequence[Model], diagnostics: Diagnostics, population: WhoCounts) -> None:
+def check_logs_overlap(models: Sequence[Model], diagnostics: Diagnostics, population: ScoredUsers) -> None:
     logged = sorted(
         (model for model in models if model.is_logged), key=lambda m: diagnostics[m.name]["requests_logged"]
     )
@@ -184,7 +183,7 @@ def check_events_overlap(counts: dict[str, int], events: int, truth_label: str) 
 
 
 def check_users_have_requests(
-    model: GivenModel, counts: dict[str, int], population: WhoCounts, truth_label: str
+    model: GivenModel, counts: dict[str, int], population: ScoredUsers, truth_label: str
 ) -> None:
     """An id that only labels each user's one list would drop the users without a list, who should score 0."""
     layout, missing = model.layout, counts.get("users_without_request", 0)

@@ -21,13 +21,15 @@ from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.checks.counts import usable_rows
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel
-from sparkrec.tasks.evaluate.inputs.recommendations import SIGNS, possible_requests, signs_of_lists
+from sparkrec.tasks.evaluate.inputs.recommendations import possible_requests
 from sparkrec.tasks.evaluate.inputs.truth import grade_sql
 
 _USUAL_FILLER = re.compile(r"-\d{1,4}|[<\[_]*(pad|padding|none|null|nan|unk)[>\]_]*", re.IGNORECASE)
 
 _NO_GRADES = ("timestamp", "request", "order", "visit", "model", "rank", "score", "category", "arm")
 _AMOUNTS = ("quantity", "price", "revenue")
+
+_SIGNS = ("restarts", "is_even", "is_grouped")
 
 
 class _Signs(TypedDict):
@@ -126,9 +128,9 @@ def _check_further_columns(model: GivenModel, lists: DataFrame, keys: Keys, *, i
     layout = model.layout
     fields = possible_requests(layout)
     hashes = (f"hash({field.sql}) AS value{i}" for i, field in enumerate(fields))
-    signs_by_list = signs_of_lists(layout, *_whole_lists(model, lists, keys, *hashes))
+    signs_by_list = _signs_of_lists(layout, *_whole_lists(model, lists, keys, *hashes))
     each = signs_by_list.selectExpr("posexplode(signs) AS (`column`, signs)")
-    sums = (f"count_if(signs.{sign}) AS {sign}" for sign in SIGNS)
+    sums = (f"count_if(signs.{sign}) AS {sign}" for sign in _SIGNS)
     columns = collect(aggregate(each, ["column"], "count(*) AS lists", "count(signs) AS varies", *sums), _Signs)
     found: dict[str, list[tuple[int, Field]]] = {}
     for signs in sorted(columns, key=lambda signs: signs["column"]):
@@ -142,6 +144,57 @@ def _check_further_columns(model: GivenModel, lists: DataFrame, keys: Keys, *, i
         finding = f"the column {field.name!r} seems to tell several lists apart for {count:,} of the {_noun(layout)}"
         raise _several(model, f"{finding}: {meaning}{also}", [field])
     return max((signs["restarts"] for signs in columns), default=0)
+
+
+def _signs_of_lists(layout: Layout, rows: DataFrame, owner: list[str]) -> DataFrame:
+    """A row for each list, with the array `signs`, which has the `_SIGNS` of each of the `possible_requests`.
+
+    `rows` has the `owner` of each item, its `score`, and the hash of each such column as `value0`, `value1`, ...
+    """
+    places = range(len(possible_requests(layout)))
+    gathered = (f"collect_list(value{i}) AS values{i}" for i in places)
+    lists = aggregate(rows, owner, "collect_list(score) AS scores", *gathered)
+    return lists.selectExpr(*owner, f"{sql.array(_signs_sql(layout, f'values{i}') for i in places)} AS signs")
+
+
+def _signs_sql(layout: Layout, values: str) -> str:
+    """One list's `_SIGNS` for one column; NULL where the column has one value in that list.
+
+    `values` is an array of the column's hashes, in step with the list's `scores`. The column `is_grouped`
+    where its values have two rows or more on average, and `is_even` where all have as many. Ranks that do not start
+    again are one list's, however a column divides them.
+    """
+    rows, groups, scores = "size(scores)", _distinct(values), _distinct("scores")
+    firsts = sql.let("best", "array_max(scores)", f"filter({values}, (value, i) -> scores[i] = best)")
+    # Hashed, since Spark compares structs each with each.
+    places = _distinct(f"zip_with({values}, scores, (value, score) -> xxhash64(value, score))")
+    each_starts_at_the_top = f"{scores} BETWEEN 2 AND {rows} - 2 AND {_distinct(firsts)} = {groups}"
+    has_no_ties = f"{places} >= 0.9 * {rows}"
+    if layout.column("rank"):
+        signs = _signs(f"{each_starts_at_the_top} AND ({has_no_ties} OR {_is_even(values)})", "false", "false")
+    else:
+        signs = _signs(f"{each_starts_at_the_top} AND {has_no_ties}", _is_even(values), "true")
+    # A column with a value for nearly every row, such as a title or a date for each item, makes no lists.
+    no_signs = _signs(*["false"] * len(_SIGNS))
+    return f"CASE WHEN {groups} < 2 THEN NULL WHEN 2 * {groups} > {rows} THEN {no_signs} ELSE {signs} END"
+
+
+def _signs(*conditions: str) -> str:
+    return f"struct({', '.join(f'{holds} AS {sign}' for sign, holds in zip(_SIGNS, conditions, strict=True))})"
+
+
+def _is_even(values: str) -> str:
+    groups = _distinct(values)
+    is_whole = "sorted[group * length] = sorted[group * length + length - 1]"
+    each_whole = f"forall(sequence(0, {groups} - 1), group -> {is_whole})"
+    in_order = sql.let(
+        "sorted", f"sort_array({values})", sql.let("length", f"int(size(scores) / {groups})", each_whole)
+    )
+    return f"(size(scores) % {groups} = 0 AND {in_order})"
+
+
+def _distinct(array: str) -> str:
+    return f"size(array_distinct({array}))"
 
 
 def _evidence(model: GivenModel, field: Field, signs: _Signs, *, is_labelled: bool) -> tuple[int, str] | None:

@@ -1,4 +1,4 @@
-"""Counts every case, and runs every check of the data, before any score is taken."""
+"""Runs every check of the data, so that input whose scores would mislead is refused before any is taken."""
 
 from collections.abc import Sequence
 
@@ -30,18 +30,14 @@ from sparkrec.tasks.evaluate.scoring.hits import Hits, find_hits, with_short_lis
 def find_and_count_hits(
     aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache
 ) -> tuple[Hits, Diagnostics]:
-    """Returns the hits, and each model's count of every case. Input that leaves nothing to score is refused."""
+    """Returns the hits and each model's diagnostics. It refuses input that leaves nothing to score."""
     truth, requests = aligned.truth, aligned.scope.requests
 
-    def count(hits: Hits) -> Diagnostics:
-        further = signs_sql(settings)
-        return counts.count_cases(hits, aligned.models, settings.k.greatest, further, has_truth=not truth.is_roster)
-
     hits = find_hits(aligned, segments, train, settings, cache)
-    counted = count(hits)
+    counted = counts.count_cases(hits, aligned, signs_sql(settings))
     if any(found["lists_cut_short"] for found in counted.values()):
         hits = with_short_lists_whole(hits, aligned, train, settings, cache)
-        counted = count(hits)
+        counted = counts.count_cases(hits, aligned, signs_sql(settings))
     shared = {"train_rows_without_id": train.rows_without_id} if train else {}
     shared |= requests.counts if requests else {}
     diagnostics = {}
@@ -62,7 +58,7 @@ def find_and_count_hits(
 def validate(
     hits: Hits, aligned: Aligned, others: Sequence[OtherIds], counted: Diagnostics, settings: Settings
 ) -> Diagnostics:
-    """Refuses input whose scores would mislead. Returns the counts that a result shows."""
+    """Refuses input whose scores would mislead, and returns those diagnostics that a result shows."""
     restarting = check_layouts(hits, aligned, counted, settings)
     counted = {model: found | {"lists_starting_again": restarting.get(model, 0)} for model, found in counted.items()}
     check_logs_overlap(aligned.models, counted, aligned.population)
@@ -84,9 +80,9 @@ def validate(
 
 
 def check_layouts(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings) -> dict[str, int]:
-    """Says in one message all that the rows show against the way they were read.
+    """Refuses, in one message, every input whose rows contradict the roles that its columns were given.
 
-    Returns each model's number of lists whose ranks start again, where those are too few for a refusal.
+    Returns, for each model, the number of lists whose ranks start again, where those are too few for a refusal.
     """
     points: list[str] = []
     restarting, truth = {}, aligned.truth

@@ -32,9 +32,9 @@ _HISTORY_BANDS = {100: "100+", 20: "20-99", 5: "5-19", 1: "1-4"}
 
 @dataclass(frozen=True)
 class Model:
-    """A baseline or a `GivenModel`. `label` is what messages call it.
+    """A model to score, which is either a baseline or a `GivenModel`. `label` is its name in messages.
 
-    `tops` are the `LISTS` that get scored, as far as the evaluation cuts them. `cut_at` reads them with another cut.
+    `tops` are its `LISTS`, cut at the depth that the evaluation needs. `cut_at` reads them again with another cut.
     """
 
     name: str
@@ -77,9 +77,11 @@ class GivenModel(Model):
 
 
 @dataclass(frozen=True)
-class WhoCounts:
-    """Those whom a `rule` picks, or those in `users`, which has each `user` once. Without either, all who have a
-    relevant item."""
+class ScoredUsers:
+    """The users whose scores are averaged: those that a `rule` picks, or those in the frame `users`.
+
+    With neither, they are all users who have a relevant item.
+    """
 
     rule: Population | None = None
     users: DataFrame | None = None
@@ -96,7 +98,7 @@ class Aligned:
     models: tuple[Model, ...]
     truth: Truth
     scope: Scope
-    population: WhoCounts
+    population: ScoredUsers
 
     @property
     def keys(self) -> Keys:
@@ -111,7 +113,10 @@ class Aligned:
 def align(
     opened: Opened, keys: Keys, train: Train | None, segments: Segments, settings: Settings, cache: Cache
 ) -> Aligned:
-    """Also refuses settings that name a model or a segment which the inputs turn out to lack."""
+    """Reads the truth and each model's lists with the same ids, and makes the baselines' lists.
+
+    It refuses settings that name a model or a segment which the inputs turn out to lack.
+    """
     population = read_population(opened.population, keys, cache)
     if settings.has_truth:
         truth = read_truth(opened.truth, settings, keys, is_in_lists=opened.is_one_table)
@@ -129,6 +134,7 @@ def align(
 
 
 def read_models(recs: Recs, scope: Scope, cut: Cut, cache: Cache) -> list[GivenModel]:
+    """Returns the models in one source of recommendations, which has several if it has a model column."""
     layout, label = recs.layout, recs.layout.input.label
     tops, names = gather(layout, scope.keys, cut), [recs.name or recs.source_name]
     if layout.column("model"):
@@ -157,11 +163,11 @@ def read_models(recs: Recs, scope: Scope, cut: Cut, cache: Cache) -> list[GivenM
     ]
 
 
-def read_population(given: Population | Input | None, keys: Keys, cache: Cache) -> WhoCounts:
+def read_population(given: Population | Input | None, keys: Keys, cache: Cache) -> ScoredUsers:
     if not isinstance(given, Input):
-        return WhoCounts(rule=given)
+        return ScoredUsers(rule=given)
     users = given.frame.selectExpr(f"{id_sql(find_owner(given).user, keys.user)} AS user")
-    return WhoCounts(users=cache.keep(users.distinct()))
+    return ScoredUsers(users=cache.keep(users.distinct()))
 
 
 def read_segments(opened: Opened, names: Sequence[str], train: Train | None, keys: Keys, cache: Cache) -> Segments:

@@ -33,7 +33,7 @@ def make_baseline_lists(config: BaselineConfig, reader: Reader, cache: Cache) ->
     history = read_train(layout, keys, cache, times_in=config.timezone if plan.kind == "recent_popular" else None)
     exclusions = find_exclusions(config.exclude, history, keys.item)
     people = served.frame.selectExpr(f"{id_sql(user, keys.user)} AS user")
-    lists = exclusions.from_lists(baseline_lists(plan, history, people, depth, exclusions, keys.item))
+    lists = exclusions.from_lists(baseline_lists(plan, history, people, depth, exclusions, keys.item), depth)
     top = lists.selectExpr("user AS user_id", f"slice(items, 1, {depth}) AS items")
     if plan.kind != "fixed":
         BASELINE_LOGS[top] = layout

@@ -10,7 +10,7 @@ from sparkrec.metrics.kinds import Extra
 from sparkrec.tasks.evaluate.checks.id_overlap import OtherIds, some_listed_ids
 from sparkrec.tasks.evaluate.checks.validate import check_layouts, find_and_count_hits
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.inputs.align import Aligned, WhoCounts, read_models
+from sparkrec.tasks.evaluate.inputs.align import Aligned, ScoredUsers, read_models
 from sparkrec.tasks.evaluate.inputs.recommendations import Cut
 from sparkrec.tasks.evaluate.inputs.requests import find_requests
 from sparkrec.tasks.evaluate.inputs.scope import Scope
@@ -60,7 +60,7 @@ def _aligned(layout: Layout, now: Aligned, cache: Cache) -> Aligned:
         scope = replace(scope, requests=find_requests([layout], roster, keys, Settings(), cache))
     models = read_models(Recs(None, _NAME, layout), scope, Cut(scope.depth), cache)
     rows = scope.requests.truth if scope.requests else roster.rows
-    return Aligned(tuple(models), replace(roster, rows=rows), scope, WhoCounts())
+    return Aligned(tuple(models), replace(roster, rows=rows), scope, ScoredUsers())
 
 
 def _joined_by(then: Aligned, now: Aligned) -> list[str]:

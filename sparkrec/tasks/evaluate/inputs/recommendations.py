@@ -1,10 +1,7 @@
 """Reads recommendations of any shape as one row for each list, with its items in ranking order.
 
-Only the top of a list can change a score, so rows are cut before they are gathered. The totals of rows and users come
-from a plain count beside that, and so do not depend on the cut.
-
-They take whole lists, so they are looked for only where the gathered ones give a hint. One list can show a sign by
-chance, so `checks/several_lists.py` weighs them over all lists.
+Only the top of a list can change a score, so each list is cut at k before it is gathered into an array. The totals
+of rows and users come from a plain count of the whole source, and so do not depend on the cut.
 """
 
 from collections.abc import Callable
@@ -20,7 +17,6 @@ from sparkrec.data.ids import Keys, id_array_sql, id_sql
 from sparkrec.data.input import Field, listing
 from sparkrec.data.layout import ITEM_ROWS, Layout, item_rows
 from sparkrec.data.numbers import number_sql
-from sparkrec.engine import sql
 from sparkrec.engine.frames import Schema, aggregate
 from sparkrec.errors import InputError
 
@@ -30,11 +26,9 @@ SCORED_ROWS = ITEM_ROWS.adding(
     {"score": "The model's score for the item", "is_excluded": "Whether the row has lost its item, as in the truth"}
 )
 
-SIGNS = ("restarts", "is_even", "is_grouped")
-
 # Hints that a list is misread. A source has only those that its columns allow.
 HINTS = {
-    "is_out_of_order": "Whether the layout's `rival` score disagrees with the list's order",
+    "is_out_of_order": "Whether the layout's `unused_score` disagrees with the list's order",
     "may_be_merged": "Whether one of the `possible_requests` could split the rows into several lists",
     "may_repeat": "Whether the whole list could be several, although its top repeats no item",
 }
@@ -57,10 +51,10 @@ LISTS = Schema(
 
 @dataclass(frozen=True)
 class Cut:
-    """Which items are needed: those down to `depth`, in the rows that `keep_users` keeps. None stands for all.
+    """Says which items to read: those down to `depth`, in the rows that `keep_users` keeps. None means all.
 
-    A list may come out longer than that, and does where items tie at the cut. It comes out shorter where its ranks have
-    gaps, and then says that it `is_cut`.
+    A list can come out longer than `depth`, where items tie at the cut. It comes out shorter where its ranks have
+    gaps, and its column `is_cut` then says that the source has more.
     """
 
     depth: int | None = None
@@ -71,7 +65,7 @@ WHOLE = Cut()
 
 
 def gather(layout: Layout, keys: Keys, cut: Cut = WHOLE) -> DataFrame:
-    """Returns the source's `LISTS`. Every list has its row, also where the `cut` leaves it no item."""
+    """Returns the source's `LISTS`. Every list has a row, even if the `cut` leaves it no item."""
     owner = layout.owner(keys)
     if model := layout.column("model"):
         owner["model"] = f"CAST({model.sql} AS STRING)"
@@ -79,7 +73,7 @@ def gather(layout: Layout, keys: Keys, cut: Cut = WHOLE) -> DataFrame:
 
 
 def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, finite: bool) -> DataFrame:
-    """The source's rows in `frame` as `SCORED_ROWS`, whatever rank stands beside them."""
+    """Returns the source's rows in `frame` as `SCORED_ROWS`, for metrics that need a score and not just a rank."""
     given, score = layout.input, layout.column("score")
     if not score:
         raise InputError(
@@ -92,45 +86,42 @@ def scored_pairs(layout: Layout, frame: DataFrame, keys: Keys, metric: str, *, f
 
 
 def _from_rows(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -> DataFrame:
+    """Reads a source with a row for each item: once to count all of its rows, and once to gather each list's top."""
     by, is_ranked = list(owner), layout.column("rank") is not None
     values = owner | {"item": id_sql(layout.item, item_key), "score": str(layout.sort_key_sql())}
+    totals = ["count(*) AS rows", "count(item) AS with_id", "count(if(item IS NULL, NULL, score)) AS usable"]
     gathered = [
         # Plain arrays gather much faster than one of structs. They skip the same rows, so they stay in step.
         "collect_list(item) AS items",
-        "collect_list(if(item IS NULL, NULL, score)) AS scores",
-        "collect_list(if(item IS NULL, score, NULL)) AS empty_scores",
+        "collect_list(if(item IS NULL, NULL, sort_key)) AS scores",
+        "collect_list(if(item IS NULL, sort_key, NULL)) AS empty_scores",
     ]
-    counted = ["count(*) AS rows", "count(item) AS with_id", "count(if(item IS NULL, NULL, score)) AS usable"]
     # Several lists with ranks each start at the top. With scores, it takes all rows to tell.
     hints = {"may_repeat": "get(scores, 0) = get(scores, 1)" if is_ranked else "checksum = 0"}
     if not is_ranked:
-        counted.append("bit_xor(xxhash64(item)) AS checksum")  # It is 0 where every item comes twice.
+        totals.append("bit_xor(xxhash64(item)) AS checksum")  # It is 0 where every item comes twice.
     if further := possible_requests(layout):
         hints["may_be_merged"] = hints["may_repeat"] if is_ranked else "further_varies"
         if not is_ranked:
             values["further"] = f"xxhash64({', '.join(field.sql for field in further)})"
-            counted.append("min(further) != max(further) AS further_varies")
+            totals.append("min(further) != max(further) AS further_varies")
     if layout.unused_score:
-        values["rival"] = number_sql(layout.unused_score)
-        gathered.append("collect_list(if(item IS NULL, NULL, struct(score, rival))) AS rivals")
-        hints["is_out_of_order"] = _is_out_of_order("sort_array(rivals, false).rival", by=None)
+        values["unused"] = number_sql(layout.unused_score)
+        gathered.append("collect_list(if(item IS NULL, NULL, struct(score, unused))) AS both_scores")
+        hints["is_out_of_order"] = _is_out_of_order("sort_array(both_scores, false).unused", by=None)
+
     rows = layout.input.frame.selectExpr(*(f"{value} AS {name}" for name, value in values.items()))
     wanted = (cut.keep_users(rows) if cut.keep_users else rows).where("user IS NOT NULL AND score IS NOT NULL")
-    # A rival score may favour an item from anywhere in the list.
-    tops = aggregate(
-        _best_rows(wanted, by, None if layout.unused_score else cut.depth, is_ranked=is_ranked), by, *gathered
-    )
+    # An unused score may favour an item from anywhere in the list.
+    best = _best_rows(wanted, by, None if layout.unused_score else cut.depth, layout.column("rank"))
     has_gaps = "size(empty_scores) > 0"
-    slots = (
-        aggregate(rows, by, *counted)
-        .join(tops.hint("merge"), by, "left")
-        .withColumns(
-            {
-                "is_cut": F.expr("user IS NOT NULL AND usable > greatest(size(items), 0)"),
-                "items": F.expr(f"if({has_gaps}, concat(items, array_repeat(NULL, size(empty_scores))), items)"),
-                "scores": F.expr(f"if({has_gaps}, concat(scores, empty_scores), scores)"),
-            }
-        )
+    lists = aggregate(rows, by, *totals).join(aggregate(best, by, *gathered).hint("merge"), by, "left")
+    slots = lists.withColumns(
+        {
+            "is_cut": F.expr("user IS NOT NULL AND usable > greatest(size(items), 0)"),
+            "items": F.expr(f"if({has_gaps}, concat(items, array_repeat(NULL, size(empty_scores))), items)"),
+            "scores": F.expr(f"if({has_gaps}, concat(scores, empty_scores), scores)"),
+        }
     )
     return LISTS.select(
         _in_ranking_order(slots),
@@ -144,44 +135,51 @@ def _from_rows(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -
     )
 
 
-def _best_rows(rows: DataFrame, by: list[str], depth: int | None, *, is_ranked: bool) -> DataFrame:
-    """Keeps each list's rows down to `depth`, and any that tie with the last of them. A rank's `score` is minus it."""
-    if depth and is_ranked:
+def _best_rows(rows: DataFrame, by: list[str], depth: int | None, rank: Field | None) -> DataFrame:
+    """Keeps each list's rows down to `depth`, with any that tie with the last of them, and adds their `sort_key`.
+
+    The `score` of a row with a `rank` is minus that rank. The key orders and ties the rows as the score does. It is an
+    integer where it can be, since Spark is much slower to find ties among fractions.
+    """
+    key = "bigint(score)" if rank and isinstance(rank.type, T.IntegerType | T.LongType) else "score"
+    if depth and rank:
         rows = rows.where(f"score >= {-depth}")
     if not depth or depth > _DEEPEST_WINDOW:
         # Spark sorts rows much faster than it sorts an array of structs. Nothing relies on this order.
-        return rows.sortWithinPartitions(*by, F.desc("score"))
-    if is_ranked:
-        return rows
-    place = f"rank() OVER (PARTITION BY {', '.join(by)} ORDER BY score DESC) AS place"
-    return rows.selectExpr("*", place).where(f"place <= {depth}")
+        rows = rows.sortWithinPartitions(*by, F.desc("score"))
+    elif not rank:
+        place = f"rank() OVER (PARTITION BY {', '.join(by)} ORDER BY score DESC) AS place"
+        rows, key = rows.selectExpr("*", place).where(f"place <= {depth}"), "-place"
+    return rows.selectExpr("*", f"{key} AS sort_key")
 
 
 def _in_ranking_order(lists: DataFrame) -> DataFrame:
     """Sorts `items` by their `scores`, and ties by the id as text. A list that is in order already loses its scores."""
-    is_in_order = "scores = reverse(sort_array(array_distinct(scores)))"
+    is_in_order = "scores = sort_array(array_distinct(scores), false)"
     entries = "sort_array(arrays_zip(scores, CAST(items AS ARRAY<STRING>), items), false)"
     ranked = lists.selectExpr("*", f"if({is_in_order}, NULL, {entries}) AS ranked")
-    return ranked.withColumns({"items": F.expr("coalesce(ranked.items, items)"), "scores": F.col("ranked.scores")})
+    scores = F.expr("CAST(ranked.scores AS ARRAY<DOUBLE>)")
+    return ranked.withColumns({"items": F.expr("coalesce(ranked.items, items)"), "scores": scores})
 
 
 def _without_padding_sql(items: str) -> str:
-    """The array without the NULLs at its end, and an empty one for NULL."""
+    """SQL for the array without the NULLs at its end. A NULL array becomes an empty one."""
     last_item = f"get(array_except(reverse({items}), array(NULL)), 0)"
     length = f"coalesce(size({items}) + 1 - int(array_position(reverse({items}), {last_item})), 0)"
     return f"coalesce(if(get({items}, size({items}) - 1) IS NULL, slice({items}, 1, {length}), {items}), array())"
 
 
-def _is_out_of_order(rivals: str, *, by: str | None) -> str:
-    """Whether an item with a lower rival score comes before one with a higher. Without `by`, they stand in order."""
+def _is_out_of_order(unused: str, *, by: str | None) -> str:
+    """SQL for whether the `unused` scores would reorder a list. Without `by`, they stand in the list's order."""
     if by:
-        rivals = (
-            f"sort_array(zip_with({by}, {rivals}, (own, rival) -> struct(own AS own, rival AS rival)), false).rival"
+        unused = (
+            f"sort_array(zip_with({by}, {unused}, (own, unused) -> struct(own AS own, unused AS unused)), false).unused"
         )
-    return f"exists(array(array_compact({rivals})), known -> known != sort_array(known, false))"
+    return f"exists(array(array_compact({unused})), known -> known != sort_array(known, false))"
 
 
 def _from_arrays(layout: Layout, owner: dict[str, str], item_key: str, cut: Cut) -> DataFrame:
+    """Reads a source that has each list as an array. Of several arrays for one list, it takes one."""
     columns = _array_columns(layout, item_key)
     lists = layout.input.frame.selectExpr(
         *(f"{value} AS {name}" for name, value in (owner | columns).items()),
@@ -249,7 +247,7 @@ def _array_columns(layout: Layout, item_key: str) -> dict[str, str]:
 
 
 def model_names(lists: DataFrame, label: str, name: str | None) -> list[str]:
-    """The models in lists that have a `model` column. A source that was given a `name` may hold only one."""
+    """Returns the names in the lists' `model` column. A source that the user has named may hold only one model."""
     found = [row.model for row in lists.select("model").distinct().limit(limits.MAX_MODELS + 1).collect()]
     if not found:
         raise InputError(f"{label}: there are no recommendations. Check the source and its row filter.")
@@ -267,7 +265,7 @@ def model_names(lists: DataFrame, label: str, name: str | None) -> list[str]:
 
 
 def possible_requests(layout: Layout) -> list[Field]:
-    """The columns that could tell a user's lists apart. Fractions and grades describe an item."""
+    """Returns the unread columns that could tell a user's lists apart, which leaves out fractions and grades."""
     given = layout.input
     if given.is_declined("request"):
         return []
@@ -280,56 +278,5 @@ def possible_requests(layout: Layout) -> list[Field]:
 
 
 def _is_id(field: Field) -> bool:
-    """pandas makes fractions of whole numbers with a gap."""
+    """Whether a column is named like an id. It may hold fractions, since pandas makes those of integers with a gap."""
     return field.name.lower().endswith("id")
-
-
-def signs_of_lists(layout: Layout, rows: DataFrame, owner: list[str]) -> DataFrame:
-    """A row for each list, with the array `signs`, which has the `SIGNS` of each of the `possible_requests`.
-
-    `rows` has the `owner` of each item, its `score`, and the hash of each such column as `value0`, `value1`, ...
-    """
-    places = range(len(possible_requests(layout)))
-    gathered = (f"collect_list(value{i}) AS values{i}" for i in places)
-    lists = aggregate(rows, owner, "collect_list(score) AS scores", *gathered)
-    return lists.selectExpr(*owner, f"{sql.array(_signs_sql(layout, f'values{i}') for i in places)} AS signs")
-
-
-def _signs_sql(layout: Layout, values: str) -> str:
-    """One list's `SIGNS` for one column; NULL where the column has one value in that list.
-
-    `values` is an array of the column's hashes, in step with the list's `scores`. The column `is_grouped`
-    where its values have two rows or more on average, and `is_even` where all have as many. Ranks that do not start
-    again are one list's, however a column divides them.
-    """
-    rows, groups, scores = "size(scores)", _distinct(values), _distinct("scores")
-    firsts = sql.let("best", "array_max(scores)", f"filter({values}, (value, i) -> scores[i] = best)")
-    # Hashed, since Spark compares structs each with each.
-    places = _distinct(f"zip_with({values}, scores, (value, score) -> xxhash64(value, score))")
-    each_starts_at_the_top = f"{scores} BETWEEN 2 AND {rows} - 2 AND {_distinct(firsts)} = {groups}"
-    has_no_ties = f"{places} >= 0.9 * {rows}"
-    if layout.column("rank"):
-        signs = _signs(f"{each_starts_at_the_top} AND ({has_no_ties} OR {_is_even(values)})", "false", "false")
-    else:
-        signs = _signs(f"{each_starts_at_the_top} AND {has_no_ties}", _is_even(values), "true")
-    # A column with a value for nearly every row, such as a title or a date for each item, makes no lists.
-    no_signs = _signs(*["false"] * len(SIGNS))
-    return f"CASE WHEN {groups} < 2 THEN NULL WHEN 2 * {groups} > {rows} THEN {no_signs} ELSE {signs} END"
-
-
-def _signs(*conditions: str) -> str:
-    return f"struct({', '.join(f'{holds} AS {sign}' for sign, holds in zip(SIGNS, conditions, strict=True))})"
-
-
-def _is_even(values: str) -> str:
-    groups = _distinct(values)
-    is_whole = "sorted[group * length] = sorted[group * length + length - 1]"
-    each_whole = f"forall(sequence(0, {groups} - 1), group -> {is_whole})"
-    in_order = sql.let(
-        "sorted", f"sort_array({values})", sql.let("length", f"int(size(scores) / {groups})", each_whole)
-    )
-    return f"(size(scores) % {groups} = 0 AND {in_order})"
-
-
-def _distinct(array: str) -> str:
-    return f"size(array_distinct({array}))"

@@ -37,7 +37,7 @@ class Exclusions:
         """The same for one user, who has the items `seen`."""
         return f"{k + len(self.banned)} + {'greatest(size(seen), 0)' if self.seen_in else 0}"
 
-    def from_lists(self, lists: DataFrame, k: int = WHOLE_LIST) -> DataFrame:
+    def from_lists(self, lists: DataFrame, k: int) -> DataFrame:
         if not self.banned and not self.seen_in:
             return lists
         joined, had = lists, "slice(items, 1, 0)"
@@ -57,7 +57,7 @@ class Exclusions:
             return rows
         joined, is_excluded = rows, f"coalesce({self._is_banned('item')}, false)"
         if self.seen_in:
-            seen = self.seen_in.pairs.selectExpr("user", "item", "true AS is_seen")
+            seen = self.seen_in.users.selectExpr("user", "explode(seen) AS item", "true AS is_seen")
             joined = rows.join(seen.hint("merge"), ["user", "item"], "left")
             is_excluded += " OR is_seen IS NOT NULL"
         return excluding_rows(joined, rows.columns, is_excluded)

@@ -28,7 +28,7 @@ TRAIN_ITEMS = Schema("item in train", {"item": "The item's id", "had_by": "How m
 
 @dataclass(frozen=True)
 class Train:
-    """The `TRAIN_PAIRS`, `TRAIN_USERS` and `TRAIN_ITEMS`, and totals over them."""
+    """The `TRAIN_PAIRS`, `TRAIN_USERS` and `TRAIN_ITEMS`, and totals over them. Only some baselines read the pairs."""
 
     label: str
     pairs: DataFrame
@@ -45,16 +45,18 @@ def read_train(layout: Layout, keys: Keys, cache: Cache, *, times_in: str | None
     given = layout.input
     time = time_sql(given.frame, given.require("timestamp"), times_in) if times_in else "0L"
     rows = item_rows(layout, given.frame, keys, _TIMED_ROWS, time=time).where("is_row")
-    counted = cache.keep(TRAIN_PAIRS.aggregate(rows, "user", "item", events="count(*)", last_time="max(time)"))
-    sums = ("collect_list(item) AS seen", "sum(if(item IS NULL, events, 0)) AS unusable", "max(last_time) AS time")
-    by_user = cache.keep(aggregate(counted, ["user"], *sums), is_derived=True)
+    sums = ("collect_set(item) AS seen", "count_if(item IS NULL) AS unusable", "max(time) AS time")
+    by_user = cache.keep(aggregate(rows, ["user"], *sums))
     of_all = ("count_if(size(seen) > 0)", "max(size(seen))", "sum(unusable)", "max(time)")
     [totals] = by_user.selectExpr(*of_all).collect()
     if not totals[0]:
         raise InputError(f"{given.label}: no row has a user and an item. Check the source and its row filter.")
-    pairs = counted.where("item IS NOT NULL")
-    items = cache.keep(TRAIN_ITEMS.aggregate(pairs, "item", had_by="count(*)"), is_derived=True)
-    return Train(given.label, pairs, TRAIN_USERS.select(by_user.where("size(seen) > 0")), items, *totals)
+    users = TRAIN_USERS.select(by_user.where("size(seen) > 0"))
+    pairs = TRAIN_PAIRS.aggregate(
+        rows.where("item IS NOT NULL"), "user", "item", events="count(*)", last_time="max(time)"
+    )
+    items = TRAIN_ITEMS.aggregate(users.selectExpr("explode(seen) AS item"), "item", had_by="count(*)")
+    return Train(given.label, cache.keep(pairs), users, cache.keep(items, is_derived=True), *totals)
 
 
 def top_items(counted: DataFrame, n: int) -> DataFrame:

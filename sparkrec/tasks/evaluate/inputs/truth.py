@@ -33,6 +33,9 @@ TRUTH_ROWS = ITEM_ROWS.adding(
     optional={"time": "For a window: when the event happened, in microseconds"},
 )
 
+# SQL on a list that has been joined to the truth.
+IS_IN_TRUTH = "truth_rows IS NOT NULL AND user IS NOT NULL"
+
 
 @dataclass(frozen=True)
 class Truth:
@@ -51,6 +54,11 @@ class Truth:
     @property
     def label(self) -> str:
         return self.layout.input.label
+
+    @property
+    def is_due_sql(self) -> str:
+        """SQL for whether a user should have a list, on a list that has been joined to the truth."""
+        return IS_IN_TRUTH if self.is_roster else "n_relevant > 0"
 
     @property
     def relevance(self) -> Field | None:

@@ -38,7 +38,7 @@ def signs_sql(settings: Settings) -> dict[str, str]:
         return {}
     rows = "n_found + truth_not_relevant + truth_rows_without_relevance"
     values = ("1", f"least(({rows}) / least(length, {cutoffs[0]}), 1D)", "n_relevant", "n_found", "n_usable")
-    return {name: f"if(counts AND length > 0, {value}, 0)" for name, value in zip(SIGNS, values, strict=True)}
+    return {name: f"if(is_scored AND length > 0, {value}, 0)" for name, value in zip(SIGNS, values, strict=True)}
 
 
 def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings, cache: Cache) -> Scores:
@@ -160,7 +160,7 @@ def _held_by_whole_lists(models: Sequence[Model], hits: Hits, aligned: Aligned, 
     unit, is_relevant = hits.keys.unit, "true" if settings.ordered_truth else is_relevant_sql(settings.threshold)
     relevant = aggregate(aligned.truth.rows.where(is_relevant), unit, "collect_set(item) AS relevant")
     lists = union(model.lists.selectExpr(f"{sql.text(model.name)} AS model", *unit, "items") for model in models)
-    scored = lists.join(hits.lists.where("counts").select("model", *unit).hint("merge"), ["model", *unit])
+    scored = lists.join(hits.lists.where("is_scored").select("model", *unit).hint("merge"), ["model", *unit])
     held = "sum(greatest(size(array_intersect(relevant, items)), 0))"
     return {row[0]: row[1] for row in aggregate(scored.join(relevant.hint("merge"), unit), ["model"], held).collect()}
 
@@ -173,7 +173,7 @@ def _count_items(hits: Hits, aligned: Aligned) -> int:
 
 def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> ListScores:
     scores = LIST_SCORES.select(
-        rows.where("counts OR is_logged"),
+        rows.where("is_scored OR is_logged"),
         *hits.keys.unit,
         *hits.segments.columns,
         k=STORED_K,
@@ -185,7 +185,7 @@ def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> List
 
 def _sums(rows: DataFrame, settings: Settings) -> dict[tuple[str, int], Record]:
     """Those fields of a `LogMatch` that the `JUDGED_LISTS` give, by model and k."""
-    sums = {"lists": "if(counts, 1, 0)", "judged": "if(counts, n_judged / n_distinct, 0)"}
+    sums = {"lists": "if(is_scored, 1, 0)", "judged": "if(is_scored, n_judged / n_distinct, 0)"}
     sums |= {name: name for name in ("placed", "in_place", "displacement", "by_chance")}
     if EXPECTED_CLICKS in settings.metrics:
         shown = f"n_in_sight / least(n_distinct, {slots_in_sight(settings)})"
@@ -221,7 +221,7 @@ JUDGED_LISTS = Schema(
     {
         **WHOSE,
         "k": "The cut-off, as a number also for the whole list",
-        "counts": "Whether the list counts towards the usual means",
+        "is_scored": "Whether the list counts towards the usual means",
         "is_logged": "Whether it counts towards `expected_clicks`",
         "n_relevant": "How many items are relevant",
         "n_recommended": "How many items the list has within k",
@@ -243,7 +243,7 @@ def judged_lists(
         lists = mark_logged(hits.segments.attach(hits.lists.drop("segments")), aligned, has_misses=has_misses)
     has_position = aligned.truth.layout.column("position") is not None
     # Lists that were shown and not clicked tell the order too. Without them, good items would seem to have come first.
-    lists = lists.where(f"counts OR is_logged OR ({has_position and has_misses} AND truth_rows IS NOT NULL)")
+    lists = lists.where(f"is_scored OR is_logged OR ({has_position and has_misses} AND truth_rows IS NOT NULL)")
     each_k = f"explode({sql.array(cutoffs)}) AS k"
     totals = {f"total{i}": f"sum(if(is_relevant, {m.per_hit}, 0D))" for i, m in enumerate(metrics) if m.per_hit}
     items = _judged_items(lists, _pairs(aligned.truth, settings, unit), settings, unit)
@@ -259,7 +259,7 @@ def judged_lists(
         *unit,
         *hits.segments.columns,
         "k",
-        "counts",
+        "is_scored",
         "is_logged",
         "n_relevant",
         "least(k, length) AS n_recommended",

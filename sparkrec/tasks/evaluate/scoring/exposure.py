@@ -79,7 +79,7 @@ def _unknown_slots(
     has_gaps = settings.reads(Basis.EXPOSURE) and any(found["empty_slots"] for found in diagnostics.values())
     if not (has_gaps or (catalogue and catalogue.is_given)):
         return {}
-    each_list = ["model", "k", "counts", "slots", *hits.keys.unit]
+    each_list = ["model", "k", "is_scored", "slots", *hits.keys.unit]
     slots = shown_at_cutoffs(hits.lists, settings.k.all).selectExpr("*", f"{_SLOTS} AS slots")
     unknown = slots.selectExpr(*each_list, "explode(concat(shown, array_repeat(NULL, slots - size(shown)))) AS item")
     if catalogue and catalogue.is_given:
@@ -91,7 +91,7 @@ def _unknown_slots(
     found: dict[tuple[str, int], _Unknown] = {}
     passed: Counter[tuple[str, int]] = Counter()
     for row in sorted(alike, key=lambda row: -row.unknown / row.slots):
-        key, counted = (row.model, row.k), row.lists * row.counts
+        key, counted = (row.model, row.k), row.lists * row.is_scored
         # In descending order of their shares, these lists settle each pair that they make with the remaining ones.
         remaining = _lists_served(diagnostics[row.model], hits) - passed[key]
         overlap = row.unknown / row.slots * (remaining**2 - (remaining - counted) ** 2)
@@ -133,7 +133,7 @@ def _scored(
 def _items(lists: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]) -> _Counted:
     # With these weights, the squared sums over items add up the cosines of all pairs of users.
     shown = shown_at_cutoffs(lists, cutoffs).selectExpr(
-        "model", "k", f"if(counts, try_divide(1D, sqrt({_SLOTS})), 0D) AS weight", "explode(shown) AS item"
+        "model", "k", f"if(is_scored, try_divide(1D, sqrt({_SLOTS})), 0D) AS weight", "explode(shown) AS item"
     )
     items = aggregate(shown, ["model", "k", "item"], "count(*) AS times", "sum(weight) AS weight")
     if catalogue is None:

@@ -32,10 +32,10 @@ from sparkrec.tasks.evaluate.config.values import Population
 from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model
 from sparkrec.tasks.evaluate.inputs.recommendations import HINTS, Cut
 from sparkrec.tasks.evaluate.inputs.train import Train
-from sparkrec.tasks.evaluate.inputs.truth import Truth, is_relevant_sql
+from sparkrec.tasks.evaluate.inputs.truth import IS_IN_TRUTH, Truth, is_relevant_sql
 from sparkrec.tasks.evaluate.scoring.scores import REQUEST, SEGMENTS, WHOSE
 
-# The totals are over all of a list's rows. The other counts are over its top k, and 0 if it `is_only_counted`.
+# The totals count all of a list's rows. The other counts cover its top k, and are 0 if it `is_only_counted`.
 _TOTALS = ("rows", "rows_without_id", "rows_without_score")
 LIST_COUNTS = (*_TOTALS, "excluded_items", "extra_lists", "repeated_items", "empty_slots")
 
@@ -54,7 +54,7 @@ HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
     {
         **WHOSE,
-        "counts": "Whether the list counts towards the means",
+        "is_scored": "Whether the list counts towards the means",
         "n_relevant": "How many items are relevant",
         "length": "How many slots the list has within the greatest k",
         "n_usable": "How many items the whole list has in its source",
@@ -91,7 +91,7 @@ HIT_LISTS = Schema(
 
 @dataclass(frozen=True)
 class Hits:
-    """`lists` are the `HIT_LISTS`. `kept` names the optional columns that this evaluation reads."""
+    """The cached `HIT_LISTS` of all models. `kept` names the optional columns that this evaluation has kept."""
 
     lists: DataFrame
     keys: Keys
@@ -100,16 +100,17 @@ class Hits:
 
 
 def distinct_items_sql(slots: str) -> str:
-    """The items in an array of slots, each once."""
+    """SQL for the distinct items in an array of slots. A slot is a place in a list, and is NULL if it is empty."""
     return f"array_except({slots}, array(NULL))"
 
 
 def distinct_slots_sql(slots: str) -> str:
-    """How many of the slots are no repeat. Each one without an item counts."""
+    """SQL for the number of slots that do not repeat an item. Every empty slot counts."""
     return f"size({distinct_items_sql(slots)}) + size({slots}) - size(array_compact({slots}))"
 
 
 def find_hits(aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache) -> Hits:
+    """Joins every model's lists to the truth, finds their hits, and caches the result."""
     tops = [model.tops for model in aligned.models]
     kept = _kept_columns(aligned, settings, has_train=train is not None)
     lists = _hit_lists(_joined(tops, aligned, segments, train, settings), kept, aligned, segments, settings)
@@ -117,7 +118,10 @@ def find_hits(aligned: Aligned, segments: Segments, train: Train | None, setting
 
 
 def with_short_lists_whole(hits: Hits, aligned: Aligned, train: Train | None, settings: Settings, cache: Cache) -> Hits:
-    """Reads the whole lists of the users who have one that `is_short`, as after a gap in the ranks or an exclusion."""
+    """Reads again, and whole, the lists that the cut has left with fewer than k items.
+
+    That happens after a gap in the ranks, or where many of a list's items are excluded.
+    """
     is_short = is_among_sql(hits.lists.where("is_short"))
     whole = [model.cut_at(Cut(None, lambda rows: rows.where(is_short))).where(is_short) for model in aligned.models]
     aligned = replace(aligned, truth=replace(aligned.truth, rows=aligned.truth.rows.where(is_short)))
@@ -146,7 +150,6 @@ def _joined(
                 f"{sql.text(model.name)} AS model",
                 f"{model.is_logged} AS is_log",
                 f"{isinstance(model, GivenModel)} AND rows IS NOT NULL AS is_answer",
-                "truth_rows IS NOT NULL AS is_in_truth",
                 f"{not settings.reads_every_list} AND truth_rows IS NULL AS is_only_counted",
                 "int(coalesce(rows - rows_without_id - rows_without_score, 0)) AS n_usable",
                 *(f"false AS {name}" for name in hints if name not in own.columns),
@@ -159,27 +162,32 @@ def _joined(
 def _hit_lists(
     joined: DataFrame, kept: Mapping[str, str], aligned: Aligned, segments: Segments, settings: Settings
 ) -> DataFrame:
+    """Returns the `HIT_LISTS` of the `joined` lists: the positions of their hits, and the counts for the checks."""
     k = settings.k.greatest
     tops = joined.selectExpr(
         "*",
         f"if(is_only_counted OR items IS NULL, array(), slice(items, 1, {k})) AS top",
         "greatest(size(relevant), 0) AS n_relevant",
     )
-    positions = "transform(array_intersect(top, relevant), hit -> int(array_position(top, hit)))"
-    found = tops.selectExpr(
+    # In a step of its own, Spark compiles the intersection. Within the lambda's expression, it would interpret it.
+    matched = tops.selectExpr(
         "*",
         f"if(is_only_counted, least(n_usable, {k}), size(top)) AS length",
-        f"coalesce(sort_array({positions}), array()) AS hit_positions",
+        "coalesce(array_intersect(top, relevant), array()) AS found",
         f"size(top) - size({distinct_items_sql('top')}) AS wasted",
     )
-    counted = found.selectExpr("*", "if(wasted > 0, size(top) - size(array_compact(top)), 0) AS empty_slots")
+    positioned = matched.selectExpr(
+        "*",
+        "size(found) AS n_found",
+        "sort_array(transform(found, hit -> int(array_position(top, hit)))) AS hit_positions",
+        "if(wasted > 0, size(top) - size(array_compact(top)), 0) AS empty_slots",
+    )
     is_tied = "scores[place - 1] IN (get(scores, place - 2), get(scores, place))"
     distinct = f"transform({sql.array(settings.k.all)}, k -> {distinct_slots_sql('slice(top, 1, k)')})"
     return HIT_LISTS.select(
-        mark_counted(counted, aligned),
+        mark_scored(positioned, aligned),
         *aligned.keys.unit,
         *segments.columns,
-        n_found="size(hit_positions)",
         tied_hits=f"if(scores IS NULL, 0, size(filter(hit_positions, place -> {is_tied})))",
         repeated_items="wasted - empty_slots",
         distinct_slots=f"if(wasted > empty_slots, {distinct}, NULL)",
@@ -192,12 +200,13 @@ def _hit_lists(
 
 
 def _hints(models: Sequence[Model]) -> list[str]:
+    """Returns the names of those `HINTS` that any model's lists have."""
     columns = {name for model in models for name in model.tops.columns}
     return [name for name in HINTS if name in columns]
 
 
 def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> dict[str, str]:
-    """SQL for the optional columns that later steps will read. Nothing else is kept, since lists are long."""
+    """Returns the SQL of each optional column that a later step will read. The others would only fill the cache."""
     kept = {name: f"NOT is_only_counted AND {name}" for name in _hints(aligned.models)}
     truth = aligned.truth
     if is_graded(truth, settings):
@@ -214,27 +223,29 @@ def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> d
     if has_train:
         kept["had"] = "coalesce(array_intersect(top, seen), array())"
     if settings.reads(Basis.HISTORY):
-        kept["found"] = "coalesce(array_intersect(top, relevant), array())"
+        kept["found"] = "found"
         kept["n_repeat"] = "greatest(size(array_intersect(relevant, seen)), 0)"
     return kept
 
 
 def is_graded(truth: Truth, settings: Settings) -> bool:
+    """Whether relevant items have different gains, which NDCG then weighs them by."""
     # For rating error alone, a low rating is as good a pair as a high one.
     return (truth.relevance is not None or settings.ordered_truth) and (settings.reads_lists or settings.reads_scores)
 
 
 def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
-    """One row per unit: `relevant` and the `TRUTH_COUNTS`.
+    """Returns one row for each user or request, with the array of its `relevant` items and the `TRUTH_COUNTS`.
 
-    Graded truth adds `gains` and `gains_exp`, in the order of `relevant`, and `ideal` and `ideal_exp`, the
-    best DCG at each cut-off, up to the first that takes in every relevant item. The exponential ones are
-    empty unless a metric asks for them.
+    Graded truth has four more arrays. `gains` has each relevant item's gain, in the order of `relevant`. `ideal` has
+    the best possible DCG at each cut-off, and ends at the first cut-off that takes in every relevant item.
+    `gains_exp` and `ideal_exp` are the same for exponential gains, and are empty unless a metric needs them.
     """
     return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
 
 
 def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
+    """Gathers a truth in which every row is relevant."""
     users = aggregate(rows, unit, "collect_set(item) AS relevant", *_ROW_COUNTS)
     return users.selectExpr(
         *unit,
@@ -249,6 +260,7 @@ def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
 
 
 def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
+    """Gathers a truth with grades. A pair that stands in several rows has its highest grade."""
     by_unit = f"PARTITION BY {', '.join(unit)}"
     in_order = f"{by_unit} ORDER BY grade DESC NULLS LAST, item"
     best_first = f"OVER ({in_order} ROWS UNBOUNDED PRECEDING)"
@@ -298,11 +310,11 @@ def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
     )
 
 
-def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
-    """Adds `counts`, the number of models that a request was `logged_by`, and whether it `is_answered` by any model
-    but a baseline. Where no model has a log, every request is, and `logged_by` is NULL.
+def mark_scored(rows: DataFrame, aligned: Aligned) -> DataFrame:
+    """Adds the columns `is_scored`, `logged_by` and `is_answered`, as the `HIT_LISTS` describe them.
 
-    `rows` has one for each list, with `length`, `n_relevant`, `is_in_truth`, `is_log` and `is_answer`.
+    `rows` has one row for each list, with the columns `length`, `n_relevant`, `truth_rows`, `is_log` and
+    `is_answer`.
     """
     has_logs = any(model.is_logged for model in aligned.models)
     marked = rows.selectExpr(
@@ -310,32 +322,33 @@ def mark_counted(rows: DataFrame, aligned: Aligned) -> DataFrame:
         f"{_models_with('is_log AND is_answer', aligned) if has_logs else 'int(NULL)'} AS logged_by",
         f"{_models_with('is_answer', aligned) if has_logs else 1} > 0 AS is_answered",
     )
-    is_everyone_due = aligned.truth.is_roster or aligned.population.rule is Population.IN_TRUTH
-    return _mark(marked, aligned, "is_in_truth AND user IS NOT NULL" if is_everyone_due else "n_relevant > 0", "counts")
+    is_due = IS_IN_TRUTH if aligned.population.rule is Population.IN_TRUTH else aligned.truth.is_due_sql
+    return _mark(marked, aligned, is_due, "is_scored")
 
 
 def mark_logged(lists: DataFrame, aligned: Aligned, *, has_misses: bool) -> DataFrame:
-    """Adds `is_logged` to the `HIT_LISTS`: whether the list would count if it needed no relevant item.
+    """Adds the column `is_logged` to the `HIT_LISTS`: whether the list was shown, with or without a click.
 
-    A truth that `has_misses` has every request that was shown. One of clicks alone lacks those without a click, which
-    only the models' logs have.
+    A truth that `has_misses` has rows for every request that was shown. A truth of clicks alone lacks the requests
+    without a click, so those are taken from the models' logs.
     """
     was_shown = "truth_rows IS NOT NULL" if has_misses else "(truth_rows IS NOT NULL OR coalesce(logged_by, 0) > 0)"
     return _mark(lists, aligned, f"{was_shown} AND user IS NOT NULL", "is_logged")
 
 
 def _models_with(condition: str, aligned: Aligned) -> str:
+    """SQL for the number of models whose list for this user or request meets the condition."""
     if len(aligned.models) == 1:
         return f"int({condition})"
     return f"int(count_if({condition}) OVER (PARTITION BY {', '.join(aligned.keys.unit)}))"
 
 
 def _mark(marked: DataFrame, aligned: Aligned, condition: str, name: str) -> DataFrame:
-    """Adds whether the list meets the condition and is in the population. A user who made no request has no list."""
+    """Adds the column `name`, which says whether a list meets the condition and is in the population."""
     population, conditions = aligned.population, [condition, f"{aligned.keys.unit[-1]} IS NOT NULL"]
     if population.is_served_only:
         conditions.append(f"{_models_with('length > 0', aligned)} = {len(aligned.models)}")
-    elif population.users is not None and not aligned.truth.is_roster:
+    elif population.users is not None and not aligned.truth.is_roster:  # A roster is the population already.
         marked = marked.join(population.users.selectExpr("user", "true AS is_listed").hint("merge"), "user", "left")
         conditions.append("is_listed IS NOT NULL")
     return marked.selectExpr("*", f"{' AND '.join(conditions)} AS {name}")

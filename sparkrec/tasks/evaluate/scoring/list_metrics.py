@@ -116,7 +116,7 @@ def _commonest(hits: Hits, catalogue: Catalogue | None, settings: Settings, cach
 def _service(hits: Hits, settings: Settings) -> ListScores:
     metrics = settings.of_kind(MeanMetric, Basis.SERVICE)
     rows = LIST_SCORES.select(
-        hits.lists.where("counts").selectExpr("*", "length AS n_recommended"),
+        hits.lists.where("is_scored").selectExpr("*", "length AS n_recommended"),
         *hits.keys.unit,
         *hits.segments.columns,
         k="int(NULL)",
@@ -127,7 +127,7 @@ def _service(hits: Hits, settings: Settings) -> ListScores:
 
 
 def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
-    unit, lists = hits.keys.unit, hits.lists.where("counts")
+    unit, lists = hits.keys.unit, hits.lists.where("is_scored")
     is_control = F.col("model") == F.lit(settings.control)
     theirs = lists.where(is_control).selectExpr(*unit, "top AS control_top")
     both = shown_at_cutoffs(lists.where(~is_control).join(theirs.hint("merge"), unit), settings.k.all)
@@ -155,7 +155,7 @@ def discovery(
     lists: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], popular: DataFrame | None
 ) -> DataFrame:
     """`popular` has that baseline's `items` for each unit."""
-    lists = lists.where("counts")
+    lists = lists.where("is_scored")
     if popular is not None:
         lists = lists.join(popular.selectExpr(*unit, "items AS all_popular").hint("merge"), unit, "left")
     shown = shown_at_cutoffs(lists, cutoffs)
@@ -172,7 +172,7 @@ def of_whole_lists(
     previous_lists: PreviousTops | None,
 ) -> DataFrame:
     """The metrics on `Basis.LIST`, but for those of the commonest list."""
-    lists, facts = lists.where("counts"), []
+    lists, facts = lists.where("is_scored"), []
     if previous_lists:
         lists = lists.join(previous_lists.rows.hint("merge"), previous_lists.by, "left")
         facts.append(f"{distinct_items_sql('slice(earlier_top, 1, k)')} AS shown_earlier")
@@ -186,7 +186,7 @@ def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | No
     Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken. An id that
     the input `items` lacks makes no list differ from another.
     """
-    lists, known = hits.lists.where("counts"), "shown"
+    lists, known = hits.lists.where("is_scored"), "shown"
     if catalogue and catalogue.is_given:
         each_list = [*hits.keys.unit, "model"]
         slots = lists.selectExpr(*each_list, "explode(top) AS item")
@@ -203,7 +203,7 @@ def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | No
 def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
     """A row per list, k and slot that is no repeat, with what the catalogue knows of it, and if it `is_unknown`."""
     slots = (
-        lists.where("counts")
+        lists.where("is_scored")
         .selectExpr("model", *unit, "top", "repeated_items", "posexplode(top) AS (before, item)")
         .where("repeated_items = 0 OR item IS NULL OR array_position(top, item) = before + 1")
         .select("model", *unit, "before", "item")

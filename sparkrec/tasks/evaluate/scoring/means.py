@@ -1,6 +1,7 @@
-"""Means of the lists' scores and their differences from the control's, from one pass over the scores.
+"""Averages the lists' scores, and their differences from the control's, in one query.
 
-With several lists per user, the scores are first summed by user, and a mean over requests is a ratio of those sums.
+The user is the unit of every interval. Where users have several lists, the scores are first summed for each user,
+and the mean over requests is the ratio of those sums.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -38,10 +39,11 @@ _ALWAYS_SCORED = (Basis.HITS, Basis.SERVICE)
 
 @dataclass(frozen=True)
 class Means:
-    """Measures `metrics` on rows of scores: `query` says what Spark adds up, and the other methods read what it found.
+    """Averages `metrics`. `query` says what Spark must add up, and the other methods make estimates of its answer.
 
-    `unit` names the columns of one list. `by_request` weighs each request alike, and not each user. The lists
-    are also counted by the tenth that their score for `spread_of` falls in.
+    `unit` names the columns that identify a list. With `by_request`, each request has the same weight; without it,
+    each user has. For the report's histogram, the lists are also counted by the tenth that their score for
+    `spread_of` falls in.
     """
 
     metrics: Sequence[MeanMetric]

@@ -92,7 +92,7 @@ def score_pairs(pairs: DataFrame | None, hits: Hits, aligned: Aligned, settings:
         return Scores()
     unit, population = aligned.keys.unit, aligned.population
     if population.is_served_only:
-        pairs = pairs.join(hits.lists.where("counts").select(*unit).hint("merge"), unit, "semi")
+        pairs = pairs.join(hits.lists.where("is_scored").select(*unit).hint("merge"), unit, "semi")
     elif population.users is not None:
         pairs = pairs.join(population.users.hint("merge"), "user", "semi")
     pairs = cache.keep(pairs)

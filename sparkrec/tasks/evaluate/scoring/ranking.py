@@ -1,4 +1,16 @@
-"""Each list's scores at every cut-off, from the positions of its hits."""
+"""Computes each list's ranking metrics, such as NDCG, from the positions of its hits.
+
+A metric in `metrics/ranking.py` has two formulas in SQL. `per_hit` says what one hit is worth. `per_user` makes the
+score of the sum of that over the hits within k. For NDCG they are `gain / log2(position + 1)`, and that sum over
+`ideal_dcg`. So the three users of the example in `hits.py` get these scores at k = 3:
+
+    user    hit_positions    DCG                 ideal DCG          NDCG
+    1       1, 3             1 + 1 / log2(4)     1 + 0.63 + 0.5     0.70
+    2       (none)           0                   1                  0
+    3       (not scored, since the user has no truth)
+
+`means.py` then averages the scores, which gives 0.35.
+"""
 
 import math
 import re
@@ -26,7 +38,7 @@ _LOOKED_UP = 1000
 _SLACK = 1e-9
 
 # Each list's length, relevant items and hit positions: no list, no hit, a perfect list, and a late hit.
-_LISTS = ((0, 1, ()), (3, 2, ()), (1, 1, (1,)), (3, 3, (1, 2, 3)), (3, 2, (3,)))
+_MADE_UP = ((0, 1, ()), (3, 2, ()), (1, 1, (1,)), (3, 3, (1, 2, 3)), (3, 2, (3,)))
 
 
 def score_hits(
@@ -38,13 +50,13 @@ def score_hits(
     *,
     is_graded: bool,
 ) -> DataFrame:
-    """Returns the `LIST_SCORES` of the `HIT_LISTS`, but with the whole list's k still a number.
+    """Returns the `LIST_SCORES` of the `HIT_LISTS`. The cut-off "all" is still the number `WHOLE_LIST` in them.
 
-    What each hit is worth to a metric is worked out once. Each cut-off then adds up the hits within it.
+    Each hit's worth to a metric is computed once, and each cut-off then adds up the hits within it.
     """
     max_k = max(cutoffs)
     worth = {i: _worth_of_hits_sql(metric, is_graded=is_graded) for i, metric in enumerate(metrics) if metric.per_hit}
-    valued = lists.where("counts").selectExpr("*", *(f"{values} AS worth{i}" for i, values in worth.items()))
+    valued = lists.where("is_scored").selectExpr("*", *(f"{values} AS worth{i}" for i, values in worth.items()))
     at_cutoffs = valued.selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)")
     binary = _binary_ideal_sql("greatest(least(k, n_relevant), 1)", max_k)
 
@@ -69,7 +81,7 @@ def score_hits(
 
 
 def _worth_of_hits_sql(metric: MeanMetric, *, is_graded: bool) -> str:
-    """An array with the metric's `per_hit` for each of a list's hits."""
+    """SQL for an array that has the metric's `per_hit` for each of a list's hits."""
     formula = f"double({_per_hit_sql(metric)})"
     values = {"hit_number": "hits_before + 1"}
     for name, gains in (("gain", "hit_gains"), ("gain_exp", "hit_gains_exp")):
@@ -81,7 +93,7 @@ def _worth_of_hits_sql(metric: MeanMetric, *, is_graded: bool) -> str:
 
 
 def _binary_ideal_sql(n: str, max_k: int) -> str:
-    """The DCG of n hits in a row."""
+    """SQL for the ideal DCG without grades, which is that of n hits at the top of a list."""
     size = _LOOKED_UP if max_k == WHOLE_LIST else max_k
     table = sql.long_array(list(accumulate(1 / math.log2(position + 1) for position in range(1, size + 1))), "double")
     if max_k != WHOLE_LIST:
@@ -105,7 +117,7 @@ def _per_user_sql(metric: MeanMetric, total: str) -> str:
 
 
 def _checked(metric: MeanMetric, part: str, formula: str, place: str, bounds: tuple[float, float]) -> str:
-    """A NULL would drop the user from the mean without a word, and NaN would spoil it."""
+    """SQL for a user's own formula, which stops the query where that gives NULL, NaN or a value out of bounds."""
     value = f"CAST(({formula}) AS DOUBLE)"
     low, high = sql.number(bounds[0] - _SLACK), sql.number(bounds[1] + _SLACK)
     within = "" if bounds == (-math.inf, math.inf) else f" from {bounds[0]:g} to {bounds[1]:g}"
@@ -118,12 +130,13 @@ def _checked(metric: MeanMetric, part: str, formula: str, place: str, bounds: tu
 
 
 def try_own_metrics(spark: SparkSession, settings: Settings) -> None:
+    """Tries the user's own metrics on a few made-up lists, so that a faulty formula is refused before any work."""
     for metric in (metric for metric in settings.of_kind(MeanMetric) if metric.is_own):
         if metric.per_hit:
             _check_expression(spark, metric, "per_hit", metric.per_hit, PER_HIT_NAMES)
         _check_expression(spark, metric, "per_user", metric.per_user, (TOTAL, *PER_USER_NAMES))
         try:
-            score_hits(_hit_lists(spark), [metric], settings.k.all, ["user"], [], is_graded=False).collect()
+            score_hits(_made_up_lists(spark), [metric], settings.k.all, ["user"], [], is_graded=False).collect()
         except Exception as error:  # What a failed task raises differs by the version of Spark.
             raise ConfigError(
                 sql.refusal_in(str(error))
@@ -133,6 +146,8 @@ def try_own_metrics(spark: SparkSession, settings: Settings) -> None:
 
 
 def _check_expression(spark: SparkSession, metric: MeanMetric, part: str, formula: str, names: tuple[str, ...]) -> None:
+    """Refuses a formula unless it is one SQL expression for a number, in these `names` alone."""
+
     def plain(text: str) -> str:
         return text.replace(TOTAL, "`total of the hits`")
 
@@ -148,14 +163,14 @@ def _check_expression(spark: SparkSession, metric: MeanMetric, part: str, formul
         ) from None
 
 
-def _hit_lists(spark: SparkSession) -> DataFrame:
+def _made_up_lists(spark: SparkSession) -> DataFrame:
     rows = [
         f"struct({user} AS user, {length} AS length, {relevant} AS n_relevant, {sql.array(hits)} AS hit_positions)"
-        for user, (length, relevant, hits) in enumerate(_LISTS)
+        for user, (length, relevant, hits) in enumerate(_MADE_UP)
     ]
     return spark.range(1, numPartitions=1).selectExpr(
         f"inline({sql.array(rows)})",
         "'model' AS model",
-        "true AS counts",
+        "true AS is_scored",
         "CAST(NULL AS ARRAY<INT>) AS distinct_slots",
     )

@@ -1,4 +1,4 @@
-"""What scoring hands to the analysis."""
+"""The frames and values that scoring hands to `summary.py`, which makes the result's tables of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ STORED_K = f"nullif(k, {WHOLE_LIST})"
 
 # A row of the `LIST_SCORES` also has a column for each metric. A NULL there leaves the list out of that metric's mean.
 LIST_SCORES = Schema(
-    "model, list that counts, and k",
+    "model, scored list and k",
     {
         **WHOSE,
         **_K,
@@ -33,7 +33,7 @@ LIST_SCORES = Schema(
     optional=REQUEST | SEGMENTS,
 )
 OVERLAPS = Schema(
-    "model other than the control, list that counts, and k",
+    "model other than the control, scored list and k",
     {
         **WHOSE,
         **_K,
@@ -57,7 +57,7 @@ PAIRS = Schema(
 
 @dataclass(frozen=True)
 class ListScores:
-    """`rows` are the `LIST_SCORES` of these `metrics`. With `is_by_segment`, a list has a row per segment."""
+    """The `LIST_SCORES` of some `metrics`. With `is_by_segment`, a list has one row for each of its segments."""
 
     rows: DataFrame
     metrics: tuple[MeanMetric, ...]
@@ -70,8 +70,10 @@ class ListScores:
 
 @dataclass(frozen=True)
 class GlobalValue:
-    """A metric's one value for a model. One that is over scored pairs says over how many `pairs`, and has
-    their hash as `sample_id`."""
+    """A metric that has one value for a whole model, such as coverage or AUC.
+
+    A metric over scored pairs also has the number of those `pairs`, and their hash as `sample_id`.
+    """
 
     model: str
     metric: GlobalMetric[Any]
@@ -84,8 +86,17 @@ class GlobalValue:
 
 @dataclass(frozen=True)
 class Scores:
-    """`overlaps` are the `OVERLAPS`, and `ratings` those `PAIRS` that have a grade. `counts` are further diagnostics,
-    by model. `matches` say how the lists meet the log, where the truth may be one."""
+    """All the scores of an evaluation. Each kind of metric makes its own, and they are added together.
+
+    Attributes:
+        means: Each list's scores, which are still to be averaged.
+        overall: The metrics that have one value for a model.
+        overlaps: The `OVERLAPS` of each model with the control.
+        ratings: Those `PAIRS` that have a grade, for rating error.
+        curves: The points of the ROC curves.
+        counts: Further diagnostics, by model.
+        matches: How closely each model's lists match the truth, where that may be a log of what was shown.
+    """
 
     means: tuple[ListScores, ...] = ()
     overall: tuple[GlobalValue, ...] = ()

@@ -33,7 +33,7 @@ from sparkrec.stats.moments import ratio
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.stats.results import Compared, Group, Measured, Service, comparison_rows, summary_row
 from sparkrec.tasks.evaluate.config.settings import Settings
-from sparkrec.tasks.evaluate.inputs.align import WhoCounts
+from sparkrec.tasks.evaluate.inputs.align import ScoredUsers
 from sparkrec.tasks.evaluate.inputs.rules_id import ScoringRules
 from sparkrec.tasks.evaluate.rows import LOG_CAUTIONS, DistributionRow, SweepRow
 from sparkrec.tasks.evaluate.scoring.hits import Hits
@@ -201,7 +201,7 @@ def _passed(row: GateRow, control: str) -> GateRow:
     return row | {"verdict": codes.PASS, "reason_code": codes.SAME_LISTS, "reason": reason, "users_needed": None}
 
 
-def count_users_due(hits: Hits, population: WhoCounts, diagnostics: Diagnostics, settings: Settings) -> UsersDue:
+def count_users_due(hits: Hits, population: ScoredUsers, diagnostics: Diagnostics, settings: Settings) -> UsersDue:
     """Counts the users who should have a list and have no score, for each segment that a rule names.
 
     Without a truth or a population, those are the users whom only the input `segments` has. Otherwise they are those

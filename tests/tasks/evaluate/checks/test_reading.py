@@ -254,7 +254,7 @@ CONTRADICTED = {
     ),
     "a log of requests": (
         (SCORED, [(u, item, score) for u in range(100) for score, item in enumerate((1, 2, 1))]),
-        "for 100 of the 100 users, an item comes again",
+        "for 24 of the 24 users, an item comes again",  # Only those with truth are looked at.
     ),
     "a filler": ((ARRAYS, [(1, [2, 36, -1, -1])]), "'-1' appears several times in 1 .*filler.*--exclude-items=-1"),
 }
