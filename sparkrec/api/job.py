@@ -31,14 +31,20 @@ def execute(spark: SparkSession, job: Job) -> Result:
         if keys.output:
             location = Location.open(spark, keys.output)
             attempt = Attempt(
-                location, job.run, replace=keys.replace, reuse=keys.reuse, single_writer=keys.single_writer
+                location,
+                job.run,
+                replace=keys.replace,
+                reuse=keys.reuse,
+                single_writer=keys.single_writer,
+                has_labels=bool(keys.labels),
             )
         if attempt and attempt.is_reused:
             log.info("The run has already finished; this is its stored result")
             return reused_result(attempt, _asked_for(spark, job))
         named = _named_previous(job, attempt)
         tasks = [task.after_runs(partial(stored_details, attempt)) if attempt else task for task in job.tasks]
-        result = run_tasks(spark, tasks, Findings(config={"previous": keys.previous}, run=job.run))
+        begun = Findings(config={"previous": keys.previous}, run=job.run).with_labels(keys.labels)
+        result = run_tasks(spark, tasks, begun)
     try:
         with explaining_spark_errors():
             if attempt and (held := held_to_past_runs(job.tasks)):
@@ -64,10 +70,11 @@ def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:
 
 
 def _asked_for(spark: SparkSession, job: Job) -> Findings:
-    """The `config` and the `inputs` that the job would store, as far as they are known without doing it."""
+    """Returns the settings, inputs and labels that the job would store, as far as they are known without doing it."""
     sources = (source for task in job.tasks for source in task.given_sources())
     inputs = [_as_it_is_now(Reader(spark, job.keys.columns), role, source) for role, source in sources]
-    return Findings(config={"previous": job.keys.previous} | stored_config(job.tasks), inputs=inputs)
+    config = {"previous": job.keys.previous} | stored_config(job.tasks)
+    return Findings(config=config, inputs=inputs).with_labels(job.keys.labels)
 
 
 def _as_it_is_now(reader: Reader, role: str, source: Source) -> Record:

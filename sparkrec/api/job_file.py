@@ -20,12 +20,12 @@ from sparkrec.config.columns import Columns, parse_columns
 from sparkrec.config.common import Dated, TaskConfig
 from sparkrec.config.dates import Filled, TimeLike, parse_date
 from sparkrec.config.document import with_dates
-from sparkrec.config.identity import DEFAULT_NAME, Run, check_rerun
+from sparkrec.config.identity import DEFAULT_NAME, Run, check_rerun, parse_labels
 from sparkrec.config.judging import held_to_past_runs
 from sparkrec.config.kinds import Named
 from sparkrec.config.options import UNFIT, Config, Kind, Option, by_key
 from sparkrec.config.source import JobSource, Source
-from sparkrec.config.values import as_list, check_location
+from sparkrec.config.values import as_list, check_location, pairs
 from sparkrec.errors import ConfigError, noting, raise_faults, suggest
 from sparkrec.findings.rows import GATES
 from sparkrec.metrics.kinds import Metric
@@ -57,6 +57,13 @@ def _file(key: str, path: str | None) -> str | None:
 
 
 _FILE = Kind(_file, str)
+_LABELS = Kind(
+    lambda _, given: parse_labels(given),
+    dict[str, str | None],
+    "NAME=VALUE,...",
+    read=lambda texts: {label: value for text in texts for label, value in pairs(text).items()},
+    is_repeated=True,
+)
 
 
 class JobKeys(Config):
@@ -71,6 +78,9 @@ class JobKeys(Config):
     )
     output: Option[str | None, str | None] = Option(
         _as_given(str, "LOCATION"), "Store the run in Delta tables: under a path, or in a catalog schema.", default=None
+    )
+    labels: Option[dict[str, str] | None, dict[str, str]] = Option(
+        _LABELS, "Text to store with the run, such as model_version=v8.", default=None
     )
     previous: Option[str | None, str | None] = Option(
         _as_given(str, "RUN_ID"),

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from sparkrec.api.tracking import check_tracking, log_to_mlflow
 from sparkrec.config.dates import TimeLike
-from sparkrec.config.identity import DEFAULT_NAME, Run
+from sparkrec.config.identity import DEFAULT_NAME, Run, parse_labels
 from sparkrec.config.values import Cutoffs, CutoffsLike, as_switch
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.documents import write_report
@@ -140,6 +140,11 @@ class Result(Shown):
         return self.findings.run
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The labels of a result that `save` or `load_run` returned."""
+        return self.findings.labels
+
+    @property
     def spark(self) -> SparkSession:
         return self._spark
 
@@ -241,6 +246,7 @@ class Result(Shown):
         name: str = DEFAULT_NAME,
         as_of: TimeLike | None = None,
         run_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
         replace: bool = False,
         reuse: bool = False,
         per_user_k: CutoffsLike | None = None,
@@ -250,19 +256,24 @@ class Result(Shown):
         """Store the run in Delta tables under a path or in a catalog schema, and return it as stored.
 
         A finished run with the same id is refused, unless `replace` replaces it or `reuse` returns it. `reuse`
-        refuses a run that had other settings, rules or sources.
+        refuses a run that had other settings, rules, sources or labels.
+        `labels`, such as {"model_version": "v8"}, are stored as text in the table `labels`, so that a query can join
+        this run to others. By default they are the result's own.
         `per_user_k` picks the cut-offs whose per-user rows are stored; `[]` stores none. `keep_lists` stores the lists
         too, so that the loaded run can be inspected; by default it is as in the evaluation.
         """
         run = Run.new_attempt(name, as_of, run_id)
+        labelled = self if labels is None else self.with_findings(self.findings.with_labels(parse_labels(labels)))
         keeps = None if keep_lists is None else as_switch("keep_lists", keep_lists)
         with explaining_spark_errors():
             place = Location.open(self._spark, location)
         with recording(place, run, single_writer=single_writer), explaining_spark_errors():
-            attempt = Attempt(place, run, replace=replace, reuse=reuse, single_writer=single_writer)
+            attempt = Attempt(
+                place, run, replace=replace, reuse=reuse, single_writer=single_writer, has_labels=bool(labelled.labels)
+            )
             if not attempt.is_reused:
                 check_is_first_look(self.findings, partial(stored_details, attempt))
-            return self.store(attempt, per_user_k, keeps)
+            return labelled.store(attempt, per_user_k, keeps)
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None, keep_lists: bool | None = None) -> "Result":
         """`save`, for a job that checked its location before it evaluated."""

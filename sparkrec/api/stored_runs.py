@@ -43,6 +43,7 @@ class History(Shown):
                 **(each.row or vars(each.run)),
                 "is_finished": each.findings is not None,
                 "failure": each.failure,
+                "labels": each.findings.labels if each.findings else {},
                 "summary": each.findings.rows(SUMMARY) if each.findings else [],
             }
             for each in self.listed
@@ -58,8 +59,9 @@ def history(
 ) -> History:
     """List the stored runs, and those that were refused or failed, latest first.
 
-    It prints as a table. Its `runs` has a dict for each, with the run's row of `runs`, whether it `is_finished`, and
-    the overall rows of its `summary`. If its last attempt was refused or failed, `failure` has that row of `failures`.
+    It prints as a table. Its `runs` has a dict for each, with the run's row of `runs`, whether it `is_finished`, its
+    `labels`, and the overall rows of its `summary`. If its last attempt was refused or failed, `failure` has that row
+    of `failures`.
 
     >>> lists = spark.sql("SELECT 1 AS user_id, array(7) AS items")
     >>> saved = sparkrec.evaluate(lists, lists).save("./runs", name="home", as_of="2026-09-01", per_user_k=[])

@@ -1,23 +1,27 @@
-"""Says which run a result belongs to, and hashes the rules that it was scored by as `rules_id`."""
+"""Says which run a result belongs to, checks its labels, and hashes its scoring rules as `rules_id`."""
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from numbers import Number
 from typing import Any
 from urllib.parse import quote
 
 from sparkrec.config.dates import TimeLike, parse_date, path_without_dates, with_offsets, without_dates
 from sparkrec.config.values import check_name
 from sparkrec.errors import ConfigError, noting, raise_faults
-from sparkrec.secrets import redact
+from sparkrec.secrets import HIDDEN, SECRET_NAME, redact
 
 DEFAULT_NAME = "sparkrec"
 
 # The id becomes a folder's name, which most file systems hold to 255 bytes.
 _MAX_ESCAPED_LENGTH = 200
+# The name must end in such a word: `hf_token` is a secret, and `tokenizer` is none.
+_SECRET_LABEL = re.compile(rf"(?:{SECRET_NAME})$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,30 @@ def _check_run_id(run_id: str) -> None:
     for problem, is_so in problems.items():
         if is_so:
             raise ConfigError(f"The run id {redact(run_id)[:80]!r} {problem}. Give another run id, or another name.")
+
+
+def parse_labels(given: object) -> dict[str, str]:
+    """Returns a run's labels as text, without their secrets. A label whose value is None is left out."""
+    if not isinstance(given, Mapping | None):
+        example = "{'model_version': 'v8'}"
+        raise ConfigError(f"labels must be a dict of names and texts, such as {example}, not a {type(given).__name__}.")
+    faults: list[str] = []
+    labels = {}
+    for label, value in (given or {}).items():
+        with noting(faults):
+            check_name("A label's name", label)
+            if redact(label) != label:
+                raise ConfigError(f"The label {label!r} holds a login or a token. Give it a plain name.")
+            if not isinstance(value, str | Number | date | None):
+                raise ConfigError(
+                    f"The label {label!r} must be text, a number or a date, not a {type(value).__name__}."
+                )
+            if value is not None:
+                # Blank labels would join runs that have nothing to do with each other.
+                check_name(f"The label {label!r}", str(value))
+                labels[label] = HIDDEN if _SECRET_LABEL.search(label) else redact(str(value))
+    raise_faults(faults)
+    return labels
 
 
 def check_rerun(*, replace: bool, reuse: bool) -> None:

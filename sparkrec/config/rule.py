@@ -18,7 +18,7 @@ IF_UNSURE = ("inconclusive", "pass")
 
 _LIMITS = ("at_least", "at_most", "max_drop", "max_rise")
 _AN_ITEM_GROUP = "a column of `items` and one of its values, such as ('seller_size', 'small') or seller_size:small"
-_A_SEGMENT = "a segment's name, or that name and one of its values, such as ('history', '0') or history:0"
+_A_SEGMENT = "a segment's name, or that name and one of its values, such as ('history', '0') or {history: 0}"
 
 
 class Unsaid(str):
@@ -139,16 +139,8 @@ class Rule:
 
 
 def _segment(given: object) -> str | tuple[str, str]:
-    if isinstance(given, str) and not re.search("[:=]", given):
-        return given
-    # A name that holds a colon is written as a list of one.
-    if isinstance(given, list | tuple) and len(given) == 1 and isinstance(given[0], str):
-        return _WholeName(given[0])
-    return given if isinstance(given, _WholeName) else _pair("Each of a rule's segments", given, _A_SEGMENT)
-
-
-class _WholeName(str):
-    """A segment's name that is not to be split into a name and a value."""
+    """Text is always a segment's whole name, which may hold a colon, as ga:country does."""
+    return given if isinstance(given, str) else _pair("Each of a rule's segments", given, _A_SEGMENT)
 
 
 def _pair(what: str, given: object, expected: str) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from typing_extensions import NotRequired
 
 from sparkrec.config.identity import Run
 from sparkrec.findings.diagnostics import DIAGNOSTICS, Diagnostics
-from sparkrec.findings.rows import GATES, SUMMARY, Failure
+from sparkrec.findings.rows import GATES, LABELS, SUMMARY, Failure
 from sparkrec.findings.table import Row, Table
 from sparkrec.findings.verdict import overall_verdict
 from sparkrec.metrics.kinds import Definition, Metric
@@ -144,6 +144,17 @@ class Findings:
         return next(own, None) or METRICS.get(name) or ITEM_GROUP_METRICS[name]
 
     @property
+    def labels(self) -> dict[str, str]:
+        """The run's labels, in the order of their names."""
+        return dict(sorted((row["label"], row["value"]) for row in self.rows(LABELS)))
+
+    def with_labels(self, labels: Mapping[str, str]) -> "Findings":
+        """Returns the findings with these labels in place of their own."""
+        rows = [{"label": label, "value": value} for label, value in sorted(labels.items())]
+        others = {name: found for name, found in self.tables.items() if name != LABELS.name}
+        return replace(self, tables=others | ({LABELS.name: rows} if rows else {}))
+
+    @property
     def models(self) -> list[str]:
         return list(self.settings.models)
 
@@ -197,6 +208,7 @@ class Findings:
         def place(row: Record) -> tuple[object, ...]:
             return (
                 row.get("line", 0),
+                row.get("label", ""),
                 row.get("rule", ""),
                 models.get(row.get("model", ""), 0),
                 row.get("segment") != EVERYONE,

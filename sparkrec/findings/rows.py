@@ -115,6 +115,7 @@ class GateRow(TypedDict):
     reason_code: Annotated[str, "The reason as a fixed code for queries, such as met, missed, unsure or too_few_users"]
     grouped_by: Annotated[str | None, "For a rule on a group of items: popularity, or a column of the input items"]
     item_group: Annotated[str | None, "That group"]
+    meets_limit: Annotated[bool | None, "Whether the value itself meets the bound, whatever its interval"]
 
 
 GATES = Table("gates", "The verdict on each rule", GateRow, ("rule", "segment", "segment_value"))
@@ -243,10 +244,19 @@ class PositionBiasRow(TypedDict):
 
 POSITION_BIAS = Table("position_bias", "How often each slot is looked at", PositionBiasRow, ("position",))
 
+
+class LabelRow(TypedDict):
+    label: Annotated[str, "The label's name, such as model_version"]
+    value: Annotated[str, "The label's text"]
+
+
+LABELS = Table("labels", "The labels that a run was stored with", LabelRow, ("label",))
+
 # In the order of writing. `summary` comes first, so the views drop a run as soon as its replacement begins. The tasks'
 # own tables follow these.
 RESULTS: dict[str, AnyTable] = {
-    table.name: table for table in (SUMMARY, USER_METRICS, REQUEST_METRICS, LISTS, COMPARISONS, GATES, DIAGNOSTICS)
+    table.name: table
+    for table in (SUMMARY, USER_METRICS, REQUEST_METRICS, LISTS, COMPARISONS, GATES, DIAGNOSTICS, LABELS)
 }
 # The tables with rows per user. They hold personal data, and never come to the driver.
 LARGE = (USER_METRICS.name, REQUEST_METRICS.name, LISTS.name)

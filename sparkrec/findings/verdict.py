@@ -17,27 +17,32 @@ NEW_SEGMENT_VALUE, ZERO_BAR = "new_segment_value", "zero_bar"
 
 
 def is_unjudged(row: GateRow) -> bool:
-    """Whether the row is of a rule against earlier runs, on a job's first run."""
+    """True if the row is of a rule against past runs, on a job's first run."""
     return row["reason_code"] == NO_PREVIOUS_RUN
 
 
 def is_passed_unsure(row: GateRow) -> bool:
-    """Whether the row passed without proof, because its rule passes if unsure."""
+    """True if the row passed without proof, because its rule passes if unsure."""
     return row["reason_code"] == PASSED_UNSURE
 
 
+def is_passed_despite_miss(row: GateRow) -> bool:
+    """True if the row passed without proof although its figure misses the limit. Only such a pass needs a warning."""
+    return is_passed_unsure(row) and not row.get("meets_limit")
+
+
 def is_too_small_to_judge(row: GateRow) -> bool:
-    """Whether the row is of a segment value that was skipped for having too few users."""
+    """True if the row is of a segment value that was skipped for having too few users."""
     return row["verdict"] == SKIPPED and row["reason_code"] == TOO_FEW_USERS
 
 
 def is_accepted(verdict: str | None) -> bool:
-    """Whether a run with this verdict was let through: it passed, or had no rule to be judged by."""
+    """True if a run with this verdict was let through: it passed, or had no rule to be judged by."""
     return verdict in (None, PASS)
 
 
 def overall_verdict(gates: Sequence[GateRow]) -> str | None:
-    """The worst of all. A rule that found no segment large enough to judge is unsure."""
+    """Returns the worst of the verdicts. A rule that found no segment large enough to judge is unsure."""
     by_rule = defaultdict(set)
     for row in (row for row in gates if not is_unjudged(row)):
         by_rule[row["rule"], row["segment"], row.get("if_unsure") or INCONCLUSIVE].add(row["verdict"])

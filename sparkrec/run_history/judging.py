@@ -24,7 +24,7 @@ from sparkrec.findings.verdict import (
 )
 from sparkrec.metrics.kinds import Basis, Definition
 from sparkrec.records import CUT, EVERYONE, Record
-from sparkrec.run_history.reference import Bar, Night, against_bar, as_read_by, is_wide_by_folds, night_of
+from sparkrec.run_history.reference import Bar, Night, against_bar, as_read_by, night_of, with_fold_limit
 from sparkrec.stats.distribution import ALPHA, critical_z
 from sparkrec.stats.estimates import Estimate
 from sparkrec.stats.evidence import SHARE_OF_CONTROL, Pairing, rule_rows, share_metric_of
@@ -140,17 +140,17 @@ def _set_against_bar(
         if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
             without_bar.append(unjudged)
             continue
+        contrast = with_fold_limit(contrast, nights, tonight) if segment == EVERYONE else contrast
         group = Group(now["model"], now["segment"], now["segment_value"], now["k"])
         estimate = Estimate(now["value"], now["standard_error"], now["users"] - 1)
         with_bar.append(
             Pairing(
                 Measured(group, metric, estimate, now["users"], now["users_served"]),
                 Compared(group, metric, contrast, min(had, now["users"])),
-                their_users=had // (len(was) or 1),
+                control_users=had // (len(was) or 1),
                 shortfall=left_out,
                 # No rule on served_share excuses this: a floor says what is too low, and not that a fall is fine.
                 too_partial=lost and until_accepted(lost, tonight.findings),
-                is_wide_by_folds=segment == EVERYONE and is_wide_by_folds(nights, tonight, contrast),
             )
         )
     # The values that are left have no row tonight.
@@ -189,7 +189,7 @@ class _Served(NamedTuple):
 def fewer_served(nights: Sequence[Night], tonight: Night, rule: Rule) -> str | None:
     """Says so if the share of users or of requests with a list has fallen by more than the rule's margin.
 
-    That share is far less noisy than a score, so it proves an outage that the score alone leaves in doubt.
+    That share is far less noisy than a score, so it proves an outage that the score alone leaves open.
     """
     for noun in ("users", "requests"):
         *earlier, now = (_service(night, noun) for night in (*nights, tonight))
@@ -270,7 +270,7 @@ def fewer_lists_by_value(nights: Sequence[Night], tonight: Night, segment: str, 
 
 
 def _says_who_is_due(night: Night) -> bool:
-    """Without a truth or a population, only earlier runs say who should have had a list."""
+    """Without a truth or a population, only past runs say who should have had a list."""
     settings = night.findings.settings
     return settings.has_truth or settings.rules.get("population") == "given"
 

@@ -16,6 +16,7 @@ from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, having
 from sparkrec.run_history.same_rules import corrections_since, other_rules
 from sparkrec.stats.contrasts import Contrast
+from sparkrec.stats.folds import as_over_folds
 
 # One lucky night would be too high a bar, and one that follows the last night lets a model sink step by step.
 BAR_RUNS = 28
@@ -128,10 +129,10 @@ def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow, floor: float) ->
     return Contrast(now["value"] - bar, bar, of_bar + error**2, of_bar, -of_bar, degrees, floor=floor)
 
 
-def is_wide_by_folds(nights: Sequence[Night], tonight: Night, contrast: Contrast) -> bool:
-    """Whether a backtest's folds give the width of everyone's interval, going by the side that varies more."""
+def with_fold_limit(contrast: Contrast, nights: Sequence[Night], tonight: Night) -> Contrast:
+    """Marks everyone's contrast if a backtest's folds give it its width, going by the side that varies more."""
     side = nights if 2 * contrast.control_variance > contrast.difference_variance else [tonight]
-    return 2 * sum(map(_needs_more_cuts, side)) >= len(side)
+    return as_over_folds(contrast) if 2 * sum(map(_needs_more_cuts, side)) >= len(side) else contrast
 
 
 def _needs_more_cuts(night: Night) -> bool:

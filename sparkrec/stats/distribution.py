@@ -1,4 +1,4 @@
-"""The normal, t and chi-square distributions, and a root finder: quick, as a sweep calls them for each row."""
+"""The normal, t and chi-square distributions, and a root finder. They are quick, since a sweep calls them often."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,18 +12,18 @@ ALPHA = 0.05
 
 
 def normal_p(z: float) -> float:
-    """The chance of a standard normal value at least this far from 0."""
+    """Returns the chance of a standard normal value at least this far from 0."""
     return math.erfc(abs(z) / math.sqrt(2))
 
 
 @lru_cache(maxsize=1024)
 def critical_z(alpha: float = ALPHA) -> float:
-    """The z that leaves `alpha` in the two tails."""
+    """Returns the z that leaves `alpha` in the two tails."""
     return -NormalDist().inv_cdf(alpha / 2)
 
 
 def two_sided_p(t: float, degrees: float) -> float:
-    """The chance of a t at least this far from 0."""
+    """Returns the chance of a t at least this far from 0."""
     shifted = degrees - 0.5
     y = shifted * math.log1p(t * t / degrees)
     if degrees >= 29 and y < shifted:
@@ -41,7 +41,7 @@ def two_sided_p(t: float, degrees: float) -> float:
 
 @lru_cache(maxsize=65536)
 def critical_t(degrees: float, alpha: float = ALPHA) -> float:
-    """The t that leaves `alpha` in the two tails."""
+    """Returns the t that leaves `alpha` in the two tails."""
     inside = outside = critical_z(alpha)
     while two_sided_p(outside, degrees) > alpha:
         inside, outside = outside, 2 * outside
@@ -49,7 +49,7 @@ def critical_t(degrees: float, alpha: float = ALPHA) -> float:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, raised so that the chance of any false alarm among them stays within each one's."""
+    """Adjusts p-values by Holm's method, so that the chance of any false alarm among them stays within each one's."""
     adjusted, highest = [0.0] * len(p_values), 0.0
     for rank, i in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         highest = adjusted[i] = max(highest, min(1.0, (len(p_values) - rank) * p_values[i]))
@@ -57,14 +57,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def chi_square_p(counts: Sequence[int], shares: Sequence[float]) -> float:
-    """The chance of counts at least this far from those shares."""
+    """Returns the chance of counts at least this far from those shares."""
     expected = [sum(counts) * share / sum(shares) for share in shares]
     statistic = sum((count - mean) ** 2 / mean for count, mean in zip(counts, expected, strict=True))
     return float(mpmath.gammainc((len(counts) - 1) / 2, statistic / 2, regularized=True))
 
 
 def find_root(function: Callable[[float], float], a: float, b: float) -> float:
-    """Where a function is 0, between two points at which its signs differ. The Illinois method, in plain floats."""
+    """Finds where a function is 0, between two points at which its signs differ, by the Illinois method."""
     at_a, at_b = function(a), function(b)
     for _ in range(100):
         if at_b == 0 or at_a == at_b:

@@ -25,19 +25,17 @@ _FIRST_RUN = "there is no previous run yet, either stored in the job's `output` 
 
 
 class Pairing(NamedTuple):
-    """A model's figure in one segment value, beside what it is held to: the control, or its own earlier runs.
+    """A model's figure in one segment value, beside what it is held to: the control, or its own past runs.
 
-    `their_users` is how many users that has here. A `shortfall` says how much of them the figure leaves out, if that
-    is too much. A rule on the model's share excuses that, but not `too_partial`.
-    `is_wide_by_folds` says that a backtest's folds give the interval its width, where `compared` cannot tell.
+    `control_users` is how many users that has here. A `shortfall` says how many of them the figure leaves out, if that
+    is too many. A rule on the model's share excuses a shortfall, but not what is `too_partial`.
     """
 
     own: Measured
     compared: Compared | None = None
-    their_users: int = 0
+    control_users: int = 0
     shortfall: str | None = None
     too_partial: str | None = None
-    is_wide_by_folds: bool = False
 
 
 def judge(
@@ -48,7 +46,7 @@ def judge(
     matches: Matches | None = None,
     unit: str = "user",
 ) -> list[GateRow]:
-    """The rows of `gates`, for any task's figures. `matches` are for a truth that is a log of what was shown."""
+    """Returns the rows of `gates` for any task's figures. `matches` are for a truth that is a log of what was shown."""
     rows = []
     for rule in settings.gate:
         metric, figure = settings.metric(rule.metric), (rule.metric, rule.k)
@@ -57,13 +55,13 @@ def judge(
         for model in settings.models_of(rule, models):
             pairings = [
                 _with_control(
-                    ours,
+                    figure_of_model,
                     own.get(group._replace(model=settings.control))
                     if settings.control and settings.is_paired and rule.against != PREVIOUS
                     else None,
                     paired.get(group) if rule.needs_control else None,
                 )
-                for group, ours in own.items()
+                for group, figure_of_model in own.items()
                 if group.model == model
             ]
             # A margin that passes if unsure asks for chance to be allowed for.
@@ -82,7 +80,7 @@ def judge(
 def rule_rows(
     settings: Judging, models: Sequence[str], judge: Judge, pairings: Sequence[Pairing], segments: Iterable[str]
 ) -> list[GateRow]:
-    """The rows of one rule for one model, in each value of these segments that the rule covers."""
+    """Returns the rows of one rule for one model, in each value of these segments that the rule covers."""
     rule, share_metric = judge.rule, share_metric_of(judge.metric)
     is_excused = any(
         other.metric == share_metric and judge.model in settings.models_of(other, models) for other in settings.gate
@@ -101,16 +99,16 @@ def rule_rows(
     return judge.rows(evidence)
 
 
+def share_metric_of(metric: Definition) -> str:
+    """Names the metric that says for which share of the users or pairs a model has a value."""
+    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
+
+
 def _unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, control: str | None) -> Unsupported:
     found = unsupported(matches, rule, metric, model, control)
     # What a log's bias helps through a max_drop on such a metric, it makes fail a max_rise.
     is_reversed = rule.max_rise is not None and not metric.lower_is_better
     return Unsupported(passing=found.failing, failing=found.passing) if is_reversed else found
-
-
-def share_metric_of(metric: Definition) -> str:
-    """The metric that says for how much a model has a value."""
-    return "predicted_share" if metric.basis is Basis.RATINGS else "served_share"
 
 
 def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
@@ -124,7 +122,7 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
         found = Contrast(found.difference, found.control, dominant_share=share)
     elif isinstance(found, Contrast) and judge.is_exact:
         found = Contrast(found.difference, found.control)
-    # Before earlier runs are read, a rule against them has only the model's own users to go by.
+    # Before past runs are read, a rule against them has only the model's own users to go by.
     users = own.users if judge.rule.against == PREVIOUS and not pairing.compared else judged.users
     return Evidence(
         own.group.segment,
@@ -133,21 +131,20 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
         found,
         too_partial,
         judged.doubt,
-        pairing.their_users,
-        pairing.is_wide_by_folds,
+        pairing.control_users,
         own.service,
     )
 
 
-def _with_control(ours: Measured, theirs: Measured | None, both: Compared | None) -> Pairing:
-    shortfall = _shortfall(ours, theirs, both)
-    if theirs and not ours.metric.has_segments:
+def _with_control(own: Measured, control: Measured | None, both: Compared | None) -> Pairing:
+    shortfall = _shortfall(own, control, both)
+    if control and not own.metric.has_segments:
         # Users cannot be paired in such a value, so the two are compared as they are.
-        value, control = ours.estimate.value, theirs.estimate.value
-        value = control if are_equal(value, control) else value
-        contrast = Contrast() if value is None or control is None else Contrast(value - control, control)
-        both = Compared(ours.group, ours.metric, contrast, ours.users, doubt=_unlike(ours, theirs))
-    return Pairing(ours, both, theirs.users if theirs else 0, shortfall)
+        value, other = own.estimate.value, control.estimate.value
+        value = other if are_equal(value, other) else value
+        contrast = Contrast() if value is None or other is None else Contrast(value - other, other)
+        both = Compared(own.group, own.metric, contrast, own.users, doubt=_unlike(own, control))
+    return Pairing(own, both, control.users if control else 0, shortfall)
 
 
 def _size(figure: Measured | Compared) -> tuple[int, str]:
@@ -156,22 +153,22 @@ def _size(figure: Measured | Compared) -> tuple[int, str]:
     return (figure.users, "user") if figure.requests is None else (figure.requests, "request")
 
 
-def _shortfall(ours: Measured, theirs: Measured | None, both: Compared | None) -> str | None:
-    size, thing = _size(both or ours)
-    if theirs and size < SHARE_OF_CONTROL * _size(theirs)[0]:
-        whole = f"{theirs.group.model}'s {_size(theirs)[0]:,}"
-    elif not both and ours.rated and size < SHARE_OF_RATED * ours.rated:
-        whole = f"the {ours.rated:,} that are rated"
+def _shortfall(own: Measured, control: Measured | None, both: Compared | None) -> str | None:
+    size, thing = _size(both or own)
+    if control and size < SHARE_OF_CONTROL * _size(control)[0]:
+        whole = f"{control.group.model}'s {_size(control)[0]:,}"
+    elif not both and own.rated and size < SHARE_OF_RATED * own.rated:
+        whole = f"the {own.rated:,} that are rated"
     else:
         return None
     return f"the figure covers only {counted(size, thing)} of {whole}"
 
 
-def _unlike(ours: Measured, theirs: Measured) -> str | None:
-    """A value for all pairs together, such as AUC, cannot be narrowed to the pairs that both models score."""
-    if ours.pairs is None or (ours.users, ours.pairs, ours.sample_id) == (theirs.users, theirs.pairs, theirs.sample_id):
+def _unlike(own: Measured, control: Measured) -> str | None:
+    """Says so if two models score different pairs. A value such as AUC cannot be narrowed to those that both score."""
+    if own.pairs is None or (own.users, own.pairs, own.sample_id) == (control.users, control.pairs, control.sample_id):
         return None
     return (
-        f"{ours.group.model} and {theirs.group.model} score different pairs ({ours.pairs:,} and {theirs.pairs:,}), "
+        f"{own.group.model} and {control.group.model} score different pairs ({own.pairs:,} and {control.pairs:,}), "
         "so their values cannot be compared; score the same pairs with both"
     )

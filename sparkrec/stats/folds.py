@@ -22,6 +22,37 @@ _STRAY = 0.1
 Found = TypeVar("Found", Measured, Compared)
 
 
+def widened(pooled: Found, folds: Mapping[float, Found]) -> Found:
+    """Returns the pooled figure with the wider of its two intervals.
+
+    `folds` has the figure within each fold, by the start of the fold's window in units of a window's length.
+    """
+    defined = {start: fold for start, fold in folds.items() if _values(fold)}
+    least = _STRAY * max(map(_size, defined.values()), default=0)
+    starts = tuple(sorted(start for start, fold in defined.items() if fold.users >= MIN_USERS or _size(fold) >= least))
+    if len(starts) < 2 or pooled.users < 2 or not _values(pooled) or _is_dominated(pooled):
+        return pooled
+    in_order = [folds[start] for start in starts]
+    total = sum(map(_size, in_order))
+    weights = [_size(fold) / total for fold in in_order]
+    scale, degrees = _scale_and_degrees(starts, weights)
+    values = list(zip(*map(_values, in_order), strict=True))
+
+    def spread(a: int, b: int) -> float:
+        x, y = (_mean(values[each], weights) for each in (a, b))
+        found = _mean([(u - x) * (v - y) for u, v in zip(values[a], values[b], strict=True)], weights)
+        return scale * found if abs(found) > ROUNDING**2 else 0.0
+
+    if isinstance(pooled, Measured):
+        of_folds = Estimate(pooled.estimate.value, math.sqrt(spread(0, 0)), degrees)
+        return replace(pooled, estimate=WiderEstimate(**_fields(pooled.estimate), by_folds=of_folds))
+    by_user = pooled.contrast
+    by_folds = Contrast(
+        by_user.difference, by_user.control, spread(0, 0), spread(1, 1), spread(0, 1), degrees, floor=by_user.floor
+    )
+    return replace(pooled, contrast=WiderContrast(**_fields(by_user), by_folds=by_folds))
+
+
 @dataclass(frozen=True)
 class WiderEstimate(Estimate):
     """An estimate by user, whose interval also holds that of the same value `by_folds`."""
@@ -40,7 +71,7 @@ class WiderEstimate(Estimate):
 
     @property
     def needs_more_folds(self) -> bool:
-        """Whether the folds give the wider interval, which more users would not narrow."""
+        """True if the folds give the wider interval."""
         return _width(self.by_folds.interval()) > _width(super().interval())
 
 
@@ -64,39 +95,26 @@ class WiderContrast(Contrast):
 
 
 def needs_more_folds(estimate: Estimate) -> bool:
-    return isinstance(estimate, WiderEstimate) and estimate.needs_more_folds
+    """True if the folds give the interval its width, so that more users would not narrow it."""
+    return isinstance(estimate, _FoldEstimate) or (isinstance(estimate, WiderEstimate) and estimate.needs_more_folds)
 
 
-def widened(pooled: Found, folds: Mapping[float, Found]) -> Found:
-    """`folds` has the figure within each fold, by the start of the fold's window in units of a window's length."""
-    defined = {start: fold for start, fold in folds.items() if _values(fold)}
-    least = _STRAY * max(map(_size, defined.values()), default=0)
-    starts = tuple(sorted(start for start, fold in defined.items() if fold.users >= MIN_USERS or _size(fold) >= least))
-    if len(starts) < 2 or pooled.users < 2 or not _values(pooled) or _is_dominated(pooled):
-        return pooled
-    in_order = [folds[start] for start in starts]
-    total = sum(map(_size, in_order))
-    weights = [_size(fold) / total for fold in in_order]
-    scale, degrees = _scale_and_degrees(starts, weights)
-    values = list(zip(*map(_values, in_order), strict=True))
+def as_over_folds(contrast: Contrast) -> Contrast:
+    """Marks a contrast whose variances already are those over the folds, as a stored backtest's can be."""
+    return _FoldContrast(**_fields(contrast))
 
-    def spread(a: int, b: int) -> float:
-        x, y = (_mean(values[each], weights) for each in (a, b))
-        found = _mean([(u - x) * (v - y) for u, v in zip(values[a], values[b], strict=True)], weights)
-        return scale * found if abs(found) > ROUNDING**2 else 0.0
 
-    if isinstance(pooled, Measured):
-        of_folds = Estimate(pooled.estimate.value, math.sqrt(spread(0, 0)), degrees)
-        return replace(pooled, estimate=WiderEstimate(**_fields(pooled.estimate), by_folds=of_folds))
-    ours = pooled.contrast
-    by_folds = Contrast(
-        ours.difference, ours.control, spread(0, 0), spread(1, 1), spread(0, 1), degrees, floor=ours.floor
-    )
-    return replace(pooled, contrast=WiderContrast(**_fields(ours), by_folds=by_folds))
+class _FoldEstimate(Estimate):
+    """An estimate whose standard error is that over the folds."""
+
+
+class _FoldContrast(Contrast):
+    def margin(self, share: float = 0.0) -> Estimate:
+        return _FoldEstimate(**_fields(super().margin(share)))
 
 
 def _values(found: Measured | Compared) -> list[float]:
-    """A value, or a difference and the control's value. Empty where the figure is undefined."""
+    """Returns a value, or a difference and the control's value. The list is empty where the figure is undefined."""
     if isinstance(found, Measured):
         return [] if found.estimate.value is None else [found.estimate.value]
     difference, control = found.contrast.difference, found.contrast.control
@@ -116,8 +134,7 @@ def _mean(values: Sequence[float], weights: Sequence[float]) -> float:
 
 
 def _scale_and_degrees(starts: tuple[float, ...], weights: Sequence[float]) -> tuple[float, float]:
-    """What the folds' weighted mean square is multiplied by to give the pooled value's variance, and Satterthwaite's
-    degrees of freedom for it.
+    """Returns the factor from the folds' weighted mean square to the pooled variance, and Satterthwaite's degrees.
 
     For n folds of one size that do not overlap, these are 1 / (n - 1) and n - 1. A large fold weighs more in the pooled
     value, and so does its luck. Two windows share their luck as far as they share their time.
@@ -133,7 +150,7 @@ def _scale_and_degrees(starts: tuple[float, ...], weights: Sequence[float]) -> t
 
 @lru_cache(maxsize=256)
 def _overlaps(starts: tuple[float, ...]) -> list[tuple[int, int, float]]:
-    """The share of time that each two windows have in common, where they have any."""
+    """Returns the share of time that each two windows have in common, where they have any."""
     return [(i, j, 1 - abs(a - b)) for i, a in enumerate(starts) for j, b in enumerate(starts) if abs(a - b) < 1]
 
 

@@ -90,6 +90,7 @@ Matches = Mapping[int | None, Mapping[str, LogMatch]]
 
 
 def pooled_matches(each: list[Matches]) -> Matches:
+    """Adds up the matches of a backtest's folds."""
     sums: dict[int | None, dict[str, LogMatch]] = {}
     for k, by_model in (entry for matches in each for entry in matches.items()):
         before = sums.get(k, {})
@@ -119,9 +120,10 @@ class Favour:
 
     @property
     def fair_metric(self) -> Definition | None:
-        """Like NDCG, bpref rewards the order that got the looks, so it is no way out where the log has positions.
+        """The metric that this bias leaves fair, if there is one.
 
-        It also charges a model for each relevant item that its own items push past k or out of the list.
+        Like NDCG, bpref rewards the order that got the looks, so it is no way out where the log has positions. It also
+        charges a model for each relevant item that its own items push past k or out of the list.
         """
         if self.of_logger.placed:
             return EXPECTED_CLICKS
@@ -129,7 +131,7 @@ class Favour:
         return BPREF if self.sign is Sign.JUDGED and ranks_them_all else None
 
     def remedy(self, metrics: Collection[Definition] = ()) -> str:
-        """What would be fair, in a job that has these `metrics`."""
+        """Says what would be fair, in a job that has these `metrics`."""
         live = "an off-policy estimate or interleaving"
         if self.fair_metric is BPREF:
             return f"{BPREF.name}@all"
@@ -144,24 +146,26 @@ class Favour:
         return clicks if self.of_other.judged_share >= NEARLY_ALL else f"{live}; {clicks} can prove only a gain"
 
     def sentences(self, metrics: Collection[Definition], *, has_control: bool = True) -> str:
-        ours, theirs = self.of_logger, self.of_other
+        logger, other = self.of_logger, self.of_other
         order = f"in {self.logger}'s order"
-        if ours.closeness < NEARLY_ALL:
+        if logger.closeness < NEARLY_ALL:
             order = f"in an order that is closer to {self.logger}'s than to {self.other}'s"
         why = {
             Sign.ORDER: f"The items were shown {order}, and users click most near the top.",
-            Sign.JUDGED: f"The truth has a row for {ours.judged_share:.0%} of {self.logger}'s {_top(self.k)} but only "
-            f"{theirs.judged_share:.0%} of {self.other}'s, and an item that nobody saw cannot be a hit.",
-            Sign.HELD: f"The lists of {self.logger} hold {ours.held_share:.0%} of the relevant items and those "
-            f"of {self.other} {theirs.held_share:.0%}, so users seem to have chosen from what {self.logger} showed.",
-            Sign.BOTH_HOLD: f"The lists of {self.logger} hold {ours.held_share:.0%} of the relevant items, so "
+            Sign.JUDGED: f"The truth has a row for {logger.judged_share:.0%} of {self.logger}'s {_top(self.k)} but "
+            f"only {other.judged_share:.0%} of {self.other}'s, and an item that nobody saw cannot be a hit.",
+            Sign.HELD: f"The lists of {self.logger} hold {logger.held_share:.0%} of the relevant items and those "
+            f"of {self.other} {other.held_share:.0%}, so users seem to have chosen from what {self.logger} showed.",
+            Sign.BOTH_HOLD: f"The lists of {self.logger} hold {logger.held_share:.0%} of the relevant items, so "
             "users seem to have chosen from them, and users click most near the top. If the order did not matter, say "
             "so with Columns(position=None).",
         }[self.sign]
         favoured = f"{self.logger} over {self.other}"
         if self.sign is Sign.BOTH_HOLD and not has_control:
             favoured = f"whichever of {self.logger} and {self.other} was shown"
-        if self.sign is not Sign.BOTH_HOLD and (ours.guessed_position or (self.sign is Sign.HELD and ours.hides_order)):
+        if self.sign is not Sign.BOTH_HOLD and (
+            logger.guessed_position or (self.sign is Sign.HELD and logger.hides_order)
+        ):
             why += " If the truth is no log of what was shown, say so with Columns(position=None)."
         return (
             f"{why} Metrics that count hits, such as NDCG, favour {favoured}. "
@@ -173,8 +177,10 @@ class Favour:
 
 
 def find_favours(matches: Matches, k: int | None, model: str, control: str) -> list[Favour]:
-    """The first sign in favour of each of the two models. One may have the closer order, and the other more items
-    that were shown."""
+    """Returns the first sign in favour of each of the two models.
+
+    One may have the closer order, and the other more items that were shown.
+    """
     by_model = matches.get(k, {})
     if model not in by_model or control not in by_model:
         return []
@@ -184,36 +190,8 @@ def find_favours(matches: Matches, k: int | None, model: str, control: str) -> l
     return favours or [Favour(Sign.BOTH_HOLD, *pair) for pair in pairs if _both_hold(*pair[3:])][:1]
 
 
-def _sign(ours: LogMatch, theirs: LogMatch) -> Sign | None:
-    if not theirs.relevant + theirs.lists:
-        return None
-    holds_the_clicks = ours.logs > 0 and ours.held_share >= NEARLY_ALL
-    # Where the truth has only what users chose, the model that is closer to it may just be the better one.
-    if (ours.misses or holds_the_clicks) and _is_closer(ours, theirs):
-        return Sign.ORDER
-    is_shown = ours.is_impressions or (ours.misses and ours.judged_share >= NEARLY_ALL)
-    if is_shown and ours.judged_share - theirs.judged_share >= CLEAR_LEAD:
-        return Sign.JUDGED
-    return Sign.HELD if holds_the_clicks and ours.held_share - theirs.held_share >= CLEAR_LEAD else None
-
-
-def _is_closer(ours: LogMatch, theirs: LogMatch) -> bool:
-    """Any departure from the logged order itself is clear."""
-    lead, placed = ours.closeness - theirs.closeness, min(ours.placed, theirs.placed)
-    if ours.closeness >= NEARLY_ALL:
-        return lead > ROUNDING
-    return lead >= _CLOSER and lead * math.sqrt(placed) >= _STANDARD_ERRORS
-
-
-def _both_hold(ours: LogMatch, theirs: LogMatch) -> bool:
-    """A model that leaves requests unanswered loses by that, whatever the order."""
-    answers_as_many = theirs.relevant >= NEARLY_ALL * ours.relevant
-    holds_the_clicks = ours.logs > 0 and ours.relevant >= ENOUGH_RELEVANT and ours.held_share >= NEARLY_ALL
-    return ours.hides_order > 0 and holds_the_clicks and answers_as_many
-
-
 def why_lower_bound(matches: Matches, k: int | None, model: str) -> str | None:
-    """Why the model's `expected_clicks` is too low, if it is."""
+    """Says why the model's `expected_clicks` is too low, if it is."""
     match = matches.get(k, {}).get(model, LogMatch())
     about = f"{model}'s {EXPECTED_CLICKS.name} is only a lower bound, since"
     if match.requests and (shown := match.shown_share) < NEARLY_ALL:
@@ -232,6 +210,7 @@ class Unsupported(NamedTuple):
 
 
 def unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, control: str | None) -> Unsupported:
+    """Says which verdicts on this rule the log cannot support."""
     k = rule.k if isinstance(rule.k, int) else None
     if rule.against == PREVIOUS:
         return Unsupported()
@@ -248,7 +227,7 @@ def unsupported(matches: Matches, rule: Rule, metric: Definition, model: str, co
 
 
 def cautions(matches: Matches, metrics: Collection[Definition], control: str | None) -> Iterator[str]:
-    """What a reader of the figures must know about the log: for each model, at the greatest k at which it holds.
+    """Yields what a reader must know about the log: for each model, at the greatest k at which it holds.
 
     Without a `control`, the models are held against the one that the log favours over the most others.
     """
@@ -267,6 +246,35 @@ def cautions(matches: Matches, metrics: Collection[Definition], control: str | N
         yield from (each.sentences(metrics, has_control=bool(control)) for each in favours(model, reference))
         if EXPECTED_CLICKS in metrics:
             yield from [f"{why}." for k in cutoffs if (why := why_lower_bound(matches, k, model))][:1]
+
+
+def _sign(logger: LogMatch, other: LogMatch) -> Sign | None:
+    """Returns what shows that the first model made the log, if anything does."""
+    if not other.relevant + other.lists:
+        return None
+    holds_the_clicks = logger.logs > 0 and logger.held_share >= NEARLY_ALL
+    # Where the truth has only what users chose, the model that is closer to it may just be the better one.
+    if (logger.misses or holds_the_clicks) and _is_closer(logger, other):
+        return Sign.ORDER
+    is_shown = logger.is_impressions or (logger.misses and logger.judged_share >= NEARLY_ALL)
+    if is_shown and logger.judged_share - other.judged_share >= CLEAR_LEAD:
+        return Sign.JUDGED
+    return Sign.HELD if holds_the_clicks and logger.held_share - other.held_share >= CLEAR_LEAD else None
+
+
+def _is_closer(logger: LogMatch, other: LogMatch) -> bool:
+    """True if the first model's order is clearly closer to the log, as the log's own order always is."""
+    lead, placed = logger.closeness - other.closeness, min(logger.placed, other.placed)
+    if logger.closeness >= NEARLY_ALL:
+        return lead > ROUNDING
+    return lead >= _CLOSER and lead * math.sqrt(placed) >= _STANDARD_ERRORS
+
+
+def _both_hold(logger: LogMatch, other: LogMatch) -> bool:
+    """True if both models hold the clicks of a log without an order. Unanswered requests lose in any order."""
+    answers_as_many = other.relevant >= NEARLY_ALL * logger.relevant
+    holds_the_clicks = logger.logs > 0 and logger.relevant >= ENOUGH_RELEVANT and logger.held_share >= NEARLY_ALL
+    return logger.hides_order > 0 and holds_the_clicks and answers_as_many
 
 
 def _share(part: float, whole: float) -> float:

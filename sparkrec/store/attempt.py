@@ -34,13 +34,20 @@ class Attempt:
     """
 
     def __init__(
-        self, location: Location, run: Run, *, replace: bool = False, reuse: bool = False, single_writer: bool = False
+        self,
+        location: Location,
+        run: Run,
+        *,
+        replace: bool = False,
+        reuse: bool = False,
+        single_writer: bool = False,
+        has_labels: bool = False,
     ) -> None:
         check_rerun(replace=replace, reuse=reuse)
         self.location, self.run, self._reuse = location, run, reuse
         self._this_run = sql.is_one_of("run_id", [run.run_id])
         guards.check_safe(location, single_writer=single_writer)
-        tables = [name for name in guards.check_ours(location) if name in RESULTS]
+        tables = [name for name in guards.check_ours(location, has_labels=has_labels) if name in RESULTS]
         self._runs_version = self._latest_runs_version()
         earlier = runs.find_run(location, run.run_id)
         held = self._holdings(tables)
@@ -79,7 +86,7 @@ class Attempt:
         self._check_not_overtaken()
         tables = {name: self._settled(table_for(findings, name), frame) for name, frame in frames.items()}
         check_inputs()
-        others = [name for name in self.location.tables() if name in RESULTS and name not in frames]
+        others = [name for name in guards.our_tables(self.location) if name in RESULTS and name not in frames]
         for name in {row["table"] for row in self._holdings(others)}:
             self._check_not_overtaken()
             self._write(RESULTS[name], self._frame(RESULTS[name], []))
@@ -147,11 +154,12 @@ class Attempt:
 
 
 def check_reusable(attempt: Attempt, stored: Findings, asked: Findings) -> None:
-    """Refuses other settings, rules or sources. Of `asked`, only `config` and `inputs` are read."""
+    """Refuses a stored run whose settings, rules, sources or labels are not those `asked` for."""
     of_settings = differences.of_settings(stored.config, asked.config)
     of_sources = differences.of_sources(stored.inputs, asked.inputs)
     # Most scoring rules follow from a setting or a source, which says it better.
     found = [each for each in of_settings if not each.what.startswith("rules.")] + of_sources or of_settings
+    found += differences.of_settings({"labels": stored.labels}, {"labels": asked.labels})
     if found:
         raise RunExistsError(
             f"The run {attempt.run.run_id!r} in {attempt.location} has finished, but is not the one asked for, so it "

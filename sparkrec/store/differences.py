@@ -15,7 +15,7 @@ from sparkrec.secrets import HIDDEN
 # These change no figure, or only repeat other keys.
 _NO_SETTINGS = ("per_user_k", "keep_lists", "rules_id", "has_requests", "has_candidates", "meaning", "formula")
 # The user chooses these dicts' keys, so one more is a difference. Elsewhere it is a setting that is new in sparkrec.
-_FREE_KEYS = ("columns", "options", "event_names", "arm_shares", "ratios")
+_FREE_KEYS = ("columns", "options", "event_names", "arm_shares", "ratios", "labels")
 # The settings and the scoring rules say all that there is to say of these inputs.
 _MADE_FROM_SETTINGS = (("population", "DataFrame"), ("sampled candidates", "DataFrame"))
 _LONGEST = 200

@@ -13,7 +13,7 @@ from sparkrec.engine import delta, paths, sql
 from sparkrec.engine.errors import first_sentence
 from sparkrec.engine.settings import hadoop_setting, setting_at_start
 from sparkrec.errors import SparkrecError, StoreError
-from sparkrec.findings.rows import RUNS, SUMMARY, TABLES
+from sparkrec.findings.rows import LABELS, RUNS, SUMMARY, TABLES
 from sparkrec.findings.table import STAMPS
 from sparkrec.secrets import redact
 from sparkrec.store import commits
@@ -28,20 +28,26 @@ _UNSAFE_ON_S3 = r"(io[.]delta|org[.]apache[.]spark[.]sql[.]delta)[.]storage[.](?
 _METASTORE_CLIENT = ("hive.metastore.client.factory.class", "hive.imetastoreclient.factory.class")
 _OR_PROMISE = "if only one job ever writes there at a time, say so with single_writer (--single-writer)."
 
+# Each view's comment, and the columns of which it keeps one run.
+VIEWS = {
+    "latest_summary": ("The summary of each job's latest finished run", "name"),
+    "trend": ("The summary of each job's last finished run for each date", "name, as_of"),
+}
 _OF_RUN = ("finished_at", "verdict")
 _NOT_ALLOWED = r"PERMISSION_DENIED|INSUFFICIENT_PERMISSIONS|MISSING_CATALOG_ABILITY|does not support views"
 
 
-def check_ours(location: Location) -> list[str]:
-    """Returns the tables that are there. Beside them, a user may keep other files and tables."""
-    tables = location.tables()
-    for name in tables:
-        is_delta = location.path or delta.is_catalog_table(location.spark, location.reference(name))
-        _check_columns(location, name, {*STAMPS, *TABLES[name].keys}, is_delta=bool(is_delta))
-    for name in VIEWS if location.schema else ():
-        if location.has(name):
-            _check_columns(location, name, set(STAMPS), is_delta=True)
-    folders = [f"{name}/" for name in TABLES if name not in tables] if tables else [""]
+def check_ours(location: Location, *, has_labels: bool = False) -> list[str]:
+    """Returns our tables that are there. Beside them, a user may keep other files and tables.
+
+    Many teams keep `labels` of their own, so those are in the way only of a run that `has_labels`.
+    """
+    tables = location.tables() if has_labels else our_tables(location)
+    for name in (*tables, *(view for view in VIEWS if location.schema and location.has(view))):
+        if not _is_ours(location, name):
+            raise _not_ours(location, f"a table {name!r}")
+    absent = [name for name in TABLES if name not in tables and (has_labels or name != LABELS.name)]
+    folders = [f"{name}/" for name in absent] if tables else [""]
     for folder in folders if location.path else ():
         for file in _files(location, folder):
             table, _, inner = file.partition("/")
@@ -62,9 +68,16 @@ def require_tables(location: Location) -> list[str]:
     return tables
 
 
-def _check_columns(location: Location, name: str, needed: set[str], *, is_delta: bool) -> None:
-    if not is_delta or not needed <= set(location.read(name).columns):
-        raise _not_ours(location, f"a table {name!r}")
+def our_tables(location: Location) -> list[str]:
+    """Returns the location's tables, without `labels` that are its owner's own."""
+    return [name for name in location.tables() if name != LABELS.name or _is_ours(location, name)]
+
+
+def _is_ours(location: Location, name: str) -> bool:
+    if name in VIEWS:
+        return set(STAMPS) <= set(location.read(name).columns)
+    is_delta = bool(location.path) or delta.is_catalog_table(location.spark, location.reference(name))
+    return is_delta and {*STAMPS, *TABLES[name].keys} <= set(location.read(name).columns)
 
 
 def _not_ours(location: Location, what: str) -> StoreError:
@@ -186,13 +199,6 @@ def _probe_path(location: Location) -> None:
     if not paths.exists(location.spark, probes):
         # Two writes to one folder would remove each other's temporary files.
         location.spark.range(0).write.parquet(f"{probes}/{uuid.uuid4().hex}")
-
-
-# Each view's comment, and the columns of which it keeps one run.
-VIEWS = {
-    "latest_summary": ("The summary of each job's latest finished run", "name"),
-    "trend": ("The summary of each job's last finished run for each date", "name, as_of"),
-}
 
 
 def ensure_views(location: Location) -> None:

@@ -11,12 +11,12 @@ from pyspark.sql import DataFrame
 from sparkrec.config.identity import Run
 from sparkrec.engine import sql
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.rows import GATES, LARGE, SUMMARY, Failure
+from sparkrec.findings.rows import GATES, LABELS, LARGE, SUMMARY, Failure
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, is_accepted
 from sparkrec.records import EVERYONE, Record, having
 from sparkrec.store import runs
 from sparkrec.store.failures import read_failures
-from sparkrec.store.load import findings_of, finished_tables, of_job, pinned_tables, rows_of_runs
+from sparkrec.store.load import findings_of, finished_tables, has_stored_rows, of_job, pinned_tables, rows_of_runs
 from sparkrec.store.location import Location
 from sparkrec.store.runs import StoredRun
 
@@ -27,7 +27,7 @@ _TREND_RUNS, _MOST_FURTHER_FIGURES = 90, 3
 class ListedRun:
     """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`.
 
-    Those hold everyone's summary, and the weightiest row of the gate if that stopped the run.
+    Those hold everyone's summary, the labels, and the weightiest row of the gate if that stopped the run.
     `failure` is that of the run's last attempt, if it was refused or failed.
     """
 
@@ -49,7 +49,8 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
     of_runs = sql.is_one_of("run_id", [run["run_id"] for run in found])
     held = runs.holdings(frames, of_runs)
     summary = rows_of_runs(location, SUMMARY.name, found, lambda rows: rows.where(f"segment = '{EVERYONE}'"))
-    tables, listed = {SUMMARY.name: summary, GATES.name: read_stops(location, found)}, []
+    labels = rows_of_runs(location, LABELS.name, [run for run in found if has_stored_rows(run, LABELS.name)])
+    tables, listed = {SUMMARY.name: summary, GATES.name: read_stops(location, found), LABELS.name: labels}, []
     for row in found:
         findings = findings_of(row, {table: having(rows, run_id=row["run_id"]) for table, rows in tables.items()})
         is_finished = finished_tables(location, row, frames, held[row["run_id"]]) is not None

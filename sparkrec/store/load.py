@@ -3,8 +3,8 @@
 A replacement that has not finished has overwritten some of a run's tables. Their rows then come from the Delta
 version before it, for as long as Delta keeps that.
 
-Only here is a standard error taken from a stored interval, or a reason read for its words. Those are the words that
-versions without `reason_code` wrote, so they do not change with today's messages.
+Only here is a standard error taken from a stored interval, or a rule or a reason read for its words. Those are the
+words that older versions wrote, so they do not change with today's messages.
 """
 
 import logging
@@ -104,7 +104,7 @@ def finished_tables(
         return tables
     log.warning("A replacement of the run %s has not finished, so this is the attempt before it", run["run_id"])
     taken = {row["table"] for row in held}
-    for name in (name for name in frames if name not in own and _has_stored_rows(run, name)):
+    for name in (name for name in frames if name not in own and has_stored_rows(run, name)):
         version = _version_before_rivals(location, run, name)
         if version is None and name not in taken:  # Its owner has emptied it.
             continue
@@ -118,7 +118,10 @@ def finished_tables(
 
 
 def rows_of_runs(
-    location: Location, table: str, wanted: Sequence[StoredRun], pick: Callable[[DataFrame], DataFrame]
+    location: Location,
+    table: str,
+    wanted: Sequence[StoredRun],
+    pick: Callable[[DataFrame], DataFrame] = lambda rows: rows,
 ) -> list[Record]:
     """What `pick` takes of these runs' rows in a small table. It sees only the attempts that `runs` names."""
     if not wanted or not location.has(table):
@@ -126,7 +129,7 @@ def rows_of_runs(
     frame = location.read(table)
     rows = small_rows(table, pick(frame.where(_of_attempt(*wanted))))
     found = {row["attempt_id"] for row in rows}
-    lacking = [run for run in wanted if run["attempt_id"] not in found and _has_stored_rows(run, table)]
+    lacking = [run for run in wanted if run["attempt_id"] not in found and has_stored_rows(run, table)]
     # Most have simply no such rows. One query tells those from the runs that were overwritten.
     held = runs.holdings({table: frame}, _of_attempt(*lacking)) if lacking else {}
     for run in (run for run in lacking if run["run_id"] not in held):
@@ -140,7 +143,7 @@ def _of_attempt(*wanted: StoredRun) -> str:
     return f"{sql.is_one_of('run_id', run_ids)} AND {sql.is_one_of('attempt_id', attempts)}"
 
 
-def _has_stored_rows(run: StoredRun, table: str) -> bool:
+def has_stored_rows(run: StoredRun, table: str) -> bool:
     return table in run["tables"] and run["tables"][table]["rows"] > 0
 
 
@@ -211,6 +214,9 @@ def filled_in(table: str, row: Record) -> Record:
     added: Record = {}
     if table == "gates" and row["reason_code"] is None:
         added["reason_code"] = _reason_code(row)
+    if table == "gates" and row["meets_limit"] is None and row["value"] is not None:
+        is_floor = row["rule"].rfind(" >= ") > row["rule"].rfind(" <= ")
+        added["meets_limit"] = row["value"] >= row["bound"] if is_floor else row["value"] <= row["bound"]
     if table in _ESTIMATED and row["standard_error"] is None and row.get("measure") not in _PROJECTED:
         interval, degrees = (row["ci_low"], row["ci_high"]), (row["users"] or 0) - 1
         added["standard_error"] = widened_error(row[_ESTIMATED[table]], interval, degrees)
@@ -233,6 +239,6 @@ def _reason_code(row: Record) -> str:
             return verdict.NEW_SEGMENT_VALUE
         is_first_run = row["segment_value"] == EVERYONE and not row["users"]
         return verdict.NO_PREVIOUS_RUN if is_first_run else verdict.TOO_FEW_USERS
-    # An off-policy estimate that is in doubt has many wordings, and never an interval.
+    # An off-policy estimate that is unreliable has many wordings, and never an interval.
     otherwise = verdict.UNRELIABLE if row["ci_low"] is None else verdict.UNSURE
     return next((code for words, code in _TELLING_WORDS.items() if words in row["reason"]), otherwise)

@@ -10,7 +10,7 @@ from scipy import stats
 from sparkrec import Rule, SparkrecError
 from sparkrec.api.job_file import parse_job
 from sparkrec.config.document import parse_document
-from sparkrec.findings.verdict import overall_verdict
+from sparkrec.findings.verdict import is_passed_despite_miss, overall_verdict
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.contrasts import Contrast
 from sparkrec.stats.estimates import UNBOUNDED, Estimate
@@ -82,7 +82,11 @@ LIKELY = mean_of(hits(40, 100))
         ({"at_least": 0.1, "min_users": 500}, Evidence("all", "all", 100, LIKELY), "too_few_users"),
         ({"at_least": 0.1, "min_users": 500}, Evidence("store", "a", 100, LIKELY), "too_few_users"),
         ({"at_least": 0.1}, Evidence("all", "all", 100, LIKELY, too_partial="if that is enough"), "too_partial"),
-        ({"at_least": 0.1}, Evidence("all", "all", 100, Estimate(0.4), doubt="few effective rows"), "unreliable"),
+        (
+            {"at_least": 0.1},
+            Evidence("all", "all", 100, Estimate(0.4), why_unreliable="few effective rows"),
+            "unreliable",
+        ),
         ({"at_least": 0.1}, Evidence("all", "all", 0, Estimate()), "no_value"),
         ({"at_least": 0.1}, Evidence("all", "all", 100, Estimate(0.4, 0, 99)), "no_interval"),
     ],
@@ -114,6 +118,24 @@ def test_a_figure_that_misses_and_may_be_a_total_loss_does_not_pass_unsure(metri
     row = for_everyone(Rule(metric, **limit, if_unsure="pass"), found)
     assert (row["verdict"], "total loss" in row["reason"]) == (verdict, verdict == "inconclusive")
     assert row["reason_code"] == ("passed_unsure" if verdict == "pass" else "unsure")
+
+
+@pytest.mark.parametrize(
+    ("metric", "limit", "difference", "is_warned"),
+    [
+        ("ndcg@10", "max_drop", -0.04, False),
+        ("ndcg@10", "max_drop", -0.06, True),
+        ("ndcg@10", "max_rise", 0.04, False),
+        ("ndcg@10", "max_rise", 0.06, True),
+        ("gini@10", "max_drop", 0.04, False),
+    ],
+)
+def test_a_pass_without_proof_is_warned_of_only_where_the_figure_misses(metric, limit, difference, is_warned):
+    """The control has 0.5, so the margin of 10% is 0.05. A row that an older version stored is read alike."""
+    row = for_everyone(Rule(metric, **{limit: 0.1}, if_unsure="pass"), Contrast(difference, 0.5, 0.03**2, degrees=99))
+    assert is_passed_despite_miss(row) == is_warned
+    assert row["verdict"] == "pass"
+    assert filled_in("gates", row | {"meets_limit": None}) == row
 
 
 def test_a_value_below_zero_is_not_called_over_100_percent_worse():
@@ -250,13 +272,13 @@ def test_a_rule_with_no_value_to_judge_never_passes(margin):
     assert overall_verdict(judged(rule, [nothing, others])) == "pass"
 
 
-@pytest.mark.parametrize("given", [("store", "0"), ["store", 0], {"store": 0.0}, "store:0", "store=0"])
-def test_one_value_of_a_segment_is_named_as_a_pair_a_mapping_or_text(given):
-    rule = Rule("ndcg@10", at_least=0.1, segments=["all", given, ["geo:city"]])
-    assert replace(rule).segments == ["all", ("store", "0"), "geo:city"]
+@pytest.mark.parametrize("given", [("store", "0"), ["store", 0], {"store": 0.0}])
+def test_one_value_of_a_segment_is_named_as_a_pair_or_a_mapping_and_text_is_a_whole_name(given):
+    rule = Rule("ndcg@10", at_least=0.1, segments=["all", given, "geo:city", "a=b"])
+    assert replace(rule).segments == ["all", ("store", "0"), "geo:city", "a=b"]
 
 
-@pytest.mark.parametrize("segments", ["[all, [country, NO]]", "[all, {country: NO}]", "'all, country:NO'"])
+@pytest.mark.parametrize("segments", ["[all, [country, NO]]", "[all, {country: NO}]"])
 def test_a_job_file_has_a_max_rise_and_one_value_of_a_segment(segments):
     rule = f"{{metric: ndcg, max_rise: 5%, against: previous, segments: {segments}}}"
     job = f"recs: r.csv\ntruth: t.csv\nsegments: s.csv\noutput: o\ngate: [{rule}]"

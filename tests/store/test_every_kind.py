@@ -97,7 +97,7 @@ def test_each_run_opens_whole(spark, runs, tables, run_id):
     ("run_id", "shown"),
     [
         (FIRST, "0.875"),
-        (SECOND, "passes without proof"),
+        (SECOND, "0.875"),
         (REQUESTS, "0.875"),
         (SPLIT, "0.875"),
         (BACKTEST, "2026-09-03"),

@@ -40,8 +40,11 @@ def _with_flags(args: Namespace, written: Record) -> Record:
     document = {"name": Path(args.job).stem} | written
     for assignment in args.set:
         apply_setting(document, assignment)
+    flags = job_keys(args)
+    if "labels" in flags and isinstance(document.get("labels"), dict):
+        flags["labels"] = document["labels"] | flags["labels"]
     # Either flag overrules what the file says of a finished run.
-    return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | job_keys(args)
+    return document | ({"replace": None, "reuse": None} if args.replace or args.reuse else {}) | flags
 
 
 def _read(args: Namespace) -> Record:
