@@ -1,4 +1,4 @@
-"""The errors that a user can mend."""
+"""The errors that a user can mend, and how several faults are collected into one of them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -82,38 +82,42 @@ class SetupError(SparkrecError):
 
 
 def exit_status(error: Exception) -> int:
-    """The command's, when it ends with this error."""
+    """Returns the command's exit status when it ends with this error."""
     return BAD_INPUT if isinstance(error, SparkrecError) and not isinstance(error, SetupError) else FAILED
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known word, or with all of them where none is near."""
+    """Returns a sentence with the nearest known word, or with all of them where none is near."""
     choices = list(known)
     nearest = get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
 @contextmanager
-def noting(faults: list[str]) -> Iterator[None]:
-    """Add the block's fault to a list, so that the checks after it still run."""
+def noting(faults: list[str], error: type[ConfigError | InputError] = ConfigError) -> Iterator[None]:
+    """Adds such an `error` from the block to the faults, so that the checks after it still run."""
     try:
         yield
-    except ConfigError as error:
-        faults.extend(error.faults)
+    except error as found:
+        faults.extend(found.faults if isinstance(found, ConfigError) else [str(found)])
 
 
-def raise_faults(faults: Iterable[str], where: str = "The settings") -> None:
-    """Report every fault at once, so that nobody mends them one run at a time."""
+def raise_faults(
+    faults: Iterable[str], where: str = "The settings", error: type[ConfigError | InputError] = ConfigError
+) -> None:
+    """Raises every fault at once as one `error`, so that nobody mends them one run at a time."""
     found = list(dict.fromkeys(faults))
     if len(found) == 1:
-        raise ConfigError(found[0])
+        raise error(found[0])
+    if found and error is InputError:
+        raise InputError("\n  - ".join([f"There are {len(found)} things to settle about the inputs:", *found]))
     if found:
         raise ConfigError("\n  - ".join([f"{where}: {len(found)} faults", *found]), found)
 
 
 @contextmanager
 def needing_pyspark() -> Iterator[None]:
-    """A plain install of sparkrec brings no PySpark, so the first import of it may fail."""
+    """Explains a failed import of PySpark in the block, since a plain install of sparkrec brings none."""
     try:
         yield
     except ModuleNotFoundError as error:

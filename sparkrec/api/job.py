@@ -1,4 +1,4 @@
-"""Runs a job: checks its location, runs its tasks, judges them against earlier runs, and stores the run."""
+"""Runs a job: checks its location, runs its tasks, judges them against past runs, and stores the run."""
 
 import logging
 from contextlib import suppress
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def execute(spark: SparkSession, job: Job) -> Result:
+    """Runs the job in this session, and stores it if it has an `output`."""
     keys = job.keys
     with explaining_spark_errors():
         attempt = None
@@ -57,7 +58,7 @@ def execute(spark: SparkSession, job: Job) -> Result:
 
 
 def _named_previous(job: Job, attempt: Attempt | None) -> StoredRun | None:
-    """It is loaded before the tasks are run, so that a mistyped id costs no work."""
+    """Loads the run that `previous` names before the tasks are run, so that a mistyped id costs no work."""
     run_id = job.keys.previous
     check_previous(run_id, job.tasks)
     if run_id is None:
@@ -78,7 +79,7 @@ def _asked_for(spark: SparkSession, job: Job) -> Findings:
 
 
 def _as_it_is_now(reader: Reader, role: str, source: Source) -> Record:
-    """With its latest version. A source that has since been removed does not stop its run from being reused."""
+    """Describes a source at its latest version. One that has been removed does not stop its run from being reused."""
     described = {"role": role} | source.describe()
     with suppress(SparkrecError):
         described["version"] = reader.open(role, source).record["version"]

@@ -41,7 +41,7 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 @dataclass(frozen=True)
 class Mlflow:
-    """Without an `experiment`, the run is logged to MLflow's current one."""
+    """Where a job logs to MLflow. Without an `experiment`, it is MLflow's current one."""
 
     experiment: str | None = None
 
@@ -67,6 +67,8 @@ _LABELS = Kind(
 
 
 class JobKeys(Config):
+    """The keys of a job that belong to no task: which run it is, and where its results go."""
+
     name: Option[str, str] = Option(_as_given(str, "NAME"), "The job's name.", default=DEFAULT_NAME)
     as_of: Option[str | None, str | None] = Option(
         _as_given(str, "DATE"), "The date that the run is about; by default today, in UTC.", default=None
@@ -123,6 +125,7 @@ class Job:
 
 
 def parse_job(document: Record, where: str) -> Job:
+    """Turns a job file's document into a `Job`, or raises all of its faults at once. `where` names the file."""
     faults: list[str] = []
     known = all_keys()
     faults += [f"There is no key {key!r}. {suggest(str(key), known)}" for key in document if key not in known]
@@ -143,136 +146,20 @@ def parse_job(document: Record, where: str) -> Job:
 
 
 def without_tasks(document: Record) -> Job | None:
-    """Which run a job is and where it goes, if that much of it is sound."""
+    """Returns which run a job is and where it goes, if that much of it is sound."""
     faults: list[str] = []
     _, keys, run = _own_keys(_only(document, by_key(JobKeys.options)), faults)
     return Job(keys, run, []) if run and not faults else None
 
 
-def _own_keys(document: Record, faults: list[str]) -> tuple[Record, JobKeys, Run | None]:
-    """What the document gives, with its dates filled in; and the part of it that is no task's."""
-    as_of = parse_date("as_of", None)
-    with noting(faults):
-        as_of = parse_date("as_of", document.get("as_of"))
-    given = {key: value for key, value in with_dates(document, as_of, faults).items() if value is not None}
-    keys, run = JobKeys(), None
-    with noting(faults):
-        keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
-        run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
-    return given, keys, run
-
-
 def all_keys() -> list[str]:
-    """Those that can stand at the top of a job file."""
+    """Lists the keys that can stand at the top of a job file."""
     of_tasks = (key for task in TASKS.values() for key in _shared(task))
     return list(dict.fromkeys([*by_key(JobKeys.options), *of_tasks, *(name for name in TASKS if name != EVALUATE)]))
 
 
-def _shared(task: Task) -> list[str]:
-    return [key for key, option in by_key(task.config.options).items() if option.is_shared]
-
-
-def _only(given: Record, keys: Sequence[str] | Record) -> Record:
-    return {key: value for key, value in given.items() if key in keys}
-
-
-def _with_switches_as_blocks(given: Record, faults: list[str]) -> Record:
-    """A task that is switched on gets an empty block, and one that is switched off gets none."""
-    bare = [name for name, task in TASKS.items() if _shared(task) == list(by_key(task.config.options))]
-    switches = {name: given[name] for name in bare if name != EVALUATE and not isinstance(given.get(name, {}), dict)}
-    switched_on = [name for name, value in switches.items() if structure_switch(value, faults, name)]
-    return {key: value for key, value in given.items() if key not in switches} | {name: {} for name in switched_on}
-
-
-def _blocks(given: Record) -> list[Task]:
-    """The tasks that have a block. A name that is also a setting of an evaluation is a block only if it holds keys."""
-    settings = [key for key in _shared(TASKS[EVALUATE]) if not isinstance(given.get(key), dict)]
-    return [task for name, task in TASKS.items() if name in given and name not in (EVALUATE, *settings)]
-
-
-def _shared_values(task: Task, given: Record) -> Record:
-    blocks = [each.name for each in _blocks(given)]
-    return _only(given, [key for key in _shared(task) if key not in blocks])
-
-
-def _left_for_evaluation(given: Record) -> list[str]:
-    taken = {key for task in _blocks(given) for key in _shared(task)}
-    return [
-        key for key in _shared(TASKS[EVALUATE]) if key in _shared_values(TASKS[EVALUATE], given) and key not in taken
-    ]
-
-
-def _chosen(given: Record) -> list[Task]:
-    """The tasks that have a block, and then an evaluation if there is none, or if keys are left for it."""
-    blocks = _blocks(given)
-    return blocks + [TASKS[EVALUATE]] * bool(not blocks or _left_for_evaluation(given))
-
-
-def _clashes(chosen: Sequence[Task], given: Record) -> Iterator[str]:
-    for one, other in combinations(chosen, 2):
-        if set(one.tables) & set(other.tables) - {GATES}:
-            for key in _left_for_evaluation(given) if other.name == EVALUATE else [other.name]:
-                yield f"A job with `{one.name}` cannot have `{key}` too. Give that a job of its own."
-
-
-def _only_at_top(task: Task) -> list[str]:
-    return [key for key in _shared(task) if not by_key(task.config.options)[key].may_be_own]
-
-
-def _from_top(task: Task, chosen: Sequence[Task]) -> list[str]:
-    """The keys at the top that hold for a task. One that it could have in its block goes to a task that could not."""
-    claimed = {key for other in chosen for key in _only_at_top(other)}
-    return [key for key in _shared(task) if key in _only_at_top(task) or key not in claimed]
-
-
-def _options(task: Task, chosen: Sequence[Task], given: Record, faults: list[str]) -> Record:
-    block = given.get(task.name, {})
-    if misplaced := [key for key in _only_at_top(task) if isinstance(block, dict) and key in block]:
-        faults += [f"{task.name}: `{key}` belongs at the top of the job, outside this block." for key in misplaced]
-    shared = structure_options(task.config, _only(_shared_values(task, given), _from_top(task, chosen)), faults)
-    return shared | structure_options(task.config, block, faults, f"{task.name}.")
-
-
-def _unused_keys(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
-    """A key at the top is of no use if every task that would take it has another value in its block."""
-    for key, value in given.items():
-        takers = [task for task in chosen if key in _from_top(task, chosen)]
-        own = [block.get(key) if isinstance(block := given.get(task.name), dict) else None for task in takers]
-        if own and all(each not in (None, value) for each in own) and key not in _only_at_top(takers[0]):
-            yield f"`{key}` has one value at the top of the job, and another in `{takers[0].name}`. Give it once."
-
-
-def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:
-    faults: list[str] = []
-    if held_to_past_runs(tasks) and not keys.has("output"):
-        faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
-    for task in (task for task in tasks if isinstance(task, Settings)):
-        with noting(faults):
-            task.k.stored(keys.per_user_k)
-    return faults
-
-
-@dataclass
-class _WrittenSource:
-    """`name` is a model's, in a list of them."""
-
-    data: str
-    name: str | None = None
-    format: str | None = None
-    where: str | None = None
-    columns: ColumnNames = field(default_factory=dict)
-    options: dict[str, Any] = field(default_factory=dict)
-    version: int | None = None
-
-    def __post_init__(self) -> None:
-        texts = {"data": self.data, "where": self.where}
-        template = {key: text.template for key, text in texts.items() if isinstance(text, Filled)}
-        data, where, columns = str(self.data), self.where and str(self.where), parse_columns(self.columns)
-        self.source = JobSource(data, self.format, where, columns, self.options, self.version, template)
-
-
 def structure_options(config: type[Config], written: object, faults: list[str], place: str = "") -> Record:
-    """The config's arguments, by name. A value that does not fit is `UNFIT`, and is added to the `faults`.
+    """Returns the config's arguments by name. A value that does not fit is `UNFIT`, and is added to the `faults`.
 
     `place` says where in the file the keys stand, such as "impact.".
     """
@@ -295,8 +182,124 @@ def structure_options(config: type[Config], written: object, faults: list[str], 
 
 
 def structure_switch(value: object, faults: list[str], place: str) -> bool:
-    """One that does not fit is taken as on, so that the rest of the job is checked as it was meant."""
+    """Reads a switch. One that does not fit is taken as on, so that the rest of the job is checked as it was meant."""
     return _structure(value, bool, faults, place) is not False
+
+
+def _own_keys(document: Record, faults: list[str]) -> tuple[Record, JobKeys, Run | None]:
+    """Returns the document with its dates filled in, the keys that are no task's, and the run."""
+    as_of = parse_date("as_of", None)
+    with noting(faults):
+        as_of = parse_date("as_of", document.get("as_of"))
+    given = {key: value for key, value in with_dates(document, as_of, faults).items() if value is not None}
+    keys, run = JobKeys(), None
+    with noting(faults):
+        keys = JobKeys(**structure_options(JobKeys, _only(given, by_key(JobKeys.options)), faults))
+        run = Run.new_attempt(keys.name, keys.as_of, keys.run_id)
+    return given, keys, run
+
+
+def _shared(task: Task) -> list[str]:
+    return [key for key, option in by_key(task.config.options).items() if option.is_shared]
+
+
+def _only(given: Record, keys: Sequence[str] | Record) -> Record:
+    return {key: value for key, value in given.items() if key in keys}
+
+
+def _with_switches_as_blocks(given: Record, faults: list[str]) -> Record:
+    """Gives a task that is switched on an empty block, and one that is switched off none."""
+    bare = [name for name, task in TASKS.items() if _shared(task) == list(by_key(task.config.options))]
+    switches = {name: given[name] for name in bare if name != EVALUATE and not isinstance(given.get(name, {}), dict)}
+    switched_on = [name for name, value in switches.items() if structure_switch(value, faults, name)]
+    return {key: value for key, value in given.items() if key not in switches} | {name: {} for name in switched_on}
+
+
+def _blocks(given: Record) -> list[Task]:
+    """Returns the tasks that have a block. A name that is also a setting is a block only if it holds keys."""
+    settings = [key for key in _shared(TASKS[EVALUATE]) if not isinstance(given.get(key), dict)]
+    return [task for name, task in TASKS.items() if name in given and name not in (EVALUATE, *settings)]
+
+
+def _shared_values(task: Task, given: Record) -> Record:
+    blocks = [each.name for each in _blocks(given)]
+    return _only(given, [key for key in _shared(task) if key not in blocks])
+
+
+def _left_for_evaluation(given: Record) -> list[str]:
+    taken = {key for task in _blocks(given) for key in _shared(task)}
+    return [
+        key for key in _shared(TASKS[EVALUATE]) if key in _shared_values(TASKS[EVALUATE], given) and key not in taken
+    ]
+
+
+def _chosen(given: Record) -> list[Task]:
+    """Returns the tasks that have a block, and then an evaluation if there is none, or if keys are left for it."""
+    blocks = _blocks(given)
+    return blocks + [TASKS[EVALUATE]] * bool(not blocks or _left_for_evaluation(given))
+
+
+def _clashes(chosen: Sequence[Task], given: Record) -> Iterator[str]:
+    for one, other in combinations(chosen, 2):
+        if set(one.tables) & set(other.tables) - {GATES}:
+            for key in _left_for_evaluation(given) if other.name == EVALUATE else [other.name]:
+                yield f"A job with `{one.name}` cannot have `{key}` too. Give that a job of its own."
+
+
+def _only_at_top(task: Task) -> list[str]:
+    return [key for key in _shared(task) if not by_key(task.config.options)[key].may_be_own]
+
+
+def _from_top(task: Task, chosen: Sequence[Task]) -> list[str]:
+    """Returns the top keys that hold for a task. One that it could have in its block goes to a task that could not."""
+    claimed = {key for other in chosen for key in _only_at_top(other)}
+    return [key for key in _shared(task) if key in _only_at_top(task) or key not in claimed]
+
+
+def _options(task: Task, chosen: Sequence[Task], given: Record, faults: list[str]) -> Record:
+    block = given.get(task.name, {})
+    if misplaced := [key for key in _only_at_top(task) if isinstance(block, dict) and key in block]:
+        faults += [f"{task.name}: `{key}` belongs at the top of the job, outside this block." for key in misplaced]
+    shared = structure_options(task.config, _only(_shared_values(task, given), _from_top(task, chosen)), faults)
+    return shared | structure_options(task.config, block, faults, f"{task.name}.")
+
+
+def _unused_keys(given: Record, chosen: Sequence[Task]) -> Iterator[str]:
+    """Finds the keys at the top that are of no use, since every task that takes one has another value in its block."""
+    for key, value in given.items():
+        takers = [task for task in chosen if key in _from_top(task, chosen)]
+        own = [block.get(key) if isinstance(block := given.get(task.name), dict) else None for task in takers]
+        if own and all(each not in (None, value) for each in own) and key not in _only_at_top(takers[0]):
+            yield f"`{key}` has one value at the top of the job, and another in `{takers[0].name}`. Give it once."
+
+
+def _faults_of_storing(keys: JobKeys, tasks: Sequence[TaskConfig]) -> list[str]:
+    faults: list[str] = []
+    if held_to_past_runs(tasks) and not keys.has("output"):
+        faults.append("A rule is against the previous run, so the job needs the `output` that holds it.")
+    for task in (task for task in tasks if isinstance(task, Settings)):
+        with noting(faults):
+            task.k.stored(keys.per_user_k)
+    return faults
+
+
+@dataclass
+class _WrittenSource:
+    """A source as a job file has it. `name` is a model's, in a list of them."""
+
+    data: str
+    name: str | None = None
+    format: str | None = None
+    where: str | None = None
+    columns: ColumnNames = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    version: int | None = None
+
+    def __post_init__(self) -> None:
+        texts = {"data": self.data, "where": self.where}
+        template = {key: text.template for key, text in texts.items() if isinstance(text, Filled)}
+        data, where, columns = str(self.data), self.where and str(self.where), parse_columns(self.columns)
+        self.source = JobSource(data, self.format, where, columns, self.options, self.version, template)
 
 
 def _structure(value: object, kind: Any, faults: list[str], place: str) -> object:
@@ -369,7 +372,7 @@ def _converter() -> Converter:
 
 
 def _block(structure: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """A key without a value is as if left out, and plain text can stand for a block's first key."""
+    """Makes the reader of a block. A key without a value is as if left out, and text can stand for the first key."""
 
     def hook(value: Any, kind: Any) -> Any:
         block = {fields(kind)[0].name: value} if isinstance(value, str) else value

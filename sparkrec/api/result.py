@@ -154,7 +154,7 @@ class Result(Shown):
         return RunData(self.findings, self._large, is_stored=self._cache is None)
 
     def with_findings(self, findings: Findings) -> "Result":
-        """The same evaluation, after a further step."""
+        """Returns the same evaluation with other findings, as after a further step."""
         other = copy(self)
         other.findings = findings
         return other
@@ -276,7 +276,7 @@ class Result(Shown):
             return labelled.store(attempt, per_user_k, keeps)
 
     def store(self, attempt: Attempt, per_user_k: CutoffsLike | None, keep_lists: bool | None = None) -> "Result":
-        """`save`, for a job that checked its location before it evaluated."""
+        """Stores the run for an attempt that has already checked its location."""
         config, settings, stored = self.findings.config, self.findings.settings, None
         if self._large:
             stored = Cutoffs.from_stored(settings.k, settings.named_k).stored(per_user_k)
@@ -341,7 +341,7 @@ class Result(Shown):
 
 
 def stored_details(attempt: Attempt) -> list[Record]:
-    """Of the job's latest runs. One that this run replaces is among them, since somebody has looked at it."""
+    """Returns the `details` of the job's latest runs, also of one that this run replaces, since it was looked at."""
     latest = latest_runs(attempt.location, of_job(attempt.run.name), days=_LATEST_RUNS)
     return [run["details"] for run in islice(latest, _LATEST_RUNS)]
 
@@ -352,7 +352,7 @@ def stored_result(location: Location, name: str | None, run_id: str | None) -> R
 
 
 def reused_result(attempt: Attempt, asked: Findings) -> Result:
-    """The finished run that the attempt has found, provided that it is the one `asked` for."""
+    """Returns the finished run that the attempt has found, provided that it is the one `asked` for."""
     stored = stored_result(attempt.location, None, attempt.run.run_id)
     check_reusable(attempt, stored.findings, without_secrets(asked))
     return stored

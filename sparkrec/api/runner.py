@@ -1,4 +1,4 @@
-"""Runs any task: opens its inputs, keeps and checks what it caches, and judges it against earlier runs."""
+"""Runs any task: opens its inputs, keeps and checks what it caches, and judges it against past runs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,13 +27,13 @@ from sparkrec.tasks.outcome import Outcome
 
 
 def run_call(config: TaskConfig) -> Result:
-    """One task, as Python asks for it."""
-    earlier = previous_data(config)
-    return judged(run_tasks(_session_of(config), [config], acceptance(config, earlier)), earlier, [config])
+    """Runs one task for a Python call, and judges it against the `previous` runs that the call was given."""
+    past = previous_data(config)
+    return judged(run_tasks(_session_of(config), [config], acceptance(config, past)), past, [config])
 
 
 def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Findings | None = None) -> Result:
-    """The tasks share their `columns` and one result. `begun` has what a job or a call says of the run itself."""
+    """Runs tasks that share their `columns` and one result. `begun` has what a job or a call says of the run itself."""
     reader = Reader(spark, configs[0].columns)
     outcome = Outcome((begun or Findings()) | Findings(config=stored_config(configs)))
     with Cache(reader.is_pinned) as cache, explaining_spark_errors():
@@ -52,7 +52,7 @@ def run_tasks(spark: SparkSession, configs: Sequence[TaskConfig], begun: Finding
 
 
 def run_tool(config: TaskConfig, steps: Steps[Any, Returned]) -> Returned:
-    """The DataFrames that it returns read their sources anew, so nothing stays cached."""
+    """Runs steps that return DataFrames. Those read their sources anew, so nothing stays cached."""
     reader = Reader(_session_of(config), config.columns)
     with Cache(reader.is_pinned) as cache, explaining_spark_errors():
         made = steps(config, reader, cache)
@@ -61,25 +61,21 @@ def run_tool(config: TaskConfig, steps: Steps[Any, Returned]) -> Returned:
 
 
 def stored_config(configs: Sequence[TaskConfig]) -> Record:
-    """What a run stores of its tasks' configs."""
+    """Returns what a run stores of its tasks' configs."""
     of_tasks = {key: value for config in configs for key, value in config.as_stored().items()}
     return {"columns": configs[0].columns.chosen()} | of_tasks
-
-
-def _session_of(config: TaskConfig) -> SparkSession:
-    return session_for(config.spark, *(source for _, source in config.given_sources()))
 
 
 class AcceptedRuns(list[Result]):
     """A job's accepted runs, oldest first.
 
-    `earlier` keeps what their verdicts cannot tell: that a stopped run among them was accepted later, or that the list
+    `past` keeps what their verdicts cannot tell: that a stopped run among them was accepted later, or that the list
     is empty because every run was stopped.
     """
 
-    def __init__(self, spark: SparkSession, earlier: PastRuns | None) -> None:
-        super().__init__(Result(spark, run) for run in reversed(earlier.accepted if earlier else ()))
-        self.earlier, self._loaded = earlier, list(self)
+    def __init__(self, spark: SparkSession, past: PastRuns | None) -> None:
+        super().__init__(Result(spark, run) for run in reversed(past.accepted if past else ()))
+        self.past, self._loaded = past, list(self)
 
     @property
     def is_as_loaded(self) -> bool:
@@ -121,7 +117,7 @@ def check_previous(previous: object, configs: Sequence[TaskConfig]) -> None:
 
 
 def previous_data(config: TaskConfig) -> PastRuns | None:
-    """What a call was given as `previous`, checked before any work is done."""
+    """Checks what a call was given as `previous`, before any work is done, and returns those runs."""
     previous, accept = getattr(config, "previous", None), getattr(config, "accept_previous", False)
     given = [] if previous is None else previous if isinstance(previous, list | tuple) else [previous]
     check_previous(given or None, [config])
@@ -132,19 +128,23 @@ def previous_data(config: TaskConfig) -> PastRuns | None:
             "just the result to accept, or leave accept_previous out."
         )
     if isinstance(previous, AcceptedRuns) and not accept and previous.is_as_loaded:
-        return previous.earlier
+        return previous.past
     return given_runs(runs, accept=accept)
 
 
-def acceptance(config: TaskConfig, earlier: PastRuns | None) -> Findings:
-    """What a call with `accept_previous` stores of that, so that later runs start from the same result."""
-    if not (earlier and getattr(config, "accept_previous", False)):
+def acceptance(config: TaskConfig, past: PastRuns | None) -> Findings:
+    """Returns what a call with `accept_previous` stores of that, so that later runs start from the same result."""
+    if not (past and getattr(config, "accept_previous", False)):
         return Findings()
-    run = earlier.latest.run
+    run = past.latest.run
     return Findings(config={"accept_previous": True, "previous": run and run.run_id})
 
 
-def judged(result: Result, earlier: PastRuns | None, configs: Sequence[TaskConfig]) -> Result:
-    """The result, with its rules against earlier runs judged. Without any such run, it is as it was."""
+def judged(result: Result, past: PastRuns | None, configs: Sequence[TaskConfig]) -> Result:
+    """Judges the result's rules against past runs. Without any such run, the result stays as it was."""
     config = held_to_past_runs(configs)
-    return result.with_findings(judged_against(earlier, result.findings, config)) if earlier and config else result
+    return result.with_findings(judged_against(past, result.findings, config)) if past and config else result
+
+
+def _session_of(config: TaskConfig) -> SparkSession:
+    return session_for(config.spark, *(source for _, source in config.given_sources()))

@@ -51,8 +51,25 @@ def check_tracking(spark: SparkSession, experiment: str | None) -> None:
         )
 
 
+def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:
+    """Returns the id of MLflow's run. `location` is where the result is stored, if it is."""
+    try:
+        return _log(findings, report, experiment)
+    except Exception as error:  # Each of MLflow's stores fails with exceptions of its own.
+        cause = f"{type(error).__name__}: {redact(' '.join(str(error).split()))[:400]}"
+        if isinstance(error, ImportError):
+            cause += ". Install sparkrec[mlflow]"
+        if location and findings.run:
+            raise SetupError(
+                f"The run {findings.run.run_id} is stored in {location}, but it could not be logged to MLflow "
+                f"({cause}). To log it later, repeat the job with --reuse and this --run-id, or call "
+                "load_run(...).to_mlflow()."
+            ) from None
+        raise SetupError(f"The result could not be logged to MLflow ({cause}).") from None
+
+
 def _lost_with_driver(uri: str, experiment: str | None) -> str | None:
-    """What MLflow would do on the driver's own disk, in words. None if it would do nothing there."""
+    """Says what MLflow would do on the driver's own disk, or returns None if it would do nothing there."""
     import mlflow
 
     is_default = not mlflow.is_tracking_uri_set()  # type: ignore[no-untyped-call]
@@ -83,23 +100,6 @@ def _is_on_drivers_disk(uri: str) -> bool:
     return place.scheme in ("", "file") and not paths.is_on_a_volume(unquote(place.path))
 
 
-def log_to_mlflow(findings: Findings, report: str, experiment: str | None, location: str | None) -> str:
-    """Returns the id of MLflow's run. `location` is where the result is stored, if it is."""
-    try:
-        return _log(findings, report, experiment)
-    except Exception as error:  # Each of MLflow's stores fails with exceptions of its own.
-        cause = f"{type(error).__name__}: {redact(' '.join(str(error).split()))[:400]}"
-        if isinstance(error, ImportError):
-            cause += ". Install sparkrec[mlflow]"
-        if location and findings.run:
-            raise SetupError(
-                f"The run {findings.run.run_id} is stored in {location}, but it could not be logged to MLflow "
-                f"({cause}). To log it later, repeat the job with --reuse and this --run-id, or call "
-                "load_run(...).to_mlflow()."
-            ) from None
-        raise SetupError(f"The result could not be logged to MLflow ({cause}).") from None
-
-
 def _log(findings: Findings, report: str, experiment: str | None) -> str:
     import mlflow
 
@@ -113,8 +113,8 @@ def _log(findings: Findings, report: str, experiment: str | None) -> str:
     run = None if "MLFLOW_RUN_ID" in os.environ else findings.run
     if run:
         logged = f"tags.`{_ATTEMPT_TAG}` = '{run.attempt_id}' AND attributes.status = 'FINISHED'"
-        for earlier in mlflow.search_runs([experiment_id] if experiment_id else None, logged, output_format="list"):
-            return str(earlier.info.run_id)
+        for logged_run in mlflow.search_runs([experiment_id] if experiment_id else None, logged, output_format="list"):
+            return str(logged_run.info.run_id)
     name = run.run_id if run else None
     with mlflow.start_run(experiment_id=experiment_id, run_name=name, nested=bool(active)) as started:
         return _fill(started.info.run_id, findings, report)
@@ -148,7 +148,7 @@ def _fill(run_id: str, findings: Findings, report: str) -> str:
 
 
 def _points(findings: Findings) -> Iterator[tuple[str, float, int]]:
-    """Each metric's name, value and step."""
+    """Yields each metric's name, value and step."""
     is_large, named = len(findings.settings.k) > _MOST_NAMED_CUTOFFS, findings.settings.named_k
     for figure in plain.plain_figures(findings):
         if is_large and figure.k is not None:

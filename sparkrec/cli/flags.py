@@ -33,7 +33,7 @@ def add_options(verb: ArgumentParser, config: type[Config]) -> None:
 
 
 def add_flag(group: _ActionsContainer, flag: Flag, default: object, is_required: bool = False) -> None:
-    """`default` is only shown: a flag that is left out leaves its option alone."""
+    """Adds one flag. `default` is only shown, since a flag that is left out leaves its option alone."""
     is_worth_showing = isinstance(default, str | int | float) and not isinstance(default, bool)
     text = as_help(flag.help) + f" (default: {default})" * is_worth_showing
     how: Record = {"metavar": flag.metavar} if flag.metavar else {"action": "store_true", "default": None}
@@ -50,41 +50,8 @@ def as_help(sentence: str) -> str:
 
 
 def given_options(args: Namespace, config: type[Config]) -> Record:
-    """The options whose flags were given, by their keys in a job file."""
+    """Returns the options whose flags were given, by their keys in a job file."""
     return _given(args, by_key(config.options).values())
-
-
-def _given(args: Namespace, options: Iterable[Option[Any, Any]]) -> Record:
-    values = {option.key: _value(args, option) for option in options}
-    return {key: value for key, value in values.items() if value is not None}
-
-
-def _value(args: Namespace, option: Option[Any, Any]) -> object:
-    if inner := option.inner_config:
-        return _given(args, _own_options(inner)) or None
-    texts = ((flag, getattr(args, _destination(flag), None)) for flag in option.flags)
-    given = [(flag.key, flag.read(text)) for flag, text in texts if text is not None]
-    if not given:
-        return None
-    if given[0][0]:
-        return dict(given)
-    # Several flags of one option each add to its list.
-    return given[0][1] if len(given) == 1 else [each for _, values in given for each in values]
-
-
-def _destination(flag: Flag) -> str:
-    return flag.name.removeprefix("--").replace("-", "_")
-
-
-def _by_position(config: type[Config]) -> Option[Any, Any] | None:
-    """Where a verb needs just one source, that comes without a flag."""
-    needed = [option for option in config.options.values() if option.is_required and option.kind.written is Source]
-    return needed[0] if len(needed) == 1 else None
-
-
-def _own_options(inner: type[Config]) -> Iterator[Option[Any, Any]]:
-    """Its shared ones have their flags from the config around it."""
-    return (option for option in by_key(inner.options).values() if not option.is_shared)
 
 
 def many(group: _ActionsContainer, flag: str, metavar: str, text: str) -> None:
@@ -170,6 +137,39 @@ def describe_inputs(args: Namespace, options: Record) -> Record:
         for spec in specs or everything:
             (spec if key in ("format", "version") else spec.setdefault("options", {}))[key] = value
     return shared
+
+
+def _given(args: Namespace, options: Iterable[Option[Any, Any]]) -> Record:
+    values = {option.key: _value(args, option) for option in options}
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def _value(args: Namespace, option: Option[Any, Any]) -> object:
+    if inner := option.inner_config:
+        return _given(args, _own_options(inner)) or None
+    texts = ((flag, getattr(args, _destination(flag), None)) for flag in option.flags)
+    given = [(flag.key, flag.read(text)) for flag, text in texts if text is not None]
+    if not given:
+        return None
+    if given[0][0]:
+        return dict(given)
+    # Several flags of one option each add to its list.
+    return given[0][1] if len(given) == 1 else [each for _, values in given for each in values]
+
+
+def _destination(flag: Flag) -> str:
+    return flag.name.removeprefix("--").replace("-", "_")
+
+
+def _by_position(config: type[Config]) -> Option[Any, Any] | None:
+    """Returns the source that comes without a flag, where a verb needs just one."""
+    needed = [option for option in config.options.values() if option.is_required and option.kind.written is Source]
+    return needed[0] if len(needed) == 1 else None
+
+
+def _own_options(inner: type[Config]) -> Iterator[Option[Any, Any]]:
+    """Yields an inner config's own options. Its shared ones have their flags from the config around it."""
+    return (option for option in by_key(inner.options).values() if not option.is_shared)
 
 
 def _addressed(text: str, mark: str, inputs: Inputs) -> tuple[list[Record], str]:

@@ -39,18 +39,6 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise SystemExit(status)
 
 
-def _complain(error: Exception) -> int:
-    if isinstance(error, SparkrecError):
-        message = str(error)
-    else:
-        lines = [
-            line.strip() for line in str(error).splitlines() if line.strip() and not line.strip().startswith("at ")
-        ]
-        message = redact(f"{type(error).__name__}: {' '.join(lines[:2])[:600]} (--debug shows the stack trace)")
-    say("sparkrec: " + "\n".join(map(visible, message.split("\n"))), sys.stderr)
-    return exit_status(error)
-
-
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="sparkrec", description="Tells you how good your recommender is.", epilog=_STATUS)
     parser.add_argument("--version", action="version", version=f"sparkrec {__version__}")
@@ -61,6 +49,18 @@ def build_parser() -> ArgumentParser:
         own.set_defaults(run_verb=verb.run)
         verb.add_flags(own)
     return parser
+
+
+def _complain(error: Exception) -> int:
+    if isinstance(error, SparkrecError):
+        message = str(error)
+    else:
+        lines = [
+            line.strip() for line in str(error).splitlines() if line.strip() and not line.strip().startswith("at ")
+        ]
+        message = redact(f"{type(error).__name__}: {' '.join(lines[:2])[:600]} (--debug shows the stack trace)")
+    say("sparkrec: " + "\n".join(map(visible, message.split("\n"))), sys.stderr)
+    return exit_status(error)
 
 
 def _verbs() -> Iterator[tuple[str, str | None, Any]]:

@@ -72,19 +72,10 @@ def run_job(args: Namespace, job: Job) -> int:
 
 
 def record_refusal(args: Namespace, job: Job, error: ConfigError) -> None:
-    """For a job whose settings were refused before there was a session."""
+    """Records the failure of a job whose settings were refused before there was a session."""
     # Neither that error, which the caller raises, nor one that keeps it from being recorded may leave here.
     with suppress(Exception), _recording(args, open_session(args, job.keys.spark), job):
         raise error
-
-
-def _recording(args: Namespace, spark: SparkSession, job: Job) -> AbstractContextManager[None]:
-    if not job.keys.output:
-        return nullcontext()
-    location = Location.open(spark, job.keys.output)
-    if not args.is_borrowed:
-        _check_catalog_lasts(location)
-    return recording(location, job.run, single_writer=job.keys.single_writer)
 
 
 def write_reports(result: Result, report: str | None, markdown: str | None) -> None:
@@ -96,16 +87,8 @@ def write_reports(result: Result, report: str | None, markdown: str | None) -> N
             log.info("Wrote %s", redact(path))
 
 
-def _check_catalog_lasts(location: Location) -> None:
-    if location.is_in_session_catalog() and setting(location.spark, "spark.sql.catalogImplementation") == "in-memory":
-        raise ConfigError(
-            f"{location} names a catalog schema, but this session's catalog is temporary, so the run would be lost. "
-            f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."
-        )
-
-
 def empty_folder(spark: SparkSession, path: str) -> str:
-    """The folder's full path. One that holds files is refused."""
+    """Returns the folder's full path, and refuses one that holds files."""
     paths.check_outlasts_driver(spark, path, "The folder")
     folder = paths.qualify(spark, path)
     if paths.list_files(spark, folder, recursive=True):
@@ -117,3 +100,20 @@ def write_parquet(rows: DataFrame, folder: str) -> None:
     log.info("Writing %s", redact(folder))
     with explaining_spark_errors():
         rows.write.mode("append").parquet(folder)
+
+
+def _recording(args: Namespace, spark: SparkSession, job: Job) -> AbstractContextManager[None]:
+    if not job.keys.output:
+        return nullcontext()
+    location = Location.open(spark, job.keys.output)
+    if not args.is_borrowed:
+        _check_catalog_lasts(location)
+    return recording(location, job.run, single_writer=job.keys.single_writer)
+
+
+def _check_catalog_lasts(location: Location) -> None:
+    if location.is_in_session_catalog() and setting(location.spark, "spark.sql.catalogImplementation") == "in-memory":
+        raise ConfigError(
+            f"{location} names a catalog schema, but this session's catalog is temporary, so the run would be lost. "
+            f"Give a path, such as ./{location}, or set spark.sql.catalogImplementation=hive."
+        )

@@ -34,7 +34,7 @@ class TaskVerb:
         return run_job(args, job)
 
     def document(self, args: Namespace) -> Record:
-        """The flags as a job file would have them."""
+        """Returns the flags as a job file would have them."""
         given, options = given_options(args, self.task.config), by_key(self.task.config.options)
         columns = describe_inputs(args, given)
         shared = {key: value for key, value in given.items() if options[key].is_shared}
@@ -44,13 +44,13 @@ class TaskVerb:
 
 
 def job_keys(args: Namespace) -> Record:
-    """Those that the flags of `add_outputs` give."""
+    """Returns the keys of a job that the flags of `add_outputs` give."""
     reports = {key: getattr(args, key) for key in ("report", "markdown") if getattr(args, key)}
     return given_options(args, JobKeys) | reports
 
 
 def checked_job(args: Namespace, document: Record, where: str) -> Job:
-    """A job with an `as_of` is a scheduler's night, which nobody watches. Spark is started to record its refusal."""
+    """Parses a job. One with an `as_of` is a scheduler's, unwatched, so Spark is started to record its refusal."""
     try:
         return parse_job(document, where)
     except ConfigError as error:
@@ -63,7 +63,7 @@ def checked_job(args: Namespace, document: Record, where: str) -> Job:
 
 
 def checked_arguments(args: Namespace, config: type[TaskConfig]) -> Record:
-    """The arguments of the Python call. They are checked before Spark is started."""
+    """Returns the arguments of the Python call, checked before Spark is started."""
     faults: list[str] = []
     given = given_options(args, config)
     columns = describe_inputs(args, given)

@@ -25,11 +25,9 @@ _NUMBER = re.compile(r"-?\d+([.]\d+)?(e[-+]?\d\d?)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _PLACEHOLDER = re.compile(r"\{\s*as_of[^{}]*\}")
 _RELATIVE = re.compile(r"\{\s*as_of\s*(?:([-+])\s*(\d{1,5})\s*([dw]))?\s*(?::([^{}]+))?\}")
-
-
 _SECONDS_IN = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 
-
+# Stands for a date that moves from night to night.
 DATE = "DATE"
 
 _YEAR = r"(?:19|20)\d\d"
@@ -47,92 +45,6 @@ _QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _PLACEHOLDER_PARTS = re.compile(r"\{\s*as_of([^{}:]*)(:[^{}]+)?\}")
 # A day has 23 hours when the clocks change, and a window may end a second before midnight.
 _SHORTEST_DAY = timedelta(hours=22.5)
-
-
-def parse_date(name: str, value: TimeLike | None) -> date:
-    """Today in UTC, where there is no value."""
-    if value is None:
-        return datetime.now(timezone.utc).date()
-    try:
-        return datetime.strptime(re.split("[ T]", str(value))[0], "%Y-%m-%d").date()
-    except ValueError:
-        raise ConfigError(f"{name} must be a date like 2026-09-01, not {value!r}.") from None
-
-
-def expand(text: str, as_of: date) -> str:
-    """Fills in `{as_of}`, `{as_of-7d}` and `{as_of-1d:%Y/%m/%d}`."""
-
-    def filled(placeholder: re.Match[str]) -> str:
-        found = _RELATIVE.fullmatch(placeholder[0])
-        if not found:
-            raise ConfigError(f"{placeholder[0]} is not like {{as_of}}, {{as_of-7d}} or {{as_of-1w:%Y/%m/%d}}.")
-        sign, count, unit, form = found.groups()
-        days = int(sign + count) * (7 if unit == "w" else 1) if count else 0
-        return (as_of + timedelta(days=days)).strftime(form or "%Y-%m-%d")
-
-    return _PLACEHOLDER.sub(filled, text)
-
-
-def parse_micros(name: str, value: TimeLike, zone: str) -> int:
-    """Microseconds since 1970. A date is its midnight, and a time without an offset is taken in `zone`."""
-    text = str(value)
-    try:
-        is_number = _NUMBER.fullmatch(text)
-        moment = _from_number(Decimal(text)) if is_number else datetime.fromisoformat(re.sub("Z$", "+00:00", text))
-    except (ValueError, OverflowError):
-        raise ConfigError(
-            f"{name} must be a time like 2026-09-01 or 2026-09-01 14:30, or an epoch like 1788220800, not {value!r}."
-        ) from None
-    return (moment.replace(tzinfo=moment.tzinfo or time_zone(zone)) - _EPOCH) // timedelta(microseconds=1)
-
-
-def _from_number(number: Decimal) -> datetime:
-    digits = str(int(number))
-    if re.match(COMPACT, digits):
-        full = digits.ljust(17, "0")
-        return datetime.strptime(f"{full[:8]} {full[8:]}", "%Y%m%d %H%M%S%f")
-    micros = next((number * unit for limit, unit in EPOCH_UNITS.items() if abs(number) < limit), number / 1000)
-    return _EPOCH + timedelta(microseconds=int(micros))
-
-
-def as_time(name: str, value: TimeLike | None, zone: str) -> TimeLike | None:
-    """A number becomes the time that it stands for, as a clock in `zone` shows it. Other values stay as they are."""
-    if value is None or not _NUMBER.fullmatch(str(value)):
-        return value
-    moment = from_micros(parse_micros(name, value, zone), zone)
-    # When the clocks go back, only the offset tells the repeated hour from the first.
-    return str(moment) if moment.fold else show_clock(moment.replace(tzinfo=None))
-
-
-def show_clock(moment: datetime) -> str:
-    return str(moment.date() if moment.time() == time() else moment)
-
-
-def from_micros(micros: float, zone: str) -> datetime:
-    return (_EPOCH + timedelta(microseconds=micros)).astimezone(time_zone(zone))
-
-
-def show_micros(micros: float, zone: str) -> str:
-    moment = from_micros(micros, zone)
-    return moment.strftime("%Y-%m-%d" if moment.time() == time() else "%Y-%m-%d %H:%M:%S")
-
-
-def parse_duration(name: str, value: object) -> timedelta:
-    """A timedelta, or text such as 90s, 30m, 2h, 14d or 1w."""
-    found = re.fullmatch(r"(\d{1,7}(?:[.]\d+)?) ?([wdhms])", str(value).strip())
-    length = timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]]) if found else value
-    if not isinstance(length, timedelta) or length <= timedelta():
-        raise ConfigError(f"{name} must be a length of time above 0, like 90s, 30m, 2h, 14d or 1w, not {value!r}.")
-    return length
-
-
-def show_duration(length: timedelta) -> str:
-    """In the greatest of days, hours, minutes and seconds that it is a whole number of."""
-    seconds = length.total_seconds()
-    unit = next((unit for unit in "dhm" if seconds % _SECONDS_IN[unit] == 0), "s")
-    return f"{seconds / _SECONDS_IN[unit]:.12g}{unit}"
-
-
 _DATES = re.compile(
     rf"""(?<![0-9]) (?:
         (?P<padded> {_YEAR} (?P<mark>[-/._]?) (?:0[1-9]|1[0-2]) (?P=mark) [0-3]\d {_CLOCK} )
@@ -170,15 +82,90 @@ class _Dated(NamedTuple):
     moment: datetime | None
 
 
+def parse_date(name: str, value: TimeLike | None) -> date:
+    """Reads a date. Without a value, it is today in UTC."""
+    if value is None:
+        return datetime.now(timezone.utc).date()
+    try:
+        return datetime.strptime(re.split("[ T]", str(value))[0], "%Y-%m-%d").date()
+    except ValueError:
+        raise ConfigError(f"{name} must be a date like 2026-09-01, not {value!r}.") from None
+
+
+def expand(text: str, as_of: date) -> str:
+    """Fills in `{as_of}`, `{as_of-7d}` and `{as_of-1d:%Y/%m/%d}`."""
+
+    def filled(placeholder: re.Match[str]) -> str:
+        found = _RELATIVE.fullmatch(placeholder[0])
+        if not found:
+            raise ConfigError(f"{placeholder[0]} is not like {{as_of}}, {{as_of-7d}} or {{as_of-1w:%Y/%m/%d}}.")
+        sign, count, unit, form = found.groups()
+        days = int(sign + count) * (7 if unit == "w" else 1) if count else 0
+        return (as_of + timedelta(days=days)).strftime(form or "%Y-%m-%d")
+
+    return _PLACEHOLDER.sub(filled, text)
+
+
+def parse_micros(name: str, value: TimeLike, zone: str) -> int:
+    """Reads a time as microseconds since 1970. A date is its midnight, and a time without an offset is in `zone`."""
+    text = str(value)
+    try:
+        is_number = _NUMBER.fullmatch(text)
+        moment = _from_number(Decimal(text)) if is_number else datetime.fromisoformat(re.sub("Z$", "+00:00", text))
+    except (ValueError, OverflowError):
+        raise ConfigError(
+            f"{name} must be a time like 2026-09-01 or 2026-09-01 14:30, or an epoch like 1788220800, not {value!r}."
+        ) from None
+    return (moment.replace(tzinfo=moment.tzinfo or time_zone(zone)) - _EPOCH) // timedelta(microseconds=1)
+
+
+def as_time(name: str, value: TimeLike | None, zone: str) -> TimeLike | None:
+    """Turns a number into the time that it stands for, as a clock in `zone` shows it. Other values stay as they are."""
+    if value is None or not _NUMBER.fullmatch(str(value)):
+        return value
+    moment = from_micros(parse_micros(name, value, zone), zone)
+    # When the clocks go back, only the offset tells the repeated hour from the first.
+    return str(moment) if moment.fold else show_clock(moment.replace(tzinfo=None))
+
+
+def show_clock(moment: datetime) -> str:
+    return str(moment.date() if moment.time() == time() else moment)
+
+
+def from_micros(micros: float, zone: str) -> datetime:
+    return (_EPOCH + timedelta(microseconds=micros)).astimezone(time_zone(zone))
+
+
+def show_micros(micros: float, zone: str) -> str:
+    moment = from_micros(micros, zone)
+    return moment.strftime("%Y-%m-%d" if moment.time() == time() else "%Y-%m-%d %H:%M:%S")
+
+
+def parse_duration(name: str, value: object) -> timedelta:
+    """Reads a timedelta, or text such as 90s, 30m, 2h, 14d or 1w."""
+    found = re.fullmatch(r"(\d{1,7}(?:[.]\d+)?) ?([wdhms])", str(value).strip())
+    length = timedelta(seconds=float(found[1]) * _SECONDS_IN[found[2]]) if found else value
+    if not isinstance(length, timedelta) or length <= timedelta():
+        raise ConfigError(f"{name} must be a length of time above 0, like 90s, 30m, 2h, 14d or 1w, not {value!r}.")
+    return length
+
+
+def show_duration(length: timedelta) -> str:
+    """Writes a length in the greatest of days, hours, minutes and seconds that it is a whole number of."""
+    seconds = length.total_seconds()
+    unit = next((unit for unit in "dhm" if seconds % _SECONDS_IN[unit] == 0), "s")
+    return f"{seconds / _SECONDS_IN[unit]:.12g}{unit}"
+
+
 def filled(template: str, as_of: date) -> str:
-    """As `expand`. A text that had an `{as_of}` comes back as a `Filled`."""
+    """Fills in a template as `expand` does. A text that had an `{as_of}` comes back as a `Filled`."""
     text = Filled(expand(template, as_of))
     text.template = template
     return template if text == template else text
 
 
 def with_offsets(template: str) -> str:
-    """A template with each `{as_of}` in days, so that {as_of-1w} and {as_of-7d} read alike."""
+    """Writes each `{as_of}` of a template in days, so that {as_of-1w} and {as_of-7d} read alike."""
     some_day = date(2000, 1, 1)
 
     def in_days(placeholder: re.Match[str]) -> str:
@@ -193,7 +180,7 @@ def path_without_dates(path: str) -> str:
 
 
 def without_dates(row_filter: str | None) -> str | None:
-    """With DATE for a column's earliest date, and such as DATE+28d for its later ones. Spacing does not count."""
+    """Writes DATE for a column's earliest date in a filter, and such as DATE+28d for later ones, with plain spacing."""
     if row_filter is None:
         return None
     text = " ".join(row_filter.split())
@@ -205,8 +192,17 @@ def without_dates(row_filter: str | None) -> str | None:
     return _without_parts(text)
 
 
+def _from_number(number: Decimal) -> datetime:
+    digits = str(int(number))
+    if re.match(COMPACT, digits):
+        full = digits.ljust(17, "0")
+        return datetime.strptime(f"{full[:8]} {full[8:]}", "%Y%m%d %H%M%S%f")
+    micros = next((number * unit for limit, unit in EPOCH_UNITS.items() if abs(number) < limit), number / 1000)
+    return _EPOCH + timedelta(microseconds=int(micros))
+
+
 def _dates_in(text: str) -> Iterator[_Dated]:
-    """Dates of different columns are kept apart, since one may move while the other stands still."""
+    """Finds the dates with their columns, since one column's may move while another's stands still."""
     joints = [0, *(joint.end() for joint in _JOINT.finditer(text))]
     column = ""
     for start, end in zip(joints, [*joints[1:], len(text)], strict=True):
@@ -217,7 +213,7 @@ def _dates_in(text: str) -> Iterator[_Dated]:
 
 
 def _moment(found: re.Match[str]) -> datetime | None:
-    """None unless the year comes first, since 01/09/2026 can be read in two ways."""
+    """Reads a date whose year comes first. Any other gives None, since 01/09/2026 can be read in two ways."""
     if found["epoch"]:
         return datetime(1970, 1, 1) + timedelta(seconds=int(found["epoch"]))
     if found["padded"]:
@@ -239,7 +235,7 @@ def _shown(length: timedelta) -> str:
 
 
 def _without_parts(text: str) -> str:
-    """A part of a date moves if it is set to one value, or held between two. A lone limit, as in hour < 6, stays."""
+    """Masks a part of a date that is set to one value or held between two. A lone limit, as in hour < 6, stays."""
     parts = list(_PART.finditer(text))
     names = [part["name"].lower() for part in parts]
     has_year = any(_YEAR_NAME.fullmatch(name) and re.search(_YEAR, p[0]) for name, p in zip(names, parts, strict=True))

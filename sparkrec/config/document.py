@@ -29,16 +29,6 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def _parse(text: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{where}{line}: {error.problem}. A value with a colon or a brace may need quotes.") from None
-    except yaml.YAMLError:
-        raise ConfigError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
-
-
 def read_document(path: Path) -> Record:
     try:
         return parse_document(path.read_bytes(), str(path))
@@ -54,13 +44,13 @@ def parse_document(content: bytes, where: str) -> Record:
 
 
 def parse_value(text: str, flag: str) -> Any:
-    """A flag's value: a list or a mapping as a job file would have it, or else plain text."""
+    """Reads a flag's value: a list or a mapping as a job file would have it, or else plain text."""
     is_yaml = text.startswith(("[", "{")) and not text.startswith("{as_of")
     return _parse(text, flag) if is_yaml else text or None
 
 
 def apply_setting(document: Record, assignment: str) -> None:
-    """`a.b=value`. A new path for a source keeps its filter and columns, and an empty value unsets a key."""
+    """Applies `a.b=value`. A new path for a source keeps its filter and columns, and an empty value unsets a key."""
     key, text = split_assignment(assignment)
     value = parse_value(text, f"--set {key}")
     steps = key.split(".", 1) if key.startswith("spark.") else key.split(".")
@@ -80,7 +70,7 @@ def apply_setting(document: Record, assignment: str) -> None:
 
 
 def with_dates(node: Any, as_of: date, faults: list[str]) -> Any:
-    """With every `{as_of}` filled in."""
+    """Returns a copy with every `{as_of}` filled in."""
     # Without quotes, YAML reads `cut: {as_of-7d}` as a mapping of one key to nothing.
     if isinstance(node, dict) and list(node.values()) == [None] and str(next(iter(node))).startswith("as_of"):
         node = f"{{{next(iter(node))}}}"
@@ -91,3 +81,13 @@ def with_dates(node: Any, as_of: date, faults: list[str]) -> Any:
     with noting(faults):
         return filled(node, as_of) if isinstance(node, str) else node
     return str(as_of)
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{where}{line}: {error.problem}. A value with a colon or a brace may need quotes.") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None

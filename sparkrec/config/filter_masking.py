@@ -30,7 +30,7 @@ Token = re.Match[str]
 
 
 def masked(where: str, user_columns: Collection[str], erased_id: str | None = None) -> str:
-    """The filter as it may be stored and shown. A text that is the `erased_id` is masked in any condition.
+    """Returns the filter as it may be stored and shown. A text that is the `erased_id` is masked in any condition.
 
     >>> from sparkrec.config.filter_masking import masked
     >>> masked("rating > 3 AND lower(customer) NOT IN ('ann', 'bo')", ["customer"])
@@ -44,13 +44,13 @@ def masked(where: str, user_columns: Collection[str], erased_id: str | None = No
 
 
 def sealed(where: str, user_columns: Collection[str]) -> str:
-    """The masked filter, which still differs from every other: a comment has the fingerprint of what is hidden."""
+    """Returns the masked filter with its fingerprint in a comment, so that it still differs from every other."""
     shown = masked(where, user_columns)
     return where if shown == where else f"{shown} /* {fingerprint(where)} */"
 
 
 def masked_in_message(message: str, where: str, user_columns: Collection[str]) -> str:
-    """A message about the filter, without the literals that `masked` hides, however Spark has quoted them."""
+    """Removes from a message the literals that `masked` hides, however Spark has quoted them."""
     values = {re.sub(r"^[rxRX]?['\"]|['\"]$", "", token[0]) for token in _private_tokens(where, user_columns)}
     spellings = {spelling for value in values if value for spelling in (value, repr(value)[1:-1])}
     for spelling in sorted(spellings, key=len, reverse=True):
@@ -70,7 +70,7 @@ def fingerprint(where: str) -> str:
 
 
 def _private_tokens(where: str, user_columns: Collection[str], erased_id: str | None = None) -> list[Token]:
-    """In the order of the text. The comments of such a filter go too, since they may say who was left out."""
+    """Returns the tokens to hide, in order. Such a filter's comments go too, since they may say who was left out."""
     users = {_last_part(name) for name in (*default_names("user"), *user_columns)}
     tokens = list(_TOKEN.finditer(where))
     literals = [
@@ -116,7 +116,7 @@ def _has_open_case(tokens: Sequence[Token]) -> bool:
 
 
 def _is_bracketed(tokens: Sequence[Token]) -> bool:
-    """Whether the first token opens a bracket that only the last one closes."""
+    """True if the first token opens a bracket that only the last one closes."""
     depth = 0
     for count, token in enumerate(tokens, start=1):
         depth += {"(": 1, ")": -1}.get(token[0], 0)
@@ -126,7 +126,7 @@ def _is_bracketed(tokens: Sequence[Token]) -> bool:
 
 
 def _names_in(condition: Sequence[Token]) -> Iterator[str]:
-    """Its columns and functions, and keys such as those of params['token'] and get_json_object(body, '$.token')."""
+    """Yields the columns and functions, and keys as in params['token'] and get_json_object(body, '$.token')."""
     for before, token in zip([None, *condition], condition, strict=False):
         if token["name"] or (token["text"] and before and before[0] in "([," and re.fullmatch(r".[$.\w-]+.", token[0])):
             yield _last_part(token[0].strip("`'\""))

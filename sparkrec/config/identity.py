@@ -51,20 +51,6 @@ class Run:
         return cls(run_id, attempt_id, name, day)
 
 
-def _check_run_id(run_id: str) -> None:
-    check_name("The run id", run_id)
-    problems = {
-        "holds '${', which Spark would expand": "${" in run_id,
-        "holds a login or a token, which would be stored": redact(run_id) != run_id,
-        "holds a control character": not run_id.isprintable(),
-        "is Spark's word for a missing partition value": run_id == "__HIVE_DEFAULT_PARTITION__",
-        "is too long for a folder's name": len(quote(run_id, safe=" ", errors="replace")) > _MAX_ESCAPED_LENGTH,
-    }
-    for problem, is_so in problems.items():
-        if is_so:
-            raise ConfigError(f"The run id {redact(run_id)[:80]!r} {problem}. Give another run id, or another name.")
-
-
 def parse_labels(given: object) -> dict[str, str]:
     """Returns a run's labels as text, without their secrets. A label whose value is None is left out."""
     if not isinstance(given, Mapping | None):
@@ -95,18 +81,32 @@ def check_rerun(*, replace: bool, reuse: bool) -> None:
 
 
 def hash_of(rules: Mapping[str, object]) -> str:
-    """Only the rules in force count, so that a rule added to sparkrec leaves old hashes alone."""
+    """Hashes only the rules in force, so that a rule added to sparkrec leaves old hashes alone."""
     in_force = {name: value for name, value in rules.items() if value is not None and value is not False}
     return hashlib.sha256(json.dumps(in_force, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def row_filter_rule(record: Mapping[str, Any]) -> str | None:
-    """A source's row filter as it is every night, from what a run stores about the source."""
+    """Returns a source's row filter as it is every night, from what a run stores about the source."""
     template = record["template"].get("where")
     return with_offsets(template) if template else without_dates(record["where"])
 
 
 def source_rule(record: Mapping[str, Any]) -> list[str | None]:
-    """A source's name and its row filter as they are every night."""
+    """Returns a source's name and its row filter as they are every night."""
     template = record["template"].get("data")
     return [with_offsets(template) if template else path_without_dates(record["data"]), row_filter_rule(record)]
+
+
+def _check_run_id(run_id: str) -> None:
+    check_name("The run id", run_id)
+    problems = {
+        "holds '${', which Spark would expand": "${" in run_id,
+        "holds a login or a token, which would be stored": redact(run_id) != run_id,
+        "holds a control character": not run_id.isprintable(),
+        "is Spark's word for a missing partition value": run_id == "__HIVE_DEFAULT_PARTITION__",
+        "is too long for a folder's name": len(quote(run_id, safe=" ", errors="replace")) > _MAX_ESCAPED_LENGTH,
+    }
+    for problem, is_so in problems.items():
+        if is_so:
+            raise ConfigError(f"The run id {redact(run_id)[:80]!r} {problem}. Give another run id, or another name.")

@@ -25,7 +25,7 @@ def optional(parse: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
 
 
 def _checked(check: Callable[[str, Any], object], plain: Callable[[Any], Any]) -> Callable[[str, Any], Any]:
-    """`plain` makes Python's own value of NumPy's, which cannot be stored as JSON."""
+    """Makes a parser of a check. `plain` turns NumPy's values, which cannot be stored as JSON, into Python's."""
 
     def parse(name: str, value: Any) -> Any:
         check(name, value)
@@ -58,7 +58,7 @@ def choice(words: Sequence[str]) -> Kind:
 
 
 def each(parse: Callable[[Any], Any], written: Any, metavar: str, store: Callable[[Any], Any] = str) -> Kind:
-    """One value or several, or text with commas between them. `written` is the type of one."""
+    """Makes the kind for one value or several, or text with commas between them. `written` is the type of one."""
 
     def parse_all(_: str, values: Any) -> tuple[Any, ...]:
         faults: list[str] = []
@@ -73,7 +73,7 @@ def each(parse: Callable[[Any], Any], written: Any, metavar: str, store: Callabl
 
 
 def block(plan: type, metavar: str) -> Kind:
-    """A small dataclass such as `Costs`, or a mapping of its fields."""
+    """Makes the kind for a small dataclass such as `Costs`, or a mapping of its fields."""
 
     @optional
     def parse(option: str, value: object) -> object:
@@ -85,7 +85,7 @@ def block(plan: type, metavar: str) -> Kind:
 
 
 def mapping(parse: Callable[[Any, Any], tuple[str, Any]], written: Any, metavar: str) -> Kind:
-    """`parse` checks one key and its value. `written` is the type of a value."""
+    """Makes the kind for a dict. `parse` checks one key and its value, and `written` is the type of a value."""
 
     def parse_all(option: str, given: Any) -> Record:
         if not isinstance(given, Mapping | None):
@@ -100,7 +100,7 @@ def mapping(parse: Callable[[Any, Any], tuple[str, Any]], written: Any, metavar:
 
 
 def nested(config: type[Config]) -> Kind:
-    """Another config, given as a mapping of its options. Its flags are that config's."""
+    """Makes the kind for another config, given as a mapping of its options. Its flags are that config's."""
 
     def parse(option: str, given: Any) -> Config:
         if not isinstance(given, Mapping):
@@ -115,13 +115,13 @@ def in_python_only(parse: Callable[[str, Any], Any] = lambda _, value: value) ->
 
 
 def is_collection(value: object) -> bool:
-    """Whether this is several values, and not one source."""
+    """True if this is several values, and not one source."""
     is_source = isinstance(value, str | PathLike) or is_spark_frame(value) or is_pandas_frame(value)
     return isinstance(value, Iterable) and not is_source
 
 
 def as_named(given: Any) -> Named:
-    """From a dict by name, a list, or one value."""
+    """Reads models or policies from a dict by name, a list, or one value."""
     if isinstance(given, Named):
         return given
     if isinstance(given, Mapping) and not is_score_dict(given):
@@ -135,7 +135,7 @@ def _named_sources(_: str, given: Any) -> Named:
 
 
 def _read_named(texts: Sequence[str]) -> list[Record]:
-    """[NAME=]SOURCE. An = in a partition's folder, or in a URL, ends no name."""
+    """Reads each [NAME=]SOURCE. An = in a partition's folder, or in a URL, ends no name."""
 
     def spec(text: str) -> Record:
         label, equals, data = text.partition("=")

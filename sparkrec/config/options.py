@@ -197,11 +197,11 @@ class Config:
         yield from ()
 
     def fits(self, *names: str) -> bool:
-        """Whether these options could be read. One that could not must not be held against the others."""
+        """True if these options could be read. One that could not must not be held against the others."""
         return self._unfit.isdisjoint(names)
 
     def has(self, name: str) -> bool:
-        """Whether an option was given, readable or not."""
+        """True if an option was given, readable or not."""
         return self._values.get(name) is not None or not self.fits(name)
 
     def replaced(self, **values: Any) -> Self:

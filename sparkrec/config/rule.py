@@ -108,7 +108,7 @@ class Rule:
         return self.margin is not None and self.against != PREVIOUS
 
     def is_floor(self, metric: Definition) -> bool:
-        """Whether the rule stops a figure that is too low, and not one that is too high."""
+        """True if the rule stops a figure that is too low, and not one that is too high."""
         return self.at_least is not None or (self.max_drop is not None and not metric.lower_is_better)
 
     @property
@@ -128,7 +128,7 @@ class Rule:
         return list(dict.fromkeys(value for name, value in pairs if fold_name(name) == fold_name(segment)))
 
     def covers(self, segment: str, value: str) -> bool:
-        """Whether the rule must hold for this value of this segment."""
+        """True if the rule must hold for this value of this segment."""
         whole = (fold_name(each) for each in self.segments if isinstance(each, str))
         return fold_name(segment) in whole or value in self.named_values(segment)
 

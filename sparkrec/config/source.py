@@ -173,7 +173,7 @@ def is_pandas_frame(value: object) -> bool:
 
 
 def is_score_dict(value: object) -> bool:
-    """Whether this is one source of the form `{user: {item: score}}`, and not a dict of models.
+    """True if this is one source of the form `{user: {item: score}}`, and not a dict of models.
 
     >>> from sparkrec.config.source import is_score_dict
     >>> is_score_dict({"q1": {"d1": 0.5}}), is_score_dict({"bm25": {"q1": {"d1": 0.5}}})

@@ -1,4 +1,4 @@
-"""Whole files, such as a job file or a report, on the driver's disk or wherever Spark can reach."""
+"""Reads job files and writes reports, on the driver's disk or wherever Spark can reach."""
 
 import os
 import re
@@ -20,7 +20,7 @@ _SPARKS_TEXT_FILE = r"/part-00000-[^/]*[.]txt"
 
 
 def read_job_file(spark: SparkSession, name: str) -> bytes:
-    """The file at a URL, or the one that `spark-submit --files` was given under this name."""
+    """Reads the file at a URL, or the one that `spark-submit --files` was given under this name."""
     place = name if paths.is_url(name) else _submitted(spark, name)
     if not paths.is_url(place) or place.startswith("file:"):
         try:
@@ -39,20 +39,8 @@ def read_job_file(spark: SparkSession, name: str) -> bytes:
     return bytes(found[0].content)
 
 
-def _submitted(spark: SparkSession, name: str) -> str:
-    """YARN hands `--files` only to its containers, so a driver in client mode reads them where they came from."""
-    for given in (setting(spark, "spark.yarn.dist.files") or "").split(","):
-        source, _, alias = map(unquote, given.partition("#"))
-        if name == (alias or source.rpartition("/")[2]):
-            return source
-    # A PySpark that is only a Spark Connect client lacks this.
-    from pyspark import SparkFiles
-
-    return SparkFiles.get(name)
-
-
 def report_destination(spark: SparkSession, path: str | os.PathLike[str]) -> Path | str:
-    """A Path on the driver's disk, or the URL that Spark is to write. Refuses what would be lost or overwritten."""
+    """Returns a Path on the driver's disk, or a URL for Spark to write. Refuses what would be lost or overwritten."""
     text = os.fspath(path)
     paths.check_not_in_lakehouse(spark, text)
     paths.check_outlasts_driver(spark, text, "The report")
@@ -72,17 +60,8 @@ def report_destination(spark: SparkSession, path: str | os.PathLike[str]) -> Pat
     return url
 
 
-def _check_holds_only_a_report(spark: SparkSession, url: str) -> None:
-    """Spark replaces a whole folder, so `hdfs:///data` must not be taken for a report's name."""
-    files = paths.list_files(spark, paths.escape(url), recursive=True)
-    report = f"{re.escape(paths.without_host(url))}({_SPARKS_TEXT_FILE})?"
-    is_report = len(files) == 1 and re.fullmatch(report, paths.without_host(files[0]))
-    if not is_report and (files or delta.is_table_folder(spark, url)):
-        raise _not_written(url, f"it is a folder with other files. Give a name inside it, such as {url}/report.html.")
-
-
 def write_report(spark: SparkSession, text: str, path: str | os.PathLike[str]) -> None:
-    """A write that fails leaves the earlier report."""
+    """Writes a report so that a failure leaves the one before it."""
     destination = report_destination(spark, path)
     try:
         if isinstance(destination, Path):
@@ -95,6 +74,27 @@ def write_report(spark: SparkSession, text: str, path: str | os.PathLike[str]) -
         raise _not_written(os.fspath(path), _reason(error)) from None
 
 
+def _submitted(spark: SparkSession, name: str) -> str:
+    """YARN hands `--files` only to its containers, so a driver in client mode reads them where they came from."""
+    for given in (setting(spark, "spark.yarn.dist.files") or "").split(","):
+        source, _, alias = map(unquote, given.partition("#"))
+        if name == (alias or source.rpartition("/")[2]):
+            return source
+    # A PySpark that is only a Spark Connect client lacks this.
+    from pyspark import SparkFiles
+
+    return SparkFiles.get(name)
+
+
+def _check_holds_only_a_report(spark: SparkSession, url: str) -> None:
+    """Spark replaces a whole folder, so `hdfs:///data` must not be taken for a report's name."""
+    files = paths.list_files(spark, paths.escape(url), recursive=True)
+    report = f"{re.escape(paths.without_host(url))}({_SPARKS_TEXT_FILE})?"
+    is_report = len(files) == 1 and re.fullmatch(report, paths.without_host(files[0]))
+    if not is_report and (files or delta.is_table_folder(spark, url)):
+        raise _not_written(url, f"it is a folder with other files. Give a name inside it, such as {url}/report.html.")
+
+
 def _replace_file(file: Path, text: str) -> None:
     """Writes beside the file, and then renames. A link is followed, and the file's permissions stay."""
     if file.exists() and not file.is_file():  # Such as /dev/stdout, which must not be replaced.
@@ -105,7 +105,7 @@ def _replace_file(file: Path, text: str) -> None:
     draft = file.with_name(f".sparkrec-{uuid.uuid4().hex}")
     try:
         with draft.open("x", encoding="utf-8") as stream:
-            with suppress(OSError):  # There may be no earlier file, and a mounted bucket has no permissions.
+            with suppress(OSError):  # There may be no old file, and a mounted bucket has no permissions.
                 shutil.copymode(file, draft)
             stream.write(text)
         draft.replace(file)
@@ -116,21 +116,21 @@ def _replace_file(file: Path, text: str) -> None:
 def _replace_folder(spark: SparkSession, url: str, text: str) -> None:
     """Spark writes only folders, so at a URL the report is the one visible file in a folder of that name.
 
-    Spark cannot rename, and clears a folder before it writes there. So the earlier report is copied aside first.
+    Spark cannot rename, and clears a folder before it writes there. So the old report is copied aside first.
     """
     if not paths.list_files(spark, paths.escape(url), recursive=False):
         # There is nothing to replace, and a folder's hidden files stay.
         _write_text(spark, url, text, "append")
         return
-    earlier = "".join(row.value for row in spark.read.text(paths.escape(url), wholetext=True).collect())
+    old = "".join(row.value for row in spark.read.text(paths.escape(url), wholetext=True).collect())
     parent, _, name = url.rpartition("/")
     backup = f"{parent}/.{name}.earlier"
-    _write_text(spark, backup, earlier, "overwrite")
+    _write_text(spark, backup, old, "overwrite")
     try:
         _write_text(spark, url, text, "overwrite")
     except Exception as error:
         try:
-            _write_text(spark, url, earlier, "overwrite")
+            _write_text(spark, url, old, "overwrite")
         except Exception:
             raise _not_written(url, f"{_reason(error)} The earlier report is in {backup}.") from None
         raise

@@ -38,7 +38,7 @@ _UNREADABLE = {
 
 
 def first_sentence(error: BaseException, about: str = r"\S") -> str:
-    """The line of Spark's message that says what happened, without the plan and the stack trace."""
+    """Returns the line of Spark's message that says what happened, without the plan and the stack trace."""
     lines = [line.strip() for line in str(error).splitlines() if not line.strip().startswith("at ")]
     telling = [line for line in lines if re.search(about, line) and "An error occurred while" not in line]
     line = re.sub(r"^.*(Exception|Error): |SQLSTATE.*$|;\s*line \d.*$", "", next(iter(telling), repr(error)))
@@ -46,9 +46,36 @@ def first_sentence(error: BaseException, about: str = r"\S") -> str:
 
 
 def lack_of_space(error: Exception) -> str | None:
-    """The file system's words, if it was full."""
+    """Returns the file system's words, if the error says that it was full."""
     found = _NO_SPACE.search(str(error))
     return found[0] if found else None
+
+
+@contextmanager
+def writing(place: object) -> Iterator[None]:
+    """Says in one sentence that the block could not write to this place for lack of space."""
+    try:
+        yield
+    except Exception as error:
+        if full := lack_of_space(error):
+            raise StoreError(
+                f"Writing to {place} stopped because the disk is full ({full}), so free some space there and in "
+                "Spark's temporary folder, and try again."
+            ) from None
+        raise
+
+
+@contextmanager
+def explaining_spark_errors(label: str | None = None) -> Iterator[None]:
+    """Rewords Spark's errors in the block. With a `label` it only opens that source, so any error is about that."""
+    try:
+        yield
+    except SparkrecError:
+        raise
+    except Exception as error:
+        if explained := _explain(error, label):
+            raise explained from None
+        raise
 
 
 def _explain(error: Exception, label: str | None) -> SparkrecError | None:
@@ -69,30 +96,3 @@ def _explain(error: Exception, label: str | None) -> SparkrecError | None:
             place = label or (file[1] if file else "An input")
             return InputError(f"{place} cannot be read: {first_sentence(error, signs)} {advice}")
     return InputError(f"{label} cannot be read: {first_sentence(error)}") if label else None
-
-
-@contextmanager
-def writing(place: object) -> Iterator[None]:
-    """Says in one sentence that the block could not write to this place for lack of space."""
-    try:
-        yield
-    except Exception as error:
-        if full := lack_of_space(error):
-            raise StoreError(
-                f"Writing to {place} stopped because the disk is full ({full}), so free some space there and in "
-                "Spark's temporary folder, and try again."
-            ) from None
-        raise
-
-
-@contextmanager
-def explaining_spark_errors(label: str | None = None) -> Iterator[None]:
-    """With a `label` the block only opens that source, so whatever fails in it is about the source."""
-    try:
-        yield
-    except SparkrecError:
-        raise
-    except Exception as error:
-        if explained := _explain(error, label):
-            raise explained from None
-        raise

@@ -24,15 +24,11 @@ def union(frames: Iterable[DataFrame]) -> DataFrame:
 
 
 def to_frame(spark: SparkSession, rows: Sequence[Mapping[str, object]], types: Mapping[str, str]) -> DataFrame:
-    """Rows as a DataFrame. `createDataFrame` would make an RDD and start Python on the executors."""
+    """Makes a DataFrame of rows. `createDataFrame` would make an RDD and start Python on the executors."""
     cells = [[_as_text(row.get(name)) for name in types] for row in rows]
     parsed = F.from_json(F.lit(json.dumps(cells, separators=(",", ":"))), "array<array<string>>")
     typed = [f"CAST(cells[{i}] AS {kind}) AS `{name}`" for i, (name, kind) in enumerate(types.items())]
     return spark.range(1, numPartitions=1).select(F.explode(parsed).alias("cells")).selectExpr(*typed)
-
-
-def _as_text(value: object) -> str | None:
-    return None if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)
 
 
 def to_records(frame: DataFrame) -> list[Record]:
@@ -40,7 +36,7 @@ def to_records(frame: DataFrame) -> list[Record]:
 
 
 def collect(frame: DataFrame, row: type[_Row]) -> list[_Row]:
-    """A small frame's rows on the driver. `row` is a TypedDict, and names the columns to fetch."""
+    """Brings a small frame's rows to the driver. `row` is a TypedDict, and names the columns to fetch."""
     return [cast(_Row, found.asDict(recursive=True)) for found in frame.select(*row.__annotations__).collect()]
 
 
@@ -60,7 +56,7 @@ class Schema:
         return Schema(self.a_row_per, {**self.columns, **columns}, {**self.optional, **(optional or {})})
 
     def select(self, frame: DataFrame, /, *names: str, further: Iterable[str] = (), **values: str) -> DataFrame:
-        """The frame with just these columns: the required ones, and the optional ones that are named here.
+        """Selects just these columns: the required ones, and the optional ones that are named here.
 
         `values` has SQL for the columns that the frame lacks. `further` is SQL for columns whose names depend on the
         job, such as one for each metric.
@@ -69,7 +65,7 @@ class Schema:
         return frame.selectExpr(*stated, *further)
 
     def aggregate(self, frame: DataFrame, /, *keys: str, **values: str) -> DataFrame:
-        """The frame grouped by some of the columns. `values` has an aggregate for each of the others."""
+        """Groups the frame by some of the columns. `values` has an aggregate for each of the others."""
         others = (name for name in self._with(*keys, *values) if name not in keys)
         return aggregate(frame, keys, *(f"{values[name]} AS {name}" for name in others))
 
@@ -77,3 +73,7 @@ class Schema:
         if unknown := [name for name in names if name not in self.columns and name not in self.optional]:
             raise KeyError(f"A frame with a row per {self.a_row_per} has no column {unknown[0]!r}.")
         return [*self.columns, *(name for name in self.optional if name in names)]
+
+
+def _as_text(value: object) -> str | None:
+    return None if value is None or (isinstance(value, float) and math.isnan(value)) else str(value)

@@ -24,24 +24,24 @@ def is_url(path: str) -> bool:
 
 
 def without_host(path: str) -> str:
-    """The path within its file system: `/data` of `hdfs://host:8020/data`."""
+    """Returns the path within its file system, such as `/data` of `hdfs://host:8020/data`."""
     return re.sub(r"^[\w+.-]+:(//[^/]*)?", "", path)
 
 
 def is_remote(spark: SparkSession) -> bool:
-    """Whether the session is a Spark Connect client, for which a path means the server's disk."""
+    """True if the session is a Spark Connect client, for which a path means the server's disk."""
     return type(spark).__module__.startswith("pyspark.sql.connect")
 
 
 def scheme(spark: SparkSession, path: str) -> str:
-    """The path's file system; empty where the platform does not tell its default one."""
+    """Returns the path's file system. It is empty where the platform does not tell its default one."""
     if found := _SCHEME.match(path):
         return found[1].lower()
     return urlsplit(hadoop_setting(spark, "fs.defaultFS") or "").scheme
 
 
 def qualify(spark: SparkSession, path: str) -> str:
-    """An absolute path, which Delta's SQL needs."""
+    """Makes a path absolute, as Delta's SQL needs it."""
     if _SCHEME.match(path) or path.startswith("/"):
         return path.rstrip("/") or path
     if scheme(spark, path) != "file":
@@ -51,7 +51,7 @@ def qualify(spark: SparkSession, path: str) -> str:
 
 
 def check_not_in_lakehouse(spark: SparkSession, path: str) -> None:
-    """Fabric's notebooks name a lakehouse's files by relative paths. Delta's SQL needs the full URL."""
+    """Refuses the relative paths by which Fabric's notebooks name a lakehouse's files. Delta needs the full URL."""
     if not path.startswith(("Files/", "Tables/")):
         return
     default = hadoop_setting(spark, "fs.defaultFS") or ""
@@ -64,7 +64,7 @@ def check_not_in_lakehouse(spark: SparkSession, path: str) -> None:
 
 
 def is_cluster_mode(spark: SparkSession) -> bool:
-    """Whether this process is a driver that a cluster has started, and whose own files go when the job ends."""
+    """True if this process is a driver that a cluster has started, and whose own files go when the job ends."""
     # Kubernetes starts such a driver in client mode, within a pod of its own.
     return not is_remote(spark) and (
         setting(spark, "spark.submit.deployMode") == "cluster"
@@ -73,7 +73,7 @@ def is_cluster_mode(spark: SparkSession) -> bool:
 
 
 def is_on_a_volume(path: str) -> bool:
-    """Whether the path is absolute, and on something that is mounted into this machine's or container's own disk."""
+    """True if the path is absolute, and on something that is mounted into this machine's or container's own disk."""
     return path.startswith("/") and any(map(os.path.ismount, [Path(path), *Path(path).parents][:-1]))
 
 
@@ -89,17 +89,17 @@ def check_outlasts_driver(spark: SparkSession, path: str, what: str) -> None:
 
 
 def on_disk(path: str) -> Path:
-    """A path of the scheme `file`, as the operating system takes it."""
+    """Returns a path of the scheme `file` as the operating system takes it."""
     return Path(re.sub("^file:(//)?", "", path))
 
 
 def local_path(spark: SparkSession, path: str) -> Path | None:
-    """None unless Spark and this process are sure to mean the same file by it."""
+    """Returns the path on disk if Spark and this process are sure to mean the same file by it, and else None."""
     return on_disk(path) if not is_remote(spark) and scheme(spark, path) == "file" else None
 
 
 def exists(spark: SparkSession, path: str, options: dict[str, str] | None = None) -> bool:
-    """Whether Spark finds a file or a folder of just this name, hidden or not."""
+    """True if Spark finds a file or a folder of just this name, hidden or not."""
     try:
         spark.read.options(**(options or {})).format("binaryFile").load(escape(path)).inputFiles()
     except Exception as error:
@@ -110,7 +110,7 @@ def exists(spark: SparkSession, path: str, options: dict[str, str] | None = None
 
 
 def as_pattern(spark: SparkSession, path: str, options: dict[str, str]) -> str:
-    """Spark takes every path for a pattern. A file that is really called `recs[1].csv` is not one."""
+    """Escapes a path such as `recs[1].csv` if a file is really called so, since Spark takes paths for patterns."""
     return escape(path) if escape(path) != path and exists(spark, path, options) else path
 
 
@@ -121,7 +121,7 @@ def escape(path: str) -> str:
 def list_files(
     spark: SparkSession, pattern: str, options: dict[str, str] | None = None, *, recursive: bool
 ) -> list[str]:
-    """The files that Spark would read: not those whose names start with `_` or `.`."""
+    """Lists the files that Spark would read, which leaves out those whose names start with `_` or `.`."""
     reader = spark.read.options(**(options or {})).option("recursiveFileLookup", recursive)
     try:
         return [unquote(file) for file in reader.format("binaryFile").load(pattern).inputFiles()]

@@ -1,4 +1,4 @@
-"""A session's settings, on platforms that hide most of them too."""
+"""Reads and changes a session's settings, also on platforms that hide most of them."""
 
 import re
 import threading
@@ -27,7 +27,7 @@ def is_outdated(spark_version: str) -> bool:
 
 
 def setting(spark: SparkSession, key: str) -> str | None:
-    """None where it is not set. Serverless platforms raise for most keys, even when given a default."""
+    """Returns a setting, or None. Serverless platforms raise for most keys, even when given a default."""
     try:
         return spark.conf.get(key, None)
     except Exception:  # Each platform refuses with an exception of its own.
@@ -35,7 +35,7 @@ def setting(spark: SparkSession, key: str) -> str | None:
 
 
 def hadoop_setting(spark: SparkSession, key: str) -> str | None:
-    """A setting that may also come from Hadoop's and Hive's own files, which only SET looks into."""
+    """Returns a setting that may also come from Hadoop's and Hive's own files, which only SET looks into."""
     try:
         value = str(spark.sql(f"SET {key}").collect()[0].value)
     except PySparkException:
@@ -44,7 +44,7 @@ def hadoop_setting(spark: SparkSession, key: str) -> str | None:
 
 
 def setting_at_start(spark: SparkSession, key: str) -> str | None:
-    """The value that the JVM started with, whatever `spark.conf.set` has made of it since.
+    """Returns the value that the JVM started with, whatever `spark.conf.set` has made of it since.
 
     Only RESET shows it over Spark Connect. The session gets its own value back.
     """
@@ -59,23 +59,11 @@ def setting_at_start(spark: SparkSession, key: str) -> str | None:
 
 
 @contextmanager
-def with_defaults(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
-    """Sets each key for the block alone, unless the user has set it or the platform refuses."""
-    with _ONE_CHANGE_AT_A_TIME:
-        ours = [key for key, value in values.items() if setting(spark, key) is None and _try_to_set(spark, key, value)]
-        try:
-            yield
-        finally:
-            for key in ours:
-                spark.conf.unset(key)
-
-
-@contextmanager
-def with_settings(spark: SparkSession, values: Mapping[str, str]) -> Iterator[None]:
-    """As `with_defaults`, but also in place of the user's values, which come back after the block."""
+def with_defaults(spark: SparkSession, values: Mapping[str, str], *, overrule: bool = False) -> Iterator[None]:
+    """Sets each key for the block alone, unless the platform refuses. The user's own value stays, unless `overrule`."""
     with _ONE_CHANGE_AT_A_TIME:
         before = {key: setting(spark, key) for key in values}
-        changed = [key for key, value in values.items() if _try_to_set(spark, key, value)]
+        changed = [key for key in values if (overrule or before[key] is None) and _try_to_set(spark, key, values[key])]
         try:
             yield
         finally:

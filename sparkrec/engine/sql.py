@@ -16,12 +16,12 @@ BARRIER = "spark_partition_id() >= 0"
 
 
 def text(value: str) -> str:
-    """A string literal. In hex it needs no escapes, and Spark cannot expand a `${...}` in it."""
+    """Returns a string literal. In hex it needs no escapes, and Spark cannot expand a `${...}` in it."""
     return f"CAST(X'{value.encode().hex()}' AS STRING)"
 
 
 def quoted(value: str) -> str:
-    """A literal for DDL, which takes no expression. Only for our own text and for checked locations."""
+    """Returns a literal for DDL, which takes no expression. It is only for our own text and for checked locations."""
     return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
 
 
@@ -38,12 +38,12 @@ def array(elements: Iterable[object]) -> str:
 
 
 def long_array(values: Sequence[object], element_type: str) -> str:
-    """An array literal that costs the parser one token, whatever its length."""
+    """Returns an array literal that costs the parser one token, whatever its length."""
     return f"from_json({text(json.dumps(values))}, 'array<{element_type}>')"
 
 
 def let(name: str, value: str, body: str) -> str:
-    """`body`, in which `name` stands for `value`. That is worked out once, also inside a lambda."""
+    """Returns `body` with `name` standing for `value`, which is worked out once, also inside a lambda."""
     return f"transform(array({value}), {name} -> {body})[0]"
 
 
@@ -64,12 +64,12 @@ def substitute(value: str, pattern: str, replacement: str = "") -> str:
 
 
 def refuse(before: str, value: str, after: str) -> str:
-    """An expression that stops the query with a message round `value`: a check that costs no extra pass."""
+    """Returns an expression that stops the query with a message round `value`. Such a check costs no extra pass."""
     shown = f"left(coalesce(CAST({value} AS STRING), 'NULL'), 200)"
     return f"raise_error(concat({text(_OPEN + before)}, {shown}, {text(after + _CLOSE)}))"
 
 
 def refusal_in(message: str) -> str | None:
-    """What a `refuse` expression said, out of the exception that Spark wraps it in."""
+    """Finds what a `refuse` expression said in the exception that Spark wraps it in."""
     found = _REFUSAL.search(message)
     return found[1] if found else None

@@ -22,8 +22,6 @@ Typed = TypeVar("Typed")
 
 # The key of an input's record that holds its `ReadColumn` rows.
 COLUMN_ROLES = "reading"
-
-
 # The key of a run's `details` and `config`.
 BACKTEST = "backtest"
 
@@ -53,7 +51,7 @@ class StoredSplit(TypedDict):
 
 @dataclass(frozen=True)
 class RunSettings:
-    """A run that scores no models, such as one that only measures business effect, has the defaults.
+    """A run's stored settings. A run that scores no models, such as an A/B test, has the defaults.
 
     Attributes:
         k: Every cut-off, with None for whole lists. Of a sweep, only the `named_k` are shown.
@@ -82,7 +80,7 @@ class RunSettings:
 
 
 class ReadColumn(TypedDict):
-    """`role` is None for a column that was not read. `named` says whether the user named it for that role."""
+    """An input's column, with its `role` (None if it was not read) and whether the user `named` it for that."""
 
     input: str
     column: str
@@ -92,9 +90,20 @@ class ReadColumn(TypedDict):
 
 @dataclass(frozen=True)
 class Findings:
-    """`details` has the counts of the split and the checks of the event log. A stored run has its `run`. For its
-    report, `trend` has the summaries of its job's runs up to it, `failed_nights` the dates that have none, and
-    `stops` a row of the gate for each of those runs that it stopped."""
+    """A run's small tables and its record of itself.
+
+    Attributes:
+        tables: The rows of each small table, by its name.
+        diagnostics: Who and what was counted, by model.
+        details: What a task found beside its tables, such as the split's counts and the event log's checks.
+        config: The settings, as they are stored.
+        inputs: A record of each source that was read.
+        started_at: When the work began.
+        run: Which run this is, if it is stored or part of a job.
+        trend: For the report, the summaries of the job's runs up to this one.
+        failed_nights: For the report, the dates that have no run.
+        stops: For the report, a row of the gate for each of those runs that it stopped.
+    """
 
     tables: dict[str, list[Record]] = field(default_factory=dict)
     diagnostics: Diagnostics = field(default_factory=dict)
@@ -109,14 +118,15 @@ class Findings:
 
     @cached_property
     def settings(self) -> RunSettings:
-        """`config` is the record as it is stored. This is what readers take from it."""
+        """The stored `config`, with types and defaults."""
         return typed(RunSettings, self.config)
 
     def called(self, otherwise: str) -> str:
-        """The run's id, if it has one."""
+        """Returns the run's id, if it has one."""
         return self.run.run_id if self.run else otherwise
 
     def rows(self, table: Table[Row], **values: object) -> list[Row]:
+        """Returns the table's rows that have these values."""
         found = self._diagnostic_rows() if table.name == DIAGNOSTICS.name else self.tables.get(table.name, [])
         return having(cast(list[Row], found), **values)
 
@@ -128,7 +138,7 @@ class Findings:
         ]
 
     def __or__(self, other: "Findings") -> "Findings":
-        """What two steps of one run found, together. Both may have a gate, and then the verdict covers both."""
+        """Joins what two steps of one run found. Both may have a gate, and then the verdict covers both."""
         gates = [*self.tables.get(GATES.name, []), *other.tables.get(GATES.name, [])]
         return replace(
             self,
@@ -139,7 +149,7 @@ class Findings:
         )
 
     def metric(self, name: str) -> Definition:
-        """A metric's definition. That of a user's own metric is stored with the run."""
+        """Returns a metric's definition. That of a user's own metric is stored with the run."""
         own = (Metric(**keys).definition() for keys in self.settings.own_metrics if keys["name"] == name)
         return next(own, None) or METRICS.get(name) or ITEM_GROUP_METRICS[name]
 
@@ -201,7 +211,7 @@ class Findings:
         return metric, 10 if 10 in cutoffs else cutoffs[0]
 
     def in_order(self) -> "Findings":
-        """Models and metrics as the user gave them, whatever order Spark returned the rows in."""
+        """Sorts the rows by models and metrics as the user gave them, whatever order Spark returned them in."""
         models = {name: i for i, name in enumerate(self.models)}
         metrics = {name: i for i, name in enumerate(self.settings.metrics)}
 
@@ -227,13 +237,13 @@ class Findings:
 
 
 def typed(kind: type[Typed], stored: Mapping[str, Any]) -> Typed:
-    """A dataclass, from those of its fields that were stored."""
+    """Makes a dataclass from those of its fields that were stored."""
     names = {each.name for each in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: value for name, value in stored.items() if name in names})
 
 
 def column_roles_of(inputs: Iterable[Record]) -> list[list[ReadColumn]]:
-    """Each input's columns. A source that a backtest opens at every cut comes once. An older run has none."""
+    """Returns each input's columns. A source that a backtest opens at every cut comes once. An older run has none."""
     found: list[list[ReadColumn]] = []
     for given in inputs:
         if given.get(COLUMN_ROLES) and given[COLUMN_ROLES] not in found:
@@ -271,5 +281,5 @@ class Limited(TypedDict):
 
 
 def more_cuts_help(findings: Findings) -> list[Limited]:
-    """The figures whose intervals more cuts would narrow. Any other run, and an older backtest, has none."""
+    """Lists the figures whose intervals more cuts would narrow. Any other run, and an older backtest, has none."""
     return list((findings.details.get(BACKTEST) or {}).get("more_cuts_help", []))

@@ -51,7 +51,7 @@ def value_of(findings: Findings, figure: str, model: str | None, segment: tuple[
 
 
 class PlainFigure(NamedTuple):
-    """`name` is such as als/ndcg_at_10, and `series` the same without the cut-off."""
+    """A figure with a `name` such as als/ndcg_at_10. `series` is the same without the cut-off."""
 
     name: str
     series: str
@@ -60,7 +60,7 @@ class PlainFigure(NamedTuple):
 
 
 def plain_figures(findings: Findings) -> list[PlainFigure]:
-    """Everyone's figures, but for those that are undefined."""
+    """Returns everyone's figures, but for those that are undefined."""
     rows = findings.rows(SUMMARY, segment=EVERYONE)
     models = plain_names(distinct(rows, "model"))
     return [
@@ -76,7 +76,7 @@ def plain_figures(findings: Findings) -> list[PlainFigure]:
 
 
 def plain_figure_name(figure: str) -> str:
-    """Such as ndcg_at_10, since MLflow takes no @."""
+    """Writes a figure's name like ndcg_at_10, since MLflow takes no @."""
     return figure.replace("@", "_at_")
 
 
@@ -85,7 +85,7 @@ def all_values(findings: Findings) -> dict[str, float]:
 
 
 def plain_names(models: Sequence[str]) -> dict[str, str]:
-    """Names that MLflow takes, also as a folder's. One that had to be changed ends in a hash, so no two collide."""
+    """Returns names that MLflow takes, also as a folder's. A changed one ends in a hash, so that no two collide."""
     plain = {model: re.sub(r"[^\w. -]|^[. ]|[. ]$", "_", redact(model)) for model in models}
     # Some of MLflow's stores ignore letter case.
     alike = Counter(name.casefold() for name in plain.values())

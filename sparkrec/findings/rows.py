@@ -193,7 +193,7 @@ ITEM_GROUPS = Table(
 
 
 def is_of_group(row: ItemGroupRow, named: tuple[str, str]) -> bool:
-    """Whether the row is of the group that a rule has `named`."""
+    """True if the row is of the group that a rule has `named`."""
     return (fold_name(row["grouped_by"]), row["item_group"]) == (fold_name(named[0]), named[1])
 
 

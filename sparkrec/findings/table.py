@@ -17,7 +17,7 @@ class Column(NamedTuple):
 
 
 def columns_of(row: type) -> dict[str, Column]:
-    """Each field is `Annotated[type, comment]`. A further word, such as "INT", overrules the usual SQL type."""
+    """Reads a row type's columns. Each field is `Annotated[type, comment]`; a further word overrules the SQL type."""
     columns = {}
     for name, hint in get_type_hints(row, include_extras=True).items():
         kind, comment, *sql_type = get_args(hint)
@@ -40,7 +40,7 @@ STAMPS = columns_of(Stamps)
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Row]):
-    """`keys` say what a row is about. With the stamps, they tell our table from another of the same name.
+    """A stored table. Its `keys` say what a row is about, and with the stamps tell it from another of that name.
 
     `further` has the columns that the row's type cannot list, since they depend on the run's metrics.
     """

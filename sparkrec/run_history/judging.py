@@ -41,7 +41,7 @@ _MOST_NAMED = 5
 
 
 def given_runs(given: Sequence[Findings], *, accept: bool = False) -> PastRuns | None:
-    """From results that a caller gives, oldest first unless they have dates. They count as a job's stored runs do.
+    """Picks the past runs among results that a caller gives, oldest first unless they have dates, as a job would.
 
     With `accept`, the one result counts even if its gate stopped it.
     """
@@ -57,23 +57,23 @@ def given_runs(given: Sequence[Findings], *, accept: bool = False) -> PastRuns |
     return PastRuns(accepted if start is None else [*accepted, given[start]], given[-1])
 
 
-def judged_against(earlier: PastRuns, findings: Findings, settings: Judging) -> Findings:
-    """The findings, with verdicts in place of the rows that say that there is no previous run."""
+def judged_against(past: PastRuns, findings: Findings, settings: Judging) -> Findings:
+    """Returns the findings with verdicts in place of the rows that say that there is no previous run."""
     used = set()
     rows = [row for row in findings.rows(GATES) if not is_unjudged(row)]
     for rule in settings.rules_against_previous:
         metric = settings.metric(rule.metric)
-        bar = Bar([as_read_by(rule, run) for run in earlier.accepted], as_read_by(rule, findings))
+        bar = Bar([as_read_by(rule, run) for run in past.accepted], as_read_by(rule, findings))
         for model in settings.models_of(rule, findings.models):
             figure = Figure(model, rule.metric, cast(int | None, rule.k))
             if nights := bar.nights(figure):
                 used |= {night.findings.run for night in nights}
                 rows += _rows(rule, figure, nights, bar, settings)
-            elif earlier.accepted:
+            elif past.accepted:
                 rows.append(not_comparable(Judge(rule, metric, model), bar.why_none(figure), findings))
             else:
-                rows.append(not_comparable(Judge(rule, metric, model), _all_stopped(earlier, findings), findings))
-    runs = [each.run for each in earlier.accepted if each.run and each.run in used]
+                rows.append(not_comparable(Judge(rule, metric, model), _all_stopped(past, findings), findings))
+    runs = [each.run for each in past.accepted if each.run and each.run in used]
     named = runs and {"run_id": runs[0].run_id, "attempt_id": runs[0].attempt_id, "run_ids": [r.run_id for r in runs]}
     return replace(
         findings,
@@ -82,11 +82,11 @@ def judged_against(earlier: PastRuns, findings: Findings, settings: Judging) -> 
     ).in_order()
 
 
-def _all_stopped(earlier: PastRuns, findings: Findings) -> str:
+def _all_stopped(past: PastRuns, findings: Findings) -> str:
     if findings.run:
-        return f"the gate stopped every earlier run, up to {earlier.latest.called('the last one')}"
+        return f"the gate stopped every earlier run, up to {past.latest.called('the last one')}"
     return (
-        f"the gate stopped every earlier run in `previous`, up to {earlier.latest.called('the last one')}, and a "
+        f"the gate stopped every earlier run in `previous`, up to {past.latest.called('the last one')}, and a "
         "stopped run is no reference; `sparkrec.accepted_runs` loads the ones that it let through, if there are any"
     )
 
@@ -103,7 +103,7 @@ def _rows(rule: Rule, figure: Figure, nights: Sequence[Night], bar: Bar, setting
             why = bar.why_corrected(nights[0].findings, figure, is_by_segment=True)
             yield not_comparable(judge, why or f"{last} has no segment {segment}", findings, segment)
             continue
-        without_bar, with_bar = _set_against_bar(judge, nights, tonight, fold_name(segment)) if tonight else ([], [])
+        without_bar, with_bar = _pair_with_bar(judge, nights, tonight, fold_name(segment)) if tonight else ([], [])
         yield from without_bar
         settled |= {(fold_name(segment), row["segment_value"]) for row in without_bar}
         pairings += with_bar
@@ -114,13 +114,13 @@ def _rows(rule: Rule, figure: Figure, nights: Sequence[Night], bar: Bar, setting
     yield from (row for row in rows if (fold_name(row["segment"]), row["segment_value"]) not in settled)
 
 
-def _set_against_bar(
+def _pair_with_bar(
     judge: Judge, nights: Sequence[Night], tonight: Night, segment: str
 ) -> tuple[list[GateRow], list[Pairing]]:
-    """Of a segment's values: the rows of those that have nothing to be held to, and the others beside their bars."""
-    earlier: dict[str, list[SummaryRow]] = defaultdict(list)
+    """Returns the rows of the segment's values that have no bar, and the other values beside their bars."""
+    past: dict[str, list[SummaryRow]] = defaultdict(list)
     for row in (row for night in nights for row in night.rows_of(segment) if row["value"] is not None):
-        earlier[row["segment_value"]].append(row)
+        past[row["segment_value"]].append(row)
     metric, without_bar, with_bar = judge.metric, [], []
     # How many users have a relevant item in a group is the truth's doing, and not the model's.
     is_up_to_truth = judge.rule.item_group and metric.needs_truth
@@ -134,7 +134,7 @@ def _set_against_bar(
     thinned = {value: why for value, why in thinned.items() if rule.covers(segment, value)}
     covered = [row for row in tonight.rows_of(segment) if rule.covers(segment, row["segment_value"])]
     for now in covered:
-        was = earlier[now["segment_value"]]
+        was = past[now["segment_value"]]
         lost = thinned.pop(now["segment_value"], None) or fewer_served_in_value(was, now, rule, len(covered)) or outage
         had, contrast = sum(row["users"] for row in was), against_bar(was, now, metric.bounds[0])
         if unjudged := row_without_bar(judge, nights[0], tonight, now, had, contrast.control):
@@ -161,7 +161,7 @@ def _set_against_bar(
 
 
 def shortfall(nights: Sequence[Night], tonight: Night, metric: Definition) -> str | None:
-    """A figure that now leaves out more of the hard cases would flatter its model."""
+    """Says so if the figure now leaves out more of the hard cases, which would flatter its model."""
 
     def covered(night: Night) -> float:
         counts = night.findings.diagnostics[night.overall["model"]]
@@ -192,16 +192,16 @@ def fewer_served(nights: Sequence[Night], tonight: Night, rule: Rule) -> str | N
     That share is far less noisy than a score, so it proves an outage that the score alone leaves open.
     """
     for noun in ("users", "requests"):
-        *earlier, now = (_service(night, noun) for night in (*nights, tonight))
+        *past, now = (_service(night, noun) for night in (*nights, tonight))
         # A backtest's requests are its users at each cut.
-        if why := _proven_fall(earlier, now, rule, "users" if tonight.findings.settings.backtest else noun):
+        if why := _proven_fall(past, now, rule, "users" if tonight.findings.settings.backtest else noun):
             return why
     return None
 
 
-def fewer_served_in_value(earlier: Sequence[SummaryRow], now: SummaryRow, rule: Rule, among: int) -> str | None:
-    """The same for the users in one segment value, which is one `among` so many that might fall by chance."""
-    *was, tonight = (_Served(row["users_served"], row["users"], row["users"]) for row in (*earlier, now))
+def fewer_served_in_value(past: Sequence[SummaryRow], now: SummaryRow, rule: Rule, among: int) -> str | None:
+    """Says so if the share with a list has fallen in one segment value, `among` so many that might by chance."""
+    *was, tonight = (_Served(row["users_served"], row["users"], row["users"]) for row in (*past, now))
     return _proven_fall(was, tonight, rule, "users", ALPHA / among)
 
 
@@ -217,8 +217,8 @@ def _service(night: Night, noun: str) -> _Served:
     return _Served(counts[f"{noun}_served"], due, round(due * counts["users"] / (counts[noun] or 1)))
 
 
-def _proven_fall(earlier: Sequence[_Served], now: _Served, rule: Rule, noun: str, alpha: float = ALPHA) -> str | None:
-    was = _Served(*(sum(each[i] for each in earlier) for i in range(len(now))))
+def _proven_fall(past: Sequence[_Served], now: _Served, rule: Rule, noun: str, alpha: float = ALPHA) -> str | None:
+    was = _Served(*(sum(each[i] for each in past) for i in range(len(now))))
     if not was.users or not now.users:
         return None
     usual, share, kept = was.served / was.due, now.served / now.due, 1 - max(rule.margin or 0, 0)
@@ -230,7 +230,7 @@ def _proven_fall(earlier: Sequence[_Served], now: _Served, rule: Rule, noun: str
 
 
 def most_requests_lost(nights: Sequence[Night], tonight: Night) -> str | None:
-    """A request that was never logged is in no figure. On a quiet night the truth shrinks too, so it is the measure."""
+    """Says so if the log lacks most requests, going by the truth's size, which also shrinks on a quiet night."""
 
     def rate(night: Night) -> float:
         counts = night.findings.diagnostics[night.overall["model"]]
@@ -244,24 +244,25 @@ def most_requests_lost(nights: Sequence[Night], tonight: Night) -> str | None:
 
 
 def fewer_lists(nights: Sequence[Night], tonight: Night) -> str | None:
+    """Says so if far fewer users have a list than usual, in a job that does not say who should have one."""
     if _says_who_is_due(tonight):
         return None
-    *earlier, now = (night.findings.diagnostics[night.overall["model"]]["users"] for night in (*nights, tonight))
-    return _fewer(now, fmean(earlier))
+    *past, now = (night.findings.diagnostics[night.overall["model"]]["users"] for night in (*nights, tonight))
+    return _fewer(now, fmean(past))
 
 
 def fewer_lists_by_value(nights: Sequence[Night], tonight: Night, segment: str, min_users: int) -> dict[str, str]:
-    """The same for each value of a segment, such as a country whose part of the batch is missing."""
+    """Says the same of each value of a segment, such as a country whose part of the batch is missing."""
     if _says_who_is_due(tonight) or segment == EVERYONE or not tonight.rows_of(segment):
         return {}
-    *earlier, now = (
+    *past, now = (
         Counter({row["segment_value"]: row["users"] for row in rows})
         for night in (*nights, tonight)
         if (rows := night.rows_of(segment))
     )
     found = {}
-    for value in earlier[0]:
-        usual = fmean(users[value] for users in earlier)
+    for value in past[0]:
+        usual = fmean(users[value] for users in past)
         # A small value's users come and go by chance, as counts do.
         is_clear = usual - now[value] > _ERRORS * math.sqrt(usual + now[value])
         if usual >= min_users and is_clear and (why := _fewer(now[value], usual)):
@@ -270,7 +271,7 @@ def fewer_lists_by_value(nights: Sequence[Night], tonight: Night, segment: str, 
 
 
 def _says_who_is_due(night: Night) -> bool:
-    """Without a truth or a population, only past runs say who should have had a list."""
+    """True if the job has a truth or a population. Otherwise only past runs say who should have had a list."""
     settings = night.findings.settings
     return settings.has_truth or settings.rules.get("population") == "given"
 
@@ -297,7 +298,7 @@ def not_comparable(judge: Judge, why: str, findings: Findings, segment: str = EV
 def row_without_bar(
     judge: Judge, last: Night, tonight: Night, now: SummaryRow, had: int, bar: float | None
 ) -> GateRow | None:
-    """For a value with enough users, whose `bar` is 0 or `had` too few users. None for any other."""
+    """Returns the row of a value with enough users whose `bar` is 0 or `had` too few users, and else None."""
     least, segment, value = judge.rule.min_users, now["segment"], now["segment_value"]
     if now["users"] < least:
         return None
@@ -323,7 +324,7 @@ def row_without_bar(
 
 
 def _values_gone(last: Night, tonight: Night, segment: str, min_users: int) -> list[str]:
-    """The segment's values that had enough users in the last accepted run, and that this run lacks."""
+    """Returns the segment's values that had enough users in the last accepted run, and that this run lacks."""
     # A backtest's cuts come and go as its dates move.
     if fold_name(segment) == CUT and tonight.findings.settings.backtest:
         return []

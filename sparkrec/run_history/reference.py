@@ -40,16 +40,16 @@ def night_of(findings: Findings, figure: Figure) -> Night | None:
 
 @dataclass(frozen=True)
 class Bar:
-    """`accepted` are the runs that may count, latest first, and `current` is the run that is judged."""
+    """The bar that the `current` run is held to. `accepted` are the past runs that may count, latest first."""
 
     accepted: Sequence[Findings]
     current: Findings
 
     def nights(self, figure: Figure) -> list[Night]:
-        """The runs that the figure's bar is the mean of."""
+        """Returns the runs that the figure's bar is the mean of."""
         found = []
         for run in self._alike:
-            model = _earlier_name(run, self.current, figure.model)
+            model = _past_name(run, self.current, figure.model)
             night = night_of(run, figure._replace(model=model)) if model else None
             has_value = night and night.overall["value"] is not None and self._has_same_formula(run, figure.metric)
             if night and has_value and not self.why_corrected(run, figure):
@@ -60,12 +60,12 @@ class Bar:
         return found
 
     def why_none(self, figure: Figure) -> str:
-        """What has changed since the last accepted run, for a figure that has no bar."""
+        """Says what has changed since the last accepted run, for a figure that has no bar."""
         run = (self._alike or self.accepted)[0]
         name, label = run.called("the previous run"), at_k(figure.metric, figure.k)
         if not self._alike:
             return f"the scoring rules have changed since {name}: {other_rules(run, self.current)}"
-        if _earlier_name(run, self.current, figure.model) is None:
+        if _past_name(run, self.current, figure.model) is None:
             return f"{name} has no model called {figure.model}, only {', '.join(run.models)}"
         if figure.metric not in run.settings.metrics:
             return f"{name} has no metric called {figure.metric}, only {', '.join(run.settings.metrics)}"
@@ -75,7 +75,7 @@ class Bar:
 
     def why_corrected(self, run: Findings, figure: Figure, *, is_by_segment: bool = False) -> str | None:
         """Says which corrections to sparkrec have changed the figure since that run, if any have."""
-        models = _earlier_name(run, self.current, figure.model) or figure.model, figure.model
+        models = _past_name(run, self.current, figure.model) or figure.model, figure.model
         metric = self.current.metric(figure.metric)
         if not (found := corrections_since(run, self.current, models, metric, is_by_segment=is_by_segment)):
             return None
@@ -89,33 +89,19 @@ class Bar:
         return [run for run in self.accepted if other_rules(run, self.current) is None]
 
     def _has_same_formula(self, run: Findings, name: str) -> bool:
-        """A user's own metric can change its formula and keep its name."""
+        """True unless a metric of the user's own has changed its formula and kept its name."""
         metrics = run.metric(name), self.current.metric(name)
         old, new = ((m.per_hit, m.per_user) if isinstance(m, MeanMetric) and m.is_own else None for m in metrics)
         return old == new
 
 
-def _earlier_name(earlier: Findings, later: Findings, model: str) -> str | None:
-    """A model that has a date in its name, or that is called after its file, has a new name each night."""
-    if model in earlier.models:
-        return model
-    if model == _called_after_its_source(later):
-        return _called_after_its_source(earlier)
-    gone = [name for name in earlier.models if name not in later.models]
-    alike = [name for name in gone if path_without_dates(name) == path_without_dates(model)]
-    return alike[0] if len(alike) == 1 else None
+def against_bar(past: Sequence[SummaryRow], now: SummaryRow, floor: float) -> Contrast:
+    """Compares a value with the bar, which is the mean of the past values weighted by their users.
 
-
-def _called_after_its_source(run: Findings) -> str | None:
-    """The run's model that was given no name, if there is just one."""
-    names = [Source(source["data"]).short_name for source in having(run.inputs, role="recommendations")]
-    return names[0] if len(names) == 1 and names[0] in run.models else None
-
-
-def against_bar(earlier: Sequence[SummaryRow], now: SummaryRow, floor: float) -> Contrast:
-    """A value against the mean of earlier ones, each weighed by its users, as if each run had other users. Where some
-    users recur, that gives a wider interval than pairing them would. `floor` is the metric's lowest value."""
-    runs = [(row["users"] or 1, row["value"], row["standard_error"]) for row in earlier if row["value"] is not None]
+    Each run is taken to have other users, so the variances add up. Where some users recur, that gives a wider
+    interval than pairing them would. `floor` is the metric's lowest value.
+    """
+    runs = [(row["users"] or 1, row["value"], row["standard_error"]) for row in past if row["value"] is not None]
     if not runs or now["value"] is None:
         return Contrast()
     total = sum(users for users, _, _ in runs)
@@ -135,13 +121,8 @@ def with_fold_limit(contrast: Contrast, nights: Sequence[Night], tonight: Night)
     return as_over_folds(contrast) if 2 * sum(map(_needs_more_cuts, side)) >= len(side) else contrast
 
 
-def _needs_more_cuts(night: Night) -> bool:
-    row = night.overall
-    return Limited(model=row["model"], metric=row["metric"], k=row["k"], of="value") in more_cuts_help(night.findings)
-
-
 def as_read_by(rule: Rule, run: Findings) -> Findings:
-    """The run, with the rows of the rule's group in place of its `summary`. For any other rule it is as it was."""
+    """Returns the run with the rows of the rule's item group, if it has one, in place of its `summary`."""
     if rule.item_group is None:
         return run
     as_summary = {"segment": EVERYONE, "segment_value": EVERYONE, "requests": None, "rules_id": run.settings.rules_id}
@@ -151,3 +132,25 @@ def as_read_by(rule: Rule, run: Findings) -> Findings:
         if is_of_group(row, rule.item_group)
     ]
     return replace(run, tables={SUMMARY.name: rows}, config=run.config | {"metrics": [rule.metric], "own_metrics": []})
+
+
+def _past_name(past: Findings, current: Findings, model: str) -> str | None:
+    """Finds the model's name in a past run. One with a date in it, or named after its file, changes each night."""
+    if model in past.models:
+        return model
+    if model == _called_after_its_source(current):
+        return _called_after_its_source(past)
+    gone = [name for name in past.models if name not in current.models]
+    alike = [name for name in gone if path_without_dates(name) == path_without_dates(model)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _called_after_its_source(run: Findings) -> str | None:
+    """Returns the run's model that was given no name, if there is just one."""
+    names = [Source(source["data"]).short_name for source in having(run.inputs, role="recommendations")]
+    return names[0] if len(names) == 1 and names[0] in run.models else None
+
+
+def _needs_more_cuts(night: Night) -> bool:
+    row = night.overall
+    return Limited(model=row["model"], metric=row["metric"], k=row["k"], of="value") in more_cuts_help(night.findings)

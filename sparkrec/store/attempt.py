@@ -23,12 +23,12 @@ from sparkrec.store.runs import Holding
 
 log = logging.getLogger(__name__)
 
-# How often a table is written again after a rival attempt at the same run has overwritten it.
+# How often a table is written again after another attempt at the same run has overwritten it.
 _REWRITES = 3
 
 
 class Attempt:
-    """Making one checks the location and the run id, which is cheap, and so comes before the evaluation.
+    """An attempt to store a run. Making one checks the location and the run id, which is cheap, before the work.
 
     `is_reused` says that the run has finished, and that its stored result is wanted.
     """
@@ -49,21 +49,21 @@ class Attempt:
         guards.check_safe(location, single_writer=single_writer)
         tables = [name for name in guards.check_ours(location, has_labels=has_labels) if name in RESULTS]
         self._runs_version = self._latest_runs_version()
-        earlier = runs.find_run(location, run.run_id)
+        stored = runs.find_run(location, run.run_id)
         held = self._holdings(tables)
-        for row in (*held, *filter(None, [earlier])):
+        for row in (*held, *filter(None, [stored])):
             self._check_same_job(row)
         # A replacement that stopped has left the tables mixed, so any attempt may take the run over.
-        is_finished = earlier is not None and runs.is_finished(location, earlier, held)
+        is_finished = stored is not None and runs.is_finished(location, stored, held)
         if is_finished and not (replace or reuse):
             raise self._finished("has already finished")
-        self._earlier_attempt = earlier and earlier["attempt_id"]
+        self._stored_attempt = stored and stored["attempt_id"]
         self.is_reused = is_finished and reuse
         if not self.is_reused:
             guards.check_writable(location)
 
     def store(self, findings: Findings, large: Mapping[str, DataFrame], check_inputs: Callable[[], None]) -> None:
-        """Sets `is_reused` if another attempt finishes first and its result will do."""
+        """Writes each table and then `runs`. Sets `is_reused` if another attempt finishes first and that will do."""
         frames = {name: self._frame(table, rows) for name, table in RESULTS.items() if (rows := findings.rows(table))}
         frames |= large
         for name in large:
@@ -82,7 +82,7 @@ class Attempt:
             self.is_reused = True
 
     def _finish(self, findings: Findings, frames: dict[str, DataFrame], check_inputs: Callable[[], None]) -> None:
-        """Under one lock: mend what a rival attempt has overwritten, clear what it or an earlier one left."""
+        """Under one lock, rewrites what another attempt overwrote, clears what one has left, and writes `runs`."""
         self._check_not_overtaken()
         tables = {name: self._settled(table_for(findings, name), frame) for name, frame in frames.items()}
         check_inputs()
@@ -100,7 +100,7 @@ class Attempt:
         self._write(RUNS, self._frame(RUNS, [runs.run_row(findings, tables)]))
 
     def _settled(self, table: AnyTable, frame: DataFrame) -> Written:
-        """What the table holds of this attempt, once that is the last to have written there."""
+        """Makes this attempt the last to have written to the table, and returns what the table holds of it."""
         for rewrites in range(_REWRITES + 1):
             if rewrites:
                 self._check_not_overtaken()
@@ -134,7 +134,7 @@ class Attempt:
         if version == self._runs_version:
             return
         now = runs.find_run(self.location, self.run.run_id)
-        if now and now["attempt_id"] != self._earlier_attempt:
+        if now and now["attempt_id"] != self._stored_attempt:
             self._check_same_job(now)
             raise self._finished("was finished by another attempt meanwhile")
         self._runs_version = version

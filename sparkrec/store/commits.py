@@ -1,11 +1,11 @@
-"""Writes one run's rows in one table, in one Delta commit."""
+"""Writes one run's rows to one table in one Delta commit, and finds a run's commits again by their tag."""
 
 import hashlib
 import logging
 import random
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, takewhile
@@ -16,6 +16,7 @@ from pyspark.sql import functions as F
 
 from sparkrec.config.identity import Run
 from sparkrec.engine import paths, sql
+from sparkrec.engine.delta import Commit
 from sparkrec.engine.errors import first_sentence
 from sparkrec.errors import StoreError
 from sparkrec.findings.rows import LARGE, AnyTable
@@ -70,8 +71,17 @@ class RunCommit:
     written: Written
 
 
+def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
+    """Commits the attempt's rows in place of all that the table holds of the run."""
+    _commit(location, table, run, rows, replaces=True)
+
+
+def append_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
+    _commit(location, table, run, rows, replaces=False)
+
+
 def retrying(step: Callable[[], object]) -> None:
-    """For a step that may be done twice. Without a lock, first creations and schema changes collide."""
+    """Repeats a step that lost a race and may be done twice. Without a lock, creations and schema changes collide."""
     for attempt in range(1, _TRIES + 1):
         try:
             step()
@@ -83,22 +93,11 @@ def retrying(step: Callable[[], object]) -> None:
             time.sleep(random.uniform(0, 0.5 * attempt))
 
 
-def _definitions(table: AnyTable, names: list[str]) -> str:
-    return ", ".join(
-        f"`{name}` {table.columns[name].sql_type} COMMENT {_comment(table.columns[name].comment)}" for name in names
-    )
-
-
-def _comment(text: str) -> str:
-    """A user's own metric brings its own comment, in which Spark must not expand a `${...}`."""
-    return sql.quoted(redact(text)).replace("$", r"\u0024")
-
-
 def check_column_types(location: Location, table: AnyTable) -> None:
-    """The table's owner may have added a column that has the name of a metric."""
+    """Refuses a column that the table's owner has added under a metric's name, if it cannot hold that metric."""
     present = dict(location.read(table.name).dtypes) if location.has(table.name) else {}
     for name, kind in present.items():
-        if (ours := table.further.get(name.lower())) and kind.upper() != ours.sql_type:
+        if (metric := table.further.get(name.lower())) and kind.upper() != metric.sql_type:
             raise StoreError(
                 f"{table.name} in {location} has a column {name!r} of the type {kind}, which cannot hold the metric "
                 "of that name. Give the metric or the column another name."
@@ -130,21 +129,6 @@ def keep_ids_out_of_log(location: Location, table: str) -> None:
         _with_statistics(table, lambda these: location.spark.sql(f"ALTER TABLE {reference} SET {_properties(these)}"))
 
 
-def _with_statistics(table: str, step: Callable[[Mapping[str, str]], object]) -> None:
-    """Takes the step with the properties that limit this table's file statistics, as this Delta knows them."""
-    try:
-        step(_SHORT_STATISTICS if table in LARGE else {})
-    except Exception as error:
-        if not _UNKNOWN_PROPERTY.search(str(error)):
-            raise
-        step(_FEW_STATISTICS)
-
-
-def _properties(properties: Mapping[str, str]) -> str:
-    pairs = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
-    return f"TBLPROPERTIES ({pairs})"
-
-
 def create_table(location: Location, name: str, definition: str, further: Mapping[str, str] | None = None) -> None:
     """Makes a table with our properties, and any `further` ones, in the location's schema."""
     properties = {**PROPERTIES, **(further or {})}
@@ -166,16 +150,15 @@ def create_table(location: Location, name: str, definition: str, further: Mappin
         location.spark.sql(f"{statement} LOCATION {sql.quoted(folder)}")
 
 
-def _tag(run_id: str) -> str:
-    return f"sparkrec run {hashlib.sha256(run_id.encode()).hexdigest()[:16]} attempt "
+def last_commit(location: Location, table: str, run_id: str) -> RunCommit | None:
+    """Returns the last of the table's recent commits that any attempt at the run has made."""
+    return next(_of_run(islice(location.commits(table), _RECENT_COMMITS), run_id), None)
 
 
-def replace_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
-    _commit(location, table, run, rows, replaces=True)
-
-
-def append_rows(location: Location, table: AnyTable, run: Run, rows: DataFrame) -> None:
-    _commit(location, table, run, rows, replaces=False)
+def version_before_other_attempts(location: Location, table: str, run: Run, since: int) -> int | None:
+    """Returns the table's last version before another attempt at the run wrote to it, if one has `since` that one."""
+    later = _of_run(takewhile(lambda commit: commit.version > since, location.commits(table)), run.run_id)
+    return min((each.written["version"] - 1 for each in later if each.attempt_id != run.attempt_id), default=None)
 
 
 def _commit(location: Location, table: AnyTable, run: Run, rows: DataFrame, *, replaces: bool) -> None:
@@ -209,17 +192,37 @@ def _commit(location: Location, table: AnyTable, run: Run, rows: DataFrame, *, r
     retrying(commit)
 
 
-def version_before_rivals(location: Location, table: str, run: Run, since: int) -> int | None:
-    """The table's last version before another attempt at the run wrote to it. None if none has `since` that version."""
-    later = takewhile(lambda commit: commit.version > since, location.commits(table))
-    tag = _tag(run.run_id)
-    rivals = [each.version for each in later if each.tag.startswith(tag) and each.tag != tag + run.attempt_id]
-    return min(rivals) - 1 if rivals else None
+def _definitions(table: AnyTable, names: list[str]) -> str:
+    return ", ".join(
+        f"`{name}` {table.columns[name].sql_type} COMMENT {_comment(table.columns[name].comment)}" for name in names
+    )
 
 
-def last_commit(location: Location, table: str, run_id: str) -> RunCommit | None:
-    """The last of the table's recent commits that any attempt at the run has made."""
-    for commit in islice(location.commits(table), _RECENT_COMMITS):
-        if commit.tag.startswith(_tag(run_id)):
-            return RunCommit(commit.tag.removeprefix(_tag(run_id)), Written(version=commit.version, rows=commit.rows))
-    return None
+def _comment(text: str) -> str:
+    """Quotes a column's comment. A user's own metric brings its own, in which Spark must not expand a `${...}`."""
+    return sql.quoted(redact(text)).replace("$", r"\u0024")
+
+
+def _with_statistics(table: str, step: Callable[[Mapping[str, str]], object]) -> None:
+    """Takes the step with the properties that limit this table's file statistics, as this Delta knows them."""
+    try:
+        step(_SHORT_STATISTICS if table in LARGE else {})
+    except Exception as error:
+        if not _UNKNOWN_PROPERTY.search(str(error)):
+            raise
+        step(_FEW_STATISTICS)
+
+
+def _properties(properties: Mapping[str, str]) -> str:
+    pairs = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
+    return f"TBLPROPERTIES ({pairs})"
+
+
+def _tag(run_id: str) -> str:
+    return f"sparkrec run {hashlib.sha256(run_id.encode()).hexdigest()[:16]} attempt "
+
+
+def _of_run(commits: Iterable[Commit], run_id: str) -> Iterator[RunCommit]:
+    tag = _tag(run_id)
+    for commit in (each for each in commits if each.tag.startswith(tag)):
+        yield RunCommit(commit.tag.removeprefix(tag), Written(version=commit.version, rows=commit.rows))

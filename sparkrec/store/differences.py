@@ -1,4 +1,4 @@
-"""How two runs differ in their settings and their sources."""
+"""Says how two runs differ in their settings and their sources."""
 
 import json
 import posixpath
@@ -22,12 +22,12 @@ _LONGEST = 200
 
 
 def of_settings(earlier: Mapping[str, object], later: Mapping[str, object]) -> list[Difference]:
-    """From two runs' `config`. A key that either lacks does not count, and nor does the order of a list."""
+    """Compares two runs' `config`. A key that either lacks does not count, and nor does the order of a list."""
     return list(_differences((), _as_stored(earlier), _as_stored(later)))
 
 
 def of_rules(earlier: Record, later: Record) -> list[Difference]:
-    """The scoring rules in two runs' `config`. A run from before these were stored has only its settings to tell by."""
+    """Compares the scoring rules in two runs' `config`. A run from before these were stored has only its settings."""
     if "rules" in earlier and "rules" in later:
         every = dict.fromkeys(earlier["rules"] | later["rules"])
         return of_settings(every | earlier["rules"], every | later["rules"])
@@ -36,7 +36,7 @@ def of_rules(earlier: Record, later: Record) -> list[Difference]:
 
 
 def of_sources(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:
-    """From two runs' `inputs`: the names, filters, columns, options and formats, but not the versions."""
+    """Compares two runs' `inputs` by their names, filters, columns, options and formats, but not their versions."""
     found = []
     for role, old, new in _paired(earlier, later):
         if old is None or new is None or posixpath.normpath(old["data"]) != posixpath.normpath(new["data"]):
@@ -47,24 +47,13 @@ def of_sources(earlier: Sequence[Record], later: Sequence[Record]) -> list[Diffe
         if not _have_same_filter(old, new):
             now = "another in its hidden part" if filters[0] == filters[1] else in_words(filters[1])
             found.append(Difference(f"the row filter of {role}", in_words(filters[0]), now))
-        for each in _differences((), _reading(old), _reading(new)):
+        for each in _differences((), _read_options(old), _read_options(new)):
             found.append(Difference(f"{each.what} of {role}", each.earlier, each.later))
     return found
 
 
-def _have_same_filter(old: Record, new: Record) -> bool:
-    """A masked filter is known by its fingerprint. An older run has only the start of that, so its text counts too."""
-    texts = [source["where"] or "" for source in (old, new)]
-    read_alike = texts[0].split() == texts[1].split()
-    if "where_mark" not in old and "where_mark" not in new:
-        return read_alike
-    marks = (source.get("where_mark") or fingerprint(text) for source, text in zip((old, new), texts, strict=True))
-    short, long = sorted(marks, key=len)
-    return long.startswith(short) and (read_alike or len(short) == len(fingerprint("")))
-
-
 def of_versions(earlier: Sequence[Record], later: Sequence[Record]) -> list[Difference]:
-    """The Delta tables that both runs read, at other versions."""
+    """Lists the Delta tables that both runs read, but at other versions."""
     return [
         Difference(f"the version of {role}", str(old["version"]), str(new["version"]))
         for role, old, new in _paired(earlier, later)
@@ -73,7 +62,7 @@ def of_versions(earlier: Sequence[Record], later: Sequence[Record]) -> list[Diff
 
 
 def in_words(value: object) -> str:
-    """A setting's value, as a job file would write it on one line."""
+    """Writes a setting's value as a job file would, on one line."""
 
     def spelled(inner: object) -> str:
         if isinstance(inner, dict):
@@ -82,6 +71,17 @@ def in_words(value: object) -> str:
 
     text = spelled(value) if _is_set(value) else "not set"
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def _have_same_filter(old: Record, new: Record) -> bool:
+    """Compares masked filters by their fingerprints. An older run has only the start of one, so its text counts too."""
+    texts = [source["where"] or "" for source in (old, new)]
+    read_alike = texts[0].split() == texts[1].split()
+    if "where_mark" not in old and "where_mark" not in new:
+        return read_alike
+    marks = (source.get("where_mark") or fingerprint(text) for source, text in zip((old, new), texts, strict=True))
+    short, long = sorted(marks, key=len)
+    return long.startswith(short) and (read_alike or len(short) == len(fingerprint("")))
 
 
 def _is_set(value: object) -> bool:
@@ -93,7 +93,7 @@ def _as_stored(value: object) -> Any:
 
 
 def _paired(earlier: Sequence[Record], later: Sequence[Record]) -> Iterator[tuple[str, Record | None, Record | None]]:
-    """By role. Several sources of recommendations without a name share one."""
+    """Pairs the sources by their roles. Several sources of recommendations without a name share one."""
     by_role: dict[str, tuple[list[Record], list[Record]]] = defaultdict(lambda: ([], []))
     for side, sources in enumerate((earlier, later)):
         for source in sorted(_as_stored(sources), key=lambda source: str(source["data"])):
@@ -102,8 +102,8 @@ def _paired(earlier: Sequence[Record], later: Sequence[Record]) -> Iterator[tupl
     return ((role, old, new) for role, sides in by_role.items() for old, new in zip_longest(*sides))
 
 
-def _reading(source: Record) -> dict[str, object]:
-    """How a source is read. Hadoop's `fs.` options only give access, and a format may be known only on reading."""
+def _read_options(source: Record) -> dict[str, object]:
+    """Says how a source is read. Hadoop's `fs.` options only give access, and a format may be known only later."""
     options = {key.lower(): value for key, value in source["options"].items() if not key.lower().startswith("fs.")}
     is_known = source["format"] not in (None, "table") and source["data"] != "DataFrame"
     return {"columns": source["columns"], "options": options} | ({"format": source["format"]} if is_known else {})

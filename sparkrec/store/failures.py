@@ -28,7 +28,7 @@ _IS_RECORDED = "_sparkrec_is_recorded"
 
 @contextmanager
 def recording(location: Location, run: Run, *, single_writer: bool) -> Iterator[None]:
-    """An error in the block is recorded, and then goes on as it was."""
+    """Records an error in the block, and then lets it go on as it was."""
     try:
         yield
     except Exception as error:
@@ -36,8 +36,20 @@ def recording(location: Location, run: Run, *, single_writer: bool) -> Iterator[
         raise
 
 
+def ensure_table(location: Location, run: Run) -> None:
+    """Makes the table, so that a query for failures also runs where there has been none."""
+    if not location.has(FAILURES.name):
+        commits.append_rows(location, FAILURES, run, _frame(location.spark, []))
+
+
+def read_failures(location: Location, where: str) -> list[Failure]:
+    """Reads rows of `failures`, oldest first."""
+    rows = records_in_utc(location.read(FAILURES.name).where(where)) if location.has(FAILURES.name) else []
+    return sorted(cast(list[Failure], rows), key=lambda row: row["failed_at"])
+
+
 def _record(location: Location, run: Run, error: Exception, *, single_writer: bool) -> None:
-    """Never raises. A location that could not take the run gets nothing, and neither does a run that it has."""
+    """Adds the row, and never raises. A location that could not take the run gets none, nor does a finished run."""
     if isinstance(error, RunExistsError) or hasattr(error, _IS_RECORDED):
         return
     setattr(error, _IS_RECORDED, True)
@@ -64,15 +76,3 @@ def _row(error: Exception) -> FailureRow:
 
 def _frame(spark: SparkSession, rows: list[FailureRow]) -> DataFrame:
     return to_frame(spark, rows, FAILURES.types(stamped=False))
-
-
-def ensure_table(location: Location, run: Run) -> None:
-    """A query that looks for failures must also run where there has been none."""
-    if not location.has(FAILURES.name):
-        commits.append_rows(location, FAILURES, run, _frame(location.spark, []))
-
-
-def read_failures(location: Location, where: str) -> list[Failure]:
-    """The oldest first."""
-    rows = records_in_utc(location.read(FAILURES.name).where(where)) if location.has(FAILURES.name) else []
-    return sorted(cast(list[Failure], rows), key=lambda row: row["failed_at"])

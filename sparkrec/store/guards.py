@@ -61,7 +61,7 @@ def check_ours(location: Location, *, has_labels: bool = False) -> list[str]:
 
 
 def require_tables(location: Location) -> list[str]:
-    """For a reader, to whom an empty location is a mistyped one."""
+    """Returns our tables, and refuses a location without any, which for a reader is a mistyped one."""
     tables = check_ours(location)
     if not tables:
         raise StoreError(f"{location} holds no sparkrec tables. Check the location.")
@@ -71,33 +71,6 @@ def require_tables(location: Location) -> list[str]:
 def our_tables(location: Location) -> list[str]:
     """Returns the location's tables, without `labels` that are its owner's own."""
     return [name for name in location.tables() if name != LABELS.name or _is_ours(location, name)]
-
-
-def _is_ours(location: Location, name: str) -> bool:
-    if name in VIEWS:
-        return set(STAMPS) <= set(location.read(name).columns)
-    is_delta = bool(location.path) or delta.is_catalog_table(location.spark, location.reference(name))
-    return is_delta and {*STAMPS, *TABLES[name].keys} <= set(location.read(name).columns)
-
-
-def _not_ours(location: Location, what: str) -> StoreError:
-    return StoreError(
-        f"{location} holds {what} that is not sparkrec's, and is left untouched. Choose another location."
-    )
-
-
-def _files(location: Location, folder: str) -> list[str]:
-    """Paths below the location, without the hidden ones. Walking a local folder stops at the first stranger."""
-    root = str(location.path)
-    local = location.local_folder()
-    if local is not None and not (local / folder).exists():
-        return []
-    if local is not None and not (local / folder).is_dir():
-        return [folder.rstrip("/") or local.name]
-    name = root.rsplit("/", 1)[-1]
-    listed = paths.list_files(location.spark, f"{root}/{folder}", recursive=True)
-    inner = paths.without_host(root)
-    return [paths.without_host(file).split(inner, 1)[-1].lstrip("/") or name for file in listed]
 
 
 def check_safe(location: Location, *, single_writer: bool) -> None:
@@ -125,7 +98,7 @@ def check_safe(location: Location, *, single_writer: bool) -> None:
 
 
 def check_writable(location: Location) -> None:
-    """Asks for no privilege that storing the run would not need."""
+    """Refuses a location that cannot be written or would not last. It asks for no more privileges than storing does."""
     check_outlives_cluster(location)
     _check_outlasts_driver(location)
     try:
@@ -146,7 +119,7 @@ def check_writable(location: Location) -> None:
 
 
 def check_outlives_cluster(location: Location) -> None:
-    """Glue's catalog outlives a cluster, but by default keeps a schema's files on that cluster's disks."""
+    """Refuses a schema in Glue's catalog whose files would lie on the cluster's own disks, as they do by default."""
     if not location.is_in_session_catalog():
         return
     if not any("AWSGlue" in (hadoop_setting(location.spark, key) or "") for key in _METASTORE_CLIENT):
@@ -158,6 +131,43 @@ def check_outlives_cluster(location: Location) -> None:
         f"{location} is in Glue's catalog, but its tables would be kept in {storage or 'HDFS'}, and be lost with this "
         f"cluster. {_use_a_lasting_schema(location, 's3://bucket/folder')}"
     )
+
+
+def ensure_views(location: Location) -> None:
+    """Makes the views. A run is whole without them, so it is stored also where the catalog refuses them."""
+    try:
+        _create_views(location)
+    except PySparkException as error:
+        if not re.search(_NOT_ALLOWED, str(error)):
+            raise
+        log.warning("The views in %s were not made or brought up to date: %s", location, first_sentence(error))
+
+
+def _is_ours(location: Location, name: str) -> bool:
+    if name in VIEWS:
+        return set(STAMPS) <= set(location.read(name).columns)
+    is_delta = bool(location.path) or delta.is_catalog_table(location.spark, location.reference(name))
+    return is_delta and {*STAMPS, *TABLES[name].keys} <= set(location.read(name).columns)
+
+
+def _not_ours(location: Location, what: str) -> StoreError:
+    return StoreError(
+        f"{location} holds {what} that is not sparkrec's, and is left untouched. Choose another location."
+    )
+
+
+def _files(location: Location, folder: str) -> list[str]:
+    """Lists the paths below a folder of the location, without the hidden ones."""
+    root = str(location.path)
+    local = location.local_folder()
+    if local is not None and not (local / folder).exists():
+        return []
+    if local is not None and not (local / folder).is_dir():
+        return [folder.rstrip("/") or local.name]
+    name = root.rsplit("/", 1)[-1]
+    listed = paths.list_files(location.spark, f"{root}/{folder}", recursive=True)
+    inner = paths.without_host(root)
+    return [paths.without_host(file).split(inner, 1)[-1].lstrip("/") or name for file in listed]
 
 
 def _check_outlasts_driver(location: Location) -> None:
@@ -194,21 +204,11 @@ def _probe_schema(location: Location) -> None:
 
 
 def _probe_path(location: Location) -> None:
-    """Spark cannot delete, so a hidden folder stays. Only the first runs there pay for it."""
+    """Writes a hidden folder, which stays since Spark cannot delete. Only the first runs there pay for it."""
     probes = f"{location.path}/{PROBE}"
     if not paths.exists(location.spark, probes):
         # Two writes to one folder would remove each other's temporary files.
         location.spark.range(0).write.parquet(f"{probes}/{uuid.uuid4().hex}")
-
-
-def ensure_views(location: Location) -> None:
-    """A run is whole without them, so it is stored where the catalog has no views, or they are another user's."""
-    try:
-        _create_views(location)
-    except PySparkException as error:
-        if not re.search(_NOT_ALLOWED, str(error)):
-            raise
-        log.warning("The views in %s were not made or brought up to date: %s", location, first_sentence(error))
 
 
 def _create_views(location: Location) -> None:

@@ -25,7 +25,7 @@ _TREND_RUNS, _MOST_FURTHER_FIGURES = 90, 3
 
 @dataclass(frozen=True)
 class ListedRun:
-    """`row` is the run's row in `runs`, if it has one. Only a finished run has `findings`.
+    """A run as `history` lists it, with its `row` in `runs` if it has one. Only a finished run has `findings`.
 
     Those hold everyone's summary, the labels, and the weightiest row of the gate if that stopped the run.
     `failure` is that of the run's last attempt, if it was refused or failed.
@@ -38,7 +38,7 @@ class ListedRun:
 
 
 def load_history(location: Location, name: str | None, limit: int) -> list[ListedRun]:
-    """The latest runs first."""
+    """Lists a location's runs, latest first."""
     frames = pinned_tables(location)
     latest = runs.latest_runs(location, of_job(name), days=limit)
     found = list(islice(latest, limit))
@@ -63,6 +63,38 @@ def load_history(location: Location, name: str | None, limit: int) -> list[Liste
     return sorted(_with_failures(begun + listed, failed), key=_recency, reverse=True)[:limit]
 
 
+def read_stops(location: Location, runs: Iterable[StoredRun]) -> list[Record]:
+    """Reads the weightiest row of `gates` of each run that was stopped, latest first."""
+    stopped = [run for run in runs if not is_accepted(run["verdict"])]
+    found = rows_of_runs(location, GATES.name, stopped, _weightiest)
+    return sorted(found, key=lambda row: row["as_of"], reverse=True)
+
+
+def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
+    """Adds the headline figure of the job's last finished run of each date up to this run's, and the failed nights.
+
+    The headline can stay flat on a night that the gate stops, so the figures that stopped a night come too.
+    """
+    past = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
+    rows = _summaries(location, past, [findings.headline])
+    by_date = {row["as_of"]: found for row in reversed(past) if (found := having(rows, attempt_id=row["attempt_id"]))}
+    by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
+    since = past[-1]["as_of"] if len(past) == _TREND_RUNS else date.min
+    # A night whose run has other figures has not failed.
+    stored = {row["as_of"] for row in past} | by_date.keys()
+    shown = {row["attempt_id"] for found in by_date.values() for row in found}
+    stops = read_stops(location, (row for row in past if row["attempt_id"] in shown))
+    stopping = dict.fromkeys((row["metric"], row["k"]) for row in stops)
+    if further := [figure for figure in stopping if figure != findings.headline][:_MOST_FURTHER_FIGURES]:
+        rows += _summaries(location, past, further)
+    return replace(
+        findings,
+        trend=sorted((row for row in rows if row["attempt_id"] in shown), key=lambda row: row["as_of"]),
+        stops=stops,
+        failed_nights=[row for row in _last_failures(location, run, since) if row["as_of"] not in stored],
+    )
+
+
 def _with_failures(listed: list[ListedRun], failed: list[Failure]) -> list[ListedRun]:
     by_id = {(each.run.name, each.run.run_id): each for each in listed}
     for failure in failed:
@@ -73,16 +105,9 @@ def _with_failures(listed: list[ListedRun], failed: list[Failure]) -> list[Liste
 
 
 def _recency(each: ListedRun) -> tuple[date, float]:
-    """A run that has not ended may still be being written, so it is its date's latest."""
+    """Orders the runs. One that has not ended may still be being written, so it is its date's latest."""
     ended = each.row["finished_at"] if each.row else each.failure["failed_at"] if each.failure else None
     return each.run.as_of, ended.timestamp() if ended else math.inf
-
-
-def read_stops(location: Location, runs: Iterable[StoredRun]) -> list[Record]:
-    """The weightiest row of `gates` of each run that was stopped, latest first."""
-    stopped = [run for run in runs if not is_accepted(run["verdict"])]
-    found = rows_of_runs(location, GATES.name, stopped, _weightiest)
-    return sorted(found, key=lambda row: row["as_of"], reverse=True)
 
 
 def _weightiest(gates: DataFrame) -> DataFrame:
@@ -90,33 +115,6 @@ def _weightiest(gates: DataFrame) -> DataFrame:
     order = f"verdict != '{FAIL}', segment != '{EVERYONE}', rule, segment, segment_value"
     placed = rows.selectExpr("*", f"row_number() OVER (PARTITION BY attempt_id ORDER BY {order}) AS place")
     return placed.where("place = 1").drop("place")
-
-
-def with_trend(location: Location, run: Run, findings: Findings) -> Findings:
-    """The headline figure from the job's last finished run of each date up to this run's, and the nights without.
-
-    The headline can stay flat on a night that the gate stops, so the figures that stopped a night come too.
-    """
-    earlier = list(islice(runs.latest_runs(location, of_job(run.name), days=_TREND_RUNS, until=run.as_of), _TREND_RUNS))
-    rows = _summaries(location, earlier, [findings.headline])
-    by_date = {
-        row["as_of"]: found for row in reversed(earlier) if (found := having(rows, attempt_id=row["attempt_id"]))
-    }
-    by_date[run.as_of] = having(rows, attempt_id=run.attempt_id)
-    since = earlier[-1]["as_of"] if len(earlier) == _TREND_RUNS else date.min
-    # A night whose run has other figures has not failed.
-    stored = {row["as_of"] for row in earlier} | by_date.keys()
-    shown = {row["attempt_id"] for found in by_date.values() for row in found}
-    stops = read_stops(location, (row for row in earlier if row["attempt_id"] in shown))
-    stopping = dict.fromkeys((row["metric"], row["k"]) for row in stops)
-    if further := [figure for figure in stopping if figure != findings.headline][:_MOST_FURTHER_FIGURES]:
-        rows += _summaries(location, earlier, further)
-    return replace(
-        findings,
-        trend=sorted((row for row in rows if row["attempt_id"] in shown), key=lambda row: row["as_of"]),
-        stops=stops,
-        failed_nights=[row for row in _last_failures(location, run, since) if row["as_of"] not in stored],
-    )
 
 
 def _summaries(
@@ -128,7 +126,7 @@ def _summaries(
 
 
 def _last_failures(location: Location, run: Run, since: date) -> list[Failure]:
-    """Of each date. Those after the run count while it is its job's latest, since it could be taken for tonight's."""
+    """Returns each date's last failure. Later ones count while the run is its job's latest, and so seems tonight's."""
     found = {row["as_of"]: row for row in read_failures(location, f"{of_job(run.name)} AND as_of >= DATE '{since}'")}
     later = f"{of_job(run.name)} AND as_of > DATE '{run.as_of}'"
     is_outdated = any(day > run.as_of for day in found) and any(runs.latest_runs(location, later, days=1))

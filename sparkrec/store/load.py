@@ -39,6 +39,16 @@ _IS_GONE = re.compile(r"FILE_NOT_EXIST|FileNotFound|FILE_NOT_FOUND|VERSION_NOT_F
 # The column that a table's `standard_error` is of.
 _ESTIMATED = {"summary": "value", "comparisons": "difference", "item_groups": "value", "impact": "value"}
 _PROJECTED = ("extra_revenue_per_day", "break_even_days")
+# Words in an inconclusive verdict's reason, and its code. The first that fits counts.
+_TELLING_WORDS = {
+    "requests were answered": verdict.TOO_PARTIAL,
+    "start the bar anew": verdict.NO_COMPARABLE_RUN,
+    "has no value": verdict.NO_VALUE,
+    "cannot be compared": verdict.UNRELIABLE,
+    "if that is enough": verdict.TOO_PARTIAL,
+    "(min_users)": verdict.TOO_FEW_USERS,
+    "no interval": verdict.NO_INTERVAL,
+}
 
 
 @dataclass(frozen=True)
@@ -61,18 +71,8 @@ class RunData:
     is_stored: bool = True
 
 
-def pinned_tables(location: Location) -> dict[str, DataFrame]:
-    """Each table of results as it is now, so that what is checked is what is read."""
-    tables = guards.require_tables(location)
-    return {name: location.read(name, location.version(name)) for name in tables if name in RESULTS}
-
-
-def of_job(name: str | None) -> str:
-    return "true" if name is None else sql.is_one_of("name", [name])
-
-
 def load_findings(location: Location, name: str | None, run_id: str | None) -> RunData:
-    """The run with this id, or else the latest one."""
+    """Loads the run with this id, or else the latest one."""
     wanted = of_job(name) + ("" if run_id is None else f" AND {sql.is_one_of('run_id', [run_id])}")
     frames = pinned_tables(location)
     found = runs.latest_runs(location, wanted, days=1) if run_id is None else runs.read_runs(location, wanted)
@@ -94,10 +94,20 @@ def load_findings(location: Location, name: str | None, run_id: str | None) -> R
     return run_data(run, tables)
 
 
+def pinned_tables(location: Location) -> dict[str, DataFrame]:
+    """Returns each table of results at its present version, so that what is checked is what is read."""
+    tables = guards.require_tables(location)
+    return {name: location.read(name, location.version(name)) for name in tables if name in RESULTS}
+
+
+def of_job(name: str | None) -> str:
+    return "true" if name is None else sql.is_one_of("name", [name])
+
+
 def finished_tables(
     location: Location, run: StoredRun, frames: Mapping[str, DataFrame], held: Sequence[Holding]
 ) -> dict[str, DataFrame] | None:
-    """By table, the rows of the attempt that `runs` names. None if a small table's are gone for good."""
+    """Returns by table the rows of the attempt that `runs` names, or None if a small table's are gone for good."""
     own = {row["table"] for row in held if row["attempt_id"] == run["attempt_id"]}
     tables = {name: frames[name].where(_of_attempt(run)) for name in own}
     if runs.is_finished(location, run, held):
@@ -105,7 +115,7 @@ def finished_tables(
     log.warning("A replacement of the run %s has not finished, so this is the attempt before it", run["run_id"])
     taken = {row["table"] for row in held}
     for name in (name for name in frames if name not in own and has_stored_rows(run, name)):
-        version = _version_before_rivals(location, run, name)
+        version = _version_before_replacement(location, run, name)
         if version is None and name not in taken:  # Its owner has emptied it.
             continue
         if (rows := _rows_at(location, run, name, version)) is not None:
@@ -123,7 +133,7 @@ def rows_of_runs(
     wanted: Sequence[StoredRun],
     pick: Callable[[DataFrame], DataFrame] = lambda rows: rows,
 ) -> list[Record]:
-    """What `pick` takes of these runs' rows in a small table. It sees only the attempts that `runs` names."""
+    """Returns what `pick` takes of these runs' rows in a small table. It sees only the attempts that `runs` names."""
     if not wanted or not location.has(table):
         return []
     frame = location.read(table)
@@ -133,42 +143,17 @@ def rows_of_runs(
     # Most have simply no such rows. One query tells those from the runs that were overwritten.
     held = runs.holdings({table: frame}, _of_attempt(*lacking)) if lacking else {}
     for run in (run for run in lacking if run["run_id"] not in held):
-        earlier = _rows_at(location, run, table, _version_before_rivals(location, run, table))
-        rows += [] if earlier is None else small_rows(table, pick(earlier))
+        old = _rows_at(location, run, table, _version_before_replacement(location, run, table))
+        rows += [] if old is None else small_rows(table, pick(old))
     return rows
-
-
-def _of_attempt(*wanted: StoredRun) -> str:
-    run_ids, attempts = [run["run_id"] for run in wanted], [run["attempt_id"] for run in wanted]
-    return f"{sql.is_one_of('run_id', run_ids)} AND {sql.is_one_of('attempt_id', attempts)}"
 
 
 def has_stored_rows(run: StoredRun, table: str) -> bool:
     return table in run["tables"] and run["tables"][table]["rows"] > 0
 
 
-def _version_before_rivals(location: Location, run: StoredRun, table: str) -> int | None:
-    """Not the version that `runs` names, which would bring back the rows that were pruned since."""
-    return commits.version_before_rivals(location, table, runs.identity(run), run["tables"][table]["version"])
-
-
-def _rows_at(location: Location, run: StoredRun, table: str, version: int | None) -> DataFrame | None:
-    """The run's rows in an earlier version of the table. None if Delta no longer has them."""
-    if version is None:
-        return None
-    try:
-        with with_defaults(location.spark, _ANY_AGE):
-            rows = delta.resolved(location.read(table, version)).where(_of_attempt(run))
-        # This opens every file.
-        return rows if runs.holdings({table: rows}, "true") else None
-    except Exception as error:  # Py4J passes some of Delta's exceptions on as they are.
-        if not _IS_GONE.search(str(error)):
-            raise
-        return None
-
-
 def run_data(run: StoredRun, tables: Mapping[str, DataFrame], small: Collection[str] = RESULTS) -> RunData:
-    """A finished run, with those of its `small` tables that are wanted."""
+    """Returns a finished run, with those of its `small` tables that are wanted."""
     rows = {name: frame.drop(*STAMPS) for name, frame in tables.items()}
     # Every run has its diagnostics in `runs`, also one from before they had a table.
     rows.pop(DIAGNOSTICS.name, None)
@@ -192,25 +177,13 @@ def findings_of(run: StoredRun, tables: dict[str, list[Record]]) -> Findings:
 
 
 def small_rows(table: str, frame: DataFrame) -> list[Record]:
-    """A column that the stored table has not gained yet is filled in where it can be, and is otherwise None."""
+    """Collects a small table's rows. A column that it has not gained yet is filled in where it can be, or else None."""
     lacking = dict.fromkeys(RESULTS[table].types(stamped=False).keys() - set(frame.columns))
     return [filled_in(table, row | lacking) for row in to_records(frame)]
 
 
-# Words in an inconclusive verdict's reason, and its code. The first that fits counts.
-_TELLING_WORDS = {
-    "requests were answered": verdict.TOO_PARTIAL,
-    "start the bar anew": verdict.NO_COMPARABLE_RUN,
-    "has no value": verdict.NO_VALUE,
-    "cannot be compared": verdict.UNRELIABLE,
-    "if that is enough": verdict.TOO_PARTIAL,
-    "(min_users)": verdict.TOO_FEW_USERS,
-    "no interval": verdict.NO_INTERVAL,
-}
-
-
 def filled_in(table: str, row: Record) -> Record:
-    """`row` has every column of today's table, with None in those that were not stored."""
+    """Works out what it can of the columns that were not stored. `row` has all of today's, with None in those."""
     added: Record = {}
     if table == "gates" and row["reason_code"] is None:
         added["reason_code"] = _reason_code(row)
@@ -225,6 +198,31 @@ def filled_in(table: str, row: Record) -> Record:
     if table == "impact" and row["segment"] is None:
         added |= {"segment": EVERYONE, "segment_value": EVERYONE}
     return row | added
+
+
+def _of_attempt(*wanted: StoredRun) -> str:
+    run_ids, attempts = [run["run_id"] for run in wanted], [run["attempt_id"] for run in wanted]
+    return f"{sql.is_one_of('run_id', run_ids)} AND {sql.is_one_of('attempt_id', attempts)}"
+
+
+def _version_before_replacement(location: Location, run: StoredRun, table: str) -> int | None:
+    """Finds the version to read. The one that `runs` names would bring back the rows that were pruned since."""
+    return commits.version_before_other_attempts(location, table, runs.identity(run), run["tables"][table]["version"])
+
+
+def _rows_at(location: Location, run: StoredRun, table: str, version: int | None) -> DataFrame | None:
+    """Returns the run's rows in an old version of the table, or None if Delta no longer has them."""
+    if version is None:
+        return None
+    try:
+        with with_defaults(location.spark, _ANY_AGE):
+            rows = delta.resolved(location.read(table, version)).where(_of_attempt(run))
+        # This opens every file.
+        return rows if runs.holdings({table: rows}, "true") else None
+    except Exception as error:  # Py4J passes some of Delta's exceptions on as they are.
+        if not _IS_GONE.search(str(error)):
+            raise
+        return None
 
 
 def _reason_code(row: Record) -> str:

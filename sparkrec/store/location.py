@@ -31,7 +31,7 @@ _HAS_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 @dataclass(frozen=True)
 class Location:
-    """Either `path` or `schema`, which is quoted for SQL, is set."""
+    """A place for runs. It has either a `path`, or a `schema` that is quoted for SQL."""
 
     spark: SparkSession
     text: str
@@ -41,7 +41,7 @@ class Location:
 
     @classmethod
     def open(cls, spark: SparkSession, location: "str | os.PathLike[str]") -> "Location":
-        """A name with a dot is a schema. So is a single word, if the catalog has a schema of that name."""
+        """Opens a location. A name with a dot is a schema, and so is a single word that the catalog has one of."""
         text = os.fspath(location)
         check_location(text)
         if isinstance(location, str) and re.fullmatch(rf"({_NAME_PART})([.]({_NAME_PART}))*", text):
@@ -57,7 +57,7 @@ class Location:
         return redact(self.text)
 
     def reference(self, table: str) -> str:
-        """The table's name in SQL."""
+        """Returns the table's name in SQL."""
         return f"{self.schema}.{table}" if self.schema else delta.path_reference(f"{self.path}/{table}")
 
     @cached_property
@@ -66,7 +66,7 @@ class Location:
         return paths.local_path(self.spark, self.path) if self.path else None
 
     def has(self, table: str) -> bool:
-        """Asking a catalog or an object store is slow, so a table that has been found is taken to stay."""
+        """True if the table exists. Asking a catalog or an object store is slow, so a table once found stays so."""
         if self._on_disk:
             return delta.is_table_on_disk(self._on_disk / table)
         if table not in self._found and self._look_for(table):
@@ -89,7 +89,7 @@ class Location:
         return [table for table in TABLES if table in listed]
 
     def read(self, table: str, version: int | None = None) -> DataFrame:
-        """At `version`, unless the table's owner has added a row filter or a column mask, which rule that out."""
+        """Reads a table at `version`, unless a row filter or a column mask of its owner's rules that out."""
         if not self.schema:
             reader = self.spark.read if version is None else self.spark.read.option("versionAsOf", version)
             return reader.format("delta").load(f"{self.path}/{table}")
@@ -97,10 +97,8 @@ class Location:
         return self.spark.table(self.reference(table)) if pinned is None else pinned
 
     def commits(self, table: str) -> Iterator[delta.Commit]:
-        """The latest first."""
-        if self._on_disk:
-            return delta.commits_on_disk(self._on_disk / table)
-        return delta.commits(self.spark, self.reference(table))
+        """Yields the table's commits, latest first."""
+        return delta.commits(self.spark, self.reference(table), self._on_disk and self._on_disk / table)
 
     def version(self, table: str) -> int:
         return next(self.commits(table)).version
@@ -109,12 +107,12 @@ class Location:
         return bool(self.schema and _schema_exists(self.spark, self.schema))
 
     def is_in_session_catalog(self) -> bool:
-        """Whether this is a schema of the catalog that Spark itself keeps, rather than a plug-in's."""
+        """True if this is a schema of the catalog that Spark itself keeps, rather than a plug-in's."""
         first = re.findall(_NAME_PART, self.text)[0].strip("`") if self.schema else None
         return first is not None and (first == "spark_catalog" or not setting(self.spark, f"spark.sql.catalog.{first}"))
 
     def storage(self) -> str | None:
-        """The path that the tables' files go under, where the catalog tells. For a schema to come, the warehouse."""
+        """Returns the path of the tables' files, where the catalog tells. For a schema to come, it is the warehouse."""
         if not self.schema:
             return self.path
         if not self.is_existing_schema():
@@ -123,7 +121,7 @@ class Location:
         return next((str(row[1]) for row in facts if row[0] == "Location" and row[1]), None)
 
     def local_folder(self) -> Path | None:
-        """The storage, if this process is sure to see it on its own disk."""
+        """Returns the storage, if this process is sure to see it on its own disk."""
         if self.path:
             return self._on_disk
         storage = self.storage()
@@ -142,20 +140,13 @@ class Location:
         return why_no_lock(self.spark, folder) if folder else None
 
     def has_lock(self) -> bool:
-        """Whether `locked` really keeps other writers out."""
+        """True if `locked` really keeps other writers out."""
         return self._folder_to_lock() is not None and not self.why_no_lock
 
     def locked(self) -> AbstractContextManager[None]:
         """Keeps other writers out. Where that is needed and cannot be done, `check_safe` asks for a promise."""
         folder = self._folder_to_lock()
         return holding(folder) if folder and not self.why_no_lock else nullcontext()
-
-
-def _schema_exists(spark: SparkSession, schema: str) -> bool:
-    try:
-        return spark.catalog.databaseExists(schema)
-    except PySparkException:
-        return False
 
 
 def nearest_existing(folder: Path) -> Path:
@@ -189,3 +180,10 @@ def holding(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _schema_exists(spark: SparkSession, schema: str) -> bool:
+    try:
+        return spark.catalog.databaseExists(schema)
+    except PySparkException:
+        return False

@@ -36,14 +36,14 @@ _HAS_SCORES = "get_json_object(config, '$.models') IS NOT NULL"
 
 
 class PastRuns(NamedTuple):
-    """A job's `accepted` runs that may count towards a gate's bar, latest first, and the job's `latest` earlier run."""
+    """A job's `accepted` runs that may count towards a gate's bar, latest first, and the job's `latest` past run."""
 
     accepted: Sequence[Findings]
     latest: Findings
 
 
 def named_run(location: Location, run_id: str) -> StoredRun:
-    """The row of the run that `previous` names. One that is missing or unfinished is refused."""
+    """Returns the row of the run that `previous` names. One that is missing or unfinished is refused."""
     load_findings(location, None, run_id)
     return cast(StoredRun, runs.find_run(location, run_id))
 
@@ -51,7 +51,7 @@ def named_run(location: Location, run_id: str) -> StoredRun:
 def past_runs(
     location: Location, run: Run, named: StoredRun | None = None, rules: Sequence[Rule] | None = None
 ) -> PastRuns | None:
-    """With the rows that these `rules` read, or else with all that any rule could. None on a job's first run."""
+    """Loads a job's past runs with the rows that these `rules` read, or else any rule could. A first run has None."""
     others = f"{of_job(run.name)} AND run_id != {sql.text(run.run_id)} AND {_HAS_SCORES}"
     found = runs.latest_runs(location, others, days=_LOOKED_AT, until=run.as_of)
     latest = next(found, named)
@@ -65,14 +65,38 @@ def past_runs(
 
 
 def starts_anew(config: Record) -> bool:
-    """Whether the run accepted an earlier one as the start of its bar. `previous` has that one's id, if it had any."""
+    """True if the run accepted a past one as the start of its bar. `previous` has that one's id, if it had any."""
     return bool(config.get("previous") or config.get("accept_previous"))
 
 
-def _since_start(location: Location, earlier: Iterable[StoredRun], start: StoredRun | None) -> list[StoredRun]:
-    """The accepted runs back to the `start`, or to the one that an earlier run last named as `previous`."""
+def with_last_run(location: Location, run: Run) -> tuple[RunData, RunData] | None:
+    """Returns the job's last finished run before this one, whatever its verdict and its rules, and then this one."""
+    found = runs.latest_runs(location, f"{of_job(run.name)} AND {_HAS_SCORES}", days=_A_WEEK, until=run.as_of)
+    from_here = dropwhile(lambda row: row["attempt_id"] != run.attempt_id, islice(found, _LOOKED_AT))
+    first_two = list(islice(from_here, 2))
+    two = list(islice(_finished(location, chain(first_two, from_here)), 2)) if len(first_two) == 2 else []
+    return (two[1], two[0]) if len(two) == 2 and two[0].findings.run == run else None
+
+
+def last_two(location: Location, name: str | None) -> tuple[RunData, RunData]:
+    """Returns a job's last two finished runs with scores, the earlier first. The default job is the latest run's."""
+    if name is None:
+        name = next((row["name"] for row in runs.latest_runs(location, _HAS_SCORES, days=1)), None)
+    found = runs.latest_runs(location, f"{of_job(name)} AND {_HAS_SCORES}", days=_A_WEEK)
+    two = list(islice(_finished(location, islice(found, _LOOKED_AT)), 2))
+    if len(two) < 2:
+        of_whom = "" if name is None else f" of the job {name!r}"
+        raise StoreError(
+            f"{location} holds {'only one' if two else 'no'} finished run{of_whom} with scores, and comparing takes "
+            "two. `sparkrec history` lists the runs; give two run ids, or a job's --name."
+        )
+    return two[1], two[0]
+
+
+def _since_start(location: Location, past: Iterable[StoredRun], start: StoredRun | None) -> list[StoredRun]:
+    """Returns the accepted runs back to the `start`, or to the one that a past run last named as `previous`."""
     accepted: list[StoredRun] = []
-    for row in earlier:
+    for row in past:
         is_last = False
         if not start and starts_anew(row["config"]):
             start = runs.find_run(location, named) if (named := row["config"].get("previous")) else None
@@ -88,7 +112,7 @@ def _since_start(location: Location, earlier: Iterable[StoredRun], start: Stored
 
 
 def _read_by(rules: Sequence[Rule]) -> dict[str, str]:
-    """For each table that the rules read, the condition on its rows."""
+    """Returns the condition on the rows of each table that the rules read."""
     wanted = defaultdict(list)
     for rule in rules:
         figure = f"metric = {sql.text(rule.metric)} AND k <=> {rule.k or 'NULL'}"
@@ -100,39 +124,15 @@ def _read_by(rules: Sequence[Rule]) -> dict[str, str]:
 
 
 def _figures(location: Location, table: str, chosen: Sequence[StoredRun], where: str) -> dict[str, list[Record]]:
-    """By attempt. No per-user rows are read, so pruning them changes no verdict."""
+    """Reads the runs' rows by attempt. No per-user rows are read, so pruning them changes no verdict."""
     found: dict[str, list[Record]] = defaultdict(list)
     for row in rows_of_runs(location, table, chosen, lambda rows: rows.where(where)):
         found[row["attempt_id"]].append(row)
     return found
 
 
-def with_last_run(location: Location, run: Run) -> tuple[RunData, RunData] | None:
-    """The job's last finished run before this one, whatever its verdict and its rules, and then this one."""
-    found = runs.latest_runs(location, f"{of_job(run.name)} AND {_HAS_SCORES}", days=_A_WEEK, until=run.as_of)
-    from_here = dropwhile(lambda row: row["attempt_id"] != run.attempt_id, islice(found, _LOOKED_AT))
-    first_two = list(islice(from_here, 2))
-    two = list(islice(_finished(location, chain(first_two, from_here)), 2)) if len(first_two) == 2 else []
-    return (two[1], two[0]) if len(two) == 2 and two[0].findings.run == run else None
-
-
-def last_two(location: Location, name: str | None) -> tuple[RunData, RunData]:
-    """A job's last two finished runs with scores, the earlier first. By default the job is that of the latest run."""
-    if name is None:
-        name = next((row["name"] for row in runs.latest_runs(location, _HAS_SCORES, days=1)), None)
-    found = runs.latest_runs(location, f"{of_job(name)} AND {_HAS_SCORES}", days=_A_WEEK)
-    two = list(islice(_finished(location, islice(found, _LOOKED_AT)), 2))
-    if len(two) < 2:
-        of_whom = "" if name is None else f" of the job {name!r}"
-        raise StoreError(
-            f"{location} holds {'only one' if two else 'no'} finished run{of_whom} with scores, and comparing takes "
-            "two. `sparkrec history` lists the runs; give two run ids, or a job's --name."
-        )
-    return two[1], two[0]
-
-
 def _finished(location: Location, candidates: Iterator[StoredRun]) -> Iterator[RunData]:
-    """Callers want two, so one query checks two."""
+    """Yields the finished runs. Callers want two, so one query checks two."""
     frames = pinned_tables(location)
     while pair := list(islice(candidates, 2)):
         of_both = runs.holdings(frames, sql.is_one_of("run_id", [row["run_id"] for row in pair]))

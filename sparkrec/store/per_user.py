@@ -20,34 +20,6 @@ _NO_LONGER = "the per-user scores no longer add up to the summary's "
 _ADDS_UP = Unchanged("is_same", f"concat({sql.text(_NO_LONGER)}, metric, ' of ', model)")
 # Spark adds numbers up in no fixed order.
 _ROUNDING = 1e-9
-
-
-def metrics_per_user(findings: Findings) -> list[MeanMetric]:
-    """The run's metrics that have a column in `user_metrics` and `request_metrics`."""
-    asked = map(findings.metric, findings.settings.metrics)
-    return [metric for metric in asked if isinstance(metric, MeanMetric) and metric.is_stored_per_user]
-
-
-def table_for(findings: Findings, name: str) -> AnyTable:
-    """A table as this run stores it: with a column for each metric of the user's own."""
-    if name not in WITH_SCORES:
-        return RESULTS[name]
-    own = (metric for metric in metrics_per_user(findings) if metric.is_own)
-    return RESULTS[name].with_columns({metric.column: Column("DOUBLE", metric.meaning) for metric in own})
-
-
-def shown_types(findings: Findings, name: str) -> dict[str, str]:
-    """The SQL types of a large table's columns, without the scores that this run does not have."""
-    scores = [metric.column for metric in metrics_per_user(findings)] if name in WITH_SCORES else []
-    fixed = {column: kind for column, (kind, _) in columns_of(RESULTS[name].row).items()}
-    return fixed | dict.fromkeys(scores, "DOUBLE")
-
-
-def at_cutoffs(rows: DataFrame, cutoffs: Collection[int | None]) -> DataFrame:
-    """The rows of metrics without a cut-off always stay."""
-    return rows.where(f"k IS NULL OR k IN ({', '.join(str(k or 'NULL') for k in cutoffs)})")
-
-
 _TOTALS = {
     "model": "STRING",
     "k": "INT",
@@ -58,10 +30,36 @@ _TOTALS = {
 }
 
 
+def metrics_per_user(findings: Findings) -> list[MeanMetric]:
+    """Returns the run's metrics that have a column in `user_metrics` and `request_metrics`."""
+    asked = map(findings.metric, findings.settings.metrics)
+    return [metric for metric in asked if isinstance(metric, MeanMetric) and metric.is_stored_per_user]
+
+
+def table_for(findings: Findings, name: str) -> AnyTable:
+    """Returns a table as this run stores it, with a column for each metric of the user's own."""
+    if name not in WITH_SCORES:
+        return RESULTS[name]
+    own = (metric for metric in metrics_per_user(findings) if metric.is_own)
+    return RESULTS[name].with_columns({metric.column: Column("DOUBLE", metric.meaning) for metric in own})
+
+
+def shown_types(findings: Findings, name: str) -> dict[str, str]:
+    """Returns the SQL types of a large table's columns, without the scores that this run does not have."""
+    scores = [metric.column for metric in metrics_per_user(findings)] if name in WITH_SCORES else []
+    fixed = {column: kind for column, (kind, _) in columns_of(RESULTS[name].row).items()}
+    return fixed | dict.fromkeys(scores, "DOUBLE")
+
+
+def at_cutoffs(rows: DataFrame, cutoffs: Collection[int | None]) -> DataFrame:
+    """Keeps the rows at these cut-offs, and those of metrics without a cut-off."""
+    return rows.where(f"k IS NULL OR k IN ({', '.join(str(k or 'NULL') for k in cutoffs)})")
+
+
 def agreeing(
     findings: Findings, large: Mapping[str, DataFrame], cutoffs: Collection[int | None]
 ) -> dict[str, DataFrame]:
-    """The large tables at these cut-offs. They are checked now, and again within each query that reads them."""
+    """Returns the large tables at these cut-offs, checked against the summary now and in each query that reads them."""
     tables = {name: at_cutoffs(rows, cutoffs) if name in WITH_SCORES else rows for name, rows in large.items()}
     if not metrics_per_user(findings) or USER_METRICS.name not in tables:
         return tables
@@ -71,7 +69,7 @@ def agreeing(
 
 
 def _beside_summary(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
-    """A row per figure, which `is_same` where its mean, number of scores and checksum are the summary's."""
+    """Returns a row per figure, which `is_same` where its mean, number of scores and checksum are the summary's."""
     metrics = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(findings)}
     by_request = REQUEST_METRICS.name in tables and findings.settings.average == "request"
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]

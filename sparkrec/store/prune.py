@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame, Row
 from sparkrec.engine import paths, sql
 from sparkrec.engine.errors import first_sentence, lack_of_space, writing
 from sparkrec.engine.frames import aggregate, union
-from sparkrec.engine.settings import with_settings
+from sparkrec.engine.settings import with_defaults
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.findings.rows import LARGE, RUNS
 from sparkrec.store import commits, guards, runs
@@ -46,6 +46,7 @@ def prune(
     act: bool,
     single_writer: bool = False,
 ) -> Removal:
+    """Deletes the per-user rows of the runs `before` a date, or of one `user`. Without `act`, it only counts them."""
     if act:
         guards.check_safe(location, single_writer=single_writer)
     every_table = guards.require_tables(location)
@@ -74,16 +75,43 @@ def prune(
         return Removal(doomed, erase(location, tables, user, conditions, is_alone=is_alone))
 
 
+def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[str], *, is_alone: bool) -> list[str]:
+    """Returns the steps that are left for the owner, which are none if no file has the id.
+
+    `scope` has the conditions on the runs. `is_alone` says that no other writer can be at work.
+    """
+    holds_id = dict.fromkeys(tables, sql.is_one_of("user_id", [user]))
+    if location.has(RUNS.name):
+        holds_id[RUNS.name] = _filter_names(user)
+        _mask_stored_filters(location, " AND ".join([*scope, holds_id[RUNS.name]]), user)
+    left = []
+    for table, condition in holds_id.items():
+        try:
+            detail = location.spark.sql(f"DESCRIBE DETAIL {location.reference(table)}").collect()[0]
+            in_scope = " AND ".join([*scope, condition])
+            left += _erase_from(location, table, detail, in_scope, is_alone=is_alone)
+            # Today's statistics keep one character, which says nothing of whose id it begins.
+            if table in tables and len(user) > 1 and _is_in_statistics(location, detail.location, in_scope):
+                left.append(
+                    f"Delta's log of {table} cannot be edited, and has the id as an old file's least or greatest. "
+                    "Later commits drop that entry once the log's retention, 30 days by default, has passed."
+                )
+        except Exception as refusal:  # Each platform refuses with an exception of its own.
+            if lack_of_space(refusal):
+                raise
+            left.append(f"The old files of {table} stay: {first_sentence(refusal)} {_by_hand(location, table)}")
+    return left
+
+
 def _check_job(location: Location, name: str, tables: Sequence[str]) -> None:
-    """A mistyped name must not look as if there were nothing to erase."""
+    """Refuses a mistyped name, which would look as if there were nothing to erase."""
     names = union([location.read(table).select("name") for table in tables]).distinct()
     if name not in (jobs := [row["name"] for row in names.collect()]):
         raise ConfigError(f"{location} has no job called {name!r}. {suggest(name, jobs)}")
 
 
 def _deletion(table: str, where: str, user: str | None) -> str:
-    """Delta writes a statement's condition into its log. So a user's id comes as the source of a MERGE, which it
-    does not write there."""
+    """Returns the statement. Delta logs a condition but not the source of a MERGE, so a user's id comes as that."""
     if user is None:
         return f"DELETE FROM {table} WHERE {where}"
     return (
@@ -118,36 +146,8 @@ def _execute(location: Location, statement: str) -> None:
     commits.retrying(lambda: location.spark.sql(statement))
 
 
-def erase(location: Location, tables: Sequence[str], user: str, scope: Sequence[str], *, is_alone: bool) -> list[str]:
-    """Returns the steps that are left for the owner, which are none if no file has the id.
-
-    `scope` has the conditions on the runs. `is_alone` says that no other writer can be at work.
-    """
-    holds_id = dict.fromkeys(tables, sql.is_one_of("user_id", [user]))
-    if location.has(RUNS.name):
-        holds_id[RUNS.name] = _filter_names(user)
-        _mask_stored_filters(location, " AND ".join([*scope, holds_id[RUNS.name]]), user)
-    left = []
-    for table, condition in holds_id.items():
-        try:
-            detail = location.spark.sql(f"DESCRIBE DETAIL {location.reference(table)}").collect()[0]
-            in_scope = " AND ".join([*scope, condition])
-            left += _erase_from(location, table, detail, in_scope, is_alone=is_alone)
-            # Today's statistics keep one character, which says nothing of whose id it begins.
-            if table in tables and len(user) > 1 and _is_in_statistics(location, detail.location, in_scope):
-                left.append(
-                    f"Delta's log of {table} cannot be edited, and has the id as an old file's least or greatest. "
-                    "Later commits drop that entry once the log's retention, 30 days by default, has passed."
-                )
-        except Exception as refusal:  # Each platform refuses with an exception of its own.
-            if lack_of_space(refusal):
-                raise
-            left.append(f"The old files of {table} stay: {first_sentence(refusal)} {_by_hand(location, table)}")
-    return left
-
-
 def _filter_names(user: str) -> str:
-    """The condition that a row of `runs` has this id in a row filter."""
+    """Returns the condition that a row of `runs` has this id in a row filter."""
     # Within a literal, a quote has a backslash before it.
     word = r"(?<!\w)" + r"\\?".join(map(re.escape, user)) + r"(?!\w)"
     in_filter = sql.matches("source.`where`", word)
@@ -157,7 +157,7 @@ def _filter_names(user: str) -> str:
 
 
 def _mask_stored_filters(location: Location, where: str, user: str) -> None:
-    """A filter may compare the id with any column, and older versions stored a filter on the user whole."""
+    """Masks the id in stored filters. They may compare it with any column, and older versions stored them whole."""
     changed: dict[str, dict[str, str]] = {"config": {}, "inputs": {}}
     found = runs.read_runs(location, where)
     for run in found:
@@ -193,7 +193,7 @@ def _erase_from(location: Location, table: str, detail: Row, holds_id: str, *, i
 
 
 def _files_that_may_hold(location: Location, folder: str, holds_id: str) -> dict[str, bool]:
-    """Each file's path, and whether it is abandoned if no commit names it. A file that is cut short may hold any id."""
+    """Finds the files with the id, or cut short. Each comes with whether it is abandoned if no commit names it."""
     spark, changes = location.spark, f"{folder}/_change_data"
     folders = list(map(paths.escape, [folder, *([changes] if paths.exists(spark, changes) else [])]))
     options = {"recursiveFileLookup": "true", "pathGlobFilter": "*.parquet", "ignoreMissingFiles": "true"}
@@ -206,14 +206,14 @@ def _files_that_may_hold(location: Location, folder: str, holds_id: str) -> dict
 
 
 def _committed(location: Location, folder: str, names: Sequence[str]) -> set[str]:
-    """Those of the files that a commit has removed, or has recorded as change data."""
+    """Returns those of the files that a commit has removed, or has recorded as change data."""
     log = _log(location, folder, "remove STRUCT<path: STRING>, cdc STRUCT<path: STRING>")
     files = log.selectExpr(_name_sql("coalesce(remove.path, cdc.path)")).where(sql.is_one_of("file", names))
     return {row.file for row in files.collect()}
 
 
 def _is_in_statistics(location: Location, folder: str, holds_id: str) -> bool:
-    """Older versions let Delta note each file's least and greatest id."""
+    """True if the log has the id. Older versions let Delta note each file's least and greatest id."""
     log = _log(location, folder, "add STRUCT<stats: STRING>, remove STRUCT<stats: STRING>")
     ends = f"minValues STRUCT<{_COLUMNS}>, maxValues STRUCT<{_COLUMNS}>"
     stats = log.selectExpr(f"from_json(coalesce(add.stats, remove.stats), '{ends}') AS stats")
@@ -230,7 +230,7 @@ def _vacuum(location: Location, reference: str, files: Sequence[str]) -> None:
         "SELECT nullif(path, '') AS path, try_cast('0' AS BIGINT) AS length, try_cast('false' AS BOOLEAN) AS isDir, "
         f"try_cast('0' AS BIGINT) AS modificationTime FROM explode({sql.long_array(files, 'string')}) AS files(path)"
     )
-    with with_settings(location.spark, _WITHOUT_DELAY):
+    with with_defaults(location.spark, _WITHOUT_DELAY, overrule=True):
         location.spark.sql(f"VACUUM {reference} USING INVENTORY ({inventory}) RETAIN 0 HOURS").collect()
 
 
@@ -243,7 +243,7 @@ def _by_hand(location: Location, table: str) -> str:
 
 
 def _file_name(path: str) -> str:
-    """Delta gives each file a name of its own, which reads the same in a path and in a URL."""
+    """Returns a file's name, which Delta makes unique, and which reads the same in a path and in a URL."""
     return path.rpartition("/")[2]
 
 

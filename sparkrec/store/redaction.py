@@ -1,4 +1,4 @@
-"""What a run says about its settings and sources, without credentials and without the users that a filter names."""
+"""Removes credentials, and the users that a filter names, from what a run says about its settings and sources."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ _SOURCE_RULES = ("population_of", "candidates")
 
 
 def without_secrets(findings: Findings) -> Findings:
-    """The models' names stay as they are, since the tables' rows go by them."""
+    """Returns the findings without secrets. The models' names stay, since the tables' rows go by them."""
     config, inputs = with_filters_masked(findings.config, findings.inputs)
     return replace(
         findings,
@@ -29,7 +29,7 @@ def without_secrets(findings: Findings) -> Findings:
 def with_filters_masked(
     config: Record, inputs: Sequence[Record], erased_id: str | None = None
 ) -> tuple[Record, list[Record]]:
-    """A run's `config` and `inputs`. Masking them again changes nothing."""
+    """Masks the row filters in a run's `config` and `inputs`. Masking them again changes nothing."""
     mask = partial(masked, user_columns=user_columns(inputs, config.get("columns") or {}), erased_id=erased_id)
     if rules := config.get("rules"):
         config = config | {"rules": {name: _masked_rule(name, rule, mask) for name, rule in rules.items()}}
@@ -37,7 +37,7 @@ def with_filters_masked(
 
 
 def user_columns(inputs: Sequence[Record], shared: Record) -> set[str]:
-    """Every name that the user's id has in these inputs. `shared` has the column names that all of them take."""
+    """Returns every name that the user's id has in these inputs. `shared` has the names that all of them take."""
     read = (row["column"] for given in inputs for row in given.get(COLUMN_ROLES) or [] if row["role"] == "user")
     named = (names.get("user") for names in (shared, *(given.get("columns") or {} for given in inputs)))
     return {name for name in (*read, *named) if name}

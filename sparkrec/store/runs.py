@@ -84,12 +84,12 @@ def update(location: Location, of_runs: str, values: Mapping[str, Mapping[str, s
 
 
 def read_runs(location: Location, where: str) -> list[StoredRun]:
-    """The latest first: the greatest `as_of`, then the last to finish."""
+    """Reads rows of `runs`, latest first: the greatest `as_of`, and then the last to finish."""
     return _rows(location.read(RUNS.name).where(where)) if location.has(RUNS.name) else []
 
 
 def latest_runs(location: Location, where: str, *, days: int, until: date = date.max) -> Iterator[StoredRun]:
-    """As `read_runs`, for a caller that wants only the first few, and expects them within so many `days`.
+    """Yields what `read_runs` would, for a caller that wants only the first few and expects them within `days`.
 
     Each run has a file of its own. Delta's log knows each file's date, so older files are opened only on demand.
     """
@@ -107,17 +107,12 @@ def latest_runs(location: Location, where: str, *, days: int, until: date = date
         end, days = start - 1, _WIDENING * (days + 1)
 
 
-def _rows(runs: DataFrame) -> list[StoredRun]:
-    rows = (row | {name: json.loads(row[name]) for name in _JSON_COLUMNS} for row in records_in_utc(runs))
-    return sorted(cast(Iterator[StoredRun], rows), key=order, reverse=True)
-
-
 def order(row: StoredRun) -> tuple[date, datetime]:
     return row["as_of"], row["finished_at"]
 
 
 def records_in_utc(frame: DataFrame) -> list[Record]:
-    """`collect` alone would give times in the driver's zone, without saying which that is."""
+    """Collects rows with their times in UTC. `collect` alone gives the driver's zone, without saying which that is."""
     times = [name for name, kind in frame.dtypes if kind == "timestamp"]
     rows = to_records(frame.withColumns({name: F.unix_micros(sql.identifier(name)) for name in times}))
     return [row | {name: from_micros(row[name], "UTC") for name in times if row[name] is not None} for row in rows]
@@ -132,7 +127,7 @@ def identity(row: Stamps) -> Run:
 
 
 def holdings(frames: Mapping[str, DataFrame], where: str) -> dict[str, list[Holding]]:
-    """What the tables hold of each run, by its id."""
+    """Counts what the tables hold of each run, by the run's id."""
     stamped = [frame.where(where).selectExpr(f"'{table}' AS table", *STAMPS) for table, frame in frames.items()]
     found = defaultdict(list)
     for row in collect(aggregate(union(stamped), ["table", *STAMPS], "count(*) AS rows"), Holding) if stamped else []:
@@ -141,17 +136,22 @@ def holdings(frames: Mapping[str, DataFrame], where: str) -> dict[str, list[Hold
 
 
 def deleted_rows(run: StoredRun, held: Sequence[Holding]) -> dict[str, int]:
-    """By table, how many rows fewer it holds than the run's row says."""
+    """Returns by table how many rows fewer it holds than the run's row says."""
     counts = {row["table"]: row["rows"] for row in held}
     missing = {table: written["rows"] - counts.get(table, 0) for table, written in run["tables"].items()}
     return {table: rows for table, rows in missing.items() if rows > 0}
 
 
 def is_finished(location: Location, run: StoredRun, held: Sequence[Holding]) -> bool:
-    """Whether no other attempt has written to the run since it finished. Its owner's deletions do not count."""
+    """True if no other attempt has written to the run since it finished. Its owner's deletions do not count."""
     if any(row["attempt_id"] != run["attempt_id"] for row in held):
         return False
-    # A rival attempt that has cleared a table leaves no rows to tell by, only its commit.
+    # Another attempt that has cleared a table leaves no rows to tell by, only its commit.
     emptied = deleted_rows(run, held).keys() - {row["table"] for row in held}
     last = [commits.last_commit(location, table, run["run_id"]) for table in emptied if location.has(table)]
     return all(commit is None or commit.attempt_id == run["attempt_id"] for commit in last)
+
+
+def _rows(runs: DataFrame) -> list[StoredRun]:
+    rows = (row | {name: json.loads(row[name]) for name in _JSON_COLUMNS} for row in records_in_utc(runs))
+    return sorted(cast(Iterator[StoredRun], rows), key=order, reverse=True)

@@ -80,90 +80,6 @@ def explain_change(pair: RunPair) -> Explanation:
     )
 
 
-def _contents(findings: Findings) -> str:
-    if not findings.figures:
-        return "no scores"
-    return f"{', '.join(at_k(*figure) for figure in findings.figures)} of {', '.join(findings.models)}"
-
-
-def _change_row(figure: Figure, both: Both, users: UserChange | None) -> ChangeRow:
-    earlier, later = (row["value"] for row in both.overall)
-    change = None if earlier is None or later is None else later - earlier
-    paired = users.paired().margin() if users else Estimate()
-    widest = users.bounds[1] - users.bounds[0] if users else 0
-    low, high = paired.interval(-widest, widest)
-    return ChangeRow(
-        model=figure.model,
-        metric=figure.metric,
-        k=figure.k,
-        earlier=earlier,
-        later=later,
-        change=change,
-        relative_change=change / earlier if change is not None and earlier and earlier > 0 else None,
-        users_in_both=users.users_in_both if users else None,
-        paired_change=paired.value,
-        ci_low=low,
-        ci_high=high,
-        p_value=paired.p_value,
-    )
-
-
-def _headline(pair: RunPair, rows: list[ChangeRow]) -> Figure:
-    """The later run's headline figure, of the model under test that moved most.
-
-    Without truth, no one figure stands for the lists, so one that has moved comes first.
-    """
-    later = pair.later.findings
-    judged = later.under_test
-    rows = [row for row in rows if row["model"] in judged] or rows
-    if not later.settings.has_truth:
-        rows = [row for row in rows if has_moved(pair.figures[Figure(row["model"], row["metric"], row["k"])])] or rows
-    figures = [(row["metric"], row["k"]) for row in rows]
-    metric, k = later.headline if later.headline in figures else figures[0]
-    of_figure = (row for row in rows if (row["metric"], row["k"]) == (metric, k))
-    return Figure(max(of_figure, key=lambda row: abs(row["change"] or 0))["model"], metric, k)
-
-
-def _warning(pair: RunPair) -> str:
-    unlike = dict.fromkeys(figure.metric for figure, both in pair.figures.items() if not both.is_comparable)
-    if not unlike:
-        return ""
-    if pair.has_same_rules:
-        return f"The scores of {', '.join(unlike)} are not comparable, since the formula differs. "
-    changed = differences.of_rules(pair.earlier.findings.config, pair.later.findings.config)
-    rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed)) or "rules_id"
-    return f"The scores are not comparable, since the scoring rules differ ({rules}). "
-
-
-def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str]:
-    def listed(figures: list[Figure]) -> str:
-        return ", ".join(dict.fromkeys(at_k(figure.metric, figure.k) for figure in figures))
-
-    notes = [
-        f"{earlier} in the earlier run is taken to be {later} in the later one."
-        for later, earlier in pair.models.items()
-        if earlier != later
-    ]
-    for side, run in (("earlier", pair.earlier), ("later", pair.later)):
-        if lacking := [figure for figure, sides in users.lacking.items() if side in sides]:
-            stored = run.findings.settings.per_user_k
-            if stored is not None and not any(figure.k in stored or (stored and not figure.k) for figure in lacking):
-                why = "were never stored"
-            elif run.is_stored:
-                why = "have been partly or wholly pruned or deleted"
-            else:
-                why = "no longer add up to its summary, since a source has changed"
-            notes.append(
-                f"The per-user rows of {run.findings.called(f'the {side} run')} {why}. So there is no paired "
-                f"interval and no split by cause for {listed(lacking)}; the rest is from the summaries."
-            )
-    if others := [figure for figure in shown if figure not in users.whole and figure not in users.lacking]:
-        notes.append(f"There are no per-user scores to pair for {listed(others)}.")
-    if strangers := [figure for figure, change in users.whole.items() if not change.users_in_both]:
-        notes.append(f"No user has a score in both runs for {listed(strangers)}.")
-    return notes
-
-
 class Change(Shown):
     """How the scores moved between two runs, and why. It prints as tables, with its `sentence` first.
 
@@ -222,3 +138,87 @@ class Change(Shown):
 
     def _frame(self, row: type, rows: Iterable[Mapping[str, object]]) -> DataFrame:
         return to_frame(self._spark, list(rows), {name: column.sql_type for name, column in columns_of(row).items()})
+
+
+def _contents(findings: Findings) -> str:
+    if not findings.figures:
+        return "no scores"
+    return f"{', '.join(at_k(*figure) for figure in findings.figures)} of {', '.join(findings.models)}"
+
+
+def _change_row(figure: Figure, both: Both, users: UserChange | None) -> ChangeRow:
+    earlier, later = (row["value"] for row in both.overall)
+    change = None if earlier is None or later is None else later - earlier
+    paired = users.paired().margin() if users else Estimate()
+    widest = users.bounds[1] - users.bounds[0] if users else 0
+    low, high = paired.interval(-widest, widest)
+    return ChangeRow(
+        model=figure.model,
+        metric=figure.metric,
+        k=figure.k,
+        earlier=earlier,
+        later=later,
+        change=change,
+        relative_change=change / earlier if change is not None and earlier and earlier > 0 else None,
+        users_in_both=users.users_in_both if users else None,
+        paired_change=paired.value,
+        ci_low=low,
+        ci_high=high,
+        p_value=paired.p_value,
+    )
+
+
+def _headline(pair: RunPair, rows: list[ChangeRow]) -> Figure:
+    """Picks the later run's headline figure, of the model under test that moved most.
+
+    Without truth, no one figure stands for the lists, so one that has moved comes first.
+    """
+    later = pair.later.findings
+    judged = later.under_test
+    rows = [row for row in rows if row["model"] in judged] or rows
+    if not later.settings.has_truth:
+        rows = [row for row in rows if has_moved(pair.figures[Figure(row["model"], row["metric"], row["k"])])] or rows
+    figures = [(row["metric"], row["k"]) for row in rows]
+    metric, k = later.headline if later.headline in figures else figures[0]
+    of_figure = (row for row in rows if (row["metric"], row["k"]) == (metric, k))
+    return Figure(max(of_figure, key=lambda row: abs(row["change"] or 0))["model"], metric, k)
+
+
+def _warning(pair: RunPair) -> str:
+    unlike = dict.fromkeys(figure.metric for figure, both in pair.figures.items() if not both.is_comparable)
+    if not unlike:
+        return ""
+    if pair.has_same_rules:
+        return f"The scores of {', '.join(unlike)} are not comparable, since the formula differs. "
+    changed = differences.of_rules(pair.earlier.findings.config, pair.later.findings.config)
+    rules = ", ".join(dict.fromkeys(each.what.split(".")[0] for each in changed)) or "rules_id"
+    return f"The scores are not comparable, since the scoring rules differ ({rules}). "
+
+
+def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str]:
+    def listed(figures: list[Figure]) -> str:
+        return ", ".join(dict.fromkeys(at_k(figure.metric, figure.k) for figure in figures))
+
+    notes = [
+        f"{earlier} in the earlier run is taken to be {later} in the later one."
+        for later, earlier in pair.models.items()
+        if earlier != later
+    ]
+    for side, run in (("earlier", pair.earlier), ("later", pair.later)):
+        if lacking := [figure for figure, sides in users.lacking.items() if side in sides]:
+            stored = run.findings.settings.per_user_k
+            if stored is not None and not any(figure.k in stored or (stored and not figure.k) for figure in lacking):
+                why = "were never stored"
+            elif run.is_stored:
+                why = "have been partly or wholly pruned or deleted"
+            else:
+                why = "no longer add up to its summary, since a source has changed"
+            notes.append(
+                f"The per-user rows of {run.findings.called(f'the {side} run')} {why}. So there is no paired "
+                f"interval and no split by cause for {listed(lacking)}; the rest is from the summaries."
+            )
+    if others := [figure for figure in shown if figure not in users.whole and figure not in users.lacking]:
+        notes.append(f"There are no per-user scores to pair for {listed(others)}.")
+    if strangers := [figure for figure, change in users.whole.items() if not change.users_in_both]:
+        notes.append(f"No user has a score in both runs for {listed(strangers)}.")
+    return notes

@@ -28,6 +28,35 @@ _LEAST_LOSS_OF_USERS = _LEAST_LOSS_OF_EXPOSURE = 0.2
 _LEAST_MOVE = 0.1
 _SHORTFALL, _GONE = "a shortfall", "items that are not in the catalogue"
 _ONE_LIST, _POPULAR = "a fall-back to one list, such as the most popular items", "a fall-back to popular items"
+_COUNTS = {
+    "users": "users scored",
+    "requests": "requests scored",
+    "truth_rows": "truth rows",
+    "rows": "rows read",
+} | CASES
+
+
+class _Sign(NamedTuple):
+    """A `metric` shows the `fault` where it got worse by at least `least`, which may be a share of its value."""
+
+    fault: str
+    metric: str
+    least: float
+    is_relative: bool = False
+
+
+# Of each group, the first that shows is named.
+_SIGNS = (
+    (_Sign(_SHORTFALL, "fill_rate", 0.02), _Sign(_SHORTFALL, "served_share", 0.02)),
+    (
+        _Sign(_ONE_LIST, "commonest_list_share", 0.05),
+        _Sign(_POPULAR, "long_tail_share", 0.1),
+        _Sign(_POPULAR, "average_popularity", 0.25, is_relative=True),
+        _Sign(_POPULAR, "novelty", 0.5),
+        _Sign("a fall-back to the same few items", "personalization", 0.1),
+    ),
+    (_Sign(_GONE, "unknown_item_share", 0.02),),
+)
 
 
 class Both(NamedTuple):
@@ -65,7 +94,7 @@ class RunPair:
 
     @property
     def has_same_rules(self) -> bool:
-        """Whether the scoring rules are known to be the same. A metric of the user's own may still have changed."""
+        """True if the scoring rules are known to be the same. A metric of the user's own may still have changed."""
         old, new = (run.findings.settings.rules_id for run in (self.earlier, self.later))
         return old is not None and old == new
 
@@ -81,31 +110,24 @@ class RunPair:
         return {figure: both for figure, both in found.items() if all((EVERYONE, EVERYONE) in side for side in both)}
 
 
-def _by_figure(findings: Findings) -> dict[Figure, dict[tuple[str, str], SummaryRow]]:
-    found: dict[Figure, dict[tuple[str, str], SummaryRow]] = defaultdict(dict)
-    for row in findings.rows(SUMMARY):
-        found[Figure(row["model"], row["metric"], row["k"])][row["segment"], row["segment_value"]] = row
-    return found
-
-
 def weighs_requests(findings: Findings) -> bool:
-    """Whether the run's means are over requests, and not over users."""
+    """True if the run's means are over requests, and not over users."""
     return bool(findings.settings.has_requests) and findings.settings.average == "request"
 
 
 def weight_of(row: SummaryRow, findings: Findings) -> int:
-    """How many users or requests a mean is over."""
+    """Returns how many users or requests a mean is over."""
     return (weighs_requests(findings) and row["requests"]) or row["users"]
 
 
 def may_be_unchanged_for_same_users(row: ChangeRow) -> bool:
-    """Whether the users in both runs have an interval of their change, and it includes 0."""
+    """True if the users in both runs have an interval of their change, and it includes 0."""
     low, high = row["ci_low"], row["ci_high"]
     return low is not None and high is not None and low <= 0 <= high
 
 
 def is_within_chance(row: ChangeRow, both: Both) -> bool:
-    """Neither the users in both runs nor all users together have clearly moved. A figure without an error has."""
+    """True if neither the users in both runs nor all users have clearly moved. A figure without an error has."""
     low, high, shared = row["ci_low"], row["ci_high"], row["users_in_both"] or 0
     was, now = both.overall
     if low is not None and high is not None:
@@ -124,16 +146,8 @@ def is_within_chance(row: ChangeRow, both: Both) -> bool:
     return abs(row["change"] or 0) < z * math.sqrt(max(variance, 0))
 
 
-_COUNTS = {
-    "users": "users scored",
-    "requests": "requests scored",
-    "truth_rows": "truth rows",
-    "rows": "rows read",
-} | CASES
-
-
 def what_else(pair: RunPair, models: Collection[str]) -> list[Difference]:
-    """The diagnostics are those of the `models`."""
+    """Lists the rules, settings and sources that differ, and the diagnostics of the `models` that do."""
     old, new, rules = (
         pair.earlier.findings,
         pair.later.findings,
@@ -150,40 +164,8 @@ def what_else(pair: RunPair, models: Collection[str]) -> list[Difference]:
     ]
 
 
-def _counts(pair: RunPair, model: str) -> list[Difference]:
-    old, new = pair.earlier.findings.diagnostics[pair.models[model]], pair.later.findings.diagnostics[model]
-    return [
-        Difference(f"{model}: {meaning}", f"{old[name]:,}", f"{new[name]:,}")
-        for name, meaning in _COUNTS.items()
-        if name in old and name in new and old[name] != new[name]
-    ]
-
-
-class _Sign(NamedTuple):
-    """A `metric` shows the `fault` where it got worse by at least `least`, which may be a share of its value."""
-
-    fault: str
-    metric: str
-    least: float
-    is_relative: bool = False
-
-
-# Of each group, the first that shows is named.
-_SIGNS = (
-    (_Sign(_SHORTFALL, "fill_rate", 0.02), _Sign(_SHORTFALL, "served_share", 0.02)),
-    (
-        _Sign(_ONE_LIST, "commonest_list_share", 0.05),
-        _Sign(_POPULAR, "long_tail_share", 0.1),
-        _Sign(_POPULAR, "average_popularity", 0.25, is_relative=True),
-        _Sign(_POPULAR, "novelty", 0.5),
-        _Sign("a fall-back to the same few items", "personalization", 0.1),
-    ),
-    (_Sign(_GONE, "unknown_item_share", 0.02),),
-)
-
-
 def symptoms(figures: Mapping[Figure, Both], headline: Figure) -> list[str]:
-    """Such as "a shortfall (fill_rate@10 went from 100.0% to 75.0%)", for the headline's model and, first, its k."""
+    """Names faults of the headline's lists, such as "a shortfall (fill_rate@10 went from 100.0% to 75.0%)"."""
     own = [(each, both) for each, both in figures.items() if each.model == headline.model and both.is_comparable]
     own.sort(key=lambda entry: entry[0].k != headline.k)
 
@@ -199,13 +181,13 @@ def symptoms(figures: Mapping[Figure, Both], headline: Figure) -> list[str]:
 
 
 def lost_users(both: Both) -> list[str]:
-    """For runs without truth, whose means can stay as they were while part of the batch is missing."""
+    """Says so if fewer users have a list. Without truth, the means can stay while part of the batch is missing."""
     was, now = (row["users_served"] for row in both.overall)
     return [f"fewer users with a list ({now:,}, from {was:,})"] if now < (1 - _LEAST_LOSS_OF_USERS) * was else []
 
 
 def lost_exposure(pair: RunPair, model: str) -> list[str]:
-    """For the groups of items that the later run's rules guard. No figure of the summary shows their loss."""
+    """Names the guarded groups of items that lost exposure, which no figure of the summary shows."""
     old, new = pair.earlier.findings, pair.later.findings
     guarded = {(row.get("grouped_by"), row.get("item_group")) for row in new.rows(GATES, model=model)}
     found: dict[tuple[str, str], str] = {}
@@ -227,11 +209,27 @@ def lost_exposure(pair: RunPair, model: str) -> list[str]:
 
 
 def has_moved(both: Both) -> bool:
-    """Whether a figure changed by more than chance. One without a standard error must change by a tenth."""
+    """True if a figure changed by more than chance. One without a standard error must change by a tenth."""
     was, now = (row["value"] for row in both.overall)
     if was is None or now is None:
         return False
     return abs(now - was) > max(_by_chance(*both.overall) or _LEAST_MOVE * abs(was), ROUNDING)
+
+
+def _by_figure(findings: Findings) -> dict[Figure, dict[tuple[str, str], SummaryRow]]:
+    found: dict[Figure, dict[tuple[str, str], SummaryRow]] = defaultdict(dict)
+    for row in findings.rows(SUMMARY):
+        found[Figure(row["model"], row["metric"], row["k"])][row["segment"], row["segment_value"]] = row
+    return found
+
+
+def _counts(pair: RunPair, model: str) -> list[Difference]:
+    old, new = pair.earlier.findings.diagnostics[pair.models[model]], pair.later.findings.diagnostics[model]
+    return [
+        Difference(f"{model}: {meaning}", f"{old[name]:,}", f"{new[name]:,}")
+        for name, meaning in _COUNTS.items()
+        if name in old and name in new and old[name] != new[name]
+    ]
 
 
 def _by_chance(*rows: SummaryRow | ItemGroupRow) -> float:

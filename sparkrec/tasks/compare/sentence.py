@@ -39,7 +39,7 @@ def explain(
     *,
     has_faulty_lists: bool = False,
 ) -> str:
-    """Such as "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list.".
+    """Words a change, as in "als: ndcg@10 fell by 64%; 97% of that is 428 users who lost their list.".
 
     A change within chance is given no cause.
     With `has_faulty_lists`, another sentence says what is wrong with them, so a loss is not put down to the ranking.

@@ -107,7 +107,7 @@ class Sizes:
 
 
 def size_parts(pair: RunPair, figure: Figure, amount: float, *, has_user_rows: bool) -> list[SizePart]:
-    """The parts of `amount`, which is the change among the users who kept their list, or else the whole change."""
+    """Returns the sizes' parts of `amount`: the change among the users who kept their list, or else the whole one."""
     metric = pair.later.findings.metric(figure.metric)
     if not isinstance(metric, MeanMetric) or metric.basis is not Basis.HITS or abs(amount) < ROUNDING:
         return []
@@ -119,7 +119,7 @@ def size_parts(pair: RunPair, figure: Figure, amount: float, *, has_user_rows: b
 
 
 def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:
-    """Of the users who have a list in both runs."""
+    """Measures the sizes over the users who have a list in both runs."""
     was = _by_user(pair.earlier, figure._replace(model=pair.models[figure.model]), "was")
     now = _by_user(pair.later, figure, "now")
     if was is None or now is None:
@@ -149,7 +149,7 @@ def _of_users(pair: RunPair, figure: Figure) -> Sizes | None:
 
 
 def _by_user(run: RunData, figure: Figure, side: str) -> DataFrame | None:
-    """A user's own row adds up the sizes of their requests, which would make more requests look like more truth."""
+    """Averages each user's sizes. Their own row adds them up, so more requests would look like more truth."""
     rows = run.large_tables.get((REQUEST_METRICS if run.findings.settings.has_requests else USER_METRICS).name)
     if rows is None:
         return None
@@ -161,7 +161,7 @@ def _by_user(run: RunData, figure: Figure, side: str) -> DataFrame | None:
 
 
 def _size_of_users(size: Moments) -> Size:
-    """A user's `move` is their (now - was) / (now + was)."""
+    """Tests whether a size has changed. A user's `move` is their (now - was) / (now + was)."""
     earlier, later, move = (size.means[name] for name in ("was", "now", "move"))
     error = size.estimate(ratio("move")).standard_error or 0.0
     if not earlier or not later or abs(move) <= max(_LEAST_MOVE / 2, _ERRORS * error):
@@ -172,7 +172,7 @@ def _size_of_users(size: Moments) -> Size:
 
 
 def _of_totals(pair: RunPair, figure: Figure) -> Sizes | None:
-    """From the diagnostics, which a run keeps when its per-user rows are gone."""
+    """Takes the sizes from the diagnostics, which a run keeps when its per-user rows are gone."""
     was = _per_list(pair.earlier.findings, pair.models[figure.model], figure.k)
     now = _per_list(pair.later.findings, figure.model, figure.k)
     if not all(size > 0 for size in (*was, *now)):
@@ -186,7 +186,7 @@ def _of_totals(pair: RunPair, figure: Figure) -> Sizes | None:
 
 
 def _per_list(findings: Findings, model: str, k: int | None) -> tuple[float, float]:
-    """The relevant items per list, and the lists' length up to k."""
+    """Returns the relevant items per list, and the lists' length up to k."""
     counts = findings.diagnostics.get(model, {})
     noun = "requests" if "requests_with_list" in counts else "users"
     relevant = counts.get("truth_rows", 0) - sum(counts.get(name, 0) for name in _NOT_RELEVANT)

@@ -126,14 +126,14 @@ class UserChange:
 
 @dataclass(frozen=True)
 class UserChanges:
-    """`lacking` has the figures that a run's per-user rows should give and do not, each with that run's side."""
+    """The figures whose per-user rows are `whole`, and those for which a run's are `lacking`, with that run's side."""
 
     whole: Mapping[Figure, UserChange]
     lacking: Mapping[Figure, list[str]]
 
 
 def follow_users(pair: RunPair, figures: Collection[Figure]) -> UserChanges:
-    """For those of the figures that are means of per-user scores."""
+    """Joins the two runs' per-user rows, for those of the figures that are means of per-user scores."""
     runs = {"earlier": pair.earlier, "later": pair.later}
     per_user = set.intersection(*({metric.name for metric in metrics_per_user(run.findings)} for run in runs.values()))
     wanted = [figure for figure in figures if figure.metric in per_user]
@@ -156,8 +156,32 @@ def follow_users(pair: RunPair, figures: Collection[Figure]) -> UserChanges:
     return UserChanges(whole, {figure: sides for figure, sides in lacking.items() if sides})
 
 
+def split_by_segment(pair: RunPair, figure: Figure) -> list[SegmentRow]:
+    """Returns a row for each value of each segment that both runs have, with those that moved most first.
+
+    `mix` and `within` add up to the change over one segment's values. They are None where the figure is no weighted
+    mean of those values, as RMSE is not.
+    """
+    both, rows = pair.figures[figure], []
+    start, end = (row["value"] for row in both.overall)
+    if start is None or end is None:
+        return []
+    known = {segment for segment, _ in both.earlier} - {EVERYONE}
+    cuts = [{value for segment, value in side if segment == CUT} for side in (both.earlier, both.later)]
+    if pair.later.findings.settings.backtest and cuts[0] != cuts[1]:
+        # A backtest's cuts move every night, which is no shift among its users.
+        known.discard(CUT)
+    for segment in dict.fromkeys(segment for segment, _ in both.later if segment in known):
+        old = _shares(both.earlier, segment, pair.earlier.findings)
+        new = _shares(both.later, segment, pair.later.findings)
+        is_mean = isinstance(pair.later.findings.metric(figure.metric), MeanMetric)
+        centre = (start + end) / 2 if is_mean and _adds_up(old, start) and _adds_up(new, end) else None
+        rows += sorted((_row(figure, segment, value, old, new, centre) for value in old | new), key=moved, reverse=True)
+    return rows
+
+
 def _scores(run: RunData) -> DataFrame | None:
-    """The table that the run's means are taken over."""
+    """Returns the table that the run's means are taken over."""
     return run.large_tables.get(REQUEST_METRICS.name if weighs_requests(run.findings) else USER_METRICS.name)
 
 
@@ -192,7 +216,7 @@ def _fetch(pair: RunPair, figures: Collection[Figure]) -> dict[Figure, dict[str,
 
 
 def _by_user(run: RunData, side: str, models: list[str], metrics: list[str], cutoffs: str) -> DataFrame:
-    """A row per `user_id`, `model` (its place in `models`) and `k` (0 for none, so that it can be joined on)."""
+    """Returns a row per `user_id`, `model` (its place in `models`) and `k` (0 for none, so that it can be joined)."""
     rows = _scores(run)
     assert rows is not None
     columns = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(run.findings)}
@@ -212,30 +236,6 @@ def _by_user(run: RunData, side: str, models: list[str], metrics: list[str], cut
     )
 
 
-def split_by_segment(pair: RunPair, figure: Figure) -> list[SegmentRow]:
-    """A row for each value of each segment that both runs have. Within a segment, those that moved most come first.
-
-    `mix` and `within` add up to the change over one segment's values. They are None where the figure is no weighted
-    mean of those values, as RMSE is not.
-    """
-    both, rows = pair.figures[figure], []
-    start, end = (row["value"] for row in both.overall)
-    if start is None or end is None:
-        return []
-    known = {segment for segment, _ in both.earlier} - {EVERYONE}
-    cuts = [{value for segment, value in side if segment == CUT} for side in (both.earlier, both.later)]
-    if pair.later.findings.settings.backtest and cuts[0] != cuts[1]:
-        # A backtest's cuts move every night, which is no shift among its users.
-        known.discard(CUT)
-    for segment in dict.fromkeys(segment for segment, _ in both.later if segment in known):
-        old = _shares(both.earlier, segment, pair.earlier.findings)
-        new = _shares(both.later, segment, pair.later.findings)
-        is_mean = isinstance(pair.later.findings.metric(figure.metric), MeanMetric)
-        centre = (start + end) / 2 if is_mean and _adds_up(old, start) and _adds_up(new, end) else None
-        rows += sorted((_row(figure, segment, value, old, new, centre) for value in old | new), key=moved, reverse=True)
-    return rows
-
-
 def _shares(rows: Mapping[tuple[str, str], SummaryRow], segment: str, findings: Findings) -> _Shares:
     everyone = weight_of(rows[EVERYONE, EVERYONE], findings)
     return {
@@ -246,13 +246,13 @@ def _shares(rows: Mapping[tuple[str, str], SummaryRow], segment: str, findings: 
 
 
 def _adds_up(shares: _Shares, overall: float) -> bool:
-    """It does not where a user is in several of a segment's values, or rows have been deleted."""
+    """True if the values add up to the mean. They do not if a user is in several, or rows have been deleted."""
     mean = sum(share * value for share, value in shares.values())
     return math.isclose(sum(share for share, _ in shares.values()), 1) and math.isclose(mean, overall, abs_tol=1e-9)
 
 
 def _row(figure: Figure, segment: str, value: str, old: _Shares, new: _Shares, centre: float | None) -> SegmentRow:
-    """Kitagawa's split. A value that only one run has is all mix.
+    """Splits a value's change by Kitagawa's method. A value that only one run has is all mix.
 
     The mix is taken from the `centre` of the two overall means, so a value that grows counts as a loss if it is below
     the average.
