@@ -23,6 +23,8 @@ from sparkrec.tasks.backtest.sections import REPORT as BACKTEST_REPORT
 from sparkrec.tasks.evaluate.config.calls import BaselineConfig, EvaluateConfig, SamplingConfig
 from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS, SWEEP
 from sparkrec.tasks.evaluate.sections.parts import REPORT as EVALUATE_REPORT
+from sparkrec.tasks.funnel.config import FunnelConfig
+from sparkrec.tasks.funnel.sections import REPORT as FUNNEL_REPORT
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.rows import IMPACT
 from sparkrec.tasks.impact.sections import REPORT as IMPACT_REPORT
@@ -66,6 +68,14 @@ def monitor(config: MonitorConfig, reader: "Reader", cache: "Cache") -> Outcome:
 def backtest(config: BacktestConfig, reader: "Reader", cache: "Cache") -> Outcome:
     """Evaluate at several cuts of an event log, and pool the folds."""
     from sparkrec.tasks.backtest.steps import run
+
+    return run(config, reader, cache)
+
+
+@task(FunnelConfig, tables=[SUMMARY, USER_METRICS, REQUEST_METRICS, GATES], report=FUNNEL_REPORT)
+def funnel(config: FunnelConfig, reader: "Reader", cache: "Cache") -> Outcome:
+    """Find which stage of a recommender loses the relevant items."""
+    from sparkrec.tasks.funnel.steps import run
 
     return run(config, reader, cache)
 

@@ -5,11 +5,13 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from sparkrec.config.source import Spelling
 from sparkrec.data.input import BASKET, Field, Input, listing
 from sparkrec.engine import sql
+from sparkrec.engine.bloom_filter import keeping_users
 from sparkrec.errors import InputError
 
 TEXT = "string"
@@ -125,6 +127,13 @@ def loose_id_sql(value: str) -> str:
     # Most ids have none of these but letter case, and one search spares them the rest.
     is_plain = sql.matches(value, r"^[1-9A-Za-z][\w:-]*\z")
     return f"if({is_plain}, lower({value}), {loose})"
+
+
+def probably_in(rows: DataFrame, others: DataFrame, ids: Sequence[str]) -> DataFrame:
+    """Keeps the rows whose `ids` are among the `others`, and a few more, by a Bloom filter that needs no shuffle."""
+    # The filter is over a column `user`, so each combination of ids poses as one.
+    as_user = f"xxhash64({', '.join(ids)}) AS user"
+    return keeping_users(others.selectExpr(as_user))(rows.selectExpr(as_user, "struct(*) AS row")).select("row.*")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.click_logs import JUDGED_METRICS, OFF_POLICY_METRICS
+from sparkrec.metrics.funnel import FUNNEL_METRICS
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.lists import EXPOSURE_METRICS, EXPOSURE_SHARE, SOUNDNESS_METRICS, VARIETY_METRICS
 from sparkrec.metrics.predictions import RATING_METRICS, SCORE_METRICS
@@ -19,6 +20,7 @@ METRICS: dict[str, Definition] = {
         *RATING_METRICS,
         *SCORE_METRICS,
         *OFF_POLICY_METRICS,
+        *FUNNEL_METRICS,
     )
 }
 # What is measured of each group of items.

@@ -84,9 +84,10 @@ class StoredScoring:
 def is_evaluation(findings: Findings) -> bool:
     """Whether the run has scores of lists or predictions, with a truth or without.
 
-    Its config has no key "evaluate", so one of its settings tells. An older off-policy run stored those too.
+    Its config has no key "evaluate", so one of its settings tells. A funnel and an older off-policy run have those too.
     """
-    return "exclude" in findings.config and "off_policy" not in findings.details and bool(findings.rows(SUMMARY))
+    is_other_task = "off_policy" in findings.details or "funnel" in findings.config
+    return "exclude" in findings.config and not is_other_task and bool(findings.rows(SUMMARY))
 
 
 def scoring_of(findings: Findings) -> StoredScoring:

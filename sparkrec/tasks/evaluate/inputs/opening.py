@@ -32,14 +32,18 @@ from sparkrec.tasks.split.parts import Parts
 _FIRST_ROW = 10**9
 
 
-def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None) -> Opened:
+def open_sources(
+    reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None, *, unordered: int = 0
+) -> Opened:
+    """The first sources of lists, as many as are `unordered`, are read without a rank or a score."""
+
     def opened(role: str) -> Input | None:
         source = getattr(sources, role)
         return None if source is None else reader.open(role, source)
 
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
-    lists, truth_layout = _lists_and_truth(given, truth, settings)
+    lists, truth_layout = _lists_and_truth(given, truth, settings, unordered)
     candidates, previous_lists = opened("candidates"), opened("earlier")
     read = Opened(
         tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
@@ -61,11 +65,16 @@ def open_sources(reader: Reader, sources: Sources, settings: Settings, parts: Pa
     return read
 
 
-def _lists_and_truth(given: list[Input], truth: Input | None, settings: Settings) -> tuple[list[Layout], Layout]:
+def _lists_and_truth(
+    given: list[Input], truth: Input | None, settings: Settings, unordered: int
+) -> tuple[list[Layout], Layout]:
     """Without a `truth`, the one table of lists is its own."""
     points: list[str] = []
     lists, graded = [], None
-    for each in given:
+    for each in given[:unordered]:
+        with collecting(points):
+            lists.append(find_layout(each))
+    for each in given[unordered:]:
         with collecting(points):
             lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
     if truth:

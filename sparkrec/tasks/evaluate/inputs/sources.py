@@ -21,8 +21,14 @@ class Recs:
 
 @dataclass(frozen=True)
 class Opened:
-    """With `is_one_table`, the truth is the recommendations' own labels. Where there is no truth at all, that is set
-    too, and `truth` is the first source of lists."""
+    """An evaluation's inputs, with the role of each column.
+
+    Attributes:
+        is_one_table: Whether the truth is the recommendations' own labels. Where there is no truth at all, this is set
+            too, and `truth` is the first source of lists.
+        earlier_stages: A funnel's stages before the one in `recs`. They are not ranked, but their ids and their
+            requests count.
+    """
 
     recs: tuple[Recs, ...]
     truth: Layout
@@ -33,10 +39,11 @@ class Opened:
     population: Population | Input | None
     is_one_table: bool = False
     previous_lists: Layout | None = None
+    earlier_stages: tuple[Layout, ...] = ()
 
     @property
     def lists(self) -> list[Layout]:
-        return [recs.layout for recs in self.recs]
+        return [*self.earlier_stages, *(recs.layout for recs in self.recs)]
 
 
 def find_keys(opened: Opened, settings: Settings) -> Keys:
