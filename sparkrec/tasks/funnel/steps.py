@@ -76,11 +76,11 @@ def run(config: FunnelConfig, reader: Reader, cache: Cache) -> Outcome:
 def follow_items(hits: Hits, stages: Sequence[Layout], aligned: Aligned, cutoffs: Sequence[int]) -> DataFrame:
     """Follows each list's relevant items through the earlier `stages` and the last one's `hits`.
 
-    A row has a user or request, whether it `counts`, and `n_relevant`. For stage i, `rows{i}` and `length{i}` count
+    A row has a user or request, whether it `is_scored`, and `n_relevant`. For stage i, `rows{i}` and `length{i}` count
     all its items and those with ids, `held{i}` the relevant ones, and `kept{i}` those that no earlier stage lacks. For
     the last stage, `kept{i}` is an array with a count for each cut-off.
     """
-    columns = [*hits.keys.unit, *hits.segments.columns, "counts", "n_relevant"]
+    columns = [*hits.keys.unit, *hits.segments.columns, "is_scored", "n_relevant"]
     carried, last = ["top", "relevant"], len(stages)
     lists = hits.lists.selectExpr(
         *columns, *carried, f"rows AS rows{last}", f"length AS length{last}", "relevant AS survivors"
@@ -137,17 +137,17 @@ class Funnel:
     def count_cases(self, of_last: dict[str, int]) -> Diagnostics:
         """Each stage's diagnostics. An earlier stage's also have its `hits`, for the checks."""
         noun, last = unit_noun(self.hits.keys), len(self.names) - 1
-        sums = {(last, "added_hits"): f"sum(if(counts, held{last} - array_max(kept{last}), 0))"}
+        sums = {(last, "added_hits"): f"sum(if(is_scored, held{last} - array_max(kept{last}), 0))"}
         for i in range(last):
-            is_served = f"counts AND length{i} > 0"
+            is_served = f"is_scored AND length{i} > 0"
             sums |= {
                 (i, "rows"): f"sum(rows{i})",
                 (i, "rows_without_id"): f"sum(rows{i} - length{i})",
                 (i, "users_served"): f"count(DISTINCT if({is_served}, user, NULL))",
                 (i, f"{noun}_served"): f"count_if({is_served})",
-                (i, f"{noun}_without_list"): f"count_if(counts) - count_if({is_served})",
+                (i, f"{noun}_without_list"): f"count_if(is_scored) - count_if({is_served})",
                 (i, "hits"): f"sum(held{i})",
-                (i, "added_hits"): f"sum(if(counts, held{i} - kept{i}, 0))",
+                (i, "added_hits"): f"sum(if(is_scored, held{i} - kept{i}, 0))",
             }
         shared = {name: of_last[name] for name in _OF_EVERY_STAGE if name in of_last}
         counted = {name: dict(shared) for name in self.names[:-1]} | {self.names[-1]: dict(of_last)}
@@ -164,7 +164,7 @@ class Funnel:
             f"{kept[i + 1]} AS hits)"
             for i, name in enumerate(self.names)
         ]
-        at_cutoffs = self.rows.where("counts").selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)")
+        at_cutoffs = self.rows.where("is_scored").selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)")
 
         def scored(of_stages: Sequence[str], *metrics: MeanMetric) -> ListScores:
             rows = LIST_SCORES.select(
