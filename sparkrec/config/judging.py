@@ -37,8 +37,9 @@ _RULES = kinds.each(partial(as_plan, Rule), Rule, "", store=asdict)
 _RULE_FLAG = Flag(
     "--gate",
     "KEY=VALUE,...",
-    "A rule of the gate, such as metric=NAME,max_drop=1%. Repeat the flag for each rule.",
-    read=lambda texts: list(map(pairs, texts)),
+    "A rule of the gate, such as metric=NAME,max_drop=1%, or a mapping as in a job file. Repeat the flag for each "
+    "rule.",
+    read=lambda texts: [parse_value(text, "--gate") if text.startswith("{") else pairs(text) for text in texts],
     is_repeated=True,
 )
 

@@ -42,7 +42,8 @@ class Truth:
     """Both frames are `TRUTH_ROWS`: `rows` are those that get scored, and `given_rows` all that the source holds.
 
     With `is_in_lists`, the truth is the recommendations' own labels. A truth that `is_roster` stands in where there
-    is none: it has no items, and only says who should have a list.
+    is none: it has no items, and only says who should have a list. Where the rows hold only the items that some list
+    could hit, as with baskets, `gathered` stands in for `relevant_items`, and counts all relevant items as `n_others`.
     """
 
     layout: Layout
@@ -50,6 +51,7 @@ class Truth:
     given_rows: DataFrame
     is_in_lists: bool
     is_roster: bool = False
+    gathered: DataFrame | None = None
 
     @property
     def label(self) -> str:

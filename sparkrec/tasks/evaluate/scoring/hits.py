@@ -167,7 +167,7 @@ def _hit_lists(
     tops = joined.selectExpr(
         "*",
         f"if(is_only_counted OR items IS NULL, array(), slice(items, 1, {k})) AS top",
-        "greatest(size(relevant), 0) AS n_relevant",
+        f"greatest({'size(relevant)' if aligned.truth.gathered is None else 'n_others'}, 0) AS n_relevant",
     )
     # In a step of its own, Spark compiles the intersection. Within the lambda's expression, it would interpret it.
     matched = tops.selectExpr(
@@ -231,7 +231,8 @@ def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> d
 def is_graded(truth: Truth, settings: Settings) -> bool:
     """Whether relevant items have different gains, which NDCG then weighs them by."""
     # For rating error alone, a low rating is as good a pair as a high one.
-    return (truth.relevance is not None or settings.ordered_truth) and (settings.reads_lists or settings.reads_scores)
+    has_grades = truth.gathered is None and (truth.relevance is not None or settings.ordered_truth)
+    return has_grades and (settings.reads_lists or settings.reads_scores)
 
 
 def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
@@ -241,6 +242,8 @@ def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFra
     the best possible DCG at each cut-off, and ends at the first cut-off that takes in every relevant item.
     `gains_exp` and `ideal_exp` are the same for exponential gains, and are empty unless a metric needs them.
     """
+    if truth.gathered is not None:
+        return truth.gathered
     return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
 
 
