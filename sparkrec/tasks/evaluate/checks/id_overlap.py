@@ -34,7 +34,10 @@ _TELLING_ITEMS = 10
 
 @dataclass(frozen=True)
 class OtherIds:
-    """The `rows` of the input `label` have ids in the column `kind`. With `must_overlap`, one must be in the truth."""
+    """The ids of an optional input, such as train, which its `rows` have in the column `kind`.
+
+    With `must_overlap`, at least one of them must be in the truth. `label` is the input's name in messages.
+    """
 
     label: str
     kind: str
@@ -46,24 +49,30 @@ class OtherIds:
 def check_ids(
     hits: Hits, aligned: Aligned, others: Sequence[OtherIds], diagnostics: Diagnostics, settings: Settings
 ) -> Diagnostics:
-    """Returns each model's counts of ids that nearly match."""
+    """Refuses ids that miss the truth's only by their spelling, and an input that shares no id with the truth.
+
+    Returns each model's counts of ids that nearly match.
+    """
     keys, truth = aligned.keys, aligned.truth
     near_misses: Diagnostics = {model: {} for model in diagnostics}
     inputs = {(f"input {other.label}", other.kind): other for other in others}
     sides = [id_checks.sides(name, kind, other.rows, truth.given_rows) for (name, kind), other in inputs.items()]
     # Integers have one spelling, so they can only fail to match at all, which the counts already show.
     lacks_match = not all(found[f"{counts.unit_noun(keys)}_in_both"] for found in diagnostics.values())
+    # A baseline takes its ids from the truth and from train, which has a check of its own. Only a fixed one brings any.
+    given = [model.name for model in aligned.given_models]
+    with_own_items = [*given, *(baseline.name for baseline in settings.baselines if baseline.items)]
     if not truth.is_in_lists:
-        if keys.user == TEXT or lacks_match:
-            sides.append(id_checks.owner_sides(hits.lists, "user", keys.unit))
-        if truth.layout.request and (keys.request == TEXT or lacks_match):
-            sides.append(id_checks.owner_sides(hits.lists, "request", keys.unit))
-        if keys.item == TEXT:
-            sides.append(_item_sides(_listed_items(hits, aligned), aligned))
+        lists = hits.lists.where(sql.is_one_of("model", given))
+        if given and (keys.user == TEXT or lacks_match):
+            sides.append(id_checks.owner_sides(lists, "user", keys.unit))
+        if given and truth.layout.request and (keys.request == TEXT or lacks_match):
+            sides.append(id_checks.owner_sides(lists, "request", keys.unit))
+        if with_own_items and keys.item == TEXT:
+            sides.append(_item_sides(_listed_items(hits, aligned), with_own_items, truth))
     if settings.exclude.items and keys.item == TEXT and not settings.trust_ids:
         sides.append(_exclusion_sides(settings.exclude.items, _listed_items(hits, aligned).select("item"), truth))
     models = {f"model {model.name}": model for model in aligned.models}
-    # The inputs come first: a baseline's ids are wrong only because its train's are.
     for found in sorted(id_checks.near_misses(sides), key=lambda row: (row["input"], row["kind"] != "user")):
         if found["input"] == _EXCLUDE:
             _check_exclusion(found, settings.exclude.items, aligned)
@@ -83,7 +92,7 @@ def check_ids(
 
 
 def _listed_items(hits: Hits, aligned: Aligned) -> DataFrame:
-    """Each `item` in the top k of each `model`. Candidates would have taken a misspelt one out of those."""
+    """Returns each `item` in the top k of each `model`, with those that `candidates` have taken out."""
     listed = hits.lists.selectExpr("model", "explode(top) AS item")
     sources = aligned.given_models if aligned.scope.candidates else []
     return union(
@@ -91,10 +100,12 @@ def _listed_items(hits: Hits, aligned: Aligned) -> DataFrame:
     )
 
 
-def _item_sides(listed: DataFrame, aligned: Aligned) -> DataFrame:
-    """The `id_checks.sides` of all models' items, in a query that does not grow with the number of models."""
-    each_model = f"explode({sql.long_array([model.name for model in aligned.models], 'string')}) AS model"
-    theirs = aligned.truth.given_rows.select("item").distinct().selectExpr("item", each_model, "false AS is_listed")
+def _item_sides(listed: DataFrame, models: list[str], truth: Truth) -> DataFrame:
+    """Returns the `id_checks.sides` of these models' items, in a query that does not grow with their number."""
+    listed, each_model = listed.where(sql.is_one_of("model", models)), f"explode({sql.long_array(models, 'string')})"
+    theirs = (
+        truth.given_rows.select("item").distinct().selectExpr("item", f"{each_model} AS model", "false AS is_listed")
+    )
     both = listed.selectExpr("*", "true AS is_listed").unionByName(theirs)
     items = aggregate(both, ["model", "item"], "bool_or(is_listed) AS ours", "bool_or(NOT is_listed) AS theirs")
     return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "ours", "theirs")
@@ -109,7 +120,7 @@ def _must_overlap(other: OtherIds, models: Sequence[GivenModel], diagnostics: Di
 
 
 def check_items_overlap(model: GivenModel, found: dict[str, int], truth: Truth, keys: Keys) -> None:
-    """One hit shows that the ids meet, so only a model without any is read again."""
+    """Refuses a model that shares no item with the truth. Only a model without any hit is read again for that."""
     is_telling = found[f"{counts.unit_noun(keys)}_in_both"] > HANDFUL
     if is_telling and not found["items_found"] and not truth.is_in_lists:
         for match in id_checks.near_misses([id_checks.sides("", "item", _given_items(model, keys), truth.given_rows)]):
@@ -144,13 +155,13 @@ def other_ids(
     catalogue: Catalogue | None,
     settings: Settings,
 ) -> list[OtherIds]:
+    """Returns the ids of every optional input that must be held against the truth's."""
     scope, found = aligned.scope, []
-    if opened.train and train:
-        # A split may leave no user or no item on both sides, and its ids are of one kind anyway.
-        is_apart = not opened.train.input.split
-        reads_users = is_apart and _reads_history(opened, segments, settings)
+    # The two parts of a split have the ids of one log, and may well have no user or no item in common.
+    if opened.train and train and not opened.train.input.split:
+        reads_users = _reads_history(opened, segments, settings)
         found.append(OtherIds(train.label, "user", train.users, reads_users, is_train=True))
-        found.append(OtherIds(train.label, "item", train.items, is_apart, is_train=True))
+        found.append(OtherIds(train.label, "item", train.items, is_train=True))
     if opened.items and catalogue:
         found.append(OtherIds(opened.items.label, "item", catalogue.items.where("in_catalogue")))
     if opened.segments and segments.given and "user" in segments.given.by:
@@ -167,8 +178,10 @@ def other_ids(
 
 
 def some_listed_ids(hits: Hits, models: Sequence[GivenModel]) -> DataFrame:
-    """Every unit that these models have a list for, and an `item` of it in each row. The sources are not read again
-    where the pass has kept the lists."""
+    """Returns every user or request that these models have a list for, with one `item` of that list in each row.
+
+    The sources are read again only if the hits have not kept the lists.
+    """
     if "top" not in hits.kept:
         return union(item_rows(model.layout, model.given_rows, hits.keys) for model in models)
     lists = hits.lists.where(f"rows IS NOT NULL AND {sql.is_one_of('model', [model.name for model in models])}")
@@ -176,7 +189,7 @@ def some_listed_ids(hits: Hits, models: Sequence[GivenModel]) -> DataFrame:
 
 
 def held_to_first_model(hits: Hits, aligned: Aligned) -> tuple[Aligned, list[OtherIds]]:
-    """Without truth, the first model's ids stand in for the truth's. The other models' are then checked too."""
+    """For a run without truth, lets the first model's ids stand in for it. Returns the other models' ids too."""
     first, *further = aligned.given_models
     others = [
         OtherIds(model.label, kind, some_listed_ids(hits, [model]), must_overlap=kind == "user")
