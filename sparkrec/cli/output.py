@@ -1,4 +1,4 @@
-"""Results go to stdout, as tables or as JSON."""
+"""Writes results to the standard output, as tables or as JSON."""
 
 import io
 import json
@@ -12,11 +12,10 @@ from typing import Any
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import LARGE, RESULTS
-from sparkrec.report.render import WIDTH, as_text
-from sparkrec.report.section import Section, say
+from sparkrec.report.render import as_text
+from sparkrec.report.section import WIDTH, Section, say
 
 _NARROWEST = 80
-
 _MOST_BYTES = 4 * 2**20
 
 
@@ -58,7 +57,7 @@ def _finite(value: object) -> object:
 
 
 def are_small(locations: Iterable[str | None]) -> bool:
-    """Only files and folders on this machine can be known to be."""
+    """Whether the inputs take a few megabytes at most, which is known only of files and folders on this machine."""
     places = list(locations)
     sizes = (file.stat().st_size for place in filter(None, places) for file in _files(Path(place).expanduser()))
     try:

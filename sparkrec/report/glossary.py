@@ -73,7 +73,8 @@ def explain_metric(name: str) -> Section:
 
 
 WORDS = {
-    "gate": "The job's rules for shipping. Unless a rule says otherwise, it passes only if chance cannot explain that.",
+    "gate": "The rules that decide whether a model may ship, or whether a running test must stop. Unless a rule says "
+    "otherwise, it passes only if chance cannot explain that.",
     "rule": "One condition of the gate. 'new: ndcg@10 >= 0.99 x old' asks that new scores at least 99% of old's score.",
     "verdict": "What the gate says: pass, fail or inconclusive. The worst verdict of any rule is the run's.",
     "inconclusive": "The data shows neither that the rule is met nor that it is missed.",

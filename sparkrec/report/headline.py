@@ -1,13 +1,13 @@
-"""What a reader must know first: which model was judged, whether it may ship, and what speaks against it."""
+"""What a reader must know first: whether the model may ship, how it stands, what to do, and what speaks against it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, distinct, having
+from sparkrec.records import EVERYONE, distinct, first_few, having
 from sparkrec.report.figures import (
     SIGNIFICANT,
     change_range,
@@ -24,59 +24,84 @@ from sparkrec.report.interpretation import (
     SMALL_SEGMENT,
     UNTESTABLE,
     WORSE,
+    WORST_FIRST,
     are_alike,
     comparison_of,
     control_scores,
+    misses_limit,
     outcome,
     ranked,
+    sample_size,
     segment_name,
+    service_of,
+    who_has_a_list,
     why_not_met,
     worst_segments,
 )
-from sparkrec.report.parts import sample_size, share_without_list, task_reports, who_has_a_list
+from sparkrec.report.parts import is_of_running_test, task_reports
 from sparkrec.report.section import Section
 from sparkrec.stats.reasons import counted
 
 _MOST_JUDGED, _MOST_CANDIDATES, _MOST_RULES, _MOST_LOSSES = 3, 2, 2, 4
 # A clear loss is named from this size on, and that of a metric without an interval from the larger.
 _SMALLEST_LOSS, _LARGE_LOSS = 0.02, 0.2
-# A model with lists for fewer than this share of the users is named.
-_MOST_USERS = 0.95
+# Missing lists, answers and predictions are named where they are more than this share.
+NOTABLE_SHARE = 0.05
 
 _VERDICTS = {
     PASS: "{} passes the gate, so by the job's rules it may ship.",
     FAIL: "{} fails the gate, so it may not ship.",
     INCONCLUSIVE: "The gate is inconclusive for {}, so it may not ship yet.",
 }
+_STEPS_IF_STOPPED = {
+    FAIL: "Keep serving what is live now. Mend what the rule names, and run this again.",
+    INCONCLUSIVE: "Keep serving what is live now, and run this again with what the rule says is missing.",
+}
 
 
 @dataclass(frozen=True)
 class Headline:
-    """The first lines of a report.
+    """The first lines of a report, in their order. Any of them but the title may be empty.
 
     Attributes:
+        title: The run's name and date, and what kind of report this is.
+        kind: A sentence on the kind of run, unless it is a plain evaluation.
         verdict: What the gate says, if there is a gate.
-        standing: How the judged models stand.
-        concerns: What speaks against them.
-        reason: Why the gate stops a model. It comes straight after the verdict.
-        kind: What kind of run this is, unless it is a plain evaluation.
+        reason: Why the gate stops a model.
+        standing: How the scored models stand.
+        openings: What other tasks found, and what they checked.
+        next_step: What the reader should do now.
+        concerns: What speaks against the judged models.
+        tone: PASS, FAIL or INCONCLUSIVE, for the colour. None is neutral.
     """
 
+    title: str
+    kind: str
     verdict: str
+    reason: str
     standing: str
-    concerns: Sequence[str] = ()
-    reason: str = ""
-    kind: str = ""
+    openings: Sequence[str]
+    next_step: str
+    concerns: Sequence[str]
+    tone: str | None
+
+    @property
+    def lead(self) -> str:
+        """What follows the verdict in the first paragraph."""
+        return next(filter(None, [self.reason, self.standing, *self.openings]), "")
+
+    @property
+    def further(self) -> list[str]:
+        """The other paragraphs."""
+        return [*filter(None, [self.reason, self.standing, *self.openings])][1:]
+
+    @property
+    def paragraphs(self) -> list[str]:
+        return [*filter(None, [_joined([self.verdict, self.lead]), *self.further])]
 
     @property
     def sentences(self) -> str:
         return " ".join(self.paragraphs)
-
-    @property
-    def paragraphs(self) -> list[str]:
-        """A reason stands apart from the standing, which may be about another figure."""
-        found = [f"{self.verdict} {self.reason}", self.standing] if self.reason else [f"{self.verdict} {self.standing}"]
-        return [paragraph.strip() for paragraph in found if paragraph.strip()]
 
     def as_section(self) -> Section:
         concerns = ["To be aware of:", *(f"- {concern}" for concern in self.concerns)] if self.concerns else []
@@ -84,77 +109,133 @@ class Headline:
 
 
 def headline(findings: Findings) -> Headline:
-    reports, first = task_reports(findings), _of_models(findings)
-    verdicts = [*(report.verdict(findings) for report in reports if report.verdict), first.verdict]
-    concerns = [concern for report in reports if report.concerns for concern in report.concerns(findings)]
-    reasons = _reasons(findings)
-    return Headline(
-        " ".join(filter(None, [_unanswered(findings), *verdicts])),
-        first.standing,
-        [concern for concern in dict.fromkeys([*first.concerns, *concerns]) if concern not in reasons],
-        " ".join(reasons),
-        " ".join(report.kind(findings) for report in reports if report.kind),
-    )
-
-
-def _reasons(findings: Findings) -> list[str]:
-    """The weightiest rule against each model or arm that the gate stops."""
-    judged = dict.fromkeys(
-        [*(_most_urgent_first(findings) if findings.rows(SUMMARY) else []), *distinct(findings.rows(GATES), "model")]
-    )
-    verdicts = {model: overall_verdict(findings.rows(GATES, model=model)) for model in judged}
-    stopped = [model for verdict in (FAIL, INCONCLUSIVE) for model in judged if verdicts[model] == verdict]
-    return [next(rules_not_met(findings, model)) for model in stopped[:_MOST_JUDGED]]
-
-
-def _of_models(findings: Findings) -> Headline:
-    reports = task_reports(findings)
-    openings = [report.opening(findings) for report in reports if report.opening]
-    if not findings.rows(SUMMARY):
-        return Headline("", " ".join(filter(None, openings)))
-    own_standing = next((report.standing for report in reports if report.standing), None)
-    models = _most_urgent_first(findings)
+    reports, models = task_reports(findings), _most_urgent_first(findings)
     shown = models[: _MOST_JUDGED if findings.verdict else _MOST_CANDIDATES]
-    verdict = " ".join(
-        _VERDICTS[found].format(_called(findings, model, is_first=found != INCONCLUSIVE))
-        for model in shown
-        if (found := overall_verdict(findings.rows(GATES, model=model)))
+
+    def said(hooks: Iterable[Callable[[Findings], str] | None]) -> list[str]:
+        return [text for hook in hooks if hook and (text := hook(findings))]
+
+    reasons, caveat = _reasons(findings, models), _joined(said(each.caveat for each in reports))
+    concerns = [*_concerns(findings, shown), *(c for each in reports if each.concerns for c in each.concerns(findings))]
+    return Headline(
+        title=_title(findings, said(each.title for each in reports)),
+        kind=_joined(said(each.kind for each in reports)),
+        verdict=_joined([_unanswered(findings), *said(each.verdict for each in reports), _verdict(findings, shown)]),
+        reason=_joined(reasons),
+        standing=_joined([caveat, *_standings(findings, shown, len(models), has_caveat=bool(caveat))]),
+        openings=[*said(each.opening for each in reports), *said(each.checked for each in reports)],
+        next_step=_next_step(findings, shown, said(each.next_step for each in reports), has_caveat=bool(caveat)),
+        concerns=[concern for concern in dict.fromkeys(concerns) if concern not in reasons],
+        tone=_tone(findings),
     )
-    if findings.verdict and not findings.rows(GATES):
-        verdict = f"The gate's verdict was {findings.verdict}. Its rows have since been deleted."
-    concerns = [concern for model in shown for concern in rules_not_met(findings, model)]
-    caveat = " ".join(filter(None, (report.caveat(findings) for report in reports if report.caveat)))
-    as_it = len(shown) == 1 and overall_verdict(findings.rows(GATES)) == PASS
 
-    def subject(model: str) -> str:
-        if caveat:
-            return f"On this log, {_called(findings, model)}"
-        return "It" if as_it else _called(findings, model, is_first=True)
 
-    standing = [caveat]
-    standing += [
-        own_standing(findings, model) if own_standing else _standing(findings, model, subject(model)) for model in shown
-    ]
-    if len(models) > len(shown):
-        standing.append(f"The tables have {len(models) - len(shown)} more.")
-    for model in shown:
-        concerns += [*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model)]
-    if findings.settings.has_candidates:
-        concerns.append("The figures are on given candidates only, and such samples can put models in another order.")
-    standing += [*_leading_baseline(findings, shown), *openings]
-    return Headline(verdict, " ".join(filter(None, standing)), concerns)
+def _joined(sentences: Iterable[str]) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _most_urgent_first(findings: Findings) -> list[str]:
-    """The models under test: first those that the gate stops, and among equals the best."""
+    """The scored models under test: first those that the gate stops, and among equals the best."""
+    if not findings.rows(SUMMARY):
+        return []
     best_first = [*(row["model"] for row in ranked(findings, *findings.headline)), *findings.models]
     models = sorted(findings.under_test, key=best_first.index)
-    order = (FAIL, INCONCLUSIVE, PASS, None)
-    return sorted(models, key=lambda model: order.index(overall_verdict(findings.rows(GATES, model=model))))
+    return sorted(models, key=lambda model: WORST_FIRST.index(_verdict_on(findings, model)))
 
 
-def _called(findings: Findings, model: str, *, is_first: bool = False) -> str:
+def _verdict_on(findings: Findings, model: str) -> str | None:
+    return overall_verdict(findings.rows(GATES, model=model))
+
+
+def name_of(findings: Findings, model: str, *, is_first: bool = False) -> str:
+    """A model's name for a sentence, which says so if it is a baseline. `is_first` begins the sentence with it."""
     return f"{'The' if is_first else 'the'} baseline {model}" if model in findings.baselines else model
+
+
+def _title(findings: Findings, titles: Sequence[str]) -> str:
+    kinds = in_words(titles) or "Report"
+    return f"{findings.run.name}, {findings.run.as_of}: {kinds}" if findings.run else kinds
+
+
+def _tone(findings: Findings) -> str | None:
+    tones = [findings.verdict, *(report.tone(findings) for report in task_reports(findings) if report.tone)]
+    worst = min(tones, key=WORST_FIRST.index)
+    is_running = any(report.is_running(findings) for report in task_reports(findings) if report.is_running)
+    return None if is_running and worst == PASS else worst
+
+
+# The verdict and its reasons.
+
+
+def _unanswered(findings: Findings) -> str:
+    """Many requests without any answer are an outage or too wide a truth. Either way, they outweigh the scores."""
+    counts = next(iter(findings.diagnostics.values()), {})
+    unanswered = counts.get("unanswered_requests", 0)
+    asked = counts.get("requests", 0) + counts.get("requests_outside_population", 0)
+    if unanswered <= NOTABLE_SHARE * asked or findings.config.get("population") == "served":
+        return ""
+    return (
+        f"No model answered {unanswered:,} of the truth's {asked:,} requests "
+        f"({percent(unanswered / asked, decimals=0)}), and each of those scores 0. If the truth covers more than the "
+        'models should, narrow it with `where`, or give population="served".'
+    )
+
+
+def _verdict(findings: Findings, models: Sequence[str]) -> str:
+    def sentence(model: str) -> str:
+        verdict = _verdict_on(findings, model)
+        # The test's own verdict says that it is too early to ship the model.
+        is_too_early = any(is_of_running_test(findings, row) for row in findings.rows(GATES, model=model))
+        if verdict is None or (verdict == PASS and is_too_early):
+            return ""
+        return _VERDICTS[verdict].format(name_of(findings, model, is_first=verdict != INCONCLUSIVE))
+
+    return _joined(map(sentence, models))
+
+
+def _reasons(findings: Findings, models: Sequence[str]) -> list[str]:
+    """The weightiest rule against each model or arm that the gate stops."""
+    verdicts = {model: _verdict_on(findings, model) for model in [*models, *distinct(findings.rows(GATES), "model")]}
+    stopped = [model for verdict in (FAIL, INCONCLUSIVE) for model in verdicts if verdicts[model] == verdict]
+    return [next(rules_not_met(findings, model)) for model in stopped[:_MOST_JUDGED]]
+
+
+def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
+    """Sentences on the rules that a model does not clearly meet: failures first, and everyone's before a segment's."""
+    rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
+    rows.sort(key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
+    yield from map(why_not_met, rows[:_MOST_RULES])
+    if len(rows) > _MOST_RULES:
+        yield f"The gate's table has {counted(len(rows) - _MOST_RULES, 'more check')} that {model} does not pass."
+    if not rows and _verdict_on(findings, model) == INCONCLUSIVE:
+        yield f"A rule on {model} found no segment that is large enough to judge."
+    passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
+    for row in [row for row in passed if is_passed_unsure(row) and misses_limit(row)][:_MOST_RULES]:
+        passes = "does not stop the test yet" if is_of_running_test(findings, row) else "passes without proof"
+        yield f'The rule "{row["rule"]}" {passes}, although the figure itself misses the limit: {row["reason"]}.'
+    for row in filter(is_unjudged, findings.rows(GATES, model=model)):
+        yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'
+
+
+# How the models stand.
+
+
+def _standings(findings: Findings, models: Sequence[str], total: int, *, has_caveat: bool) -> Iterator[str]:
+    reports = task_reports(findings)
+    own_standing = next((report.standing for report in reports if report.standing), None)
+    for model in models:
+        if has_caveat:
+            subject = f"On this log, {name_of(findings, model)}"
+        elif len(models) == 1 and findings.verdict == PASS and _verdict(findings, models):
+            subject = "It"
+        else:
+            subject = name_of(findings, model, is_first=True)
+        yield own_standing(findings, model) if own_standing else _standing(findings, model, subject)
+        yield from (report.after_standing(findings, model) for report in reports if report.after_standing)
+    if total > len(models):
+        yield f"The tables have {total - len(models)} more."
+    if models:
+        yield from _leading_baseline(findings, models)
 
 
 def _standing(findings: Findings, model: str, subject: str) -> str:
@@ -165,7 +246,7 @@ def _standing(findings: Findings, model: str, subject: str) -> str:
             word = outcome(findings, compared)
             relation = f"is {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
             relation = "cannot be tested against" if word == UNTESTABLE else relation
-            control = _called(findings, compared["control"])
+            control = name_of(findings, compared["control"])
             size = sample_size(findings, compared)
             return f"{subject} {relation} {control} on {name}: {change_range(compared)}, over {size}."
         unlike = (
@@ -176,12 +257,12 @@ def _standing(findings: Findings, model: str, subject: str) -> str:
 
 
 def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str]:
-    """The best baseline, where it is ahead of a judged model. It beats those whose interval it is clear of."""
+    """Names the best baseline where it is ahead of a judged model. It beats those whose interval it is clear of."""
     rows, control = ranked(findings, *findings.headline), findings.settings.control
-    rivals = [row for row in rows if row["model"] in findings.baselines and row["model"] not in (*models, control)]
-    if not rivals or not are_alike(rows) or not findings.settings.has_truth:
+    baselines = [row for row in rows if row["model"] in findings.baselines and row["model"] not in (*models, control)]
+    if not baselines or not are_alike(rows) or not findings.metric(findings.headline[0]).needs_truth:
         return
-    best = rivals[0]
+    best = baselines[0]
     behind = [row for row in rows[rows.index(best) :] if row["model"] in (*models, control)]
     behind = [row for row in behind if row["value"] != best["value"]]
     if not any(row["model"] in models for row in behind):
@@ -213,20 +294,50 @@ def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
     return any(low > high for low, high in ends)
 
 
-def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
-    """Failures come first, and a rule for everyone before one for a segment."""
-    rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
-    rows.sort(key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
-    yield from map(why_not_met, rows[:_MOST_RULES])
-    if len(rows) > _MOST_RULES:
-        yield f"The gate's table has {counted(len(rows) - _MOST_RULES, 'more check')} that {model} does not pass."
-    if not rows and overall_verdict(findings.rows(GATES, model=model)) == INCONCLUSIVE:
-        yield f"A rule on {model} found no segment that is large enough to judge."
-    passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
-    for row in [row for row in passed if is_passed_unsure(row)][:_MOST_RULES]:
-        yield f'The rule "{row["rule"]}" passes without proof: {row["reason"]}.'
-    for row in filter(is_unjudged, findings.rows(GATES, model=model)):
-        yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'
+# What to do next.
+
+
+def _next_step(findings: Findings, models: Sequence[str], of_tasks: Sequence[str], *, has_caveat: bool) -> str:
+    """A rule on the scores that stops a model outweighs the advice of any task."""
+    verdict = overall_verdict([row for row in findings.rows(GATES) if row["metric"] in findings.settings.metrics])
+    if verdict in _STEPS_IF_STOPPED:
+        passed = [model for model in findings.under_test if _verdict_on(findings, model) == PASS]
+        others = f"Choose among the models that pass: {first_few(passed, _MOST_JUDGED)}."
+        return others if passed and findings.settings.control else _STEPS_IF_STOPPED[verdict]
+    if of_tasks or not models:
+        return _joined(of_tasks[-1:])
+    if has_caveat or _unanswered(findings):
+        return "Settle the point above before you choose a model by these figures."
+    return _step_by_scores(findings, models[0], is_passed=verdict == PASS)
+
+
+def _step_by_scores(findings: Findings, model: str, *, is_passed: bool) -> str:
+    rows = having(ranked(findings, *findings.headline), model=model)
+    compared = comparison_of(findings, rows[0]) if rows else None
+    if compared is None and is_passed:
+        return "Nothing needs doing, since no rule stops this run."
+    if compared is None:
+        return "A score says little by itself. Compare it with a `control`, such as the live model or a baseline."
+    found = outcome(findings, compared)
+    if is_passed:
+        gain = "An A/B test would show what it earns." if found == BETTER else "These scores show no gain from it."
+        return f"The rules let you ship {model}. {gain}"
+    if found == BETTER:
+        return f"Try {model} in an A/B test, or add a `gate` that says when a model may ship."
+    more = "" if found == WORSE else " More users would show a smaller difference."
+    return f"These scores give no reason to prefer {model} to {name_of(findings, compared['control'])}.{more}"
+
+
+# What speaks against the models.
+
+
+def _concerns(findings: Findings, models: Sequence[str]) -> Iterator[str]:
+    for model in models:
+        yield from rules_not_met(findings, model)
+    for model in models:
+        yield from (*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model))
+    if models and findings.settings.has_candidates:
+        yield "The figures are on given candidates only, and such samples can put models in another order."
 
 
 def _losses(findings: Findings, model: str) -> Iterator[str]:
@@ -254,11 +365,11 @@ def _lift_without_interval(findings: Findings, model: str, metric: str, k: int |
     """For a metric such as coverage, which has one value for everyone: its lift, if that is a large loss."""
     definition = findings.metric(metric)
     values = {row["model"]: row["value"] for row in findings.rows(SUMMARY, segment=EVERYONE, metric=metric, k=k)}
-    ours, theirs = values.get(model), values.get(findings.settings.control or "")
+    value, control = values.get(model), values.get(findings.settings.control or "")
     is_fair = definition.reads_lists or are_alike(ranked(findings, metric, k))
-    if definition.has_segments or not is_fair or ours is None or not theirs:
+    if definition.has_segments or not is_fair or value is None or not control:
         return None
-    lift = ours / theirs - 1
+    lift = value / control - 1
     return lift if (lift if definition.lower_is_better else -lift) >= _LARGE_LOSS else None
 
 
@@ -272,41 +383,21 @@ def _worst_segment(findings: Findings, model: str) -> Iterator[str]:
     control_score = control_scores(findings)
     for row, compared in [each for each in judged[:1] if sign * (each[1]["difference"] or 0) < 0]:
         # Among many segments, the worst looks bad by chance alone.
-        doubt = " That may be chance." if (compared["p_adjusted"] or 0) * len(judged) >= SIGNIFICANT else ""
+        caution = " That may be chance." if (compared["p_adjusted"] or 0) * len(judged) >= SIGNIFICANT else ""
         yield (
             f"{model} does worst for {segment_name(row)}. It scores {value_of(row)} on {at_k(*findings.headline)} "
             f"where {compared['control']} scores {control_score(compared)} ({_change(compared)}), "
-            f"over {sample_size(findings, compared)}.{doubt}"
+            f"over {sample_size(findings, compared)}.{caution}"
         )
 
 
-def _unanswered(findings: Findings) -> str:
-    """Many requests without any answer are an outage or too wide a truth. Either way, they outweigh the scores."""
-    counts = next(iter(findings.diagnostics.values()), {})
-    unanswered = counts.get("unanswered_requests", 0)
-    asked = counts.get("requests", 0) + counts.get("requests_outside_population", 0)
-    if unanswered <= (1 - _MOST_USERS) * asked or findings.config.get("population") == "served":
-        return ""
-    return (
-        f"No model answered {unanswered:,} of the truth's {asked:,} requests "
-        f"({percent(unanswered / asked, decimals=0)}), and each of those scores 0. If the truth covers more than the "
-        'models should, narrow it with `where`, or give population="served".'
-    )
-
-
 def _few_served(findings: Findings, model: str) -> Iterator[str]:
-    counts = findings.diagnostics.get(model, {})
     compared = list(dict.fromkeys(filter(None, [model, findings.settings.control])))
     # A control with few lists flatters the model, so that is named too.
-    if any(share_without_list(findings, each) > 1 - _MOST_USERS for each in compared):
+    if any(service_of(findings, each).missing_share > NOTABLE_SHARE for each in compared):
         yield who_has_a_list(findings, compared)
-    noun = "requests" if "requests" in counts else "users"
-    outside = 0 if findings.settings.has_truth else counts.get(f"{noun}_outside_population", 0)
-    if outside > (1 - _MOST_USERS) * counts.get(noun, 0):
-        yield f"{model} also has lists for {outside:,} {noun} outside the population. The means do not check those."
-    is_about_ratings = findings.settings.metrics and not findings.metric(findings.headline[0]).reads_lists
-    if is_about_ratings and counts.get("pairs_without_prediction", 0) > (1 - _MOST_USERS) * counts.get(
-        "rated_pairs", 0
-    ):
-        share = 1 - counts["pairs_without_prediction"] / counts["rated_pairs"]
-        yield f"{model} predicts only {percent(share, decimals=0)} of the ratings, and its error is over those alone."
+    counts = findings.diagnostics.get(model, {})
+    missing, rated = counts.get("pairs_without_prediction", 0), counts.get("rated_pairs", 0)
+    if missing > NOTABLE_SHARE * rated and not findings.metric(findings.headline[0]).reads_lists:
+        share = percent(1 - missing / rated, decimals=0)
+        yield f"{model} predicts only {share} of the ratings, and its error is over those alone."

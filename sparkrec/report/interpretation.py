@@ -1,16 +1,18 @@
-"""What the figures say: who is best, what is more than noise, and where a model does worst."""
+"""What the figures say: who is best, what is more than noise, where a model does worst, and who was counted."""
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, SUMMARY, ComparisonRow, GateRow, SummaryRow
-from sparkrec.findings.verdict import FAIL
-from sparkrec.records import EVERYONE, HISTORY
-from sparkrec.report.figures import MISSING, SIGNIFICANT, value_of
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS
+from sparkrec.records import EVERYONE, HISTORY, distinct
+from sparkrec.report.figures import MISSING, SIGNIFICANT, in_words, percent, value_of
 from sparkrec.report.parts import nouns_of
+from sparkrec.stats.reasons import counted
 
 SMALL_SEGMENT = 30
 _LONGEST_NAME = 200
@@ -18,11 +20,15 @@ _LONGEST_NAME = 200
 # A segment's difference is called noise only if its interval rules out a change of this share.
 _LARGE_CHANGE = 0.2
 
+WORST_FIRST = (FAIL, INCONCLUSIVE, PASS, None)
 BETTER, WORSE, NOISE, UNTESTABLE = "better", "worse", "noise", "untestable"
-OVERRULED = " after adjusting"
+_OVERRULED = " after adjusting"
 OVERRULED_NOTE = (
     "noise after adjusting: the interval by itself is clear of 0, but with several models tried, one may be so by luck."
 )
+
+
+# Ranking and comparing the models.
 
 
 def are_alike(rows: Sequence[SummaryRow]) -> bool:
@@ -43,18 +49,6 @@ def comparison_of(findings: Findings, row: SummaryRow) -> ComparisonRow | None:
     return next(iter(findings.rows(COMPARISONS, model=row["model"], metric=row["metric"], k=row["k"], **place)), None)
 
 
-def control_scores(findings: Findings) -> Callable[[ComparisonRow], str]:
-    """Gives the control's own score on the headline, in a comparison's segment."""
-    metric, k = findings.headline
-    rows = findings.rows(SUMMARY, model=findings.settings.control, metric=metric, k=k)
-    scores = {(row["segment"], row["segment_value"]): value_of(row) for row in rows}
-    return lambda comparison: scores.get((comparison["segment"], comparison["segment_value"]), MISSING)
-
-
-def too_few(findings: Findings) -> str:
-    return f"too few {nouns_of(findings).user}s to tell"
-
-
 def outcome(findings: Findings, comparison: ComparisonRow) -> str:
     metric = findings.metric(comparison["metric"])
     # An unbounded metric has only the t-test, which a handful of users can sway.
@@ -67,6 +61,10 @@ def outcome(findings: Findings, comparison: ComparisonRow) -> str:
         is_vague = comparison["segment"] != EVERYONE and _may_be_large(comparison)
         return too_few(findings) if is_vague else NOISE
     return BETTER if (comparison["difference"] < 0) == metric.lower_is_better else WORSE
+
+
+def too_few(findings: Findings) -> str:
+    return f"too few {nouns_of(findings).user}s to tell"
 
 
 def _may_be_large(comparison: ComparisonRow) -> bool:
@@ -82,7 +80,10 @@ def is_overruled(findings: Findings, comparison: ComparisonRow) -> bool:
 
 
 def outcome_words(findings: Findings, comparison: ComparisonRow) -> str:
-    return outcome(findings, comparison) + OVERRULED * is_overruled(findings, comparison)
+    return outcome(findings, comparison) + _OVERRULED * is_overruled(findings, comparison)
+
+
+# Segments.
 
 
 class InSegment(TypedDict):
@@ -121,8 +122,117 @@ def worst_segments(findings: Findings, models: Sequence[str] = ()) -> list[tuple
     return sorted(rows, key=badness)
 
 
+def control_scores(findings: Findings) -> Callable[[ComparisonRow], str]:
+    """Returns a function that gives the control's score on the headline in a comparison's segment."""
+    metric, k = findings.headline
+    rows = findings.rows(SUMMARY, model=findings.settings.control, metric=metric, k=k)
+    scores = {(row["segment"], row["segment_value"]): value_of(row) for row in rows}
+    return lambda comparison: scores.get((comparison["segment"], comparison["segment_value"]), MISSING)
+
+
+# Rows of the gate.
+
+
 def why_not_met(row: GateRow) -> str:
     """A sentence on a row of the gate that failed or is inconclusive."""
     where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
     state = "fails" if row["verdict"] == FAIL else "is not settled"
     return f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
+
+
+def misses_limit(row: GateRow) -> bool:
+    """Whether the figure itself is on the wrong side of the rule's limit, whatever its interval says."""
+    # The direction is stored only in the rule's text, where the limit ends it or " x control" or the options follow.
+    found = re.search(r" ([<>])= [-+.\de]+(?:$| x | \((?:min_users|pass if))", row["rule"].removeprefix(row["model"]))
+    if found is None or row["value"] is None:
+        return True
+    return row["value"] < row["bound"] if found[1] == ">" else row["value"] > row["bound"]
+
+
+def limit_of(row: GateRow) -> float | None:
+    """The limit that a rule held the model to, in the metric's units. An older run may not have stored it."""
+    own, judged = row.get("model_value"), row["value"]
+    # For a max_drop or a max_rise, `value` is the model's distance from the limit and `bound` is 0.
+    return None if own is None or judged is None else own - judged + row["bound"]
+
+
+# Who the figures are over.
+
+
+def sample_size(findings: Findings, row: SummaryRow | ComparisonRow) -> str:
+    """What a figure is over, such as "600 pairs of 60 users". An older run has only the users."""
+    nouns = nouns_of(findings)
+    users = counted(row["users"], nouns.user)
+    for count, thing in ((row.get("pairs"), "pair"), (row.get("requests"), nouns.request)):
+        if count is not None:
+            # In a log without user ids, each request stands in for a user.
+            return counted(count, thing) + ("" if (count, thing) == (row["users"], "request") else f" of {users}")
+    return users
+
+
+class Service(NamedTuple):
+    """How many users or requests have a list from a model, how many should have one, and what they are called."""
+
+    served: int
+    due: int
+    noun: str
+
+    @property
+    def missing_share(self) -> float:
+        return 1 - self.served / self.due if self.due else 0
+
+
+def service_of(findings: Findings, model: str) -> Service:
+    counts, nouns = findings.diagnostics.get(model, {}), nouns_of(findings)
+    key, noun = ("requests", nouns.request) if "requests" in counts else ("users", nouns.user)
+    due = counts.get(key, 0)
+    return Service(due - counts.get("requests_without_list", counts.get("users_without_list", 0)), due, noun)
+
+
+def who_has_a_list(findings: Findings, models: Sequence[str]) -> str:
+    """Says how many users each model serves. It is empty where every model has a list for everyone."""
+    alike = defaultdict(list)
+    for model in models:
+        alike[service_of(findings, model)].append(model)
+    if not any(service.missing_share for service in alike):
+        return ""
+    clauses: list[str] = []
+    for (served, due, noun), names in alike.items():
+        verb = "" if clauses else " each have a list" if names[1:] else " has a list"
+        some = f"{served:,} of the {counted(due, noun)} ({percent(served / (due or 1), decimals=0)})"
+        clauses.append(f"{in_words(names)}{verb} for {f'all {counted(due, noun)}' if served == due else some}")
+    return f"{'; '.join(clauses)}. Those without a list {_score_without_list(findings, models)}."
+
+
+def _score_without_list(findings: Findings, models: Sequence[str]) -> str:
+    if not findings.settings.has_truth:
+        return "have a fill_rate of 0, and no other score"
+    only_served = [
+        row
+        for model in models
+        for row in findings.rows(SUMMARY, model=model, segment=EVERYONE)
+        if findings.metric(row["metric"]).has_segments and findings.metric(row["metric"]).reads_lists
+        if row["users"] == row["users_served"] < findings.diagnostics[model].get("users", 0)
+    ]
+    return f"score 0, but are left out of {in_words(distinct(only_served, 'metric'))}" if only_served else "score 0"
+
+
+def _is_over_shared_users(findings: Findings, comparison: ComparisonRow) -> bool:
+    """Whether a difference is over fewer users than one of its two scores, and so is not the gap between them."""
+    place = {"segment": EVERYONE, "metric": comparison["metric"], "k": comparison["k"]}
+    models = comparison["model"], comparison["control"]
+    scores = [row for row in findings.rows(SUMMARY, **place) if row["model"] in models]
+    return any(sample_size(findings, row) != sample_size(findings, comparison) for row in scores)
+
+
+def shared_users_note(findings: Findings, comparisons: Sequence[ComparisonRow]) -> str:
+    """Explains the differences among these that are not the gap between two scores. It is empty if there are none."""
+    rows = [row for row in comparisons if _is_over_shared_users(findings, row)]
+    if not rows:
+        return ""
+    sizes = {sample_size(findings, row) for row in rows}
+    whom = sizes.pop() if len(sizes) == 1 else f"{nouns_of(findings).user}s"
+    return (
+        f"The difference in {in_words(distinct(rows, 'metric'))} is over the {whom} whom both models serve. Each score "
+        "is over those whom its own model serves, so the gap between the scores is not this difference."
+    )

@@ -1,6 +1,6 @@
 """A run's parts in their order, and the tables that text and Markdown take from them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sparkrec.findings.findings import Findings, column_roles_of
 from sparkrec.report.headline import headline
@@ -13,15 +13,13 @@ from sparkrec.report.tables import gate_section, inputs_section, roles_section
 # About a screen and a half of a terminal.
 _SHORT_ENOUGH = 60
 _FRAME_LINES = 4
-_BRIEF_GATE_ROWS = 6
 
 _OF_EVERY_TASK = (
     Part(Place.LEADERBOARD, page=leaderboard),
     Part(
         Place.GATE,
         lambda findings: [gate_section(findings)],
-        brief=lambda findings: [gate_section(findings, _BRIEF_GATE_ROWS)],
-        page=lambda findings: [gate_section(findings)],
+        brief=lambda findings: [gate_section(findings, is_brief=True)],
     ),
     Part(Place.TREND, page=trend),
     Part(
@@ -38,22 +36,27 @@ def parts_of(findings: Findings, *further: Part) -> list[Part]:
 
 
 def all_sections(findings: Findings) -> list[Section]:
-    tables = (section for part in parts_of(findings) for section in part.tables(findings))
-    return with_content([headline(findings).as_section(), *tables])
+    return with_content([headline(findings).as_section(), *_tables(findings, in_brief=())])
 
 
 def main_sections(findings: Findings) -> list[Section]:
     """The tables that a decision rests on, below the headline."""
-    return with_content(section for part in parts_of(findings) for section in (part.brief or part.tables)(findings))
+    return _tables(findings, in_brief=list(Place))
 
 
 def shown_sections(findings: Findings) -> list[Section]:
-    """What a result prints: everything where that is short, and else what a decision rests on."""
-    everything, main = all_sections(findings), [headline(findings).as_section(), *main_sections(findings)]
-    if _lines(everything) <= max(_SHORT_ENOUGH, _lines(main)):
-        return everything
+    """What a result prints: every table where that is short, and else those that a decision rests on."""
+    first = with_content([headline(findings).as_section()])
+    every, main = _tables(findings, in_brief=[Place.GATE]), main_sections(findings)
+    if _lines(first + every) <= max(_SHORT_ENOUGH, _lines(first + main)):
+        return first + every
     more = "The report has every table, and so have --full and print(result.to_text())."
-    return [*main, Section("", notes=[more])]
+    return [*first, *main, Section("", notes=[more])]
+
+
+def _tables(findings: Findings, in_brief: Collection[Place]) -> list[Section]:
+    makers = (part.brief if part.brief and part.place in in_brief else part.tables for part in parts_of(findings))
+    return with_content(section for make in makers for section in make(findings))
 
 
 def _lines(sections: Sequence[Section]) -> int:

@@ -3,21 +3,20 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from markupsafe import Markup
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sparkrec.report.html.blocks import filled, note
-from sparkrec.report.section import Section, visible
+from sparkrec.report.html.blocks import filled, note, prose
+from sparkrec.report.section import COLUMN_GAP, WIDTH, Section, visible
 
-WIDTH = 120
-
-# A phone fits this many columns side by side.
-_FEW_COLUMNS = 3
-_LONGEST_COLUMN = 60
+# A phone fits this many columns side by side, and this many characters.
+_PHONE_COLUMNS, _PHONE_WIDTH = 3, 44
 
 
 def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
@@ -28,44 +27,59 @@ def as_text(sections: Iterable[Section], width: int = WIDTH) -> str:
         if section.title:
             console.print(Text(visible(section.title)))
         if section.rows:
-            table = Table(
-                box=box.SIMPLE_HEAD,
-                show_edge=False,
-                collapse_padding=True,
-                pad_edge=False,
-                show_header=any(section.header),
-            )
-            for i, name in enumerate(section.header):
-                table.add_column(
-                    Text(visible(name)), justify="left" if i < section.labels else "right", overflow="fold"
-                )
-            for row in section.rows:
-                table.add_row(*(Text(visible(cell)) for cell in row))
-            console.print(table)
+            console.print(_text_table(section, width))
         for text in section.notes:
             console.print(Text(visible(text)))
     return "\n".join(line.rstrip() for line in out.getvalue().strip("\n").splitlines())
 
 
+def _text_table(section: Section, width: int) -> Table:
+    table = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True, pad_edge=False, show_header=any(section.header)
+    )
+    can_wrap_at_spaces = _least_width(section) <= width
+    for i, column in enumerate(section.columns):
+        # Rich narrows the widest column first, even where that breaks a name and another column has spaces.
+        is_kept_whole = can_wrap_at_spaces and all(" " not in cell for cell in column)
+        justify: Literal["left", "right"] = "left" if i < section.labels else "right"
+        table.add_column(Text(visible(column[0])), justify=justify, overflow="fold", no_wrap=is_kept_whole)
+    for row in section.rows:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    return table
+
+
+def _least_width(section: Section) -> int:
+    """The characters that a line of the table needs if no word is broken."""
+    words = ([word for cell in column for word in visible(cell).split()] for column in section.columns)
+    return sum(max(map(cell_len, column), default=0) + COLUMN_GAP for column in words)
+
+
 def table_html(section: Section, links: Mapping[str, str] | None = None) -> Markup:
-    """`links` has the anchor of each label that the page explains. A cell names its column, for narrow screens."""
+    """Draws a table and its notes. `links` has the glossary's anchor of each label that it explains."""
 
     def line(tag: str, row: list[str]) -> Markup:
         return filled("<tr>{}</tr>", Markup().join(cell(tag, i, text) for i, text in enumerate(row)))
 
     def cell(tag: str, i: int, text: str) -> Markup:
-        anchor = (links or {}).get(text.partition("@")[0].removesuffix(" ↓")) if i == 0 and tag == "td" else None
-        content = filled('<a href="#{}">{}</a>', anchor, text) if anchor else text
-        column = filled(' data-column="{}"', section.header[i][:_LONGEST_COLUMN]) if tag == "td" and i else ""
-        return filled('<{0} class="{1}"{2}>{3}</{0}>', tag, "left" if i < section.labels else "right", column, content)
+        kind, content = "left" if i < section.labels else "right", filled("{}", text)
+        if tag == "td" and i == 0 and (anchor := (links or {}).get(text.partition("@")[0].removesuffix(" ↓"))):
+            content = filled('<a href="#{}">{}</a>', anchor, text)
+        elif tag == "td" and section.ends_in_sentence and i == len(section.header) - 1:
+            kind, content = "left sentence", prose(text)
+        elif tag == "td" and section.header[i] == "verdict":
+            content = filled('<span class="badge" data-verdict="{0}">{0}</span>', text)
+        # On a phone the header is hidden, and each cell names its column.
+        column = filled(' data-column="{}"', section.header[i]) if tag == "td" and i else ""
+        return filled('<{0} class="{1}"{2}>{3}</{0}>', tag, kind, column, content)
 
+    fits_a_phone = len(section.header) <= _PHONE_COLUMNS and _least_width(section) <= _PHONE_WIDTH
     table = filled(
         '<div class="wide"><table class="{}"><thead>{}</thead><tbody>{}</tbody></table></div>',
-        "many" if len(section.header) > _FEW_COLUMNS else "few",
+        "few" if fits_a_phone and not section.ends_in_sentence else "many",
         line("th", section.header),
         Markup().join(line("td", row) for row in section.rows),
     )
-    return Markup().join([table if section.rows else "", *(note("{}", text) for text in section.notes)])
+    return Markup().join([table if section.rows else "", *(note("{}", prose(text)) for text in section.notes)])
 
 
 class Shown(ABC):

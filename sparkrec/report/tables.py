@@ -1,60 +1,73 @@
 """The tables that any report can have: the gate, the inputs, a location's runs, and a task's rows as they are."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import filterfalse
 
 from sparkrec.config.identity import Run
 from sparkrec.findings.findings import Findings, ReadColumn
 from sparkrec.findings.rows import GATES, SUMMARY, AnyTable, FailureRow, GateRow, in_words
 from sparkrec.findings.table import STAMPS
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, SKIPPED, is_too_small_to_judge, is_unjudged
+from sparkrec.findings.verdict import PASS, SKIPPED, is_too_small_to_judge, is_unjudged
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, first_few
+from sparkrec.records import EVERYONE, first_few, having
 from sparkrec.report.figures import MISSING, figure, value_of
-from sparkrec.report.interpretation import segment_name, why_not_met
-from sparkrec.report.parts import Part, Place, TaskReport, nouns_of
+from sparkrec.report.interpretation import WORST_FIRST, segment_name, why_not_met
+from sparkrec.report.parts import Part, Place, TaskReport, is_of_running_test, nouns_of
 from sparkrec.report.section import Section
+from sparkrec.stats.reasons import counted
 
-_MAX_ROWS, _MOST_NAMED = 24, 30
-
-_MOST_NAMES = 12
-
-_MAX_PLAIN_ROWS = 20
+_MOST_GATE_ROWS, _BRIEF_GATE_ROWS, _MOST_PLAIN_ROWS = 24, 6, 20
+_MOST_SEGMENTS, _MOST_NAMES = 30, 12
 
 
-def gate_section(findings: Findings, most_rows: int = _MAX_ROWS) -> Section:
-    title = "The gate: the rules for shipping"
-    unjudged = [
-        f"Not judged: {row['rule']}, since {row['reason']}." for row in findings.rows(GATES) if is_unjudged(row)
-    ]
+def gate_section(findings: Findings, *, is_brief: bool = False) -> Section:
+    """The gate's rows, the worst first. In brief, the segments that pass are only counted."""
+    gates = findings.rows(GATES)
+    title = f"The gate: {gate_purpose(findings)}"
+    unjudged = [f"Not judged: {row['rule']}, since {row['reason']}." for row in gates if is_unjudged(row)]
     if findings.verdict is None:
         return Section(title, notes=unjudged)
-    order = (FAIL, INCONCLUSIVE, PASS)
     judged = sorted(
-        (row for row in findings.rows(GATES) if row["verdict"] != SKIPPED),
-        key=lambda row: order.index(row["verdict"]),
+        (row for row in gates if row["verdict"] != SKIPPED),
+        key=lambda row: (WORST_FIRST.index(row["verdict"]), row["segment"] != EVERYONE),
     )
-    rows = [
-        [
-            row["rule"],
-            segment_name(row),
-            row["verdict"],
-            row["reason"],
-        ]
-        for row in judged[:most_rows]
+    listed = [row for row in judged if not (is_brief and row["verdict"] == PASS and row["segment"] != EVERYONE)]
+    shown = listed[: _BRIEF_GATE_ROWS if is_brief else _MOST_GATE_ROWS]
+    rows = [[row["rule"], segment_name(row), _verdict_word(findings, row), row["reason"]] for row in shown]
+    skipped = [row for row in having(gates, verdict=SKIPPED) if not is_unjudged(row)]
+    notes = [
+        *_rows_left_out(findings, [row for row in judged if row not in shown]),
+        *_named(f"Too few {nouns_of(findings).user}s to judge", filter(is_too_small_to_judge, skipped)),
+        *_named("With no earlier score to be held to", filterfalse(is_too_small_to_judge, skipped)),
+        *unjudged,
     ]
-    notes = [f"{len(judged) - len(rows):,} more are in the table `gates`."] if len(judged) > len(rows) else []
-    skipped = [row for row in findings.rows(GATES, verdict=SKIPPED) if not is_unjudged(row)]
-    notes += _named(
-        f"Too few {nouns_of(findings).user}s to judge", (row for row in skipped if is_too_small_to_judge(row))
-    )
-    notes += _named("With no earlier score to be held to", (row for row in skipped if not is_too_small_to_judge(row)))
-    return Section(title, ["rule", "for", "verdict", "reason"], rows, [*notes, *unjudged], labels=4)
+    return Section(title, ["rule", "for", "verdict", "reason"], rows, notes, labels=4, ends_in_sentence=True)
+
+
+def gate_purpose(findings: Findings) -> str:
+    """What the gate's rules decide. Those of a running test can only stop it."""
+    kinds = {is_of_running_test(findings, row) for row in findings.rows(GATES)}
+    purposes = ["for shipping"] * (kinds != {True}) + ["for stopping the test early"] * (True in kinds)
+    return f"the rules {' and '.join(purposes)}"
+
+
+def _verdict_word(findings: Findings, row: GateRow) -> str:
+    return "no loss proven" if row["verdict"] == PASS and is_of_running_test(findings, row) else row["verdict"]
+
+
+def _rows_left_out(findings: Findings, rows: Sequence[GateRow]) -> list[str]:
+    if not rows:
+        return []
+    counts = Counter(_verdict_word(findings, row) for row in rows)
+    verdicts = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+    what = "check" if having(rows, segment=EVERYONE) else "segment check"
+    return [f"The table `gates` also has {counted(len(rows), what)}: {verdicts}."]
 
 
 def _named(why: str, rows: Iterable[GateRow]) -> list[str]:
-    values = list(dict.fromkeys(row["segment_value"] for row in rows))
-    return [f"{why}: {first_few(values, _MOST_NAMED)}."] if values else []
+    names = list(dict.fromkeys(map(segment_name, rows)))
+    return [f"{why}: {first_few(names, _MOST_SEGMENTS)}."] if names else []
 
 
 def inputs_section(findings: Findings) -> Section:
@@ -125,13 +138,14 @@ def _scores(findings: Findings, all_models: bool) -> list[list[str]]:
 
 
 def plain_report(tables: Sequence[AnyTable]) -> TaskReport:
-    return TaskReport([Part(Place.OTHER_RESULTS, lambda findings: [_section(findings, table) for table in tables])])
+    """The report of a task that brings none: the first rows of each of its tables."""
+    return TaskReport([Part(Place.OTHER_RESULTS, lambda findings: [_plain_section(findings, each) for each in tables])])
 
 
-def _section(findings: Findings, table: AnyTable) -> Section:
+def _plain_section(findings: Findings, table: AnyTable) -> Section:
     found = findings.rows(table)
     columns = [*table.keys, *(name for name in table.columns if name not in (*table.keys, *STAMPS))]
-    rows = [[_cell(row.get(name)) for name in columns] for row in found[:_MAX_PLAIN_ROWS]]
+    rows = [[_cell(row.get(name)) for name in columns] for row in found[:_MOST_PLAIN_ROWS]]
     more = [f"{len(found) - len(rows):,} more are in the table `{table.name}`."] if len(found) > len(rows) else []
     return Section(table.comment, columns, rows, more, labels=len(table.keys))
 

@@ -60,7 +60,7 @@ def test_the_three_forms_have_one_order(add_task):
     parts = [Part(place, lambda _, name=place.name: [Section(f"({name})", notes=["A note."])]) for place in Place]
     add_task(TaskReport(parts[::-1]))
     # A task that was registered earlier comes first within a place.
-    marks = ["\\(DOUBTS", "The gate: the rules", "\\(GATE", "Scores over 1,000", "\\(SCORES", "\\(SINCE_LAST_RUN"]
+    marks = ["\\(WARNINGS", "The gate: the rules", "\\(GATE", "Scores over 1,000", "\\(SCORES", "\\(SINCE_LAST_RUN"]
     marks += ["Against als|Differences from als", "\\(DIFFERENCES", "\\(TREND", "Who (and what )?was counted"]
     for text in forms(with_visits(made_up())):
         assert re.findall(r"\(([A-Z_]+)\)", text) == [place.name for place in Place]

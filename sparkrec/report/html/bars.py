@@ -8,7 +8,7 @@ from markupsafe import Markup
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, distinct
+from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import (
     difference_with_margin,
     lift_range,
@@ -16,7 +16,7 @@ from sparkrec.report.figures import (
     value_of,
     with_margin,
 )
-from sparkrec.report.html.blocks import Block, Heading, filled, note, term
+from sparkrec.report.html.blocks import Block, Heading, filled, folded, note, term
 from sparkrec.report.html.charts import Rows, Styles, styles_of
 from sparkrec.report.html.svg import Style, interval_bars
 from sparkrec.report.interpretation import (
@@ -28,11 +28,14 @@ from sparkrec.report.interpretation import (
     is_overruled,
     outcome_words,
     ranked,
+    sample_size,
     segment_name,
+    shared_users_note,
     too_few,
+    who_has_a_list,
     worst_segments,
 )
-from sparkrec.report.parts import nouns_of, sample_size, who_has_a_list
+from sparkrec.report.parts import nouns_of
 from sparkrec.stats.reasons import counted
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.
@@ -62,6 +65,18 @@ class BarRow:
         return filled("<li>{}{}{}</li>\n", label, self.bar, words)
 
 
+def listed(rows: Sequence[BarRow]) -> Markup:
+    return filled('<ul class="bars">\n{}</ul>', Markup().join(row.html() for row in rows))
+
+
+def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
+    return interval_bars([(styles[row["model"]], row[value], row["ci_low"], row["ci_high"]) for row in rows])
+
+
+def _label(findings: Findings, model: str) -> str:
+    return f"{model} (baseline)" if model in findings.baselines else model
+
+
 def leaderboard(findings: Findings) -> list[Block]:
     if not findings.rows(SUMMARY):
         return []
@@ -74,11 +89,28 @@ def leaderboard(findings: Findings) -> list[Block]:
     ]
 
 
+def _leaderboard_rows(findings: Findings, styles: Styles) -> list[BarRow]:
+    rows, lines = ranked(findings, *findings.headline), []
+    for row, bar in zip(rows, _bars(rows, styles), strict=True):
+        compared = comparison_of(findings, row)
+        remark = lift_range(compared) if compared else "control" * (row["model"] == findings.settings.control)
+        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(findings, row)})".strip()
+        lines.append(
+            BarRow(
+                _label(findings, row["model"]),
+                styles[row["model"]],
+                bar,
+                with_margin(row),
+                remark,
+                outcome_words(findings, compared) if compared else "",
+            )
+        )
+    return lines
+
+
 def differences(findings: Findings) -> list[Block]:
-    lists = [
-        filled('<div class="block"><h3>{}</h3>{}</div>', term(name.partition("@")[0], name), listed(rows))
-        for name, rows in _difference_rows(findings, styles_of(findings)).items()
-    ]
+    styles = styles_of(findings)
+    lists = [_difference_list(findings, rows, styles) for rows in _comparisons_by_figure(findings)]
     if not lists:
         return []
     noise = filled("{} means that chance could explain it: {} is 0.05 or more.", term("noise", "Noise"), term("p"))
@@ -94,8 +126,32 @@ def differences(findings: Findings) -> list[Block]:
         *([note("{}", served)] if served else []),
         *([note("{}", OVERRULED_NOTE)] if is_any_overruled else []),
         *lists[:_OPEN_FIGURES],
-        *([_folded(counted(len(further), "more metric"), Markup().join(further))] if further else []),
+        *([folded(counted(len(further), "more metric"), Markup().join(further))] if further else []),
     ]
+
+
+def _comparisons_by_figure(findings: Findings) -> list[list[ComparisonRow]]:
+    """Everyone's comparisons, with those of the headline first."""
+    overall = [row for row in findings.rows(COMPARISONS, segment=EVERYONE) if row["difference"] is not None]
+    shown = list(dict.fromkeys([findings.headline, *findings.figures]))[: _MAX_DIFFERENCE_ROWS // len(findings.models)]
+    return [rows for metric, k in shown if (rows := having(overall, metric=metric, k=k))]
+
+
+def _difference_list(findings: Findings, rows: Sequence[ComparisonRow], styles: Styles) -> Markup:
+    lines = [
+        BarRow(
+            _label(findings, row["model"]),
+            styles[row["model"]],
+            bar,
+            difference_with_margin(row),
+            f"{lift_range(row)}, p {p_value(row['p_adjusted'])}",
+            outcome_words(findings, row),
+        )
+        for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
+    ]
+    metric, shared = rows[0]["metric"], shared_users_note(findings, rows)
+    title, below = term(metric, at_k(metric, rows[0]["k"])), note("{}", shared) if shared else ""
+    return filled('<div class="block"><h3>{}</h3>{}{}</div>', title, listed(lines), below)
 
 
 def segments(findings: Findings) -> list[Block]:
@@ -120,68 +176,13 @@ def segments(findings: Findings) -> list[Block]:
         listed(sizeable[:_OPEN_SEGMENTS]),
     ]
     if further := sizeable[_OPEN_SEGMENTS:]:
-        blocks.append(_folded(counted(len(further), "more segment"), listed(further)))
+        blocks.append(folded(counted(len(further), "more segment"), listed(further)))
     if small:
         summary = f"{counted(len(small), 'segment')} with under {SMALL_SEGMENT} {noun}s, which is too few to tell"
-        blocks.append(_folded(summary, listed(small), is_open=not sizeable))
+        blocks.append(folded(summary, listed(small), is_open=not sizeable))
     if left_out := len(found) - len(shown):
         blocks.append(note("A further {} are in the summary table.", left_out))
     return blocks
-
-
-def listed(rows: Sequence[BarRow]) -> Markup:
-    return filled('<ul class="bars">\n{}</ul>', Markup().join(row.html() for row in rows))
-
-
-def _folded(summary: str, content: Markup, *, is_open: bool = False) -> Markup:
-    return filled("<details{}><summary>{}</summary>{}</details>", " open" if is_open else "", summary, content)
-
-
-def _bars(rows: Rows, styles: Styles, value: str = "value") -> list[Markup]:
-    return interval_bars([(styles[row["model"]], row[value], row["ci_low"], row["ci_high"]) for row in rows])
-
-
-def _label(findings: Findings, model: str) -> str:
-    return f"{model} (baseline)" if model in findings.baselines else model
-
-
-def _leaderboard_rows(findings: Findings, styles: Styles) -> list[BarRow]:
-    rows, lines = ranked(findings, *findings.headline), []
-    for row, bar in zip(rows, _bars(rows, styles), strict=True):
-        compared = comparison_of(findings, row)
-        remark = lift_range(compared) if compared else "control" * (row["model"] == findings.settings.control)
-        remark = remark if are_alike(rows) else f"{remark} (not ranked: over {sample_size(findings, row)})".strip()
-        lines.append(
-            BarRow(
-                _label(findings, row["model"]),
-                styles[row["model"]],
-                bar,
-                with_margin(row),
-                remark,
-                outcome_words(findings, compared) if compared else "",
-            )
-        )
-    return lines
-
-
-def _difference_rows(findings: Findings, styles: Styles) -> dict[str, list[BarRow]]:
-    """By figure, the headline first."""
-    overall, found = findings.rows(COMPARISONS, segment=EVERYONE), {}
-    for metric, k in list(dict.fromkeys([findings.headline, *findings.figures]))[: _MAX_DIFFERENCE_ROWS // len(styles)]:
-        rows = [row for row in overall if (row["metric"], row["k"]) == (metric, k) and row["difference"] is not None]
-        if rows:
-            found[at_k(metric, k)] = [
-                BarRow(
-                    _label(findings, row["model"]),
-                    styles[row["model"]],
-                    bar,
-                    difference_with_margin(row),
-                    f"{lift_range(row)}, p {p_value(row['p_adjusted'])}",
-                    outcome_words(findings, row),
-                )
-                for row, bar in zip(rows, _bars(rows, styles, "difference"), strict=True)
-            ]
-    return found
 
 
 def _segment_rows(

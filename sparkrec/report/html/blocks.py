@@ -6,12 +6,7 @@ from dataclasses import dataclass, replace
 
 from markupsafe import Markup
 
-from sparkrec.report.section import Section, visible
-
-MODELS_ON_A_PAGE = 7
-
-# This keeps the page under 1 MB, whatever the run holds.
-_MAX_CELLS = 2_000
+from sparkrec.report.section import Section, split_code, visible
 
 
 @dataclass(frozen=True)
@@ -34,13 +29,23 @@ def filled(template: str, *values: object) -> Markup:
     return Markup(template).format(*safe)  # noqa: S704
 
 
+def prose(sentence: str) -> Markup:
+    """A sentence as HTML, with what stands between backticks set as code."""
+    return Markup().join(filled("<code>{}</code>" if is_code else "{}", text) for text, is_code in split_code(sentence))
+
+
 def note(template: str, *values: object) -> Markup:
     """A paragraph in small print, filled in as by `filled`."""
     return filled(f'<p class="note">{template}</p>', *values)
 
 
+def folded(summary: str, content: Markup, *, is_open: bool = False) -> Markup:
+    """Content that the reader can unfold."""
+    return filled("<details{}><summary>{}</summary>{}</details>", " open" if is_open else "", summary, content)
+
+
 def anchor_of(name: str) -> str:
-    """That of an entry of the glossary. Each character with a meaning in HTML or in a URL is spelled as its code."""
+    """The anchor of a glossary entry. Each character with a meaning in HTML or in a URL is spelled as its code."""
     return "term-" + re.sub(r"[^\w-]", lambda found: f".{ord(found[0]):x}.", name.replace(" ", "-").replace("%", ""))
 
 
@@ -50,14 +55,5 @@ def term(name: str, text: str = "") -> Markup:
 
 
 def untitled(sections: Iterable[Section]) -> list[Section]:
-    """For tables whose heading says it all."""
+    """The tables without their titles, for use under a heading that says the same."""
     return [replace(section, title="") for section in sections]
-
-
-def fitted(scores: Section) -> list[Section]:
-    """A table with a column for each model, cut down to a size that the page can hold."""
-    most_rows = _MAX_CELLS // (len(scores.header) - scores.labels)
-    if len(scores.rows) > most_rows:
-        notes = [*scores.notes, "The other figures are in the table `summary`."]
-        scores = replace(scores, rows=scores.rows[:most_rows], notes=notes)
-    return scores.in_slices(MODELS_ON_A_PAGE)

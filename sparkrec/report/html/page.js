@@ -18,7 +18,7 @@ for (const chart of document.querySelectorAll(".chart")) {
     ring.setAttribute("r", 7);
     // Where models' marks cover each other, each of them is named.
     const covered = series.map((line) => nearest(line, point)).filter((p) => p.line !== point.line && distance(p, point) < 2);
-    readout.textContent = [point, ...covered].map((p) => p.text).join("\n");
+    readout.textContent = [point, ...covered].slice(0, 4).map((p) => p.text).join("\n");
   };
 
   const follow = (event) => {
@@ -26,19 +26,27 @@ for (const chart of document.querySelectorAll(".chart")) {
     show(nearest(points, at));
   };
 
+  // Up and Down go to another series, and stay at the same place along the bottom axis.
   const along = (step) => points[(points.indexOf(current) + step + points.length) % points.length];
-  const across = (step) => nearest(series[(current.line + step + series.length) % series.length], current);
+  const across = (step) => series[(current.line + step + series.length) % series.length]
+    .reduce((best, p) => (Math.abs(p.x - current.x) < Math.abs(best.x - current.x) ? p : best));
   const keys = { ArrowRight: () => along(1), ArrowLeft: () => along(-1), ArrowDown: () => across(1), ArrowUp: () => across(-1) };
+
+  // The browser scrolls only the chart into view, and the value is written below it.
+  const showByKey = (point) => {
+    show(point);
+    chart.parentElement.scrollIntoView({ block: "nearest" });
+  };
 
   chart.tabIndex = 0;
   readout.textContent = "For a value, point at the chart, tap it or use the arrow keys.";
   chart.addEventListener("pointermove", follow);
   chart.addEventListener("pointerdown", follow);
-  chart.addEventListener("focus", () => show(current));
+  chart.addEventListener("focus", () => (chart.matches(":focus-visible") ? showByKey : show)(current));
   chart.addEventListener("keydown", (event) => {
     if (event.key in keys) {
       event.preventDefault();
-      show(keys[event.key]());
+      showByKey(keys[event.key]());
     }
   });
 }

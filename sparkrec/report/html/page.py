@@ -15,11 +15,13 @@ from sparkrec.findings.rows import GATES, SUMMARY
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE
 from sparkrec.report.glossary import WORDS, used_in
 from sparkrec.report.headline import headline
-from sparkrec.report.html.blocks import Block, Heading, anchor_of, filled, note, term, untitled
+from sparkrec.report.html.blocks import Block, Heading, anchor_of, filled, note, prose, term, untitled
+from sparkrec.report.html.charts import stopped_nights
 from sparkrec.report.overview import parts_of
 from sparkrec.report.parts import Part, Place, task_reports
 from sparkrec.report.render import table_html
 from sparkrec.report.section import Section, visible, with_content
+from sparkrec.report.tables import gate_purpose
 from sparkrec.version import __version__
 
 # The meanings of the metrics lean on these.
@@ -27,7 +29,7 @@ _BASIC_WORDS = ("k", "relevant", "hit", "truth", "catalogue", "train", "control"
 
 
 def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
-    """`since` says what has changed since the job's last run: first a sentence, then tables."""
+    """The report as one offline page. `since` says what has changed since the job's last run, sentence first."""
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,
@@ -46,9 +48,10 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
     fill = partial(
         environment.from_string(files.joinpath("page.html").read_text("utf-8")).render,
         run=findings.run,
-        verdict=findings.verdict,
+        prose=prose,
         first=headline(findings),
         since=since[0] if since else None,
+        stopped_nights=stopped_nights(findings),
         key=_key(findings) if findings.rows(SUMMARY) else "",
         chapters=_chapters(blocks, {name: anchor_of(name) for name in terms}),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -59,14 +62,6 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         script=Markup(script),  # noqa: S704 (our own file)
         glossary=_glossary(fill(css="", script="", glossary=[]), WORDS | terms, metrics),
     )
-
-
-def _glossary(page: str, words: Mapping[str, str], metrics: Mapping[str, str]) -> list[tuple[str, str, str]]:
-    """The run's metrics, and each word that the page has or links to, or that explains one of those."""
-    linked = {word: meaning for word, meaning in words.items() if f'href="#{anchor_of(word)}"' in page}
-    found = {**used_in(re.sub("<[^>]*>", " ", page), words), **linked, **metrics}
-    found = used_in(" ".join(found.values()), {word: WORDS[word] for word in _BASIC_WORDS}) | found
-    return [(anchor_of(word), word, found[word]) for word in sorted(found, key=str.lower)]
 
 
 def _blocks(findings: Findings, part: Part, anchor: str) -> Sequence[Block]:
@@ -97,7 +92,7 @@ def _since_last_run(since: Sequence[Section]) -> list[Block]:
 def _key(findings: Findings) -> Markup:
     """Explains the words of the opening lines."""
     metric, k = findings.headline
-    sentences = [filled("The {} is the job's rules for shipping.", term("gate"))] if findings.verdict else []
+    sentences = [filled("The {} is {}.", term("gate"), gate_purpose(findings))] if findings.verdict else []
     stopping = [row["metric"] for row in findings.rows(GATES) if row["verdict"] in (FAIL, INCONCLUSIVE)]
     named = dict.fromkeys([*(name for name in stopping if name in findings.settings.metrics), metric])
     sentences += [filled("{}: {}", term(name), findings.metric(name).meaning) for name in named]
@@ -106,3 +101,11 @@ def _key(findings: Findings) -> Markup:
     if findings.baselines:
         sentences.append(filled("A {} is an obvious way to recommend.", term("baseline")))
     return note("{}", Markup(" ").join(sentences))
+
+
+def _glossary(page: str, words: Mapping[str, str], metrics: Mapping[str, str]) -> list[tuple[str, str, str]]:
+    """The run's metrics, and each word that the page has or links to, or that explains one of those."""
+    linked = {word: meaning for word, meaning in words.items() if f'href="#{anchor_of(word)}"' in page}
+    found = {**used_in(re.sub("<[^>]*>", " ", re.sub("</?code>", "`", page)), words), **linked, **metrics}
+    found = used_in(" ".join(found.values()), {word: WORDS[word] for word in _BASIC_WORDS}) | found
+    return [(anchor_of(word), word, found[word]) for word in sorted(found, key=lambda word: word.strip("`").lower())]

@@ -34,14 +34,17 @@ _SHAPES = (
     "M0-5 5 0 0 5-5 0z",
     "M0 5 4.8-3.6H-4.8z",
 )
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 230, 52, 320, 12, 190
+_WIDTH, _HEIGHT, _RIGHT, _TOP, _BOTTOM = 340, 230, 316, 12, 186
 _MAX_MARKS = 8
-# The room for labels at the right, their line height, and the most letters that fit.
-_MARGIN, _LINE, _LONGEST_LABEL = 84, 12, 15
+# The line height of the text and the width of a letter, as page.css sets it.
+_LINE, _LETTER = 14, 7.5
+# A name is never cut short. Where one is longer than this, or there are more, the legend alone names the lines.
+_LONGEST_LABEL, _MOST_LABELS = 14, 8
 # With more points than this, a chart tells the values of evenly spaced ones.
 _MAX_TOLD_POINTS = 1_000
 
 Point = tuple[float, float]
+Scale = Callable[[float], float]
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ class Style:
 
 @dataclass(frozen=True)
 class Series:
-    """`intervals` has that of the point at each x. With `has_band`, they are drawn too."""
+    """One line of a chart. `intervals` has the interval at each x, and with `has_band` they are drawn too."""
 
     name: str
     style: Style
@@ -81,7 +84,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Axis:
-    """`show` writes a tick, and `where` says where a point lies along the axis, if its title and value do not."""
+    """One axis of a chart. `show` writes a tick, and `where` says in words where a point lies along the axis."""
 
     title: str
     show: Callable[[float], str] = lambda value: f"{value:,.6g}"
@@ -102,9 +105,63 @@ class Axis:
         return self.where(value) if self.where else f"at {self.tell(value)}"
 
 
+def line_chart(
+    series: Sequence[Series],
+    across: Axis,
+    up: Axis,
+    *,
+    diagonal: bool = False,
+    limits: Sequence[float] = (),
+    flagged: Mapping[float, str] | None = None,
+) -> Markup:
+    """Draws a line for each series.
+
+    Args:
+        series: The lines.
+        across: The horizontal axis.
+        up: The vertical axis.
+        diagonal: Whether to draw a dashed line from (0, 0) to (1, 1).
+        limits: The heights at which a dashed line is drawn and labelled as a limit.
+        flagged: The places along `across` that get a red band, each with the words that its points' values end in.
+    """
+    places = [a for line in series for a, _ in line.points]
+    heights = [b for line in series for _, b in line.points] + [b for s in series for _, *ends in s.band for b in ends]
+    flags = {a: words for a, words in (flagged or {}).items() if min(places) <= a <= max(places)}
+    xs, ys = _ticks(places, across), _ticks([*heights, *limits], up)
+    left = round(12 + _LETTER * max(len(up.show(tick)) for tick in ys))
+    x, y = _scale(xs[0], max(xs[-1], *places), left, _RIGHT), _scale(ys[0], ys[-1], _BOTTOM, _TOP)
+
+    parts = [_band(x(a), min(max(x(a + 1) - x(a), 3), 14)) for a in flags]
+    for tick in ys:
+        parts.append(_path("zero" if tick == 0 else "grid", f"M{left} {y(tick):.1f}H{_RIGHT}"))
+        parts.append(_text(left - 8, y(tick) + 4, up.show(tick), "end"))
+    parts += [_text(x(tick), _BOTTOM + 18, across.show(tick)) for tick in xs]
+    parts.append(_text((left + _RIGHT) // 2, _HEIGHT - 6, across.title))
+    if diagonal:
+        parts.append(_path("zero dashed", f"M{x(0):.1f} {y(0):.1f}L{x(1):.1f} {y(1):.1f}"))
+    parts += [part for line in series for part in _line(line, x, y)]
+    for limit in limits:
+        parts.append(_path("limit dashed", f"M{left} {y(limit):.1f}H{_RIGHT}"))
+        label = f"limit {limit:,.4g}"
+        parts.append(filled('<text class="limit" x="{}" y="{}">{}</text>', left + 2, f"{y(limit) + _LINE:.1f}", label))
+    labels, margin = _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
+
+    def words(line: Series, a: float, b: float) -> str:
+        value = f"{up.tell(b, line.intervals.get(a, NO_INTERVAL))} {across.place(a)}"
+        return f"{value}, {flags[a]}" if a in flags else value
+
+    step = math.ceil(len(places) / _MAX_TOLD_POINTS)
+    told = [(line.name, [(x(a), y(b), words(line, a, b)) for a, b in line.points[::-step][::-1]]) for line in series]
+    return _chart("lines", f"{up.title} against {across.title}", (_WIDTH + margin, _HEIGHT), parts + labels, told)
+
+
 def _ticks(values: Iterable[float], axis: Axis) -> list[float]:
     spanned = [*values, *([0.0] if axis.from_zero else [])]
     low, high = min(spanned), max(spanned)
+    if axis.is_whole and not axis.from_zero:
+        # No day is rounder than another, so the ticks start at the first and the chart ends at the last.
+        days = max(math.ceil((high - low) / 4), 1)
+        return [*range(int(low), int(high) + 1, days if days < 5 else 7 * math.ceil(days / 7))]
     rough = (high - low or abs(high) * (not axis.is_whole) or 1) / 4
     size = 10.0 ** math.floor(math.log10(rough))
     step = max(next(m * size for m in (1, 2, 5, 10) if m * size >= rough * 0.999), 1 if axis.is_whole else 0)
@@ -112,90 +169,49 @@ def _ticks(values: Iterable[float], axis: Axis) -> list[float]:
     return [i * step for i in range(first, max(math.ceil(high / step - 1e-9), first + 1) + 1)]
 
 
-def _scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+def _scale(low: float, high: float, start: float, end: float) -> Scale:
     return lambda value: start + (value - low) / (high - low or 1) * (end - start)
 
 
-def _path(kind: str, steps: str) -> Markup:
-    return filled('<path class="{}" d="{}"/>', kind, steps)
-
-
-def _text(x: float, y: float, words: str, anchor: str = "middle") -> Markup:
-    return filled('<text x="{}" y="{}" text-anchor="{}">{}</text>', round(x, 1), round(y, 1), anchor, words)
-
-
-def line_chart(series: Sequence[Series], across: Axis, up: Axis, *, diagonal: bool = False) -> Markup:
-    xs = _ticks((x for line in series for x, _ in line.points), across)
-    ys = _ticks(
-        [y for line in series for _, y in line.points] + [y for line in series for _, *ends in line.band for y in ends],
-        up,
-    )
-    x, y = _scale(xs[0], xs[-1], _LEFT, _RIGHT), _scale(ys[0], ys[-1], _BOTTOM, _TOP)
+def _line(line: Series, x: Scale, y: Scale) -> list[Markup]:
+    """A series' band, its line, and its marks on a few of the points."""
 
     def path(points: Iterable[Point]) -> str:
         return " ".join(f"{x(a):.1f},{y(b):.1f}" for a, b in points)
 
-    parts = []
-    for tick in ys:
-        parts.append(_path("zero" if tick == 0 else "grid", f"M{_LEFT} {y(tick):.1f}H{_RIGHT}"))
-        parts.append(_text(_LEFT - 6, y(tick) + 4, up.show(tick), "end"))
-    parts += [_text(x(tick), _BOTTOM + 16, across.show(tick)) for tick in xs]
-    parts.append(_text((_LEFT + _RIGHT) // 2, _HEIGHT - 6, across.title))
-    if diagonal:
-        parts.append(filled('<polyline class="zero" stroke-dasharray="4 4" points="{}"/>', path([(0, 0), (1, 1)])))
-    for line in series:
-        colour = line.style.colour
-        if outline := [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]:
-            parts.append(filled('<polygon points="{}" fill="{}" opacity=".12"/>', path(outline), colour))
-        parts.append(
-            filled('<polyline points="{}" fill="none" stroke="{}" stroke-width="1.8"/>', path(line.points), colour)
-        )
-        parts += [line.style.mark(x(a), y(b)) for a, b in line.points[:: math.ceil(len(line.points) / _MAX_MARKS)]]
-    parts += _labels([(line, x(line.points[-1][0]), y(line.points[-1][1])) for line in series if line.name])
-    step = math.ceil(sum(len(line.points) for line in series) / _MAX_TOLD_POINTS)
-    told = [
-        (
-            line.name,
-            [
-                (x(a), y(b), f"{up.tell(b, line.intervals.get(a, NO_INTERVAL))} {across.place(a)}")
-                for a, b in line.points[::step]
-            ],
-        )
-        for line in series
+    colour = line.style.colour
+    outline = [(a, low) for a, low, _ in line.band] + [(a, high) for a, _, high in reversed(line.band)]
+    return [
+        *([filled('<polygon points="{}" fill="{}" opacity=".12"/>', path(outline), colour)] if outline else []),
+        filled('<polyline points="{}" fill="none" stroke="{}" stroke-width="1.8"/>', path(line.points), colour),
+        *(line.style.mark(x(a), y(b)) for a, b in line.points[:: -math.ceil(len(line.points) / _MAX_MARKS)][::-1]),
     ]
-    return _chart("lines", f"{up.title} against {across.title}", (_WIDTH + _MARGIN, _HEIGHT), parts, told)
 
 
-def _chart(
-    kind: str,
-    label: str,
-    size: tuple[int, int],
-    parts: Sequence[Markup],
-    told: Sequence[tuple[str, Sequence[tuple[float, float, str]]]],
-) -> Markup:
-    """`told` has each series' name, and the place and the words of each of its points."""
-    series = [(visible(name), [(round(x, 1), round(y, 1), words) for x, y, words in points]) for name, points in told]
-    return Markup(
-        '<svg class="chart {}" role="img" aria-label="{}" viewBox="0 0 {} {}" data-series="{}">'
-        '{}<circle class="ring"/></svg><p class="readout" aria-live="polite"></p>'
-    ).format(kind, label, *size, json.dumps(series, ensure_ascii=False, separators=(",", ":")), Markup().join(parts))
+def _band(x: float, width: float) -> Markup:
+    frame = '<rect class="flag" x="{}" y="{}" width="{}" height="{}"/>'
+    return filled(frame, f"{x - width / 2:.1f}", _TOP, f"{width:.1f}", _BOTTOM - _TOP)
 
 
-def _labels(ends: Sequence[tuple[Series, float, float]]) -> list[Markup]:
-    """Each series' name beside its last point. Names that would cover each other are moved apart."""
-    if len(ends) * _LINE > _BOTTOM:
-        return []
-    placed: list[tuple[float, float]] = []
+def _labels(ends: Sequence[tuple[Series, float, float]]) -> tuple[list[Markup], int]:
+    """Each series' name beside its last point, and the room that the names need to the right of the chart."""
+    longest = max((len(visible(line.name)) for line, _, _ in ends), default=0)
+    if longest > _LONGEST_LABEL or len(ends) > _MOST_LABELS:
+        return [], 0
+    room = math.ceil(_LETTER * longest)
+    placed: list[Point] = []
     parts = []
     for line, x, y in sorted(ends, key=lambda end: -end[2]):
-        level = min([y, *(other - _LINE for other_x, other in placed if abs(other_x - x) < _MARGIN)])
+        # A name that would cover another moves up, or where the top is reached, down.
+        taken = [level for other, level in placed if abs(other - x) < room]
+        level = min([y, *(other - _LINE for other in taken)])
+        level = level if level >= 0 else max(other for other in taken if other < y + _LINE * len(taken)) + _LINE
         placed.append((x, level))
-        name = visible(line.name)
-        name = name if len(name) <= _LONGEST_LABEL else f"{name[:6]}…{name[-(_LONGEST_LABEL - 7) :]}"
-        if y - level > 2:
-            parts.append(_path("zero", f"M{x + 4:.1f} {y:.1f}L{x + 10:.1f} {level:.1f}"))
-        parts.append(filled('<text class="name" x="{}" y="{}">{}</text>', f"{x + 11:.1f}", f"{level + 4:.1f}", name))
-    return parts
+        if abs(y - level) > 2:
+            parts.append(_path("zero name", f"M{x + 4:.1f} {y:.1f}L{x + 10:.1f} {level:.1f}"))
+        at = f"{x + 11:.1f}", f"{level + 4:.1f}"
+        parts.append(filled('<text class="name" x="{}" y="{}">{}</text>', *at, line.name))
+    return parts, room
 
 
 def interval_bars(entries: Sequence[tuple[Style, float, float | None, float | None]]) -> list[Markup]:
@@ -227,3 +243,27 @@ def histogram(shares: Sequence[float], tallest: float, style: Style) -> Markup:
     parts += [_text(left, 120, label) for left, label in ((21, "0"), (73, "0.1"), (189, "0.5"), (331, "1"))]
     parts.append(_path("zero", "M8 104H332"))
     return _chart("columns", "users by score", (_WIDTH, 124), parts, [("", told)])
+
+
+def _chart(
+    kind: str,
+    label: str,
+    size: tuple[int, int],
+    parts: Sequence[Markup],
+    told: Sequence[tuple[str, Sequence[tuple[float, float, str]]]],
+) -> Markup:
+    """Wraps the drawn `parts` in an SVG. `told` has each series' name, and each point's place and words."""
+    series = [(visible(name), [(round(x, 1), round(y, 1), words) for x, y, words in points]) for name, points in told]
+    data = json.dumps(series, ensure_ascii=False, separators=(",", ":"))
+    return Markup(
+        '<svg class="chart {}" role="img" aria-label="{}" viewBox="0 0 {} {}" style="--zoom:{:.3f}" data-series="{}">'
+        '{}<circle class="ring"/></svg><p class="readout" aria-live="polite"></p>'
+    ).format(kind, label, *size, size[0] / _WIDTH, data, Markup().join(parts))
+
+
+def _path(kind: str, steps: str) -> Markup:
+    return filled('<path class="{}" d="{}"/>', kind, steps)
+
+
+def _text(x: float, y: float, words: str, anchor: str = "middle") -> Markup:
+    return filled('<text x="{}" y="{}" text-anchor="{}">{}</text>', round(x, 1), round(y, 1), anchor, words)

@@ -7,8 +7,9 @@ from itertools import pairwise
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import SUMMARY
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import CUT, distinct
+from sparkrec.records import CUT, distinct, having
 from sparkrec.report.figures import MISSING, in_words, with_margin
+from sparkrec.report.headline import name_of
 from sparkrec.report.html.blocks import Block, Heading, note
 from sparkrec.report.html.charts import DATES, Chart, figures, legend, lines_of, styles_of
 from sparkrec.report.html.svg import Axis, line_chart
@@ -18,7 +19,6 @@ from sparkrec.stats.reasons import counted
 from sparkrec.tasks.backtest.rows import BacktestDetails, details_of
 from sparkrec.tasks.split.rows import SplitCounts
 
-_COLUMNS_ACROSS = 6
 # With fewer, t over the folds is more than 1.5 times the normal distribution's 1.96.
 _FEW_CUTS = 5
 _NAMED_CUTS = 4
@@ -35,7 +35,7 @@ def backtest_sections(findings: Findings) -> list[Section]:
     if not (plan := findings.settings.backtest) or not findings.rows(SUMMARY):
         return []
     details = details_of(findings)
-    return [*_folds(findings, details, plan["horizon"]).in_slices(_COLUMNS_ACROSS), *_wins(findings, details)]
+    return [*_folds(findings, details, plan["horizon"]).in_slices(), *_wins(findings, details)]
 
 
 def _folds(findings: Findings, details: BacktestDetails, horizon: str) -> Section:
@@ -84,20 +84,17 @@ def _notes(findings: Findings, details: BacktestDetails) -> Iterator[str]:
         yield "A count of users has each user once, if it applied to them at one cut or more."
     else:
         yield "This older run also summed its counts of users that were left out or had no list."
-    if left_out := _left_out(folds):
-        yield left_out
+    yield _left_out(folds)
     if any(str(earlier["plan"]["end"]) > str(later["plan"]["cut"]) for earlier, later in pairwise(folds)):
         yield "The windows overlap, so some events are truth at more than one cut."
-    for name in details["unchanging"]:
-        yield f"{name} has the same lists at every cut. It is flattered wherever it was trained on later events."
 
 
-def _left_out(folds: list[SplitCounts]) -> str | None:
+def _left_out(folds: list[SplitCounts]) -> str:
     unusable = folds[0]["without_id"]["rows"] + folds[0]["without_time"]["rows"]
     dropped = sum(fold[part]["rows"] for fold in folds for part in ("short_history", "cold_user", "cold_item"))
     parts = [f"{unusable:,} rows without a user, item or time"] * bool(unusable)
     parts += [f"{dropped:,} test rows of short histories, or of cold users or items"] * bool(dropped)
-    return f"Left out: {'; '.join(parts)}." if parts else None
+    return f"Left out: {'; '.join(parts)}." if parts else "The splits left out no rows."
 
 
 def _wins(findings: Findings, details: BacktestDetails) -> list[Section]:
@@ -109,7 +106,7 @@ def _wins(findings: Findings, details: BacktestDetails) -> list[Section]:
     models = list(dict.fromkeys(model for model, _, _ in cells))
     rows = [[at_k(*figure), *(cells.get((model, *figure), MISSING) for model in models)] for figure in findings.figures]
     title = f"Cuts won against {findings.settings.control or 'all other models'}"
-    return Section(title, ["metric", *models], rows).in_slices(_COLUMNS_ACROSS) if cells else []
+    return Section(title, ["metric", *models], rows).in_slices() if cells else []
 
 
 def _chart(findings: Findings) -> list[Chart]:
@@ -141,6 +138,29 @@ def _kind(findings: Findings) -> str:
     return f"A backtest with {counted(len(cuts), 'cut')} ({when}) and a horizon of {plan['horizon']}.{case}"
 
 
+def _cuts_won(findings: Findings, model: str) -> str:
+    """A sentence for the opening on how many of the cuts a model won on the headline."""
+    (metric, k), control = findings.headline, findings.settings.control
+    for wins in having(details_of(findings)["wins"], model=model, metric=metric, k=k):
+        cuts, tied = wins["won"] + wins["tied"] + wins["lost"], f", and level at {wins['tied']}" * bool(wins["tied"])
+        whom = name_of(findings, control) if control else "all other models"
+        return f"It is ahead of {whom} at {wins['won']} of {counted(cuts, 'cut')}{tied}."
+    return ""
+
+
+def _unchanging(findings: Findings) -> list[str]:
+    return [
+        f"{name} has the same lists at every cut. It is flattered wherever it was trained on later events."
+        for name in details_of(findings)["unchanging"]
+    ]
+
+
 REPORT = TaskReport(
-    [Part(Place.PERIODS, backtest_sections, page=_page)], kind=_kind, nouns=_nouns, terms=lambda _: _TERMS
+    [Part(Place.PERIODS, backtest_sections, page=_page)],
+    title=lambda _: "Backtest",
+    kind=_kind,
+    after_standing=_cuts_won,
+    concerns=_unchanging,
+    nouns=_nouns,
+    terms=lambda _: _TERMS,
 )

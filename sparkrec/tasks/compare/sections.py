@@ -1,4 +1,4 @@
-"""The tables that show a change."""
+"""The tables that show how two runs differ, and why."""
 
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import distinct
@@ -10,19 +10,19 @@ _MOST_FIGURES, _MOST_VALUES, _MOST_DIFFERENCES = 100, 8, 40
 
 
 def change_sections(found: Explanation) -> list[Section]:
-    """The sentence comes first."""
+    """A sentence on the change, and then its tables."""
     opening = Section(f"From {found.earlier} to {found.later}", notes=[found.sentence])
     tables = [_figures(found), _causes(found), _mix(found), _values(found), _what_else(found)]
     return [opening, *(table for table in tables if table.rows)]
 
 
 def since_sections(found: Explanation) -> list[Section]:
-    """The same for a stored run's own report."""
+    """The sections of a change, titled for the report of the later run."""
     return [Section(f"Since the last run, {found.earlier}", notes=[found.sentence]), *change_sections(found)[1:]]
 
 
 def size_words(size: SizePart) -> str:
-    """Such as "shorter lists (their length went from 10 to 3)"."""
+    """Names a change of size, such as "shorter lists (their length went from 10 to 3)"."""
     has_grown = size["later"] > size["earlier"]
     was, now = (f"{round(mean, 2):,g}" for mean in (size["earlier"], size["later"]))
     if size["cause"] == "truth":

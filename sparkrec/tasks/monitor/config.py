@@ -1,4 +1,4 @@
-"""The config of `monitor`."""
+"""The config of `monitor`, and what its report says beside an evaluation's parts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -8,9 +8,14 @@ from sparkrec.config import kinds
 from sparkrec.config.kinds import Named
 from sparkrec.config.options import Option
 from sparkrec.config.source import Source, SourceLike
+from sparkrec.findings.findings import Findings
+from sparkrec.findings.verdict import PASS
 from sparkrec.metrics.registry import METRICS
 from sparkrec.records import Record
+from sparkrec.report.headline import NOTABLE_SHARE
+from sparkrec.report.interpretation import service_of
 from sparkrec.report.parts import TaskReport
+from sparkrec.stats.reasons import counted
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig, ScoringConfig
 from sparkrec.tasks.evaluate.config.values import Population, Sources
 
@@ -96,6 +101,41 @@ class MonitorConfig(ScoringConfig, shared=True, takes=_WITHOUT_TRUTH):
         return super().as_stored() | {"has_truth": False}
 
 
+def _short_and_missing(findings: Findings, model: str) -> str:
+    """Says how many lists are missing and how many are short, since fill_rate mixes the two."""
+    served, due, noun = service_of(findings, model)
+    short = findings.diagnostics[model].get("short_lists")
+
+    def have(count: int) -> str:
+        return f"{count:,} {'has' if count == 1 else 'have'}"
+
+    # An older run, and one of whole lists, has no count of short lists.
+    fewer = "" if short is None else f", and {have(short)} a list of fewer than {findings.settings.k[-1]} items"
+    return f"Of the {counted(due, noun)}, {have(due - served)} no list{fewer}."
+
+
+def _outside_population(findings: Findings) -> Iterator[str]:
+    for model in findings.under_test:
+        counts = findings.diagnostics[model]
+        noun = "requests" if "requests" in counts else "users"
+        if (outside := counts.get(f"{noun}_outside_population", 0)) > NOTABLE_SHARE * counts[noun]:
+            yield f"{model} also has lists for {outside:,} {noun} outside the population. The means do not check those."
+
+
+def _next_step(findings: Findings) -> str:
+    if findings.verdict == PASS:
+        return "Serve the lists."
+    return "No rule has judged these lists. If they look right, set the limits of a `gate` a little wide of them."
+
+
 _KIND = "A check of the lists alone. It says whether they are fit to serve, and not whether users will like them."
 # An evaluation's parts of the report serve a monitor too.
-REPORT = TaskReport(parts=[], kind=lambda _: _KIND, applies=lambda findings: not findings.settings.has_truth)
+REPORT = TaskReport(
+    [],
+    applies=lambda findings: not findings.settings.has_truth,
+    title=lambda _: "List check",
+    kind=lambda _: _KIND,
+    after_standing=_short_and_missing,
+    next_step=_next_step,
+    concerns=_outside_population,
+)

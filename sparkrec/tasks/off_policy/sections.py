@@ -3,17 +3,25 @@
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, SUMMARY
 from sparkrec.metrics.click_logs import LOGGED
-from sparkrec.records import EVERYONE
-from sparkrec.report.figures import MISSING, change_range, difference_of, figure, lift_range, p_value, with_margin
+from sparkrec.records import EVERYONE, having
+from sparkrec.report.figures import (
+    MISSING,
+    change_range,
+    difference_of,
+    figure,
+    in_words,
+    lift_range,
+    p_value,
+    with_margin,
+)
 from sparkrec.report.html import bars
-from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, fitted, untitled
-from sparkrec.report.interpretation import BETTER, WORSE, control_scores, outcome, worst_segments
+from sparkrec.report.interpretation import BETTER, WORSE, control_scores, outcome, segment_name, worst_segments
 from sparkrec.report.parts import Nouns, Part, Place, TaskReport
 from sparkrec.report.section import Section
+from sparkrec.stats.reasons import counted
 from sparkrec.tasks.off_policy.rows import WeakSupport, details_of, is_off_policy, settings_of, weights_of
 
 _MAX_ROWS = 12
-_MODELS_ACROSS = 5
 _TERMS = {
     "policy": "A way to choose which item is shown, given as each item's probability.",
     LOGGED: "The policy that was live when the log was written. The others are compared with it.",
@@ -26,8 +34,46 @@ _TERMS = {
 
 def _log_size(findings: Findings) -> str:
     unit, logged = details_of(findings)["unit"], weights_of(findings, LOGGED)
-    rows = f"{logged['rows']:,} row{'s' * (logged['rows'] != 1)}"
-    return rows if unit == "row" else f"{rows} of {logged['users']:,} {unit}{'s' * (logged['users'] != 1)}"
+    rows = counted(logged["rows"], "row")
+    return rows if unit == "row" else f"{rows} of {counted(logged['users'], unit)}"
+
+
+def _standing(findings: Findings, policy: str) -> str:
+    """How a policy stands against the logged one."""
+    metric = findings.headline[0]
+    for row in findings.rows(COMPARISONS, model=policy, segment=EVERYONE, metric=metric):
+        if row["p_adjusted"] is not None:
+            word = outcome(findings, row)
+            relation = f"is estimated to be {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
+            return (
+                f"{policy} {relation} the logged policy on {metric}: {change_range(row)}, from {_log_size(findings)}."
+            )
+    return f"This log cannot tell how {policy} differs from the logged policy on {metric}."
+
+
+def _next_step(findings: Findings) -> str:
+    rows = findings.rows(COMPARISONS, segment=EVERYONE, metric=findings.headline[0])
+    if better := [row["model"] for row in rows if outcome(findings, row) == BETTER]:
+        return f"Confirm the gain of {in_words(better)} in an A/B test. The estimate rests on the logged propensities."
+    if rows and all(outcome(findings, row) == WORSE for row in rows):
+        return "Keep the logged policy."
+    return "Keep the logged policy for now. A longer log, or one with more exploration, would tell more."
+
+
+def _unreliable_section(findings: Findings) -> Section:
+    """The estimates that the log cannot support. Everyone's come first, and a segment does not repeat one of those."""
+    weak = details_of(findings)["doubts"]
+    overall = having(weak, segment=EVERYONE)
+    said = {(each["model"], each["reason"]) for each in overall}
+    others = [each for each in weak if (each["model"], each["reason"]) not in said]
+
+    def sentence(each: WeakSupport) -> str:
+        where = "" if each["segment"] == EVERYONE else f" in {segment_name(each)}"
+        return f"{each['model']}{where} ({', '.join(each['metrics'])}): {each['reason']}."
+
+    more = [f"{len(others) - _MAX_ROWS:,} more are in the run's details."] if len(others) > _MAX_ROWS else []
+    title = "Not to be relied on: these have no interval, and pass no gate"
+    return Section(title, notes=[*map(sentence, overall + others[:_MAX_ROWS]), *more])
 
 
 def _estimates_section(findings: Findings) -> Section:
@@ -54,39 +100,6 @@ def _estimates_section(findings: Findings) -> Section:
     return Section(f"Reward per item shown, from {_log_size(findings)}", ["metric", *findings.models], rows, notes)
 
 
-def _doubts_section(findings: Findings) -> Section:
-    """Everyone's doubts come first. A segment does not repeat one of those."""
-    doubts = details_of(findings)["doubts"]
-    overall = [doubt for doubt in doubts if doubt["segment"] == EVERYONE]
-    said = {(doubt["model"], doubt["reason"]) for doubt in overall}
-    others = [doubt for doubt in doubts if (doubt["model"], doubt["reason"]) not in said]
-
-    def sentence(doubt: WeakSupport) -> str:
-        where = "" if doubt["segment"] == EVERYONE else f" in {doubt['segment']}: {doubt['segment_value']}"
-        return f"{doubt['model']}{where} ({', '.join(doubt['metrics'])}): {doubt['reason']}."
-
-    more = [f"{len(others) - _MAX_ROWS:,} more are in the run's details."] if len(others) > _MAX_ROWS else []
-    title = "Not to be relied on: these have no interval, and pass no gate"
-    return Section(title, notes=[*map(sentence, overall + others[:_MAX_ROWS]), *more])
-
-
-def _weights_section(findings: Findings) -> Section:
-    policies = [model for model in findings.models if model != LOGGED]
-    found = [weights_of(findings, model) for model in policies]
-    rows = [
-        ["mean weight, which should be near 1", *(figure(each["mean_weight"]) for each in found)],
-        ["largest weight", *(figure(each["largest_weight"]) for each in found)],
-        ["effective rows", *(f"{each['effective_rows']:,.0f}" for each in found)],
-    ]
-    counts = {
-        "rows whose weight was capped": [each["rows_capped"] for each in found],
-        "rows for which the lists have no item, weight 0": [each["rows_without_list"] for each in found],
-    }
-    rows += [[meaning, *(f"{count:,}" for count in each)] for meaning, each in counts.items() if any(each)]
-    note = "A row's weight is the policy's probability over the logged propensity. Effective rows: how many of equal "
-    return Section("Weights", ["", *policies], rows, [note + "weight would tell as much."])
-
-
 def _differences_section(findings: Findings) -> Section:
     rows = [
         [
@@ -110,7 +123,7 @@ def _segments_section(findings: Findings) -> Section:
     found = sorted(worst_segments(findings), key=lambda entry: entry[0]["ci_low"] is None)
     rows = [
         [
-            f"{row['segment']}: {row['segment_value']}",
+            segment_name(row),
             row["model"],
             f"{row['users']:,}",
             with_margin(row),
@@ -126,42 +139,36 @@ def _segments_section(findings: Findings) -> Section:
     return Section("Segments, worst first", header, rows, notes, labels=2)
 
 
-def _standing(findings: Findings, policy: str) -> str:
-    """How a policy stands against the logged one."""
-    metric = findings.headline[0]
-    for row in findings.rows(COMPARISONS, model=policy, segment=EVERYONE, metric=metric):
-        if row["p_adjusted"] is not None:
-            word = outcome(findings, row)
-            relation = f"is estimated to be {word} than" if word in (BETTER, WORSE) else "cannot be told apart from"
-            return (
-                f"{policy} {relation} the logged policy on {metric}: {change_range(row)}, from {_log_size(findings)}."
-            )
-    return f"This log cannot tell how {policy} differs from the logged policy on {metric}."
-
-
-def _weights_page(findings: Findings) -> list[Block]:
-    return [Heading("counted", "The weights"), *untitled(_weights_section(findings).in_slices(MODELS_ON_A_PAGE))]
+def _weights_section(findings: Findings) -> Section:
+    policies = [model for model in findings.models if model != LOGGED]
+    found = [weights_of(findings, model) for model in policies]
+    rows = [
+        ["mean weight, which should be near 1", *(figure(each["mean_weight"]) for each in found)],
+        ["largest weight", *(figure(each["largest_weight"]) for each in found)],
+        ["effective rows", *(f"{each['effective_rows']:,.0f}" for each in found)],
+    ]
+    counts = {
+        "rows whose weight was capped": [each["rows_capped"] for each in found],
+        "rows for which the lists have no item, weight 0": [each["rows_without_list"] for each in found],
+    }
+    rows += [[meaning, *(f"{count:,}" for count in each)] for meaning, each in counts.items() if any(each)]
+    note = "A row's weight is the policy's probability over the logged propensity. Effective rows: how many of equal "
+    return Section("Weights", ["", *policies], rows, [note + "weight would tell as much."])
 
 
 REPORT = TaskReport(
     [
-        Part(
-            Place.DOUBTS,
-            lambda findings: [_doubts_section(findings)],
-            page=lambda findings: [_doubts_section(findings)],
-        ),
-        Part(
-            Place.SCORES,
-            lambda findings: _estimates_section(findings).in_slices(_MODELS_ACROSS),
-            page=lambda findings: fitted(_estimates_section(findings)),
-        ),
+        Part(Place.WARNINGS, lambda findings: [_unreliable_section(findings)]),
+        Part(Place.SCORES, lambda findings: _estimates_section(findings).in_slices()),
         Part(Place.DIFFERENCES, lambda findings: [_differences_section(findings)], page=bars.differences),
         Part(Place.SEGMENTS, lambda findings: [_segments_section(findings)], page=bars.segments),
-        Part(Place.COUNTED, lambda findings: _weights_section(findings).in_slices(_MODELS_ACROSS), page=_weights_page),
+        Part(Place.COUNTED, lambda findings: _weights_section(findings).in_slices()),
     ],
+    applies=is_off_policy,
+    title=lambda _: "Off-policy estimate",
     kind=lambda _: "An off-policy estimate: what each policy would have earned, worked out from a log of another.",
+    standing=_standing,
+    next_step=_next_step,
     nouns=lambda findings: Nouns(user=details_of(findings)["unit"]),
     terms=lambda _: _TERMS,
-    standing=_standing,
-    applies=is_off_policy,
 )

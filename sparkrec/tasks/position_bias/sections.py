@@ -2,7 +2,8 @@
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import POSITION_BIAS
-from sparkrec.report.figures import ends, figure, interval_of, percent
+from sparkrec.findings.verdict import INCONCLUSIVE
+from sparkrec.report.figures import ends, figure, in_words, interval_of, percent
 from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section
 from sparkrec.tasks.position_bias.rows import details_of
@@ -17,14 +18,27 @@ _TERMS = {
 }
 
 
-def _opening(findings: Findings) -> str:
+def _looks_shuffled(findings: Findings) -> bool:
     details = details_of(findings)
-    if details and (details["explained_by_item"] or 0) >= _NOT_SHUFFLED:
+    return not details or (details["explained_by_item"] or 0) < _NOT_SHUFFLED
+
+
+def _opening(findings: Findings) -> str:
+    if not _looks_shuffled(findings):
         return (
             "This log does not look shuffled: some items are shown higher than others. Better items then get more "
             "clicks in the top slots, so these figures overstate the bias. Pick the shuffled requests with `where`."
         )
-    return "If the order in this log was shuffled, these figures say how often each slot is looked at."
+    lower = sorted(findings.rows(POSITION_BIAS), key=lambda row: row["position"])[1:]
+    slots = [f"{percent(row['value'], decimals=0)} for slot {row['position']}" for row in lower[:1] + lower[1:][-1:]]
+    found = f" As a share of the first slot, that is {in_words(slots)}." if slots else ""
+    return f"If the order in this log was shuffled, these figures say how often each slot is looked at.{found}"
+
+
+def _next_step(findings: Findings) -> str:
+    if not _looks_shuffled(findings):
+        return "Do not use these figures. Measure again on requests whose order was shuffled."
+    return "Give these figures as `position_bias` when you evaluate on a click log, so that low slots count fairly."
 
 
 def _slots(findings: Findings) -> list[Section]:
@@ -43,12 +57,11 @@ def _slots(findings: Findings) -> list[Section]:
         for row in found[:_MAX_ROWS]
     ]
     notes = [f"bias: the slot's click rate over the first slot's. Intervals are over {details['unit']}s."]
-    counts = {
-        "more slots are in the table `position_bias`": len(found) - len(rows),
-        "rows have no position, and are left out": details["rows_without_position"],
-        "rows have no value for the click, and count as not clicked": details["rows_without_click"],
-    }
-    notes += [f"{count:,} {what}." for what, count in counts.items() if count]
+    notes += [f"{len(found) - len(rows):,} more slots are in the table `position_bias`."] * (len(found) > len(rows))
+    notes += [
+        f"{details['rows_without_position']:,} rows have no position, and are left out.",
+        f"{details['rows_without_click']:,} rows have no value for the click, and count as not clicked.",
+    ]
     return [
         Section("Position bias", ["position", "bias", "95% interval", "click rate", "clicks", "shown"], rows, notes)
     ]
@@ -56,7 +69,10 @@ def _slots(findings: Findings) -> list[Section]:
 
 REPORT = TaskReport(
     [Part(Place.OTHER_RESULTS, _slots)],
-    opening=_opening,
-    terms=lambda _: _TERMS,
     applies=lambda findings: details_of(findings) is not None,
+    title=lambda _: "Position bias",
+    opening=_opening,
+    next_step=_next_step,
+    tone=lambda findings: None if _looks_shuffled(findings) else INCONCLUSIVE,
+    terms=lambda _: _TERMS,
 )

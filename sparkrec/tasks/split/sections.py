@@ -16,7 +16,9 @@ def split_section(counts: SplitCounts) -> Section:
         for part, label in parts.items()
         if (size := sizes.get(part)) and size["rows"]
     ]
-    return Section(_title(counts), ["", "rows", "users", "items"], rows, list(_notes(counts)))
+    is_whole = not any(sizes[part]["rows"] for part in LEFT_OUT_OF_SPLIT if part in sizes)
+    notes = ["No rows were left out."] * is_whole + list(_notes(counts))
+    return Section(_title(counts), ["", "rows", "users", "items"], rows, notes)
 
 
 def _unit(counts: SplitCounts) -> str:

@@ -30,17 +30,17 @@ from sparkrec.report.interpretation import (
     is_overruled,
     outcome_words,
     ranked,
+    sample_size,
     segment_name,
+    shared_users_note,
     worst_segments,
 )
-from sparkrec.report.parts import nouns_of, sample_size
+from sparkrec.report.parts import nouns_of
 from sparkrec.report.section import Section
 from sparkrec.tasks.evaluate.config.settings import POPULARITY
 from sparkrec.tasks.evaluate.rows import BANDS, CURVES, EXPOSURE_SHARE, RECALL, SWEEP, scoring_of
 
-_MAX_ROWS = 12
-
-_MAX_GROUPS = 12
+_MAX_ROWS, _MAX_GROUPS = 12, 12
 _LONGEST_NAME = 100
 _POPULATIONS = {
     "served": "Only the users whom every model serves count.",
@@ -130,28 +130,12 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
         "p: the chance of such a difference between equal models, allowing for their number. noise: p is 0.05 or more.",
     ]
     notes = [*(key if rows else []), *([OVERRULED_NOTE] if any(is_overruled(findings, row) for row in shown) else [])]
+    notes += filter(None, [shared_users_note(findings, shown)])
     if any(share is not None for share in overlaps.values()):
         shares = ", ".join(f"{model} {percent(share, decimals=0)}" for model, share in overlaps.items())
         notes.append(f"Share of items in common with the control's {f'top {k}' if k else 'lists'}: {shares}.")
     header = ["model", "metric", "is", "difference", "lift (95% interval)", "p", "win/tie/loss"]
     return Section(f"Against {findings.settings.control}", header, rows, notes, labels=3)
-
-
-def segments_section(findings: Findings) -> Section:
-    found = worst_segments(findings)
-    control_score = control_scores(findings)
-    is_compared = any(comparison for _, comparison in found)
-    rows = [
-        [segment_name(row), row["model"], f"{row['users']:,}", with_margin(row)]
-        + ([control_score(c), difference_of(c), outcome_words(findings, c)] if c else [""] * 3 * is_compared)
-        for row, c in found[:_MAX_ROWS]
-    ]
-    notes = [f"{len(found) - _MAX_ROWS:,} more are in the table `summary`."] if len(found) > _MAX_ROWS else []
-    if any(row["users"] < SMALL_SEGMENT for row, _ in found):
-        notes.insert(0, f"Segments under {SMALL_SEGMENT} users come last, since those are too few to tell.")
-    compared = [str(findings.settings.control), "difference", "is"] if is_compared else []
-    header = ["segment", "model", "users", at_k(*findings.headline), *compared]
-    return Section("Segments, worst first", header, rows, [" ".join(notes)] if notes else [], labels=2)
 
 
 def sweep_section(findings: Findings) -> Section:
@@ -191,41 +175,24 @@ def _interval(findings: Findings, model: str, metric: str, k: int) -> Interval:
     return interval_of(rows[0]) if rows else NO_INTERVAL
 
 
-def confusion_section(findings: Findings) -> Section:
+def segments_section(findings: Findings) -> Section:
+    found = worst_segments(findings)
+    control_score = control_scores(findings)
+    is_compared = any(comparison for _, comparison in found)
     rows = [
-        [
-            row["model"],
-            *(f"{count:,}" for count in (row["true_positives"], row["false_positives"])),
-            *(f"{count:,}" for count in (row["false_negatives"], row["true_negatives"])),
-            figure(row["precision"]),
-            figure(row["recall"]),
-        ]
-        for row in findings.rows(CURVES, is_chosen=True)
+        [segment_name(row), row["model"], f"{row['users']:,}", with_margin(row)]
+        + ([control_score(c), difference_of(c), outcome_words(findings, c)] if c else [""] * 3 * is_compared)
+        for row, c in found[:_MAX_ROWS]
     ]
-    header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
-    return Section(
-        f"Pairs of user and item with a score of {scoring_of(findings).score_threshold or 0:g} or more", header, rows
-    )
+    notes = [f"{len(found) - _MAX_ROWS:,} more are in the table `summary`."] if len(found) > _MAX_ROWS else []
+    if any(row["users"] < SMALL_SEGMENT for row, _ in found):
+        notes.insert(0, f"Segments under {SMALL_SEGMENT} users come last, since those are too few to tell.")
+    compared = [str(findings.settings.control), "difference", "is"] if is_compared else []
+    header = ["segment", "model", "users", at_k(*findings.headline), *compared]
+    return Section("Segments, worst first", header, rows, [" ".join(notes)] if notes else [], labels=2)
 
 
-def counted_section(findings: Findings) -> Section:
-    counts = [findings.diagnostics[model] for model in findings.models]
-    request = nouns_of(findings).request
-    rows = [
-        [meaning.replace("request", request), *(f"{found[case]:,}" if case in found else "" for found in counts)]
-        for case, meaning in CASES.items()
-        if any(found.get(case) for found in counts)
-    ]
-    if "top_items" in counts[0]:
-        shares = (
-            percent(found["top_items_seen"] / found["top_items"] if found["top_items"] else None) for found in counts
-        )
-        top = f"top {findings.settings.k[-1]}" if findings.settings.k[-1] else "list"
-        rows.append([f"share of the {top} that the user already had", *shares])
-    return Section("Who and what was counted", ["", *findings.models], rows)
-
-
-def item_group_sections(findings: Findings, models_across: int) -> list[Section]:
+def item_group_sections(findings: Findings) -> list[Section]:
     """The tables of each grouping, at the headline's cut-off if the groups have it."""
     if not (rows := findings.rows(ITEM_GROUPS)):
         return []
@@ -234,7 +201,7 @@ def item_group_sections(findings: Findings, models_across: int) -> list[Section]
         part
         for grouped_by in sorted(distinct(rows, "grouped_by"), key=lambda name: (name != POPULARITY, name))
         for section in _of_grouping(having(rows, grouped_by=grouped_by, k=k), findings.models)
-        for part in section.in_slices(models_across)
+        for part in section.in_slices()
     ]
 
 
@@ -273,3 +240,52 @@ def _of_grouping(rows: list[ItemGroupRow], models: list[str]) -> list[Section]:
         return [exposure]
     title, key = f"{at_k(RECALL, k)} by the items' {grouped_by}", "users: those with a relevant item in the group."
     return [Section(title, ["group", "users", *models], lines(RECALL), [key], labels=2), exposure]
+
+
+def confusion_section(findings: Findings) -> Section:
+    rows = [
+        [
+            row["model"],
+            *(f"{count:,}" for count in (row["true_positives"], row["false_positives"])),
+            *(f"{count:,}" for count in (row["false_negatives"], row["true_negatives"])),
+            figure(row["precision"]),
+            figure(row["recall"]),
+        ]
+        for row in findings.rows(CURVES, is_chosen=True)
+    ]
+    header = ["model", "true positives", "false positives", "false negatives", "true negatives", "precision", "recall"]
+    return Section(
+        f"Pairs of user and item with a score of {scoring_of(findings).score_threshold or 0:g} or more", header, rows
+    )
+
+
+def counted_section(findings: Findings) -> Section:
+    """The counts that are not 0 for every model."""
+    counts = [findings.diagnostics[model] for model in findings.models]
+    rows = [
+        [meaning, *(f"{found[case]:,}" if case in found else "" for found in counts)]
+        for case, meaning in _cases(findings).items()
+        if any(found.get(case) for found in counts)
+    ]
+    notes = ["Every other count was made too, and is 0."] if rows and zero_counts(findings) else []
+    if "top_items" in counts[0]:
+        shares = (
+            percent(found["top_items_seen"] / found["top_items"] if found["top_items"] else None) for found in counts
+        )
+        top = f"top {findings.settings.k[-1]}" if findings.settings.k[-1] else "list"
+        rows.append([f"share of the {top} that the user already had", *shares])
+    return Section("Who and what was counted", ["", *findings.models], rows, notes)
+
+
+def zero_counts(findings: Findings) -> list[str]:
+    """What was counted and came to 0 for every model."""
+    counts = findings.diagnostics.values()
+    zeros = [what for case, what in _cases(findings).items() if not any(found.get(case) for found in counts)]
+    return [meaning.removeprefix("of those, ") for meaning in zeros]
+
+
+def _cases(findings: Findings) -> dict[str, str]:
+    """The meaning of each count that the run has."""
+    counted = {case for counts in findings.diagnostics.values() for case in counts}
+    request = nouns_of(findings).request
+    return {case: meaning.replace("request", request) for case, meaning in CASES.items() if case in counted}
