@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY, ComparisonRow, GateRow, SummaryRow
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
-from sparkrec.records import EVERYONE, distinct, first_few, having
+from sparkrec.records import EVERYONE, first_few, having
 from sparkrec.report.figures import (
     SIGNIFICANT,
     change_range,
@@ -38,7 +38,7 @@ from sparkrec.report.interpretation import (
     why_not_met,
     worst_segments,
 )
-from sparkrec.report.parts import is_of_running_test, task_reports
+from sparkrec.report.parts import is_of_running_test, nouns_of, ranks_models, task_reports
 from sparkrec.report.section import Section
 from sparkrec.stats.reasons import counted
 
@@ -52,10 +52,6 @@ _VERDICTS = {
     PASS: "{} passes the gate, so by the job's rules it may ship.",
     FAIL: "{} fails the gate, so it may not ship.",
     INCONCLUSIVE: "The gate is inconclusive for {}, so it may not ship yet.",
-}
-_STEPS_IF_STOPPED = {
-    FAIL: "Keep serving what is live now. Mend what the rule names, and run this again.",
-    INCONCLUSIVE: "Keep serving what is live now, and run this again with what the rule says is missing.",
 }
 
 
@@ -110,19 +106,20 @@ class Headline:
 
 def headline(findings: Findings) -> Headline:
     reports, models = task_reports(findings), _most_urgent_first(findings)
-    shown = models[: _MOST_JUDGED if findings.verdict else _MOST_CANDIDATES]
+    # Of many models, only the first gets sentences of its own. The others are counted.
+    shown = models if len(models) <= (_MOST_JUDGED if findings.verdict else _MOST_CANDIDATES) else models[:1]
 
     def said(hooks: Iterable[Callable[[Findings], str] | None]) -> list[str]:
         return [text for hook in hooks if hook and (text := hook(findings))]
 
-    reasons, caveat = _reasons(findings, models), _joined(said(each.caveat for each in reports))
+    reasons, caveat = _reasons(findings, shown), _joined(said(each.caveat for each in reports))
     concerns = [*_concerns(findings, shown), *(c for each in reports if each.concerns for c in each.concerns(findings))]
     return Headline(
         title=_title(findings, said(each.title for each in reports)),
         kind=_joined(said(each.kind for each in reports)),
         verdict=_joined([_unanswered(findings), *said(each.verdict for each in reports), _verdict(findings, shown)]),
         reason=_joined(reasons),
-        standing=_joined([caveat, *_standings(findings, shown, len(models), has_caveat=bool(caveat))]),
+        standing=_joined([caveat, *_standings(findings, shown, models[len(shown) :], has_caveat=bool(caveat))]),
         openings=[*said(each.opening for each in reports), *said(each.checked for each in reports)],
         next_step=_next_step(findings, shown, said(each.next_step for each in reports), has_caveat=bool(caveat)),
         concerns=[concern for concern in dict.fromkeys(concerns) if concern not in reasons],
@@ -194,16 +191,16 @@ def _verdict(findings: Findings, models: Sequence[str]) -> str:
 
 
 def _reasons(findings: Findings, models: Sequence[str]) -> list[str]:
-    """The weightiest rule against each model or arm that the gate stops."""
-    verdicts = {model: _verdict_on(findings, model) for model in [*models, *distinct(findings.rows(GATES), "model")]}
+    """The weightiest rule against each of the models, and each arm of a test, that the gate stops."""
+    arms = [row["model"] for row in findings.rows(GATES) if row["metric"] not in findings.settings.metrics]
+    verdicts = {model: _verdict_on(findings, model) for model in [*models, *arms]}
     stopped = [model for verdict in (FAIL, INCONCLUSIVE) for model in verdicts if verdicts[model] == verdict]
     return [next(rules_not_met(findings, model)) for model in stopped[:_MOST_JUDGED]]
 
 
 def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
-    """Sentences on the rules that a model does not clearly meet: failures first, and everyone's before a segment's."""
-    rows = [row for verdict in (FAIL, INCONCLUSIVE) for row in findings.rows(GATES, model=model, verdict=verdict)]
-    rows.sort(key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
+    """Sentences on the rules that a model does not clearly meet, the weightiest first."""
+    rows = _stopping(findings.rows(GATES, model=model))
     yield from map(why_not_met, rows[:_MOST_RULES])
     if len(rows) > _MOST_RULES:
         yield f"The gate's table has {counted(len(rows) - _MOST_RULES, 'more check')} that {model} does not pass."
@@ -217,10 +214,18 @@ def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
         yield f'The rule "{row["rule"]}" was not judged, since {row["reason"]}.'
 
 
+def _stopping(rows: Sequence[GateRow]) -> list[GateRow]:
+    """The rows that stop a model: failures first, and everyone's before a segment's."""
+    stopping = (row for row in rows if row["verdict"] in (FAIL, INCONCLUSIVE))
+    return sorted(stopping, key=lambda row: (row["verdict"] != FAIL, row["segment"] != EVERYONE))
+
+
 # How the models stand.
 
 
-def _standings(findings: Findings, models: Sequence[str], total: int, *, has_caveat: bool) -> Iterator[str]:
+def _standings(findings: Findings, models: Sequence[str], others: Sequence[str], *, has_caveat: bool) -> Iterator[str]:
+    if not ranks_models(findings):
+        return
     reports = task_reports(findings)
     own_standing = next((report.standing for report in reports if report.standing), None)
     for model in models:
@@ -232,10 +237,9 @@ def _standings(findings: Findings, models: Sequence[str], total: int, *, has_cav
             subject = name_of(findings, model, is_first=True)
         yield own_standing(findings, model) if own_standing else _standing(findings, model, subject)
         yield from (report.after_standing(findings, model) for report in reports if report.after_standing)
-    if total > len(models):
-        yield f"The tables have {total - len(models)} more."
-    if models:
-        yield from _leading_baseline(findings, models)
+    if others:
+        yield _count_of_others(findings, others)
+    yield from _leading_baseline(findings, models)
 
 
 def _standing(findings: Findings, model: str, subject: str) -> str:
@@ -254,6 +258,21 @@ def _standing(findings: Findings, model: str, subject: str) -> str:
         )
         return f"{subject} scores {value_of(row)} on {name}, over {sample_size(findings, row)}.{unlike}"
     return f"{subject} has no value for {name}."
+
+
+def _count_of_others(findings: Findings, models: Sequence[str]) -> str:
+    """How many of the models that have no sentence of their own pass the gate, or else beat the control."""
+    metric, k = findings.headline
+    verdicts = [verdict for model in models if (verdict := _verdict_on(findings, model))]
+    compared = [
+        row for row in findings.rows(COMPARISONS, segment=EVERYONE, metric=metric, k=k) if row["model"] in models
+    ]
+    if verdicts:
+        return f"The gate passes {verdicts.count(PASS) or 'none'} of the {counted(len(verdicts), 'other model')}."
+    if not compared:
+        return f"The tables have {len(models)} more."
+    better = sum(outcome(findings, row) == BETTER for row in compared)
+    return f"The control is clearly beaten by {better or 'none'} of the {counted(len(models), 'other model')}."
 
 
 def _leading_baseline(findings: Findings, models: Sequence[str]) -> Iterator[str]:
@@ -299,16 +318,31 @@ def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
 
 def _next_step(findings: Findings, models: Sequence[str], of_tasks: Sequence[str], *, has_caveat: bool) -> str:
     """A rule on the scores that stops a model outweighs the advice of any task."""
-    verdict = overall_verdict([row for row in findings.rows(GATES) if row["metric"] in findings.settings.metrics])
-    if verdict in _STEPS_IF_STOPPED:
-        passed = [model for model in findings.under_test if _verdict_on(findings, model) == PASS]
-        others = f"Choose among the models that pass: {first_few(passed, _MOST_JUDGED)}."
-        return others if passed and findings.settings.control else _STEPS_IF_STOPPED[verdict]
-    if of_tasks or not models:
+    rules = [row for row in findings.rows(GATES) if row["metric"] in findings.settings.metrics]
+    verdict = overall_verdict(rules)
+    if verdict in (FAIL, INCONCLUSIVE):
+        return _step_if_stopped(findings, rules)
+    if of_tasks or not (models and ranks_models(findings)):
         return _joined(of_tasks[-1:])
     if has_caveat or _unanswered(findings):
         return "Settle the point above before you choose a model by these figures."
     return _step_by_scores(findings, models[0], is_passed=verdict == PASS)
+
+
+def _step_if_stopped(findings: Findings, rules: Sequence[GateRow]) -> str:
+    passed = [model for model in findings.under_test if _verdict_on(findings, model) == PASS]
+    if passed and findings.settings.control:
+        return f"Choose among the models that pass: {first_few(passed, _MOST_JUDGED)}."
+    if not (stopping := _stopping(rules)):
+        return "Run this again with more users in each segment, or with a lower `min_users`."
+    row = stopping[0]
+    if row["verdict"] == FAIL:
+        where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
+        return f"Hold {row['model']} back, and find out why its {at_k(row['metric'], row['k'])} misses the rule{where}."
+    needed = row.get("users_needed")
+    what = f"about {counted(needed, nouns_of(findings).user)}" if needed else "what the rule says is missing"
+    where = f" ({segment_name(row)})" if needed and row["segment"] != EVERYONE else ""
+    return f"Hold {row['model']} back for now, and run this again with {what}{where}."
 
 
 def _step_by_scores(findings: Findings, model: str, *, is_passed: bool) -> str:

@@ -15,7 +15,7 @@ from sparkrec.report.parts import nouns_of
 from sparkrec.stats.reasons import counted
 
 SMALL_SEGMENT = 30
-_LONGEST_NAME = 200
+_LONGEST_NAME, _MOST_NAMED = 200, 4
 
 # A segment's difference is called noise only if its interval rules out a change of this share.
 _LARGE_CHANGE = 0.2
@@ -200,7 +200,8 @@ def who_has_a_list(findings: Findings, models: Sequence[str]) -> str:
     for (served, due, noun), names in alike.items():
         verb = "" if clauses else " each have a list" if names[1:] else " has a list"
         some = f"{served:,} of the {counted(due, noun)} ({percent(served / (due or 1), decimals=0)})"
-        clauses.append(f"{in_words(names)}{verb} for {f'all {counted(due, noun)}' if served == due else some}")
+        who = in_words(names) if len(names) <= _MOST_NAMED else counted(len(names), "model")
+        clauses.append(f"{who}{verb} for {f'all {counted(due, noun)}' if served == due else some}")
     return f"{'; '.join(clauses)}. Those without a list {_score_without_list(findings, models)}."
 
 

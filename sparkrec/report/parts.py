@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.rows import GateRow
+from sparkrec.findings.rows import SUMMARY, GateRow
 from sparkrec.report.html.blocks import Block
 from sparkrec.report.section import Section
 
@@ -75,6 +75,7 @@ class TaskReport:
         concerns: What a reader of the opening should be aware of.
         tone: PASS, FAIL or INCONCLUSIVE, for the colour of the opening. The worse of it and the gate's verdict counts.
         is_running: Whether the task is a test that goes on. Its gate can then stop an arm, but cannot let one ship.
+        ranks_models: Whether its models compete. If not, there is no leaderboard and no sentence on how they stand.
         nouns: What its figures are counted over, if not users and requests.
         terms: The meaning of each of its own words. The page's glossary has those that the page uses.
     """
@@ -94,6 +95,7 @@ class TaskReport:
     concerns: Callable[[Findings], Iterable[str]] | None = None
     tone: Callable[[Findings], str | None] | None = None
     is_running: Callable[[Findings], bool] | None = None
+    ranks_models: bool = True
     nouns: Callable[[Findings], Nouns] | None = None
     terms: Callable[[Findings], Mapping[str, str]] | None = None
 
@@ -109,6 +111,11 @@ def task_reports(findings: Findings) -> list[TaskReport]:
         for name, report in TASK_REPORTS.items()
         if (report.applies(findings) if report.applies else name in findings.config)
     ]
+
+
+def ranks_models(findings: Findings) -> bool:
+    """Whether the run has scores of models that compete, which the stages of a funnel do not."""
+    return bool(findings.rows(SUMMARY)) and all(report.ranks_models for report in task_reports(findings))
 
 
 def nouns_of(findings: Findings) -> Nouns:

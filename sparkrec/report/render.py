@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from sparkrec.report.html.blocks import filled, note, prose
+from sparkrec.report.html.blocks import breakable, filled, note, prose
 from sparkrec.report.section import COLUMN_GAP, WIDTH, Section, visible
 
 # A phone fits this many columns side by side, and this many characters.
@@ -61,7 +61,7 @@ def table_html(section: Section, links: Mapping[str, str] | None = None) -> Mark
         return filled("<tr>{}</tr>", Markup().join(cell(tag, i, text) for i, text in enumerate(row)))
 
     def cell(tag: str, i: int, text: str) -> Markup:
-        kind, content = "left" if i < section.labels else "right", filled("{}", text)
+        kind, content = "left" if i < section.labels else "right", breakable(text)
         if tag == "td" and i == 0 and (anchor := (links or {}).get(text.partition("@")[0].removesuffix(" ↓"))):
             content = filled('<a href="#{}">{}</a>', anchor, text)
         elif tag == "td" and section.ends_in_sentence and i == len(section.header) - 1:

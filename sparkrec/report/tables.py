@@ -18,7 +18,7 @@ from sparkrec.report.section import Section
 from sparkrec.stats.reasons import counted
 
 _MOST_GATE_ROWS, _BRIEF_GATE_ROWS, _MOST_PLAIN_ROWS = 24, 6, 20
-_MOST_SEGMENTS, _MOST_NAMES = 30, 12
+_MOST_SEGMENTS, _MOST_NAMES = 20, 12
 
 
 def gate_section(findings: Findings, *, is_brief: bool = False) -> Section:
@@ -67,7 +67,8 @@ def _rows_left_out(findings: Findings, rows: Sequence[GateRow]) -> list[str]:
 
 def _named(why: str, rows: Iterable[GateRow]) -> list[str]:
     names = list(dict.fromkeys(map(segment_name, rows)))
-    return [f"{why}: {first_few(names, _MOST_SEGMENTS)}."] if names else []
+    more = [f"and {len(names) - _MOST_SEGMENTS:,} more"] if len(names) > _MOST_SEGMENTS else []
+    return [f"{why}: {'; '.join([*names[:_MOST_SEGMENTS], *more])}."] if names else []
 
 
 def inputs_section(findings: Findings) -> Section:

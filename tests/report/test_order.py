@@ -82,7 +82,7 @@ def test_a_tasks_own_section_and_opening_show_in_every_form_of_its_runs_alone(ad
 def test_a_task_that_brings_no_report_has_its_tables_printed(add_task):
     add_task()
     for text in forms(with_visits(Findings(), [f"shop {n}" for n in range(23)])):
-        assert re.search("(?s)Visits by shop.*shop 19[ |]*2.5000.*3 more are in the table `visits`", text)
+        assert re.search("(?s)Visits by shop.*shop 19[ |]*2.5000.*3 more are in the table `?visits", text)
         assert "shop 20" not in text
 
 

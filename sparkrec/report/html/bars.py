@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from sparkrec.findings.findings import Findings
-from sparkrec.findings.rows import COMPARISONS, SUMMARY, ComparisonRow, SummaryRow
+from sparkrec.findings.rows import COMPARISONS, ComparisonRow, SummaryRow
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
 from sparkrec.report.figures import (
@@ -16,7 +16,7 @@ from sparkrec.report.figures import (
     value_of,
     with_margin,
 )
-from sparkrec.report.html.blocks import Block, Heading, filled, folded, note, term
+from sparkrec.report.html.blocks import Block, Heading, breakable, filled, folded, note, prose, term
 from sparkrec.report.html.charts import Rows, Styles, styles_of
 from sparkrec.report.html.svg import Style, interval_bars
 from sparkrec.report.interpretation import (
@@ -35,7 +35,7 @@ from sparkrec.report.interpretation import (
     who_has_a_list,
     worst_segments,
 )
-from sparkrec.report.parts import nouns_of
+from sparkrec.report.parts import nouns_of, ranks_models
 from sparkrec.stats.reasons import counted
 
 # These keep the page under 1 MB, whatever the run holds. The tables have the rest.
@@ -58,7 +58,7 @@ class BarRow:
 
     def html(self) -> Markup:
         outcome = filled(' <b class="{}">{}</b>', self.outcome.split()[0], self.outcome) if self.outcome else ""
-        label = filled('<span class="label">{}<bdi>{}</bdi></span>', self.style.swatch, self.label)
+        label = filled('<span class="label">{}<bdi>{}</bdi></span>', self.style.swatch, breakable(self.label))
         words = filled(
             '<span class="value">{}</span><span class="remark">{}{}</span>', self.value, self.remark, outcome
         )
@@ -78,7 +78,7 @@ def _label(findings: Findings, model: str) -> str:
 
 
 def leaderboard(findings: Findings) -> list[Block]:
-    if not findings.rows(SUMMARY):
+    if not ranks_models(findings):
         return []
     control = findings.settings.control
     lift = filled(" The percentage is the {} over {}, the {}.", term("lift"), control, term("control"))
@@ -123,7 +123,7 @@ def differences(findings: Findings) -> list[Block]:
             nouns_of(findings).user,
             noise,
         ),
-        *([note("{}", served)] if served else []),
+        *([note("{}", prose(served))] if served else []),
         *([note("{}", OVERRULED_NOTE)] if is_any_overruled else []),
         *lists[:_OPEN_FIGURES],
         *([folded(counted(len(further), "more metric"), Markup().join(further))] if further else []),

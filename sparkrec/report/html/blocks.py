@@ -31,7 +31,17 @@ def filled(template: str, *values: object) -> Markup:
 
 def prose(sentence: str) -> Markup:
     """A sentence as HTML, with what stands between backticks set as code."""
-    return Markup().join(filled("<code>{}</code>" if is_code else "{}", text) for text, is_code in split_code(sentence))
+    pieces = (filled("<code>{}</code>", text) if is_code else breakable(text) for text, is_code in split_code(sentence))
+    return Markup().join(pieces)
+
+
+def breakable(text: str) -> Markup:
+    """Text in which a name that is too long for a phone's line can break at an underscore, and not within a number."""
+
+    def long_name(name: str) -> Markup:
+        return filled('<span class="long">{}</span>', Markup("_<wbr>").join(name.split("_")))
+
+    return Markup().join(long_name(t) if i % 2 else filled("{}", t) for i, t in enumerate(re.split(r"(\w{30,})", text)))
 
 
 def note(template: str, *values: object) -> Markup:

@@ -12,7 +12,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import GATES, GateRow, in_words
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.html.blocks import Block, Heading, filled, folded, note
+from sparkrec.report.html.blocks import Block, Heading, breakable, filled, folded, note
 from sparkrec.report.html.svg import Axis, Series, Style, line_chart
 from sparkrec.report.interpretation import limit_of, why_not_met
 from sparkrec.report.render import table_html
@@ -48,7 +48,9 @@ def styles_of(findings: Findings, arms: Iterable[str] = ()) -> Styles:
 
 def legend(styles: Styles, models: Iterable[str] = ()) -> Markup:
     """The mark and the name of each of the `models`, or by default of all."""
-    entries = (filled("<span>{}<bdi>{}</bdi></span> ", styles[model].swatch, model) for model in models or styles)
+    entries = (
+        filled("<span>{}<bdi>{}</bdi></span> ", styles[model].swatch, breakable(model)) for model in models or styles
+    )
     return filled('<p class="legend">{}</p>', Markup().join(entries))
 
 

@@ -15,7 +15,7 @@ from sparkrec.findings.rows import GATES, SUMMARY
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE
 from sparkrec.report.glossary import WORDS, used_in
 from sparkrec.report.headline import headline
-from sparkrec.report.html.blocks import Block, Heading, anchor_of, filled, note, prose, term, untitled
+from sparkrec.report.html.blocks import Block, Heading, anchor_of, breakable, filled, note, prose, term, untitled
 from sparkrec.report.html.charts import stopped_nights
 from sparkrec.report.overview import parts_of
 from sparkrec.report.parts import Part, Place, task_reports
@@ -49,6 +49,7 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         environment.from_string(files.joinpath("page.html").read_text("utf-8")).render,
         run=findings.run,
         prose=prose,
+        breakable=breakable,
         first=headline(findings),
         since=since[0] if since else None,
         stopped_nights=stopped_nights(findings),
@@ -92,7 +93,7 @@ def _since_last_run(since: Sequence[Section]) -> list[Block]:
 def _key(findings: Findings) -> Markup:
     """Explains the words of the opening lines."""
     metric, k = findings.headline
-    sentences = [filled("The {} is {}.", term("gate"), gate_purpose(findings))] if findings.verdict else []
+    sentences = [filled("The {} holds {}.", term("gate"), gate_purpose(findings))] if findings.verdict else []
     stopping = [row["metric"] for row in findings.rows(GATES) if row["verdict"] in (FAIL, INCONCLUSIVE)]
     named = dict.fromkeys([*(name for name in stopping if name in findings.settings.metrics), metric])
     sentences += [filled("{}: {}", term(name), findings.metric(name).meaning) for name in named]

@@ -31,9 +31,11 @@ def _title(counts: SplitCounts) -> str:
         how = f"at {plan['cut']}"
     elif plan["last"]:
         how = f"by each {_unit(counts)}'s last {plan['last']}"
+        how += f" basket{'s' * (plan['last'] != 1)} of {plan['basket']}" if plan.get("basket") else ""
         how += f" from {plan['train_until']} on" if plan.get("train_until") else ""
     else:
-        how = f"by a random {percent(plan['share'], decimals=0)} per user"
+        whose = f"of each user's baskets of {plan['basket']}" if plan.get("basket") else "per user"
+        how = f"by a random {percent(plan['share'], decimals=0)} {whose}"
     return f"Split {how}" + (f", until {plan['end']}" if plan["end"] else "")
 
 
@@ -42,8 +44,8 @@ def _notes(counts: SplitCounts) -> Iterator[str]:
     yield f"In test but not in train: {counts['cold_users']:,} users and {counts['cold_items']:,} items."
     if counts.get("ties"):
         yield (
-            f"For {counts['ties']:,} {_unit(counts)}s, events tie in time where test begins, and the seed chose among "
-            "them. `order_by` names columns that say which came later."
+            f"For {counts['ties']:,} {_unit(counts)}s, {'baskets' if plan.get('basket') else 'events'} tie in time "
+            "where test begins, and the seed chose among them. `order_by` names columns that say which came later."
         )
     if counts.get("requests_without_context"):
         yield (

@@ -151,7 +151,7 @@ def _counted_page(findings: Findings) -> list[Block]:
         Heading("counted", "Who was counted"),
         filled(over, scores.usual_sample(findings), term("truth")),
         *untitled(replace(scores.counted_section(findings), notes=[]).in_slices()),
-        *([folded(f"Counted too, and 0: {counted(len(zeros), 'other')}", listed)] if zeros else []),
+        *([folded(f"{counted(len(zeros), 'more count')} of 0", listed)] if zeros else []),
     ]
 
 

@@ -67,7 +67,7 @@ def scores_section(findings: Findings) -> Section:
     unlike = ["Figures over different users or pairs are not ranked."] if has_unlike else []
     simple = findings.baselines
     about_baselines = [f"Baselines, which are obvious ways to recommend: {', '.join(simple)}."] if simple else []
-    notes = [" ".join(key), *about_baselines, *unlike, *_rules_notes(findings)]
+    notes = [" ".join(key), *about_baselines, *unlike, *rules_notes(findings)]
     return Section(f"Scores over {usual}", ["metric", *findings.models], rows, notes)
 
 
@@ -78,7 +78,8 @@ def usual_sample(findings: Findings) -> str:
     return sizes.most_common(1)[0][0] if sizes else "no users"
 
 
-def _rules_notes(findings: Findings) -> list[str]:
+def rules_notes(findings: Findings) -> list[str]:
+    """A sentence on each setting that changes what the scores mean."""
     settings, scoring, notes = findings.settings, scoring_of(findings), []
     exclude = scoring.exclude
     excluded = [
