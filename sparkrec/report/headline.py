@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, GATES, SUMMARY, ComparisonRow, GateRow, SummaryRow
-from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_unsure, is_unjudged, overall_verdict
+from sparkrec.findings.verdict import FAIL, INCONCLUSIVE, PASS, is_passed_despite_miss, is_unjudged, overall_verdict
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, first_few, having
 from sparkrec.report.figures import (
@@ -28,7 +28,6 @@ from sparkrec.report.interpretation import (
     are_alike,
     comparison_of,
     control_scores,
-    misses_limit,
     outcome,
     ranked,
     sample_size,
@@ -207,7 +206,7 @@ def rules_not_met(findings: Findings, model: str) -> Iterator[str]:
     if not rows and _verdict_on(findings, model) == INCONCLUSIVE:
         yield f"A rule on {model} found no segment that is large enough to judge."
     passed = findings.rows(GATES, model=model, segment=EVERYONE, verdict=PASS)
-    for row in [row for row in passed if is_passed_unsure(row) and misses_limit(row)][:_MOST_RULES]:
+    for row in [row for row in passed if is_passed_despite_miss(row)][:_MOST_RULES]:
         passes = "does not stop the test yet" if is_of_running_test(findings, row) else "passes without proof"
         yield f'The rule "{row["rule"]}" {passes}, although the figure itself misses the limit: {row["reason"]}.'
     for row in filter(is_unjudged, findings.rows(GATES, model=model)):

@@ -140,15 +140,6 @@ def why_not_met(row: GateRow) -> str:
     return f'The rule "{row["rule"]}" {state}{where}: {row["reason"]}.'
 
 
-def misses_limit(row: GateRow) -> bool:
-    """Whether the figure itself is on the wrong side of the rule's limit, whatever its interval says."""
-    # The direction is stored only in the rule's text, where the limit ends it or " x control" or the options follow.
-    found = re.search(r" ([<>])= [-+.\de]+(?:$| x | \((?:min_users|pass if))", row["rule"].removeprefix(row["model"]))
-    if found is None or row["value"] is None:
-        return True
-    return row["value"] < row["bound"] if found[1] == ">" else row["value"] > row["bound"]
-
-
 def limit_of(row: GateRow) -> float | None:
     """The limit that a rule held the model to, in the metric's units. An older run may not have stored it."""
     own, judged = row.get("model_value"), row["value"]

@@ -108,19 +108,25 @@ def _some(names: Sequence[str]) -> str:
 def history_section(
     runs: Sequence[tuple[Run, Findings | None, FailureRow | None]], *, all_models: bool = False
 ) -> Section:
-    """A run without findings is unfinished. A run that shows several models takes a line for each.
+    """A location's runs with a line for each model, and below them why the gate stopped any.
 
-    Below the table is why the gate stopped each run that it did.
+    A run without findings is unfinished.
     """
     rows, stops = [], []
+    has_labels = any(findings and findings.labels for _, findings, _ in runs)
     for run, findings, failure in runs:
-        state = [_state(findings, failure), (findings and findings.verdict) or ""]
+        about = [str(run.as_of), run.name, run.run_id, _state(findings, failure), (findings and findings.verdict) or ""]
+        about += [labels_of(findings) if findings else ""] * has_labels
         first, *further = (_scores(findings, all_models) if findings else []) or [["", "", ""]]
-        rows.append([str(run.as_of), run.name, run.run_id, *state, *first])
-        rows += [["", "", "", "", "", *score] for score in further]
+        rows += [[*about, *first], *([""] * len(about) + score for score in further)]
         stops += [f"{run.run_id}: {why_not_met(row)}" for row in (findings.rows(GATES) if findings else [])]
-    header = ["as_of", "name", "run_id", "state", "gate", "model", "metric", "value"]
-    return Section("Runs, latest first", header, rows, stops if rows else ["None."], labels=7)
+    header = ["as_of", "name", "run_id", "state", "gate", *["labels"] * has_labels, "model", "metric", "value"]
+    return Section("Runs, latest first", header, rows, stops if rows else ["None."], labels=len(header) - 1)
+
+
+def labels_of(findings: Findings) -> str:
+    """The labels that a run was stored with, such as "model_version=v8"."""
+    return ", ".join(f"{name}={text}" for name, text in findings.labels.items())
 
 
 def _state(findings: Findings | None, failure: FailureRow | None) -> str:

@@ -11,6 +11,7 @@ from sparkrec.tasks.backtest.rows import count_wins
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.split.rows import LEFT_OUT_OF_SPLIT
 
+HOSTILE = "<img src=x onerror=\"document.title='run'\">[red]\x1b[2J|*b*"
 USERS = 1_000
 EVERYONE = {"segment": "all", "segment_value": "all"}
 # Each model's ndcg and recall_new, the control's first. Intervals are 0.01 to either side.

@@ -9,7 +9,7 @@ from sparkrec.report.section import visible
 # What headings, columns and labels may say without an explanation. Any new word there goes here or into the glossary.
 PLAIN = """
 a about accuracy after against and anyone are at aware be before better both break business by can cannot cause chance
-change changed choosing click columns compared counted date day days difference each earlier else even event every extra
+change changed choosing click columns compared count counted date day days difference each earlier else even event every extra
 fail few filter first for format from gain glossary got group have higher how if in input interval intervals into is it
 item its last later leaderboard list log long lower model month more most moved narrowing no not of on one or other over
 pass per preference profit projected rate read reason recommendation recommended relied revenue row run sale score

@@ -10,7 +10,7 @@ from sparkrec.report.html.page import html_report
 from sparkrec.report.markdown import markdown_summary
 from sparkrec.report.overview import all_sections, shown_sections
 from sparkrec.report.render import as_text
-from tests.report.runs import made_up, with_row
+from tests.report.runs import gate_row, made_up, twenty_models, with_row
 
 
 def test_it_is_about_the_judged_model_and_calls_a_baseline_one():
@@ -106,3 +106,35 @@ def test_links_within_the_page_lead_somewhere():
     page = html_report(made_up())
     links = set(re.findall('href="#([^"]*)"', page))
     assert {"term-gate", "term-ndcg", "segments"} <= links <= set(re.findall(' id="([^"]*)"', page))
+
+
+@pytest.mark.parametrize("meets_limit", [True, False])
+def test_a_pass_without_proof_is_a_concern_only_if_the_figure_misses_the_limit(meets_limit):
+    findings = with_row(made_up(), "gates", {"reason_code": "passed_unsure", "meets_limit": meets_limit})
+    assert any("passes without proof" in concern for concern in headline(findings).concerns) != meets_limit
+
+
+@pytest.mark.parametrize(
+    ("verdict", "changes", "step"),
+    [
+        ("pass", {}, "The rules let you ship knn. These scores show no gain from it."),
+        ("fail", {}, "Hold knn back, and find out why its ndcg@10 misses the rule."),
+        ("inconclusive", {"users_needed": 4_000}, "Hold knn back for now, and run this again with about 4,000 users."),
+        ("skipped", {"segment": "country"}, "Run this again with more users in each segment"),
+        (None, {}, "These scores give no reason to prefer knn to als."),
+    ],
+)
+def test_the_next_step_follows_from_the_verdict(verdict, changes, step):
+    findings = with_row(made_up(verdict), "gates", changes)
+    assert f"What to do:</strong> {step}" in html_report(findings)
+    assert f"What to do:** {step}" in markdown_summary(findings).replace("\u200b", "")
+
+
+def test_of_many_judged_models_the_one_that_fails_is_named_and_the_others_are_counted():
+    findings = twenty_models()
+    _, *judged = findings.models
+    findings.tables["gates"] += [gate_row(f"{m}: ndcg@10 >= 0.1", "fail" if m == judged[3] else "pass") for m in judged]
+    first = headline(findings)
+    assert first.verdict == f"{judged[3]} fails the gate, so it may not ship."
+    assert first.standing.endswith("The gate passes 18 of the 18 other models.")
+    assert first.next_step.startswith("Choose among the models that pass")

@@ -17,7 +17,7 @@ from sparkrec.report.overview import all_sections
 from sparkrec.report.parts import TASK_REPORTS, Part, Place, TaskReport, task_reports
 from sparkrec.report.render import as_text
 from sparkrec.report.section import Section
-from tests.report.runs import made_up
+from tests.report.runs import gate_row, made_up
 
 
 class VisitRow(TypedDict):
@@ -77,6 +77,16 @@ def test_a_tasks_own_section_and_opening_show_in_every_form_of_its_runs_alone(ad
     for text in forms(with_visits(beside())):
         assert text.index("Visits are up.") < text.index("The busiest shop") < text.index("<b>north</b>")
     assert not any("Visits are up" in text for text in forms(beside()))
+
+
+@pytest.mark.parametrize(("verdict", "word", "tone"), [("pass", "no loss proven", "neutral"), ("fail", "fail", "fail")])
+def test_the_gate_of_a_running_test_can_stop_it_and_never_looks_won(add_task, verdict, word, tone):
+    add_task(TaskReport([], verdict=lambda _: "It goes on.", is_running=lambda _: True))
+    findings = with_visits(Findings({"gates": [gate_row("new: visits@10 >= 0.9 x old", verdict)]}))
+    assert f'class="verdict {tone}"' in html_report(findings)
+    for text in forms(findings):
+        assert re.search(f"(?s)the rules for stopping the test early.*everyone[ |]*{word}", text)
+        assert "shipping" not in text
 
 
 def test_a_task_that_brings_no_report_has_its_tables_printed(add_task):

@@ -21,7 +21,7 @@ from sparkrec.report.overview import parts_of
 from sparkrec.report.parts import Part, Place, task_reports
 from sparkrec.report.render import table_html
 from sparkrec.report.section import Section, visible, with_content
-from sparkrec.report.tables import gate_purpose
+from sparkrec.report.tables import gate_purpose, labels_of
 from sparkrec.version import __version__
 
 # The meanings of the metrics lean on these.
@@ -48,6 +48,7 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
     fill = partial(
         environment.from_string(files.joinpath("page.html").read_text("utf-8")).render,
         run=findings.run,
+        labels=labels_of(findings),
         prose=prose,
         breakable=breakable,
         first=headline(findings),
