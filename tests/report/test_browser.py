@@ -75,7 +75,16 @@ def ab_test(spark, *, share=50, rate=20, **options):
     return sparkrec.impact(users, outcomes=["bought"], gate=sparkrec.Rule("bought", max_drop=0.02), **options)
 
 
+def funnel(spark):
+    """Each user wants the items 0 to 3. Retrieval lacks one of them, and the filters take away two more."""
+    stages = {"retrieval": "array(1, 2, 3, 4)", "filters": "array(3, 4)", "ranker": "array(4, 3)"}
+    users = spark.range(40).toDF("user_id")
+    lists = {stage: users.selectExpr("user_id", f"{items} AS items") for stage, items in stages.items()}
+    return sparkrec.funnel(lists, users.selectExpr("user_id", "array(0, 1, 2, 3) AS items"), k=2)
+
+
 ON_SPARK = {
+    "funnel": funnel,
     "untrusted-test": lambda spark: ab_test(spark, share=40),
     "running-test": lambda spark: ab_test(spark, running=True),
     "lost-running-test": lambda spark: ab_test(spark, rate=10, running=True),
@@ -93,6 +102,7 @@ ON_SPARK = {
         ("backtest", "neutral", "at 3 of 5 cuts"),
         ("twenty-models", "neutral", "The control is clearly beaten by 7 of the 18 other models"),
         ("ninety-nights", "fail", "40 have no list, and 160 have a list of fewer than 10 items"),
+        ("funnel", "neutral", "filters loses most: 50.0%"),
         ("untrusted-test", "fail|inconclusive", "cannot be trusted"),
         ("running-test", "neutral|inconclusive", "Too early to ship"),
         ("lost-running-test", "fail", "new is lower than control"),

@@ -10,16 +10,16 @@ from sparkrec.metrics.funnel import FUNNEL_METRICS, KEPT, LOST, LOST_TO_SLOTS
 from sparkrec.records import EVERYONE
 from sparkrec.report.figures import interval_of, percent, with_ends
 from sparkrec.report.html.bars import BarRow, listed
-from sparkrec.report.html.blocks import MODELS_ON_A_PAGE, Block, Heading, filled, note, term, untitled
+from sparkrec.report.html.blocks import Block, Heading, filled, note, term, untitled
 from sparkrec.report.html.charts import styles_of
-from sparkrec.report.interpretation import SMALL_SEGMENT, segment_name
-from sparkrec.report.parts import Part, Place, TaskReport, nothing, sample_size
+from sparkrec.report.interpretation import SMALL_SEGMENT, sample_size, segment_name
+from sparkrec.report.parts import Part, Place, TaskReport, nothing
 from sparkrec.report.section import Section
 from sparkrec.tasks.evaluate.sections.scores import counted_section
 from sparkrec.tasks.split.rows import split_of
 from sparkrec.tasks.split.sections import split_section
 
-_MAX_SEGMENTS, _STAGES_ACROSS = 12, 5
+_MAX_SEGMENTS = 12
 # The width of a bar that stands for all relevant items.
 _WIDTH = 240
 
@@ -134,7 +134,7 @@ def _segments_section(findings: Findings) -> Section:
 
 def _counted_page(findings: Findings) -> list[Block]:
     counted = counted_section(findings)
-    return [Heading("counted", counted.title), *untitled(counted.in_slices(MODELS_ON_A_PAGE))] if counted.rows else []
+    return [Heading("counted", counted.title), *untitled(counted.in_slices())] if counted.rows else []
 
 
 def _split(findings: Findings) -> list[Section]:
@@ -153,12 +153,12 @@ REPORT = TaskReport(
     [
         Part(Place.LEADERBOARD, lambda findings: [_stages_section(findings)], page=_funnel_page),
         Part(Place.SEGMENTS, lambda findings: [_segments_section(findings)], brief=nothing),
-        Part(Place.COUNTED, lambda findings: counted_section(findings).in_slices(_STAGES_ACROSS), page=_counted_page),
+        Part(Place.COUNTED, lambda findings: counted_section(findings).in_slices(), page=_counted_page),
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     title=lambda _: "Funnel",
     verdict=_opening,
-    standing=lambda findings, stage: "",
+    ranks_models=False,
     concerns=_concerns,
     next_step=_next_step,
     terms=lambda _: {metric.name: metric.meaning for metric in FUNNEL_METRICS},
