@@ -34,11 +34,12 @@ def spark(request, tmp_path_factory):
         "spark.sql.session.timeZone": "Pacific/Auckland",
         "spark.sql.warehouse.dir": tmp_path_factory.mktemp("warehouse").as_uri(),
     }
-    if not request.config.getoption("codegen"):
-        local |= INTERPRETED
     if request.config.getoption("comet"):
         local |= comet.settings()
     session = start_session(local if is_local() else {})
+    if not request.config.getoption("codegen"):
+        for key, value in INTERPRETED.items():
+            session.conf.set(key, value)
     if ansi := request.config.getoption("ansi"):
         session.conf.set("spark.sql.ansi.enabled", ansi)
     with pytest.MonkeyPatch.context() as patch:

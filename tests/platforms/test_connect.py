@@ -31,7 +31,7 @@ def client_env(server_settings, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "arguments", ["-m portable", "-m serverless --serverless --ansi=false", "tests/platforms/over_connect.py"]
+    "arguments", ["-m portable", "-m serverless --serverless --ansi=false --codegen", "tests/platforms/over_connect.py"]
 )
 def test_through_spark_connect(client_env, arguments):
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", *arguments.split()]
