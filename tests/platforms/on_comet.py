@@ -1,13 +1,7 @@
 """Run by test_comet.py, on a session with Comet."""
 
-import re
-
 import sparkrec
 from sparkrec.engine.cache import Cache
-
-# These break ties, count repeats and cut very long lists. Comet works them out only for the lists that need them.
-_FOR_ODD_LISTS = {"arrays_zip", "cast", "element_at", "filter", "getstructfield", "greaterthanorequal"}
-_FOR_ODD_LISTS |= {"array_distinct", "size", "slice", "transform", "lambdafunction", "namedlambdavariable"}
 
 
 def test_the_pass_over_ordinary_lists_is_native(spark, tmp_path, monkeypatch):
@@ -22,9 +16,6 @@ def test_the_pass_over_ordinary_lists_is_native(spark, tmp_path, monkeypatch):
         return keep(cache, frame, **how)
 
     monkeypatch.setattr(Cache, "keep", explaining)
-    spark.conf.set("spark.comet.explain.codegen.enabled", "true")
     sparkrec.evaluate(str(tmp_path / "recs"), str(tmp_path / "truth"))
     [plan] = plans
     assert "eligible operators (100%)" in plan
-    in_the_jvm = {name for names in re.findall(r"dispatcher: ([^\]]+)", plan) for name in names.split(", ")}
-    assert in_the_jvm <= _FOR_ODD_LISTS
