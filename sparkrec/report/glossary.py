@@ -103,6 +103,7 @@ WORDS = {
     "segment": "A group of users, such as those of one country.",
     "population": "The users who count towards the scores.",
     "request": "One list that was served, such as for one page view. A user can have many.",
+    "basket": "The items that were bought together, such as those of one order.",
     "pair": "One user and one item, for which a model gives a score or a predicted rating.",
     "train": "The earlier events, which the models could learn from.",
     "test rows": "The later events, which were held back from the models to serve as the truth.",

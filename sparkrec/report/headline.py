@@ -317,15 +317,21 @@ def _are_apart(one: SummaryRow, other: SummaryRow) -> bool:
 
 def _next_step(findings: Findings, models: Sequence[str], of_tasks: Sequence[str], *, has_caveat: bool) -> str:
     """A rule on the scores that stops a model outweighs the advice of any task."""
+    if not ranks_models(findings):
+        return _joined(of_tasks[-1:])
     rules = [row for row in findings.rows(GATES) if row["metric"] in findings.settings.metrics]
     verdict = overall_verdict(rules)
     if verdict in (FAIL, INCONCLUSIVE):
         return _step_if_stopped(findings, rules)
-    if of_tasks or not (models and ranks_models(findings)):
-        return _joined(of_tasks[-1:])
+    if rules and findings.verdict is None:
+        return "No rule could judge this first run. Look over its figures, since later runs are held to them."
+    if of_tasks:
+        return of_tasks[-1]
     if has_caveat or _unanswered(findings):
         return "Settle the point above before you choose a model by these figures."
-    return _step_by_scores(findings, models[0], is_passed=verdict == PASS)
+    is_behind = any(_leading_baseline(findings, models[:1]))
+    baseline = " Also consider the baseline that leads." if is_behind else ""
+    return _step_by_scores(findings, models[0], is_passed=verdict == PASS) + baseline
 
 
 def _step_if_stopped(findings: Findings, rules: Sequence[GateRow]) -> str:
@@ -348,7 +354,7 @@ def _step_by_scores(findings: Findings, model: str, *, is_passed: bool) -> str:
     rows = having(ranked(findings, *findings.headline), model=model)
     compared = comparison_of(findings, rows[0]) if rows else None
     if compared is None and is_passed:
-        return "Nothing needs doing, since no rule stops this run."
+        return "Go ahead, since no rule stops this run."
     if compared is None:
         return "A score says little by itself. Compare it with a `control`, such as the live model or a baseline."
     found = outcome(findings, compared)

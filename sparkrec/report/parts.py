@@ -119,7 +119,8 @@ def ranks_models(findings: Findings) -> bool:
 
 
 def nouns_of(findings: Findings) -> Nouns:
-    return next((report.nouns(findings) for report in task_reports(findings) if report.nouns), Nouns())
+    """The nouns of the last task that has any. A backtest, which builds on an evaluation, comes after it."""
+    return next((report.nouns(findings) for report in reversed(task_reports(findings)) if report.nouns), Nouns())
 
 
 def is_of_running_test(findings: Findings, row: GateRow) -> bool:

@@ -129,3 +129,13 @@ def test_slices_keep_every_cell_under_its_model_and_figure(models, length, figur
         for column, cell in enumerate(row[1:], 1)
     }
     assert found == {f"{i}/{n}": {f"f{i}", names[n]} for i in range(figures) for n in range(models)}
+
+
+@pytest.mark.parametrize(("role", "noun"), [("user", "users"), (None, "baskets")])
+def test_baskets_without_a_user_are_counted_as_baskets(role, noun):
+    findings = made_up(requests=5_000)
+    for name, column in (("als", "anchor"), ("truth", role)):
+        findings.inputs.append({"reading": [{"input": name, "column": "id", "role": column, "named": True}]})
+    text = as_text(all_sections(findings))
+    assert f"Scores over 5,000 requests of 1,000 {noun}" in text
+    assert "Each item of a basket is a request" in text

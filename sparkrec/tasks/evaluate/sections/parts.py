@@ -16,7 +16,7 @@ from sparkrec.report.html.blocks import Block, Heading, filled, folded, note, pr
 from sparkrec.report.html.charts import Chart, figures, legend, lines_of, styles_of
 from sparkrec.report.html.svg import Axis, histogram, line_chart
 from sparkrec.report.interpretation import segment_name
-from sparkrec.report.parts import Part, Place, TaskReport, nothing
+from sparkrec.report.parts import Nouns, Part, Place, TaskReport, nothing
 from sparkrec.report.section import Section
 from sparkrec.stats.reasons import counted, dominated
 from sparkrec.tasks.evaluate.rows import CURVES, DISTRIBUTIONS, is_evaluation, log_cautions_of
@@ -34,6 +34,12 @@ _NAMED_METRICS = ("fill_rate", "ndcg", "bpref", "expected_clicks", *ITEM_GROUP_M
 def _title(findings: Findings) -> str:
     """A backtest and a monitor use an evaluation's parts under titles of their own."""
     return "Offline evaluation" if findings.settings.has_truth and not findings.settings.backtest else ""
+
+
+def _nouns(findings: Findings) -> Nouns:
+    """Where baskets have no user, each stands in for one."""
+    has_users = any(having(findings.reading, input=name, role="user") for name in ("truth", "events"))
+    return Nouns(user="basket") if scores.has_anchors(findings) and not has_users else Nouns()
 
 
 def _caveat(findings: Findings) -> str:
@@ -182,5 +188,6 @@ REPORT = TaskReport(
     title=_title,
     caveat=_caveat,
     concerns=_dominated,
+    nouns=_nouns,
     terms=lambda _: {name: (METRICS | ITEM_GROUP_METRICS)[name].meaning for name in _NAMED_METRICS},
 )

@@ -99,14 +99,23 @@ def rules_notes(findings: Findings) -> list[str]:
         notes.append(f"{EXPECTED_CLICKS.name} also counts the logged lists that have nothing relevant.")
     if scoring.window:
         notes.append(f"A request's relevant items are its user's events within {scoring.window} of it.")
+    if has_anchors(findings):
+        notes.append("Each item of a basket is a request: its list is scored against the basket's other items.")
     if settings.has_requests:
         has_cuts = settings.backtest and len(settings.backtest["cuts"]) > 1
-        request = nouns_of(findings).request
-        over = "users and over cuts" if has_cuts else f"users, not {request}s"
-        notes.append(f"Each {settings.average.replace('request', request)} weighs alike. Intervals are over {over}.")
+        user, request = nouns_of(findings)
+        over = f"{user}s and over cuts" if has_cuts else f"{user}s, not {request}s"
+        notes.append(
+            f"Each {request if settings.average == 'request' else user} weighs alike. Intervals are over {over}."
+        )
     if settings.has_candidates:
         notes.append("Only the given candidates are ranked. Figures on such samples can put models in another order.")
     return notes
+
+
+def has_anchors(findings: Findings) -> bool:
+    """Whether the lists are for items, as in "bought together", and not for users."""
+    return bool(having(findings.reading, role="anchor"))
 
 
 def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | None]]) -> Section:
@@ -127,7 +136,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
     k = findings.settings.named_k[-1]
     overlaps = {row["model"]: row["overlap"] for row in overall if row["k"] == k}
     key = [
-        "lift: the difference as a share of the control's value. win/tie/loss counts users.",
+        f"lift: the difference as a share of the control's value. win/tie/loss counts {nouns_of(findings).user}s.",
         "p: the chance of such a difference between equal models, allowing for their number. noise: p is 0.05 or more.",
     ]
     notes = [*(key if rows else []), *([OVERRULED_NOTE] if any(is_overruled(findings, row) for row in shown) else [])]
@@ -288,5 +297,5 @@ def zero_counts(findings: Findings) -> list[str]:
 def _cases(findings: Findings) -> dict[str, str]:
     """The meaning of each count that the run has."""
     counted = {case for counts in findings.diagnostics.values() for case in counts}
-    request = nouns_of(findings).request
-    return {case: meaning.replace("request", request) for case, meaning in CASES.items() if case in counted}
+    user, request = nouns_of(findings)
+    return {case: CASES[case].replace("request", request).replace("user", user) for case in CASES if case in counted}
