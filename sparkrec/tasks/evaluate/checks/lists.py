@@ -128,7 +128,7 @@ def _check_further_columns(model: GivenModel, lists: DataFrame, keys: Keys, *, i
     layout = model.layout
     fields = possible_requests(layout)
     hashes = (f"hash({field.sql}) AS value{i}" for i, field in enumerate(fields))
-    signs_by_list = _signs_of_lists(layout, *_whole_lists(model, lists, keys, *hashes))
+    signs_by_list = signs_of_lists(layout, *_whole_lists(model, lists, keys, *hashes))
     each = signs_by_list.selectExpr("posexplode(signs) AS (`column`, signs)")
     sums = (f"count_if(signs.{sign}) AS {sign}" for sign in _SIGNS)
     columns = collect(aggregate(each, ["column"], "count(*) AS lists", "count(signs) AS varies", *sums), _Signs)
@@ -146,7 +146,7 @@ def _check_further_columns(model: GivenModel, lists: DataFrame, keys: Keys, *, i
     return max((signs["restarts"] for signs in columns), default=0)
 
 
-def _signs_of_lists(layout: Layout, rows: DataFrame, owner: list[str]) -> DataFrame:
+def signs_of_lists(layout: Layout, rows: DataFrame, owner: list[str]) -> DataFrame:
     """A row for each list, with the array `signs`, which has the `_SIGNS` of each of the `possible_requests`.
 
     `rows` has the `owner` of each item, its `score`, and the hash of each such column as `value0`, `value1`, ...

@@ -11,7 +11,8 @@ from sparkrec.data.ids import Keys
 from sparkrec.data.order import with_order
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
-from sparkrec.tasks.evaluate.inputs.recommendations import gather, signs_of_lists
+from sparkrec.tasks.evaluate.checks.lists import signs_of_lists
+from sparkrec.tasks.evaluate.inputs.recommendations import gather
 from tests.support import EVENTS, SCORED, events, frame, value_of
 
 # A list's items, ranks or scores, and values of a further column, a character each; and the signs that it shows.
