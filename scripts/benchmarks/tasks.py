@@ -38,6 +38,7 @@ def write_shop(spark: SparkSession, folder: Path, users: int) -> None:
     frames = {
         "events": ids.selectExpr(user, item, time),
         "lists": places.selectExpr("*", "pmod(hash(user), 40) + 3 * rank AS item").selectExpr(user, item, "rank"),
+        "earlier": places.selectExpr("*", "pmod(hash(user), 40) + 2 * rank AS item").selectExpr(user, item, "rank"),
         "test": ids.selectExpr(
             user,
             time,
@@ -67,7 +68,7 @@ def settings(shop: Path) -> dict[str, dict[str, Any]]:
         "split": {"events": events, "cut": _CUTS[-1]},
         "backtest": {"events": events, "cuts": ",".join(_CUTS), "horizon": "7d", "baselines": "popular"},
         "impact": {"events": str(shop / "test"), "cap": 0.99},
-        "monitor": {"recommendations": lists, "earlier": lists},
+        "monitor": {"recommendations": lists, "earlier": str(shop / "earlier")},
         "off_policy": {"log": str(shop / "bandit"), "policies": lists},
     }
 
@@ -88,7 +89,7 @@ def hand_written(spark: SparkSession, task: str, shop: Path) -> None:
         "split": lambda: _write_parts(*by_hand.split(read("events"), _CUTS[-1])),
         "backtest": lambda: by_hand.backtest(read("events"), _CUTS, 7),
         "impact": lambda: by_hand.ab_test(read("test")),
-        "monitor": lambda: by_hand.monitor(read("lists"), read("lists")),
+        "monitor": lambda: by_hand.monitor(read("lists"), read("earlier")),
         "off_policy": lambda: by_hand.off_policy(read("bandit"), read("lists")),
     }
     queries[task]()

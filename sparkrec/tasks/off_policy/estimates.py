@@ -123,8 +123,8 @@ def add_up(
 
 
 def _weighed(log: Log, policy: Policy, predictions: Predictions | None) -> DataFrame:
-    # Lists are often far longer than the few slots that a log has. The rest need not be shuffled.
-    if "position" in policy.context and sum(log.rows_at.values()) == log.facts["rows"]:
+    # A policy's rows for positions that the log lacks need not be shuffled.
+    if "position" in policy.context and log.deepest_position is not None:
         policy = replace(policy, rows=at_positions(policy.rows, log.rows_at))
     served = aggregate(policy.rows, policy.context, "count(*) > 0 AS is_served")
     rows = joined(log.rows, served, policy.context, "left").join(policy.rows, [*policy.context, "item"], "left")

@@ -91,6 +91,11 @@ class Log:
         """Where a list's first item stands. Positions count from 1, unless the log starts at 0."""
         return int(0 not in self.rows_at) if "position" in self.context else None
 
+    @property
+    def deepest_position(self) -> int | None:
+        """None unless `rows_at` has the position of every row."""
+        return max(self.rows_at) if sum(self.rows_at.values()) == self.facts["rows"] else None
+
 
 def read_log(given: Input, segments: Input | None, segment_by: Sequence[str], cache: Cache) -> Log:
     context = find_context(given)

@@ -110,7 +110,7 @@ def _ordered_lists(given: Input, owner: dict[str, Field]) -> Layout:
 
 
 def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
-    """Each listed item, with its position as the log counts them."""
+    """Returns each listed item that the log could have shown, with its position as the log counts them."""
     given = layout.input
     if log.facts["odd_position"] is not None:
         raise InputError(
@@ -127,12 +127,12 @@ def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
     frame, order = given.frame, layout.sort_key_sql()
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode({layout.array.sql}) AS (place, element)")
-    merit = present(layout.column("rank") or layout.column("score") or layout.item, order) if order else "0D - place"
-    rows = frame.selectExpr(*ids_sql(owner | {"item": layout.item}), f"{merit} AS merit")
+    sort_key = present(layout.column("rank") or layout.column("score") or layout.item, order) if order else "0D - place"
+    rows = frame.selectExpr(*ids_sql(owner | {"item": layout.item}), f"{sort_key} AS sort_key")
     # Equal places stay equal, so that two lists of one user add up to 2 and are refused. Scores may tie.
     is_scored = order is not None and not layout.column("rank")
     of_owner = f"PARTITION BY {', '.join(owner) or '0'}"
-    place = f"rank() OVER ({of_owner} ORDER BY merit DESC{', item DESC' if is_scored else ''})"
+    place = f"rank() OVER ({of_owner} ORDER BY sort_key DESC{', item DESC' if is_scored else ''})"
     if is_scored:
         again = sql.refuse(f"{given.label} has several scores for ", in_words([*owner, "item"]), f". {_ONE_LIST}")
         place = f"if(count(*) OVER ({of_owner}, item) > 1, {again}, {place})"
@@ -142,9 +142,13 @@ def _placed(layout: Layout, owner: dict[str, Field], log: Log) -> DataFrame:
             in_words([*owner, "item"]),
             ". If the ranks are the log's slots, call that column position; else number them without gaps.",
         )
-        place = f"if(max(merit) OVER ({of_owner}) - merit > {place} - 1, {gap}, {place})"
+        place = f"if(max(sort_key) OVER ({of_owner}) - sort_key > {place} - 1, {gap}, {place})"
     shift = -1 if log.first_position == 0 else 0
-    return rows.selectExpr(*owner, "item", f"string({place} + {shift}) AS position", "1D AS probability")
+    placed = rows.selectExpr(*owner, "item", f"{place} + {shift} AS place")
+    # Lists are often far longer than the log's few slots. Without slots, a second item shows that there are several.
+    deepest = 2 if log.first_position is None else log.deepest_position
+    shown = placed if deepest is None else placed.where(f"place <= {deepest}")
+    return shown.selectExpr(*owner, "item", "string(place) AS position", "1D AS probability")
 
 
 def _check_sums(policy: Policy) -> None:
