@@ -9,13 +9,8 @@ from typing import NamedTuple
 
 from sparkrec.data.times import MICROS_PER_DAY
 
-# No pause in a log is taken for its end unless it is longer than this, and twice as long as any before it.
-_LONGEST_USUAL_PAUSE = 30 * MICROS_PER_DAY
-_MOST_STRAYS, _STRAY_SHARE = 1, 0.02
 # A day with less than this share of a usual day's users or events has only stragglers.
 _THIN = 0.1
-# Days beyond a long gap are strays if together they have less than this share of the log.
-_FAR_OFF = 0.05
 _SECONDS_PER_DAY = 86_400
 
 
@@ -24,19 +19,28 @@ def day_sql(time: str) -> str:
 
 
 def end_of_log(days: Iterable[tuple[int, int]]) -> int | None:
-    """`days` has, for each day with events, the time of its last event and the number of its events."""
+    """Returns the time of a log's last event, strays apart. `days` has each day's last time and its event count."""
     in_order = sorted(days)
-    total = remaining = sum(events for _, events in in_order)
-    end, longest = None, 0
-    for last_time, events in in_order:
-        pause = 0 if end is None else last_time - end
-        are_few = remaining <= _MOST_STRAYS + _STRAY_SHARE * total and 10 * remaining < total
-        if are_few and pause > max(_LONGEST_USUAL_PAUSE, 2 * longest):
-            break
+    kept = _count_until_strays(in_order, usual_pause=30 * MICROS_PER_DAY, stray_share=0.02)
+    return in_order[kept - 1][0] if kept else None
+
+
+def _count_until_strays(days: Sequence[tuple[int, int]], usual_pause: int, stray_share: float) -> int:
+    """Returns how many of the `days` come before the strays at their end. Each day is a time and a size.
+
+    Strays are a small share of the log, after a pause that is longer than usual and twice as long as any before it.
+    """
+    total = remaining = sum(size for _, size in days)
+    longest = 0
+    for place, (time, size) in enumerate(days):
+        pause = abs(time - days[place - 1][0]) if place else 0
+        are_few = remaining <= 1 + stray_share * total and 10 * remaining < total
+        if are_few and pause > max(usual_pause, 2 * longest):
+            return place
         # A stray event long before the log is no pause within it.
         longest = max(longest, pause) if 10 * (total - remaining) > total else 0
-        end, remaining = last_time, remaining - events
-    return end
+        remaining -= size
+    return len(days)
 
 
 class Day(NamedTuple):
@@ -55,7 +59,7 @@ class Day(NamedTuple):
 
 
 def merged(days: Iterable[Day]) -> list[Day]:
-    """One entry per day, whatever the arm, in order."""
+    """Returns one entry for each day, whatever the arm, in order."""
     by_day = defaultdict(list)
     for entry in days:
         by_day[entry.day].append(entry)
@@ -74,26 +78,22 @@ def merged(days: Iterable[Day]) -> list[Day]:
 
 
 def busy_days(days: Sequence[Day]) -> list[Day]:
-    """Without the days that have only stragglers."""
+    """Leaves out the days that have only stragglers."""
     usual = _usual_days(days)
     users, events = median_high(day.users for day in usual), median_high(day.events for day in usual)
     return [day for day in days if day.users >= _THIN * users and day.events >= _THIN * events]
 
 
 def covered_days(days: Sequence[Day]) -> list[Day]:
-    """The busy days, without the few at either end that lie far off from the rest."""
+    """Returns the busy days, without the strays at either end. A test is short, so a week's pause is already long."""
     busy = busy_days(days)
-    before = list(accumulate(day.users for day in busy))
-    first, last, longest = 0, len(busy), _longest_usual_gap(busy)
-    for i, (earlier, later) in enumerate(pairwise(busy)):
-        if (later.day - earlier.day).days > longest:
-            first = i + 1 if before[i] < _FAR_OFF * before[-1] else first
-            last = min(last, i + 1) if before[i] > (1 - _FAR_OFF) * before[-1] else last
-    return busy[first:last]
+    sizes = [(day.day.toordinal(), day.users) for day in busy]
+    to_last, from_first = (_count_until_strays(sizes[::step], usual_pause=7, stray_share=0.05) for step in (1, -1))
+    return busy[len(busy) - from_first : to_last]
 
 
 def logged_days(days: Iterable[Day]) -> list[Day]:
-    """From the first day that the log covers to the last. A day counts if it has the usual events or purchases."""
+    """Returns the days from the first to the last that has a usual number of events, or of purchases."""
     whole = merged(days)
     sales = [day._replace(users=day.purchases, events=day.purchases) for day in whole if day.purchases]
     covered = [day.day for kind in (whole, sales) if kind for day in covered_days(kind)]
@@ -102,13 +102,13 @@ def logged_days(days: Iterable[Day]) -> list[Day]:
 
 
 def long_gaps(days: Sequence[Day]) -> list[tuple[date, date]]:
-    """The days on either side of each gap that is far longer than this log's usual one."""
-    longest = _longest_usual_gap(days)
+    """Returns the days on either side of each gap that is far longer than this log's usual one."""
+    longest = max(7, 3 * median_low([(b.day - a.day).days for a, b in pairwise(days)] or [1]))
     return [(a.day, b.day) for a, b in pairwise(days) if (b.day - a.day).days > longest]
 
 
 def share_logged(days: Sequence[Day], *, last: bool) -> float:
-    """How much of the first or the last day the log has: 1, unless that day was clearly cut short."""
+    """Returns how much of the first or the last day the log has: 1, unless that day was clearly cut short."""
     edge, others = (days[-1], days[:-1]) if last else (days[0], days[1:])
     if not others:
         return 1.0
@@ -126,14 +126,9 @@ def share_logged(days: Sequence[Day], *, last: bool) -> float:
 
 
 def _usual_days(days: Sequence[Day]) -> list[Day]:
-    """The busiest days, which have nine tenths of the users. At least three, so that one peak is not the norm."""
+    """Returns the busiest days, which hold 90% of the users. It takes three at least, so that no peak is the norm."""
     busiest = sorted(days, key=lambda day: -day.users)
     # A day of one or two rows says nothing about what is usual, unless the whole log is about that sparse.
     busiest = [day for day in busiest if day.events > 2 or day.events >= _THIN * busiest[0].events]
     sums = list(accumulate(day.users for day in busiest))
     return busiest[: max(3, sum(total < 0.9 * sums[-1] for total in sums) + 1)]
-
-
-def _longest_usual_gap(days: Sequence[Day]) -> int:
-    gaps = [(b.day - a.day).days for a, b in pairwise(days)]
-    return max(7, 3 * median_low(gaps or [1]))

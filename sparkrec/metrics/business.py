@@ -36,6 +36,11 @@ class Measure(Definition):
         return " or ".join(noun for noun in self.nouns if noun != USERS)
 
     @property
+    def is_tested(self) -> bool:
+        """Whether an experiment compares it."""
+        return not {"arms", "interleaving"}.isdisjoint(self.comparisons)
+
+    @property
     def reads_lists(self) -> bool:
         return False
 
@@ -69,14 +74,14 @@ def _measure(name: str, meaning: str, ratio: str, needs: str, comparisons: tuple
 
 
 def outcome_measure(column: str, place: int) -> Measure:
-    """Make the measure of a column that the user names. Its sums go by its `place`, so the name stays out of SQL."""
+    """Makes the measure of a column that the user names. Its sums go by its `place`, so the name stays out of SQL."""
     meaning = f"The mean over users of their total in the column {column}."
     mean = _measure(column, meaning, f"outcome{place} / {USERS}", "", _GROUPS, "amount")
     return replace(mean, has_direction=False, event_count=f"outcome{place}_rows", nouns=(f"rows with {column}", USERS))
 
 
 def ratio_measure(name: str, both: Sequence[str], columns: Sequence[str]) -> Measure:
-    """Make the measure of a numerator and a denominator, which are `both` among the user's `columns`.
+    """Makes the measure of a numerator and a denominator, which are `both` among the user's `columns`.
 
     Each is added up over the rows that do not lack the other.
     """

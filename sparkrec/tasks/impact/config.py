@@ -1,4 +1,4 @@
-"""What a measurement of business effect is asked for."""
+"""The arguments of `impact`, and the rule for when an A/B test counts as running."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -87,7 +87,7 @@ _RUNNING = (
 
 
 class ImpactPlan(Zoned):
-    """What is asked of any log."""
+    """The settings that say how a log is read, and which of its days count."""
 
     event_names: Option[Mapping[str, str | Sequence[str]] | None, dict[str, list[str]]] = Option(
         kinds.mapping(_event_names, list[str], "KIND=NAME,..."),
@@ -146,17 +146,17 @@ class ImpactPlan(Zoned):
         yield from faults
 
     def micros(self, name: str) -> int | None:
-        """One of the `TIMES`, in microseconds since 1970."""
+        """Returns one of the `TIMES`, in microseconds since 1970."""
         value = getattr(self, name)
         return None if value is None else parse_micros(name, value, self.timezone)
 
     def clock(self, name: str) -> datetime | None:
-        """One of the `TIMES`, as a clock in the plan's zone shows it."""
+        """Returns one of the `TIMES`, as a clock in the plan's zone shows it."""
         micros = self.micros(name)
         return None if micros is None else from_micros(micros, self.timezone).replace(tzinfo=None)
 
     def names_of(self, kind: str) -> list[str]:
-        """The log's names for a kind of event. A name that the user has given to a kind has no other."""
+        """Returns the log's names for a kind of event. A name that the user has given to a kind has no other."""
         taken = {name for names in self.event_names.values() for name in names}
         return self.event_names.get(kind) or [name for name in EVENT_NAMES[kind] if name not in taken]
 
@@ -271,7 +271,7 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
 
     @property
     def control(self) -> str:
-        """Which arm it is, only the log can tell."""
+        """The control arm's name, as far as it is known before the log is read."""
         return str(self._values.get("control") or self.control_arm or "control")
 
     @property
@@ -297,12 +297,12 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         return self.end is not None and not self._values["is_end_open"]
 
     def is_running(self, counts: Record) -> bool:
-        """Whether the test may be looked at more than once. `counts` are those of today's log."""
+        """Returns whether the test may be looked at more than once. `counts` are those of today's log."""
         if self.running is not None:
             return self.running
         if self.end is not None:
             return not self.is_end_past
-        return _is_later_look(counts, self._values.get("earlier_runs", ()))
+        return _is_later_look(counts, self._values.get("past_runs", ()))
 
     def after_runs(self, fetch_details: Callable[[], Sequence[Record]]) -> Self:
         return self.replaced(past_runs=fetch_details()) if self.running is None and self.end is None else self
@@ -334,7 +334,7 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         decisive = [*filter(None, [self.primary and self.primary.lower()]), *(rule.metric for rule in self.gate)]
         for name in (name for name in (*asked, *decisive) if name not in known and self.fits("outcomes", "ratios")):
             yield f"There is no measure {name!r}. {suggest(name, known)}"
-        for name in (name for name in decisive if name in known and not is_tested(known[name])):
+        for name in (name for name in decisive if name in known and not known[name].is_tested):
             yield f"The measure {name} is not compared between arms, so it cannot be `primary` or have a rule."
         wanted = {*(asked or known), *decisive, *(measure.name.lower() for measure in outcomes)}
         self._values["metrics"] = tuple(measure for name, measure in known.items() if name in wanted)
@@ -362,24 +362,19 @@ def check_is_first_look(findings: Findings, fetch_details: Callable[[], Sequence
         )
 
 
-def _is_later_look(counts: Record, earlier_details: Sequence[Record]) -> bool:
-    """Whether a stored run was running, or had a shorter log. A few rows that arrive late make no log longer."""
+def _is_later_look(counts: Record, past_details: Sequence[Record]) -> bool:
+    """Returns whether a stored run was running, or had a shorter log. A few late rows make no log longer."""
     return any(
         run.get("running")
         or counts["events"] > 1 + _LATE_SHARE * run["events"] + run["events"]
         or (run.get("last_time") and (counts.get("last_time") or 0) > run["last_time"])
-        for details in earlier_details
+        for details in past_details
         if (run := details.get("impact"))
     )
 
 
-def is_tested(measure: Measure) -> bool:
-    """Whether an experiment compares it."""
-    return not {"arms", "interleaving"}.isdisjoint(measure.comparisons)
-
-
 def _about(measure: Measure, rule: Rule) -> Rule:
-    """A rule has its metric in lower case, and an outcome keeps the letters of its column."""
+    """Gives a rule the measure's own name. A rule has its metric in lower case, and an outcome keeps its letters."""
     named = copy(rule)
     named.metric = measure.name
     return named

@@ -1,51 +1,81 @@
-"""Each arm's effect on each measure, from the arms' moments, and the gate's verdict on it. Nothing here needs Spark."""
+"""Turns the arms' moments into effects, the rows of `impact` and the gate's verdict. Nothing here needs Spark.
 
+`stats/two_sample.py` has the arithmetic of each interval.
+"""
+
+import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from datetime import date, timedelta
+from typing import NamedTuple, cast
 
 from sparkrec.config.rule import Rule, Unsaid
 from sparkrec.errors import InputError, suggest
 from sparkrec.findings.rows import GateRow
 from sparkrec.findings.verdict import PASS
 from sparkrec.metrics.business import Measure
-from sparkrec.records import EVERYONE
+from sparkrec.records import EVERYONE, Record
+from sparkrec.stats.contrasts import Measurement, rounded_up, smallest_max_drop, users_to_settle
+from sparkrec.stats.distribution import ALPHA, holm
 from sparkrec.stats.estimates import ConfidenceSequence
 from sparkrec.stats.evidence import judge
 from sparkrec.stats.moments import Moments
+from sparkrec.stats.reasons import counted
 from sparkrec.stats.results import Compared, Group, Measured
-from sparkrec.stats.two_sample import COVARIATES, Side, TwoSides, between_arms
-from sparkrec.tasks.impact.config import ImpactConfig
+from sparkrec.stats.two_sample import COVARIATES, Sample, TwoSides, between_arms
+from sparkrec.tasks.impact.config import Costs, ImpactConfig
+from sparkrec.tasks.impact.periods import Period
+from sparkrec.tasks.impact.rows import BREAK_EVEN, EXTRA_REVENUE, HIGHER, LOWER, UNSETTLED, Flaw, ImpactRow
+
+# While the primary measure shows nothing, the others have this share of false alarms among them, beside its own 5%.
+_ALPHA_OF_THE_REST = 0.01
+_HORIZON_DAYS = 36_500
+
+
+class Analysis(NamedTuple):
+    """What one analysis adds to a run. `checked` has a clause for each check of the log that it made."""
+
+    rows: list[ImpactRow]
+    details: Record
+    gates: Sequence[GateRow] = ()
+    flaws: Sequence[Flaw] = ()
+    checked: Sequence[str] = ()
+
+
+class Comparison(NamedTuple):
+    """What a row of `impact` compares, and over which periods. Only a sound experiment `shows_effects`.
+
+    `growth` is the share by which the experiment's users have lately grown each day.
+    """
+
+    kind: str
+    variant: str
+    control: str | None = None
+    period: Period | None = None
+    control_period: Period | None = None
+    shows_effects: bool = False
+    growth: float | None = None
 
 
 class ArmKey(NamedTuple):
-    """`measure` is a place in the list of those."""
+    """Says whose `Sample` it is. `measure` is an index into the list of measures."""
 
     arm: str
     segment: str
     segment_value: str
     measure: int
-    is_cut: bool
+    is_capped: bool
 
 
-ArmSides = Mapping[ArmKey, Side]
+class Effect(NamedTuple):
+    """A treatment against its control, on one measure and in one segment. The `group` has the treatment as its model.
 
-
-class Saved(NamedTuple):
-    """The shares of a difference's variance that the settings take away; None for a setting that is not in use."""
-
-    by_before: float | None = None
-    by_cap: float | None = None
-    by_both: float | None = None
-
-
-@dataclass(frozen=True)
-class Effect:
-    """An arm, or a new ranker, against its control. The `group` has it as the model.
-
-    `users` are those of each side that the values are over. `in_test` also has those without a denominator.
-    `uncut` is what the `sides` would be without a cap, where one cut them.
+    Attributes:
+        users: The users on each side that the values are over.
+        in_test: The users of both sides, with those who have no denominator.
+        uncapped: What the `sides` would be without `cap`, where it cut them.
+        variance_saved: The shares of the variance that `before`, `cap` and both take away, where they are in use.
     """
 
     group: Group
@@ -53,46 +83,117 @@ class Effect:
     sides: TwoSides
     users: tuple[int, int]
     in_test: int
-    uncut: TwoSides | None = None
-    saved: Saved = field(default_factory=Saved)
+    uncapped: TwoSides | None = None
+    variance_saved: tuple[float | None, float | None, float | None] = (None, None, None)
 
 
 def effects_of(
-    sides: ArmSides, arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
+    samples: Mapping[ArmKey, Sample], arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
 ) -> Iterator[Effect]:
-    """Everyone's first, and then each segment value's. Only a running test has `planned_users`."""
-    places = {(key.segment, key.segment_value) for key in sides if key.arm in (arm, control)}
-    for place in sorted(places, key=lambda place: (place[0] != EVERYONE, place)):
+    """Yields an arm's effects for everyone, and then for each segment. Only a running test has `planned_users`."""
+    segments = {(key.segment, key.segment_value) for key in samples if key.arm in (arm, control)}
+    for segment in sorted(segments, key=lambda segment: (segment[0] != EVERYONE, segment)):
         for i, measure in enumerate(measures):
-            whole, cut = (
-                [sides.get(ArmKey(each, *place, i, is_cut), Side(Moments())) for each in (arm, control)]
-                for is_cut in (False, True)
+            whole, capped = (
+                [samples.get(ArmKey(each, *segment, i, is_capped), Sample(Moments())) for each in (arm, control)]
+                for is_capped in (False, True)
             )
-            yield _effect(Group(arm, *place, None), measure, whole, cut, planned_users)
+            yield _effect(Group(arm, *segment, None), measure, whole, capped, planned_users)
 
 
-def _effect(group: Group, measure: Measure, whole: list[Side], cut: list[Side], planned_users: int | None) -> Effect:
-    in_test = sum(side.moments.users for side in whole)
-    running = ConfidenceSequence(in_test, planned_users) if planned_users else None
-    adjusts = COVARIATES[0] in whole[0].moments.means
+def _effect(group: Group, measure: Measure, whole: list[Sample], capped: list[Sample], planned: int | None) -> Effect:
+    in_test, users = sum(side.moments.users for side in whole), (whole[0].users, whole[1].users)
+    running = ConfidenceSequence(in_test, planned) if planned else None
+    has_covariates = COVARIATES[0] in whole[0].moments.means
     is_share = measure.is_share or (measure.is_amount and all(side.is_yes_or_no for side in whole))
 
-    def compare(sides: list[Side], adjust: bool) -> TwoSides:
-        return between_arms(*sides, is_share=is_share, running=running, adjust=adjust)
-
-    plain, users = compare(whole, False), (whole[0].users, whole[1].users)
+    def compare(samples: list[Sample], adjust: bool) -> TwoSides:
+        return between_arms(*samples, is_share=is_share, running=running, adjust=adjust)
 
     def saved_in(narrowed: TwoSides) -> float | None:
         variance = plain.margin().variance
         return 1 - narrowed.margin().variance / variance if variance else None
 
-    uncut = compare(whole, True) if adjusts else plain
-    by_before = saved_in(uncut) if adjusts else None
-    if not any(side.users for side in cut):
-        return Effect(group, measure, uncut, users, in_test, saved=Saved(by_before))
-    both = compare(cut, adjusts)
-    saved = Saved(by_before, saved_in(compare(cut, False)), saved_in(both) if adjusts else None)
-    return Effect(group, measure, both, users, in_test, uncut, saved)
+    plain = compare(whole, False)
+    uncapped = compare(whole, True) if has_covariates else plain
+    by_before = saved_in(uncapped) if has_covariates else None
+    if not any(side.users for side in capped):
+        return Effect(group, measure, uncapped, users, in_test, None, (by_before, None, None))
+    both = compare(capped, has_covariates)
+    saved = by_before, saved_in(compare(capped, False)), saved_in(both) if has_covariates else None
+    return Effect(group, measure, both, users, in_test, uncapped, saved)
+
+
+def experiment_rows(found: Sequence[tuple[Comparison, Effect]], primary: str) -> list[ImpactRow]:
+    """Makes the rows of one experiment, each with its finding. The tests of one family are adjusted for each other."""
+    rows, families = [_effect_row(about, effect) for about, effect in found], defaultdict(list)
+    for row in (row for row in rows if row["p_value"] is not None):
+        families[row["measure"] == primary, row["segment"] == EVERYONE].append(row)
+    primaries = families[True, True]
+    for family in (family for family in families.values() if family is not primaries or len(family) > 1):
+        for row, adjusted in zip(family, holm([row["p_value"] or 0.0 for row in family]), strict=True):
+            row["p_adjusted"] = adjusted
+    settled = {row["variant"] for row in primaries if _is_under(row, ALPHA)}
+    for row, (about, effect) in zip(rows, found, strict=True):
+        is_decisive = row["measure"] == primary and row["segment"] == EVERYONE
+        alpha = ALPHA if is_decisive or row["variant"] in settled else _ALPHA_OF_THE_REST
+        if about.shows_effects and _is_under(row, alpha):
+            row["finding"] = HIGHER if (row["difference"] or 0) > 0 else LOWER
+        elif about.shows_effects:
+            row["finding"] = UNSETTLED
+            # Adjusting has raised the p-value by some factor, so it must fall by as much more.
+            stricter = row["p_value"] / row["p_adjusted"] if row["p_value"] and row["p_adjusted"] else 1
+            if needed := users_to_settle(effect.sides.margin(), 0.0, effect.in_test, alpha * stricter):
+                row["more_users"] = more = rounded_up(needed - effect.in_test)
+                row["more_days"] = math.ceil(more / effect.in_test / about.growth) if about.growth else None
+    return rows
+
+
+def _is_under(row: ImpactRow, alpha: float) -> bool:
+    p_value = row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"]
+    return p_value is not None and p_value < alpha
+
+
+def _effect_row(about: Comparison, effect: Effect) -> ImpactRow:
+    row = compared_row(about, effect.measure.name, effect.sides, effect.users, with_difference=about.shows_effects)
+    row["segment"], row["segment_value"] = effect.group.segment, effect.group.segment_value
+    if about.shows_effects:
+        row["smallest_lift"] = smallest_max_drop(effect.sides)
+        row["saved_by_before"], row["saved_by_cap"], row["saved_by_both"] = effect.variance_saved
+    if about.shows_effects and effect.uncapped:
+        row["uncut_difference"] = effect.uncapped.difference
+        row["uncut_lift"], row["uncut_lift_ci_low"], row["uncut_lift_ci_high"] = effect.uncapped.lift()
+    return row
+
+
+def compared_row(
+    about: Comparison, measure: str, sides: TwoSides, users: tuple[int, int], *, with_difference: bool = True
+) -> ImpactRow:
+    """Makes a row with each side's value, and by default with their difference and the lift."""
+    estimate, difference = sides.treatment_estimate, sides.margin()
+    row = _row(about, measure, Measurement(estimate.value, *estimate.interval(sides.floor)), users[0])
+    row["standard_error"] = estimate.widened_error(sides.floor)
+    if about.control is not None:
+        row["control_value"], row["control_users"] = sides.control, users[1]
+    if about.control is not None and with_difference:
+        row["difference"], row["difference_standard_error"] = difference.value, difference.standard_error
+        row["difference_ci_low"], row["difference_ci_high"] = difference.interval()
+        row["lift"], row["lift_ci_low"], row["lift_ci_high"] = sides.lift()
+        row["z"], row["p_value"] = difference.t, difference.p_value
+    return row
+
+
+def _row(about: Comparison, measure: str, figure: Measurement, users: int) -> ImpactRow:
+    row = cast(ImpactRow, dict.fromkeys(ImpactRow.__annotations__))
+    row["comparison"], row["variant"], row["control"] = about.kind, about.variant, about.control
+    row["measure"], row["evidence"] = measure, "effect" if about.shows_effects else "observational"
+    row["segment"] = row["segment_value"] = EVERYONE
+    row["users"], row["value"], row["ci_low"], row["ci_high"] = users, *figure
+    if period := about.period:
+        row["first_day"], row["last_day"], row["days"] = period.first_day, period.last_day, period.days
+    if period := about.control_period:
+        row["control_first_day"], row["control_last_day"] = period.first_day, period.last_day
+    return row
 
 
 def judge_effects(
@@ -103,26 +204,62 @@ def judge_effects(
     effects: Sequence[Effect],
     *,
     is_running: bool,
-    doubt: str | None = None,
+    flaws: Sequence[Flaw] = (),
 ) -> list[GateRow]:
-    """A rule's `min_users` is held against the smaller side. A `doubt` about the experiment allows no verdict."""
-    for rule in rules:
+    """Judges the rules, with `min_users` held against the smaller side. An experiment with `flaws` gets no verdict."""
+    gate = tuple(map(copy, rules))
+    for rule in gate:
         if rule.model is not None and rule.model not in variants:
             raise InputError(
                 f"The rule on {rule.metric} has the model {rule.model!r}, but no arm of that name is compared with "
                 f"{control!r}. {suggest(rule.model, variants)}"
             )
-    measured, compared = [], []
-    for each in effects:
-        users = min(each.users)
-        measured.append(Measured(each.group, each.measure, each.sides.ours, each.users[0], each.users[0], doubt=doubt))
-        compared.append(Compared(each.group, each.measure, each.sides, users, doubt=doubt))
-    gate = tuple(_while_running(rule) if is_running else rule for rule in rules)
-    return judge(plan.replaced(gate=gate, control=control), variants, measured, compared)
+        if is_running and isinstance(rule.if_unsure, Unsaid):
+            # A test that is not over has not had the chance to prove anything, so only a proven loss stops it.
+            rule.if_unsure = PASS
+    why = f"the test cannot be trusted, since {flaws[0]['found']}" if flaws else None
+    measured = [
+        Measured(e.group, e.measure, e.sides.treatment_estimate, e.users[0], e.users[0], doubt=why) for e in effects
+    ]
+    compared = [Compared(e.group, e.measure, e.sides, min(e.users), doubt=why) for e in effects]
+    rows = judge(plan.replaced(gate=gate, control=control), variants, measured, compared)
+    for row in rows:
+        # That number is of the smaller arm's users. The report's opening gives one for the whole test instead.
+        row["reason"] = row["reason"].replace(
+            f"; about {counted(row['users_needed'] or 0, 'user')} would settle it", ""
+        )
+    return rows
 
 
-def _while_running(rule: Rule) -> Rule:
-    """A test that is not over has not had the chance to prove anything, so only a proven loss stops it."""
-    lenient = copy(rule)
-    lenient.if_unsure = PASS if isinstance(rule.if_unsure, Unsaid) else rule.if_unsure
-    return lenient
+def projected_rows(
+    about: Comparison, revenue: TwoSides, users: int, costs: Costs | None, start: date
+) -> Iterator[ImpactRow]:
+    """Yields the extra revenue per day if all these `users` got the treatment, and the break-even that follows."""
+    if about.period is None or revenue.difference is None:
+        return
+    extra = Measurement(revenue.difference, *revenue.margin().interval()).times(users / about.period.days)
+    yield _row(about, EXTRA_REVENUE, extra, users)
+    if costs:
+        days, why_not = break_even(extra, costs)
+        row = _row(about, BREAK_EVEN, days, users)
+        dates = (None if n is None else start + timedelta(days=math.ceil(round(n, 9))) for n in days)
+        row["break_even_date"], row["earliest_date"], row["latest_date"] = dates
+        row["note"] = why_not or f"counted from {start}"
+        yield row
+
+
+def break_even(extra_per_day: Measurement, costs: Costs) -> tuple[Measurement, str | None]:
+    """Returns the days to break even, or why there are none: even the interval's low end must cover the daily cost."""
+
+    def days_at(extra: float | None) -> float | None:
+        profit = 0 if extra is None else costs.margin * extra - costs.per_day
+        return costs.setup / profit if profit > 0 and costs.setup / profit <= _HORIZON_DAYS else None
+
+    days = Measurement(days_at(extra_per_day.value), days_at(extra_per_day.high), days_at(extra_per_day.low))
+    if days.high is not None:
+        return days, None
+    if extra_per_day.low is None:
+        return Measurement(), "unknown, since the extra revenue has no interval"
+    if days.low is None:
+        return Measurement(), "never, since the extra profit does not cover the costs"
+    return Measurement(), "unknown, since it is not proven that the extra profit covers the costs"

@@ -1,13 +1,13 @@
-"""The period of an A/B test, and the questions that are asked where the log contradicts it.
+"""Describes the period of an A/B test, and asks for its dates where the log contradicts them.
 
 Only `start` and `end` decide which events count. A `Period` describes the days that the log covers, for the report and
 for figures per day. Times here are what a clock in the plan's zone shows.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from itertools import accumulate
+from typing import NamedTuple
 
 from sparkrec.config.dates import parse_micros
 from sparkrec.data.log_end import Day, covered_days, logged_days, long_gaps, merged, share_logged
@@ -19,9 +19,8 @@ DAY, WEEK = timedelta(days=1), timedelta(days=7)
 _ABSENT, _ENOUGH_DUE = 0.1, 20
 
 
-@dataclass(frozen=True)
-class Period:
-    """From `start` on, and before `end`. In `days`, a day that the log has only part of counts by that part."""
+class Period(NamedTuple):
+    """The time from `start` until before `end`. In `days`, a partly logged day counts by its part."""
 
     start: datetime
     end: datetime
@@ -43,13 +42,12 @@ class Period:
         return parse_micros("", self.start, zone), parse_micros("", self.end, zone)
 
     def holds_sql(self, zone: str) -> str:
-        """Whether an event's `time` is in the period."""
         start, end = self.micros(zone)
         return f"(time >= {start} AND time < {end})"
 
 
 def period_of(days: Sequence[Day], plan: ImpactPlan, *, from_start: bool = False, to_end: bool = False) -> Period:
-    """From the first of these days to the last, within `start` and `end`. The switches make it reach those."""
+    """Returns the period that these days cover within `start` and `end`. The switches make it reach those two."""
     first, after = midnight(days[0].day), midnight(days[-1].day) + DAY
     start, end = plan.clock("start") or first, plan.clock("end") or after
     whole = Period.between(start if from_start else max(first, start), end if to_end else min(after, end))
@@ -63,9 +61,7 @@ def whole_period(days: Sequence[Day], plan: ImpactPlan) -> Period | None:
 
 
 def period_of_test(log: Sequence[Day], assigned: Sequence[Day], plan: ImpactPlan, *, to_end: bool) -> Period | None:
-    """From the first entries, or from `start`, until the log ends or `to_end`. None for a log without times."""
-    if not log:
-        return None
+    """Returns the period from the first entries, or from `start`, until the log ends or `to_end`."""
     entries, start = merged(assigned or _with_arm(log) or log), plan.clock("start")
     first = covered_days(entries)[0].day
     from_start = bool(start and (first <= start.date() or sum(day.events for day in entries if day.day < first) > 1))
@@ -74,8 +70,8 @@ def period_of_test(log: Sequence[Day], assigned: Sequence[Day], plan: ImpactPlan
     return period_of(merged(days), plan, from_start=from_start, to_end=to_end) if days else None
 
 
-def end_of_log(days: Sequence[Day], period: Period) -> datetime:
-    """The period's end, or the last event's time where the log stops within the period's last day."""
+def logged_until(days: Sequence[Day], period: Period) -> datetime:
+    """Returns the period's end, or the last event's time where the log stops within the period's last day."""
     until = [day for day in merged(days) if period.first_day <= day.day <= period.last_day]
     # A log with dates alone has all its events at midnight.
     if not until or not until[-1].latest or share_logged(until, last=True) == 1:
@@ -83,10 +79,36 @@ def end_of_log(days: Sequence[Day], period: Period) -> datetime:
     return min(period.end, midnight(until[-1].day) + timedelta(seconds=until[-1].latest + 1))
 
 
+def roll_out_day(days: Sequence[Day], plan: ImpactPlan) -> date:
+    """Returns the day from which a projection takes every user to get the treatment."""
+    launch = plan.clock("launch")
+    return launch.date() if launch else logged_days(days)[-1].day + DAY
+
+
+class RecentDays(NamedTuple):
+    """The last week of a test, or the last half of a shorter one. They end at `until`, in microseconds."""
+
+    until: int
+    days: int
+
+    @classmethod
+    def of(cls, period: Period | None, days: Sequence[Day], zone: str) -> "RecentDays":
+        """A test without a period has no such days."""
+        until = parse_micros("", logged_until(days, period), zone) if period else 0
+        return cls(until, min(max(int(period.days / 2), 1), 7) if period else 0)
+
+    def holds_sql(self, time: str) -> str:
+        return f"{time} >= {self.until - self.days * micros_in(DAY)}L AND {time} < {self.until}L"
+
+    def growth(self, entered: int, users: int) -> float | None:
+        """Returns the users who `entered` on each of these days as a share of all, or None if they are stragglers."""
+        return entered / self.days / users if entered > 1 + users / 1000 else None
+
+
 def period_questions(
     log: Sequence[Day], assigned: Sequence[Day] | None, shares: Mapping[str, float], plan: ImpactPlan, *, may_end: bool
 ) -> Iterator[str]:
-    """What the days as a whole say against a test that runs from each user's entry until the log ends.
+    """Yields what the days as a whole say against a test that runs from each user's entry until the log ends.
 
     `assigned` is None without assignments, and empty where they have no times. `shares` are the arms' planned ones.
     """
@@ -115,7 +137,7 @@ def period_questions(
 
 
 def gap_questions(days: Sequence[Day], period: Period, plan: ImpactPlan) -> Iterator[str]:
-    """A period with a long gap in it may be two periods, or one and a wrong date."""
+    """Asks about a long gap in a period, which may be two periods, or one and a wrong date."""
     for before, after in long_gaps(days) if plan.start is None or plan.end is None else []:
         if before < period.last_day and after > period.first_day:
             yield (
@@ -136,13 +158,13 @@ def _date(name: str, day: date) -> str:
 
 
 def _with_arm(days: Sequence[Day]) -> list[Day]:
-    """The days of the events that have an arm. There are none if only a stray row or two do."""
+    """Returns the days of the events that have an arm. There are none if only a stray row or two do."""
     found = [day for day in days if day.arm is not None]
     return found if sum(day.events for day in found) > 2 else []
 
 
 def _absences(days: Sequence[Day], shares: Mapping[str, float], *, last: bool) -> Iterator[tuple[str, date]]:
-    """Each arm that is absent from the first or the `last` days, with the innermost of those days."""
+    """Yields each arm that is absent from the first or the `last` days, with the innermost of those days."""
     covered = covered_days(merged(days))[:: -1 if last else 1] if days else []
     for arm, share in shares.items() if covered else ():
         of_arm = {day.day: day.events for day in merged(day for day in days if day.arm == arm)}
@@ -161,7 +183,7 @@ def _absences(days: Sequence[Day], shares: Mapping[str, float], *, last: bool) -
 
 
 def _end_of_arms(log: Sequence[Day]) -> date | None:
-    """The last day with arms, if events without one go on for two days or more."""
+    """Returns the last day with arms, if events without one go on for two days or more."""
     in_arms = merged(_with_arm(log))
     first, *_, last = 2 * covered_days(in_arms)
     since = logged_days(day for day in log if day.day >= first.day)
@@ -171,7 +193,7 @@ def _end_of_arms(log: Sequence[Day]) -> date | None:
 
 
 def _history_questions(days: Sequence[Day], in_arms: Sequence[Day]) -> Iterator[str]:
-    """Without times in the assignments, events from before the test would count towards it and dilute its effect.
+    """Asks when a test began whose assignments have no times, since earlier events would dilute its effect.
 
     Where the log has no arms either, nothing shows when the test began. Few tests are shorter than a week, so only a
     longer log is asked about.
@@ -188,15 +210,18 @@ def _history_questions(days: Sequence[Day], in_arms: Sequence[Day]) -> Iterator[
 
 
 def _hold_much(some: Sequence[Day], days: Sequence[Day]) -> bool:
-    """Whether `some` of the days have more than a few of their events, or of their purchases."""
-    events, purchases = (
-        [sum(getattr(day, name) for day in part) for part in (some, days)] for name in ("events", "purchases")
-    )
+    """Returns whether `some` of the days have more than a few of their events, or of their purchases."""
+    events = [sum(day.events for day in part) for part in (some, days)]
+    purchases = [sum(day.purchases for day in part) for part in (some, days)]
     return is_widespread(*events) or (purchases[0] > 2 and is_widespread(*purchases))
 
 
 def micros_in(length: timedelta) -> int:
     return length // timedelta(microseconds=1)
+
+
+def start_of(day: date, period: str) -> date:
+    return {"day": day, "week": day - DAY * day.weekday(), "month": day.replace(day=1)}[period]
 
 
 def midnight(day: date) -> datetime:

@@ -1,11 +1,10 @@
-"""What was found in a log of business events."""
+"""The rows of the table `impact`, and the settings and the details that a run stores beside them."""
 
 from datetime import date
 from typing import Annotated, TypedDict, cast
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.table import Table
-from sparkrec.tasks.impact.flaws import Flaw
 
 
 class ImpactRow(TypedDict):
@@ -65,29 +64,31 @@ class ImpactRow(TypedDict):
 
 
 HIGHER, LOWER, UNSETTLED = "higher", "lower", "unsettled"
-
+EXTRA_REVENUE, BREAK_EVEN = PROJECTIONS = "extra_revenue_per_day", "break_even_days"
 
 IMPACT = Table(
     "impact", "Clicks, sales and break-even, from an event log", ImpactRow, ("comparison", "variant", "measure")
 )
 
 
-class StoredCosts(TypedDict):
-    setup: float
-    margin: float
-    per_day: float
+class Flaw(TypedDict):
+    """A reason to claim no effect. What was `found` is a clause about the test, and the `advice` is whole sentences."""
+
+    found: str
+    advice: str
 
 
 class ImpactSettings(TypedDict):
-    """Those of the stored settings that a report mentions."""
+    """The stored settings that a report mentions."""
 
     period: str
-    costs: StoredCosts | None
+    costs: dict[str, float] | None
     arm_shares: dict[str, float]
     outcomes: list[str]
     ratios: dict[str, list[str]]
     primary: str | None
     window: str | None
+    planned_users: int
 
 
 class ImpactDetails(TypedDict, total=False):
@@ -95,8 +96,8 @@ class ImpactDetails(TypedDict, total=False):
 
     `last_time` is when the last day begins, in microseconds. `yes_or_no` names the outcomes that are 0 or 1 for every
     user, `caps` has the values at which `cap` cut, and `could_help` the settings that would narrow the intervals.
-    `flaws` has the reasons, beside the arms' sizes, for which no effect is claimed.
-    Further keys count the events and users that were left out or are doubtful, each for one reason.
+    `flaws` has the reasons, beside the arms' sizes, for which no effect is claimed, and `checked` the checks made.
+    Further keys count the events and users that were left out or read in a special way, each for one reason.
     """
 
     events: int
@@ -106,6 +107,7 @@ class ImpactDetails(TypedDict, total=False):
     arm_sizes_p_value: float
     arm_sizes_implausible: bool
     flaws: list[Flaw]
+    checked: list[str]
     has_assignments: bool
     launch_window_days: float
     last_time: int | None

@@ -1,31 +1,57 @@
-"""The tables that a report has of business effect."""
+"""Makes the tables and the charts that a report has of business effect."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from datetime import date, timedelta
 
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import SUMMARY
 from sparkrec.metrics.business import MEASURES, outcome_measure, ratio_measure
 from sparkrec.records import EVERYONE, distinct, having
-from sparkrec.report.figures import MISSING, Lift, figure, interval_of, lift_range, p_value, percent, with_ends
+from sparkrec.report.figures import (
+    MISSING,
+    Lift,
+    ends,
+    figure,
+    interval_of,
+    lift_of,
+    lift_range,
+    p_value,
+    percent,
+    with_ends,
+)
 from sparkrec.report.glossary import MONEY, business_terms
+from sparkrec.report.html.bars import BarRow, listed
 from sparkrec.report.html.blocks import Block, Heading, note, term
-from sparkrec.report.html.charts import figures
+from sparkrec.report.html.charts import DATES, Chart, Rows, figures, intervals_along, styles_of
+from sparkrec.report.html.svg import Axis, Series, Style, interval_bars, line_chart
 from sparkrec.report.interpretation import segment_name
 from sparkrec.report.parts import Part, Place, TaskReport
 from sparkrec.report.section import Section
 from sparkrec.tasks.impact import sentences
-from sparkrec.tasks.impact.charts import counted_from, lift_bars, payback_charts, share_charts
-from sparkrec.tasks.impact.rows import IMPACT, ImpactDetails, ImpactRow, details_of, settings_of
+from sparkrec.tasks.impact.rows import (
+    BREAK_EVEN,
+    EXTRA_REVENUE,
+    IMPACT,
+    PROJECTIONS,
+    ImpactDetails,
+    ImpactRow,
+    details_of,
+    settings_of,
+)
 
 _LAST_PERIODS, _MOST_SEGMENTS = 6, 30
 _EXPERIMENTS = ("arms", "interleaving")
+_DAYS_IN = {"day": 1, "week": 7, "month": 28}
+_TEST_COLUMNS = ("lift (95% interval)", "p", "finding")
 _KEY = "lift: the change as a share of the second value. p: the chance of such a change without any real one."
+_OF_THE_TEST = "These are over the users of all arms together, and only the events that count towards the test."
+_OF_THE_LOG = "These are over the whole log, including any users and events outside the test."
+_NEUTRAL = Style("#222222", Style.nth(0).shape)
 _FINDINGS = (
     "unsettled: chance could explain it. Any measure but the primary has its p adjusted for how many were tested, and "
     "needs a p under 0.01 as long as the primary is unsettled."
 )
-_OF_THE_TEST = "These are over the users of all arms together, and only the events that count towards the test."
-_OF_THE_LOG = "These are over the whole log, including any users and events outside the test."
 _ADJUSTED = {
     "before": "The values allow for what each user did before the test (`before`).",
     "cap": "The largest users' totals are cut (`cap`).",
@@ -46,7 +72,7 @@ _TERMS = {
     "launch": "The day from which the recommendations were live.",
     "placement": "Whether an item was shown as a recommendation, or somewhere else.",
     "variance": "How much a figure would differ from one test to the next by chance. Less of it narrows the interval.",
-    "extra revenue per day": MONEY["extra_revenue_per_day"][0],
+    "extra revenue per day": MONEY[EXTRA_REVENUE][0],
     "break-even": "The projected day on which the extra profit has paid for the set-up.",
     "`before`": "The setting that allows for what each user did before the test, which narrows the intervals (CUPED).",
     "`cap`": "The setting that cuts the totals of the largest users, which narrows the intervals.",
@@ -56,7 +82,7 @@ _TERMS = {
     "event_names": "The setting that says which of the log's names mean an impression, a click or a purchase.",
     "impression": "One showing of an item to a user.",
 }
-_CHECKS = {
+_COUNTS = {
     "events_outside_period": "events before `start`, or at or after `end`, left out",
     "rows_taken_for_purchases": "rows taken for purchases, since there is no event column",
     "return": "returns, which lower revenue and do not count as purchases",
@@ -88,6 +114,85 @@ _CHECKS = {
 }
 
 
+def _all_tables(findings: Findings) -> list[Section]:
+    return [*_test_tables(findings), *_observed_tables(findings)]
+
+
+def _main_tables(findings: Findings) -> list[Section]:
+    """Returns the strongest evidence that the log has, what it projects and what was left out; beside scores, none."""
+    if findings.rows(SUMMARY):
+        return []
+    observed = _tables_of(findings, "launch") or _tables_of(findings, "placement")
+    main = _test_tables(findings) or (observed and [*observed, _money(findings, "launch")])
+    return [*main, _counts(details_of(findings))] if main else _all_tables(findings)
+
+
+def _page(findings: Findings) -> list[Block]:
+    blocks: list[Block] = []
+    if tables := _test_tables(findings):
+        blocks = [
+            Heading("test", "The A/B test"),
+            *_lift_bars(findings),
+            *tables,
+            figures([*_payback(findings, "arms")]),
+        ]
+    key = "Only a comparison of the {} of an A/B test shows an effect. What is {} may have other causes."
+    blocks += [Heading("business", "Business effect"), note(key, term("arm", "arms"), term("observational"))]
+    return [*blocks, figures([*_share_charts(findings), *_payback(findings, "launch")]), *_observed_tables(findings)]
+
+
+def _test_tables(findings: Findings) -> list[Section]:
+    tables = _tables_of(findings, *_EXPERIMENTS)
+    return tables and [*tables, _by_segment(findings), _narrowing(findings), _money(findings, "arms")]
+
+
+def _observed_tables(findings: Findings) -> list[Section]:
+    rows, details = _measured(findings, "overall"), details_of(findings)
+    cells = [[row["measure"], _with_range(findings, row), f"{row['users']:,}"] for row in rows]
+    notes = [sentence for row in rows[:1] for sentence in _basis(row)]
+    if rows and "arm_sizes" in details:
+        notes.append(_OF_THE_TEST if details.get("has_assignments") else _OF_THE_LOG)
+    overall = Section("Business measures", ["measure", "value (95% interval)", "users"], cells, notes)
+    compared = _tables_of(findings, "launch", "placement")
+    return [overall, *compared, _over_time(findings), _money(findings, "launch"), _counts(details)]
+
+
+def _measured(findings: Findings, comparison: str) -> list[ImpactRow]:
+    """Returns a comparison's rows for all users, with the primary measure first."""
+    rows = findings.rows(IMPACT, comparison=comparison, segment=EVERYONE)
+    primary = details_of(findings).get("primary") if comparison == "arms" else None
+    return sorted((row for row in rows if row["measure"] not in PROJECTIONS), key=lambda row: row["measure"] != primary)
+
+
+def _tables_of(findings: Findings, *comparisons: str) -> list[Section]:
+    found = [_measured(findings, comparison) for comparison in comparisons]
+    return [_compared(findings, having(rows, variant=v)) for rows in found for v in sorted(distinct(rows, "variant"))]
+
+
+def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
+    """Makes the table of one variant against its control."""
+    first, details = rows[0], details_of(findings)
+    kind, variant, control, notes = first["comparison"], first["variant"], str(first["control"]), _basis(first)
+    title = {
+        "arms": f"Effect of {variant} against {control}, two arms (groups) of the A/B test",
+        "interleaving": f"Interleaving: the share of users who prefer {variant} to {control}",
+        "launch": f"The {details.get('launch_window_days', 0):g} days after the launch against before (observational)",
+        "placement": "Recommended against other placements (observational)",
+    }[kind]
+    header = ["measure", variant, "no preference" if kind == "interleaving" else control, *_TEST_COLUMNS]
+    cells = [[row["measure"], *_both_values(findings, row), *_test_cells(row)] for row in rows]
+    if kind in _EXPERIMENTS and first["evidence"] != "effect":
+        title = f"The {'arms' if kind == 'arms' else 'teams'} {variant} and {control}, which cannot be compared"
+        return Section(title, header[:3], [line[:3] for line in cells], notes)
+    if not first["finding"]:
+        return Section(title, header[:-1], [line[:-1] for line in cells], [*notes, _KEY])
+    if kind == "interleaving":
+        return Section(title, header, cells, [*notes, _KEY])
+    adjusted = [words for name, words in _ADJUSTED.items() if settings_of(findings).get(name)]
+    about = " ".join([*notes, f"The primary measure is {details['primary']}.", *adjusted])
+    return Section(title, header, cells, [about, _KEY, _FINDINGS])
+
+
 def _is_share(findings: Findings, row: ImpactRow) -> bool:
     measure = row["measure"]
     return MEASURES[measure].is_share if measure in MEASURES else measure in details_of(findings).get("yes_or_no", [])
@@ -102,86 +207,26 @@ def _both_values(findings: Findings, row: ImpactRow) -> list[str]:
     return [figure(value, within=interval_of(row), is_share=is_share) for value in (row["value"], row["control_value"])]
 
 
-def _measured(findings: Findings, comparison: str) -> list[ImpactRow]:
-    """Everyone's rows, with the primary measure first."""
-    rows = (
-        row for row in findings.rows(IMPACT, comparison=comparison, segment=EVERYONE) if row["measure"] not in MONEY
-    )
-    return sorted(rows, key=lambda row: comparison == "arms" and row["measure"] != details_of(findings).get("primary"))
+def _test_cells(row: ImpactRow) -> list[str]:
+    p = row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"]
+    return [lift_range(row), p_value(p), row["finding"] or MISSING]
 
 
-def _tables_of(findings: Findings, *comparisons: str) -> list[Section]:
-    found = [_measured(findings, comparison) for comparison in comparisons]
-    return [
-        _compared(findings, having(rows, variant=variant))
-        for rows in found
-        for variant in sorted(distinct(rows, "variant"))
-    ]
+def _period(row: ImpactRow) -> str:
+    """Writes a row's period. There is none in a log without times, or in a run that was stored without periods."""
+    days = row.get("days")
+    return "" if days is None else f"from {row['first_day']} to {row['last_day']} ({days:,.4g} day{'s' * (days != 1)})"
 
 
-def _test_tables(findings: Findings) -> list[Section]:
-    if not (tables := _tables_of(findings, *_EXPERIMENTS)):
+def _basis(row: ImpactRow) -> list[str]:
+    """Says which period a comparison rests on."""
+    if not (period := _period(row)):
         return []
-    return [*tables, _by_segment(findings), _narrowing(findings), _money(findings, "arms")]
-
-
-def _observed_tables(findings: Findings) -> list[Section]:
-    rows = _measured(findings, "overall")
-    overall = [[row["measure"], _with_range(findings, row), f"{row['users']:,}"] for row in rows]
-    notes = [f"Events {when}." for row in rows[:1] if (when := _period(row))]
-    details = details_of(findings)
-    if rows and "arm_sizes" in details:
-        notes.append(_OF_THE_TEST if details.get("has_assignments") else _OF_THE_LOG)
-    return [
-        Section("Business measures", ["measure", "value (95% interval)", "users"], overall, notes),
-        *_tables_of(findings, "launch", "placement"),
-        _over_time(findings),
-        _money(findings, "launch"),
-        checks_section(details),
-    ]
-
-
-def _all_tables(findings: Findings) -> list[Section]:
-    return [*_test_tables(findings), *_observed_tables(findings)]
-
-
-def _main_tables(findings: Findings) -> list[Section]:
-    """The strongest evidence that the log has, what it projects, and what was left out. Beside scores, none."""
-    if findings.rows(SUMMARY):
-        return []
-    observed = _tables_of(findings, "launch") or _tables_of(findings, "placement")
-    main = _test_tables(findings) or (observed and [*observed, _money(findings, "launch")])
-    return [*main, checks_section(details_of(findings))] if main else _all_tables(findings)
-
-
-def _compared(findings: Findings, rows: list[ImpactRow]) -> Section:
-    first, details = rows[0], details_of(findings)
-    variant, control = first["variant"], str(first["control"])
-    title = {
-        "arms": f"Effect of {variant} against {control}, two arms (groups) of the A/B test",
-        "interleaving": f"Interleaving: the share of users who prefer {variant} to {control}",
-        "launch": f"The {details.get('launch_window_days', 0):g} days after the launch against before (observational)",
-        "placement": "Recommended against other placements (observational)",
-    }[first["comparison"]]
-    header = ["measure", variant, "no preference" if first["comparison"] == "interleaving" else control]
-    cells = [[row["measure"], *_both_values(findings, row)] for row in rows]
-    if first["comparison"] in _EXPERIMENTS and first["evidence"] != "effect":
-        what = "arms" if first["comparison"] == "arms" else "teams"
-        return Section(f"The {what} {variant} and {control}, which cannot be compared", header, cells, _basis(first))
-    header += ["lift (95% interval)", "p"]
-    cells = [[*line, lift_range(row), _p_of(row)] for line, row in zip(cells, rows, strict=True)]
-    if not first["finding"]:
-        return Section(title, header, cells, [*_basis(first), _KEY])
-    cells = [[*line, str(row["finding"])] for line, row in zip(cells, rows, strict=True)]
-    if first["comparison"] == "interleaving":
-        return Section(title, [*header, "finding"], cells, [*_basis(first), _KEY])
-    adjusted = [words for name, words in _ADJUSTED.items() if settings_of(findings).get(name)]
-    about = " ".join([*_basis(first), f"The primary measure is {details['primary']}.", *adjusted])
-    return Section(title, [*header, "finding"], cells, [about, _KEY, _FINDINGS])
-
-
-def _p_of(row: ImpactRow) -> str:
-    return p_value(row["p_value"] if row["p_adjusted"] is None else row["p_adjusted"])
+    if row["comparison"] != "launch":
+        return [f"Both arms ran {period}." if row["comparison"] == "arms" else f"Events {period}."]
+    both = f"After: {period}. Before: from {row['control_first_day']} to {row['control_last_day']}."
+    is_short = row["p_value"] is None and (row["days"] or 0) < 14
+    return [both, *["With under two weeks on each side, there is no test."] * is_short]
 
 
 def _by_segment(findings: Findings) -> Section:
@@ -190,120 +235,65 @@ def _by_segment(findings: Findings) -> Section:
     # The clearest losses come first, and a segment with hardly any users falls among the unclear ones.
     rows = sorted((row for row in found if row["segment"] != EVERYONE), key=lambda row: row["z"] or 0)
     cells = [
-        [
-            segment_name(row),
-            row["variant"],
-            f"{row['users'] + (row['control_users'] or 0):,}",
-            lift_range(row),
-            _p_of(row),
-            row["finding"] or MISSING,
-        ]
+        [segment_name(row), row["variant"], f"{row['users'] + (row['control_users'] or 0):,}", *_test_cells(row)]
         for row in rows[:_MOST_SEGMENTS]
     ]
-    notes = [f"{len(rows) - len(cells):,} more are in the table `impact`."] if len(rows) > len(cells) else []
-    header = ["segment", "arm", "users", "lift (95% interval)", "p", "finding"]
-    return Section(
-        f"Effect on {primary} by segment, {'worst' if primary in MEASURES else 'lowest'} first",
-        header,
-        cells,
-        notes,
-        labels=2,
-    )
+    notes = [f"{len(rows) - len(cells):,} more are in the table `impact`."] * (len(rows) > len(cells))
+    title = f"Effect on {primary} by segment, {'worst' if primary in MEASURES else 'lowest'} first"
+    return Section(title, ["segment", "arm", "users", *_TEST_COLUMNS], cells, notes, labels=2)
 
 
 def _narrowing(findings: Findings) -> Section:
-    details = details_of(findings)
-    notes: list[str] = []
+    """Says what `before` and `cap` did, or that they may help."""
+    details, notes = details_of(findings), []
     for row in findings.rows(IMPACT, comparison="arms", segment=EVERYONE, evidence="effect"):
-        if row["measure"] == details.get("primary"):
-            notes += _saved(row)
-        if row["uncut_difference"] is not None and row["measure"] not in details["yes_or_no"]:
-            uncut = Lift(
-                lift=row["uncut_lift"], lift_ci_low=row["uncut_lift_ci_low"], lift_ci_high=row["uncut_lift_ci_high"]
-            )
+        measure, arm = row["measure"], row["variant"]
+        by = {"`before`": row["saved_by_before"], "`cap`": row["saved_by_cap"], "both together": row["saved_by_both"]}
+        saved = [(name, max(share, 0)) for name, share in by.items() if share is not None]
+        if saved and measure == details.get("primary"):
+            first, last = f"{saved[0][0]} took away {percent(saved[0][1], decimals=0)} of the variance", saved[-1][1]
+            further = "".join(f", {name} {percent(share, decimals=0)}" for name, share in saved[1:])
+            worth = f" That is worth {1 / (1 - last):,.1f} times the users." if 0.05 < last < 0.9999 else ""
+            notes.append(f"For {measure} of {arm}, {first}{further}.{worth}")
+        if row["uncut_difference"] is not None and measure not in details["yes_or_no"]:
+            lift, low, high = row["uncut_lift"], row["uncut_lift_ci_low"], row["uncut_lift_ci_high"]
+            cap, uncut = details["caps"][measure], lift_range(Lift(lift=lift, lift_ci_low=low, lift_ci_high=high))
             notes.append(
-                f"`cap` cut each user's total for {row['measure']} at {details['caps'][row['measure']]:,.6g}. Uncut, "
-                f"the lift of {row['variant']} is {lift_range(uncut)}."
+                f"`cap` cut each user's total for {measure} at {cap:,.6g}. Uncut, the lift of {arm} is {uncut}."
             )
-    return Section(
-        "Narrowing the intervals", notes=[*notes, *(_ADVICE[name] for name in details.get("could_help", []))]
-    )
+    return Section("Narrowing the intervals", notes=notes + [_ADVICE[name] for name in details.get("could_help", [])])
 
 
-def _saved(row: ImpactRow) -> Iterator[str]:
-    shares = {"`before`": row["saved_by_before"], "`cap`": row["saved_by_cap"], "both together": row["saved_by_both"]}
-    found = {name: max(share, 0) for name, share in shares.items() if share is not None}
-    if found:
-        (first, most), *others = found.items()
-        further = "".join(f", {name} {percent(share, decimals=0)}" for name, share in others)
-        last = list(found.values())[-1]
-        worth = f" That is worth {1 / (1 - last):,.1f} times the users." if 0.05 < last < 0.9999 else ""
-        yield (
-            f"For {row['measure']} of {row['variant']}, {first} took away {percent(most, decimals=0)} of the variance"
-            f"{further}.{worth}"
-        )
-
-
-def _period(row: ImpactRow) -> str:
-    """Empty for a log without times, and for a run that was stored without its periods."""
-    if row.get("days") is None:
-        return ""
-    return f"from {row['first_day']} to {row['last_day']} ({row['days']:,.4g} day{'s' * (row['days'] != 1)})"
-
-
-def _basis(row: ImpactRow) -> list[str]:
-    """The period that a comparison rests on."""
-    if not _period(row):
-        return []
-    if row["comparison"] == "launch":
-        return [
-            f"After: {_period(row)}. Before: from {row['control_first_day']} to {row['control_last_day']}.",
-            *(
-                ["With under two weeks on each side, there is no test."]
-                if row["p_value"] is None and (row["days"] or 0) < 14
-                else []
-            ),
-        ]
-    return [f"Both arms ran {_period(row)}." if row["comparison"] == "arms" else f"Events {_period(row)}."]
+def _partial_periods(findings: Findings) -> set[str]:
+    """Returns the first and the last period, where the log has only a part of them."""
+    rows, whole = findings.rows(IMPACT, comparison="period"), _DAYS_IN[settings_of(findings)["period"]]
+    return {row["variant"] for row in rows[:1] + rows[-1:] if (row.get("days") or whole) < whole}
 
 
 def _over_time(findings: Findings) -> Section:
-    rows = findings.rows(IMPACT, comparison="period")
+    rows, partial = findings.rows(IMPACT, comparison="period"), _partial_periods(findings)
     periods, measures = distinct(rows, "variant"), distinct(rows, "measure")
+    shares = {(row["variant"], row["measure"]): _with_range(findings, row) for row in rows}
     cells = [
-        [
-            period,
-            *(
-                "".join(_with_range(findings, row) for row in having(rows, variant=period, measure=each))
-                for each in measures
-            ),
-        ]
+        [period + " (partial)" * (period in partial), *(shares.get((period, measure), "") for measure in measures)]
         for period in periods[-_LAST_PERIODS:]
     ]
-    notes = (
-        [f"{len(periods) - _LAST_PERIODS:,} earlier periods are in the table `impact`."]
-        if len(periods) > _LAST_PERIODS
-        else []
-    )
-    return Section(
-        "Sales through recommendations (observational)",
-        [f"{settings_of(findings)['period']} from", *measures],
-        cells,
-        notes,
-    )
+    notes = [f"{len(periods) - len(cells):,} earlier periods are in the table `impact`."] * (len(periods) > len(cells))
+    header = [f"{settings_of(findings)['period']} from", *measures]
+    return Section("Sales through recommendations (observational)", header, cells, notes)
 
 
 def _money(findings: Findings, comparison: str) -> Section:
     rows, notes = [], []
-    for extra in findings.rows(IMPACT, comparison=comparison, measure="extra_revenue_per_day"):
+    for extra in findings.rows(IMPACT, comparison=comparison, measure=EXTRA_REVENUE):
         about = f"{extra['variant']} against {extra['control']} ({extra['evidence']})"
         rows.append([about, "extra revenue per day", _with_range(findings, extra)])
         if _period(extra):
             notes.append(f"Projected for {extra['variant']} from {extra['users']:,} users' events {_period(extra)}.")
-        for row in findings.rows(IMPACT, measure="break_even_days", variant=extra["variant"]):
+        for row in findings.rows(IMPACT, measure=BREAK_EVEN, variant=extra["variant"]):
             if on := row["break_even_date"]:
                 ends = f" ({row['earliest_date']} to {row['latest_date'] or 'never'})" if row["earliest_date"] else ""
-                rows.append([about, f"break-even, counted from {counted_from(row)}", f"{on}{ends}"])
+                rows.append([about, f"break-even, counted from {_counted_from(row)}", f"{on}{ends}"])
             else:
                 notes.append(f"Break-even of {row['variant']}: {row['note']}.")
     if rows and settings_of(findings).get("window"):
@@ -316,33 +306,76 @@ def _money(findings: Findings, comparison: str) -> Section:
     return Section("Projected gain if every user got the variant", ["", "", "value (95% interval)"], rows, notes, 2)
 
 
-def checks_section(checks: ImpactDetails) -> Section:
-    notes = [f"{count:,} {meaning}." for name, meaning in _CHECKS.items() if (count := checks.get(name))]
-    if checks["unmapped_names"]:
-        notes.append(
-            f"Unknown event names: {', '.join(map(repr, checks['unmapped_names']))}. Map them with event_names."
-        )
-    if "arm_sizes" in checks:
-        sizes = ", ".join(f"{arm} {users:,}" for arm, users in checks["arm_sizes"].items())
-        doubt = f" These sizes are implausible (p {p_value(checks['arm_sizes_p_value'])}). See `arm_shares`."
-        notes.append(f"Users per arm: {sizes}.{doubt if checks['arm_sizes_implausible'] else ''}")
-    notes += [f"Not measured: {what}, which needs {need}." for what, need in checks["not_measured"].items()]
-    return Section(f"The event log's {checks['events']:,} rows", notes=notes)
+def _counted_from(row: ImpactRow) -> date | None:
+    on = row["break_even_date"]
+    return on and on - timedelta(days=math.ceil(round(row["value"] or 0, 9)))
 
 
-def _page(findings: Findings) -> list[Block]:
-    key = "Only a comparison of the {} of an A/B test shows an effect. What is {} may have other causes."
-    test: list[Block] = []
-    if tables := _test_tables(findings):
-        bars = lift_bars(_measured(findings, "arms"))
-        test = [Heading("test", "The A/B test"), *bars, *tables, figures(payback_charts(findings, "arms"))]
-    return [
-        *test,
-        Heading("business", "Business effect"),
-        note(key, term("arm", "arms"), term("observational")),
-        figures([*share_charts(findings), *payback_charts(findings, "launch")]),
-        *_observed_tables(findings),
-    ]
+def _counts(details: ImpactDetails) -> Section:
+    """Lists the rows and the users that were left out or read in a special way."""
+    notes = [f"{count:,} {meaning}." for name, meaning in _COUNTS.items() if (count := details.get(name))]
+    if names := details["unmapped_names"]:
+        notes.append(f"Unknown event names: {', '.join(map(repr, names))}. Map them with event_names.")
+    if "arm_sizes" in details:
+        sizes = ", ".join(f"{arm} {users:,}" for arm, users in details["arm_sizes"].items())
+        mismatch = f" These sizes are implausible (p {p_value(details['arm_sizes_p_value'])}). See `arm_shares`."
+        notes.append(f"Users per arm: {sizes}.{mismatch * details['arm_sizes_implausible']}")
+    notes += [f"Not measured: {what}, which needs {need}." for what, need in details["not_measured"].items()]
+    return Section(f"The event log's {details['events']:,} rows", notes=notes)
+
+
+def _styles(findings: Findings) -> Mapping[str, Style]:
+    return styles_of(findings, distinct(findings.rows(IMPACT, comparison="arms"), "variant"))
+
+
+def _lift_bars(findings: Findings) -> list[Block]:
+    """Draws each measure's lift in each arm."""
+    rows, styles = _measured(findings, "arms"), _styles(findings)
+    if not (shown := [row for row in rows if row["finding"] and row["lift"] is not None]):
+        return []
+    lifts = [(styles[row["variant"]], row["lift"] or 0, row["lift_ci_low"], row["lift_ci_high"]) for row in shown]
+    lines = []
+    for row, (style, _, low, high), bar in zip(shown, lifts, interval_bars(lifts), strict=True):
+        name = sentences.spoken(row["measure"]) + f" ({row['variant']})" * (len(distinct(rows, "variant")) > 1)
+        lines.append(BarRow(name, style, bar, lift_of(row), ends((low, high), "+", is_share=True), str(row["finding"])))
+    key = "Each measure's {} over the control. Lines are {}, and the upright line is no change."
+    return [note(key, term("lift"), term("95% interval", "95% intervals")), listed(lines)]
+
+
+def _share_charts(findings: Findings) -> Iterator[Chart]:
+    """Draws the shares over time. A partial period is left out, since its few days would look like a plunge."""
+    partial = _partial_periods(findings)
+    whole = f", in whole {settings_of(findings)['period']}s" if partial else ""
+    for measure, what in (("unit_share", "units"), ("revenue_share", "revenue")):
+        rows: Rows = [
+            row | {"day": date.fromisoformat(row["variant"]).toordinal()}
+            for row in findings.rows(IMPACT, comparison="period", measure=measure)
+            if row["value"] is not None and row["variant"] not in partial
+        ]
+        if len(rows) > 1:
+            line = Series(what, _NEUTRAL, [(r["day"], r["value"]) for r in rows], intervals_along(rows, "day"), True)
+            chart = line_chart([line], DATES, Axis.of_shares(measure))
+            yield Chart(f"Share of {what} through recommendations{whole}", chart)
+
+
+def _payback(findings: Findings, comparison: str) -> Iterator[Chart]:
+    """Draws the projected profit of each variant that has a break-even date."""
+    costs = settings_of(findings)["costs"] or {}
+    up = Axis("profit", lambda money: f"{money / 1000:,g}k" if abs(money) >= 1000 else f"{money:g}")
+
+    def profit(days: float, revenue: float) -> float:
+        return days * (costs["margin"] * revenue - costs["per_day"]) - costs["setup"]
+
+    for row in (row for row in findings.rows(IMPACT, comparison=comparison, measure=BREAK_EVEN) if row["value"]):
+        arm, start, days = row["variant"], _counted_from(row), [(row["value"] or 0) * times for times in (0, 1, 2)]
+        [extra] = findings.rows(IMPACT, measure=EXTRA_REVENUE, variant=arm)
+        low, high = extra["ci_low"], extra["ci_high"]
+        band = {} if low is None or high is None else {d: (profit(d, low), profit(d, high)) for d in days}
+        points = [(d, profit(d, extra["value"] or 0)) for d in days]
+        line = Series(arm, _styles(findings).get(arm, _NEUTRAL), points, band, has_band=True)
+        along = Axis(f"days after {start}", where=lambda days: f"after {days:,.0f} days")
+        caption = f"Projected profit if every user got {arm} from {start} on"
+        yield Chart(f"{caption}: it would break even on {row['break_even_date']}", line_chart([line], along, up))
 
 
 def _terms(findings: Findings) -> dict[str, str]:
@@ -358,8 +391,13 @@ def _terms(findings: Findings) -> dict[str, str]:
 
 REPORT = TaskReport(
     [Part(Place.OTHER_RESULTS, _all_tables, _main_tables, _page)],
-    opening=sentences.opening,
+    title=sentences.title,
     verdict=sentences.verdict,
+    opening=sentences.opening,
+    checked=sentences.checked,
     concerns=sentences.concerns,
+    next_step=sentences.next_step,
+    tone=sentences.tone,
+    is_running=sentences.is_running,
     terms=_terms,
 )

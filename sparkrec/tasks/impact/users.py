@@ -9,10 +9,9 @@ from sparkrec.config.columns import suggests
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
 from sparkrec.metrics.business import SALES, USERS, Measure
-from sparkrec.tasks.impact.assignments import Assignments
 from sparkrec.tasks.impact.columns import IS_MONEY, OUTCOME
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.events import EventLog, is_within_sql, second_of_day_sql
+from sparkrec.tasks.impact.events import Assignments, EventLog, is_within_sql, second_of_day_sql
 from sparkrec.tasks.impact.periods import Period, micros_in
 
 # The parts of a user's events: those that count, the covariates of CUPED, those that would count but for the `window`,
@@ -45,62 +44,15 @@ _PER_USER = {
 }
 
 
-class Gap(NamedTuple):
-    """A value that some events lack. `rows` is SQL for the events that should have it, and `what` names those."""
-
-    what: str
-    rows: str
-    value: str
-    called: str
-    outcome: str | None = None
-
-
-def sums_of(measures: Sequence[Measure]) -> list[str]:
-    return list(dict.fromkeys(name for m in measures for name in (m.numerator, m.denominator, m.event_count)))
-
-
-def sums_sql(part: str, condition: str, names: Iterable[str]) -> list[str]:
-    """Sums over a user's events that meet the `condition`, named like `part_clicks`. Without events they are 0."""
-    # Any other sum, such as an outcome's, is that of the column of its name.
-    each = {name: _PER_USER.get(name, f"sum(if({{on}}, {name}, NULL))").format(on=f"({condition})") for name in names}
-    return [f"coalesce(double({total}), 0D) AS {part}_{name}" for name, total in each.items()]
-
-
-def denominator_sql(measures: Sequence[Measure], prefix: str = "") -> dict[str, str]:
-    """For `Needs`, where `measure` is a place among the `measures`. One user may well hold much of the money."""
-    places = [
-        str(place)
-        for place, measure in enumerate(measures)
-        if measure.denominator not in (USERS, "units") and not suggests("money", measure.nouns[1])
-    ]
-    return {f"{prefix}w": f"if(measure IN ({', '.join(['-1', *places])}), {prefix}w, NULL)", f"{prefix}n": f"{prefix}n"}
-
-
-def gaps_of(log: EventLog, plan: ImpactConfig) -> Iterator[Gap]:
-    """The values that the arms' measures need, and that are missing somewhere in the log."""
-    sums, counts, is_sale = sums_of(log.measures_for("arms")), log.counts, "kind = 'purchase'"
-    if "revenue" in sums and (counts["purchases_without_revenue"] or counts["returns_without_revenue"]):
-        yield Gap("purchases and returns", IS_MONEY, "revenue", "amount")
-    if counts.get("purchases_without_quantity") and ("orders" in sums or ("revenue" in sums and "price" in log.has)):
-        yield Gap("purchases", is_sale, "quantity", "quantity")
-    if "orders" in sums and counts["purchases_without_order"]:
-        yield Gap("purchases", is_sale, "order_id", "order")
-    if "visits" in sums and counts["events_without_visit"]:
-        yield Gap("views and clicks", "kind IN ('view', 'click')", "visit_id", "visit")
-    for place, name in enumerate(plan.outcome_columns if counts["events_without_outcome"] else []):
-        yield Gap("rows", f"{OUTCOME}{place}_is_due", f"{OUTCOME}{place}", name, name)
-
-
 def per_user(
     log: EventLog, assigned: Assignments | None, control: str, period: Period | None, plan: ImpactConfig
 ) -> DataFrame:
-    """A row for each `user` of the log or the assignments, with their sums in each part, such as `during_clicks`.
+    """Makes a row for each `user` of the log or the assignments, with their sums in each part, as `during_clicks`.
 
     `arm` is NULL for a user who has none, or `is_in_several`. Their events count from their `entry`, or from `start`,
     and their window `closes` after that. `first_seen` and `mean_seen` are for the check of ramp-ups.
     """
-    names = (assigned or log).arms
-    start, end = plan.micros("start"), plan.micros("end")
+    names, start, end = (assigned or log).arms, plan.micros("start"), plan.micros("end")
     has_segments = bool(plan.segments or plan.segment_by)
     # A purchase after `end` may still be what gave a user their segment.
     events = log.rows if end is None or has_segments else log.rows.where(f"time < {end}L")
@@ -113,26 +65,24 @@ def per_user(
     opens = f"greatest(entry, {_ALWAYS if start is None else start}L)"
     closes = f"{opens} + {micros_in(plan.window)}L" if plan.window else f"{_NEVER}L"
     rows = rows.selectExpr("*", f"{entry} AS entry").selectExpr(
-        "*", f"is_within AND coalesce(time >= {opens} AND time < {closes}, {not plan.window}) AS counts"
+        "*", f"is_within AND coalesce(time >= {opens} AND time < {closes}, {not plan.window}) AS is_counted"
     )
-    is_beyond, sums = f"is_within AND NOT counts AND coalesce(time >= {closes}, true)", sums_of(log.measures)
-    parts = sums_sql(DURING, "is_within" if all_count else "counts", sums)
+    is_beyond, sums = f"is_within AND NOT is_counted AND coalesce(time >= {closes}, true)", sums_of(log.measures)
+    parts = sums_sql(DURING, "is_within" if all_count else "is_counted", sums)
     parts += [] if assigned else sums_sql(WHOLE, "is_within", sums)
     if plan.before:
         is_before = f"is_event AND time < entry AND time >= entry - {micros_in(plan.before)}L"
         parts += sums_sql(BEFORE, is_before, [name for name in sums if name != SALES])
     if plan.window:
         parts += [*sums_sql(BEYOND, is_beyond, ["revenue"]), f"max({closes}) AS closes"]
-    for place, gap in enumerate(gaps_of(log, plan)):
-        parts += [
-            f"double(count_if(counts AND {gap.rows})) AS due{place}",
-            f"double(count_if(counts AND {gap.rows} AND {gap.value} IS NULL)) AS lacking{place}",
-        ]
+    for place, value in enumerate(needed_values(log, plan)):
+        cases = {"due": value.is_due_sql, "lacking": f"{value.is_due_sql} AND {value.column} IS NULL"}
+        parts += [f"double(count_if(is_counted AND {case})) AS {name}{place}" for name, case in cases.items()]
     if has_segments:
         paid = " OR ".join([IS_MONEY, *(f"{name} != 0" for name in log.columns.outcomes_like("money", "grade"))])
         parts += [f"count_if({paid}) > 0 AS has_bought", f"count_if(({paid}) AND time < entry) > 0 AS had_bought"]
     # Where nothing says when a user entered, their first event shows it roughly.
-    sighting = "coalesce(entering, if(counts, time, NULL))" if assigned and not is_timed else "entering"
+    sighting = "coalesce(entering, if(is_counted, time, NULL))" if assigned and not is_timed else "entering"
     if period:
         low, high = period.micros(plan.timezone)
         sighting = f"if({sighting} IS NULL, NULL, least(greatest({sighting}, {low}L), {high}L))"
@@ -159,7 +109,7 @@ def per_user(
 
 
 def _with_entries(events: DataFrame, assigned: Assignments | None, log: EventLog, plan: ImpactConfig) -> DataFrame:
-    """The events and the assignments as one frame.
+    """Puts the events and the assignments into one frame.
 
     A row that puts its user into an arm has an `arm_number`, and one that may be their entry a time `entering`.
     """
@@ -180,3 +130,49 @@ def _with_entries(events: DataFrame, assigned: Assignments | None, log: EventLog
     )
     rows = rows.selectExpr("*", f"if({stands_in}, {time}, NULL) AS entering")
     return rows.unionByName(entries, allowMissingColumns=True)
+
+
+class NeededValue(NamedTuple):
+    """A value that a measure needs and some events lack. `name` and `rows` are what a message calls it and them."""
+
+    name: str
+    rows: str
+    column: str
+    is_due_sql: str
+    is_outcome: bool = False
+
+
+def sums_of(measures: Sequence[Measure]) -> list[str]:
+    return list(dict.fromkeys(name for m in measures for name in (m.numerator, m.denominator, m.event_count)))
+
+
+def sums_sql(part: str, condition: str, names: Iterable[str]) -> list[str]:
+    """Returns the sums of a user's events that meet the `condition`, named like `part_clicks`. None is NULL."""
+    # Any other sum, such as an outcome's, is that of the column of its name.
+    each = {name: _PER_USER.get(name, f"sum(if({{on}}, {name}, NULL))").format(on=f"({condition})") for name in names}
+    return [f"coalesce(double({total}), 0D) AS {part}_{name}" for name, total in each.items()]
+
+
+def dominance_sql(measures: Sequence[Measure], prefixes: Sequence[str] = ("",)) -> dict[str, str]:
+    """Returns the sums that no one id may dominate: each measure's count of events `n`, and its denominator `w`.
+
+    A denominator of money or units is exempt, since a big spender may well hold much of it.
+    """
+    is_count = [m.denominator not in (USERS, "units") and not suggests("money", m.nouns[1]) for m in measures]
+    is_checked = f"{sql.array(map(str, is_count))}[measure]"
+    return {f"{p}n": f"{p}n" for p in prefixes} | {f"{p}w": f"if({is_checked}, {p}w, NULL)" for p in prefixes}
+
+
+def needed_values(log: EventLog, plan: ImpactConfig) -> Iterator[NeededValue]:
+    """Yields the values that the arms' measures need, and that are missing somewhere in the log."""
+    sums, counts, is_sale = sums_of(log.measures_for("arms")), log.counts, "kind = 'purchase'"
+    if "revenue" in sums and (counts["purchases_without_revenue"] or counts["returns_without_revenue"]):
+        yield NeededValue("amount", "purchases and returns", "revenue", IS_MONEY)
+    if counts.get("purchases_without_quantity") and ("orders" in sums or ("revenue" in sums and "price" in log.has)):
+        yield NeededValue("quantity", "purchases", "quantity", is_sale)
+    if "orders" in sums and counts["purchases_without_order"]:
+        yield NeededValue("order", "purchases", "order_id", is_sale)
+    if "visits" in sums and counts["events_without_visit"]:
+        yield NeededValue("visit", "views and clicks", "visit_id", "kind IN ('view', 'click')")
+    for place, name in enumerate(plan.outcome_columns if counts["events_without_outcome"] else []):
+        yield NeededValue(name, "rows", f"{OUTCOME}{place}", f"{OUTCOME}{place}_is_due", is_outcome=True)

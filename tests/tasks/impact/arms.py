@@ -8,10 +8,9 @@ from datetime import datetime
 import numpy as np
 
 from sparkrec.metrics.business import MEASURES
-from sparkrec.stats.two_sample import Side
-from sparkrec.tasks.impact.effects import ArmKey, effects_of
+from sparkrec.stats.two_sample import Sample
+from sparkrec.tasks.impact.effects import ArmKey, Comparison, effects_of, experiment_rows
 from sparkrec.tasks.impact.periods import Period
-from sparkrec.tasks.impact.table import Comparison, experiment_rows
 from tests.stats.samples import moments_of
 from tests.support import row_of
 
@@ -35,9 +34,9 @@ def totals_of(y, w, prefix=""):
 def side_of(y, w=None, earlier=None):
     ones = np.ones(len(y))
     sums = {"y": y, "w": ones if w is None else w} | (
-        {} if earlier is None else {"earlier_y": earlier, "earlier_w": ones}
+        {} if earlier is None else {"covariate_y": earlier, "covariate_w": ones}
     )
-    return Side(moments_of(sums, **totals_of(y, sums["w"])))
+    return Sample(moments_of(sums, **totals_of(y, sums["w"])))
 
 
 def effects(by_measure, planned_users=None):

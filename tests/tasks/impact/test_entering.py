@@ -5,7 +5,7 @@ import pytest
 
 import sparkrec
 from sparkrec import InputError
-from sparkrec.tasks.impact.entering import days_later
+from sparkrec.tasks.impact.arms import days_later
 from tests.stats.samples import moments_of
 from tests.tasks.impact.arms import arm_row, rate
 

@@ -7,7 +7,7 @@ import pytest
 
 import sparkrec
 from sparkrec import Columns, Costs, InputError, Rule
-from sparkrec.tasks.impact.flaws import events_end_early, missing_unevenly, users_in_several_arms
+from sparkrec.tasks.impact.arms import events_end_early, missing_unevenly, users_in_several_arms
 from sparkrec.tasks.impact.interleaving import Teams, unequal_slots
 from sparkrec.tasks.impact.rows import IMPACT
 from tests.report.terms import unexplained

@@ -10,8 +10,8 @@ from sparkrec import Costs
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.contrasts import Measurement
 from sparkrec.stats.two_sample import overlapping
-from sparkrec.tasks.impact.observed import measure_sides, side
-from sparkrec.tasks.impact.table import break_even
+from sparkrec.tasks.impact.effects import break_even
+from sparkrec.tasks.impact.observational import measure_sides, side
 from tests.support import frame, row_of
 
 SPENT = {"control": [10, 0, 30, 20], "new": [50, 20, 0, 90, 40]}
@@ -98,13 +98,13 @@ def test_a_launch_of_under_two_weeks_has_no_test(shop):
         (Measurement(10, 8, 12), None, "never"),
         (Measurement(100, 40, 160), None, "not proven"),
         (Measurement(100), None, "no interval"),
-        (Measurement(100, 60, 140), 100 / (10 - 5), "counted from"),
+        (Measurement(100, 60, 140), 100 / (10 - 5), None),
     ],
 )
 def test_a_break_even_needs_the_low_end_to_cover_the_daily_cost(extra, days, note):
-    row = break_even(extra, Costs(setup=100, margin=0.1, per_day=5), date(2026, 1, 1))
-    assert (row.days.value, row.on) == (days, days and date(2026, 1, 1) + timedelta(days))
-    assert note in row.note
+    found, why_not = break_even(extra, Costs(setup=100, margin=0.1, per_day=5))
+    assert found.value == days
+    assert note in why_not if note else why_not is None
 
 
 def test_a_launch_allows_for_how_weeks_differ(spark):
