@@ -120,13 +120,11 @@ def find_arms(
     flaws = list(users_in_several_arms(several, total("users")))
     flaws += events_end_early(total("unseen"), total("users"), log.counts["events"], last_day) if last_day else []
     flaws += _missing_values(needed, in_arms, control, log.label)
-    checked = ["the arms' sizes fit the planned split", f"{several:,} of the users are in more than one arm"]
     if not flaws and p_value >= IMPLAUSIBLE:
         _refuse_ramp_up(in_arms, control, label, has_entries=not assigned or bool(assigned.days))
-    checked += ["the arms were filled at the same times"] * all(
-        a["entry"].users >= ENOUGH_USERS for a in in_arms.values()
-    )
-    checked += ["no arm lacks more values than another"]
+    are_timed = all(found["entry"].users >= ENOUGH_USERS for found in in_arms.values())
+    checked = ["the arms' sizes fit the split", f"{'few users are' if several else 'no user is'} in two arms"]
+    checked += [*["the arms filled at the same times"] * are_timed, "no arm lacks more values"]
     growth = recent.growth(total("recent"), total("users"))
     has_covariates = total("with_history") >= _ENOUGH_HISTORY * total("users") and not was_treated
     return Arms(users, control, variants, period, details, flaws, checked, growth, has_covariates)

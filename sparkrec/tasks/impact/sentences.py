@@ -34,8 +34,8 @@ _VERDICTS = {
 _MAY_GO_ON = "No loss that the gate forbids is proven for {}, so the test may go on."
 _NEXT_STEPS = {
     PASS: "Roll it out, unless one of the other measures speaks against it.",
-    FAIL: "Keep the control, and stop the arm that lost.",
-    INCONCLUSIVE: "Keep the control for now. If the change is worth it, test it again with more users.",
+    FAIL: "Do not ship an arm that lost, and give its users the control again.",
+    INCONCLUSIVE: "Do not ship an unsettled arm yet. If its change may be worth it, test it with more users.",
 }
 
 
@@ -61,8 +61,9 @@ def verdict(findings: Findings) -> str:
         f"{'Also,' if place else 'The A/B test cannot be trusted, since'} {flaw['found']}. {flaw['advice']}"
         for place, flaw in enumerate(_flaws(findings)[:_MOST_FLAWS])
     ]
-    going_on = [row for row in _primary_rows(findings) if running and verdicts.get(row["variant"]) != FAIL]
-    if going_on and _outcome(findings) != FAIL:
+    losers = [row for row in _primary_rows(findings) if row["finding"] == LOWER and row["measure"] in MEASURES]
+    stopped = {row["variant"] for row in losers} | {arm for arm, found in verdicts.items() if found == FAIL}
+    if running and (going_on := [row for row in _primary_rows(findings) if row["variant"] not in stopped]):
         users, planned = _users_in_test(findings, going_on[0]), settings_of(findings)["planned_users"]
         sentences.append(
             f"Too early to ship {in_words(distinct(going_on, 'variant'))}: the test is still running, and has "
@@ -81,7 +82,9 @@ def opening(findings: Findings) -> str:
     if tested := _primary_rows(findings):
         sentences = [sentence for row in tested[:_MOST_ARMS] for sentence in _finding(findings, row)]
         sentences += [f"The tables have {len(tested) - _MOST_ARMS} more arms."] * (len(tested) > _MOST_ARMS)
-        return " ".join(sentences + ["The intervals allow for repeated looks."] * is_running(findings))
+        return " ".join(
+            sentences + ["The intervals allow for repeated looks at a running test."] * is_running(findings)
+        )
     if _flaws(findings):
         return ""
     if details_of(findings).get("users_entered_late") and not findings.rows(IMPACT, comparison="arms"):

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -167,9 +168,13 @@ def test_orders_alone_need_assignments_and_then_everyone_counts(spark):
     orders = orders.where("arm = 'control' OR revenue > 10")
     with pytest.raises(InputError, match="`assignments`"):
         sparkrec.impact(orders)
-    result = sparkrec.impact(orders, assignments=everyone)
+    result = sparkrec.impact(orders, assignments=everyone, gate=Rule("revenue_per_user", max_drop=0.1))
     assert (arm_row(result)["lift"], arm_row(result, "buyer_share")["value"]) == pytest.approx((-1 / 55, 0.9))
     assert "would probably find a true change of" in printed(result)
+    assert "Checked, and all held: the arms' sizes fit the split, no user is in two arms" in printed(result)
+    # The gate's table counts the users of one arm, and the report those that both arms lack.
+    [gate], [more] = result.findings.rows(GATES), re.findall(r"about ([\d,]+) [a-z ]*would settle", printed(result))
+    assert int(more.replace(",", "")) == pytest.approx(2 * gate["users_needed"] - 200, rel=0.1)
     with pytest.raises(InputError, match="leading zeros"):
         sparkrec.impact(orders, assignments=everyone.selectExpr("lpad(user_id, 5, '0') AS user_id", "arm"))
 
@@ -257,7 +262,9 @@ def test_a_row_per_user_in_a_running_test(row_per_user):
     found = row["value"], row["control_value"], row["difference_ci_low"], row["p_value"]
     assert found == pytest.approx((0.25, 0.2, 0.05 - reach, p_value), rel=1e-9)
     assert {row["bound"]: row["verdict"] for row in result.findings.rows(GATES)} == {0: "pass", 0.25: "inconclusive"}
-    assert "25.0% 20.0%" in printed(result)
+    text = printed(result)
+    assert text.startswith("Too early to ship new: the test is still running, and has 4,000 of its 8,000")
+    assert ("25.0% 20.0%" in text, "rules for shipping" in text) == (True, False)
 
 
 def test_arms_that_lack_users_show_no_effect_and_pass_no_gate(row_per_user):

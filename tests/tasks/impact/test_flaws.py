@@ -31,6 +31,7 @@ def test_each_flaw_is_told_first_and_nothing_is_claimed(spark):
     assert text.startswith("The A/B test cannot be trusted, since 25% of its users (200) are in more than one arm.")
     assert "its events end on 2026-06-05, before 50% of its users had entered" in text
     assert "50.0% of the purchases and returns in new have no amount, against 0.0% in control" in text
+    assert "all held" not in text
     rows = result.findings.rows(IMPACT, comparison="arms")
     assert {(row["evidence"], row["lift"], row["break_even_date"]) for row in rows} == {("observational", None, None)}
     assert result.verdict == "inconclusive"

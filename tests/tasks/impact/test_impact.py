@@ -87,6 +87,11 @@ def test_revenue_between_arms_is_welchs_test_and_an_unproven_gain_has_no_break_e
     assert (even.value, even.break_even_date, even.earliest_date) == (None, None, None)
 
 
+def test_a_partial_week_is_marked_and_not_drawn(shop):
+    assert "2026-06-08 (partial)" in shop.to_text()
+    assert "Share of revenue through recommendations" not in shop.to_html()
+
+
 def test_a_launch_of_under_two_weeks_has_no_test(shop):
     row = row_of(shop, "impact", comparison="launch", measure="revenue_per_user")
     assert (row["p_value"], row["difference_ci_low"], row["lift_ci_low"]) == (None, None, None)
@@ -171,6 +176,7 @@ def test_a_roll_out_is_asked_about_and_the_suggested_end_gives_the_effect(spark)
         date(2026, 6, 8) + timedelta(29),
     )
     printed = " ".join(str(result).split())
+    assert f"it would break even on {even['break_even_date']}" in " ".join(str(result).split("\n\n")[0].split())
     assert "Both arms ran from 2026-06-01 to 2026-06-07 (7 days)" in printed
     assert "Costs: 1,000 to set up and 5 a day, with 50% of revenue as profit" in printed
 

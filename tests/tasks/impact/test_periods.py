@@ -7,8 +7,8 @@ import pytest
 
 from sparkrec import SparkrecError
 from sparkrec.data.log_end import Day
+from sparkrec.tasks.impact.arms import choose_control
 from sparkrec.tasks.impact.config import ImpactPlan
-from sparkrec.tasks.impact.events import choose_control
 from sparkrec.tasks.impact.observational import around_launch
 from sparkrec.tasks.impact.periods import period_of_test, period_questions
 from tests.tasks.impact.arms import rate
