@@ -134,6 +134,10 @@ class Input:
         """Some of this input's rows, as an input of their own."""
         return replace(self, label=label, frame=frame, split=split or self.split)
 
+    def naming(self, **names: Name) -> "Input":
+        """This input, as if the user had given it these names too."""
+        return replace(self, own={**self.own, **names})
+
     def may_be(self, field: Field, *roles: str) -> bool:
         """Whether a column has the chosen or a default name of one of these roles."""
         return field.is_called(name for role in roles for name in (*self._names_of(role), *default_names(role)))

@@ -15,6 +15,7 @@ from sparkrec.tasks.evaluate.checks.validate import find_and_count_hits, validat
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.align import Aligned, align, read_segments
+from sparkrec.tasks.evaluate.inputs.baskets import align_baskets, by_basket
 from sparkrec.tasks.evaluate.inputs.catalogue import read_catalogue, read_item_columns
 from sparkrec.tasks.evaluate.inputs.opening import open_sources
 from sparkrec.tasks.evaluate.inputs.previous_lists import read_previous_lists
@@ -61,13 +62,18 @@ class Scored:
 def run(config: EvaluateConfig, reader: Reader, cache: Cache) -> Outcome:
     """Opens the inputs, splitting a log or sampling candidates where that is asked for, and evaluates them."""
     try_own_metrics(reader.spark, config)
-    parts, of_split = None, Findings()
-    if config.split:
-        events = reader.open("events", config.split.events)
-        parts, of_split = split_for_job(reader, events, config.split, cache, config.segment_by)
-    opened = open_sources(reader, config.sources, config, parts)
+    opened, of_split = open_or_split(config, reader, cache)
     opened = with_sampled_candidates(opened, config.sample_candidates, config, cache)
     return Outcome(of_split) | run_evaluation(reader, opened, config, cache)
+
+
+def open_or_split(config: EvaluateConfig, reader: Reader, cache: Cache, unordered: int = 0) -> tuple[Opened, Findings]:
+    """Returns the opened inputs, and what the split counted if one made the truth and the train."""
+    parts, of_split = None, Findings()
+    if config.split:
+        events, named = reader.open("events", config.split.events), [*config.segment_by, *filter(None, [config.basket])]
+        parts, of_split = split_for_job(reader, events, config.split, cache, named)
+    return open_sources(reader, config.sources, config, parts, unordered=unordered), of_split
 
 
 def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> Scored:
@@ -81,7 +87,8 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     train = read_train(opened.train, keys, cache, times_in=_zone_of_train(settings)) if opened.train else None
     segments = read_segments(opened, settings.segment_by, train, keys, cache)
     catalogue = read_catalogue(opened.items, train, settings.metrics, settings.total_users, keys.item, cache)
-    aligned = align(opened, keys, train, segments, settings, cache)
+    segments = by_basket(segments) if opened.has_baskets else segments
+    aligned = (align_baskets if opened.has_baskets else align)(opened, keys, train, segments, settings, cache)
     pairs = find_pairs(aligned, settings)
     item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
 
@@ -117,7 +124,7 @@ def run_evaluation(reader: Reader, opened: Opened, settings: Settings, cache: Ca
     findings = Findings(tables, scored.diagnostics, config=describe(scored, settings, scored.rules))
     findings |= about_the_log(scored.scores, settings)
     lists = None
-    if settings.reads_lists and opened.truth.has_items:
+    if settings.reads_lists and opened.truth.has_items and not opened.has_baskets:
         lists = TopLists(
             scored.hits, scored.aligned, scored.train, settings, read_item_columns(opened.items, keys.item)
         )

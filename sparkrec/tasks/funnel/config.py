@@ -12,6 +12,7 @@ from sparkrec.metrics.funnel import FUNNEL_METRICS, LOST_TO_SLOTS
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.values import Sources
+from sparkrec.tasks.split.config import SplitConfig
 
 _OF_AN_EVALUATION = (
     *("train", "split", "segments", "population", "previous", "accept_previous", "k", "threshold", "gains", "window"),
@@ -42,6 +43,7 @@ class FunnelConfig(EvaluateConfig, takes=_OF_AN_EVALUATION):
     stages: Option["Mapping[str, SourceLike]", Named] = Option(
         replace(kinds.NAMED_SOURCES, parse=_stages),
         _STAGES,
+        default=None,
         kw_only=False,
         flags=[Flag("--stage", "[NAME=]SOURCE", _STAGES, read=kinds.NAMED_SOURCES.read, is_repeated=True)],
     )
@@ -50,6 +52,13 @@ class FunnelConfig(EvaluateConfig, takes=_OF_AN_EVALUATION):
         "The ground truth: the items that users really chose.",
         default=None,
         kw_only=False,
+        is_shared=True,
+    )
+
+    basket: Option[str | None, str | None] = Option(
+        SplitConfig.basket.kind,
+        "A column such as order_id, whose rows a `split` keeps together.",
+        default=None,
         is_shared=True,
     )
 
@@ -98,6 +107,8 @@ class FunnelConfig(EvaluateConfig, takes=_OF_AN_EVALUATION):
             yield "A funnel needs at least two stages, such as retrieval and ranker. To score one, use `evaluate`."
         elif "truth" not in self.inputs:
             yield "A funnel needs a `truth`, or a `split` to make one."
+        elif self.has("basket") and not self.has("split"):
+            yield "In a funnel, `basket` is only for a `split`. Leave it out."
         elif any(rule.needs_control for rule in self.gate):
             yield "A funnel has no control, so a rule with a max_drop or a max_rise needs against='previous'."
         else:

@@ -26,14 +26,12 @@ from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.registry import METRICS
 from sparkrec.tasks.evaluate.checks.counts import check_has_lists, unit_noun
 from sparkrec.tasks.evaluate.inputs.align import Aligned
-from sparkrec.tasks.evaluate.inputs.opening import open_sources
 from sparkrec.tasks.evaluate.scoring.hits import Hits
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, STORED_K, ListScores, Scores
 from sparkrec.tasks.evaluate.scoring.summary import analyse, count_users_due, large_tables
-from sparkrec.tasks.evaluate.steps import describe, score
+from sparkrec.tasks.evaluate.steps import describe, open_or_split, score
 from sparkrec.tasks.funnel.config import FunnelConfig
 from sparkrec.tasks.outcome import Outcome
-from sparkrec.tasks.split.parts import split_for_job
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +45,7 @@ _TELLING_ITEMS = 10
 
 
 def run(config: FunnelConfig, reader: Reader, cache: Cache) -> Outcome:
-    parts, of_split = None, Findings()
-    if config.split:
-        events = reader.open("events", config.split.events)
-        parts, of_split = split_for_job(reader, events, config.split, cache, config.segment_by)
-    opened = open_sources(reader, config.sources, config, parts, unordered=len(config.stages) - 1)
+    opened, of_split = open_or_split(config, reader, cache, unordered=len(config.stages) - 1)
     opened = replace(opened, recs=opened.recs[-1:], earlier_stages=tuple(opened.lists[:-1]))
     last = score(reader, opened, config.replaced(metrics=(METRICS["recall"],)), cache)
     hits, aligned, names = last.hits, last.aligned, config.model_names

@@ -90,6 +90,7 @@ def test_the_report_names_the_stage_that_loses_most_and_the_gate_judges_it(resul
     }
     page = result.to_html()
     assert "The funnel" in page
+    assert "Leaderboard" not in page
 
 
 def test_a_request_that_never_reaches_the_ranker_counts_and_slots_are_not_blamed(spark):

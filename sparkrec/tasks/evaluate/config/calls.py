@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from sparkrec.config import kinds, limits
+from sparkrec.config.columns import fold_name
 from sparkrec.config.common import TaskConfig, Zoned
 from sparkrec.config.kinds import Named
 from sparkrec.config.options import Flag, Option
 from sparkrec.config.source import Source, SourceLike
 from sparkrec.config.values import as_switch
+from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis
 from sparkrec.records import Record
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.values import (
@@ -165,6 +167,12 @@ class EvaluateConfig(ScoringConfig, shared=True):
         'The arguments of `split`, such as {"events": log, "cut": "2026-09-01"}, to make the truth and the train.',
         default=None,
     )
+    basket: Option[str | None, str | None] = Option(
+        SplitConfig.basket.kind,
+        "The column that says which rows are one basket, such as order_id. A list with an anchor is scored against "
+        "the other items of each basket that holds the anchor. A `split` keeps the baskets whole.",
+        default=None,
+    )
 
     @property
     def model_names(self) -> Sequence[str | None]:
@@ -180,11 +188,18 @@ class EvaluateConfig(ScoringConfig, shared=True):
 
     def with_context(self, given: Record) -> Record:
         split = given.get("split")
-        return given | {"split": {"timezone": given.get("timezone"), **split}} if isinstance(split, Mapping) else given
+        if not isinstance(split, Mapping):
+            return given
+        shared = {name: given.get(name) for name in ("timezone", "basket")}
+        return given | {"split": {**shared, **split}, "basket": given.get("basket") or split.get("basket")}
 
     def settle(self) -> Iterator[str]:
         if self.has("split") and (self.has("truth") or self.has("train")):
             yield "A `split` makes the train and the truth, so the job cannot have those too."
+        if self.split and self.basket and fold_name(self.basket) != fold_name(self.split.basket or self.basket):
+            yield "`basket` has one value at the top of the job, and another in `split`. Give it once."
+        if self.has("basket") and "truth" not in self.inputs:
+            yield "`basket` names a column of the truth, so the job needs a `truth` or a `split`."
         if self.has("sample_candidates") and not {"truth", "train"} <= set(self.inputs):
             yield "Sampling candidates needs a `truth` and a `train`, or a `split` to make them."
         if "truth" not in self.inputs and len(self.recommendations) != 1 and self.fits("recommendations"):
@@ -195,8 +210,18 @@ class EvaluateConfig(ScoringConfig, shared=True):
             )
         yield from super().settle()
 
+    def not_for_baskets(self) -> list[str]:
+        """The settings and metrics in use that need each request's whole truth, or a list for each user."""
+        options = ("window", "ordered_truth", "keep_lists", "item_groups", "candidates", "sample_candidates", "earlier")
+        return [
+            *(name for name in options if getattr(self, name)),
+            *["exclude seen"] * self.exclude.seen,
+            *["score_threshold"] * self.has("score_threshold"),
+            *(metric.name for metric in self.metrics if metric.basis not in (Basis.HITS, Basis.SERVICE, *OF_TOP_ITEMS)),
+        ]
+
     def as_stored(self) -> Record:
-        return super().as_stored() | ({"split": self.split.describe()} if self.split else {})
+        return super().as_stored() | self.stored(["basket"]) | ({"split": self.split.describe()} if self.split else {})
 
 
 class BaselineConfig(Zoned, TaskConfig):

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql.types import LongType, StringType
 
-from sparkrec.config.columns import Columns, DefaultName, each_name
-from sparkrec.config.source import Holds, Source
-from sparkrec.data.ids import as_request, id_sql, user_or_guest
-from sparkrec.data.input import SEGMENT, Field, Input, listing
+from sparkrec.config.columns import ROLES_WITHOUT_DEFAULT, Columns, DefaultName, each_name
+from sparkrec.config.source import Holds, Source, Spelling
+from sparkrec.data.ids import as_request, find_basket, id_sql, user_or_guest
+from sparkrec.data.input import BASKET, SEGMENT, Field, Input, listing
 from sparkrec.data.layout import Layout, open_questions
 from sparkrec.data.order import position_as_rank, with_order, with_session_ambiguities
 from sparkrec.data.questions import ask, collecting, is_widespread, setting
@@ -21,6 +21,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, to_frame, union
 from sparkrec.errors import InputError
 from sparkrec.tasks.evaluate.checks.leaks import check_no_leak
+from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.values import Population, Sources
 from sparkrec.tasks.evaluate.inputs.catalogue import category_questions, item_roles
@@ -43,7 +44,11 @@ def open_sources(
 
     given = [reader.open(name or "recommendations", source) for name, source in sources.recs]
     truth, train = (parts.test, parts.train) if parts else (opened("truth"), opened("train"))
-    lists, truth_layout = _lists_and_truth(given, truth, settings, unordered)
+    if truth and isinstance(settings, EvaluateConfig) and not unordered and _are_anchored(given, settings):
+        lists, truth_layout = _anchored_lists_and_baskets(given, truth, settings)
+    else:
+        _check_no_anchor(given)
+        lists, truth_layout = _lists_and_truth(given, truth, settings, unordered)
     candidates, previous_lists = opened("candidates"), opened("earlier")
     read = Opened(
         tuple(Recs(name, source.short_name, each) for (name, source), each in zip(sources.recs, lists, strict=True)),
@@ -60,8 +65,10 @@ def open_sources(
     reader.check_names()
     if read.items:
         ask(category_questions(read.items, settings))
+    if read.has_baskets:
+        read = replace(read, recs=(), anchored=read.recs)
     read = _with_items(with_users(read), settings)
-    check_no_leak(read, [source for _, source in sources.recs], settings)
+    check_no_leak(read, [source for _, source in sources.recs][: len(read.recs)], settings)
     return read
 
 
@@ -90,6 +97,56 @@ def _lists_and_truth(
         points += open_questions(layout)
     ask(points)
     return lists, graded or lists[0]
+
+
+def _are_anchored(lists: list[Input], config: EvaluateConfig) -> bool:
+    """Whether the lists are for items. In a job with a split, `basket` may be meant for that alone."""
+    return bool(config.basket) and (not config.split or any(map(_anchor_of, lists)))
+
+
+def _check_no_anchor(lists: list[Input]) -> None:
+    for given, anchor in ((given, anchor) for given in lists if (anchor := _anchor_of(given))):
+        raise InputError(
+            f"{anchor.place} says that each list is for an item. `evaluate` scores such lists against baskets, if you "
+            "name the truth's column for them: basket='order_id', or --basket order_id. To read each anchor as a user, "
+            f"give {given.answer('user', anchor.name)}."
+        )
+
+
+def _anchor_of(given: Input) -> Field | None:
+    """Beside a user or a request, a column is the anchor only if it is named so."""
+    anchor = given.find("anchor")
+    if anchor is None or given.is_named(anchor, "anchor"):
+        return anchor
+    return None if any(given.find_named(role) or given.by_default(role) for role in ("user", "request")) else anchor
+
+
+def _anchored_lists_and_baskets(
+    given: list[Input], truth: Input, config: EvaluateConfig
+) -> tuple[list[Layout], Layout]:
+    """Reads each anchor as the user of its list, and the truth's basket as its request."""
+    named = [f"the role {role}" for role in ROLES_WITHOUT_DEFAULT if truth.find_named(role)]
+    if unfit := [*config.not_for_baskets(), *named]:
+        raise InputError(f"Lists with an anchor cannot be scored with {', '.join(unfit)}. Leave that out.")
+    lists = [_anchored_lists(each) for each in given]
+    basket = find_basket(truth, str(config.basket))
+    layout = with_grades(find_layout(truth.naming(request=basket.name)), config)
+    # The basket's id becomes part of each request's, which is text.
+    request = replace(basket.at(id_sql(basket), StringType()), name=f"{basket.name} + anchor", spelling=Spelling())
+    layout = replace(layout, request=request, roles={BASKET: [basket], **layout.roles})
+    ask(question for each in (*lists, layout) for question in open_questions(each))
+    return lists, layout
+
+
+def _anchored_lists(given: Input) -> Layout:
+    anchor = given.require("anchor")
+    if (user := given.find("user")) and user != anchor:
+        raise InputError(
+            f"{user.place} is a user, but a list with an anchor is the same for every user. If the column tells no "
+            f"lists apart, give {setting('user', None, given.key)}. Otherwise score the lists by request."
+        )
+    layout = _own_lists(given.naming(user=anchor.name, request=None)).with_roles(model=given.find("model"))
+    return layout.with_roles(user=None, anchor=anchor)
 
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sparkrec.data.ids import Keys, key_type
-from sparkrec.data.input import Input
+from sparkrec.data.input import BASKET, Input
 from sparkrec.data.layout import Layout
 from sparkrec.data.shape import find_owner
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -28,6 +28,8 @@ class Opened:
             too, and `truth` is the first source of lists.
         earlier_stages: A funnel's stages before the one in `recs`. They are not ranked, but their ids and their
             requests count.
+        anchored: The sources whose lists are for an item, in place of `recs`. Each one's `user` is that anchor, and
+            the truth's `request` is the basket.
     """
 
     recs: tuple[Recs, ...]
@@ -40,6 +42,11 @@ class Opened:
     is_one_table: bool = False
     previous_lists: Layout | None = None
     earlier_stages: tuple[Layout, ...] = ()
+    anchored: tuple[Recs, ...] = ()
+
+    @property
+    def has_baskets(self) -> bool:
+        return self.truth.column(BASKET) is not None
 
     @property
     def lists(self) -> list[Layout]:
@@ -61,4 +68,5 @@ def find_keys(opened: Opened, settings: Settings) -> Keys:
         requests += [owner.request] if owner.request and requests else []
     listed = [*settings.exclude.items, *(item for baseline in settings.baselines for item in baseline.items)]
     items = [layout.item for layout in layouts] + ([opened.items.require("item")] if opened.items else [])
+    items += [field for recs in opened.anchored for field in (recs.layout.user, recs.layout.item)]
     return Keys(key_type(users), key_type(items, listed), key_type(requests) if requests else None)

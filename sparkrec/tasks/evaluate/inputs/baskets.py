@@ -1,0 +1,187 @@
+"""Scores lists that are for an item, their anchor, against baskets.
+
+Each item of a basket is a request, whose truth is the basket's other items. Those are never written out, since a basket
+of n items would make n x (n - 1) rows. Only the items of a list's top k are looked up, and the others are counted:
+
+    basket     anchor    its top 2    relevant    n_others
+    a, b, c    a         b, x         b           2
+    a, b, c    b         (no list)    (none)      2
+    a, b, c    c         a, b         a, b        2
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from sparkrec.config.values import WHOLE_LIST
+from sparkrec.data import id_checks
+from sparkrec.data.ids import Keys, probably_in
+from sparkrec.data.questions import HANDFUL, is_most, is_widespread
+from sparkrec.data.segments import Segments
+from sparkrec.engine.cache import Cache
+from sparkrec.engine.frames import aggregate, union
+from sparkrec.errors import InputError, raise_faults
+from sparkrec.tasks.evaluate.checks.counts import check_has_lists
+from sparkrec.tasks.evaluate.checks.lists import check_one_order
+from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model, read_models, read_population, rule_faults
+from sparkrec.tasks.evaluate.inputs.baselines import Baselines
+from sparkrec.tasks.evaluate.inputs.recommendations import WHOLE
+from sparkrec.tasks.evaluate.inputs.requests import Requests
+from sparkrec.tasks.evaluate.inputs.scope import Scope, find_exclusions
+from sparkrec.tasks.evaluate.inputs.sources import Opened
+from sparkrec.tasks.evaluate.inputs.train import Train
+from sparkrec.tasks.evaluate.inputs.truth import TRUTH_ROWS, Truth, is_relevant_sql, read_truth
+from sparkrec.tasks.evaluate.scoring.hits import TRUTH_COUNTS, distinct_items_sql
+
+_BASKET = ["user", "basket"]
+_UNIT = ["user", "request"]
+
+
+def align_baskets(
+    opened: Opened, keys: Keys, train: Train | None, segments: Segments, settings: Settings, cache: Cache
+) -> Aligned:
+    """Does what `align` does, for anchored lists. Each is served to the requests of its anchor."""
+    k, exclusions = settings.k.greatest, find_exclusions(settings.exclude, train, keys.item)
+    truth = read_truth(opened.truth, settings, keys, is_in_lists=False)
+    baskets = cache.keep(_baskets(exclusions.from_rows(truth.rows), settings.threshold))
+    # Taken after the explode, the size would need a copy of the basket in each of its rows.
+    sized = baskets.selectExpr(*_BASKET, "items", "size(items) - 1 AS n_others").where("n_others > 0")
+    lines = sized.selectExpr(*_BASKET, "n_others", "explode(items) AS anchor")
+    requests = lines.selectExpr("*", "to_json(array(basket, string(anchor))) AS request")
+    counts = _count_baskets(baskets, truth.label)
+
+    # An anchored source is read as if each anchor were a user.
+    by_anchor = Scope(Keys(keys.item, keys.item), None, None, exclusions, k)
+    given = [model for recs in opened.anchored for model in read_models(recs, by_anchor, WHOLE, cache)]
+    raise_faults([*settings.model_faults([model.name for model in given]), *rule_faults(segments, settings)])
+    given = [replace(model, tops=cache.keep(_cut(model.tops, k))) for model in given]
+    _check_lists(given)
+    if not settings.trust_ids:
+        _check_ids(given, lines, truth)
+
+    scope = Scope(keys, Requests(requests.select(*_UNIT), truth.rows, counts=counts), None, exclusions, k)
+    models = [Model.of_baseline(model.name, _served(model.tops, requests)) for model in given]
+    baselines = Baselines(scope, truth, train)
+    models += [Model.of_baseline(baseline.name, baselines.lists(baseline)) for baseline in settings.baselines]
+    settings.check_summary_size(len(models), segments.value_count)
+    truth = _with_possible_hits(truth, requests, models, keys, k)
+    return Aligned(tuple(models), truth, scope, read_population(opened.population, keys, cache))
+
+
+def by_basket(segments: Segments) -> Segments:
+    """Attaches the segments that the truth gives by basket to each of the basket's requests."""
+    tables = (
+        replace(table, rows=table.rows.withColumnRenamed("request", "basket"), by=[*table.by[:-1], "basket"])
+        if "request" in table.by
+        else table
+        for table in segments.tables
+    )
+    return replace(segments, tables=tuple(tables))
+
+
+def _baskets(rows: DataFrame, threshold: float | None) -> DataFrame:
+    """A row for each `user` and `basket`, with its distinct `items` and the counts of its `TRUTH_ROWS`."""
+    is_usable = "item IS NOT NULL AND grade IS NOT NULL"
+    return aggregate(
+        rows.withColumnRenamed("request", "basket"),
+        _BASKET,
+        f"collect_set(if({is_relevant_sql(threshold)}, item, NULL)) AS items",
+        "count_if(is_row) AS truth_rows",
+        "count_if(is_row AND item IS NULL AND NOT is_excluded) AS truth_rows_without_id",
+        "count_if(item IS NOT NULL AND grade IS NULL) AS truth_rows_without_relevance",
+        f"count_if({is_usable} AND {is_relevant_sql(threshold)}) AS relevant_rows",
+        f"count_if({is_usable} AND NOT {is_relevant_sql(threshold)}) AS truth_not_relevant",
+        "count_if(is_excluded) AS truth_rows_excluded",
+    )
+
+
+def _count_baskets(baskets: DataFrame, label: str) -> dict[str, int]:
+    sums = {name: name for name in TRUTH_COUNTS} | {
+        "truth_repeats": "relevant_rows - size(items)",
+        "baskets": "int(size(items) > 1)",
+        "baskets_of_one_item": "int(size(items) = 1)",
+    }
+    [found] = baskets.selectExpr(*(f"coalesce(sum({value}), 0) AS {name}" for name, value in sums.items())).collect()
+    if not found.baskets:
+        raise InputError(
+            f"{label}: no basket has two relevant items, so there is nothing to score. Of the {found.truth_rows:,} "
+            f"rows, {found.truth_rows_without_id:,} lack an id. Check the column that `basket` names, and any "
+            "threshold. A job's split keeps baskets whole only if it has that column too."
+        )
+    return found.asDict()
+
+
+def _cut(lists: DataFrame, k: int) -> DataFrame:
+    """The `LISTS` down to k, with one item more that tells whether the last is tied."""
+    arrays = {name: f"slice({name}, 1, {min(k + 1, WHOLE_LIST)})" for name in ("items", "scores")}
+    return lists.selectExpr(*(f"{arrays.get(name, name)} AS {name}" for name in lists.columns))
+
+
+def _check_lists(models: Sequence[GivenModel]) -> None:
+    """Refuses a source that is empty, has several lists for an anchor, or has two orders."""
+    for model in models:
+        conditions = {
+            "lists": "size(items) > 0",
+            "lists_of_several_items": "size(items) > 1",
+            "lists_with_extra": "extra_lists > 0",
+            "lists_with_repeats": f"size(array_compact(items)) > size({distinct_items_sql('items')})",
+            "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in model.tops.columns else "false",
+        }
+        totals = (f"coalesce(sum({name}), 0) AS {name}" for name in ("rows", "rows_without_id", "rows_without_score"))
+        counted = (f"count_if({condition}) AS {name}" for name, condition in conditions.items())
+        found = model.tops.selectExpr(*totals, *counted).collect()[0].asDict()
+        check_has_lists(found, model.label)
+        check_one_order(model.layout, found, model.label)
+        lists, extra, repeating = found["lists"], found["lists_with_extra"], found["lists_with_repeats"]
+        if is_widespread(extra, lists) or (lists > HANDFUL and is_most(repeating, lists)):
+            raise InputError(
+                f"{model.label}: {max(extra, repeating):,} of the {lists:,} anchors have several lists, or repeat "
+                "items as merged lists do. Keep one list for each anchor with `where`, or name the column that tells "
+                "models apart: Columns(model=...), or --columns model=NAME."
+            )
+
+
+def _check_ids(models: Sequence[GivenModel], lines: DataFrame, truth: Truth) -> None:
+    """Refuses anchors that no basket holds, and listed items whose ids are of another kind."""
+    held, sides = lines.selectExpr("anchor", "anchor AS item"), []
+    for model in models:
+        sides.append(id_checks.sides(model.label, "anchor", model.tops.selectExpr("user AS anchor"), held))
+        sides.append(id_checks.sides(model.label, "item", model.tops.selectExpr("explode(items) AS item"), held))
+    matches = sorted(id_checks.near_misses(sides), key=lambda match: match["kind"])
+    anchors = {match["input"]: match["exact"] for match in matches if match["kind"] == "anchor"}
+    for match in matches:
+        id_checks.check_near_misses(match, match["input"], f"the baskets of {truth.label}")
+        # A few lists can all miss by chance.
+        if match["kind"] == "anchor" or anchors[match["input"]] > HANDFUL:
+            id_checks.check_any_in_common(match, match["input"], f"the baskets of {truth.label}")
+
+
+def _served(lists: DataFrame, requests: DataFrame) -> DataFrame:
+    """Gives each request its anchor's list. A list that no request asks for stays without a user, to be counted."""
+    by_anchor = lists.withColumnRenamed("user", "anchor")
+    return by_anchor.join(requests.select(*_UNIT, "anchor").hint("merge"), "anchor", "left").drop("anchor")
+
+
+def _with_possible_hits(truth: Truth, requests: DataFrame, models: Sequence[Model], keys: Keys, k: int) -> Truth:
+    """Gives each request, as its relevant items, those of its basket that some model has in its top k."""
+    tops = union(model.tops.selectExpr(*_UNIT, f"slice(items, 1, {k}) AS top") for model in models)
+    named = tops.where("request IS NOT NULL").selectExpr("*", "from_json(request, 'array<string>') AS ids")
+    others = f"array_remove(top, CAST(ids[1] AS {keys.item}))"
+    shown = named.selectExpr(*_UNIT, "ids[0] AS basket", f"explode({others}) AS item")
+    pair, held = [*_BASKET, "item"], requests.selectExpr(*_BASKET, "anchor AS item")
+    found = probably_in(shown, held, pair).join(held.hint("merge"), pair, "semi")
+    # Each request also has a row of its own, so that one without a hit counts too.
+    rows = found.unionByName(requests.drop("anchor"), allowMissingColumns=True)
+    gathered = aggregate(
+        rows, _UNIT, "collect_set(item) AS relevant", "max(basket) AS basket", "max(n_others) AS n_others"
+    )
+    return replace(
+        truth,
+        rows=TRUTH_ROWS.select(
+            found, "request", is_row="true", grade="1D", position="double(NULL)", is_excluded="false"
+        ),
+        # The truth's rows were counted by basket, so these counts only say that the request has a truth.
+        gathered=gathered.selectExpr("*", *(f"{int(name == 'truth_rows')}L AS {name}" for name in TRUTH_COUNTS)),
+    )
