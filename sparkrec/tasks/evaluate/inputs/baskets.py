@@ -49,7 +49,7 @@ def align_baskets(
     # Taken after the explode, the size would need a copy of the basket in each of its rows.
     sized = baskets.selectExpr(*_BASKET, "items", "size(items) - 1 AS n_others").where("n_others > 0")
     lines = sized.selectExpr(*_BASKET, "n_others", "explode(items) AS anchor")
-    requests = lines.selectExpr("*", "to_json(array(basket, string(anchor))) AS request")
+    requests = cache.keep(lines.selectExpr("*", "to_json(array(basket, string(anchor))) AS request"), is_derived=True)
     counts = _count_baskets(baskets, truth.label)
 
     # An anchored source is read as if each anchor were a user.
@@ -59,15 +59,16 @@ def align_baskets(
     given = [replace(model, tops=cache.keep(_cut(model.tops, k))) for model in given]
     _check_lists(given)
     if not settings.trust_ids:
-        _check_ids(given, lines, truth)
+        _check_ids(given, requests, truth)
 
     scope = Scope(keys, Requests(requests.select(*_UNIT), truth.rows, counts=counts), None, exclusions, k)
-    models = [Model.of_baseline(model.name, _served(model.tops, requests)) for model in given]
-    baselines = Baselines(scope, truth, train)
-    models += [Model.of_baseline(baseline.name, baselines.lists(baseline)) for baseline in settings.baselines]
+    baselines = [
+        Model.of_baseline(each.name, Baselines(scope, truth, train).lists(each)) for each in settings.baselines
+    ]
+    models = (*(Model.of_baseline(model.name, _served(model.tops, requests)) for model in given), *baselines)
     settings.check_summary_size(len(models), segments.value_count)
-    truth = _with_possible_hits(truth, requests, models, keys, k)
-    return Aligned(tuple(models), truth, scope, read_population(opened.population, keys, cache))
+    truth = _with_possible_hits(truth, requests, _shown(given, baselines, requests, k))
+    return Aligned(models, truth, scope, read_population(opened.population, keys, cache))
 
 
 def by_basket(segments: Segments) -> Segments:
@@ -143,9 +144,9 @@ def _check_lists(models: Sequence[GivenModel]) -> None:
             )
 
 
-def _check_ids(models: Sequence[GivenModel], lines: DataFrame, truth: Truth) -> None:
+def _check_ids(models: Sequence[GivenModel], requests: DataFrame, truth: Truth) -> None:
     """Refuses anchors that no basket holds, and listed items whose ids are of another kind."""
-    held, sides = lines.selectExpr("anchor", "anchor AS item"), []
+    held, sides = requests.selectExpr("anchor", "anchor AS item"), []
     for model in models:
         sides.append(id_checks.sides(model.label, "anchor", model.tops.selectExpr("user AS anchor"), held))
         sides.append(id_checks.sides(model.label, "item", model.tops.selectExpr("explode(items) AS item"), held))
@@ -161,22 +162,26 @@ def _check_ids(models: Sequence[GivenModel], lines: DataFrame, truth: Truth) -> 
 def _served(lists: DataFrame, requests: DataFrame) -> DataFrame:
     """Gives each request its anchor's list. A list that no request asks for stays without a user, to be counted."""
     by_anchor = lists.withColumnRenamed("user", "anchor")
-    return by_anchor.join(requests.select(*_UNIT, "anchor").hint("merge"), "anchor", "left").drop("anchor")
+    unasked = by_anchor.join(requests.select("anchor").distinct(), "anchor", "anti")
+    # The lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
+    asked = requests.select(*_UNIT, "anchor").join(by_anchor, "anchor")
+    return asked.unionByName(unasked, allowMissingColumns=True).drop("anchor")
 
 
-def _with_possible_hits(truth: Truth, requests: DataFrame, models: Sequence[Model], keys: Keys, k: int) -> Truth:
-    """Gives each request, as its relevant items, those of its basket that some model has in its top k."""
-    tops = union(model.tops.selectExpr(*_UNIT, f"slice(items, 1, {k}) AS top") for model in models)
-    named = tops.where("request IS NOT NULL").selectExpr("*", "from_json(request, 'array<string>') AS ids")
-    others = f"array_remove(top, CAST(ids[1] AS {keys.item}))"
-    shown = named.selectExpr(*_UNIT, "ids[0] AS basket", f"explode({others}) AS item")
-    pair, held = [*_BASKET, "item"], requests.selectExpr(*_BASKET, "anchor AS item")
-    found = probably_in(shown, held, pair).join(held.hint("merge"), pair, "semi")
-    # Each request also has a row of its own, so that one without a hit counts too.
-    rows = found.unionByName(requests.drop("anchor"), allowMissingColumns=True)
-    gathered = aggregate(
-        rows, _UNIT, "collect_set(item) AS relevant", "max(basket) AS basket", "max(n_others) AS n_others"
-    )
+def _shown(given: Sequence[Model], baselines: Sequence[Model], requests: DataFrame, k: int) -> DataFrame:
+    """A row for each request and each `item` but its anchor that some model has in its top k."""
+    top = f"slice(items, 1, {k}) AS top"
+    lists = [requests.join(model.tops.selectExpr("user AS anchor", top), "anchor") for model in given]
+    lists += [requests.join(model.tops.selectExpr(*_UNIT, top).hint("merge"), _UNIT) for model in baselines]
+    return union(lists).selectExpr(*_UNIT, "basket", "anchor", "explode(top) AS item").where("item != anchor")
+
+
+def _with_possible_hits(truth: Truth, requests: DataFrame, shown: DataFrame) -> Truth:
+    """Gives each request, as its relevant items, those of the `shown` that its basket holds."""
+    line, held = [*_BASKET, "item"], requests.selectExpr(*_BASKET, "anchor AS item")
+    found = probably_in(shown, held, line).join(held.hint("merge"), line, "semi")
+    relevant = aggregate(found, _UNIT, "collect_set(item) AS relevant")
+    gathered = requests.drop("anchor").join(relevant.hint("merge"), _UNIT, "left")
     return replace(
         truth,
         rows=TRUTH_ROWS.select(
