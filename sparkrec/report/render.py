@@ -68,8 +68,8 @@ def table_html(section: Section, links: Mapping[str, str] | None = None) -> Mark
             kind, content = "left sentence", prose(text)
         elif tag == "td" and section.header[i] == "verdict":
             content = filled('<span class="badge" data-verdict="{0}">{0}</span>', text)
-        # On a phone the header is hidden, and each cell names its column.
-        column = filled(' data-column="{}"', section.header[i]) if tag == "td" and i else ""
+        # On a phone the header is hidden, so each cell names its column, but for a label that speaks for itself.
+        column = filled(' data-column="{}"', section.header[i]) if tag == "td" and (i or text.isdigit()) else ""
         return filled('<{0} class="{1}"{2}>{3}</{0}>', tag, kind, column, content)
 
     fits_a_phone = len(section.header) <= _PHONE_COLUMNS and _least_width(section) <= _PHONE_WIDTH

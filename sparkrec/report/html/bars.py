@@ -181,7 +181,7 @@ def segments(findings: Findings) -> list[Block]:
         summary = f"{counted(len(small), 'segment')} with under {SMALL_SEGMENT} {noun}s, which is too few to tell"
         blocks.append(folded(summary, listed(small), is_open=not sizeable))
     if left_out := len(found) - len(shown):
-        blocks.append(note("A further {} are in the summary table.", left_out))
+        blocks.append(note("{}", prose(f"{left_out:,} more are in the table `summary`.")))
     return blocks
 
 

@@ -8,6 +8,9 @@ from markupsafe import Markup
 
 from sparkrec.report.section import Section, split_code, visible
 
+# It takes the punctuation beside it along to its line.
+_LONG_NAME = re.compile(r'([("]?\w{30,}[)":;,.]*)')
+
 
 @dataclass(frozen=True)
 class Heading:
@@ -41,7 +44,8 @@ def breakable(text: str) -> Markup:
     def long_name(name: str) -> Markup:
         return filled('<span class="long">{}</span>', Markup("_<wbr>").join(name.split("_")))
 
-    return Markup().join(long_name(t) if i % 2 else filled("{}", t) for i, t in enumerate(re.split(r"(\w{30,})", text)))
+    pieces = enumerate(_LONG_NAME.split(text))
+    return Markup().join(long_name(piece) if i % 2 else filled("{}", piece) for i, piece in pieces)
 
 
 def note(template: str, *values: object) -> Markup:
