@@ -81,7 +81,7 @@ def test_recall_and_exposure_of_each_group_match_their_formulas(spark):
     never = row_of(result, "item_groups", model="fixed", item_group="cold", metric="exposure_share", k=4)
     wilson = stats.binomtest(0, 400).proportion_ci(method="wilson")
     assert (never["value"], never["ci_low"], never["ci_high"]) == pytest.approx((0, 0, wilson.high))
-    _, exposure, by_category, _ = item_group_sections(result.findings, models_across=2)
+    _, exposure, by_category, _ = item_group_sections(result.findings)
     assert exposure.title == "Share of the top 4 by the items' popularity"
     assert [(group, items, fixed[:6]) for group, items, _, fixed in exposure.rows] == [
         ("head", "4", "1.0000"),
