@@ -23,6 +23,18 @@ def test_help_shows_and_explains_every_parameter(name):
     assert [each for each in parameters if f"\n    {each.name}: " not in call.__doc__] == []
 
 
+@pytest.mark.slow
+def test_a_type_checker_sees_the_arguments_and_the_result_of_evaluate(tmp_path):
+    """This takes two seconds once mypy has its cache of the package, as it has in CI."""
+    program = tmp_path / "program.py"
+    program.write_text("import sparkrec; reveal_type(sparkrec.evaluate('a', 'b', k=1.5, metrcs='ndcg'))")
+    command = [sys.executable, "-m", "mypy", program]
+    said = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    assert 'Revealed type is "sparkrec.api.result.Result"' in said
+    assert 'Argument "k" to "evaluate" has incompatible type "float"' in said
+    assert 'Unexpected keyword argument "metrcs"' in said
+
+
 @pytest.mark.parametrize("name", ["evaluate", "backtest", "impact", "split", "baseline"])
 def test_whatever_reads_a_time_has_a_timezone(name):
     assert inspect.signature(getattr(sparkrec, name)).parameters["timezone"].default == "UTC"

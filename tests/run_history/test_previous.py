@@ -82,12 +82,12 @@ def test_a_max_rise_stops_a_figure_that_has_risen():
 
 
 def test_only_a_proven_loss_stops_a_run_unless_the_rule_says_otherwise():
-    doubtful = SCORES * 0.88
-    passed = held_to([GOOD], night(doubtful))
+    unsure = SCORES * 0.88
+    passed = held_to([GOOD], night(unsure))
     warning = f"a drop of up to {-only_row(passed)['lift_ci_low']:.1%} is not ruled out"
     assert (passed.verdict, warning in headline(passed).concerns[0]) == ("pass", True)
     strict = settings_of(replace(GUARD, if_unsure="inconclusive"))
-    assert held_to([GOOD], night(doubtful, strict), strict).verdict == "inconclusive"
+    assert held_to([GOOD], night(unsure, strict), strict).verdict == "inconclusive"
 
 
 def test_a_night_with_too_few_users_does_not_pass():

@@ -27,12 +27,12 @@ def dominant_share(counts):
 
 @pytest.mark.parametrize("counts", HEAVY_TAILED.values(), ids=HEAVY_TAILED)
 @pytest.mark.parametrize(("users", "logs"), [(1000, 4000), (10_000, 1000)])
-def test_at_most_one_in_a_hundred_heavy_tailed_logs_is_doubted(counts, users, logs):
+def test_at_most_one_in_a_hundred_heavy_tailed_logs_is_called_dominated(counts, users, logs):
     drawn = counts(np.random.default_rng(users), (logs, users))
     assert np.mean([dominant_share(log) is not None for log in drawn]) <= 0.01
 
 
-def test_the_retail_year_is_never_doubted(real_data):
+def test_the_retail_year_is_never_called_dominated(real_data):
     """By its customers' rows, invoices and items: as a whole, and in each month, week, day and country."""
     log = pd.read_csv(real_data / "retail/online_retail.csv.gz", dtype=str).dropna(subset="CustomerID")
     times = pd.to_datetime(log.InvoiceDate)

@@ -1,6 +1,10 @@
+import shutil
 from collections import defaultdict
+from dataclasses import replace
 
+import pyarrow
 import pytest
+from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
 from sparkrec.store import commits
@@ -11,6 +15,28 @@ def small_result(spark, recs="ab", **options):
     """Its MRR is 1 for the lists "ab", and 0.5 for "ba"."""
     truth = events(spark, {"u": "a", "v": "a"})
     return sparkrec.evaluate({"model": lists(spark, dict.fromkeys("uv", recs))}, truth, metrics="mrr", **options)
+
+
+def lean(result):
+    """The result without `distributions`, since each table costs a commit, and a query in each later step."""
+    tables = {name: rows for name, rows in result.findings.tables.items() if name != "distributions"}
+    return result.with_findings(replace(result.findings, tables=tables))
+
+
+def lean_result(spark, recs="ab", **options):
+    return lean(small_result(spark, recs, **options))
+
+
+def copy_tables(source, location, *tables):
+    for table in tables:
+        shutil.copytree(source / table, location / table)
+    return location
+
+
+def append(location, table, rows):
+    """Commits rows with delta-rs, which takes far less time than Spark does."""
+    schema = pyarrow.schema(DeltaTable(location / table).schema().to_arrow())
+    write_deltalake(location / table, pyarrow.Table.from_pylist(rows, schema), mode="append")
 
 
 def attempts(location):

@@ -12,6 +12,7 @@ from sparkrec import Rule
 from sparkrec.findings.rows import LARGE
 from sparkrec.store.location import Location
 from tests.platforms.test_refusals import refuse_sql
+from tests.store.support import copy_tables, lean
 from tests.store.test_format_1 import TABLES
 from tests.support import events, frame, stored
 
@@ -28,14 +29,14 @@ def evaluated(spark, **settings):
     rows = [(user, f"{user}-{request}", ["a", "b"]) for user in USERS for request in "xy"]
     served = frame(spark, "user_id string, request_id string, items array<string>", rows)
     truth = events(spark, {user: "ab"[i % 2] for i, user in enumerate(USERS)})
-    return sparkrec.evaluate(served, truth, metrics="mrr", keep_lists=True, **settings)
+    return lean(sparkrec.evaluate(served, truth, metrics="mrr", keep_lists=True, **settings))
 
 
 @pytest.mark.slow
 @pytest.mark.portable
 def test_an_erased_id_is_in_no_commit_and_the_gate_judges_as_before(spark, cli, tmp_path):
     """`user_metrics` is from an earlier version, and the other two tables of users are new."""
-    location = shutil.copytree(TABLES, tmp_path / "tables")
+    location = copy_tables(TABLES, tmp_path, "runs", "summary", "user_metrics")
     saved = evaluated(spark).save(location, name="home", as_of="2026-09-01")
     assert cli("prune", location, "--user", USERS[0], "--name", "home", "--yes")[0] == 0
     assert files_with(location, USERS[0]) == []
@@ -100,8 +101,9 @@ def test_replaced_attempts_deletion_vectors_change_data_and_old_filters_lose_the
 
 
 @pytest.mark.slow
-def test_without_a_lock_the_files_that_a_writer_may_still_commit_stay(spark, location, cli, monkeypatch):
+def test_without_a_lock_the_files_that_a_writer_may_still_commit_stay(spark, replaced, tmp_path, cli, monkeypatch):
     """As on HDFS or in cloud storage. One such file has the id, and one is of a table that has never had it."""
+    location = copy_tables(replaced, tmp_path, "runs", "user_metrics")
     monkeypatch.setattr(Location, "has_lock", lambda _: False)
     held, other = files_with(location / "user_metrics", USERS[7])[0], next(location.glob("runs/run_id=*/*.parquet"))
     held, other = (shutil.copy(file, file.with_name("part-00000-uncommitted.parquet")) for file in (held, other))
@@ -123,7 +125,7 @@ def test_a_platform_that_forbids_the_vacuum_gets_the_step_that_is_left(spark, lo
 
 @pytest.mark.slow
 def test_an_id_in_an_old_commits_statistics_is_reported(spark, tmp_path):
-    location = shutil.copytree(TABLES, tmp_path / "tables")
+    location = copy_tables(TABLES, tmp_path, "runs", "user_metrics")
     table = f"delta.`{location}/user_metrics`"
     spark.sql(f"UPDATE {table} SET user_id = concat('person-', user_id)")
     [step] = sparkrec.prune(spark, location, user="person-u", yes=True).steps_left

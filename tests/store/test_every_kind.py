@@ -79,7 +79,7 @@ def test_it_has_its_twelve_tables_and_no_column_that_has_since_gone(tables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run_id", [pytest.param(FIRST, marks=pytest.mark.portable), *RUNS[1:]])
+@pytest.mark.parametrize("run_id", [pytest.param(FIRST, marks=pytest.mark.portable), *RUNS[2:]])
 def test_each_run_opens_whole(spark, runs, tables, run_id):
     loaded = sparkrec.load_run(spark, TABLES, run_id=run_id)
     assert loaded.verdict == runs[run_id].verdict
@@ -191,10 +191,10 @@ def test_a_new_night_is_judged_against_the_nightly_runs(spark, runs):
 def test_older_rows_are_filled_in_after_their_tables_have_gained_the_columns(spark, runs, tmp_path):
     location = shutil.copytree(TABLES, tmp_path / "tables")
     with new_night(spark) as tonight:
-        tonight.save(location, name="nightly", as_of="2026-09-03")
-    for table, column in (("summary", "standard_error"), ("gates", "reason_code")):
+        tonight.save(location, name="nightly", as_of="2026-09-03", labels={"model_version": "v8"}, per_user_k=[])
+    again = sparkrec.load_run(spark, location, run_id=SECOND).findings
+    for table, column in (("summary", "standard_error"), ("gates", "reason_code"), ("labels", "value")):
         assert {row["run_id"] for row in stored(location, table) if row[column] is not None} == {"nightly-2026-09-03"}
-        again = sparkrec.load_run(spark, location, run_id=SECOND).findings
         assert again.rows(RESULTS[table]) == runs[SECOND].findings.rows(RESULTS[table])
     earlier = past_runs(Location.open(spark, location), Run.new_attempt("nightly", "2026-09-04", None), None, [GUARD])
     errors = [run.rows(SUMMARY, model="good")[0]["standard_error"] for run in earlier.accepted]

@@ -9,7 +9,7 @@ import pytest
 
 import sparkrec
 from sparkrec.store import commits
-from tests.store.support import at_commit, small_result
+from tests.store.support import at_commit, lean_result
 from tests.support import documented_queries, duckdb_with_delta, stored, versions
 
 NO_FILES = ("evaluate", "--recs", "customer-4711.csv", "--truth", "b.csv", "--name", "home")
@@ -21,7 +21,7 @@ def crash(*_):
 
 @pytest.fixture(scope="module")
 def result(spark):
-    return small_result(spark)
+    return lean_result(spark)
 
 
 @pytest.fixture(scope="module")
@@ -77,12 +77,12 @@ def test_a_retry_mends_its_night_and_a_refused_replacement_leaves_the_run(spark,
 
 
 @pytest.mark.slow
-def test_the_nights_can_be_queried_before_any_has_failed(result, tmp_path):
-    result.save(tmp_path / "tables", name="homepage", as_of="2026-09-01", per_user_k=[])
+def test_the_nights_can_be_queried_before_any_has_failed(one_night, tmp_path):
     database = duckdb_with_delta(tmp_path)
     for table in ("runs", "failures"):
-        database.sql(f"CREATE VIEW {table} AS FROM delta_scan('{tmp_path}/tables/{table}')")
-    assert database.sql(documented_queries()["The nights of a job"]).fetchall() == [(date(2026, 9, 1), "stored", None)]
+        database.sql(f"CREATE VIEW {table} AS FROM delta_scan('{one_night}/{table}')")
+    query = documented_queries()["The nights of a job"].replace("homepage", "home")
+    assert database.sql(query).fetchall() == [(date(2026, 9, 1), "stored", None)]
 
 
 def test_a_fault_in_a_job_file_is_recorded_only_for_a_night_that_was_to_run(spark, cli, tmp_path):

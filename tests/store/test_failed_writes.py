@@ -15,7 +15,7 @@ from sparkrec.config.identity import Run
 from sparkrec.engine import documents
 from sparkrec.store.location import Location
 from sparkrec.store.past_runs import past_runs
-from tests.store.support import Stopped, at_commit, attempts, small_result, stop
+from tests.store.support import Stopped, at_commit, attempts, lean_result, stop
 
 FIRST, SECOND = ({"name": "home", "as_of": f"2026-09-0{day}"} for day in (1, 2))
 
@@ -27,16 +27,15 @@ def backdate_commits(table, days):
 
 
 @pytest.fixture(scope="module")
-def half_replaced(spark, tmp_path_factory):
+def half_replaced(spark, one_night, tmp_path_factory):
     """Both nights have an MRR of 1, and are over a week old. The first one's replacement wrote two tables."""
-    folder, good = tmp_path_factory.mktemp("replaced"), small_result(spark)
-    for night in (FIRST, SECOND):
-        good.save(folder, **night)
+    folder = shutil.copytree(one_night, tmp_path_factory.mktemp("replaced") / "tables")
+    lean_result(spark).save(folder, **SECOND)
     for table in ("summary", "user_metrics"):
         backdate_commits(folder / table, days=9)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped):
         at_commit(patch, 3, stop)
-        small_result(spark, "ba").save(folder, **FIRST, replace=True)
+        lean_result(spark, "ba").save(folder, **FIRST, replace=True)
     return folder
 
 
@@ -48,15 +47,16 @@ def test_the_earlier_attempt_still_loads_and_reports(spark, half_replaced):
     assert (loaded.value("mrr@10"), [row.mrr for row in loaded.per_user.collect()]) == (1, [1, 1])
     listed = sparkrec.history(spark, half_replaced).runs
     assert [(run["is_finished"], run["summary"][0]["value"]) for run in listed] == [(True, 1)] * 2
-    assert "on 2026-09-01" in load_run(spark, half_replaced).to_html()
+    latest = load_run(spark, half_replaced)
+    assert "on 2026-09-01" in latest.to_html()
+    assert "home-2026-09-01" in latest.to_markdown()
 
 
 @pytest.mark.slow
-def test_the_earlier_attempt_still_counts_for_the_gate_and_the_last_change(spark, half_replaced):
+def test_the_earlier_attempt_still_counts_for_the_gate(spark, half_replaced):
     tonight, rule = Run.new_attempt("home", "2026-09-03", None), Rule("mrr@10", max_drop=0.1, against="previous")
     accepted = past_runs(Location.open(spark, half_replaced), tonight, None, [rule]).accepted
     assert [[row["value"] for row in run.tables["summary"]] for run in accepted] == [[1], [1]]
-    assert "home-2026-09-01" in load_run(spark, half_replaced).to_markdown()
 
 
 @pytest.mark.slow
@@ -79,11 +79,11 @@ def small_disk(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_full_disk_gives_one_sentence_and_keeps_the_run(spark, small_disk):
-    small_result(spark).save(small_disk / "out", **FIRST)
+def test_a_full_disk_gives_one_sentence_and_keeps_the_run(spark, one_night, small_disk):
+    shutil.copytree(one_night, small_disk / "out")
     (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 36 * 1024))
     with pytest.raises(StoreError, match=r"disk is full \(No space left on device\)") as refusal:
-        small_result(spark, "ba").save(small_disk / "out", **FIRST, replace=True)
+        lean_result(spark, "ba").save(small_disk / "out", **FIRST, replace=True)
     assert len(str(refusal.value)) < 300
     assert load_run(spark, small_disk / "out").value("mrr@10") == 1
 

@@ -13,7 +13,7 @@ from tests.store.support import (
     attempts,
     check_retry_heals,
     check_whole_or_unfinished,
-    small_result,
+    lean_result,
     stop,
 )
 from tests.store.writer import start_writer
@@ -21,46 +21,40 @@ from tests.support import stored
 
 pytestmark = pytest.mark.slow
 RUN = {"name": "home", "as_of": "2026-09-01"}
-STEPS = range(10)
 
 
 @pytest.fixture(scope="module")
 def result(spark):
-    return small_result(spark)
+    return lean_result(spark)
 
 
-@pytest.fixture(scope="module")
-def shared(result, tmp_path_factory):
-    """Another job has a run for the same date."""
-    folder = tmp_path_factory.mktemp("shared")
-    result.save(folder, name="mail", as_of="2026-09-01")
-    return folder
+@pytest.mark.parametrize(
+    ("is_replacement", "steps"),
+    [pytest.param(False, range(8), marks=pytest.mark.thorough), (True, [0, 1, 3, 6, 7])],
+)
+def test_a_stop_before_and_after_each_commit(spark, result, one_night, tmp_path, is_replacement, steps):
+    """Each attempt is the retry of the one before, and gets further. The last has made every commit.
 
-
-@pytest.mark.parametrize("is_replacement", [pytest.param(False, marks=pytest.mark.thorough), True])
-def test_a_stop_before_and_after_each_commit(spark, result, shared, tmp_path, is_replacement):
-    """Each attempt is the retry of the one before, and gets one step further. The last has made every commit."""
-    location, others = shutil.copytree(shared, tmp_path / "tables"), attempts(shared)
-    if is_replacement:
-        result.save(location, **RUN)
+    A stop after one commit leaves the same tables as a stop before the next, so a replacement has only one of them.
+    """
+    location = shutil.copytree(one_night, tmp_path / "tables") if is_replacement else tmp_path
+    result.save(location, name="mail", as_of="2026-09-01")
+    others = {key: held for key, held in attempts(location).items() if key[1] != "home-2026-09-01"}
     finished = []
-    for step in STEPS:
+    for step in steps:
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Stopped):
             at_commit(patch, step, stop)
             result.save(location, **RUN, replace=is_replacement and step < 2)
         finished.append(check_whole_or_unfinished(spark, location, "home-2026-09-01", others))
-    assert finished == [is_replacement, *[False] * 8, True]
+    assert finished == [is_replacement, *[False] * (len(steps) - 2), True]
 
 
-def test_a_killed_driver_frees_its_lock_and_the_retry_heals(spark, result, tmp_path):
+def test_a_killed_driver_frees_its_lock_and_the_retry_heals(spark, result, one_night, tmp_path):
+    """The driver finds the files of a write that never committed, and must not take them for someone else's."""
+    shutil.copytree(one_night / "summary", tmp_path / "summary", ignore=shutil.ignore_patterns("*.json", "*.crc"))
     assert start_writer(tmp_path, "home", "--die-at", 3).wait() == -signal.SIGKILL
     check_retry_heals(spark, result, tmp_path, {})
     assert {row["mrr"] for row in stored(tmp_path, "user_metrics")} == {1}
-
-
-def test_files_of_a_write_that_never_committed_are_not_someone_elses(spark, result, shared, tmp_path):
-    shutil.copytree(shared / "summary", tmp_path / "summary", ignore=shutil.ignore_patterns("*.json", "*.crc"))
-    check_retry_heals(spark, result, tmp_path, {})
 
 
 @pytest.mark.thorough
@@ -77,7 +71,7 @@ def test_a_stalled_attempt_that_wakes_after_its_retry_harms_nothing(spark, resul
 
     def stalling(location):
         if next(turns) == 1:
-            small_result(spark, "ba").save(tmp_path, **RUN)
+            lean_result(spark, "ba").save(tmp_path, **RUN)
             after_retry.update(attempts(tmp_path))
         return locked(location)
 

@@ -5,7 +5,6 @@ Of three impressions in its event log, one is clicked.
 """
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ import sparkrec
 from sparkrec.findings.rows import LARGE, RESULTS, SUMMARY
 from sparkrec.findings.table import Column
 from sparkrec.tasks.impact.rows import IMPACT
+from tests.store.support import copy_tables, lean
 from tests.support import duckdb_with_delta, events, frame, stored, value_of, versions
 
 TABLES = Path(__file__).with_name("format_1")
@@ -25,7 +25,7 @@ def test_it_opens_whole(spark):
     result = sparkrec.load_run(spark, TABLES)
     assert [value_of(result, "mrr", model=model, k=2) for model in ("good", "poor")] == [1, 0.5]
     assert [value_of(result, "auc", model=model) for model in ("good", "poor")] == [1, 0]
-    assert (result.per_user.count(), result.verdict) == (4, "pass")
+    assert (result.per_user.count(), result.verdict, result.labels) == (4, "pass", {})
     assert result.findings.rows(IMPACT)[0]["value"] == pytest.approx(1 / 3)
     for table in {folder.name for folder in TABLES.iterdir()} - {"runs", "user_metrics"}:
         assert len(result.findings.rows(RESULTS[table])) == len(stored(TABLES, table)) > 0
@@ -36,14 +36,14 @@ def test_it_opens_whole(spark):
 @pytest.mark.slow
 def test_it_takes_new_columns_an_own_metric_and_requests(spark, tmp_path, monkeypatch, cli):
     """In the new run, u has a hit in first place for one request, and in second place for the other."""
-    location = shutil.copytree(TABLES, tmp_path / "tables")
+    location = copy_tables(TABLES, tmp_path, "runs", "summary", "user_metrics")
     monkeypatch.setitem(SUMMARY.columns, "added_later", Column("DOUBLE", "A column of a later version"))
     meaning = "It's ${env:HOME} \\ per hit."
     own = sparkrec.Metric("order", meaning, per_hit="position")
     served = frame(
         spark, "user_id string, request_id int, items array<string>", [("u", 1, ["a"]), ("u", 2, ["b", "a"])]
     )
-    sparkrec.evaluate(served, events(spark, {"u": "a"}), metrics=[own]).save(location, name="later")
+    lean(sparkrec.evaluate(served, events(spark, {"u": "a"}), metrics=[own])).save(location, name="later")
     assert {row["added_later"] for row in stored(location, "summary")} == {None}
     for table, scores in (("user_metrics", {None, 1.5}), ("request_metrics", {1, 2})):
         assert {row["order"] for row in stored(location, table)} == scores

@@ -61,19 +61,25 @@ def test_a_job_reuses_its_own_run_and_no_other(spark, cli, tmp_path):
         "as_of": "2026-09-01",
         "output": str(out),
         "reuse": True,
+        "labels": {"model_version": "v8", "registry": "https://ann:hunter2@host"},
     }
     file.write_text(yaml.safe_dump(job))
     first, before = cli("run", file, "--report", tmp_path / "report.html"), versions(out)
     assert first[0] == 3
-    assert "hunter2" not in f"{first}{stored(out, 'runs')}{(tmp_path / 'report.html').read_text()}"
+    assert (
+        "hunter2" not in f"{first}{stored(out, 'runs')}{stored(out, 'labels')}{(tmp_path / 'report.html').read_text()}"
+    )
     lists(spark, {"u": "ab"}).write.format("delta").mode("overwrite").save(recs)
     status, printed, said = cli("run", file, "--set", "per_user_k=none")
     assert (status, printed) == first[:2]
     assert "the version of als was 0, and is now 1" in said
     changes = ("recs.als=other", "gate=[{metric: mrr, at_least: 0.1}]", "split.cut=2026-01-16", "population=[u]")
-    status, _, said = cli("run", file, *(f"--set={change}" for change in changes))
+    status, _, said = cli("run", file, "--labels", "model_version=v9", *(f"--set={change}" for change in changes))
     assert status == 2
-    for named in ("the source of als", "at_least: 0.9", "at_least: 0.1", "split.cut", "population_ids"):
+    for named in ("the source of als", "at_least: 0.9", "at_least: 0.1", "split.cut", "population_ids", "is now v9"):
         assert named in said
     assert versions(out) == before
-    assert sparkrec.load_run(spark, out).value("mrr") == 0.5
+    history = sparkrec.history(spark, out)
+    assert history.runs[0]["summary"][0]["value"] == 0.5
+    assert history.runs[0]["labels"] == {"model_version": "v8", "registry": "https://***@host"}
+    assert "model_version=v8" in str(history)

@@ -11,27 +11,28 @@ import sparkrec
 from sparkrec import Rule, RunExistsError, Source, StoreError, load_run
 from sparkrec.findings.rows import SUMMARY, TABLES
 from sparkrec.store import commits
-from tests.store.support import Stopped, at_commit, attempts, small_result, stop
+from tests.store.support import Stopped, at_commit, attempts, lean_result, stop
 from tests.support import GRADED, SCORED, events, frame, lists, stored, value_of, versions
 
 ODD_ID = 'it\'s a `run`: 10:00+02/ü \\ "x" %20 =;'
+LABELS = {"model_version": "v8", ODD_ID: "${env:HOME} " + ODD_ID}
 
 
 @pytest.fixture(scope="module")
 def good(spark):
-    return small_result(spark, k=["1..3", 2], gate=[Rule("mrr@2", at_least=0.5)])
+    return lean_result(spark, k=["1..3", 2], gate=[Rule("mrr@2", at_least=0.5)])
 
 
 @pytest.fixture(scope="module")
 def poor(spark):
-    return small_result(spark, "ba", k=2)
+    return lean_result(spark, "ba", k=2)
 
 
 @pytest.fixture(scope="module")
 def written(good, poor, tmp_path_factory):
-    """The job `home` has a run for 2 September, then one for the day before."""
+    """The job `home` has a run with labels for 2 September, then one for the day before."""
     folder = tmp_path_factory.mktemp("store") / "it's a `place` ü"
-    good.save(folder, name="home", as_of="2026-09-02")
+    good.save(folder, name="home", as_of="2026-09-02", labels=LABELS)
     poor.save(folder, name="home", as_of="2026-09-01", run_id=ODD_ID)
     return folder
 
@@ -49,13 +50,14 @@ def test_tables_are_plain_delta_and_runs_says_what_they_hold(written):
         assert (len(rows), set(rows[0])) == (promised["rows"], set(TABLES[name].columns))
         assert {row["as_of"] for row in rows} == {date(2026, 9, 2)}
     assert {row["run_id"] for row in stored(written, "summary")} == {"home-2026-09-02", ODD_ID}
+    assert {row["label"]: row["value"] for row in stored(written, "labels")} == LABELS
     assert {row["k"] for row in stored(written, "user_metrics") if row["run_id"] != ODD_ID} == {2}
 
 
 @pytest.mark.portable
 def test_the_latest_run_has_the_greatest_date_and_loads_as_it_was(spark, written, good):
     loaded = load_run(spark, written, name="home")
-    assert (str(loaded), loaded.diagnostics) == (str(good), good.diagnostics)
+    assert (str(loaded), loaded.diagnostics, loaded.labels) == (str(good), good.diagnostics, LABELS)
     assert_df_equality(
         loaded.per_user, good.per_user.where("k = 2"), ignore_row_order=True, ignore_nullable=True, ignore_metadata=True
     )
@@ -75,13 +77,15 @@ def test_a_finished_run_is_refused_and_another_jobs_is_never_replaced(location, 
 @pytest.mark.slow
 def test_a_stopped_replacement_is_never_shown_and_its_retry_leaves_no_earlier_row(spark, location, poor, monkeypatch):
     others = {key: found for key, found in attempts(location).items() if key[1] == ODD_ID}
-    at_commit(monkeypatch, 1, stop)
+    at_commit(monkeypatch, 5, stop)
     with pytest.raises(Stopped):
-        poor.save(location, name="home", as_of="2026-09-02", replace=True)
-    assert load_run(spark, location).value("mrr@2") == 1
+        poor.save(location, name="home", as_of="2026-09-02", replace=True, labels={"new": "v9"}, per_user_k=[])
+    assert [row["value"] for row in stored(location, "labels")] == ["v9"]
+    loaded = load_run(spark, location)
+    assert (loaded.value("mrr@2"), loaded.labels) == (1, LABELS)
     attempt = poor.save(location, name="home", as_of="2026-09-02", per_user_k=[]).run.attempt_id
     assert attempts(location) == others | {
-        (table, "home-2026-09-02"): {attempt} for table in ("summary", "diagnostics", "distributions", "runs")
+        (table, "home-2026-09-02"): {attempt} for table in ("summary", "diagnostics", "runs")
     }
 
 
@@ -98,9 +102,10 @@ def test_prune_shows_first_and_keeps_runs_whole(spark, location, cli):
     assert value_of(load_run(spark, location, run_id=ODD_ID), "mrr") == 0.5
 
 
-def test_reuse_refuses_other_settings_by_name(written, poor):
-    with pytest.raises(RunExistsError, match=r"k was \[1, 2, 3\], and is now \[2\];.* gate was .*at_least: 0.5"):
-        poor.save(written, name="home", as_of="2026-09-02", reuse=True)
+def test_reuse_refuses_other_settings_and_labels_by_name(written, poor):
+    said = r"k was \[1, 2, 3\], and is now \[2\];.* gate was .*at_least: 0.5.*model_version was v8, and is now v9"
+    with pytest.raises(RunExistsError, match=said):
+        poor.save(written, name="home", as_of="2026-09-02", reuse=True, labels=LABELS | {"model_version": "v9"})
 
 
 @pytest.mark.slow
@@ -112,25 +117,30 @@ def test_a_run_stays_finished_after_its_owners_delete_optimize_and_vacuum(spark,
         assert DeltaTable(location / table).vacuum(0, dry_run=False, enforce_retention_duration=False)
     with pytest.raises(RunExistsError, match="has already finished"):
         poor.save(location, name="home", as_of="2026-09-02")
-    loaded = good.save(location, name="home", as_of="2026-09-02", reuse=True)
+    loaded = good.save(location, name="home", as_of="2026-09-02", reuse=True, labels=LABELS)
     assert (loaded.value("mrr@2"), loaded.verdict) == (1, good.verdict)
     assert [row.user_id for row in loaded.per_user.collect()] == ["v"]
     assert "The gate" in loaded.to_markdown()
 
 
 @pytest.mark.slow
-def test_a_table_without_rows_takes_no_commit_and_no_retry(spark, location):
+def test_a_table_without_rows_takes_no_commit_and_no_retry(spark, tmp_path):
+    """Beside it lie the owner's own `labels`, which are in the way only of a run with labels."""
+    write_deltalake(tmp_path / "labels", pyarrow.table({"user_id": ["u"]}))
     scored, truth = frame(spark, SCORED, [("u", "b", 0.5)]), frame(spark, GRADED, [("u", "a", 1), ("u", "b", 0)])
-    sparkrec.evaluate(scored, truth, metrics="auc_user").save(location, name="roc")
-    [run] = [row for row in stored(location, "runs") if row["name"] == "roc"]
-    assert json.loads(run["tables"])["user_metrics"]["rows"] == 0
+    result = sparkrec.evaluate(scored, truth, metrics="auc_user")
+    result.save(tmp_path)
+    assert json.loads(stored(tmp_path, "runs")[0]["tables"])["user_metrics"]["rows"] == 0
+    with pytest.raises(StoreError, match="a table 'labels' that is not sparkrec's"):
+        result.save(tmp_path, labels=LABELS)
+    assert versions(tmp_path)["labels"] == 1
 
 
 @pytest.mark.slow
 def test_a_table_that_never_keeps_its_commit_ends_the_attempt(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(commits, "last_commit", lambda *_: None)
     with pytest.raises(StoreError, match="summary was written 4 times"):
-        small_result(spark).save(tmp_path, per_user_k=[])
+        lean_result(spark).save(tmp_path, per_user_k=[])
 
 
 @pytest.mark.parametrize("stranger", ["notes.txt", "summary/data.csv", "table", "summary table"])
@@ -175,5 +185,5 @@ def test_in_a_catalog_users_text_stays_text_and_credentials_stay_out(spark, tmp_
 
 
 def test_changed_rules_change_the_rules_id(spark, good, poor):
-    ids = [r.findings.rows(SUMMARY)[0]["rules_id"] for r in (good, poor, small_result(spark, population=["u"]))]
+    ids = [r.findings.rows(SUMMARY)[0]["rules_id"] for r in (good, poor, lean_result(spark, population=["u"]))]
     assert ids[0] == ids[1] != ids[2]

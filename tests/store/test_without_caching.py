@@ -1,6 +1,7 @@
 import pytest
 
 import sparkrec
+from tests.store.support import lean
 from tests.support import events, lists, stored, versions
 
 pytestmark = [pytest.mark.serverless, pytest.mark.usefixtures("caching_refused")]
@@ -13,7 +14,7 @@ def test_a_delta_source_that_changes_leaves_the_tables_in_agreement(spark, tmp_p
     events(spark, {"u": "a"}).write.format("delta").save(truth)
     result = sparkrec.evaluate(recs, truth, metrics="mrr", spark=spark)
     lists(spark, {"u": "ba"}).write.format("delta").mode("overwrite").save(recs)
-    result.save(tmp_path / "out")
+    lean(result).save(tmp_path / "out")
     assert stored(tmp_path / "out", "summary")[0]["value"] == stored(tmp_path / "out", "user_metrics")[0]["mrr"] == 1
 
 

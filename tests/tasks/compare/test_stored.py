@@ -4,9 +4,7 @@ import json
 import shutil
 from datetime import date
 
-import pyarrow
 import pytest
-from deltalake import DeltaTable, write_deltalake
 
 import sparkrec
 from sparkrec import Rule
@@ -16,6 +14,7 @@ from sparkrec.report.tables import history_section
 from sparkrec.run_history.reference import Bar
 from sparkrec.store.location import Location
 from sparkrec.store.past_runs import past_runs
+from tests.store.support import append
 from tests.store.test_format_1 import TABLES
 from tests.support import stored
 from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of
@@ -24,9 +23,7 @@ from tests.tasks.compare.shop import LOST_LISTS, USUAL, items_of
 def copy_run(location, table, day, **changes):
     """The rows of format 1's run, as those of another night."""
     stamps = {"run_id": f"night-{day}", "attempt_id": str(day), "as_of": date(2026, 9, day)}
-    rows = [row | stamps | changes for row in stored(TABLES, table)]
-    schema = pyarrow.schema(DeltaTable(location / table).schema().to_arrow())
-    write_deltalake(location / table, pyarrow.Table.from_pylist(rows, schema), mode="append")
+    append(location, table, [row | stamps | changes for row in stored(TABLES, table)])
 
 
 @pytest.mark.slow
