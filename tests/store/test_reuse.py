@@ -66,9 +66,8 @@ def test_a_job_reuses_its_own_run_and_no_other(spark, cli, tmp_path):
     file.write_text(yaml.safe_dump(job))
     first, before = cli("run", file, "--report", tmp_path / "report.html"), versions(out)
     assert first[0] == 3
-    assert (
-        "hunter2" not in f"{first}{stored(out, 'runs')}{stored(out, 'labels')}{(tmp_path / 'report.html').read_text()}"
-    )
+    kept = stored(out, "runs"), stored(out, "labels"), (tmp_path / "report.html").read_text()
+    assert "hunter2" not in f"{first}{kept}"
     lists(spark, {"u": "ab"}).write.format("delta").mode("overwrite").save(recs)
     status, printed, said = cli("run", file, "--set", "per_user_k=none")
     assert (status, printed) == first[:2]
