@@ -60,6 +60,7 @@ CASES = {
     "added_hits": "relevant items that a stage holds and an earlier one lacks, not kept",
     "baskets_of_one_item": "baskets of a single item, left out",
     "truth_rows_without_basket": "truth rows without a basket, left out",
+    "anchors_in_no_basket": "anchors that have a list but are in no basket, left out",
     "clicks_capped": "clicks whose weight was capped by max_weight",
     "rated_pairs": "pairs with a rating",
     "pairs_without_prediction": "of those, pairs without a prediction, left out",

@@ -120,7 +120,7 @@ def test_a_run_stays_finished_after_its_owners_delete_optimize_and_vacuum(spark,
     loaded = good.save(location, name="home", as_of="2026-09-02", reuse=True, labels=LABELS)
     assert (loaded.value("mrr@2"), loaded.verdict) == (1, good.verdict)
     assert [row.user_id for row in loaded.per_user.collect()] == ["v"]
-    assert "The gate" in loaded.to_markdown()
+    assert "1.00 on mrr@2" in loaded.to_markdown()
 
 
 @pytest.mark.slow
