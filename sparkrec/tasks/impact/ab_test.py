@@ -25,7 +25,7 @@ from sparkrec.stats.two_sample import COVARIATES, Sample, alone, sample_totals
 from sparkrec.tasks.impact import effects
 from sparkrec.tasks.impact.arms import ENOUGH_USERS, Arms, check_users_overlap
 from sparkrec.tasks.impact.config import ImpactConfig
-from sparkrec.tasks.impact.effects import Analysis, ArmKey, Comparison, effects_of
+from sparkrec.tasks.impact.effects import Analysis, ArmKey, Comparison, compared_row, effects_of, judge_effects
 from sparkrec.tasks.impact.events import EventLog
 from sparkrec.tasks.impact.periods import roll_out_day, whole_period
 from sparkrec.tasks.impact.rows import Flaw
@@ -36,26 +36,16 @@ _MISMATCH = Flaw(found="the arms' sizes do not fit `arm_shares`", advice="")
 _FAR_AHEAD = 10
 _NO_VALUE = ("(not set)", "(none)", "none", "null", "n/a", "unknown")
 
+_Measures = Sequence[Measure]
 _Samples = Mapping[ArmKey, Sample]
 
 
 def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactConfig) -> Analysis:
     """Compares each arm with the control, and also gives the overall measures."""
     measures, overall = log.measures_for("arms"), log.measures_for("overall")
-    counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
-    amounts = [f"{part}_{m.numerator}" for m in measures if m.is_amount for part in parts]
-    caps = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
     # The projection needs the revenue that a `window` leaves out of the test.
-    revenue, unwindowed = [m for m in measures if plan.window and m.name == REVENUE_PER_USER], arms.members
-    if revenue:
-        unwindowed = unwindowed.withColumn(f"{DURING}_revenue", F.expr(f"{DURING}_revenue + {BEYOND}_revenue"))
-    # Beside `assignments`, a log may have only the buyers, and their history too. "Everyone" is then the test's users.
-    everyone, part = (counted, DURING) if plan.assignments else (arms.users.where("is_active"), WHOLE)
-    samples, of_everyone, of_all_revenue = _fetch(
-        _query(segments.spread(segments.attach(counted)), measures, parts, caps),
-        _query(Segments().spread(everyone.drop("user").withColumn("arm", F.lit(EVERYONE))), overall, [part], {}),
-        _query(Segments().spread(unwindowed), revenue, parts, {}),
-    )
+    revenue = [m for m in measures if plan.window and m.name == REVENUE_PER_USER]
+    caps, (samples, of_everyone, of_all_revenue) = _fetch(arms, segments, measures, overall, revenue, plan)
 
     flaws = [*arms.flaws, *_dominant_id(samples, measures)]
     all_flaws = [_MISMATCH, *flaws] if arms.details["arm_sizes_implausible"] else flaws
@@ -73,16 +63,16 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
             users, start = sum(arms.details["arm_sizes"].values()), roll_out_day(log.days, plan)
             rows += effects.projected_rows(about, whole.uncapped or whole.sides, users, plan.costs, start)
     about = Comparison("overall", EVERYONE, None, arms.period if plan.assignments else whole_period(log.days, plan))
-    for measure, sample in ((overall[key.measure], each) for key, each in sorted(of_everyone.items()) if each.users):
-        rows.append(
-            effects.compared_row(about, measure.name, alone(sample, is_share=measure.is_share), (sample.users, 0))
-        )
+    for key, sample in (each for each in sorted(of_everyone.items()) if each[1].users):
+        sides = alone(sample, is_share=overall[key.measure].is_share)
+        rows.append(compared_row(about, overall[key.measure].name, sides, (sample.users, 0)))
 
     rules, judged = [rule for rule in plan.gate if rule.metric != PREFERENCE], [effect for _, effect in found]
-    gates = effects.judge_effects(
-        plan, rules, arms.control, arms.variants, judged, is_running=log.is_running, flaws=all_flaws
-    )
-    of_amounts = {m.name: _of_each_arm(samples, place) for place, m in enumerate(measures) if m.is_amount}
+    gates = judge_effects(plan, rules, arms.control, arms.variants, judged, is_running=log.is_running, flaws=all_flaws)
+    uncapped = [
+        (measures[key.measure], s) for key, s in samples.items() if key.segment == EVERYONE and not key.is_capped
+    ]
+    of_amounts = {m.name: [s for each, s in uncapped if each is m] for m in measures if m.is_amount}
     details = {
         "primary": primary,
         "caps": {m.name: caps[name] for m in measures if m.is_amount and (name := f"{DURING}_{m.numerator}") in caps},
@@ -93,7 +83,26 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
     return Analysis(rows, arms.details | details, gates, flaws, [*arms.checked, *checked])
 
 
-def _query(users: DataFrame, measures: Sequence[Measure], parts: list[str], caps: Mapping[str, float]) -> Query | None:
+def _fetch(
+    arms: Arms, segments: Segments, tested: _Measures, overall: _Measures, revenue: _Measures, plan: ImpactConfig
+) -> tuple[dict[str, float], list[_Samples]]:
+    """Returns the values at which `cap` cuts, and the samples of each list of measures, which take one Spark job."""
+    counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
+    amounts = [f"{part}_{m.numerator}" for m in tested if m.is_amount for part in parts]
+    caps = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
+    # Beside `assignments`, a log may have only the buyers, and their history too. "Everyone" is then the test's users.
+    everyone, part = (counted, DURING) if plan.assignments else (arms.users.where("is_active"), WHOLE)
+    unwindowed = {f"{DURING}_revenue": F.expr(f"{DURING}_revenue + {BEYOND}_revenue")}
+    queries = (
+        _query(segments.spread(segments.attach(counted)), tested, parts, caps),
+        _query(Segments().spread(everyone.drop("user").withColumn("arm", F.lit(EVERYONE))), overall, [part], {}),
+        _query(Segments().spread(arms.members.withColumns(unwindowed)), revenue, parts, {}) if revenue else None,
+    )
+    fetched = iter(fetch(ArmKey, list(filter(None, queries))))
+    return caps, [{key: Sample(found["arm"]) for key, found in next(fetched).items()} if q else {} for q in queries]
+
+
+def _query(users: DataFrame, measures: _Measures, parts: list[str], caps: Mapping[str, float]) -> Query | None:
     """Asks for each measure's moments in each arm and segment, with and without the `caps`.
 
     Each user gets a row for each measure, with its count of events `n`, its numerator `y` and its denominator `w`.
@@ -115,13 +124,7 @@ def _query(users: DataFrame, measures: Sequence[Measure], parts: list[str], caps
     return Query(users.selectExpr("*", stacked), {"arm": needs}) if rows else None
 
 
-def _fetch(*queries: Query | None) -> list[_Samples]:
-    """Runs all the queries as one Spark job."""
-    fetched = iter(fetch(ArmKey, list(filter(None, queries))))
-    return [{key: Sample(found["arm"]) for key, found in next(fetched).items()} if query else {} for query in queries]
-
-
-def _dominant_id(samples: _Samples, measures: Sequence[Measure]) -> Iterator[Flaw]:
+def _dominant_id(samples: _Samples, measures: _Measures) -> Iterator[Flaw]:
     """Finds a bot or a shared guest id. It distorts every measure, even if only one of them shows it."""
     for key, sample in sorted(samples.items()):
         if key.segment == EVERYONE and (share := sample.dominant_share):
@@ -129,10 +132,6 @@ def _dominant_id(samples: _Samples, measures: Sequence[Measure]) -> Iterator[Fla
             found, _, advice = dominated(share, replace(measures[key.measure], nouns=(noun,))).partition("; ")
             yield Flaw(found=f"in {key.arm}, {found}", advice=f"{advice.capitalize()}.")
             return
-
-
-def _of_each_arm(samples: _Samples, measure: int) -> list[Sample]:
-    return [each for key, each in samples.items() if key[1:] == (EVERYONE, EVERYONE, measure, False)]
 
 
 def _could_help(arms: Arms, primary: Sequence[Sample], plan: ImpactConfig) -> Iterator[str]:

@@ -87,7 +87,12 @@ def find_columns(given: Input, plan: ImpactConfig, cache: Cache) -> LogColumns:
     roles = dict(given.find_roles("user", *_OPTIONAL))
     if not roles["user"]:
         raise _no_user(given, roles["arm"])
-    roles[OUTCOME] = [_outcome(given, name) for name in plan.outcome_columns]
+    for name in (name for name in plan.outcome_columns if not given.named(name)):
+        raise InputError(
+            f"{given.label}: there is no column {name!r}, which `outcomes` or `ratios` names. "
+            f"It has {listing(given.fields)}."
+        )
+    roles[OUTCOME] = list(filter(None, map(given.named, plan.outcome_columns)))
     # The price is only for a log without a revenue, and the position for an interleaving.
     roles |= {"price": []} if roles["revenue"] else {}
     roles |= given.find_roles("position") if roles["team"] else {}
@@ -110,15 +115,6 @@ def _no_user(given: Input, arm: Sequence[Field]) -> InputError:
         )
     missing = given.missing("user", str(given.names.get("user", "user_id")))
     return InputError(f"{missing} If each row is one person, give {setting('user', None)}, and `outcomes`.")
-
-
-def _outcome(given: Input, name: str) -> Field:
-    if field := given.named(name):
-        return field
-    raise InputError(
-        f"{given.label}: there is no column {name!r}, which `outcomes` or `ratios` names. "
-        f"It has {listing(given.fields)}."
-    )
 
 
 def _is_table_of_orders(given: Input, found: dict[str, Field], plan: ImpactConfig) -> bool:
@@ -401,7 +397,6 @@ def _repeats_total(log: LogColumns, sales: DataFrame, order: Field, amount: Fiel
     lines = f"count(DISTINCT struct({', '.join(line)})) AS lines"
     orders = _by_order(log, sales, order, [time], lines, f"min({amount.sql}) AS low", f"max({amount.sql}) AS high")
     # In a shop with a single price, lines are equal anyway.
-    [(several, equal, varies)] = orders.selectExpr(
-        "count_if(lines > 1)", "count_if(lines > 1 AND low = high)", "min(low) != max(high)"
-    ).collect()
+    totals = "count_if(lines > 1)", "count_if(lines > 1 AND low = high)", "min(low) != max(high)"
+    [(several, equal, varies)] = orders.selectExpr(*totals).collect()
     return bool(varies) and equal >= _ENOUGH_ORDERS and is_nearly_all(equal, several)

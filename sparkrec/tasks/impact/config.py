@@ -340,8 +340,10 @@ class ImpactConfig(ImpactPlan, Judging, Dated, TaskConfig):
         self._values["metrics"] = tuple(measure for name, measure in known.items() if name in wanted)
         if self.primary and self.primary.lower() in known:
             self._values["primary"] = known[self.primary.lower()].name
-        self._values["gate"] = tuple(_about(known[rule.metric], rule) for rule in self.gate if rule.metric in known)
+        self._values["gate"] = tuple(copy(rule) for rule in self.gate if rule.metric in known)
         for rule in self.gate:
+            # A rule has its metric in lower case, and an outcome keeps the letters of its column.
+            rule.metric = known[rule.metric].name
             if rule.against == PREVIOUS:
                 yield f"In an A/B test, a rule's {rule.kind} is measured from the control arm. Leave `against` out."
             if rule.metric == PREFERENCE and rule.segments != [EVERYONE]:
@@ -371,10 +373,3 @@ def _is_later_look(counts: Record, past_details: Sequence[Record]) -> bool:
         for details in past_details
         if (run := details.get("impact"))
     )
-
-
-def _about(measure: Measure, rule: Rule) -> Rule:
-    """Gives a rule the measure's own name. A rule has its metric in lower case, and an outcome keeps its letters."""
-    named = copy(rule)
-    named.metric = measure.name
-    return named

@@ -82,6 +82,7 @@ _TERMS = {
     "event_names": "The setting that says which of the log's names mean an impression, a click or a purchase.",
     "impression": "One showing of an item to a user.",
 }
+_SHOWN_AT_ZERO = ("events_without_user", "users_in_several_arms")
 _COUNTS = {
     "events_outside_period": "events before `start`, or at or after `end`, left out",
     "rows_taken_for_purchases": "rows taken for purchases, since there is no event column",
@@ -313,7 +314,8 @@ def _counted_from(row: ImpactRow) -> date | None:
 
 def _counts(details: ImpactDetails) -> Section:
     """Lists the rows and the users that were left out or read in a special way."""
-    notes = [f"{count:,} {meaning}." for name, meaning in _COUNTS.items() if (count := details.get(name))]
+    shown = [name for name in _COUNTS if details.get(name) or (name in _SHOWN_AT_ZERO and name in details)]
+    notes = [f"{details.get(name):,} {_COUNTS[name]}." for name in shown]
     if names := details["unmapped_names"]:
         notes.append(f"Unknown event names: {', '.join(map(repr, names))}. Map them with event_names.")
     if "arm_sizes" in details:

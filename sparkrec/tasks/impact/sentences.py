@@ -93,7 +93,7 @@ def opening(findings: Findings) -> str:
 
 
 def checked(findings: Findings) -> str:
-    checks = [] if _flaws(findings) else details_of(findings).get("checked", [])
+    checks = details_of(findings).get("checked", []) if _primary_rows(findings) and not _flaws(findings) else []
     return f"Checked, and all held: {in_words(checks)}." if checks else ""
 
 
