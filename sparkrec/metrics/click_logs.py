@@ -17,7 +17,7 @@ JUDGED = MeanMetric(
     meaning="The share of the top k that the truth has a row for, relevant or not. Empty lists are left out.",
     formula="judged items in the top k / distinct items in the top k",
     basis=Basis.JUDGED,
-    per_user="if(counts, try_divide(n_judged, n_distinct), NULL)",
+    per_user="if(is_scored, try_divide(n_judged, n_distinct), NULL)",
     same_as="1 - trec_eval unj, where a list has k items",
 )
 BPREF = MeanMetric(
@@ -28,7 +28,7 @@ BPREF = MeanMetric(
     "r items are relevant, and n others are judged",
     basis=Basis.JUDGED,
     per_hit="1 - least(n_relevant, misses_above) / greatest(least(n_relevant, n_misses), 1)",
-    per_user="if(counts, {total} / greatest(n_relevant, 1), NULL)",
+    per_user="if(is_scored, {total} / greatest(n_relevant, 1), NULL)",
     same_as="trec_eval",
 )
 EXPECTED_CLICKS = MeanMetric(
