@@ -11,3 +11,6 @@ MAX_SUMMARY_ROWS = 500_000
 MAX_EXCLUDED_ITEMS = 20_000
 MAX_PERIODS = 2_000
 MAX_ARMS = 20
+
+# How many users `inspect` shows unless it is told.
+DEFAULT_WORST = 20

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from sparkrec.cli.flags import add_location, add_session, switch
 from sparkrec.cli.output import are_small, print_json, print_sections
+from sparkrec.config.limits import DEFAULT_WORST
 from sparkrec.config.values import as_list
-from sparkrec.tasks.evaluate.inspection import DEFAULT_WORST, Inspection
 from sparkrec.tasks.evaluate.sections.inspection import list_sections
 
 
@@ -32,11 +32,13 @@ def add_flags(verb: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    Inspection.parse(args.worst, args.users, args.model, args.metric)
     from sparkrec.api.result import load_run
     from sparkrec.cli.session import open_session
     from sparkrec.engine.frames import to_records
+    from sparkrec.tasks.evaluate.inspection import Inspection
 
+    # Bad flags are refused before Spark starts.
+    Inspection.parse(args.worst, args.users, args.model, args.metric)
     result = load_run(
         open_session(args, is_small=are_small([args.location])), args.location, name=args.name, run_id=args.run_id
     )
