@@ -108,8 +108,8 @@ def next_step(findings: Findings) -> str:
     if _flaws(findings):
         return "Decide nothing from these figures. Mend the log or the settings, and analyse the test again."
     if is_running(findings) and outcome != FAIL:
-        return "Let the test run to its planned end. Then analyse it once more, with that `end` or with running=False."
-    if findings.rows(SUMMARY) or (_primary_rows(findings) and not outcome):
+        return "Let the test run to its planned end. Then analyse it once more, with that `end` or `running=False`."
+    if not outcome and (findings.rows(SUMMARY) or _primary_rows(findings)):
         return ""
     return _NEXT_STEPS.get(outcome or "", "To find out what the recommender causes, run an A/B test.")
 
@@ -196,7 +196,9 @@ def _finding(findings: Findings, row: ImpactRow) -> Iterator[str]:
             yield f"Its break-even is {even['note']}."
     if finding == UNSETTLED and row["smallest_lift"] is not None:
         yield f"A test of this size would probably find a true change of {percent(row['smallest_lift'])} or more."
-    yield from _users_to_settle(findings, row)
+    # Until a running test has its planned users, those are its one target.
+    if not is_running(findings) or _users_in_test(findings, row) >= settings_of(findings)["planned_users"]:
+        yield from _users_to_settle(findings, row)
 
 
 def _users_to_settle(findings: Findings, row: ImpactRow) -> Iterator[str]:
