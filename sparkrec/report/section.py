@@ -15,7 +15,7 @@ from sparkrec.secrets import redact
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # Sentences put the name of a setting, a table or a command between backticks.
-_CODE = re.compile(r"(?<![\w`])`([a-z][a-z0-9_. -]*)`(?![\w`])")
+_CODE = re.compile(r"(?<![\w`])`([a-z][A-Za-z0-9_.= -]*)`(?![\w`])")
 
 # The characters in a line of text, and the most columns of figures that a table has side by side.
 WIDTH, _MOST_COLUMNS = 120, 6

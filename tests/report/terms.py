@@ -13,9 +13,9 @@ change changed choosing click columns compared count counted date day days diffe
 extra fail few filter first for format from funnel gain glossary got group have higher how if in input interval
 intervals into is it item its last later leaderboard list log long loses loss lower model month more most moved
 narrowing no not of on one or other over pass per preference profit projected rate read reason recommendation
-recommended relied revenue row run sale score segments share shift shipping shown since source spread stage tell test
-that the their these they this through to too top two under unit until user value was week were what which who why with
-within won worse worst would
+recommended relied revenue row run sale score scored segments share shift shipping shown since source spread stage tell
+test that the their these they this through to too top two under unit until user value was week were what which who why
+with within without won worse worst would
 """
 _NAMING = "h2|h3|th|b|figcaption|summary"
 

@@ -14,7 +14,7 @@ from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import GATES, SUMMARY
 from sparkrec.findings.verdict import FAIL, INCONCLUSIVE
 from sparkrec.report.glossary import WORDS, used_in
-from sparkrec.report.headline import headline
+from sparkrec.report.headline import Headline, headline
 from sparkrec.report.html.blocks import Block, Heading, anchor_of, breakable, filled, note, prose, term, untitled
 from sparkrec.report.html.charts import stopped_nights
 from sparkrec.report.overview import parts_of
@@ -44,6 +44,7 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
     parts = parts_of(findings, Part(Place.SINCE_LAST_RUN, page=lambda _: _since_last_run(since)))
     blocks = [block for n, part in enumerate(parts) for block in _blocks(findings, part, f"part-{n}")]
     files = resources.files(__package__)
+    first = headline(findings)
     script = files.joinpath("page.js").read_text("utf-8")
     fill = partial(
         environment.from_string(files.joinpath("page.html").read_text("utf-8")).render,
@@ -51,7 +52,8 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         labels=labels_of(findings),
         prose=prose,
         breakable=breakable,
-        first=headline(findings),
+        first=first,
+        **_emphasis(first),
         since=since[0] if since else None,
         stopped_nights=stopped_nights(findings),
         key=_key(findings) if findings.rows(SUMMARY) else "",
@@ -64,6 +66,17 @@ def html_report(findings: Findings, since: Sequence[Section] = ()) -> str:
         script=Markup(script),  # noqa: S704 (our own file)
         glossary=_glossary(fill(css="", script="", glossary=[]), WORDS | terms, metrics),
     )
+
+
+def _emphasis(first: Headline) -> dict[str, object]:
+    """The opening's `answer` in bold, its `lead` in large type, and its `further` paragraphs in small type.
+
+    Of a verdict with several sentences only the first stands out, so that it can be read at a glance.
+    """
+    answer, *rest = re.split(r"(?<=[.]) ", first.verdict, maxsplit=1)
+    if not rest:
+        return {"answer": answer, "lead": first.lead, "further": first.further}
+    return {"answer": answer, "lead": "", "further": [f"{rest[0]} {first.lead}".strip(), *first.further]}
 
 
 def _blocks(findings: Findings, part: Part, anchor: str) -> Sequence[Block]:

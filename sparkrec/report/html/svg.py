@@ -128,7 +128,7 @@ def line_chart(
     heights = [b for line in series for _, b in line.points] + [b for s in series for _, *ends in s.band for b in ends]
     flags = {a: words for a, words in (flagged or {}).items() if min(places) <= a <= max(places)}
     xs, ys = _ticks(places, across), _ticks([*heights, *limits], up)
-    left = round(12 + _LETTER * max(len(up.show(tick)) for tick in ys))
+    left = round(16 + _LETTER * max(len(up.show(tick)) for tick in ys))
     x, y = _scale(xs[0], max(xs[-1], *places), left, _RIGHT), _scale(ys[0], ys[-1], _BOTTOM, _TOP)
 
     parts = [_band(x(a), min(max(x(a + 1) - x(a), 3), 14)) for a in flags]
