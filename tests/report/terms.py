@@ -9,13 +9,13 @@ from sparkrec.report.section import visible
 # What headings, columns and labels may say without an explanation. Any new word there goes here or into the glossary.
 PLAIN = """
 a about accuracy after against and anyone are at aware be before better both break business by can cannot cause chance
-change changed choosing click columns compared count counted date day days difference each earlier else even event every
-extra fail few filter first for format from funnel gain glossary got group have higher how if in input interval
+change changed choosing click columns compared count counted date day days difference each earlier early else even event
+every extra fail few filter first for format from funnel gain glossary got group have higher how if in input interval
 intervals into is it item its last later leaderboard list log long loses loss lower model month more most moved
-narrowing no not of on one or other over pass per preference profit projected rate read reason recommendation
-recommended relied revenue row run sale score scored segments share shift shipping shown since source spread stage tell
-test that the their these they this through to too top two under unit until user value was week were what which who why
-with within without won worse worst would
+narrowing night no not of on one or other over pass per preference profit projected rate read reason recommendation
+recommended relied revenue row run sale score scored segments share shift shipping shown since source spread stage
+stopped stopping tell test that the their these they this through to too top two under unit until user value was week
+were what which who why with within without won worse worst would
 """
 _NAMING = "h2|h3|th|b|figcaption|summary"
 
