@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 
 from sparkrec.config import kinds, limits
@@ -10,7 +10,7 @@ from sparkrec.config.columns import fold_name
 from sparkrec.config.document import parse_value
 from sparkrec.config.options import Config, Flag, Option
 from sparkrec.config.rule import PREVIOUS, Rule
-from sparkrec.config.values import as_plan, as_stored, pairs
+from sparkrec.config.values import Cutoffs, as_plan, as_stored, pairs
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.business import MEASURES
 from sparkrec.metrics.kinds import Definition, Metric
@@ -19,8 +19,30 @@ from sparkrec.records import EVERYONE
 from sparkrec.secrets import redact
 
 
-def _metric(value: object) -> Definition | Metric:
-    return as_plan(Metric, value) if isinstance(value, Metric | Mapping) else find_metric(str(value))
+@dataclass(frozen=True)
+class AtCutoff:
+    """A metric that was asked for at a cut-off of its own, as in recall@500."""
+
+    metric: Definition
+    k: int
+
+    @property
+    def name(self) -> str:
+        return self.metric.name
+
+
+def _metric(value: object) -> Definition | Metric | AtCutoff:
+    if isinstance(value, Metric | Mapping):
+        return as_plan(Metric, value)
+    name, has_k, k = str(value).partition("@")
+    metric = find_metric(name)
+    if not has_k:
+        return metric
+    if not metric.has_cutoff:
+        raise ConfigError(f"The metric {metric.name} has no cut-off. Write it without @{k}.")
+    if len(cutoffs := Cutoffs.parse([k.strip()]).all) > 1:
+        raise ConfigError(f"A metric's own cut-off is one value, as in {metric.name}@10. Give a sweep as `k`.")
+    return AtCutoff(metric, cutoffs[0])
 
 
 _EACH_METRIC = kinds.each(_metric, str | Metric, "NAME,...", store=lambda metric: metric.name)
@@ -49,7 +71,8 @@ class Judging(Config, shared=True):
 
     metrics: Option[str | Iterable[str | Metric] | None, tuple[Definition, ...]] = Option(
         METRIC_NAMES,
-        "The metrics to compute: names that `sparkrec metrics` lists, or metrics of your own.",
+        "The metrics to compute: names that `sparkrec metrics` lists, or metrics of your own. A name such as "
+        "recall@500 has that cut-off in place of k.",
         default=None,
     )
     segment_by: Option[str | Iterable[str] | None, tuple[str, ...]] = Option(
@@ -81,9 +104,8 @@ class Judging(Config, shared=True):
     def baseline_names(self) -> Sequence[str]:
         return ()
 
-    @property
-    def cutoffs(self) -> Sequence[int]:
-        """Empty where they could not be read, or no metric has one."""
+    def cutoffs_of(self, metric: Definition) -> Sequence[int]:
+        """Returns the metric's cut-offs. There are none where they could not be read, or the task has none."""
         return ()
 
     @property
@@ -126,8 +148,9 @@ class Judging(Config, shared=True):
         yield from faults
 
     def _with_cutoff(self, rule: Rule) -> Rule:
-        if rule.k is None and self.metric(rule.metric).has_cutoff and self.cutoffs:
-            return replace(rule, k=as_stored(self.cutoffs[-1]))
+        metric = self.metric(rule.metric)
+        if rule.k is None and metric.has_cutoff and (cutoffs := self.cutoffs_of(metric)):
+            return replace(rule, k=as_stored(cutoffs[-1]))
         return replace(rule, k=None) if rule.k == ALL else rule
 
     def _rule_faults(self, rule: Rule) -> Iterator[str]:
@@ -150,13 +173,16 @@ class Judging(Config, shared=True):
             return
         if metric.name not in asked and self.fits("metrics"):
             yield f"{about} names a metric that the job does not compute. Add it to `metrics`."
-        cutoffs = [as_stored(k) or ALL for k in self.cutoffs]
+        cutoffs = [as_stored(k) or ALL for k in self.cutoffs_of(metric)]
         if not metric.has_cutoff and rule.k is not None:
             yield f"{about} has a k, but that metric has no cut-off."
         elif metric.has_cutoff and rule.k is None and len(cutoffs) > 1:
             yield f"{about} must say which k it means, as in {rule.metric}@{cutoffs[-1]}."
         elif metric.has_cutoff and rule.k is not None and cutoffs and rule.k not in cutoffs:
-            yield f"{about} has k = {rule.k}, which the job does not have. Add it to `k`."
+            yield (
+                f"{about} has k = {rule.k}, which the job does not have. Add it to `k`, or {rule.metric}@{rule.k} to "
+                "`metrics`."
+            )
         if rule.needs_control and self.control in (None, rule.model):
             yield f"{about} has a {rule.kind}, so it needs a `control` other than its model."
         named = set(map(fold_name, self.segment_by))
@@ -193,7 +219,7 @@ class Judging(Config, shared=True):
             )
 
     def check_summary_size(self, models: int, segment_values: int) -> None:
-        rows = models * (segment_values + 1) * len(self.metrics) * max(len(self.cutoffs), 1)
+        rows = models * (segment_values + 1) * sum(len(self.cutoffs_of(metric)) or 1 for metric in self.metrics)
         if rows > limits.MAX_SUMMARY_ROWS:
             raise ConfigError(
                 f"Models x segment values x metrics x cut-offs come to {rows:,} summary rows, and the limit is "

@@ -2,14 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from sparkrec.config import limits
 from sparkrec.errors import ConfigError, suggest
+from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.registry import ALL
 
 Plan = TypeVar("Plan")
@@ -123,11 +124,19 @@ def as_stored(k: int) -> int | None:
 
 @dataclass(frozen=True)
 class Cutoffs:
-    """`named` are the values given one by one, or else a sweep's last. They are shown, and stored per user."""
+    """The values of k at which a run scores its lists.
+
+    Attributes:
+        all: Every cut-off, in ascending order.
+        named: Those given one by one, or else a sweep's last. They are shown, and stored per user.
+        is_sweep: Whether a range of values was given.
+        by_metric: Where some metrics have cut-offs of their own, as in recall@500: each metric's, by its name.
+    """
 
     all: tuple[int, ...]
     named: tuple[int, ...]
     is_sweep: bool
+    by_metric: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def parse(cls, k: CutoffsLike) -> "Cutoffs":
@@ -158,6 +167,26 @@ class Cutoffs:
     @property
     def greatest(self) -> int:
         return self.all[-1]
+
+    def with_own(self, own: Mapping[str, Collection[int]], plain: Collection[str]) -> "Cutoffs":
+        """Adds some metrics' `own` cut-offs. These cut-offs stay only for the `plain` metrics, if there are any."""
+        by_metric = {name: tuple(sorted({*own.get(name, ()), *self.all * (name in plain)})) for name in (*own, *plain)}
+        every = sorted(set().union(*by_metric.values()))
+        named = sorted(set(self.named if plain else ()).union(*own.values()))
+        return Cutoffs(tuple(every), tuple(named), self.is_sweep, by_metric)
+
+    def of(self, *metrics: Definition) -> tuple[int, ...]:
+        """Returns the cut-offs at which any of these metrics is reported."""
+        return tuple(sorted({k for metric in metrics for k in self.by_metric.get(metric.name, self.all)}))
+
+    def named_of(self, *metrics: Definition) -> list[int]:
+        return [k for k in self.of(*metrics) if k in self.named]
+
+    def only_at_own_sql(self, metric: Definition, score: str, otherwise: str) -> str:
+        """Returns SQL that is `score` in the rows whose `k` is one of the metric's, and `otherwise` in the others."""
+        if (own := self.of(metric)) == self.all:
+            return score
+        return f"if(coalesce(k, {WHOLE_LIST}) IN ({', '.join(map(str, own))}), {score}, {otherwise})"
 
     def stored(self, per_user_k: CutoffsLike | None) -> tuple[int | None, ...]:
         """The cut-offs whose per-user rows are stored: none for `[]` or "none"."""

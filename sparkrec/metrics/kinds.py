@@ -17,9 +17,16 @@ Totals = TypeVar("Totals")
 NOT_NEGATIVE = (0.0, math.inf)
 _OF_TRUTH = re.compile(r"\b(hits|found|n_relevant|n_repeat|ideal_dcg\w*)\b", re.IGNORECASE)
 
-PER_HIT_NAMES = ("position", "hit_number", "gain", "gain_exp", "n_relevant")
+PER_HIT_NAMES = ("position", "hit_number", "gain", "gain_exp", "value", "n_relevant")
 PER_USER_NAMES = ("k", "hits", "n_relevant", "n_recommended", "n_distinct", "ideal_dcg", "ideal_dcg_exp")
 TOTAL = "{total}"
+
+# These columns stand beside a list's scores, and say how much it counts in a mean.
+LIST_WEIGHT, RELEVANT_VALUE = "list_weight", "relevant_value"
+WEIGHT_COLUMNS = {
+    LIST_WEIGHT: "With the role weight: how much the list counts; the mean over a user's requests",
+    RELEVANT_VALUE: "For value_recall: the value of all relevant items; the mean over a user's requests",
+}
 
 
 class Basis(Enum):
@@ -123,12 +130,18 @@ class Definition:
         """Whether the value depends on which of a list's items are relevant."""
         return False
 
+    @property
+    def reads_value(self) -> bool:
+        """Whether the metric needs the truth's role `value`."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class MeanMetric(Definition):
     """The mean of a score that each list gets. `per_user` is that score as SQL; where it is NULL, the list is left out.
 
-    `per_hit` is summed over the list's hits, and stands in `per_user` as `{total}`.
+    `per_hit` is summed over the list's hits, and stands in `per_user` as `{total}`. A ratio of two sums is the mean of
+    each list's own ratio, `weighted_by` the column that holds its denominator.
     """
 
     per_user: str
@@ -136,6 +149,7 @@ class MeanMetric(Definition):
     basis: Basis = Basis.HITS
     column_name: str | None = None
     is_own: bool = False
+    weighted_by: str | None = None
 
     @property
     def needs_truth(self) -> bool:
@@ -151,6 +165,18 @@ class MeanMetric(Definition):
     @property
     def counts_hits(self) -> bool:
         return bool(self.per_hit or re.search(r"\b(hits|found)\b", self.per_user, re.IGNORECASE))
+
+    @property
+    def reads_value(self) -> bool:
+        return re.search(r"\bvalue\b", self.per_hit or "", re.IGNORECASE) is not None
+
+    def weights(self, is_weighted: bool) -> list[str]:
+        """Returns the columns whose product is a list's weight in the mean, in a run that `is_weighted` or not."""
+        return [*[LIST_WEIGHT] * is_weighted, *filter(None, [self.weighted_by])]
+
+    def is_skewed(self, is_weighted: bool) -> bool:
+        """Whether a few users may hold much of the figure, as with money, so that Student's t would be too sure."""
+        return is_weighted or self.reads_value
 
     @property
     def is_stored_per_user(self) -> bool:
@@ -196,7 +222,8 @@ class Metric:
         meaning: One sentence for the report's glossary.
         formula: The formula in words; by default the SQL.
         per_hit: What one hit in the top k is worth. It can use `position` (from 1), `hit_number` (from 1),
-            `n_relevant`, and the item's `gain` and `gain_exp`, each as a share of the user's greatest.
+            `n_relevant`, and the item's `gain` and `gain_exp`, each as a share of the user's greatest. For revenue,
+            use `value`: what the item is worth by the truth's column of that role.
         per_user: The user's score. It can use `{total}` (the sum of `per_hit`), `k`, `hits`, `n_relevant`,
             `n_recommended`, `n_distinct`, `ideal_dcg` and `ideal_dcg_exp`. It must give a number for every user,
             also for one without a list or a hit.

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from sparkrec.metrics.kinds import Basis, Extra, MeanMetric
+from sparkrec.metrics.kinds import NOT_NEGATIVE, RELEVANT_VALUE, Basis, Extra, MeanMetric
 
 SYMBOLS = (
     "r is the number of relevant items, m is min(k, list length), h is the number of hits in the top k, "
@@ -153,6 +153,25 @@ RANKING_METRICS = (
         per_hit=_harmonic("position + n_relevant - 1"),
         per_user=f"2 * (hits * {_harmonic('k + n_relevant')} - {{total}}) / k",
         divides_by_k=True,
+    ),
+)
+
+VALUE_METRICS = (
+    MeanMetric(
+        name="hit_value",
+        meaning="What a user's hits are worth, such as their revenue. Name that column of the truth as the `value`.",
+        formula="sum of the values of the hits in the top k",
+        per_hit="value",
+        per_user="{total}",
+        bounds=NOT_NEGATIVE,
+    ),
+    MeanMetric(
+        name="value_recall",
+        meaning="The share of all relevant items' `value`, such as their revenue, that the top k holds.",
+        formula="value of all users' hits in the top k / value of all users' relevant items",
+        per_hit="value",
+        per_user=f"coalesce(try_divide({{total}}, {RELEVANT_VALUE}), 0D)",
+        weighted_by=RELEVANT_VALUE,
     ),
 )
 

@@ -12,7 +12,7 @@ mixture of `estimates.py` takes the place of the t-test, and the ends are search
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from sparkrec.stats.estimates import (
     is_sparse,
     mixing_for,
 )
-from sparkrec.stats.moments import Moments
+from sparkrec.stats.moments import Moments, largest_user
 
 POWER = 0.8
 
@@ -63,6 +63,7 @@ class Contrast:
         differing: How many users' two scores differ.
         floor: The lowest value that the model can have.
         dominant_share: One user's share of a ratio's denominator, if that is too large for any test to hold.
+        is_skewed: Whether the mixture gives the intervals, however many users differ.
     """
 
     difference: float | None = None
@@ -75,6 +76,7 @@ class Contrast:
     differing: float = math.inf
     floor: float = -math.inf
     dominant_share: float | None = field(default=None, kw_only=True)
+    is_skewed: bool = field(default=False, kw_only=True)
 
     @classmethod
     def paired(
@@ -97,6 +99,16 @@ class Contrast:
         variances = moments.variance(of_d), moments.variance(of_c), moments.covariance(of_d, of_c)
         mixing = mixing_for(bounds, moments.effective_users(weight))
         return cls(d, c, *variances, moments.users - 1, mixing, differing, bounds[0])
+
+    def allowing_for_skew(self, moments: Moments, weight: str | None) -> "Contrast":
+        """Returns the contrast with intervals that allow for users like the one whose two sums differ most.
+
+        Such users are mixed in for either model. `moments` has the `extreme_totals` of the differences.
+        """
+        if not self.difference_variance or (self.mixing and self._is_sparse):
+            return self
+        least, most, _ = largest_user(moments, weight)
+        return replace(self, mixing=Mixing(0.0, max(-least, most), moments.users), is_skewed=True)
 
     @property
     def value(self) -> float | None:
@@ -142,7 +154,7 @@ class Contrast:
 
     @property
     def _is_sparse(self) -> bool:
-        return is_sparse(self.differing, self.difference_variance)
+        return self.is_skewed or is_sparse(self.differing, self.difference_variance)
 
     def _is_clearly_positive(self, value: float, variance: float) -> bool:
         return value > critical_t(self.degrees) * math.sqrt(variance)

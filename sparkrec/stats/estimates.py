@@ -6,7 +6,7 @@ Where few users differ from the commonest score, as in a segment without a hit, 
 the true one. A growing share s of imagined users at one of the metric's bounds is then mixed into the sample. With r
 the distance to that bound, n users and a squared standard error of v, the mixture's mean lies s r from the value and
 has the variance (1 - s) (v + s r^2 / n). The interval ends where (s r)^2 is z^2 times that variance. On scores of 0
-and 1, this is Wilson's interval.
+and 1, this is Wilson's interval. The same mixture serves for money, where a few users hold much of the total.
 
 A running test is looked at again and again, so the critical value of a `ConfidenceSequence` takes the place of t or z.
 """

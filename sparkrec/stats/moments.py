@@ -7,13 +7,13 @@ users. For a plain mean, that is the usual s^2 / n.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import NamedTuple
 
 from sparkrec.engine import sql
 from sparkrec.metrics.kinds import Formula
-from sparkrec.stats.estimates import ROUNDING, Bounds, Estimate
+from sparkrec.stats.estimates import ROUNDING, Bounds, Estimate, Mixing
 
 # Among fewer users, one may well hold most of anything.
 _USERS_TO_JUDGE_A_SHARE = 30
@@ -206,6 +206,32 @@ def differing_users(moments: Moments, score: str, bounds: Bounds) -> float:
         of_others = [total - sum(count * at**power for count, at in counted) for power, total in enumerate(sums, 1)]
         at_mode = others * _share_at_mode([total / others for total in of_others], 1e-11 * squares / others)
     return users - max(at_mode, *(count for count, _ in counted))
+
+
+def extreme_totals(numerator: str, denominator: str | None) -> dict[str, str]:
+    """Returns SQL for the totals that `largest_user` reads."""
+    totals = {"least": f"min({numerator})", "most": f"max({numerator})"}
+    return totals | ({"heaviest": f"max({denominator})"} if denominator else {})
+
+
+def largest_user(moments: Moments, weight: str | None) -> tuple[float, float, float]:
+    """Returns the least and the greatest sum that a user has, and the greatest weight, each over the mean weight."""
+    mean = moments.means[weight] if weight else 1.0
+    least, most, heaviest = (moments.totals.get(name, mean) / mean for name in ("least", "most", "heaviest"))
+    return min(least, 0.0), max(most, 0.0), heaviest
+
+
+def allowing_for_skew(estimate: Estimate, moments: Moments, weight: str | None) -> Estimate:
+    """Returns the estimate with an interval that allows for big spenders whom the sample happens to lack.
+
+    Money has no bound for the mixture of `estimates.py`, so the largest users stand in for one: upwards the user with
+    the greatest sum, and downwards the user with the greatest weight, scoring nothing.
+    """
+    if estimate.value is None or not estimate.standard_error or estimate.mixing:
+        return estimate
+    value, (least, most, heaviest) = estimate.value, largest_user(moments, weight)
+    low, high = value + least - max(value, 0) * heaviest, value + most - min(value, 0) * heaviest
+    return replace(estimate, mixing=Mixing(low, high, moments.users))
 
 
 class Adjustment(NamedTuple):

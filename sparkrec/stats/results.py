@@ -155,6 +155,13 @@ def checksum_sql(score: str, user_hash: str) -> str:
     return f"sum({score} * {user_hash})"
 
 
+def weighted_mean_sql(score: str, weights: Sequence[str]) -> str:
+    """Returns SQL for the mean of a score, weighted by the product of these columns unless that is always 0."""
+    if not (weight := " * ".join(weights)):
+        return f"avg({score})"
+    return f"coalesce(try_divide(sum({score} * {weight}), sum(if({score} IS NULL, NULL, {weight}))), avg({score}))"
+
+
 def sign_totals(difference: str) -> dict[str, str]:
     """Returns SQL that counts the users with a `higher` and with a `lower` value, by more than rounding."""
     return {"higher": f"count_if({difference} >= {ROUNDING})", "lower": f"count_if({difference} <= -{ROUNDING})"}

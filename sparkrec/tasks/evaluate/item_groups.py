@@ -71,7 +71,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class ItemGroups:
-    """`sizes` has the number of the catalogue's items in each group, by the grouping's name."""
+    """The groupings that a job asks for. `sizes` counts the catalogue's items in each group, by grouping."""
 
     groupings: tuple[Grouping, ...]
     sizes: Mapping[str, Mapping[str, int]]
@@ -85,7 +85,10 @@ def read_item_groups(
     settings: Settings,
     cache: Cache,
 ) -> ItemGroups | None:
-    """`given` is the input `items`, and `catalogue` the one that the metrics have read, if they need one."""
+    """Puts the items into the groups that the settings ask for, if they ask for any.
+
+    `given` is the input `items`, and `catalogue` the one that the metrics have read, if they need one.
+    """
     found: dict[str, Grouping] = {}
     keys = aligned.keys
     for name in settings.item_groups:
@@ -107,7 +110,7 @@ def read_item_groups(
 def _with_popularity(
     given: Input | None, train: Train | None, total_users: int | None, item_key: str, cache: Cache
 ) -> Catalogue:
-    """The catalogue of the metric long_tail_share, so that both have the same head."""
+    """Reads the catalogue as the metric long_tail_share does, so that both have the same head."""
     if given and not train and not given.find("popularity"):
         raise InputError(
             f"{given.label}: grouping items by popularity needs `train`, or else a popularity column with the number "
@@ -130,7 +133,7 @@ def _by_popularity(catalogue: Catalogue) -> Grouping:
 
 
 def _by_column(name: str, given: Input, item_key: str, cache: Cache) -> Grouping:
-    """An item with several values, in an array or on several rows, is in each of their groups."""
+    """Groups the items by a column. An item with several values, in an array or on several rows, is in each group."""
     field = given.named(name)
     if field is None:
         raise InputError(
@@ -152,7 +155,7 @@ def _values_sql(field: Field, given: Input) -> str:
     is_category = isinstance(kind, T.StringType) and fold_name(field.name) in map(fold_name, categories)
 
     def spelled(value: Field) -> str:
-        """As ids are, so that the tier 2 is one group whether a file says 2 or 2.0."""
+        """Spells a value as an id is, so that the tier 2 is one group whether a file says 2 or 2.0."""
         return label_sql(value) if isinstance(value.type, T.NumericType | T.StringType) else f"string({value.sql})"
 
     if is_category:
@@ -163,7 +166,7 @@ def _values_sql(field: Field, given: Input) -> str:
 
 
 def _sizes(grouping: Grouping) -> dict[str, int]:
-    """With at most one group more than the limit allows."""
+    """Counts the catalogue's items in each group, and stops at one group more than the limit allows."""
     members = grouping.rows.selectExpr("explode(groups) AS item_group", "in_catalogue")
     counted = aggregate(members, ["item_group"], "count(in_catalogue)").limit(limits.MAX_ITEM_GROUPS + 1).collect()
     return dict.fromkeys(BANDS if grouping.name == POPULARITY else (), 0) | {row[0]: row[1] for row in counted}
@@ -196,6 +199,7 @@ class GroupFigures:
 
 
 def measure_item_groups(lists: TopLists, groups: ItemGroups) -> GroupFigures:
+    """Measures each group's recall and its share of exposure, for every model, in one query."""
     settings, unit = lists.settings, lists.aligned.keys.unit
     by_request = settings.average == "request" or len(unit) == 1
     rows = _with_groups(lists.counted(), groups, settings.k.named)
@@ -208,7 +212,7 @@ def measure_item_groups(lists: TopLists, groups: ItemGroups) -> GroupFigures:
 
 
 def _with_groups(rows: DataFrame, groups: ItemGroups, cutoffs: Sequence[int]) -> DataFrame:
-    """A row for each group of the item and each `k`, which says whether the item `is_shown` within k."""
+    """Repeats each item's row for each of its groups and each `k`, and says whether it `is_shown` within k."""
     memberships = [f"array(struct('{EVERY_ITEM}' AS segment, '{EVERY_ITEM}' AS segment_value))"]
     for i, grouping in enumerate(groups.groupings):
         named = f"transform(groups, value -> struct({sql.text(grouping.name)} AS segment, value AS segment_value))"
@@ -223,7 +227,7 @@ def _with_groups(rows: DataFrame, groups: ItemGroups, cutoffs: Sequence[int]) ->
 
 
 def _recall_query(rows: DataFrame, means: Means) -> Query:
-    """A list's recall of a group is over its relevant items in that group. A list that has none is left out."""
+    """Returns the query for recall, which is over a list's relevant items in the group. One with none is left out."""
     relevant = rows.where(f"is_relevant AND segment != '{EVERY_ITEM}'")
     scores = aggregate(relevant, [*GROUP, *means.unit], f"avg(double(is_shown)) AS {RECALL}")
     in_one_segment = scores.selectExpr(
@@ -233,7 +237,7 @@ def _recall_query(rows: DataFrame, means: Means) -> Query:
 
 
 def _exposure_query(rows: DataFrame, *, by_slot: bool, has_requests: bool) -> Query:
-    """Sums over the users who were shown the group, of their `slots` in it and their `total` of slots.
+    """Returns the query for exposure. Each user who was shown a group has `slots` in it, out of a `total`.
 
     Without `by_slot`, each user's slots add up to 1.
     """
@@ -255,7 +259,7 @@ def _exposure_query(rows: DataFrame, *, by_slot: bool, has_requests: bool) -> Qu
 
 
 def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, int]:
-    """The ratio of per-user sums. Users who were not shown the group add 0 to its sums, and so need no row."""
+    """Estimates a group's share of the slots. Users who were not shown the group add 0, and so need no row."""
     everything = fetched.get(Group(group.model, EVERY_ITEM, EVERY_ITEM, group.k))
     if everything is None:
         return Estimate(), 0
@@ -270,7 +274,7 @@ def _exposure_share(fetched: Fetched[Group], group: Group) -> tuple[Estimate, in
 def _rows(
     lists: TopLists, groups: ItemGroups, recalls: _Estimates, exposure: Fetched[Group]
 ) -> Iterator[tuple[ItemGroupRow, Estimate]]:
-    """Every model has a row for every group, also for one that it never shows."""
+    """Yields the rows of `item_groups`. Every model has one for every group, even for a group that it never shows."""
     sizes = {(name, group): size for name, of_name in groups.sizes.items() for group, size in of_name.items()}
     for found in (found for found in (*recalls, *exposure) if found.segment != EVERY_ITEM):
         sizes.setdefault((found.segment, found.segment_value), 0)
@@ -300,7 +304,7 @@ def _rows(
 def judge_item_groups(
     figures: GroupFigures, settings: Settings, models: Sequence[str], unit: list[str], matches: Matches
 ) -> list[GateRow]:
-    """The rows of `gates` for these rules."""
+    """Returns the rows of `gates` for the rules that name a group of items."""
     rules = (rule for rule in settings.gate if rule.item_group)
     return without_repeats(row for rule in rules for row in _rule_rows(rule, figures, settings, models, unit, matches))
 
@@ -337,7 +341,7 @@ def _no_such_group(named: tuple[str, str], rows: Sequence[ItemGroupRow]) -> str:
 
 
 def _parts_by_user(items: DataFrame, row: ItemGroupRow, unit: list[str], *, by_request: bool) -> DataFrame:
-    """A row per `model` and `user`. The `row`'s figure is the sum of each `part` over the sum of each `whole`."""
+    """Returns each model's and user's `part` and `whole`. The `row`'s figure is the ratio of their sums."""
     is_in_group = f"segment = {sql.text(row['grouped_by'])} AND segment_value = {sql.text(row['item_group'])}"
     items = items.where(f"k <=> {row['k'] or 'NULL'}")
     if row["metric"] == RECALL:
@@ -355,7 +359,7 @@ def _parts_by_user(items: DataFrame, row: ItemGroupRow, unit: list[str], *, by_r
 
 
 def _beside_control(users: DataFrame, models: Sequence[str], control: str) -> Iterator[tuple[str, Moments]]:
-    """Over the users whom either has, so that both sides are the figures that the table shows."""
+    """Pairs each model's sums with the control's, over the users whom either has, as the table shows them."""
     sums = (
         f"double(sum(if(model = {sql.text(model)}, {name}, 0))) AS {name}{i}"
         for i, model in enumerate((control, *models))
@@ -372,7 +376,7 @@ def _beside_control(users: DataFrame, models: Sequence[str], control: str) -> It
 
 
 def contrast_of(moments: Moments) -> Contrast:
-    """A ratio of sums against the control's, where each user has the sums of both."""
+    """Compares a model's ratio of sums with the control's, where each user has the sums of both."""
     return Contrast.paired(
         moments,
         lambda sums: sums.part / sums.whole - sums.their_part / sums.their_whole,

@@ -8,8 +8,9 @@ from sparkrec.data.questions import is_nearly_all, is_widespread
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
 from sparkrec.findings.diagnostics import Diagnostics
+from sparkrec.metrics.kinds import LIST_WEIGHT
 from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model, ScoredUsers
-from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, TRUTH_COUNTS, Hits, distinct_items_sql
+from sparkrec.tasks.evaluate.scoring.hits import LIST_COUNTS, TRUTH_COUNTS, VALUE_COUNTS, Hits, distinct_items_sql
 
 # Without truth, these counts have no meaning.
 _OF_TRUTH = ("_without_truth", "_with_nothing_relevant", "_in_both", "_with_truth_excluded")
@@ -81,6 +82,8 @@ def case_conditions(hits: Hits, aligned: Aligned) -> dict[str, str]:
             conditions["short_lists"] = f"is_scored AND length > 0 AND length - repeated_items - empty_slots < {k}"
     if k != WHOLE_LIST:
         conditions["lists_left_short"] = f"excluded_items > 0 AND length < {k}"
+    if LIST_WEIGHT in hits.kept:
+        conditions["lists_of_zero_weight"] = f"is_scored AND {LIST_WEIGHT} = 0"
     if logs := sum(model.is_logged for model in aligned.models):
         conditions |= {
             "requests_logged": "rows IS NOT NULL AND user IS NOT NULL",
@@ -96,6 +99,7 @@ def count_cases(hits: Hits, aligned: Aligned, further: Mapping[str, str]) -> Dia
     conditions = case_conditions(hits, aligned)
     of_list = {name: f"int({condition})" for name, condition in conditions.items()}
     of_list |= {name: name for name in (*LIST_COUNTS, *TRUTH_COUNTS)} | (_SEEN_COUNTS if "had" in hits.kept else {})
+    of_list |= {name: name for name in VALUE_COUNTS if name in hits.kept}
     sums, lists = {**of_list, **further, "tied_hits": "if(is_scored, tied_hits, 0)"}, hits.lists
     if hits.keys.request:
         lists = aggregate(lists, ["model", "user"], *(f"sum({value}) AS {name}" for name, value in sums.items()))
@@ -151,6 +155,8 @@ def check_population(counts: dict[str, int], noun: str) -> None:
             f"The population is empty: none of the {counts[f'{noun}_outside_population']:,} {noun} with a "
             "relevant item is in it. Check `population` and its user ids."
         )
+    if counts.get("lists_of_zero_weight") == counts[noun]:
+        raise InputError(f"All {counts[noun]:,} scored {noun} have a weight of 0, so none counts. Check that column.")
 
 
 def check_logs_overlap(models: Sequence[Model], diagnostics: Diagnostics, population: ScoredUsers) -> None:

@@ -2,7 +2,7 @@
 monitor share them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
@@ -11,12 +11,21 @@ from typing import Any, TypeVar, cast
 from sparkrec.config import kinds
 from sparkrec.config.columns import fold_name
 from sparkrec.config.common import Zoned
-from sparkrec.config.judging import Judging
+from sparkrec.config.judging import AtCutoff, Judging
 from sparkrec.config.options import Flag, Kind, Option
 from sparkrec.config.values import WHOLE_LIST, Cutoffs, CutoffsLike, as_ids, as_list, as_plan, as_stored, check_number
 from sparkrec.metrics.click_logs import EXPECTED_CLICKS
-from sparkrec.metrics.kinds import Basis, Definition, Extra, GlobalMetric, MeanMetric, Metric, RatioMetric
-from sparkrec.metrics.registry import DEFAULT_METRICS, ITEM_GROUP_METRICS, METRICS
+from sparkrec.metrics.kinds import (
+    WEIGHT_COLUMNS,
+    Basis,
+    Definition,
+    Extra,
+    GlobalMetric,
+    MeanMetric,
+    Metric,
+    RatioMetric,
+)
+from sparkrec.metrics.registry import DEFAULT_METRICS, ITEM_GROUP_METRICS, METRICS, at_k
 from sparkrec.records import HISTORY, Record
 from sparkrec.tasks.evaluate.config.values import (
     BIAS,
@@ -163,9 +172,8 @@ class Settings(Judging, Zoned, shared=True):
     def baseline_names(self) -> Sequence[str]:
         return [baseline.name for baseline in self.baselines]
 
-    @property
-    def cutoffs(self) -> Sequence[int]:
-        return self.k.all if self.fits("k") else ()
+    def cutoffs_of(self, metric: Definition) -> Sequence[int]:
+        return self.k.of(metric) if self.fits("k") else ()
 
     @property
     def inputs(self) -> Collection[str]:
@@ -173,20 +181,34 @@ class Settings(Judging, Zoned, shared=True):
         return ROLES
 
     def settle(self) -> Iterator[str]:
-        asked: Sequence[Definition | Metric] = self.metrics
+        asked: Sequence[Definition | Metric | AtCutoff] = self.metrics
         own = tuple(dict.fromkeys(metric for metric in asked if isinstance(metric, Metric)))
-        self._values |= {"metrics": self._definitions(asked), "own_metrics": own, "item_groups": self._groupings()}
+        metrics = self._definitions(asked)
+        self._values |= {
+            "metrics": tuple(dict.fromkeys(each.metric if isinstance(each, AtCutoff) else each for each in metrics)),
+            "k": self._with_own_cutoffs(metrics),
+            "own_metrics": own,
+            "item_groups": self._groupings(),
+        }
         yield from faults(self)
         yield from self.settle_gate()
 
-    def _definitions(self, asked: Sequence[Definition | Metric]) -> tuple[Definition, ...]:
+    def _definitions(self, asked: Sequence[Definition | Metric | AtCutoff]) -> list[Definition | AtCutoff]:
+        """Returns the metrics that were asked for, or else the default ones, and those that a sweep needs."""
         defaults = [METRICS[name] for name in self.default_metrics]
         metrics = [metric.definition() if isinstance(metric, Metric) else metric for metric in asked] or [
             metric for metric in defaults if not (metric.divides_by_k and WHOLE_LIST in self.k.all)
         ]
         if self.follows_f1:
             metrics += [METRICS["precision"], *([] if METRICS["maf1"] in metrics else [METRICS["f1"]])]
-        return tuple(dict.fromkeys(metrics))
+        return metrics
+
+    def _with_own_cutoffs(self, metrics: Sequence[Definition | AtCutoff]) -> Cutoffs:
+        own = defaultdict(set)
+        for each in (each for each in metrics if isinstance(each, AtCutoff)):
+            own[each.name].add(each.k)
+        plain = [each.name for each in metrics if isinstance(each, Definition) and each.has_cutoff]
+        return self.k.with_own(own, plain) if own else self.k
 
     def _groupings(self) -> tuple[str, ...]:
         """Those that were asked for, and those that only a rule names."""
@@ -196,7 +218,8 @@ class Settings(Judging, Zoned, shared=True):
 
     def describe(self) -> Record:
         further = {"named_k": list(map(as_stored, self.k.named)), "own_metrics": list(map(asdict, self.own_metrics))}
-        return self.stored(Settings.options) | further
+        figures = [at_k(name, as_stored(k)) for name, cutoffs in self.k.by_metric.items() for k in cutoffs]
+        return self.stored(Settings.options) | further | {"metrics_at_k": figures}
 
     def of_kind(self, kind: type[Of], *bases: Basis) -> list[Of]:
         """The job's metrics of one kind, and if any are given, on those bases."""
@@ -216,6 +239,10 @@ class Settings(Judging, Zoned, shared=True):
     @property
     def reads_lists(self) -> bool:
         return any(metric.reads_lists for metric in self.metrics)
+
+    @property
+    def reads_value(self) -> bool:
+        return any(metric.reads_value for metric in self.metrics)
 
     @property
     def reads_scores(self) -> bool:
@@ -243,6 +270,7 @@ class Settings(Judging, Zoned, shared=True):
 _TAKEN_NAMES = {
     *("run_id", "attempt_id", "name", "as_of", "model", "user_id", "request_id", "k"),
     *("n_relevant", "n_recommended", "hits", "user", "request", "segments", "segment", "segment_value"),
+    *WEIGHT_COLUMNS,
     *METRICS,
     *ITEM_GROUP_METRICS,
     *(metric.column for metric in METRICS.values() if isinstance(metric, MeanMetric)),
@@ -279,7 +307,9 @@ def faults(settings: Settings) -> Iterator[str]:
     yield from _own_metric_faults(settings)
     yield from _input_faults(settings, inputs)
     if WHOLE_LIST in settings.k.all:
-        for metric in (metric for metric in settings.metrics if metric.divides_by_k):
+        for metric in (
+            metric for metric in settings.metrics if metric.divides_by_k and WHOLE_LIST in settings.k.of(metric)
+        ):
             yield f"The metric {metric.name} depends on k, so it has no value at k='all'. Give k as a number."
         if "candidates" not in inputs and any(baseline.kind != "fixed" for baseline in settings.baselines):
             yield "With k='all' a baseline would list the whole catalogue. Give k as a number, or `candidates`."

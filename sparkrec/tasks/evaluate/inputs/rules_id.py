@@ -17,25 +17,29 @@ from sparkrec.tasks.split.config import split_rule
 
 @dataclass(frozen=True)
 class ScoringRules:
-    """`in_force` has each rule by name, with None or False for one that is not used."""
+    """`in_force` has each rule by name, with None or False for one that is not used.
+
+    `value` names the truth's column of that role. It is a rule only for the metrics that read it.
+    """
 
     in_force: Mapping[str, object]
+    value: str | None = None
 
     @property
     def id(self) -> str:
         return hash_of(self.in_force)
 
     def id_of(self, metric: Definition) -> str:
-        """A user's own metric can change its formula and keep its name, so its rows' hash covers the formula."""
-        if isinstance(metric, MeanMetric) and metric.is_own:
-            return hash_of({**self.in_force, "formula": [metric.per_hit, metric.per_user]})
-        return self.id
+        """Returns the hash for a metric's rows. It also covers the formula of a user's own, which can change."""
+        formula = [metric.per_hit, metric.per_user] if isinstance(metric, MeanMetric) and metric.is_own else None
+        return hash_of({**self.in_force, "formula": formula, "value": self.value if metric.reads_value else None})
 
 
 def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> ScoringRules:
     truth, population, relevance = opened.truth.input, opened.population, aligned.truth.relevance
     is_served, has_requests = aligned.population.is_served_only, aligned.keys.request is not None
     has_clicks = EXPECTED_CLICKS in settings.metrics
+    value, weight = map(aligned.truth.layout.column, ("value", "weight"))
     return ScoringRules(
         {
             "threshold": None if settings.threshold is None else float(settings.threshold),
@@ -58,6 +62,8 @@ def scoring_rules(opened: Opened, aligned: Aligned, settings: Settings) -> Scori
             "category_sep": opened.items and opened.items.fields[0].spelling.category_sep,
         }
         | ({} if settings.has_truth else {"without_truth": True})
+        | ({"weight": fold_name(weight.name)} if weight else {}),
+        fold_name(value.name) if value else None,
     )
 
 

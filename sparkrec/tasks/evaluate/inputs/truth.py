@@ -1,4 +1,4 @@
-"""Reads truth of any shape as rows of user, item and grade."""
+"""Gives the truth's columns their roles, and reads a truth of any shape as rows of user, item and grade."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import union
 from sparkrec.errors import InputError
 from sparkrec.metrics.click_logs import EXPECTED_CLICKS
-from sparkrec.metrics.kinds import Basis
+from sparkrec.metrics.kinds import Basis, MeanMetric
 from sparkrec.tasks.evaluate.config.settings import Settings
 
 _GIVE_GAINS = "gains={'VALUE': 1, 'OTHER': 0} or --gains VALUE=1,OTHER=0"
@@ -30,7 +30,11 @@ TRUTH_ROWS = ITEM_ROWS.adding(
         "position": "The slot in which the item was shown; NULL where the truth does not say",
         "is_excluded": "Whether the row has lost its item, since that is excluded or is no candidate",
     },
-    optional={"time": "For a window: when the event happened, in microseconds"},
+    optional={
+        "time": "For a window: when the event happened, in microseconds",
+        "value": "Where a metric reads it: what the row is worth; NULL where that is missing",
+        "weight": "With that role: how much the row's list counts; NULL where that is missing",
+    },
 )
 
 # SQL on a list that has been joined to the truth.
@@ -44,6 +48,7 @@ class Truth:
     With `is_in_lists`, the truth is the recommendations' own labels. A truth that `is_roster` stands in where there
     is none: it has no items, and only says who should have a list. Where the rows hold only the items that some list
     could hit, as with baskets, `gathered` stands in for `relevant_items`, and counts all relevant items as `n_others`.
+    `amounts` names those of the columns `value` and `weight` that the rows have.
     """
 
     layout: Layout
@@ -52,6 +57,7 @@ class Truth:
     is_in_lists: bool
     is_roster: bool = False
     gathered: DataFrame | None = None
+    amounts: tuple[str, ...] = ()
 
     @property
     def label(self) -> str:
@@ -67,31 +73,12 @@ class Truth:
         return self.layout.column("relevance")
 
 
-def read_truth(layout: Layout, settings: Settings, keys: Keys, *, is_in_lists: bool) -> Truth:
-    frame, owner = layout.input.frame, layout.owner(keys)
-    user = owner["user"]
-    grade = grade_sql(layout, settings.gains)
-    if settings.ordered_truth and layout.array:
-        check_has_order(layout.array)
-        several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
-        frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
-        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.sort_key_sql() or '0D - place'})"
-    elif settings.ordered_truth:
-        grade = str(layout.sort_key_sql())
-    values = {"grade": grade, "position": position_sql(layout, settings), "is_excluded": "false"}
-    if settings.window and (time := layout.column("timestamp")):
-        values["time"] = time_sql(layout.input.frame, time, settings.timezone)
-    rows = item_rows(layout, frame, keys, TRUTH_ROWS, **values)
-    return Truth(layout, rows, rows, is_in_lists)
-
-
-def is_relevant_sql(threshold: float | None) -> str:
-    return "grade > 0" if threshold is None else f"grade >= {sql.number(threshold)}"
-
-
 def with_grades(layout: Layout, settings: Settings, *, default: Field | None = None) -> Layout:
-    """Adds the relevance. Without one, every row is relevant. `default` is a labelled table's label."""
-    given = layout.input
+    """Gives the truth its relevance, value and weight. Without a relevance, every row is relevant.
+
+    `default` is a labelled table's label.
+    """
+    given, layout = layout.input, _with_weight(_with_value(layout, settings), settings)
     if settings.ordered_truth:
         if named := given.find_named("relevance"):
             raise InputError(
@@ -128,7 +115,7 @@ def with_grades(layout: Layout, settings: Settings, *, default: Field | None = N
 
 
 def _suspects(layout: Layout) -> list[Field]:
-    """The unread columns that by their name and type hold grades or kinds of event. A `score` comes last."""
+    """Returns the unread columns whose name and type suggest grades or kinds of event. A `score` comes last."""
     given = layout.input
     found = [
         field
@@ -148,7 +135,7 @@ def _may_be_in_words(field: Field) -> bool:
 
 
 def _usual_grade(layout: Layout, suspects: list[Field], settings: Settings) -> Field | None:
-    """A column with a usual name is read once a threshold, `gains` or rating error says what to make of it."""
+    """Finds a grade by its usual name. It is read only if a threshold, `gains` or rating error says how."""
     given = layout.input
     if layout.array and layout.array.is_map:
         return layout.members[0]
@@ -176,6 +163,7 @@ def _check_is_no_ranking(layout: Layout) -> None:
 
 
 def _ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity:
+    """Returns the question about a column that looks like a grade or a kind of event, and has no role."""
     given, relevance = layout.input, layout.column("relevance")
     name_it, all_alike = given.answer("relevance", field.name), given.answer("relevance", None)
     if relevance:
@@ -199,7 +187,7 @@ def _ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity:
 
 
 def _no_hit_ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity | None:
-    """About a column that is no grade, but may mark some rows as no hits: a count of 0, or a cancelled order."""
+    """Returns the question about a column that may mark some rows as no hits, such as a count of 0 or a status."""
     given = layout.input
     all_alike = f"count every row alike ({given.answer('relevance', None)})"
     if suggests("count of actions", field.name):
@@ -220,28 +208,45 @@ def _no_hit_ambiguity(layout: Layout, field: Field) -> ColumnAmbiguity | None:
     return None
 
 
-def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:
-    """Each row's grade as a double; NULL where it is missing."""
-    field = layout.column("relevance")
-    if field is None:
-        return "1D"
-    if not gains:
-        advice = f" If the values are grades or kinds of event, say what each is worth: {_GIVE_GAINS}."
-        return number_sql(field, finite=True, if_words=advice)
-    if isinstance(field.type, T.BooleanType):
-        field = replace(field, sql=f"int({field.sql})", type=T.IntegerType())
-    text = f"trim({label_sql(field)})"
-    # A text file may write yes as True or TRUE, and Python's True is 1.
-    value = f"CASE lower({text}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
-    cases = [f"WHEN {sql.text(word)} THEN {sql.number(gain)}" for word, gain in gains.items()]
-    is_missing = f"{text} IS NULL OR {sql.is_one_of(text, ['', *field.spelling.missing_words])}"
-    unlisted = field.refuse(
-        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is not a hit."
-    )
-    return f"CASE {value} {' '.join(cases)} ELSE if({is_missing}, NULL, {unlisted}) END"
+def _with_value(truth: Layout, settings: Settings) -> Layout:
+    given, value = truth.input, truth.find("value")
+    asked = next((metric.name for metric in settings.metrics if metric.reads_value), None)
+    if asked and not value:
+        for name in each_name(given.names.get("value")):
+            raise given.missing("value", name)
+        raise InputError(
+            f"{given.label}: {asked} needs to know what each row is worth, and the columns are "
+            f"{listing(given.fields + truth.members)}. Name that column, as in {given.answer('value', 'NAME')}."
+        )
+    if asked and value and truth.array and value in given.fields:
+        raise InputError(
+            f"{value.place} has one value for all the items in {truth.array.name!r}, so nothing says what each is "
+            "worth. Give an array with a value for each item, or a row for each item."
+        )
+    return truth.with_roles(value=value)
+
+
+def _with_weight(truth: Layout, settings: Settings) -> Layout:
+    """Gives the truth its weight, and refuses the figures that would quietly stay unweighted."""
+    of_pairs = [each.name for each in settings.metrics if not (each.reads_lists or isinstance(each, MeanMetric))]
+    reasons = dict.fromkeys(of_pairs, "is over all pairs together")
+    if EXPECTED_CLICKS in settings.metrics:
+        reasons[EXPECTED_CLICKS.name] = "also counts lists that the truth lacks"
+    if settings.score_threshold is not None:
+        reasons["score_threshold"] = "counts pairs"
+    if settings.item_groups:
+        reasons["item_groups"] = "counts items"
+    if (weight := truth.find("weight")) and reasons:
+        why = ", and ".join(f"{name} {reason}" for name, reason in reasons.items())
+        raise InputError(
+            f"{weight.place} is named as each list's weight, but {why}, and cannot be weighted so. Ask for that in a "
+            f"run without the weight ({truth.input.answer('weight', None)})."
+        )
+    return truth.with_roles(weight=weight)
 
 
 def with_position(truth: Layout, settings: Settings) -> Layout:
+    """Gives the truth its position, which is the slot in which each item was shown."""
     given = truth.input
     if settings.ordered_truth or not settings.reads_lists:
         return truth
@@ -259,7 +264,7 @@ def with_position(truth: Layout, settings: Settings) -> Layout:
 
 
 def _likely_position(truth: Layout, settings: Settings) -> Field | None:
-    """A column such as `slot` or `rank`, which can show that the log favours a model. A rating's rank is no slot."""
+    """Finds a column such as `slot` or `rank`, which can show that the log favours a model. Ratings have none."""
     if has_ratings(truth) or (settings.threshold is not None and not has_clicks(truth)):
         return None
     found = [
@@ -283,22 +288,82 @@ def has_clicks(truth: Layout) -> bool:
     return relevance is not None and suggests("click", relevance.name)
 
 
-def position_sql(truth: Layout, settings: Settings) -> str:
-    """Each row's position as a double. Only `expected_clicks` needs it to be a slot, so only that refuses another."""
-    field = truth.column("position")
-    if field is None:
-        return "double(NULL)"
-    return slot_sql(field) if EXPECTED_CLICKS in settings.metrics else f"try_cast(string({field.sql}) AS DOUBLE)"
-
-
 def is_same_table(lists: Input, truth: Input) -> bool:
     """Whether the lists are the truth's own rows, with its position, and perhaps with a model's scores added."""
     has_position = any(map(truth.has_anywhere, ["position", *each_name(truth.names.get("position"))]))
     return has_position and {field.name for field in truth.fields} <= {field.name for field in lists.fields}
 
 
+def read_truth(layout: Layout, settings: Settings, keys: Keys, *, is_in_lists: bool) -> Truth:
+    """Reads the truth as `TRUTH_ROWS`, once its columns have their roles."""
+    frame, owner = layout.input.frame, layout.owner(keys)
+    user = owner["user"]
+    grade = grade_sql(layout, settings.gains)
+    if settings.ordered_truth and layout.array:
+        check_has_order(layout.array)
+        several = sql.refuse(f"{layout.input.label}: the user '", user, "' has more than one ordered list.")
+        frame = frame.selectExpr("*", f"count(*) OVER (PARTITION BY {', '.join(owner.values())}) AS lists")
+        grade = f"if(lists > 1 AND {user} IS NOT NULL, {several}, {layout.sort_key_sql() or '0D - place'})"
+    elif settings.ordered_truth:
+        grade = str(layout.sort_key_sql())
+    values = {"grade": grade, "position": position_sql(layout, settings), "is_excluded": "false"}
+    if settings.window and (time := layout.column("timestamp")):
+        values["time"] = time_sql(layout.input.frame, time, settings.timezone)
+    amounts = _amounts_sql(layout, settings)
+    rows = item_rows(layout, frame, keys, TRUTH_ROWS, **values, **amounts)
+    return Truth(layout, rows, rows, is_in_lists, amounts=tuple(amounts))
+
+
+def is_relevant_sql(threshold: float | None) -> str:
+    return "grade > 0" if threshold is None else f"grade >= {sql.number(threshold)}"
+
+
+def grade_sql(layout: Layout, gains: Mapping[str, float]) -> str:
+    """Returns SQL for each row's grade as a double, which is NULL where it is missing."""
+    field = layout.column("relevance")
+    if field is None:
+        return "1D"
+    if not gains:
+        advice = f" If the values are grades or kinds of event, say what each is worth: {_GIVE_GAINS}."
+        return number_sql(field, finite=True, if_words=advice)
+    if isinstance(field.type, T.BooleanType):
+        field = replace(field, sql=f"int({field.sql})", type=T.IntegerType())
+    text = f"trim({label_sql(field)})"
+    # A text file may write yes as True or TRUE, and Python's True is 1.
+    value = f"CASE lower({text}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+    cases = [f"WHEN {sql.text(word)} THEN {sql.number(gain)}" for word, gain in gains.items()]
+    is_missing = f"{text} IS NULL OR {sql.is_one_of(text, ['', *field.spelling.missing_words])}"
+    unlisted = field.refuse(
+        f"which is not among the gains ({', '.join(map(repr, gains))}). Add it to `gains`, with 0 if it is not a hit."
+    )
+    return f"CASE {value} {' '.join(cases)} ELSE if({is_missing}, NULL, {unlisted}) END"
+
+
+def position_sql(truth: Layout, settings: Settings) -> str:
+    """Returns SQL for each row's position as a double. Only `expected_clicks` refuses one that is no slot."""
+    field = truth.column("position")
+    if field is None:
+        return "double(NULL)"
+    return slot_sql(field) if EXPECTED_CLICKS in settings.metrics else f"try_cast(string({field.sql}) AS DOUBLE)"
+
+
+def _amounts_sql(truth: Layout, settings: Settings) -> dict[str, str]:
+    """Returns SQL for each row's `value` and `weight` as doubles, for those of the two that are read."""
+    amounts = {}
+    if settings.reads_value and (value := truth.column("value")):
+        amounts["value"] = number_sql(value, finite=True)
+    if weight := truth.column("weight"):
+        number = number_sql(weight, finite=True)
+        negative = weight.refuse("but a weight is 0 or more. Fix the value, or leave such rows out with `where`.")
+        amounts["weight"] = f"if({number} < 0, {negative}, {number})"
+    return amounts
+
+
 def roster_of(lists: Sequence[Layout], population: DataFrame | None, keys: Keys) -> Truth:
-    """A row without an item for each user in the `population`, or else for each one whom any of the `lists` has."""
+    """Makes the truth that stands in where there is none, which has a row without an item for each user.
+
+    Those are the users in the `population`, or else all whom any of the `lists` has.
+    """
     users = population
     if users is None:
         users = union(each.input.frame.selectExpr(f"{each.owner(keys)['user']} AS user") for each in lists).distinct()

@@ -15,14 +15,15 @@ from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import Schema, aggregate, to_records, union
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.metrics.click_logs import EXPECTED_CLICKS
-from sparkrec.metrics.kinds import TOTAL, Basis, MeanMetric
+from sparkrec.metrics.kinds import TOTAL, WEIGHT_COLUMNS, Basis, MeanMetric
 from sparkrec.records import Record
 from sparkrec.stats.log_bias import ENOUGH_RELEVANT, NEARLY_ALL, LogMatch
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.values import PositionBias
 from sparkrec.tasks.evaluate.inputs.align import Aligned, Model
 from sparkrec.tasks.evaluate.inputs.truth import Truth, has_clicks, has_ratings, is_relevant_sql
-from sparkrec.tasks.evaluate.scoring.hits import Hits, distinct_slots_sql, mark_logged
+from sparkrec.tasks.evaluate.scoring.hits import SLOTS_WITHIN_K, Hits, mark_logged
+from sparkrec.tasks.evaluate.scoring.list_metrics import list_slots
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, REQUEST, SEGMENTS, STORED_K, WHOSE, ListScores, Scores
 
 # The counts that `signs_sql` adds to those of the input.
@@ -33,7 +34,7 @@ _DEEPEST_SLOT = 200
 
 
 def signs_sql(settings: Settings) -> dict[str, str]:
-    """What each of the `HIT_LISTS` adds to the `SIGNS`. They cost no pass of their own."""
+    """Returns SQL for what each list adds to the `SIGNS`. They are counted with the diagnostics, in the same pass."""
     if not (cutoffs := _compared_cutoffs(settings)):
         return {}
     rows = "n_found + truth_not_relevant + truth_rows_without_relevance"
@@ -42,7 +43,7 @@ def signs_sql(settings: Settings) -> dict[str, str]:
 
 
 def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Settings, cache: Cache) -> Scores:
-    """`counted` has the `SIGNS`."""
+    """Scores the metrics of judged items, and measures each model's match with the log. `counted` has the `SIGNS`."""
     metrics, first = settings.of_kind(MeanMetric, Basis.JUDGED), counted[aligned.models[0].name]
     compared = _compared_cutoffs(settings) if len(aligned.models) > 1 else []
     estimates_clicks, misses = EXPECTED_CLICKS in metrics, first["truth_not_relevant"]
@@ -52,7 +53,9 @@ def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Se
     needs_sums = estimates_clicks or (bool(compared) and _may_be_what_was_shown(aligned, counted, misses))
     means, sums = [], {}
     if metrics or needs_sums:
-        rows = judged_lists(hits, aligned, settings, settings.k.all if metrics else cutoffs, has_misses=misses > 0)
+        rows = _judged_lists(
+            hits, aligned, settings, sorted({*settings.k.of(*metrics), *cutoffs}), has_misses=misses > 0
+        )
         if metrics:
             rows = cache.keep(rows)
             means.append(_list_scores(rows, hits, metrics))
@@ -72,19 +75,20 @@ def score_shown(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: Se
 
 
 def _compared_cutoffs(settings: Settings) -> list[int]:
-    """Those at which models' hits are compared: the rules', or without such a rule the last one shown."""
+    """Returns the cut-offs at which models' hits are compared: the rules', or else the last one that is shown."""
     rules = [rule for rule in settings.gate if rule.needs_control and settings.metric(rule.metric).counts_hits]
-    is_compared = any(metric.counts_hits for metric in settings.metrics)
-    return sorted({int(rule.k or WHOLE_LIST) for rule in rules}) or [settings.k.named[-1]] * is_compared
+    shown = settings.k.named_of(*(metric for metric in settings.metrics if metric.counts_hits))
+    return sorted({int(rule.k or WHOLE_LIST) for rule in rules}) or shown[-1:]
 
 
 def _shown_cutoffs(settings: Settings) -> list[int]:
+    """Returns the cut-offs at which `expected_clicks` is shown or judged."""
     of_rules = (int(rule.k or WHOLE_LIST) for rule in settings.gate if rule.metric == EXPECTED_CLICKS.name)
-    return [*settings.k.named, *of_rules]
+    return [*settings.k.named_of(EXPECTED_CLICKS), *of_rules]
 
 
 def _may_be_what_was_shown(aligned: Aligned, counted: Diagnostics, misses: int) -> bool:
-    """Held-out purchases and ratings are not, and are spared the pass."""
+    """Whether the truth may be a log of what a model showed. Held-out purchases and ratings are spared that pass."""
     truth = aligned.truth.layout
     if truth.column("position") or (misses and has_clicks(truth)):
         return True
@@ -94,7 +98,10 @@ def _may_be_what_was_shown(aligned: Aligned, counted: Diagnostics, misses: int) 
 
 
 def _about_the_log(aligned: Aligned, misses: int, *, is_placed: bool) -> LogMatch:
-    """Lists of given candidates hold every relevant item by design, and not because they were shown."""
+    """Says what kind of log the truth is, which is the same for every model.
+
+    Lists of given candidates hold every relevant item by design, and not because they were shown.
+    """
     truth = aligned.truth.layout
     position, is_declined = truth.column("position"), truth.input.is_declined("position")
     may_be_clicks = (not misses or has_clicks(truth)) and not (has_ratings(truth) or aligned.scope.candidates)
@@ -109,7 +116,7 @@ def _about_the_log(aligned: Aligned, misses: int, *, is_placed: bool) -> LogMatc
 def _about_whole_lists(
     hits: Hits, aligned: Aligned, counted: Diagnostics, of_log: LogMatch, settings: Settings
 ) -> dict[str, LogMatch]:
-    """For each model: how many relevant items its whole lists hold, and whether users may have chosen from them."""
+    """Says how many relevant items each model's whole lists hold, and whether users may have chosen from them."""
     relevant = {name: found["relevant"] for name, found in counted.items()}
     held = {name: found["relevant_held"] for name, found in counted.items()}
     length = {name: found["rows_served"] / max(found["lists_served"], 1) for name, found in counted.items()}
@@ -135,7 +142,11 @@ def _names_the_slots(truth: Layout) -> bool:
 def _may_have_been_shown(
     model: Model, aligned: Aligned, counted: Diagnostics, of_log: LogMatch, settings: Settings
 ) -> bool:
-    """Logged requests may. Lists by user may where the truth could be clicks, and they are as short as a page."""
+    """Whether users may have seen the model's lists.
+
+    That holds for logged requests. It holds for lists by user if the truth could be clicks, and they are as short as a
+    page.
+    """
     truth, found = aligned.truth.layout, counted[model.name]
     if model.is_logged:
         return True
@@ -154,7 +165,7 @@ def _may_have_been_shown(
 
 
 def _held_by_whole_lists(models: Sequence[Model], hits: Hits, aligned: Aligned, settings: Settings) -> dict[str, int]:
-    """The scoring pass sees only the top k, so this reads the lists again."""
+    """Counts the relevant items in each model's whole lists. The hits cover only the top k, so it reads them again."""
     if not models:
         return {}
     unit, is_relevant = hits.keys.unit, "true" if settings.ordered_truth else is_relevant_sql(settings.threshold)
@@ -166,7 +177,7 @@ def _held_by_whole_lists(models: Sequence[Model], hits: Hits, aligned: Aligned, 
 
 
 def _count_items(hits: Hits, aligned: Aligned) -> int:
-    """The distinct items in the models' top k, as far as there are enough to matter."""
+    """Counts the distinct items in the models' top k, and stops once there are enough to settle the matter."""
     tops = [hits.lists] if "top" in hits.kept else [model.lists.selectExpr("items AS top") for model in aligned.models]
     return union(tops).selectExpr("explode(top)").dropna().distinct().limit(2 * _MOST_SLOTS).count()
 
@@ -176,19 +187,20 @@ def _list_scores(rows: DataFrame, hits: Hits, metrics: list[MeanMetric]) -> List
         rows.where("is_scored OR is_logged"),
         *hits.keys.unit,
         *hits.segments.columns,
+        *hits.weights,
         k=STORED_K,
         hits="int(hits)",
         further=(metric.column for metric in metrics),
     )
-    return ListScores(scores, tuple(metrics))
+    return ListScores(scores, tuple(metrics), hits.weights)
 
 
 def _sums(rows: DataFrame, settings: Settings) -> dict[tuple[str, int], Record]:
-    """Those fields of a `LogMatch` that the `JUDGED_LISTS` give, by model and k."""
+    """Returns the fields of a `LogMatch` that follow from the `JUDGED_LISTS`, by model and k."""
     sums = {"lists": "if(is_scored, 1, 0)", "judged": "if(is_scored, n_judged / n_distinct, 0)"}
     sums |= {name: name for name in ("placed", "in_place", "displacement", "by_chance")}
     if EXPECTED_CLICKS in settings.metrics:
-        shown = f"n_in_sight / least(n_distinct, {slots_in_sight(settings)})"
+        shown = f"n_in_sight / least(n_distinct, {_slots_in_sight(settings)})"
         of_logged = {"requests": "1", "shown": shown, "clicks": EXPECTED_CLICKS.column}
         of_logged |= {name: name for name in ("uncapped_clicks", "clicks_capped")}
         sums |= {name: f"if(is_logged, {value}, 0)" for name, value in of_logged.items()}
@@ -228,14 +240,14 @@ JUDGED_LISTS = Schema(
         "n_distinct": "The same without repeats",
         **dict.fromkeys(_SUMS, "Over the judged items in the top k"),
     },
-    optional=REQUEST | SEGMENTS,
+    optional=REQUEST | SEGMENTS | WEIGHT_COLUMNS,
 )
 
 
-def judged_lists(
+def _judged_lists(
     hits: Hits, aligned: Aligned, settings: Settings, cutoffs: Sequence[int], *, has_misses: bool
 ) -> DataFrame:
-    """The `JUDGED_LISTS`. `has_misses` says that the truth has rows that are not relevant too."""
+    """Returns the `JUDGED_LISTS`. `has_misses` says that the truth also has rows that are not relevant."""
     unit, metrics = hits.keys.unit, settings.of_kind(MeanMetric, Basis.JUDGED)
     lists = hits.lists.selectExpr("*", "false AS is_logged")
     if EXPECTED_CLICKS in metrics:
@@ -258,24 +270,21 @@ def judged_lists(
         "model",
         *unit,
         *hits.segments.columns,
+        *hits.weights,
         "k",
         "is_scored",
         "is_logged",
         "n_relevant",
         "least(k, length) AS n_recommended",
-        f"if(repeated_items > 0, {distinct_slots_sql('slice(top, 1, k)')}, least(k, length)) AS n_distinct",
+        f"{SLOTS_WITHIN_K} AS n_distinct",
     )
     joined = sizes.join(sums.hint("merge"), [*unit, "model", "k"], "left").fillna(0, [*_SUMS, *totals])
     scores = (f"{m.per_user.replace(TOTAL, f'total{i}')} AS {m.column}" for i, m in enumerate(metrics))
-    return JUDGED_LISTS.select(joined, *unit, *hits.segments.columns, further=scores)
-
-
-def slots_in_sight(settings: Settings) -> int:
-    return settings.position_bias.slots if settings.position_bias else WHOLE_LIST
+    return JUDGED_LISTS.select(joined, *unit, *hits.segments.columns, *hits.weights, further=scores)
 
 
 def _pairs(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
-    """A row per unit and judged item. Of an item's several rows, the one with the highest grade counts."""
+    """Returns a row for each list and judged item. Of an item's several rows, the one with the highest grade counts."""
     # A row with a position and no grade is an item that was shown and not clicked, as a left join leaves it.
     is_judged = (
         "grade >= 0" if truth.layout.input.record["format"] == "trec" else "coalesce(grade, position) IS NOT NULL"
@@ -298,27 +307,8 @@ def _pairs(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
     )
 
 
-def _distances_in_slots(truth: Truth) -> tuple[str, str]:
-    """The `_DISTANCES_IN_ORDER` for a log of clicks alone, whose gaps are the items that were not clicked."""
-    slots = truth.rows.where("item IS NOT NULL AND position >= 0")
-    slots = slots.selectExpr(f"int(least(position, {_DEEPEST_SLOT})) AS slot")
-    clicks: dict[int, int] = {row.slot: row[1] for row in aggregate(slots, ["slot"], "count(*)").collect()}
-    # The first slot gets the most clicks, so a rare 0 stands for "unknown".
-    shift, total = int(clicks.get(0, 0) > clicks.get(1, 0) / 2), max(sum(clicks.values()), 1)
-    by_chance = [
-        sum(count * abs(position - slot - shift) for slot, count in clicks.items()) / total
-        for position in range(1, _DEEPEST_SLOT + 1)
-    ]
-    position = f"least(position, {_DEEPEST_SLOT})"
-    logged = f"if(logged_position > {_DEEPEST_SLOT}, {_DEEPEST_SLOT}, logged_position)"
-    return (
-        f"abs({position} - {logged} - {shift}) AS displacement",
-        f"element_at({sql.long_array(by_chance, 'double')}, {position}) AS by_chance",
-    )
-
-
 def _checked_position(truth: Truth, settings: Settings) -> str:
-    """A click is divided by the chance that its slot was looked at, so it must have one."""
+    """Returns SQL for the position, which refuses a click that has no chance of being seen to be divided by."""
     field = truth.layout.column("position")
     if not (field and settings.position_bias and EXPECTED_CLICKS in settings.metrics):
         return "position"
@@ -340,12 +330,8 @@ def _checked_position(truth: Truth, settings: Settings) -> str:
 
 
 def _judged_items(lists: DataFrame, pairs: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
-    """A row per list and judged item in its `top`. An item that a list repeats has its first position."""
-    slots = (
-        lists.selectExpr("model", *unit, "n_relevant", "top", "repeated_items", "posexplode(top) AS (before, item)")
-        .where("repeated_items = 0 OR array_position(top, item) = before + 1")
-        .selectExpr("model", *unit, "n_relevant", "item", "before + 1 AS position")
-    )
+    """Returns a row for each list and judged item in its `top`. An item that a list repeats has its first position."""
+    slots = list_slots(lists, ["model", *unit, "n_relevant"]).selectExpr("*", "before + 1 AS position")
     weight, bias = "double(NULL)", settings.position_bias
     if bias and EXPECTED_CLICKS in settings.metrics:
         weight = f"try_divide({_bias_sql(bias, 'position')}, {_bias_sql(bias, 'logged_position')})"
@@ -355,10 +341,33 @@ def _judged_items(lists: DataFrame, pairs: DataFrame, settings: Settings, unit: 
         f"count(logged_position) {so_far} AS list_order",
         f"count_if(NOT is_relevant) {so_far} AS misses_above",
         f"{weight} AS uncapped",
-        f"position <= {slots_in_sight(settings)} AS is_in_sight",
+        f"position <= {_slots_in_sight(settings)} AS is_in_sight",
     )
     cap = settings.max_weight and sql.number(settings.max_weight)
     return items.selectExpr("*", f"{f'if(uncapped > {cap}, {cap}, uncapped)' if cap else 'uncapped'} AS weight")
+
+
+def _distances_in_slots(truth: Truth) -> tuple[str, str]:
+    """Stands in for the `_DISTANCES_IN_ORDER` in a log of clicks alone, whose gaps are the items not clicked."""
+    slots = truth.rows.where("item IS NOT NULL AND position >= 0")
+    slots = slots.selectExpr(f"int(least(position, {_DEEPEST_SLOT})) AS slot")
+    clicks: dict[int, int] = {row.slot: row[1] for row in aggregate(slots, ["slot"], "count(*)").collect()}
+    # The first slot gets the most clicks, so a rare 0 stands for "unknown".
+    shift, total = int(clicks.get(0, 0) > clicks.get(1, 0) / 2), max(sum(clicks.values()), 1)
+    by_chance = [
+        sum(count * abs(position - slot - shift) for slot, count in clicks.items()) / total
+        for position in range(1, _DEEPEST_SLOT + 1)
+    ]
+    position = f"least(position, {_DEEPEST_SLOT})"
+    logged = f"if(logged_position > {_DEEPEST_SLOT}, {_DEEPEST_SLOT}, logged_position)"
+    return (
+        f"abs({position} - {logged} - {shift}) AS displacement",
+        f"element_at({sql.long_array(by_chance, 'double')}, {position}) AS by_chance",
+    )
+
+
+def _slots_in_sight(settings: Settings) -> int:
+    return settings.position_bias.slots if settings.position_bias else WHOLE_LIST
 
 
 def _bias_sql(bias: PositionBias, position: str) -> str:

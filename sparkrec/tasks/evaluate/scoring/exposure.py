@@ -1,4 +1,4 @@
-"""How all lists together spread over the catalogue and its providers, from one count per item."""
+"""Measures how all lists together spread over the catalogue and its providers, from one count for each item."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
-from sparkrec.config.values import as_stored
+from sparkrec.config.values import Cutoffs, as_stored
+from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError
@@ -16,18 +17,15 @@ from sparkrec.metrics.kinds import Basis, Extra, GlobalMetric
 from sparkrec.metrics.lists import ExposureTotals
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.catalogue import Catalogue
-from sparkrec.tasks.evaluate.scoring.hits import Hits
-from sparkrec.tasks.evaluate.scoring.list_metrics import shown_at_cutoffs
+from sparkrec.tasks.evaluate.scoring.hits import SLOTS_AT_CUTOFF, SLOTS_WITHIN_K, Hits
+from sparkrec.tasks.evaluate.scoring.list_metrics import list_slots, shown_at_cutoffs
 from sparkrec.tasks.evaluate.scoring.scores import GlobalValue, Scores
-
-# How many of a list's first k slots are no repeat.
-_SLOTS = "least(k, length) - if(repeated_items = 0, 0, size(array_compact(slice(top, 1, k))) - size(shown))"
 
 
 class _Unknown(NamedTuple):
-    """The `slots` without a known item in one model's top k, of which some hold `ids` that the input `items` lacks.
+    """The unknown `slots` in one model's top k. Some are empty, and others hold `ids` that the input `items` lacks.
 
-    `overlap` is the sum, over all ordered pairs of lists that count, of the greater of their shares of such slots.
+    `overlap` is the sum, over all ordered pairs of scored lists, of the greater of their shares of such slots.
     """
 
     slots: int = 0
@@ -39,7 +37,7 @@ _NONE_UNKNOWN = _Unknown()
 
 
 class _Counted(NamedTuple):
-    """Items or providers, of which the catalogue has `size`.
+    """How often each item or provider is shown. The catalogue has `size` of them.
 
     `rows` has one for each `model` and `k` that shows it: how many `times`, with what `weight`, whether it is
     `in_catalogue`, and whether it `is_unknown`.
@@ -52,6 +50,7 @@ class _Counted(NamedTuple):
 def score_exposure(
     hits: Hits, catalogue: Catalogue | None, diagnostics: Diagnostics, settings: Settings, cache: Cache
 ) -> Scores:
+    """Computes the metrics that have one value for all lists, such as coverage, and counts the unknown items."""
     metrics = settings.of_kind(GlobalMetric, Basis.EXPOSURE)
     unknown = _unknown_slots(hits, catalogue, diagnostics, settings)
     scores = Scores()
@@ -62,30 +61,31 @@ def score_exposure(
         return scores
     of_providers = [metric for metric in metrics if Extra.PROVIDERS in metric.extras]
     of_items = [metric for metric in metrics if metric not in of_providers]
-    items = _items(hits.lists, catalogue, settings.k.all)
+    items = _items(hits.lists, catalogue, settings.k.of(*metrics))
     if of_items and of_providers:
         items = items._replace(rows=cache.keep(items.rows, is_derived=True))
     if catalogue and of_providers:
         providers, lacking = _providers(items, catalogue)
-        scores += _scored(providers, of_providers, unknown, hits, diagnostics, settings.k.all)
+        scores += _scored(providers, of_providers, unknown, hits, diagnostics, settings.k)
         scores += Scores(counts={model: {"items_without_provider": lacking} for model in diagnostics})
-    return scores + _scored(items, of_items, unknown, hits, diagnostics, settings.k.all) if of_items else scores
+    return scores + _scored(items, of_items, unknown, hits, diagnostics, settings.k) if of_items else scores
 
 
 def _unknown_slots(
     hits: Hits, catalogue: Catalogue | None, diagnostics: Diagnostics, settings: Settings
 ) -> dict[tuple[str, int], _Unknown]:
-    """By model and k. Spark is asked only where there can be any, and counts the lists that have equally many."""
+    """Counts the unknown slots by model and k, without asking Spark where there can be none.
+
+    Only the numbers of lists that have equally many come to the driver.
+    """
     has_gaps = settings.reads(Basis.EXPOSURE) and any(found["empty_slots"] for found in diagnostics.values())
     if not (has_gaps or (catalogue and catalogue.is_given)):
         return {}
+    carried = ["model", "is_scored", "length", "distinct_slots", *hits.keys.unit]
+    slots = list_slots(hits.lists, carried, catalogue if catalogue and catalogue.is_given else None).where("is_unknown")
+    at_cutoffs = slots.selectExpr("*", f"posexplode({sql.array(settings.k.all)}) AS (cutoff, k)").where("before < k")
     each_list = ["model", "k", "is_scored", "slots", *hits.keys.unit]
-    slots = shown_at_cutoffs(hits.lists, settings.k.all).selectExpr("*", f"{_SLOTS} AS slots")
-    unknown = slots.selectExpr(*each_list, "explode(concat(shown, array_repeat(NULL, slots - size(shown)))) AS item")
-    if catalogue and catalogue.is_given:
-        unknown = unknown.join(catalogue.items.where("in_catalogue").select("item"), "item", "anti")
-    else:
-        unknown = unknown.where("item IS NULL")
+    unknown = at_cutoffs.selectExpr("*", f"{SLOTS_AT_CUTOFF} AS slots")
     lists = aggregate(unknown, each_list, "count(*) AS unknown", "count(item) AS ids")
     alike = aggregate(lists, [*each_list[:4], "unknown"], "count(*) AS lists", "sum(ids) AS ids").collect()
     found: dict[tuple[str, int], _Unknown] = {}
@@ -105,35 +105,11 @@ def _lists_served(counts: Mapping[str, int], hits: Hits) -> int:
     return counts["requests_served" if hits.keys.request else "users_served"]
 
 
-def _scored(
-    counted: _Counted,
-    metrics: Sequence[GlobalMetric[ExposureTotals]],
-    unknown: Mapping[tuple[str, int], _Unknown],
-    hits: Hits,
-    diagnostics: Diagnostics,
-    cutoffs: Sequence[int],
-) -> Scores:
-    measured = {(row.model, row.k): row.asDict() for row in _totals(counted).collect()}
-    overall, counts = [], {}
-    for (model, found), k in product(diagnostics.items(), cutoffs):
-        lists = _lists_served(found, hits)
-        sums = {name: total for name, total in measured.get((model, k), {}).items() if name not in ("model", "k")}
-        counts[model] = {"items_outside_catalogue": int(sums.pop("outside", 0))}
-        lacking = unknown.get((model, k), _NONE_UNKNOWN)
-        sums |= {"unknown_places": lacking.slots, "unknown_overlap": lacking.overlap}
-        totals = ExposureTotals(counted.size, found["users_with_list"], found["users_served"], lists, **sums)
-        for metric in metrics:
-            value = metric.of_totals(totals)
-            # Rounding would show one list for all as 1e-16.
-            value = None if value is None else round(value, 12) + 0.0
-            overall.append(GlobalValue(model, metric, as_stored(k), value, metric.users_of(totals)))
-    return Scores(overall=tuple(overall), counts=counts)
-
-
 def _items(lists: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]) -> _Counted:
+    """Counts the lists that show each item, by model and k."""
     # With these weights, the squared sums over items add up the cosines of all pairs of users.
     shown = shown_at_cutoffs(lists, cutoffs).selectExpr(
-        "model", "k", f"if(is_scored, try_divide(1D, sqrt({_SLOTS})), 0D) AS weight", "explode(shown) AS item"
+        "model", "k", f"if(is_scored, try_divide(1D, sqrt({SLOTS_WITHIN_K})), 0D) AS weight", "explode(shown) AS item"
     )
     items = aggregate(shown, ["model", "k", "item"], "count(*) AS times", "sum(weight) AS weight")
     if catalogue is None:
@@ -143,7 +119,7 @@ def _items(lists: DataFrame, catalogue: Catalogue | None, cutoffs: Sequence[int]
 
 
 def _providers(items: _Counted, catalogue: Catalogue) -> tuple[_Counted, int]:
-    """And how many of the catalogue's items have none."""
+    """Adds the items' counts up by provider. It also returns how many of the catalogue's items have no provider."""
     offers = catalogue.items.where("in_catalogue").selectExpr("item", "explode_outer(providers) AS provider")
     size, lacking = offers.selectExpr("count(DISTINCT provider)", "count_if(provider IS NULL)").collect()[0]
     if not size:
@@ -162,8 +138,34 @@ def _providers(items: _Counted, catalogue: Catalogue) -> tuple[_Counted, int]:
     return _Counted(rows, size), lacking
 
 
+def _scored(
+    counted: _Counted,
+    metrics: Sequence[GlobalMetric[ExposureTotals]],
+    unknown: Mapping[tuple[str, int], _Unknown],
+    hits: Hits,
+    diagnostics: Diagnostics,
+    cutoffs: Cutoffs,
+) -> Scores:
+    """Computes the metrics on the driver, from the totals of the items' or the providers' counts."""
+    measured = {(row.model, row.k): row.asDict() for row in _totals(counted).collect()}
+    overall, counts = [], {}
+    for (model, found), k in product(diagnostics.items(), cutoffs.of(*metrics)):
+        lists = _lists_served(found, hits)
+        sums = {name: total for name, total in measured.get((model, k), {}).items() if name not in ("model", "k")}
+        counts[model] = {"items_outside_catalogue": int(sums.pop("outside", 0))}
+        lacking = unknown.get((model, k), _NONE_UNKNOWN)
+        sums |= {"unknown_places": lacking.slots, "unknown_overlap": lacking.overlap}
+        totals = ExposureTotals(counted.size, found["users_with_list"], found["users_served"], lists, **sums)
+        for metric in (metric for metric in metrics if k in cutoffs.of(metric)):
+            value = metric.of_totals(totals)
+            # Rounding would show one list for all as 1e-16.
+            value = None if value is None else round(value, 12) + 0.0
+            overall.append(GlobalValue(model, metric, as_stored(k), value, metric.users_of(totals)))
+    return Scores(overall=tuple(overall), counts=counts)
+
+
 def _totals(counted: _Counted) -> DataFrame:
-    """The sums of `ExposureTotals` for each `model` and `k`, and the items `outside` the catalogue."""
+    """Returns the sums of `ExposureTotals` for each `model` and `k`, and counts the items `outside` the catalogue."""
     # Items shown equally often take their ranks together, so only the few distinct counts are sorted.
     alike = aggregate(
         counted.rows,

@@ -17,6 +17,7 @@ At k = 3, it gives these rows, of which `ranking.py` makes the scores:
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame
 
@@ -26,7 +27,8 @@ from sparkrec.engine import sql
 from sparkrec.engine.bloom_filter import is_among_sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import Schema, aggregate, union
-from sparkrec.metrics.kinds import OF_TOP_ITEMS, Basis, Extra
+from sparkrec.metrics.kinds import LIST_WEIGHT, OF_TOP_ITEMS, RELEVANT_VALUE, WEIGHT_COLUMNS, Basis, Extra, MeanMetric
+from sparkrec.stats.moments import NUDGE
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.values import Population
 from sparkrec.tasks.evaluate.inputs.align import Aligned, GivenModel, Model
@@ -49,6 +51,8 @@ TRUTH_COUNTS = (
     "truth_not_relevant",
     "truth_rows_excluded",
 )
+
+VALUE_COUNTS = ("truth_rows_without_value", "truth_negative_values")
 
 HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
@@ -76,6 +80,9 @@ HIT_LISTS = Schema(
         **REQUEST,
         **SEGMENTS,
         **HINTS,
+        **WEIGHT_COLUMNS,
+        **dict.fromkeys(VALUE_COUNTS, "With values: as `relevant_items` counts it; NULL without truth"),
+        "hit_values": "With values: what each hit is worth",
         "hit_gains": "With grades: each hit's grade, as a share of the user's best",
         "hit_gains_exp": "The same for exponential gains",
         "ideal": "With grades: the best DCG at each cut-off",
@@ -98,6 +105,11 @@ class Hits:
     segments: Segments
     kept: frozenset[str]
 
+    @property
+    def weights(self) -> tuple[str, ...]:
+        """Those of the `WEIGHT_COLUMNS` that the lists have. Every list's scores take them along."""
+        return tuple(name for name in WEIGHT_COLUMNS if name in self.kept)
+
 
 def distinct_items_sql(slots: str) -> str:
     """SQL for the distinct items in an array of slots. A slot is a place in a list, and is NULL if it is empty."""
@@ -107,6 +119,13 @@ def distinct_items_sql(slots: str) -> str:
 def distinct_slots_sql(slots: str) -> str:
     """SQL for the number of slots that do not repeat an item. Every empty slot counts."""
     return f"size({distinct_items_sql(slots)}) + size({slots}) - size(array_compact({slots}))"
+
+
+# SQL on a row of the `HIT_LISTS` that has a cut-off `k`: its hits, and its slots that are no repeat.
+HITS_WITHIN_K = "size(filter(hit_positions, position -> position <= k))"
+SLOTS_WITHIN_K = f"if(repeated_items > 0, {distinct_slots_sql('slice(top, 1, k)')}, least(k, length))"
+# The same slots without `top`, where `cutoff` is the place of k among all of the run's cut-offs.
+SLOTS_AT_CUTOFF = "coalesce(get(distinct_slots, cutoff), least(k, length))"
 
 
 def find_hits(aligned: Aligned, segments: Segments, train: Train | None, settings: Settings, cache: Cache) -> Hits:
@@ -210,9 +229,14 @@ def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> d
     kept = {name: f"NOT is_only_counted AND {name}" for name in _hints(aligned.models)}
     truth = aligned.truth
     if is_graded(truth, settings):
-        place = "int(array_position(relevant, top[position - 1])) - 1"
         for gains, ideal in (("gains", "ideal"), ("gains_exp", "ideal_exp")):
-            kept |= {f"hit_{gains}": f"transform(hit_positions, position -> get({gains}, {place}))", ideal: ideal}
+            kept |= {f"hit_{gains}": _of_hits_sql(gains), ideal: ideal}
+    if "value" in truth.amounts:
+        kept |= {"hit_values": _of_hits_sql("item_values"), **{name: name for name in VALUE_COUNTS}}
+    if any(metric.weighted_by for metric in settings.of_kind(MeanMetric)):
+        kept[RELEVANT_VALUE] = f"coalesce({RELEVANT_VALUE}, 0D)"
+    if "weight" in truth.amounts:
+        kept[LIST_WEIGHT] = _one_weight_sql(truth, aligned.keys.unit[-1])
     may_be_a_log = len(aligned.models) > 1 and (truth.layout.column("position") or truth.relevance)
     if has_train or settings.control or may_be_a_log or settings.reads(*OF_TOP_ITEMS, Basis.JUDGED):
         kept["top"] = "top"
@@ -228,11 +252,45 @@ def _kept_columns(aligned: Aligned, settings: Settings, *, has_train: bool) -> d
     return kept
 
 
+def _of_hits_sql(of_relevant: str) -> str:
+    """SQL for each hit's element of an array that is in the order of `relevant`."""
+    place = "int(array_position(relevant, top[position - 1])) - 1"
+    return f"transform(hit_positions, position -> get({of_relevant}, {place}))"
+
+
+def _one_weight_sql(truth: Truth, unit: str) -> str:
+    """SQL for a list's weight, which stops the query where a scored list has none, or its rows have several."""
+    field = truth.layout.column("weight")
+    assert field is not None
+    lacking = sql.refuse(
+        f"{field.place} is empty for the {unit} '",
+        unit,
+        "', and every scored list needs a weight. Fill it in, with 0 for a list that should not count.",
+    )
+    several = sql.refuse(
+        f"{field.place} has the weights ",
+        f"concat(least_weight, ' and ', weight, ' for the {unit} ', {unit})",
+        f", but a weight says how much a whole list counts, so all of a {unit}'s rows need the same. If it says what "
+        f"each row is worth, give {truth.layout.input.answer('value', field.name)} in its place.",
+    )
+    return (
+        f"CASE WHEN NOT is_scored THEN 0D WHEN weight IS NULL THEN {lacking} "
+        f"WHEN least_weight < weight THEN {several} ELSE weight END"
+    )
+
+
 def is_graded(truth: Truth, settings: Settings) -> bool:
     """Whether relevant items have different gains, which NDCG then weighs them by."""
     # For rating error alone, a low rating is as good a pair as a high one.
     has_grades = truth.gathered is None and (truth.relevance is not None or settings.ordered_truth)
     return has_grades and (settings.reads_lists or settings.reads_scores)
+
+
+class _AmountSums(NamedTuple):
+    """Aggregates for the truth's values and weights, by name: over one pair's rows, and then over one list's pairs."""
+
+    of_rows: dict[str, str]
+    of_pairs: dict[str, str]
 
 
 def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFrame:
@@ -241,17 +299,52 @@ def relevant_items(truth: Truth, settings: Settings, unit: list[str]) -> DataFra
     Graded truth has four more arrays. `gains` has each relevant item's gain, in the order of `relevant`. `ideal` has
     the best possible DCG at each cut-off, and ends at the first cut-off that takes in every relevant item.
     `gains_exp` and `ideal_exp` are the same for exponential gains, and are empty unless a metric needs them.
+
+    With values, `item_values` has each relevant item's in the order of `relevant`, beside their sum and the
+    `VALUE_COUNTS`. With weights, `weight` and `least_weight` are the greatest and the least in the list's rows.
     """
     if truth.gathered is not None:
         return truth.gathered
-    return _graded(truth.rows, settings, unit) if is_graded(truth, settings) else _binary(truth.rows, unit)
+    if is_graded(truth, settings):
+        return _graded(truth.rows, settings, unit, _amount_sums(truth, settings, "gain IS NOT NULL"))
+    return _binary(truth.rows, unit, _amount_sums(truth, settings, "item IS NOT NULL"))
 
 
-def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
+def _amount_sums(truth: Truth, settings: Settings, is_relevant_pair: str) -> _AmountSums:
+    of_rows: dict[str, str] = {}
+    of_pairs: dict[str, str] = {}
+    if "value" in truth.amounts:
+        counts = "item IS NOT NULL" + f" AND {is_relevant_sql(settings.threshold)}" * (truth.relevance is not None)
+        value = f"if({is_relevant_pair}, greatest(value, 0D), NULL)"
+        of_rows |= {"value": f"sum(if({counts}, value, NULL))", "unvalued": f"count_if({counts} AND value IS NULL)"}
+        of_pairs |= {
+            "item_values": f"collect_list({value})",
+            RELEVANT_VALUE: f"sum({value})",
+            "truth_rows_without_value": "sum(unvalued)",
+            "truth_negative_values": f"count_if(value < -{NUDGE})",
+        }
+    if "weight" in truth.amounts:
+        of_rows |= {"least_weight": "min(weight)", "weight": "max(weight)"}
+        of_pairs |= {"least_weight": "min(least_weight)", "weight": "max(weight)"}
+    return _AmountSums(of_rows, of_pairs)
+
+
+def _named(values: Mapping[str, str]) -> list[str]:
+    return [f"{value} AS {name}" for name, value in values.items()]
+
+
+def _binary(rows: DataFrame, unit: list[str], amounts: _AmountSums) -> DataFrame:
     """Gathers a truth in which every row is relevant."""
-    users = aggregate(rows, unit, "collect_set(item) AS relevant", *_ROW_COUNTS)
+    if amounts.of_rows:
+        # One shuffle serves both aggregations.
+        pairs = aggregate(rows.repartition(*unit), [*unit, "item"], *_ROW_COUNTS, *_named(amounts.of_rows))
+        counts = (f"sum({name}) AS {name}" for name in ("n", "with_ids", "excluded"))
+        users = aggregate(pairs, unit, "collect_list(item) AS relevant", *counts, *_named(amounts.of_pairs))
+    else:
+        users = aggregate(rows, unit, "collect_set(item) AS relevant", *_ROW_COUNTS)
     return users.selectExpr(
         *unit,
+        *amounts.of_pairs,
         "relevant",
         "n AS truth_rows",
         "n - with_ids - excluded AS truth_rows_without_id",
@@ -262,7 +355,7 @@ def _binary(rows: DataFrame, unit: list[str]) -> DataFrame:
     )
 
 
-def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
+def _graded(rows: DataFrame, settings: Settings, unit: list[str], amounts: _AmountSums) -> DataFrame:
     """Gathers a truth with grades. A pair that stands in several rows has its highest grade."""
     by_unit = f"PARTITION BY {', '.join(unit)}"
     in_order = f"{by_unit} ORDER BY grade DESC NULLS LAST, item"
@@ -273,11 +366,12 @@ def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
         "max(if(item IS NULL, NULL, grade)) AS grade",
         *_ROW_COUNTS,
         "count_if(item IS NOT NULL AND grade IS NOT NULL) AS graded",
+        *_named(amounts.of_rows),
     )
     if settings.ordered_truth:
         worst_first = f"OVER ({by_unit} ORDER BY grade NULLS LAST, CAST(item AS STRING))"
         counted = f"if(grade IS NULL, NULL, double(row_number() {worst_first})) AS grade"
-        pairs = pairs.selectExpr(*unit, "item", counted, "n", "with_ids", "excluded", "graded")
+        pairs = pairs.selectExpr(*unit, "item", counted, "n", "with_ids", "excluded", "graded", *amounts.of_rows)
     is_relevant = is_relevant_sql(settings.threshold)
     placed = pairs.selectExpr("*", f"row_number() {best_first} AS place", f"first_value(grade) {best_first} AS best")
     # NDCG is a ratio, so gains can be taken as shares of the user's best. Then no finite grade overflows.
@@ -310,6 +404,7 @@ def _graded(rows: DataFrame, settings: Settings, unit: list[str]) -> DataFrame:
         "sum(graded) - count(grade) AS truth_repeats",
         "count(grade) - count(gain) AS truth_not_relevant",
         "sum(excluded) AS truth_rows_excluded",
+        *_named(amounts.of_pairs),
     )
 
 

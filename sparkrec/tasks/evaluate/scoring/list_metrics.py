@@ -17,16 +17,16 @@ from sparkrec.tasks.evaluate.inputs.align import Aligned
 from sparkrec.tasks.evaluate.inputs.baselines import Baselines
 from sparkrec.tasks.evaluate.inputs.catalogue import Catalogue
 from sparkrec.tasks.evaluate.inputs.train import Train
-from sparkrec.tasks.evaluate.scoring.hits import Hits, distinct_items_sql
+from sparkrec.tasks.evaluate.scoring.hits import HITS_WITHIN_K, Hits, distinct_items_sql
 from sparkrec.tasks.evaluate.scoring.ranking import score_hits
-from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, STORED_K, ListScores, Scores
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, OVERLAPS, STORED_K, ListScores, Scores, scores_sql
 
 # With more, Spark's code for the scores is too long for the JVM to compile. For a kept frame, Spark splits it.
 _MOST_METRICS_IN_ONE_METHOD = 12
 
 
 class PreviousTops(NamedTuple):
-    """`rows` has one `earlier_top` for each value of the columns that it is joined `by`."""
+    """Each user's earlier list, for churn. `rows` has one `earlier_top` for each value of the columns in `by`."""
 
     rows: DataFrame
     by: list[str]
@@ -41,7 +41,7 @@ def score_lists(
     settings: Settings,
     cache: Cache,
 ) -> Scores:
-    """The metrics that give each list a score, and how far each model's lists overlap with the control's."""
+    """Gives each list its scores, and measures how far each model's lists overlap with the control's."""
     if not settings.reads_lists:
         return Scores()
     popular = None
@@ -66,23 +66,23 @@ def _at_cutoffs(
     settings: Settings,
     cache: Cache,
 ) -> ListScores:
-    cutoffs, unit, segments = settings.k.all, hits.keys.unit, hits.segments.columns
-    scores = score_hits(
-        hits.lists, settings.of_kind(MeanMetric, Basis.HITS), cutoffs, unit, segments, is_graded="ideal" in hits.kept
-    )
+    """Scores each list at each cut-off. Each basis makes a frame of its own, and those are joined."""
+    unit, carried = hits.keys.unit, [*hits.keys.unit, *hits.segments.columns, *hits.weights]
+    of_hits = settings.of_kind(MeanMetric, Basis.HITS)
+    scores = score_hits(hits.lists, of_hits, settings.k, carried, is_graded="ideal" in hits.kept)
     further = []
     if metrics := settings.of_kind(MeanMetric, Basis.HISTORY):
-        further.append(discovery(hits.lists, metrics, cutoffs, unit, popular))
+        further.append(_discovery(hits.lists, metrics, settings.k.of(*metrics), unit, popular))
     if metrics := [each for each in settings.of_kind(MeanMetric, Basis.LIST) if not _is_by_segment(each)]:
-        further.append(of_whole_lists(hits.lists, metrics, cutoffs, unit, previous_lists))
-    if catalogue and settings.reads(Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS):
-        slots = slots_at_cutoffs(hits.lists, catalogue, cutoffs, unit)
+        further.append(_of_whole_lists(hits.lists, metrics, settings.k.of(*metrics), unit, previous_lists))
+    if catalogue and (metrics := settings.of_kind(MeanMetric, Basis.POPULARITY, Basis.CATALOGUE, Basis.LIKENESS)):
+        slots = _slots_at_cutoffs(hits.lists, catalogue, settings.k.of(*metrics), unit)
         if metrics := settings.of_kind(MeanMetric, Basis.POPULARITY, Basis.CATALOGUE):
-            further.append(of_items(slots, metrics, unit, catalogue))
+            further.append(_of_items(slots, metrics, unit, catalogue))
         if metrics := settings.of_kind(MeanMetric, Basis.LIKENESS):
-            further.append(likeness(slots, metrics, unit, catalogue))
+            further.append(_likeness(slots, metrics, unit, catalogue))
     for frame in further:
-        scores = scores.join(frame.hint("merge"), list_at_k(unit), "left")
+        scores = scores.join(frame.hint("merge"), _list_at_k(unit), "left")
     metrics = [
         metric
         for metric in settings.of_kind(MeanMetric)
@@ -91,7 +91,7 @@ def _at_cutoffs(
     if further or len(metrics) > _MOST_METRICS_IN_ONE_METHOD:
         scores = cache.keep(scores, is_derived=True)
     columns = (sql.identifier(metric.column) for metric in metrics)
-    return ListScores(LIST_SCORES.select(scores, *unit, *segments, k=STORED_K, further=columns), tuple(metrics))
+    return ListScores(LIST_SCORES.select(scores, *carried, k=STORED_K, further=columns), tuple(metrics), hits.weights)
 
 
 def _is_by_segment(metric: MeanMetric) -> bool:
@@ -99,89 +99,25 @@ def _is_by_segment(metric: MeanMetric) -> bool:
 
 
 def _commonest(hits: Hits, catalogue: Catalogue | None, settings: Settings, cache: Cache) -> ListScores:
-    """Each segment has its own commonest list, so a list has a row for each of its segments."""
+    """Scores whether a list is the commonest. That differs by segment, so a list has a row for each of its own."""
     metrics = list(filter(_is_by_segment, settings.of_kind(MeanMetric)))
     rows = LIST_SCORES.select(
-        with_commonest(hits, settings.k.all, catalogue),
+        _with_commonest(hits, settings.k.of(*metrics), catalogue),
         *hits.keys.unit,
+        *hits.weights,
         k=STORED_K,
         n_recommended="least(k, length)",
-        hits="size(filter(hit_positions, position -> position <= k))",
-        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
+        hits=HITS_WITHIN_K,
+        further=scores_sql(metrics),
         **dict.fromkeys(hits.segments.columns, "array(struct(segment, segment_value))"),
     )
-    return ListScores(cache.keep(rows, is_derived=True), tuple(metrics), is_by_segment=bool(hits.segments.columns))
-
-
-def _service(hits: Hits, settings: Settings) -> ListScores:
-    metrics = settings.of_kind(MeanMetric, Basis.SERVICE)
-    rows = LIST_SCORES.select(
-        hits.lists.where("is_scored").selectExpr("*", "length AS n_recommended"),
-        *hits.keys.unit,
-        *hits.segments.columns,
-        k="int(NULL)",
-        hits="int(NULL)",
-        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
-    )
-    return ListScores(rows, tuple(metrics))
-
-
-def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
-    unit, lists = hits.keys.unit, hits.lists.where("is_scored")
-    is_control = F.col("model") == F.lit(settings.control)
-    theirs = lists.where(is_control).selectExpr(*unit, "top AS control_top")
-    both = shown_at_cutoffs(lists.where(~is_control).join(theirs.hint("merge"), unit), settings.k.all)
-    return OVERLAPS.select(
-        both.selectExpr("*", f"{distinct_items_sql('slice(control_top, 1, k)')} AS theirs"),
-        *unit,
-        *hits.segments.columns,
-        k=STORED_K,
-        jaccard="try_divide(size(array_intersect(shown, theirs)), size(array_union(shown, theirs)))",
-        is_same="slice(top, 1, k) <=> slice(control_top, 1, k)",
+    return ListScores(
+        cache.keep(rows, is_derived=True), tuple(metrics), hits.weights, is_by_segment=bool(hits.segments.columns)
     )
 
 
-def list_at_k(unit: list[str]) -> list[str]:
-    return [*unit, "model", "k"]
-
-
-def shown_at_cutoffs(lists: DataFrame, cutoffs: Sequence[int]) -> DataFrame:
-    """Each list's row at each `k`, with the distinct items `shown`."""
-    at_k = lists.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k")
-    return at_k.selectExpr("*", f"{distinct_items_sql('slice(top, 1, k)')} AS shown")
-
-
-def discovery(
-    lists: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], popular: DataFrame | None
-) -> DataFrame:
-    """`popular` has that baseline's `items` for each unit."""
-    lists = lists.where("is_scored")
-    if popular is not None:
-        lists = lists.join(popular.selectExpr(*unit, "items AS all_popular").hint("merge"), unit, "left")
-    shown = shown_at_cutoffs(lists, cutoffs)
-    if popular is not None:
-        shown = shown.selectExpr("*", "slice(all_popular, 1, k) AS popular")
-    return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
-
-
-def of_whole_lists(
-    lists: DataFrame,
-    metrics: Sequence[MeanMetric],
-    cutoffs: Sequence[int],
-    unit: list[str],
-    previous_lists: PreviousTops | None,
-) -> DataFrame:
-    """The metrics on `Basis.LIST`, but for those of the commonest list."""
-    lists, facts = lists.where("is_scored"), []
-    if previous_lists:
-        lists = lists.join(previous_lists.rows.hint("merge"), previous_lists.by, "left")
-        facts.append(f"{distinct_items_sql('slice(earlier_top, 1, k)')} AS shown_earlier")
-    shown = shown_at_cutoffs(lists, cutoffs).selectExpr("*", *facts)
-    return shown.selectExpr(*list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
-
-
-def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | None) -> DataFrame:
-    """A row for each list, k and segment of the list, which says whether it `is_commonest` there.
+def _with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | None) -> DataFrame:
+    """Returns a row for each list, k and segment of the list, which says whether it `is_commonest` there.
 
     Sets of items are counted by a 64-bit hash, so no list is shuffled. Of equally common ones, one is taken. An id that
     the input `items` lacks makes no list differ from another.
@@ -189,8 +125,7 @@ def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | No
     lists, known = hits.lists.where("is_scored"), "shown"
     if catalogue and catalogue.is_given:
         each_list = [*hits.keys.unit, "model"]
-        slots = lists.selectExpr(*each_list, "explode(top) AS item")
-        lacking = slots.join(catalogue.items.where("in_catalogue"), "item", "anti")
+        lacking = list_slots(lists, each_list, catalogue).where("is_unknown")
         lists = lists.join(aggregate(lacking, each_list, "collect_list(item) AS unknown"), each_list, "left")
         known = "coalesce(array_except(shown, unknown), shown)"
     shown = hits.segments.spread(shown_at_cutoffs(lists, cutoffs))
@@ -200,25 +135,78 @@ def with_commonest(hits: Hits, cutoffs: Sequence[int], catalogue: Catalogue | No
     return coded.join(F.broadcast(commonest), GROUP, "left").selectExpr("*", "code = commonest AS is_commonest")
 
 
-def slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
-    """A row per list, k and slot that is no repeat, with what the catalogue knows of it, and if it `is_unknown`."""
-    slots = (
-        lists.where("is_scored")
-        .selectExpr("model", *unit, "top", "repeated_items", "posexplode(top) AS (before, item)")
-        .where("repeated_items = 0 OR item IS NULL OR array_position(top, item) = before + 1")
-        .select("model", *unit, "before", "item")
+def _service(hits: Hits, settings: Settings) -> ListScores:
+    """Scores whether a user has a list at all, which needs no cut-off."""
+    metrics = settings.of_kind(MeanMetric, Basis.SERVICE)
+    rows = LIST_SCORES.select(
+        hits.lists.where("is_scored").selectExpr("*", "length AS n_recommended"),
+        *hits.keys.unit,
+        *hits.segments.columns,
+        *hits.weights,
+        k="int(NULL)",
+        hits="int(NULL)",
+        further=scores_sql(metrics),
     )
-    described = slots.join(catalogue.items, "item", "left").selectExpr("*", f"{catalogue.is_unknown_sql} AS is_unknown")
+    return ListScores(rows, tuple(metrics), hits.weights)
+
+
+def _overlaps(hits: Hits, settings: Settings) -> DataFrame:
+    """Returns the `OVERLAPS` of each model's top k with the control's."""
+    unit, lists = hits.keys.unit, hits.lists.where("is_scored")
+    is_control = F.col("model") == F.lit(settings.control)
+    of_control = lists.where(is_control).selectExpr(*unit, "top AS control_top")
+    both = shown_at_cutoffs(lists.where(~is_control).join(of_control.hint("merge"), unit), settings.k.all)
+    return OVERLAPS.select(
+        both.selectExpr("*", f"{distinct_items_sql('slice(control_top, 1, k)')} AS control_shown"),
+        *unit,
+        *hits.segments.columns,
+        k=STORED_K,
+        jaccard="try_divide(size(array_intersect(shown, control_shown)), size(array_union(shown, control_shown)))",
+        is_same="slice(top, 1, k) <=> slice(control_top, 1, k)",
+    )
+
+
+def _discovery(
+    lists: DataFrame, metrics: Sequence[MeanMetric], cutoffs: Sequence[int], unit: list[str], popular: DataFrame | None
+) -> DataFrame:
+    """Scores the metrics on `Basis.HISTORY`. `popular` has that baseline's `items` for each list."""
+    lists = lists.where("is_scored")
+    if popular is not None:
+        lists = lists.join(popular.selectExpr(*unit, "items AS all_popular").hint("merge"), unit, "left")
+    shown = shown_at_cutoffs(lists, cutoffs)
+    if popular is not None:
+        shown = shown.selectExpr("*", "slice(all_popular, 1, k) AS popular")
+    return shown.selectExpr(*_list_at_k(unit), *scores_sql(metrics))
+
+
+def _of_whole_lists(
+    lists: DataFrame,
+    metrics: Sequence[MeanMetric],
+    cutoffs: Sequence[int],
+    unit: list[str],
+    previous_lists: PreviousTops | None,
+) -> DataFrame:
+    """Scores the metrics on `Basis.LIST`, except those of the commonest list."""
+    lists, facts = lists.where("is_scored"), []
+    if previous_lists:
+        lists = lists.join(previous_lists.rows.hint("merge"), previous_lists.by, "left")
+        facts.append(f"{distinct_items_sql('slice(earlier_top, 1, k)')} AS shown_earlier")
+    return shown_at_cutoffs(lists, cutoffs).selectExpr("*", *facts).selectExpr(*_list_at_k(unit), *scores_sql(metrics))
+
+
+def _slots_at_cutoffs(lists: DataFrame, catalogue: Catalogue, cutoffs: Sequence[int], unit: list[str]) -> DataFrame:
+    """Repeats each slot of the scored lists for each `k` that takes it in."""
+    slots = list_slots(lists.where("is_scored"), ["model", *unit], catalogue).where(f"before < {max(cutoffs)}")
     if len(cutoffs) > 1:
         # Rows multiply by the cut-offs only once each user's are together, so the copies are never shuffled.
-        described = described.repartition(*unit, "model")
-    return described.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where("before < k")
+        slots = slots.repartition(*unit, "model")
+    return slots.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k").where("before < k")
 
 
-def of_items(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
-    """The metrics on `Basis.POPULARITY` and `Basis.CATALOGUE`."""
+def _of_items(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+    """Scores the metrics on `Basis.POPULARITY` and `Basis.CATALOGUE`."""
     facts = slots.selectExpr(
-        *list_at_k(unit),
+        *_list_at_k(unit),
         "in_catalogue IS NOT NULL AS is_in_catalogue",
         "is_unknown",
         "coalesce(had_by, 0) AS had_by",
@@ -226,27 +214,30 @@ def of_items(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], c
         f"{catalogue.total_users or 'NULL'} AS total_users",
         f"coalesce(had_by > 0 AND had_by >= {sql.number(catalogue.least_in_head)}, false) AS in_head",
     )
-    return aggregate(facts, list_at_k(unit), *(f"{metric.per_user} AS {metric.column}" for metric in metrics))
+    return aggregate(facts, _list_at_k(unit), *scores_sql(metrics))
 
 
-def likeness(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
-    """The cosines of all pairs add up to the squared length of the unit vectors' sum, so no pair is formed."""
+def _likeness(slots: DataFrame, metrics: Sequence[MeanMetric], unit: list[str], catalogue: Catalogue) -> DataFrame:
+    """Scores the metrics on `Basis.LIKENESS`, without forming any pair of items.
+
+    The cosines of all pairs add up to the squared length of the sum of the items' unit vectors.
+    """
     sums = _vector_sums(slots, unit) if catalogue.has_vectors else _category_sums(slots, unit)
     # Rounding can leave the score of identical items a hair below 0.
-    return sums.selectExpr(*list_at_k(unit), *(f"abs({metric.per_user}) AS {metric.column}" for metric in metrics))
+    return sums.selectExpr(*_list_at_k(unit), *(f"abs({metric.per_user}) AS {metric.column}" for metric in metrics))
 
 
 def _category_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
     each = slots.selectExpr(
-        *list_at_k(unit),
+        *_list_at_k(unit),
         "is_unknown",
         "if(size(categories) > 0, size(categories), NULL) AS n",
         "explode_outer(categories) AS category",
     )
     sums = ("sum(1 / sqrt(n)) AS total", "sum(1 / n) AS items", "count_if(is_unknown) AS unknown")
     return aggregate(
-        aggregate(each, [*list_at_k(unit), "category"], *sums),
-        list_at_k(unit),
+        aggregate(each, [*_list_at_k(unit), "category"], *sums),
+        _list_at_k(unit),
         "coalesce(sum(total * total), 0D) AS squared_sum",
         "coalesce(round(sum(items)), 0D) AS described",
         "sum(unknown) AS unknown",
@@ -254,13 +245,39 @@ def _category_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
 
 
 def _vector_sums(slots: DataFrame, unit: list[str]) -> DataFrame:
-    lists = aggregate(slots, list_at_k(unit), "collect_list(vector) AS vectors", "count_if(is_unknown) AS unknown")
+    lists = aggregate(slots, _list_at_k(unit), "collect_list(vector) AS vectors", "count_if(is_unknown) AS unknown")
     uneven = sql.refuse("items: the vectors differ in length; one has ", "size(v)", " numbers.")
     added = f"(total, v) -> if(size(v) = size(total), zip_with(total, v, (a, b) -> a + b), {uneven})"
     total = f"aggregate(vectors, array_repeat(0D, greatest(size(get(vectors, 0)), 0)), {added})"
     return lists.selectExpr(
-        *list_at_k(unit),
+        *_list_at_k(unit),
         f"aggregate({total}, 0D, (s, x) -> s + x * x) AS squared_sum",
         "size(vectors) AS described",
         "unknown",
     )
+
+
+def shown_at_cutoffs(lists: DataFrame, cutoffs: Sequence[int]) -> DataFrame:
+    """Repeats each list's row for each `k`, and adds the distinct items `shown` within it."""
+    at_k = lists.selectExpr("*", f"explode({sql.array(cutoffs)}) AS k")
+    return at_k.selectExpr("*", f"{distinct_items_sql('slice(top, 1, k)')} AS shown")
+
+
+def list_slots(lists: DataFrame, carried: Sequence[str], catalogue: Catalogue | None = None) -> DataFrame:
+    """Returns a row for each slot that is no repeat, with its `item` and the number of slots `before` it.
+
+    A slot `is_unknown` if it is empty, or holds an id that the input `items` lacks. The row also has the list's
+    `carried` columns, and what the catalogue knows of the item.
+    """
+    slots = (
+        lists.selectExpr(*carried, "top", "repeated_items", "posexplode(top) AS (before, item)")
+        .where("repeated_items = 0 OR item IS NULL OR array_position(top, item) = before + 1")
+        .select(*carried, "before", "item")
+    )
+    if catalogue is None:
+        return slots.selectExpr("*", "item IS NULL AS is_unknown")
+    return slots.join(catalogue.items, "item", "left").selectExpr("*", f"{catalogue.is_unknown_sql} AS is_unknown")
+
+
+def _list_at_k(unit: list[str]) -> list[str]:
+    return [*unit, "model", "k"]

@@ -40,7 +40,7 @@ _SCORE_COUNTS = (
 
 
 def find_pairs(aligned: Aligned, settings: Settings) -> DataFrame | None:
-    """The `PAIRS`, if a metric reads them. Baselines have no scores, and so no rows."""
+    """Returns the `PAIRS`, if any metric reads them. Baselines have no scores, and so no rows."""
     truth, pair = aligned.truth, [*aligned.keys.unit, "item"]
     has_ratings = settings.reads(Basis.RATINGS)
     if not has_ratings and not settings.reads_scores:
@@ -77,7 +77,7 @@ def _scores_of(model: GivenModel, scope: Scope, asked: str, *, finite: bool) -> 
 
 
 def _only_value(column: str, label: str, what: str, asked: str) -> str:
-    """An aggregate over a pair's rows, which refuses values that differ: any choice among them moves the figure."""
+    """Returns an aggregate over a pair's rows that refuses unequal values, since any choice would move the figure."""
     several = sql.refuse(
         f"{label}: ",
         f"concat('the user ', user, ' has the {what} ', min({column}), ' and ', max({column}), ' for the item ', item)",
@@ -88,6 +88,7 @@ def _only_value(column: str, label: str, what: str, asked: str) -> str:
 
 
 def score_pairs(pairs: DataFrame | None, hits: Hits, aligned: Aligned, settings: Settings, cache: Cache) -> Scores:
+    """Counts the population's pairs, computes the metrics of ROC, and passes the rated pairs on to `RatingErrors`."""
     if pairs is None:
         return Scores()
     unit, population = aligned.keys.unit, aligned.population
@@ -116,11 +117,14 @@ def score_pairs(pairs: DataFrame | None, hits: Hits, aligned: Aligned, settings:
         scores += _pooled(own, model, counts[model]["scored_users"], sample_ids[model], settings, cache)
     if metrics := settings.of_kind(MeanMetric, Basis.SCORES):
         rows = hits.segments.attach(roc.within_lists(scored, metrics, unit).where("n_relevant > 0"))
-        scores += Scores(means=(ListScores(cache.keep(rows, is_derived=True), tuple(metrics)),))
+        if hits.weights:
+            rows = rows.join(hits.lists.select("model", *unit, *hits.weights).hint("merge"), ["model", *unit])
+        scores += Scores(means=(ListScores(cache.keep(rows, is_derived=True), tuple(metrics), hits.weights),))
     return scores
 
 
 def _pooled(scored: DataFrame, model: str, users: int, sample_id: int, settings: Settings, cache: Cache) -> Scores:
+    """Computes one model's ROC curve, and the metrics that are over all of its pairs together."""
     banded = roc.in_bands(scored, settings.score_threshold, cache)
     totals = roc.score_totals(banded, users, with_precisions=settings.wants(Extra.PRECISION_AT_EVERY_SCORE))
     overall = tuple(
@@ -149,7 +153,7 @@ class _Scope:
     losses: Mapping[str, str]
 
     def sums(self, *, paired: bool) -> dict[str, str]:
-        """What each pair adds to each sum."""
+        """Returns SQL for what a pair adds to each sum. `paired` sums need the control to have the pair too."""
         scores = {"": "score", **({"control_": "control.score"} if paired else {})}
         holds = [self.holds.format(score=score) for score in scores.values()] + ["control IS NOT NULL"] * paired
         values = dict(self.facts) | {
@@ -191,11 +195,11 @@ class RatingErrors:
         return len(self.unit) > 1
 
     def query(self, ratings: DataFrame, segments: Segments) -> Query:
-        """`ratings` has a row per `model`, unit and rated `item`, with the `grade` and the `score`, if any."""
+        """Returns the query on `ratings`, which are those `PAIRS` that have a grade."""
         pair = [*self.unit, "item"]
         if self.control:
-            theirs = control_sql("struct(score)", self.control, pair)
-            ratings = ratings.repartition("user").selectExpr("*", f"{theirs} AS control")
+            of_control = control_sql("struct(score)", self.control, pair)
+            ratings = ratings.repartition("user").selectExpr("*", f"{of_control} AS control")
         scopes = {scope.name: scope for scope in map(_scope_of, self.metrics)}.values()
         parts = [(scope, paired) for scope in scopes for paired in (False, True)[: 1 + bool(self.control)]]
         sums = {"rated": "1D", "predicted": "if(score IS NULL, 0D, 1D)"}
@@ -229,9 +233,9 @@ class RatingErrors:
         totals = {name: f"sum({part}_{name})" for name in ("pairs", "lists", "sample")}
         totals["is_constant"] = f"int(min({part}_min) = max({part}_max))"
         for loss in scope.losses:
-            ours = f"{part}_{loss}"
-            at_ends = {"at_0": f"count_if({ours} = 0)", "at_1": f"count_if({ours} = {part}_pairs)"}
-            counts = sign_totals(f"{ours} - {part}_control_{loss}") if paired else at_ends
+            total = f"{part}_{loss}"
+            at_ends = {"at_0": f"count_if({total} = 0)", "at_1": f"count_if({total} = {part}_pairs)"}
+            counts = sign_totals(f"{total} - {part}_control_{loss}") if paired else at_ends
             totals |= {f"{loss}_{name}": count for name, count in counts.items()}
         sums = {name: f"{part}_{name}{weight}" for name in scope.sums(paired=paired)}
         return Needs(sums, totals, denominators={"pairs": sums["pairs"]})
@@ -264,13 +268,13 @@ class RatingErrors:
         )
 
     def _compared(self, group: Group, metric: RatioMetric, moments: Moments) -> Compared:
-        ours, theirs = _formula(metric, moments), _formula(metric, moments, "control_")
+        treatment, control = _formula(metric, moments), _formula(metric, moments, "control_")
         # A user wins by a lower loss, whichever way the metric itself points.
         wins, losses = moments.count(f"{metric.loss}_lower"), moments.count(f"{metric.loss}_higher")
         contrast = Contrast.paired(
             moments,
-            lambda s: ours(s) - theirs(s),
-            theirs,
+            lambda s: treatment(s) - control(s),
+            control,
             differing=wins + losses,
             bounds=metric.bounds,
             weight="pairs",
@@ -287,7 +291,7 @@ def _part(scope: _Scope, paired: bool) -> str:
 
 
 def _formula(metric: RatioMetric, moments: Moments, prefix: str = "") -> Formula:
-    """The metric of the model whose losses have this prefix."""
+    """Returns the metric's formula for the model whose losses have this prefix."""
     names = _scope_of(metric).losses
 
     def pooled(means: Any) -> Any:

@@ -21,12 +21,13 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from sparkrec.config.values import WHOLE_LIST
+from sparkrec.config.values import WHOLE_LIST, Cutoffs
 from sparkrec.engine import sql
 from sparkrec.engine.errors import first_sentence
 from sparkrec.errors import ConfigError
 from sparkrec.metrics.kinds import PER_HIT_NAMES, PER_USER_NAMES, TOTAL, MeanMetric
 from sparkrec.tasks.evaluate.config.settings import Settings
+from sparkrec.tasks.evaluate.scoring.hits import HITS_WITHIN_K, SLOTS_AT_CUTOFF
 from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES
 
 # What each list's row has beside its scores.
@@ -44,20 +45,20 @@ _MADE_UP = ((0, 1, ()), (3, 2, ()), (1, 1, (1,)), (3, 3, (1, 2, 3)), (3, 2, (3,)
 def score_hits(
     lists: DataFrame,
     metrics: Sequence[MeanMetric],
-    cutoffs: Sequence[int],
-    unit: list[str],
-    segments: list[str],
+    cutoffs: Cutoffs,
+    carried: Sequence[str],
     *,
     is_graded: bool,
 ) -> DataFrame:
     """Returns the `LIST_SCORES` of the `HIT_LISTS`. The cut-off "all" is still the number `WHOLE_LIST` in them.
 
-    Each hit's worth to a metric is computed once, and each cut-off then adds up the hits within it.
+    Each hit's worth to a metric is computed once, and each cut-off then adds up the hits within it. `carried`
+    names the optional columns that the rows take along.
     """
-    max_k = max(cutoffs)
+    max_k = cutoffs.greatest
     worth = {i: _worth_of_hits_sql(metric, is_graded=is_graded) for i, metric in enumerate(metrics) if metric.per_hit}
     valued = lists.where("is_scored").selectExpr("*", *(f"{values} AS worth{i}" for i, values in worth.items()))
-    at_cutoffs = valued.selectExpr("*", f"posexplode({sql.array(cutoffs)}) AS (cutoff, k)")
+    at_cutoffs = valued.selectExpr("*", f"posexplode({sql.array(cutoffs.all)}) AS (cutoff, k)")
     binary = _binary_ideal_sql("greatest(least(k, n_relevant), 1)", max_k)
 
     def ideal(name: str) -> str:
@@ -65,9 +66,9 @@ def score_hits(
 
     sizes = at_cutoffs.selectExpr(
         "*",
-        "size(filter(hit_positions, position -> position <= k)) AS hits",
+        f"{HITS_WITHIN_K} AS hits",
         "least(k, length) AS n_recommended",
-        "coalesce(get(distinct_slots, cutoff), least(k, length)) AS n_distinct",
+        f"{SLOTS_AT_CUTOFF} AS n_distinct",
         f"{ideal('ideal')} AS ideal_dcg",
         f"{ideal('ideal_exp')} AS ideal_dcg_exp",
         f"{binary} AS ideal_dcg_binary",
@@ -75,15 +76,17 @@ def score_hits(
 
     def score(i: int, metric: MeanMetric) -> str:
         total = f"if(hits = 0, 0D, aggregate(slice(worth{i}, 1, hits), 0D, (total, worth) -> total + worth))"
-        return f"{_per_user_sql(metric, total)} AS {sql.identifier(metric.column)}"
+        # A 0 at the other metrics' cut-offs is never reported, and lets all these metrics share their counts.
+        at_own = cutoffs.only_at_own_sql(metric, _per_user_sql(metric, total), "0D")
+        return f"{at_own} AS {sql.identifier(metric.column)}"
 
-    return LIST_SCORES.select(sizes, *unit, *segments, further=(score(i, each) for i, each in enumerate(metrics)))
+    return LIST_SCORES.select(sizes, *carried, further=(score(i, each) for i, each in enumerate(metrics)))
 
 
 def _worth_of_hits_sql(metric: MeanMetric, *, is_graded: bool) -> str:
     """SQL for an array that has the metric's `per_hit` for each of a list's hits."""
     formula = f"double({_per_hit_sql(metric)})"
-    values = {"hit_number": "hits_before + 1"}
+    values = {"hit_number": "hits_before + 1", "value": "hit_values[hits_before]"}
     for name, gains in (("gain", "hit_gains"), ("gain_exp", "hit_gains_exp")):
         values[name] = f"{gains}[hits_before]" if is_graded else "1D"
     for name, value in values.items():
@@ -136,7 +139,7 @@ def try_own_metrics(spark: SparkSession, settings: Settings) -> None:
             _check_expression(spark, metric, "per_hit", metric.per_hit, PER_HIT_NAMES)
         _check_expression(spark, metric, "per_user", metric.per_user, (TOTAL, *PER_USER_NAMES))
         try:
-            score_hits(_made_up_lists(spark), [metric], settings.k.all, ["user"], [], is_graded=False).collect()
+            score_hits(_made_up_lists(spark), [metric], settings.k, [], is_graded=False).collect()
         except Exception as error:  # What a failed task raises differs by the version of Spark.
             raise ConfigError(
                 sql.refusal_in(str(error))
@@ -173,4 +176,5 @@ def _made_up_lists(spark: SparkSession) -> DataFrame:
         "'model' AS model",
         "true AS is_scored",
         "CAST(NULL AS ARRAY<INT>) AS distinct_slots",
+        "array(1D, 1D, 1D) AS hit_values",
     )

@@ -1,4 +1,4 @@
-"""AUC, exact under ties, and the curves. Scores are ranked within bands, so no task sorts them all."""
+"""Computes AUC, exactly even under ties, and the ROC curves. Scores are ranked in bands, so no task sorts them all."""
 
 import math
 import sys
@@ -15,7 +15,7 @@ from sparkrec.engine.frames import aggregate, collect
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.predictions import ScoreTotals
 from sparkrec.tasks.evaluate.rows import CurveRow
-from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES
+from sparkrec.tasks.evaluate.scoring.scores import LIST_SCORES, scores_sql
 
 # Half of the bands' edges come from all scores and half from the positives', which may be few and high.
 _EDGES_PER_SAMPLE = 100
@@ -47,38 +47,17 @@ class Band(TypedDict):
 
 @dataclass(frozen=True)
 class Banded:
-    """`scores` has the `positives`, `negatives` and `band` of each distinct `score`. `bands` start at the top."""
+    """One model's scores, cut into `bands` from the top down.
+
+    `scores` has the `positives`, `negatives` and `band` of each distinct `score`.
+    """
 
     scores: DataFrame
     bands: list[Band]
 
 
-def _right_order(counts: DataFrame) -> DataFrame:
-    """For each score, how many negatives of its band its positives beat, a tie being half."""
-    up_to = "sum(negatives) OVER (PARTITION BY band ORDER BY score ROWS UNBOUNDED PRECEDING)"
-    return counts.selectExpr("*", f"positives * ({up_to} - negatives / 2) AS right_order")
-
-
-def within_lists(scored: DataFrame, metrics: Sequence[MeanMetric], unit: list[str]) -> DataFrame:
-    """From the positives' ranks, tied ones sharing theirs. Grouping by user and score would hash every pair."""
-    by_score = f"OVER (PARTITION BY {', '.join(unit)}, model ORDER BY score)"
-    ranked = scored.selectExpr("model", *unit, "is_relevant", f"(rank() {by_score} + count(*) {by_score}) / 2 AS rank")
-    among_positives = "count_if(is_relevant) * (count_if(is_relevant) + 1) / 2"
-    right_order = f"sum(if(is_relevant, rank, 0)) - {among_positives} AS right_order"
-    users = aggregate(ranked, ["model", *unit], *_COUNTS, right_order)
-    return LIST_SCORES.select(
-        users,
-        *unit,
-        k="int(NULL)",
-        n_relevant="int(positives)",
-        n_recommended="int(positives + negatives)",
-        hits="int(positives)",
-        further=(f"{metric.per_user} AS {metric.column}" for metric in metrics),
-    )
-
-
 def in_bands(scored: DataFrame, threshold: float | None, cache: Cache) -> Banded:
-    """One model's pairs, in bands of score. `threshold` is an edge."""
+    """Cuts one model's scored pairs into bands of score, with an edge at the `threshold`."""
     counts = cache.keep(aggregate(scored, ["score"], *_COUNTS), is_derived=True)
 
     def sample(scores: DataFrame) -> DataFrame:
@@ -95,7 +74,7 @@ def in_bands(scored: DataFrame, threshold: float | None, cache: Cache) -> Banded
 
 
 def _band_sql(edges: Sequence[float], first: int) -> str:
-    """A binary search, as nested conditions."""
+    """Returns SQL for a score's band, as a binary search of nested conditions."""
     if not edges:
         return str(first)
     half = len(edges) // 2
@@ -103,7 +82,14 @@ def _band_sql(edges: Sequence[float], first: int) -> str:
     return f"if(score < {sql.number(edges[half])}, {below}, {above})"
 
 
+def _right_order(counts: DataFrame) -> DataFrame:
+    """Adds, for each score, how many negatives of its band its positives beat. A tie counts as half."""
+    up_to = "sum(negatives) OVER (PARTITION BY band ORDER BY score ROWS UNBOUNDED PRECEDING)"
+    return counts.selectExpr("*", f"positives * ({up_to} - negatives / 2) AS right_order")
+
+
 def score_totals(banded: Banded, users: int, *, with_precisions: bool) -> ScoreTotals:
+    """Adds the bands up. A band's positives also beat every negative of the lower bands."""
     right_order, positives, negatives = 0.0, 0, 0
     above: dict[int, tuple[int, int]] = {}
     for band in banded.bands:
@@ -117,7 +103,7 @@ def score_totals(banded: Banded, users: int, *, with_precisions: bool) -> ScoreT
 
 
 def _precisions(scores: DataFrame, above: dict[int, tuple[int, int]]) -> float:
-    """`above` has, for each band, the positives and all the pairs in the higher bands."""
+    """Adds up the precision at each positive. `above` has the positives and all the pairs above each band."""
     positives, pairs = (
         sql.long_array([above.get(band, (0, 0))[i] for band in range(max(above) + 1)], "bigint") for i in (0, 1)
     )
@@ -127,7 +113,7 @@ def _precisions(scores: DataFrame, above: dict[int, tuple[int, int]]) -> float:
 
 
 def curve_rows(model: str, bands: Sequence[Band], threshold: float | None) -> list[CurveRow]:
-    """The confusion matrix at each band's lowest score, and at the user's `threshold`."""
+    """Returns the confusion matrix at each band's lowest score, and at the user's `threshold`."""
     positives, negatives = sum(band["positives"] for band in bands), sum(band["negatives"] for band in bands)
     thresholds = {band["lowest"] for band in bands} | (set() if threshold is None else {threshold})
     rows: list[CurveRow] = []
@@ -149,3 +135,24 @@ def curve_rows(model: str, bands: Sequence[Band], threshold: float | None) -> li
             }
         )
     return rows
+
+
+def within_lists(scored: DataFrame, metrics: Sequence[MeanMetric], unit: list[str]) -> DataFrame:
+    """Returns the `LIST_SCORES` of AUC within each list, from the positives' ranks. Tied pairs share their ranks.
+
+    Grouping by user and score, as the bands do, would hash every pair.
+    """
+    by_score = f"OVER (PARTITION BY {', '.join(unit)}, model ORDER BY score)"
+    ranked = scored.selectExpr("model", *unit, "is_relevant", f"(rank() {by_score} + count(*) {by_score}) / 2 AS rank")
+    among_positives = "count_if(is_relevant) * (count_if(is_relevant) + 1) / 2"
+    right_order = f"sum(if(is_relevant, rank, 0)) - {among_positives} AS right_order"
+    users = aggregate(ranked, ["model", *unit], *_COUNTS, right_order)
+    return LIST_SCORES.select(
+        users,
+        *unit,
+        k="int(NULL)",
+        n_relevant="int(positives)",
+        n_recommended="int(positives + negatives)",
+        hits="int(positives)",
+        further=scores_sql(metrics),
+    )

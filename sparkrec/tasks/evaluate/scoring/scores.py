@@ -1,6 +1,6 @@
 """The frames and values that scoring hands to `summary.py`, which makes the result's tables of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config.values import WHOLE_LIST
 from sparkrec.engine.frames import Schema
-from sparkrec.metrics.kinds import GlobalMetric, MeanMetric
+from sparkrec.metrics.kinds import LIST_WEIGHT, WEIGHT_COLUMNS, GlobalMetric, MeanMetric
 from sparkrec.records import EVERYONE
 from sparkrec.stats.log_bias import Matches
 from sparkrec.tasks.evaluate.rows import CurveRow
@@ -30,7 +30,7 @@ LIST_SCORES = Schema(
         "n_recommended": "How many items the list has within k",
         "hits": "How many of those are relevant",
     },
-    optional=REQUEST | SEGMENTS,
+    optional=REQUEST | SEGMENTS | WEIGHT_COLUMNS,
 )
 OVERLAPS = Schema(
     "model other than the control, scored list and k",
@@ -55,13 +55,26 @@ PAIRS = Schema(
 )
 
 
+def scores_sql(metrics: Iterable[MeanMetric]) -> list[str]:
+    """Returns SQL for each metric's column, on rows that have the names which its formula reads."""
+    return [f"{metric.per_user} AS {metric.column}" for metric in metrics]
+
+
 @dataclass(frozen=True)
 class ListScores:
-    """The `LIST_SCORES` of some `metrics`. With `is_by_segment`, a list has one row for each of its segments."""
+    """The `LIST_SCORES` of some `metrics`, with those of the `WEIGHT_COLUMNS` that `weights` names.
+
+    With `is_by_segment`, a list has one row for each of its segments.
+    """
 
     rows: DataFrame
     metrics: tuple[MeanMetric, ...]
+    weights: tuple[str, ...] = ()
     is_by_segment: bool = False
+
+    @property
+    def is_weighted(self) -> bool:
+        return LIST_WEIGHT in self.weights
 
     @property
     def among_everyone(self) -> DataFrame:

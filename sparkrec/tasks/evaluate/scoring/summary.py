@@ -1,8 +1,4 @@
-"""Makes a result's tables from the scores: means, comparisons, verdicts, and each user's scores.
-
-Equal scores leave room for chance, since other users might score differently. Equal lists for every user show that the
-model has not changed, as after a refactoring.
-"""
+"""Makes a result's tables from the scores: means, comparisons, verdicts, and each user's scores."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config.columns import fold_name
 from sparkrec.config.judging import Judging
-from sparkrec.config.values import WHOLE_LIST, Cutoffs, as_stored
+from sparkrec.config.values import WHOLE_LIST, Cutoffs
 from sparkrec.data.ids import Keys
 from sparkrec.data.segments import Segments
 from sparkrec.engine import sql
@@ -22,7 +18,7 @@ from sparkrec.findings import verdict as codes
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import GATES, REQUEST_METRICS, USER_METRICS, GateRow, SummaryRow
-from sparkrec.metrics.kinds import Basis, MeanMetric, RatioMetric
+from sparkrec.metrics.kinds import LIST_WEIGHT, Basis, MeanMetric, RatioMetric
 from sparkrec.records import EVERYONE, Record, distinct, having
 from sparkrec.stats.estimates import Estimate, are_equal
 from sparkrec.stats.evidence import judge
@@ -31,7 +27,7 @@ from sparkrec.stats.gate import Judge
 from sparkrec.stats.log_bias import cautions
 from sparkrec.stats.moments import ratio
 from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.stats.results import Compared, Group, Measured, Service, comparison_rows, summary_row
+from sparkrec.stats.results import Compared, Group, Measured, Service, comparison_rows, summary_row, weighted_mean_sql
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.inputs.align import ScoredUsers
 from sparkrec.tasks.evaluate.inputs.rules_id import ScoringRules
@@ -53,7 +49,7 @@ class Folds(Protocol):
     """The folds that scores were pooled from, as in a backtest."""
 
     def widened(self, found: Sequence[Found]) -> list[Found]:
-        """The figures, with intervals that allow for how the folds differ."""
+        """Returns the figures with intervals that allow for how the folds differ."""
 
 
 def analyse(
@@ -65,7 +61,8 @@ def analyse(
     folds: Folds | None = None,
     due: UsersDue | None = None,
 ) -> dict[str, list[Record]]:
-    """The rows of each small table, by its name. Spark runs one query for all of them."""
+    """Returns the rows of each small table, by its name. Spark runs one query for all of them."""
+    assert all(each.is_weighted == ("weight" in rules.in_force) for each in scores.means), "A weight has been lost."
     steps = _steps(scores, settings, keys, segments)
     queries = [query for _, query in steps]
     if scores.overlaps is not None:
@@ -84,7 +81,8 @@ def analyse(
         measured += step.measured(found)
         compared += step.compared(found)
         if isinstance(step, Means):
-            distributions += step.distributions(found, [*map(as_stored, settings.k.named)])
+            distributions += step.distributions(found, settings.k)
+    measured, compared = _reported(measured, settings.k), _reported(compared, settings.k)
     if folds:
         measured, compared = folds.widened(measured), folds.widened(compared)
 
@@ -104,27 +102,14 @@ def analyse(
     return cast(dict[str, list[Record]], tables)
 
 
-def about_the_log(scores: Scores, settings: Settings) -> Findings:
-    found = list(cautions(scores.matches, settings.metrics, settings.control))
-    return Findings(details={LOG_CAUTIONS: found} if found else {})
-
-
-def of_everyone(found: GlobalValue) -> Measured:
-    """For a value that is no mean over users, and so has neither interval nor segments."""
-    group = Group(found.model, EVERYONE, EVERYONE, found.k)
-    return Measured(
-        group, found.metric, Estimate(found.value), found.users, found.users, None, found.pairs, found.sample_id
-    )
-
-
 def _steps(
     scores: Scores, settings: Settings, keys: Keys, segments: Segments
 ) -> list[tuple[Means | RatingErrors, Query]]:
-    """Each kind of scores' query, beside what reads its result."""
+    """Returns the query for each kind of scores, beside the object that reads its result."""
     how = keys.unit, settings.control, settings.average == "request"
     steps: list[tuple[Means | RatingErrors, Query]] = []
     for each in (each for each in scores.means if each.metrics):
-        means = Means(each.metrics, *how, _spread_of(each.metrics))
+        means = Means(each.metrics, *how, _spread_of(each.metrics), each.is_weighted)
         steps.append((means, means.query(each.rows, segments)))
     if scores.ratings is not None:
         errors = RatingErrors(settings.of_kind(RatioMetric), *how)
@@ -133,21 +118,41 @@ def _steps(
 
 
 def _spread_of(metrics: Sequence[MeanMetric]) -> MeanMetric | None:
-    """The metric whose distribution is kept: NDCG, or else the first ranking metric that lies between 0 and 1."""
+    """Picks the metric whose distribution is kept: NDCG, or else the first ranking metric between 0 and 1."""
     shares = [metric for metric in metrics if metric.basis is Basis.HITS and metric.bounds == (0, 1)]
     return min(shares, key=lambda metric: metric.name != "ndcg", default=None)
 
 
+def of_everyone(found: GlobalValue) -> Measured:
+    """Returns the figure for a value that is no mean over users, and so has neither interval nor segments."""
+    group = Group(found.model, EVERYONE, EVERYONE, found.k)
+    return Measured(
+        group, found.metric, Estimate(found.value), found.users, found.users, None, found.pairs, found.sample_id
+    )
+
+
+def _reported(figures: list[Found], cutoffs: Cutoffs) -> list[Found]:
+    """Leaves out the figures at cut-offs that only other metrics have."""
+    if not cutoffs.by_metric:
+        return figures
+    own = {name: set(ks) for name, ks in cutoffs.by_metric.items()}
+    return [
+        each for each in figures if not each.metric.has_cutoff or (each.group.k or WHOLE_LIST) in own[each.metric.name]
+    ]
+
+
 def sweep_rows(summary: Sequence[SummaryRow]) -> list[SweepRow]:
+    """Returns the rows of `sweep`: F1 at each k, where it peaks, and how many hits each further slot adds."""
     overall = [row for row in summary if row["segment"] == EVERYONE]
-    metric = "f1" if having(overall, metric="f1") else "maf1"
+    metric = max(("f1", "maf1"), key=lambda name: len(having(overall, metric=name)))
     rows = []
     for model in distinct(overall, "model"):
         values, precisions = (_by_k(having(overall, model=model, metric=name)) for name in (metric, "precision"))
+        values = {k: value for k, value in values.items() if k in precisions}
         peak = max(values, key=lambda k: round(values[k], 12), default=None)
         last_k, last_hits = 0, 0.0
-        for k, precision in precisions.items():
-            hits = precision * k
+        for k in values:
+            hits = precisions[k] * k
             added = max(hits - last_hits, 0.0) / (k - last_k)
             rows.append(
                 SweepRow(
@@ -162,10 +167,17 @@ def _by_k(rows: Sequence[SummaryRow]) -> dict[int, float]:
     return dict(sorted((row["k"], row["value"]) for row in rows if row["k"] is not None and row["value"] is not None))
 
 
-def pass_same_lists(findings: Findings, overlaps: DataFrame | None, settings: Judging) -> Findings:
-    """The findings, with a pass in place of each unproven verdict on such a model. `overlaps` are the `OVERLAPS`.
+def about_the_log(scores: Scores, settings: Settings) -> Findings:
+    """Returns the cautions that a reader needs where the truth is a log that favours one model."""
+    found = list(cautions(scores.matches, settings.metrics, settings.control))
+    return Findings(details={LOG_CAUTIONS: found} if found else {})
 
-    Spark is asked only where a rule is unproven although the model's figure equals the control's.
+
+def pass_same_lists(findings: Findings, overlaps: DataFrame | None, settings: Judging) -> Findings:
+    """Passes the unproven rules of a model that gives every user the same list as the control does.
+
+    Equal scores leave room for chance, since other users might score differently. Equal lists show that the model has
+    not changed, as after a refactoring. Spark reads the `OVERLAPS` only if an unproven rule has two equal figures.
     """
     unproven = list(_unproven_ties(findings, settings))
     if overlaps is None or not unproven:
@@ -228,7 +240,10 @@ def count_users_due(hits: Hits, population: ScoredUsers, diagnostics: Diagnostic
 
 
 def with_users_due(measured: Sequence[Measured], due: UsersDue) -> Iterator[Measured]:
-    """For the gate: the figures with those users in their `service`. A value without scores gets empty figures."""
+    """Adds the users who are `due` a list to each figure's `service`, for the gate.
+
+    A segment value without any score gets empty figures, so that its rules are judged too.
+    """
     for each in measured:
         more = due.get((each.group.segment, each.group.segment_value))
         yield replace(each, service=each.service._replace(due=each.service.due + more)) if more else each
@@ -241,23 +256,33 @@ def with_users_due(measured: Sequence[Measured], due: UsersDue) -> Iterator[Meas
 
 
 def large_tables(scores: Scores, keys: Keys, cutoffs: Cutoffs) -> dict[str, DataFrame]:
-    """By the table's name. With requests, a user's row has the mean of each score, and the sum of each size."""
+    """Returns the tables of each user's and each request's scores, by name.
+
+    With requests, a user's row has the sum of each size, and the mean of each score and weight.
+    """
     stored = [each for each in scores.means if all(metric.is_stored_per_user for metric in each.metrics)]
     if not stored:
         return {}
-    columns = [sql.identifier(metric.column) for each in stored for metric in each.metrics]
+    metrics = {sql.identifier(metric.column): metric for each in stored for metric in each.metrics}
+    weights, is_weighted = stored[0].weights, stored[0].is_weighted
+    columns = [*SIZES, *metrics, *weights]
     rows = reduce(
         lambda left, right: left.unionByName(right, allowMissingColumns=True), (each.among_everyone for each in stored)
     )
     at_cutoffs = [each for each in stored if all(metric.has_cutoff for metric in each.metrics)]
     if len(at_cutoffs) > 1 or (len(stored) > 1 and WHOLE_LIST in cutoffs.all):
         # Scores at one cut-off share a row. So do k="all" and the metrics without a cut-off, whose k is NULL.
-        rows = aggregate(rows, ["model", *keys.unit, "k"], *(f"max({name}) AS {name}" for name in (*SIZES, *columns)))
+        rows = aggregate(rows, ["model", *keys.unit, "k"], *(f"max({name}) AS {name}" for name in columns))
+    if cutoffs.by_metric:
+        own = (f"{cutoffs.only_at_own_sql(metric, name, 'NULL')} AS {name}" for name, metric in metrics.items())
+        rows = rows.selectExpr("model", *keys.unit, "k", *SIZES, *own, *weights)
     tables = {}
     if keys.request:
         tables[REQUEST_METRICS.name] = rows.selectExpr(
-            "model", "string(user) AS user_id", "string(request) AS request_id", "k", *SIZES, *columns
+            "model", "string(user) AS user_id", "string(request) AS request_id", "k", *columns
         )
-        sums, means = (f"int(sum({name})) AS {name}" for name in SIZES), (f"avg({name}) AS {name}" for name in columns)
-        rows = aggregate(rows, ["model", "user", "k"], *sums, *means)
-    return {USER_METRICS.name: rows.selectExpr("model", "string(user) AS user_id", "k", *SIZES, *columns)} | tables
+        weighted = {name: metric.weights(is_weighted) for name, metric in metrics.items()}
+        weighted |= {name: [LIST_WEIGHT] * (is_weighted and name != LIST_WEIGHT) for name in weights}
+        means = (f"{weighted_mean_sql(name, by)} AS {name}" for name, by in weighted.items())
+        rows = aggregate(rows, ["model", "user", "k"], *(f"int(sum({name})) AS {name}" for name in SIZES), *means)
+    return {USER_METRICS.name: rows.selectExpr("model", "string(user) AS user_id", "k", *columns)} | tables

@@ -95,7 +95,9 @@ def test_grades_too_large_to_exponentiate(worked):
 ITEMS = st.integers(0, 14)
 SCORES = st.one_of(st.sampled_from([None, math.nan, 0.0, -0.0, 1.0, 1e300, math.inf]), st.floats(-9, 9))
 GRADES = st.sampled_from([-1, 0, 0.3, 1, 2, 7.5])
-USERS = st.tuples(st.lists(st.tuples(ITEMS, SCORES), max_size=9), st.lists(st.tuples(ITEMS, GRADES), max_size=6))
+USERS = st.tuples(
+    st.lists(st.tuples(ITEMS, SCORES), max_size=9), st.lists(st.tuples(ITEMS, GRADES), min_size=1, max_size=6)
+)
 
 
 def awkward_users():
@@ -113,16 +115,17 @@ def awkward_users():
 
 @pytest.fixture(scope="module")
 def drawn_users():
-    """Hypothesis's examples together, so that one evaluation scores them all."""
+    """Each of Hypothesis's examples is one user, so that one evaluation scores them all."""
     found = []
 
     @seed(7)
-    @settings(max_examples=2, deadline=None, database=None, phases=[Phase.explicit, Phase.generate])
-    @given(users=st.lists(USERS, min_size=70, max_size=70))
-    def add(users):
-        found.extend(users)
+    @settings(max_examples=120, deadline=None, database=None, phases=[Phase.explicit, Phase.generate])
+    @given(user=USERS)
+    def add(user):
+        found.append(user)
 
     add()
+    assert sum(bool({item for item, _ in scored} & {item for item, _ in graded}) for scored, graded in found) >= 40
     return found
 
 
@@ -164,10 +167,8 @@ def test_agrees_with_the_oracle(spark, tmp_path, drawn_users, id_type, is_graded
     ndcg = [oracle.user_scores(ranked[user], grades[user], 8)["ndcg"] for user in grades]
     mean = row_of(result, model="scores", metric="ndcg", k=8)
     assert mean["value"] == pytest.approx(sum(ndcg) / len(ndcg))
-    assert mean["ci_low"] <= mean["value"] <= mean["ci_high"] > mean["ci_low"]
-    if len(ndcg) - max(map(ndcg.count, ndcg)) >= 30:
-        low, high = stats.ttest_1samp(ndcg, 0).confidence_interval()
-        assert (mean["ci_low"], mean["ci_high"]) == pytest.approx((low, high))
+    assert len(ndcg) - max(map(ndcg.count, ndcg)) >= 30, "With fewer users who differ, the interval is not Student's."
+    assert (mean["ci_low"], mean["ci_high"]) == pytest.approx(tuple(stats.ttest_1samp(ndcg, 0).confidence_interval()))
     assert (mean["users"], mean["users_served"]) == (len(grades), sum(bool(ranked[user]) for user in grades))
 
 
