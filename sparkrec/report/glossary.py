@@ -81,6 +81,7 @@ WORDS = {
     "max_drop": "The setting for how much worse than the control a rule lets a model be.",
     "max_rise": "The setting for how far above the control's a rule lets a figure be.",
     "min_users": "The setting for how many users a rule needs before it gives a verdict.",
+    "planned_users": "The setting for how many users a running test is meant to have in the end.",
     "metric": "One way to score a model. This glossary explains each that the report uses.",
     "control": "The model that the others are compared with, usually the one that is live.",
     "baseline": "An obvious way to recommend, such as the most popular items. A model should beat it.",

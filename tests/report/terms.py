@@ -15,7 +15,7 @@ intervals into is it item its last later leaderboard list log long loses loss lo
 narrowing night no not of on one or other over pass per preference profit projected rate read reason recommendation
 recommended relied revenue row run sale score scored segments share shift shipping shown since source spread stage
 stopped stopping tell test that the their these they this through to too top two under unit until user value was week
-were what which who why with within without won worse worst would
+were what which who whole why with within without won worse worst would
 """
 _NAMING = "h2|h3|th|b|figcaption|summary"
 
