@@ -78,6 +78,11 @@ class RunSettings:
     backtest: StoredBacktest | None = None
     split: StoredSplit | None = None
 
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the truth gave each list a weight."""
+        return "weight" in self.rules
+
 
 class ReadColumn(TypedDict):
     """An input's column, with its `role` (None if it was not read) and whether the user `named` it for that."""

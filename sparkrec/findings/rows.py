@@ -9,7 +9,7 @@ from sparkrec.config.columns import fold_name
 from sparkrec.errors import BAD_INPUT
 from sparkrec.findings.diagnostics import DIAGNOSTICS
 from sparkrec.findings.table import Column, Stamps, Table
-from sparkrec.metrics.kinds import MeanMetric
+from sparkrec.metrics.kinds import WEIGHT_COLUMNS, MeanMetric
 from sparkrec.metrics.registry import METRICS
 
 SCHEMA_VERSION = 1
@@ -144,7 +144,7 @@ _SCORE_COLUMNS = {
     metric.column: Column("DOUBLE", metric.meaning)
     for metric in METRICS.values()
     if isinstance(metric, MeanMetric) and metric.is_stored_per_user
-}
+} | {name: Column("DOUBLE", meaning) for name, meaning in WEIGHT_COLUMNS.items()}
 USER_METRICS = Table("user_metrics", "Each user's scores", UserRow, ("model", "user_id", "k"), _SCORE_COLUMNS)
 REQUEST_METRICS = Table(
     "request_metrics", "Each request's scores", RequestRow, ("model", "user_id", "request_id", "k"), _SCORE_COLUMNS

@@ -89,7 +89,10 @@ class Bar:
         return [run for run in self.accepted if other_rules(run, self.current) is None]
 
     def _has_same_formula(self, run: Findings, name: str) -> bool:
-        """True unless a metric of the user's own has changed its formula and kept its name."""
+        """True unless a metric of the user's own has changed its formula, or `value` is read from another column."""
+        if self.current.metric(name).reads_value:
+            was, now = ({row["rules_id"] for row in each.rows(SUMMARY, metric=name)} for each in (run, self.current))
+            return was == now
         metrics = run.metric(name), self.current.metric(name)
         old, new = ((m.per_hit, m.per_user) if isinstance(m, MeanMetric) and m.is_own else None for m in metrics)
         return old == new

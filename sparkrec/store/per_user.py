@@ -12,7 +12,7 @@ from sparkrec.findings.rows import REQUEST_METRICS, RESULTS, SUMMARY, USER_METRI
 from sparkrec.findings.table import Column, columns_of
 from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.records import EVERYONE
-from sparkrec.stats.results import checksum_sql, user_hash_sql
+from sparkrec.stats.results import checksum_sql, user_hash_sql, weighted_mean_sql
 
 WITH_SCORES = (USER_METRICS.name, REQUEST_METRICS.name)
 
@@ -46,7 +46,9 @@ def table_for(findings: Findings, name: str) -> AnyTable:
 
 def shown_types(findings: Findings, name: str) -> dict[str, str]:
     """Returns the SQL types of a large table's columns, without the scores that this run does not have."""
-    scores = [metric.column for metric in metrics_per_user(findings)] if name in WITH_SCORES else []
+    metrics = metrics_per_user(findings) if name in WITH_SCORES else []
+    scores = [metric.column for metric in metrics]
+    scores += [column for metric in metrics for column in metric.weights(findings.settings.is_weighted)]
     fixed = {column: kind for column, (kind, _) in columns_of(RESULTS[name].row).items()}
     return fixed | dict.fromkeys(scores, "DOUBLE")
 
@@ -71,10 +73,11 @@ def agreeing(
 def _beside_summary(findings: Findings, tables: Mapping[str, DataFrame], cutoffs: Collection[int | None]) -> DataFrame:
     """Returns a row per figure, which `is_same` where its mean, number of scores and checksum are the summary's."""
     metrics = {metric.name: sql.identifier(metric.column) for metric in metrics_per_user(findings)}
+    weights = {metric.name: metric.weights(findings.settings.is_weighted) for metric in metrics_per_user(findings)}
     by_request = REQUEST_METRICS.name in tables and findings.settings.average == "request"
     rows = tables[REQUEST_METRICS.name if by_request else USER_METRICS.name]
     each = (
-        f"struct('{name}' AS metric, avg({score}) AS value, count({score}) AS lists, "
+        f"struct('{name}' AS metric, {weighted_mean_sql(score, weights[name])} AS value, count({score}) AS lists, "
         f"{checksum_sql(score, user_hash_sql('user_id'))} AS checksum)"
         for name, score in metrics.items()
     )

@@ -218,7 +218,7 @@ def _missing(pair: RunPair, shown: list[Figure], users: UserChanges) -> list[str
                 f"interval and no split by cause for {listed(lacking)}; the rest is from the summaries."
             )
     if others := [figure for figure in shown if figure not in users.whole and figure not in users.lacking]:
-        notes.append(f"There are no per-user scores to pair for {listed(others)}.")
+        notes.append(f"Users are not paired for {listed(others)}.")
     if strangers := [figure for figure, change in users.whole.items() if not change.users_in_both]:
         notes.append(f"No user has a score in both runs for {listed(strangers)}.")
     return notes

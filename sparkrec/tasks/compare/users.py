@@ -135,7 +135,17 @@ class UserChanges:
 def follow_users(pair: RunPair, figures: Collection[Figure]) -> UserChanges:
     """Joins the two runs' per-user rows, for those of the figures that are means of per-user scores."""
     runs = {"earlier": pair.earlier, "later": pair.later}
-    per_user = set.intersection(*({metric.name for metric in metrics_per_user(run.findings)} for run in runs.values()))
+    # A skewed figure is judged by the summaries' standard errors, which allow for that.
+    per_user = set.intersection(
+        *(
+            {
+                each.name
+                for each in metrics_per_user(run.findings)
+                if not each.is_skewed(run.findings.settings.is_weighted)
+            }
+            for run in runs.values()
+        )
+    )
     wanted = [figure for figure in figures if figure.metric in per_user]
     absent = [side for side, run in runs.items() if _scores(run) is None]
     if absent or not wanted:
