@@ -6,12 +6,13 @@ from sparkrec.metrics.funnel import FUNNEL_METRICS
 from sparkrec.metrics.kinds import Definition
 from sparkrec.metrics.lists import EXPOSURE_METRICS, EXPOSURE_SHARE, SOUNDNESS_METRICS, VARIETY_METRICS
 from sparkrec.metrics.predictions import RATING_METRICS, SCORE_METRICS
-from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE
+from sparkrec.metrics.ranking import RANKING_METRICS, SERVED_SHARE, VALUE_METRICS
 
 METRICS: dict[str, Definition] = {
     metric.name: metric
     for metric in (
         *RANKING_METRICS,
+        *VALUE_METRICS,
         SERVED_SHARE,
         *JUDGED_METRICS,
         *EXPOSURE_METRICS,
@@ -34,8 +35,7 @@ ALL = "all"
 def find_metric(name: str) -> Definition:
     key = name.strip().lower()
     if key not in METRICS:
-        hint = "Give the cut-off as k, apart from the name." if "@" in key else suggest(key, METRICS)
-        raise ConfigError(f"There is no metric {name!r}. {hint}")
+        raise ConfigError(f"There is no metric {name!r}. {suggest(key, METRICS)}")
     return METRICS[key]
 
 

@@ -91,7 +91,8 @@ def keep_fold(name: str, scored: Scored, lasting: Cache, until_pooled: Cache) ->
         return None if rows is None else until_pooled.keep(schema.select(rows, **values), is_derived=True)
 
     def lasting_scores(each: ListScores) -> ListScores:
-        rows = LIST_SCORES.select(each.rows, further=(sql.identifier(m.column) for m in each.metrics), **pooled)
+        columns = (sql.identifier(metric.column) for metric in each.metrics)
+        rows = LIST_SCORES.select(each.rows, *each.weights, further=columns, **pooled)
         return replace(each, rows=lasting.keep(rows, is_derived=True))
 
     scores = replace(

@@ -185,7 +185,7 @@ def _rules(of_fold: ScoringRules, asked: BacktestConfig) -> ScoringRules:
     """A fold's rules, and how far apart the cuts are. Cuts that all move every night are no change."""
     cuts = [fold.cut for fold in asked.folds()]
     hours = [(cut - cuts[0]) / timedelta(hours=1) for cut in cuts]
-    return ScoringRules({**of_fold.in_force, "average": asked.average, "hours_from_first_cut": hours})
+    return replace(of_fold, in_force={**of_fold.in_force, "average": asked.average, "hours_from_first_cut": hours})
 
 
 def read_log(given: Input, last: Fold, segment_by: Sequence[str], cache: Cache) -> FoldedLog:

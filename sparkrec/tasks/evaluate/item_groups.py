@@ -367,7 +367,7 @@ def _beside_control(users: DataFrame, models: Sequence[str], control: str) -> It
     )
     needs = {}
     for i, model in enumerate(models, 1):
-        sides = {"part": f"part{i}", "whole": f"whole{i}", "their_part": "part0", "their_whole": "whole0"}
+        sides = {"part": f"part{i}", "whole": f"whole{i}", "control_part": "part0", "control_whole": "whole0"}
         differing = f"count_if(abs(part{i} * whole0 - part0 * whole{i}) >= {ROUNDING})"
         of_either = {name: f"if(whole{i} + whole0 > 0, {value}, NULL)" for name, value in sides.items()}
         needs[model] = Needs(of_either, {"differing": differing})
@@ -379,8 +379,8 @@ def contrast_of(moments: Moments) -> Contrast:
     """Compares a model's ratio of sums with the control's, where each user has the sums of both."""
     return Contrast.paired(
         moments,
-        lambda sums: sums.part / sums.whole - sums.their_part / sums.their_whole,
-        ratio("their_part", "their_whole"),
+        lambda sums: sums.part / sums.whole - sums.control_part / sums.control_whole,
+        ratio("control_part", "control_whole"),
         differing=moments.count("differing"),
         bounds=SHARE,
         weight="whole",

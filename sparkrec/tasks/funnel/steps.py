@@ -74,7 +74,7 @@ def follow_items(hits: Hits, stages: Sequence[Layout], aligned: Aligned, cutoffs
     all its items and those with ids, `held{i}` the relevant ones, and `kept{i}` those that no earlier stage lacks. For
     the last stage, `kept{i}` is an array with a count for each cut-off.
     """
-    columns = [*hits.keys.unit, *hits.segments.columns, "is_scored", "n_relevant"]
+    columns = [*hits.keys.unit, *hits.segments.columns, *hits.weights, "is_scored", "n_relevant"]
     carried, last = ["top", "relevant"], len(stages)
     lists = hits.lists.selectExpr(
         *columns, *carried, f"rows AS rows{last}", f"length AS length{last}", "relevant AS survivors"
@@ -165,10 +165,11 @@ class Funnel:
                 at_cutoffs.selectExpr("*", f"inline({sql.array(of_stages)})"),
                 *self.hits.keys.unit,
                 *self.hits.segments.columns,
+                *self.hits.weights,
                 k=STORED_K,
                 further=(f"if(n_relevant = 0, 0D, {metric.per_user}) AS {metric.column}" for metric in metrics),
             )
-            return ListScores(rows, metrics)
+            return ListScores(rows, metrics, self.hits.weights)
 
         return Scores((scored(stages, KEPT, LOST), scored(stages[-1:], LOST_TO_SLOTS)))
 

@@ -36,9 +36,9 @@ def test_the_interval_of_a_difference_in_exposure_holds(users, share):
     for _ in range(TRIALS):
         taste = draw.beta(2 * share, 2 * (1 - share), users)
         whole, theirs = draw.integers(0, 11, users), draw.integers(1, 11, users)
-        sums = {"part": draw.binomial(whole, 0.8 * taste), "their_part": draw.binomial(theirs, taste)}
-        differing = np.count_nonzero(sums["part"] * theirs != sums["their_part"] * whole)
-        moments = moments_of(sums | {"whole": whole, "their_whole": theirs}, differing=differing)
+        sums = {"part": draw.binomial(whole, 0.8 * taste), "control_part": draw.binomial(theirs, taste)}
+        differing = np.count_nonzero(sums["part"] * theirs != sums["control_part"] * whole)
+        moments = moments_of(sums | {"whole": whole, "control_whole": theirs}, differing=differing)
         low, high = contrast_of(moments).margin().interval()
         held += low <= -0.2 * share <= high
     assert held / TRIALS >= 0.93

@@ -57,10 +57,10 @@ def find_requests(lists: Sequence[Layout], truth: Truth, keys: Keys, settings: S
         return Requests(rows.select(*_UNIT).unionByName(of_truth).distinct(), events)
     rows = cache.keep(rows)
     if settings.window:
-        return _by_window(rows, cache.keep(events), settings.window, settings.timezone, truth.label)
+        return _by_window(rows, cache.keep(events), settings.window, settings.timezone, truth)
     # A user who made no request keeps the rows, so that they can be counted.
     of_users = events.join(rows.select(*_UNIT).hint("merge"), "user", "left")
-    return Requests(rows.select(*_UNIT), TRUTH_ROWS.select(of_users, *_UNIT))
+    return Requests(rows.select(*_UNIT), TRUTH_ROWS.select(of_users, *_UNIT, *truth.amounts))
 
 
 def _logged_requests(logged: Sequence[Layout], keys: Keys, *, times_in: str | None) -> DataFrame:
@@ -72,8 +72,8 @@ def _logged_requests(logged: Sequence[Layout], keys: Keys, *, times_in: str | No
     return aggregate(union(map(rows_of, logged)).where("user IS NOT NULL"), _UNIT, "min(time) AS time")
 
 
-def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: str, label: str) -> Requests:
-    length = window // timedelta(microseconds=1)
+def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: str, truth: Truth) -> Requests:
+    label, length = truth.label, window // timedelta(microseconds=1)
     last_event, are_dates, counts = _count_events(requests, events, length, zone)
     if last_event is None:
         raise InputError(f"{label}: no row has a user, an item and a time. Check the source and its row filter.")
@@ -110,10 +110,10 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: 
         *_UNIT, "time AS start", f"explode(array({stretch}, {stretch} + 1)) AS stretch"
     )
     near = events.selectExpr("*", f"{stretch} AS stretch").join(windows.hint("merge"), ["user", "stretch"])
-    truth = near.where(f"item IS NOT NULL AND time >= start AND time < start + {length}L")
+    within = near.where(f"item IS NOT NULL AND time >= start AND time < start + {length}L")
     return Requests(
         requests.where(is_finished).select(*_UNIT),
-        TRUTH_ROWS.select(truth, *_UNIT),
+        TRUTH_ROWS.select(within, *_UNIT, *truth.amounts),
         left_out=requests.where(f"NOT coalesce({is_finished}, false)").select(*_UNIT),
         counts=counts | {name: found[name] for name in ("requests_unfinished", "requests_without_time")},
     )

@@ -72,8 +72,9 @@ def _length_page(findings: Findings) -> list[Block]:
         Chart(metric, line_chart(lines, across, Axis(metric)))
         for metric in ("precision", "recall", "f1")
         if (lines := lines_of(findings.rows(SUMMARY, segment=EVERYONE, metric=metric), styles, "k", "value"))
+        and len(set(distinct(findings.rows(SUMMARY, metric=metric), "k")) - {None}) > 1
     ]
-    if not charts or len([k for k in findings.settings.k if k]) < 2:
+    if not charts:
         return []
     key = note("{} is the number of items that are shown.", term("k"))
     return [Heading("length", "How long a list?"), key, legend(styles), figures(charts), scores.sweep_section(findings)]

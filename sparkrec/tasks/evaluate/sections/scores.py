@@ -9,6 +9,7 @@ from sparkrec.findings.diagnostics import CASES
 from sparkrec.findings.findings import Findings
 from sparkrec.findings.rows import COMPARISONS, ITEM_GROUPS, SUMMARY, ItemGroupRow, SummaryRow
 from sparkrec.metrics.click_logs import EXPECTED_CLICKS
+from sparkrec.metrics.kinds import MeanMetric
 from sparkrec.metrics.lists import HEAD_SHARE
 from sparkrec.metrics.registry import at_k
 from sparkrec.records import EVERYONE, distinct, having
@@ -101,7 +102,11 @@ def rules_notes(findings: Findings) -> list[str]:
         notes.append(f"A request's relevant items are its user's events within {scoring.window} of it.")
     if has_anchors(findings):
         notes.append("Each item of a basket is a request: its list is scored against the basket's other items.")
-    if settings.has_requests:
+    if "weight" in settings.rules:
+        totals = [name for name in settings.metrics if not isinstance(findings.metric(name), MeanMetric)]
+        notes.append(f"Each mean over lists is weighted by {settings.rules['weight']}.")
+        notes += [f"These are no such means, and are not weighted: {', '.join(totals)}."] * bool(totals)
+    elif settings.has_requests:
         has_cuts = settings.backtest and len(settings.backtest["cuts"]) > 1
         user, request = nouns_of(findings)
         over = f"{user}s and over cuts" if has_cuts else f"{user}s, not {request}s"
@@ -149,7 +154,7 @@ def comparisons_section(findings: Findings, figures: Sequence[tuple[str, int | N
 
 
 def sweep_section(findings: Findings) -> Section:
-    cutoffs, peaks = [k for k in findings.settings.k if k], findings.rows(SWEEP, is_peak=True)
+    cutoffs, peaks = sorted(distinct(findings.rows(SWEEP), "k")), findings.rows(SWEEP, is_peak=True)
     if not peaks:
         return Section("")
     slots = sorted({cutoffs[round(i * (len(cutoffs) - 1) / 4)] for i in range(5)})

@@ -14,7 +14,17 @@ from tests.support import ROOT
 
 USERS, ITEMS = 300, 40
 # These metrics need inputs that the files here lack.
-NEED_MORE = ("expected_clicks", "churn", "provider_coverage", "provider_gini", "kept", "lost", "lost_to_slots")
+NEED_MORE = (
+    "expected_clicks",
+    "churn",
+    "provider_coverage",
+    "provider_gini",
+    "kept",
+    "lost",
+    "lost_to_slots",
+    "hit_value",
+    "value_recall",
+)
 
 
 @pytest.fixture(scope="module")
