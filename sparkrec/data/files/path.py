@@ -97,7 +97,7 @@ def _column_names(source: Source, shared: Columns, *roles: str) -> list[str]:
 
 def _read_text(files: Files, head: Head, kind: str | None, source: Source, shared: Columns) -> Loaded:
     check_is_text(head, files.label)
-    id_names = _column_names(source, shared, "user", "item", "request")
+    id_names = _column_names(source, shared, "user", "item", "request", "anchor")
     if kind == "json" or (kind is None and is_json(head)):
         if holds_scores(head, id_names, files.label):
             return Loaded(read_scores(files, head), "json")

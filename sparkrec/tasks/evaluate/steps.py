@@ -87,8 +87,12 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     train = read_train(opened.train, keys, cache, times_in=_zone_of_train(settings)) if opened.train else None
     segments = read_segments(opened, settings.segment_by, train, keys, cache)
     catalogue = read_catalogue(opened.items, train, settings.metrics, settings.total_users, keys.item, cache)
-    segments = by_basket(segments) if opened.has_baskets else segments
-    aligned = (align_baskets if opened.has_baskets else align)(opened, keys, train, segments, settings, cache)
+    of_anchors: Diagnostics = {}
+    if opened.has_baskets:
+        segments = by_basket(segments)
+        aligned, of_anchors = align_baskets(opened, keys, train, segments, settings, cache)
+    else:
+        aligned = align(opened, keys, train, segments, settings, cache)
     pairs = find_pairs(aligned, settings)
     item_groups = read_item_groups(opened.items, train, catalogue, aligned, settings, cache)
 
@@ -106,6 +110,7 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     scores += score_exposure(hits, catalogue, counts, settings, cache)
     scores += score_shown(hits, aligned, counted, settings, cache)
     scores += score_pairs(pairs, hits, aligned, settings, cache)
+    scores += Scores(counts=of_anchors)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}
     return Scored(aligned, train, hits, scores, diagnostics, scoring_rules(opened, aligned, settings), item_groups)
 

@@ -22,6 +22,7 @@ from sparkrec.data.segments import Segments
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, union
 from sparkrec.errors import InputError, raise_faults
+from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.checks.counts import check_has_lists
 from sparkrec.tasks.evaluate.checks.lists import check_one_order
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -37,38 +38,39 @@ from sparkrec.tasks.evaluate.scoring.hits import TRUTH_COUNTS, distinct_items_sq
 
 _BASKET = ["user", "basket"]
 _UNIT = ["user", "request"]
+# Summed over the requests, these counts would have each row once for every basket that holds its anchor.
+_OF_SOURCE = ("rows", "rows_without_id", "rows_without_score", "extra_lists")
 
 
 def align_baskets(
     opened: Opened, keys: Keys, train: Train | None, segments: Segments, settings: Settings, cache: Cache
-) -> Aligned:
-    """Does what `align` does, for anchored lists. Each is served to the requests of its anchor."""
+) -> tuple[Aligned, Diagnostics]:
+    """Does what `align` does, for anchored lists. It also returns each source's counts, which are by anchor."""
     k, exclusions = settings.k.greatest, find_exclusions(settings.exclude, train, keys.item)
     truth = read_truth(opened.truth, settings, keys, is_in_lists=False)
-    baskets = cache.keep(_baskets(exclusions.from_rows(truth.rows), settings.threshold))
-    # Taken after the explode, the size would need a copy of the basket in each of its rows.
-    sized = baskets.selectExpr(*_BASKET, "items", "size(items) - 1 AS n_others").where("n_others > 0")
-    lines = sized.selectExpr(*_BASKET, "n_others", "explode(items) AS anchor")
-    requests = cache.keep(lines.selectExpr("*", "to_json(array(basket, string(anchor))) AS request"), is_derived=True)
-    counts = _count_baskets(baskets, truth.label)
+    lines = cache.keep(_lines(exclusions.from_rows(truth.rows), settings.threshold))
+    counts, requests = _count_baskets(lines, truth.label), lines.where("n_others > 0").drop("of_basket")
 
     # An anchored source is read as if each anchor were a user.
     by_anchor = Scope(Keys(keys.item, keys.item), None, None, exclusions, k)
     given = [model for recs in opened.anchored for model in read_models(recs, by_anchor, WHOLE, cache)]
     raise_faults([*settings.model_faults([model.name for model in given]), *rule_faults(segments, settings)])
     given = [replace(model, tops=cache.keep(_cut(model.tops, k))) for model in given]
-    _check_lists(given)
+    of_sources = {model.name: _check_lists(model, requests) for model in given}
     if not settings.trust_ids:
         _check_ids(given, requests, truth)
 
     scope = Scope(keys, Requests(requests.select(*_UNIT), truth.rows, counts=counts), None, exclusions, k)
-    baselines = [
-        Model.of_baseline(each.name, Baselines(scope, truth, train).lists(each)) for each in settings.baselines
-    ]
-    models = (*(Model.of_baseline(model.name, _served(model.tops, requests)) for model in given), *baselines)
+    # A baseline has a list for each user of the truth, which is served to each of the user's requests.
+    by_user = Baselines(replace(scope, requests=None), truth, train)
+    baselines = [Model.of_baseline(each.name, by_user.lists(each)) for each in settings.baselines]
+    models = (
+        *(_served(model, requests, by="anchor") for model in given),
+        *(_served(model, requests, by="user") for model in baselines),
+    )
     settings.check_summary_size(len(models), segments.value_count)
-    truth = _with_possible_hits(truth, requests, _shown(given, baselines, requests, k))
-    return Aligned(models, truth, scope, read_population(opened.population, keys, cache))
+    truth = _with_possible_hits(truth, requests, _shown(requests, k, anchor=given, user=baselines))
+    return Aligned(models, truth, scope, read_population(opened.population, keys, cache)), of_sources
 
 
 def by_basket(segments: Segments) -> Segments:
@@ -82,10 +84,13 @@ def by_basket(segments: Segments) -> Segments:
     return replace(segments, tables=tuple(tables))
 
 
-def _baskets(rows: DataFrame, threshold: float | None) -> DataFrame:
-    """A row for each `user` and `basket`, with its distinct `items` and the counts of its `TRUTH_ROWS`."""
+def _lines(rows: DataFrame, threshold: float | None) -> DataFrame:
+    """Returns a row for each distinct item of a basket, as its `anchor`, with its `request` and `n_others`.
+
+    A basket's first row has the counts of its `TRUTH_ROWS` in the struct `of_basket`. An empty one has only that row.
+    """
     is_usable = "item IS NOT NULL AND grade IS NOT NULL"
-    return aggregate(
+    baskets = aggregate(
         rows.withColumnRenamed("request", "basket"),
         _BASKET,
         f"collect_set(if({is_relevant_sql(threshold)}, item, NULL)) AS items",
@@ -95,16 +100,23 @@ def _baskets(rows: DataFrame, threshold: float | None) -> DataFrame:
         f"count_if({is_usable} AND {is_relevant_sql(threshold)}) AS relevant_rows",
         f"count_if({is_usable} AND NOT {is_relevant_sql(threshold)}) AS truth_not_relevant",
         "count_if(is_excluded) AS truth_rows_excluded",
+    ).selectExpr("*", "relevant_rows - size(items) AS truth_repeats")
+    # Taken after the explode, the size would need a copy of the basket in each of its rows.
+    sized = baskets.selectExpr("*", "size(items) - 1 AS n_others")
+    return sized.selectExpr("*", "posexplode_outer(items) AS (place, anchor)").selectExpr(
+        *_BASKET,
+        "anchor",
+        "n_others",
+        "to_json(array(basket, string(anchor))) AS request",
+        f"if(place > 0, NULL, struct({', '.join(TRUTH_COUNTS)})) AS of_basket",
     )
 
 
-def _count_baskets(baskets: DataFrame, label: str) -> dict[str, int]:
-    sums = {name: name for name in TRUTH_COUNTS} | {
-        "truth_repeats": "relevant_rows - size(items)",
-        "baskets": "int(size(items) > 1)",
-        "baskets_of_one_item": "int(size(items) = 1)",
-    }
-    [found] = baskets.selectExpr(*(f"coalesce(sum({value}), 0) AS {name}" for name, value in sums.items())).collect()
+def _count_baskets(lines: DataFrame, label: str) -> dict[str, int]:
+    """Counts the truth's rows and baskets, and refuses a truth that makes no request."""
+    sums = (f"coalesce(sum(of_basket.{name}), 0) AS {name}" for name in TRUTH_COUNTS)
+    sizes = "count_if(n_others > 0) AS baskets", "count_if(n_others = 0) AS baskets_of_one_item"
+    [found] = lines.where("of_basket IS NOT NULL").selectExpr(*sums, *sizes).collect()
     if not found.baskets:
         raise InputError(
             f"{label}: no basket has two relevant items, so there is nothing to score. Of the {found.truth_rows:,} "
@@ -120,28 +132,30 @@ def _cut(lists: DataFrame, k: int) -> DataFrame:
     return lists.selectExpr(*(f"{arrays.get(name, name)} AS {name}" for name in lists.columns))
 
 
-def _check_lists(models: Sequence[GivenModel]) -> None:
-    """Refuses a source that is empty, has several lists for an anchor, or has two orders."""
-    for model in models:
-        conditions = {
-            "lists": "size(items) > 0",
-            "lists_of_several_items": "size(items) > 1",
-            "lists_with_extra": "extra_lists > 0",
-            "lists_with_repeats": f"size(array_compact(items)) > size({distinct_items_sql('items')})",
-            "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in model.tops.columns else "false",
-        }
-        totals = (f"coalesce(sum({name}), 0) AS {name}" for name in ("rows", "rows_without_id", "rows_without_score"))
-        counted = (f"count_if({condition}) AS {name}" for name, condition in conditions.items())
-        found = model.tops.selectExpr(*totals, *counted).collect()[0].asDict()
-        check_has_lists(found, model.label)
-        check_one_order(model.layout, found, model.label)
-        lists, extra, repeating = found["lists"], found["lists_with_extra"], found["lists_with_repeats"]
-        if is_widespread(extra, lists) or (lists > HANDFUL and is_most(repeating, lists)):
-            raise InputError(
-                f"{model.label}: {max(extra, repeating):,} of the {lists:,} anchors have several lists, or repeat "
-                "items as merged lists do. Keep one list for each anchor with `where`, or name the column that tells "
-                "models apart: Columns(model=...), or --columns model=NAME."
-            )
+def _check_lists(model: GivenModel, requests: DataFrame) -> dict[str, int]:
+    """Refuses a source that is empty, has several lists for an anchor, or has two orders. Returns its counts."""
+    conditions = {
+        "lists": "size(items) > 0",
+        "lists_of_several_items": "size(items) > 1",
+        "lists_with_extra": "extra_lists > 0",
+        "lists_with_repeats": f"size(array_compact(items)) > size({distinct_items_sql('items')})",
+        "lists_out_of_order": "is_out_of_order" if "is_out_of_order" in model.tops.columns else "false",
+        "anchors_in_no_basket": "size(items) > 0 AND is_held IS NULL",
+    }
+    totals = (f"coalesce(sum({name}), 0) AS {name}" for name in _OF_SOURCE)
+    counted = (f"count_if({condition}) AS {name}" for name, condition in conditions.items())
+    held = requests.selectExpr("anchor AS user", "true AS is_held").distinct()
+    found = model.tops.join(held, "user", "left").selectExpr(*totals, *counted).collect()[0].asDict()
+    check_has_lists(found, model.label)
+    check_one_order(model.layout, found, model.label)
+    lists, extra, repeating = found["lists"], found["lists_with_extra"], found["lists_with_repeats"]
+    if is_widespread(extra, lists) or (lists > HANDFUL and is_most(repeating, lists)):
+        raise InputError(
+            f"{model.label}: {max(extra, repeating):,} of the {lists:,} anchors have several lists, or repeat items as "
+            "merged lists do. Keep one list for each anchor with `where`, or name the column that tells models apart: "
+            "Columns(model=...), or --columns model=NAME."
+        )
+    return {name: found[name] for name in (*_OF_SOURCE, "lists_out_of_order", "anchors_in_no_basket")}
 
 
 def _check_ids(models: Sequence[GivenModel], requests: DataFrame, truth: Truth) -> None:
@@ -159,21 +173,25 @@ def _check_ids(models: Sequence[GivenModel], requests: DataFrame, truth: Truth) 
             id_checks.check_any_in_common(match, match["input"], f"the baskets of {truth.label}")
 
 
-def _served(lists: DataFrame, requests: DataFrame) -> DataFrame:
-    """Gives each request its anchor's list. A list that no request asks for stays without a user, to be counted."""
-    by_anchor = lists.withColumnRenamed("user", "anchor")
-    unasked = by_anchor.join(requests.select("anchor").distinct(), "anchor", "anti")
-    # The lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
-    asked = requests.select(*_UNIT, "anchor").join(by_anchor, "anchor")
-    return asked.unionByName(unasked, allowMissingColumns=True).drop("anchor")
+def _served(model: Model, requests: DataFrame, *, by: str) -> Model:
+    """Gives each request the model's list for its anchor, or for its user. Like a baseline, it is never read again."""
+    # Anchored lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
+    lists = requests.select(*_UNIT, "anchor").join(model.tops.withColumnRenamed("user", by), by)
+    return Model.of_baseline(model.name, lists.drop("anchor"))
 
 
-def _shown(given: Sequence[Model], baselines: Sequence[Model], requests: DataFrame, k: int) -> DataFrame:
-    """A row for each request and each `item` but its anchor that some model has in its top k."""
-    top = f"slice(items, 1, {k}) AS top"
-    lists = [requests.join(model.tops.selectExpr("user AS anchor", top), "anchor") for model in given]
-    lists += [requests.join(model.tops.selectExpr(*_UNIT, top).hint("merge"), _UNIT) for model in baselines]
-    return union(lists).selectExpr(*_UNIT, "basket", "anchor", "explode(top) AS item").where("item != anchor")
+def _shown(requests: DataFrame, k: int, **models: Sequence[Model]) -> DataFrame:
+    """Returns a row for each request and each `item` but its anchor that some model has in its top k.
+
+    The `models` are given under the column that their lists go by.
+    """
+
+    def served(by: str) -> DataFrame:
+        tops = union(model.tops.selectExpr(f"user AS {by}", f"slice(items, 1, {k}) AS top") for model in models[by])
+        return requests.join(tops, by)
+
+    lists = union(served(by) for by in models if models[by])
+    return lists.selectExpr(*_UNIT, "basket", "anchor", "explode(top) AS item").where("item != anchor")
 
 
 def _with_possible_hits(truth: Truth, requests: DataFrame, shown: DataFrame) -> Truth:

@@ -133,7 +133,7 @@ def _anchored_lists_and_baskets(
     layout = with_grades(find_layout(truth.naming(request=basket.name)), config)
     # The basket's id becomes part of each request's, which is text.
     request = replace(basket.at(id_sql(basket), StringType()), name=f"{basket.name} + anchor", spelling=Spelling())
-    layout = replace(layout, request=request, roles={BASKET: [basket], **layout.roles})
+    layout = replace(layout, request=request, roles={**layout.roles, "request": [], BASKET: [basket]})
     ask(question for each in (*lists, layout) for question in open_questions(each))
     return lists, layout
 
@@ -367,7 +367,7 @@ def with_users(opened: Opened) -> Opened:
 
 def _request_column(layout: Layout) -> Field | None:
     """The request also where it does not tell lists apart, as in train."""
-    return as_request(parts) if (parts := layout.roles["request"]) else None
+    return as_request(parts) if (parts := layout.roles["request"] or layout.roles.get(BASKET)) else None
 
 
 def _with_guests(layout: Layout, others: Sequence[Layout]) -> Layout:

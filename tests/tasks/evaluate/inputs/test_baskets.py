@@ -87,9 +87,8 @@ def test_what_is_left_out_is_counted(result):
     assert counted["requests_without_list"] == expected.anchor.isin(ITEMS[:3]).sum() > 0
     assert counted["baskets_of_one_item"] == sum(len(set(items)) == 1 for items in BASKETS.values()) > 0
     assert counted["truth_repeats"] == sum(len(items) - len(set(items)) for items in BASKETS.values()) > 0
-    assert [counted[case] for case in ("truth_rows_without_id", "truth_not_relevant", "requests_without_truth")] == [
-        1
-    ] * 3
+    assert counted["truth_rows_without_id"] == counted["truth_not_relevant"] == counted["anchors_in_no_basket"] == 1
+    assert counted["rows"] == 6 * len(LISTS)
 
 
 @pytest.mark.slow
@@ -144,10 +143,10 @@ def test_retail_figures_match_pandas(cli, real_data, tmp_path):
     # Each item's list holds the items that follow it on an invoice.
     pairs = pandas.DataFrame({"anchor": log.StockCode, "item_id": log.StockCode.shift(-1)}).dropna()
     lists = pairs.groupby("anchor").item_id.agg(lambda items: list(dict.fromkeys(items)))
-    lists.rename("items").reset_index().to_parquet(tmp_path / "lists.parquet")
+    lists.rename("items").reset_index().to_csv(tmp_path / "lists.csv", index=False)
     log.to_parquet(tmp_path / "log.parquet")
     _, out, errors = cli(
-        *("evaluate", "--recs", tmp_path / "lists.parquet", "--truth", tmp_path / "log.parquet", "--json"),
+        *("evaluate", "--recs", tmp_path / "lists.csv", "--truth", tmp_path / "log.parquet", "--json"),
         *("--basket", "InvoiceNo", "--columns", "truth.user=CustomerID,truth.item=StockCode"),
         *("--metrics", "recall,precision,ndcg"),
     )
