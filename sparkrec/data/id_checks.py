@@ -36,7 +36,7 @@ class Match(TypedDict):
 
 
 def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
-    """The `sides` of the users or the requests in each model's lists, which have a row per model and `unit`."""
+    """Returns the `sides` of the users or the requests in `lists`, which has a row for each model and `unit`."""
     ids = lists.selectExpr(
         "concat('model ', model) AS input",
         f"'{kind}' AS kind",
@@ -48,7 +48,7 @@ def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
 
 
 def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
-    """A row per user or item `id`, and whether it is `ours` (in the input `name`) and `theirs` (in the truth)."""
+    """Outer-joins two inputs' ids: each `id` is `ours` if the input `name` has it, and `theirs` if the truth does."""
     # Spark reuses the shuffle behind `distinct`, so the truth is read once however many inputs are held against it.
     theirs = truth.select(kind).distinct().selectExpr(f"string({kind}) AS id", "false AS ours", "true AS theirs")
     both = ours.selectExpr(f"string({kind}) AS id", "true AS ours", "false AS theirs").unionByName(theirs)
@@ -56,7 +56,7 @@ def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
 
 
 def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
-    """Per input and kind of id: how many match, how many more nearly do, and an example of those."""
+    """Counts, for each input and kind of id, the ids that match and those that nearly do, with examples."""
     if not all_sides:
         return []
     ids = union(all_sides).where("id IS NOT NULL")
@@ -89,7 +89,10 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
 
 
 def check_near_misses(found: Match, label: str, other_label: str) -> None:
-    """Where letter case tells ids apart, chance makes at least as many twins within the inputs as between them."""
+    """Refuses ids that widely differ from the other input's only in their spelling.
+
+    Where letter case really tells ids apart, chance makes at least as many twins within the inputs as between them.
+    """
     if is_widespread(found["near"], found["near"] + found["exact"]) and found["near"] > 2 * found["twins"]:
         raise InputError(
             f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and {found['near']:,} "
@@ -100,7 +103,7 @@ def check_near_misses(found: Match, label: str, other_label: str) -> None:
 
 
 def check_exclusion(found: Match) -> None:
-    """An excluded id that matches nothing may be absent today. One that nearly matches was meant for that item."""
+    """Refuses an excluded id that nearly matches an item. One that matches nothing may just be absent today."""
     if found["near"]:
         raise InputError(
             f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would not "
@@ -109,6 +112,7 @@ def check_exclusion(found: Match) -> None:
 
 
 def check_any_in_common(found: Match, label: str, other_label: str) -> None:
+    """Refuses two inputs that share no id."""
     if not found["exact"]:
         raise InputError(
             f"{label} and {other_label} have no {found['kind']} in common. The first has ids such as "

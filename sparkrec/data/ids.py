@@ -26,7 +26,7 @@ _UNACCENTED = {
 
 
 def key_type(fields: Iterable[Field], literals: Collection[str] = ()) -> str:
-    """Integers are compared as such only where every input has them: it is faster, and the same."""
+    """Returns the SQL type in which ids are compared: an integer type if all are integers, which is faster, or text."""
     kinds = [field.type for field in fields]
     if not all(isinstance(kind, T.IntegralType) for kind in kinds):
         return TEXT
@@ -36,7 +36,7 @@ def key_type(fields: Iterable[Field], literals: Collection[str] = ()) -> str:
 
 
 def id_sql(field: Field, key: str = TEXT) -> str:
-    """The id as `key`; NULL where it is missing."""
+    """Returns SQL for the id in the type `key`. A missing id is NULL, and 7.0 is spelled 7."""
     value, kind = field.sql, field.type
     if isinstance(kind, T.IntegralType | T.DateType | T.NullType):
         return f"CAST({value} AS {key})"
@@ -68,7 +68,7 @@ def id_sql(field: Field, key: str = TEXT) -> str:
 
 
 def _csv_cases(field: Field) -> str:
-    """The branches of a CASE for what only a CSV cell holds: a word for a missing id, or an id like 8.8E+12."""
+    """Returns the CASE branches for what only a CSV cell holds: a word for a missing id, or an id like 8.8E+12."""
     value, pattern = field.sql, r"^-?\d(?:[.,](\d+))?[eE]\+(\d\d)$"
     decimals, exponent = f"length({sql.extract(value, pattern)})", f"int({sql.extract(value, pattern, 2)})"
     number = f"double(replace({value}, ',', '.'))"
@@ -86,12 +86,12 @@ def _csv_cases(field: Field) -> str:
 
 
 def label_sql(field: Field) -> str:
-    """A segment's value, spelled as an id is. No word is taken for a missing one, since NA is a country."""
+    """Returns SQL for a segment's value, spelled as an id is. No word means a missing one, since NA is a country."""
     return id_sql(replace(field, spelling=Spelling()))
 
 
 def word_sql(field: Field) -> str:
-    """An arm's, an event's or a placement's name as text; NULL where a CSV file says that it is missing."""
+    """Returns SQL for the name of an arm, an event or a placement. It is NULL where a CSV file marks it as missing."""
     # An arm or a placement without recommendations may well be called None.
     words = [word for word in field.spelling.missing_words if word != "None"]
     value = f"CAST({field.sql} AS STRING)"
@@ -99,7 +99,7 @@ def word_sql(field: Field) -> str:
 
 
 def id_array_sql(array: str, element: Field, key: str, *, keeps_missing: bool = False) -> str:
-    """An array's ids. A missing one is dropped, or with `keeps_missing` stays NULL in its place."""
+    """Returns SQL for an array's ids. A missing one is dropped, or with `keeps_missing` stays NULL in its place."""
     cleaned = f"transform({array}, element -> {id_sql(element.at('element'), key)})"
     cleaned = cleaned if keeps_missing else f"array_compact({cleaned})"
     # Clean arrays skip the lambda, which is interpreted.
@@ -118,7 +118,7 @@ def id_array_sql(array: str, element: Field, key: str, *, keeps_missing: bool = 
 
 
 def loose_id_sql(value: str) -> str:
-    """A text id without its padding, leading zeros, letter case and accents, which macOS stores as signs apart."""
+    """Returns SQL for a text id without padding, leading zeros, letter case and accents, to find near misses."""
     padding = sql.text(r"^[\s\p{Z}]+|[\s\p{Z}]+$")
     bare = f"regexp_replace(regexp_replace({value}, {padding}, ''), '{_WHOLE_NUMBER_WITH_POINT}', '$1')"
     accented, plain = (sql.text("".join(letters)) for letters in (_UNACCENTED, _UNACCENTED.values()))
@@ -151,13 +151,13 @@ class Keys:
 
 
 def find_request(given: Input) -> Field | None:
-    """The request as one id."""
+    """Finds the request, as one id even if it is several columns."""
     parts = given.find_all("request")
     return as_request(parts) if parts else None
 
 
 def find_basket(given: Input, name: str) -> Field:
-    """The column that the setting `basket` names, as an id."""
+    """Finds the column that the setting `basket` names, as an id."""
     if field := given.named(name):
         return _as_id(field)
     raise InputError(
@@ -167,6 +167,7 @@ def find_basket(given: Input, name: str) -> Field:
 
 
 def as_request(parts: Sequence[Field]) -> Field:
+    """Joins the request's columns into one id, which is a JSON array if there are several."""
     ids = [_as_id(part) for part in parts]
     if len(ids) == 1:
         return ids[0]
@@ -177,7 +178,7 @@ def as_request(parts: Sequence[Field]) -> Field:
 
 
 def user_or_guest(user: Field, request: Field, known_user: str = "NULL") -> Field:
-    """A request without a user, as of a visitor who is not signed in, is its own user.
+    """Makes a request without a user, as of a visitor who is not signed in, a user of its own.
 
     `known_user` is SQL for the user that other rows give the request.
     """
@@ -187,7 +188,7 @@ def user_or_guest(user: Field, request: Field, known_user: str = "NULL") -> Fiel
 
 
 def _as_id(field: Field) -> Field:
-    """A time can tell lists apart too. An instant is written in UTC, whatever the session's zone."""
+    """Spells a time or a boolean as text, so that it can be an id. An instant is always written in UTC."""
     if isinstance(field.type, T.TimestampType):
         in_utc = f"TIMESTAMP_NTZ '1970-01-01' + make_dt_interval(0, 0, 0, 0.000001) * unix_micros({field.sql})"
         return field.at(f"string({in_utc})", T.StringType())

@@ -1,4 +1,4 @@
-"""pandas frames and Python dicts, as Spark frames with the same values and the nearest types."""
+"""Turns pandas frames and Python dicts into Spark frames with the same values and the nearest types."""
 
 import math
 from collections.abc import Mapping, Sequence, Set
@@ -31,7 +31,7 @@ class _Column:
 
 
 def from_pandas(spark: SparkSession, table: Any, label: str) -> DataFrame:
-    """The frame's columns, and its index where that has a name."""
+    """Converts a pandas frame, with its index if that has a name."""
     if table.empty:
         raise InputError(f"{label}: there are no rows.")
     table = table.reset_index(drop=not any(name and name not in table.columns for name in table.index.names))
@@ -45,7 +45,7 @@ def set_columns(table: Any) -> tuple[str, ...]:
 
 
 def from_score_dict(spark: SparkSession, scores: Mapping[Any, Mapping[Any, Any]]) -> DataFrame:
-    """`{user: {item: score}}` as a `user_id` and a map of `items`."""
+    """Converts `{user: {item: score}}` to a `user_id` and a map of `items`."""
     return _to_frame(spark, [("user_id", _column(list(scores))), ("items", _maps(list(scores.values())))])
 
 
@@ -65,7 +65,7 @@ def _from_series(series: Any) -> _Column:
 
 
 def _plain(value: Any) -> Any:
-    """A value of NumPy, PyTorch or pandas as Python's own; None where it is missing."""
+    """Converts a value of NumPy, PyTorch or pandas to Python's own, and a missing one to None."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if hasattr(value, "to_pydatetime"):
@@ -75,7 +75,7 @@ def _plain(value: Any) -> Any:
 
 
 def _column(cells: Sequence[Any], *, is_in_list: bool = False) -> _Column:
-    """The one type that holds all the cells without loss. Where there is none, that is text."""
+    """Converts the cells to one type that holds them all without loss, or else to text."""
     values = [cell if type(cell) in (str, int) else _plain(cell) for cell in cells]
     present = [value for value in values if value is not None]
     kinds = set(map(type, present))

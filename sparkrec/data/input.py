@@ -1,6 +1,7 @@
-"""An opened source: which of its columns has which role, and where its rows came from.
+"""An opened source, and the look-up of which of its columns has which role.
 
-The note is in every column's metadata, which outlasts filters, projections, joins and Parquet files.
+The end of the file notes where rows came from, such as a split. That note is kept in every column's metadata, which
+outlasts filters, projections, joins and Parquet files.
 """
 
 import json
@@ -46,7 +47,7 @@ _HELD_BY_TYPE = {
 
 @dataclass(frozen=True)
 class Field:
-    """A user's column: `sql` reaches it, and `name` is what the user calls it."""
+    """One column of an input. `sql` is the expression that reads it, and `name` is what the user calls it."""
 
     sql: str
     name: str
@@ -57,10 +58,12 @@ class Field:
 
     @property
     def place(self) -> str:
+        """The words with which a message names this column."""
         return f"{self.label}: the column {self.name!r}"
 
     @property
     def holds(self) -> Holds:
+        """The kind of values in the column. For a CSV file's text, its first rows tell."""
         if isinstance(self.type, T.StringType):
             return dict(self.spelling.contents).get(self.name, Holds.ANY_TEXT)
         return next((held for types, held in _HELD_BY_TYPE.items() if isinstance(self.type, types)), Holds.OTHER)
@@ -74,11 +77,11 @@ class Field:
         return not set(map(fold_name, names)).isdisjoint(map(fold_name, (self.name, self.name.split(".")[-1])))
 
     def at(self, expression: str, kind: T.DataType | None = None) -> "Field":
-        """The same column, or a part of it, reached another way."""
+        """Returns this column with another SQL expression, such as one for a part of it."""
         return replace(self, sql=expression, type=kind or self.type)
 
     def refuse(self, reason: str) -> str:
-        """SQL that stops the job, and shows the value."""
+        """Returns SQL that stops the job with a message that shows this column's value."""
         return sql.refuse(f"{self.place} holds '", self.sql, f"', {reason}")
 
 
@@ -123,7 +126,7 @@ class Input:
         return {**self.shared, **self.own}
 
     def as_given(self, frame: DataFrame, *extra: str) -> DataFrame:
-        """Rows of this input under the user's column names again."""
+        """Returns rows of this input under the user's own column names."""
         return frame.select(*(f.sql for f in self.fields), *extra).toDF(*(f.name for f in self.fields), *extra)
 
     def has_kept(self, field: Field) -> bool:
@@ -131,11 +134,11 @@ class Input:
         return field not in self.fields or field.sql in self.frame.columns
 
     def narrowed(self, label: str, frame: DataFrame, split: Record | None = None) -> "Input":
-        """Some of this input's rows, as an input of their own."""
+        """Returns some of this input's rows as an input of their own."""
         return replace(self, label=label, frame=frame, split=split or self.split)
 
     def naming(self, **names: Name) -> "Input":
-        """This input, as if the user had given it these names too."""
+        """Returns this input as if the user had also named these columns for it."""
         return replace(self, own={**self.own, **names})
 
     def may_be(self, field: Field, *roles: str) -> bool:
@@ -155,7 +158,7 @@ class Input:
         return self.is_declined(role) or any(map(self.has_anywhere, self._names_of(role)))
 
     def role_given_to(self, field: Field, but: str) -> str | None:
-        """The other role for which the user has named this column, and which keeps it from being the default here."""
+        """Returns another role that the user gave this column, if that keeps it from being the default for `but`."""
         if self.record["format"] == "trec":
             # These files have no header, so the columns' names are our own.
             return None
@@ -172,7 +175,7 @@ class Input:
         )
 
     def answer(self, role: str, name: Name) -> str:
-        """The setting that gives a column this role. It is for this input alone where it could mislead the others."""
+        """Spells the setting that gives a column a role, for this input alone if it could mislead the others."""
         others = (
             default for other in ("rank", "score", "relevance") if other != role for default in default_names(other)
         )
@@ -191,7 +194,7 @@ class Input:
         return f"Source(..., options={ {name: value}!r}) or --option {shlex.quote(f'{self.key}.{name}={value}')}"
 
     def named(self, name: str, among: Sequence[Field] | None = None) -> Field | None:
-        """The column of this name `among` some, or by default among all columns and then the fields of structs."""
+        """Finds the column of this name `among` some, or by default among all columns and then in structs."""
         fields = self.fields if among is None else among
         found = [fields[i] for i in matching(name, [field.name for field in fields])]
         if not found and among is None:
@@ -205,7 +208,10 @@ class Input:
         return found[0] if found else None
 
     def find_named(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
-        """The columns that the user named for a role. An input may lack the job's name for it, but not its own."""
+        """Returns the columns that the user named for a role.
+
+        An input may lack a name that was given for the whole job, but not one that was given for the input itself.
+        """
         found = {name: self.named(name, among) for name in self._names_of(role)}
         if role in self.own or any(found.values()):
             self.check_has(role, found)
@@ -218,14 +224,14 @@ class Input:
                 raise self.missing(role, name)
 
     def by_default(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
-        """The columns that have a default name of a role, unless the user has settled it or given them another."""
+        """Returns the columns with a default name of a role, unless the user has named or declined that role."""
         if role in self.own or self.is_settled(role):
             return []
         found = filter(None, (self.named(name, among) for name in default_names(role)))
         return [field for field in found if not self.role_given_to(field, but=role)]
 
     def find_all(self, role: str, among: Sequence[Field] | None = None) -> list[Field]:
-        """The columns that have a role. There are several only where the user has named them."""
+        """Returns the columns that have a role. There are several only where the user has named them."""
         if len(defaults := self.by_default(role, among)) > 1:
             raise InputError(self.which_of(role, defaults))
         return self.find_named(role, among) or defaults
@@ -234,7 +240,7 @@ class Input:
         return next(iter(self.find_all(role, among)), None)
 
     def find_roles(self, *roles: str) -> Roles:
-        """Asks in one message about all the roles that are in doubt."""
+        """Finds the columns of several roles, and asks in one message about all that are ambiguous."""
         points: list[str] = []
         found = {}
         for role in roles:
@@ -249,11 +255,12 @@ class Input:
         raise self.missing(role, [*self._names_of(role), *default_names(role), role][0])
 
     def which_of(self, role: str, fields: Sequence[Field]) -> str:
-        """The question where several columns could have a role."""
+        """Words the question of which of several columns has a role."""
         answers = " ".join(f"For {field.name!r}, give {self.answer(role, field.name)}." for field in fields)
         return f"{self.label}: the columns {listing(fields)} could each be the {role}. {answers}"
 
     def missing(self, role: str, name: str) -> InputError:
+        """Returns the error for a role that no column has."""
         if self.is_declined(role):
             return InputError(
                 f"{self.label} needs a column for the {role}, but Columns({role}=None) says that there is none. Drop "
@@ -295,7 +302,7 @@ def _struct_fields(owner: Field, struct: str, kind: T.StructType) -> list[Field]
 
 
 def members(array: Field) -> list[Field]:
-    """The fields of an array of structs, as SQL on one `element`."""
+    """Returns the fields of an array of structs, as SQL on one `element`."""
     if not isinstance(array.type, T.ArrayType) or not isinstance(array.type.elementType, T.StructType):
         return []
     return _struct_fields(array, "element", array.type.elementType)
@@ -306,7 +313,7 @@ def listing(fields: Iterable[Field]) -> str:
 
 
 def describe_roles(given: Input, roles: Roles, named_by_settings: Sequence[str] = ()) -> list[ReadColumn]:
-    """A row for each column, and for each field of a struct and of the list's structs."""
+    """Returns the role of each column, including the fields of structs, as a run stores and shows it."""
 
     def row(field: Field, name: str) -> ReadColumn:
         holders = (role for role, fields in roles.items() if _key(field) in map(_key, fields))
@@ -327,7 +334,7 @@ def _key(field: Field) -> tuple[str, bool]:
 
 
 def check_names(shared: Mapping[str, Name], read: Sequence[tuple[Input, Roles]]) -> None:
-    """A name that fits no input is a typo. For relevance, a silent one would make every row a hit."""
+    """Refuses a column name that fits no input. A mistyped relevance would otherwise make every row a hit."""
     for given, _ in read:
         for role, names in given.own.items():
             given.check_has(role, each_name(names))
@@ -338,7 +345,7 @@ def check_names(shared: Mapping[str, Name], read: Sequence[tuple[Input, Roles]])
 
 
 def with_origin(frame: DataFrame, origin: Mapping[str, object]) -> DataFrame:
-    """`origin` holds rules by their names in `rules_id`, and replaces any earlier one."""
+    """Notes on each column how the rows were made. `origin` has scoring rules by name, and replaces any older note."""
     note, fields = {_KEY: json.dumps(origin, sort_keys=True)}, frame.schema.fields
     places = [f"c{i}" for i in range(len(fields))]
     noted = (F.col(place).alias(f.name, metadata=f.metadata | note) for place, f in zip(places, fields, strict=True))
@@ -346,12 +353,12 @@ def with_origin(frame: DataFrame, origin: Mapping[str, object]) -> DataFrame:
 
 
 def origin_of(given: Input, rule: str) -> object:
-    """What the input's columns say of this rule; None if they say nothing."""
+    """Returns what the note of `with_origin` says of one scoring rule, or None."""
     notes = (json.loads(field.metadata[_KEY]) for field in given.frame.schema.fields if _KEY in field.metadata)
     return next((note[rule] for note in notes if rule in note), None)
 
 
 def filter_rule(given: Input) -> str | None:
-    """The input's row filter, after that of the events which `split` made it from."""
+    """Returns the input's row filter, joined to that of the events which `split` made it from."""
     filters = (origin_of(given, "truth_filter"), row_filter_rule(given.record))
     return " AND ".join(str(each) for each in filters if each) or None

@@ -1,4 +1,4 @@
-"""How an input of users and items is read. It follows from the columns' names and types and from the settings."""
+"""Says which column of an input has which role, and reads any such input as one row for each user and item."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -77,6 +77,7 @@ class Layout:
         return next(iter(self.roles.get(role, ())), None)
 
     def with_roles(self, **found: Field | None) -> "Layout":
+        """Returns the layout with these roles set. None says that the role was looked for and not found."""
         return replace(self, roles={**self.roles, **{role: [each] if each else [] for role, each in found.items()}})
 
     def with_ambiguities(self, *ambiguities: ColumnAmbiguity) -> "Layout":
@@ -88,7 +89,7 @@ class Layout:
         return self.request is not None and bool(self.input.find_named("request"))
 
     def owner(self, keys: Keys) -> dict[str, str]:
-        """SQL for the `user` and, where there is one, the `request`. A row without its request has no user either."""
+        """Returns SQL for the `user` and for any `request`. A row that lacks its request gets a NULL user too."""
         user = id_sql(self.user, keys.user)
         if not (self.request and keys.request):
             return {"user": user}
@@ -100,7 +101,7 @@ class Layout:
 
     @property
     def id_array(self) -> str:
-        """The array's ids, without the other fields of its structs."""
+        """The SQL for the array's ids, without the other fields of its structs."""
         assert self.array is not None
         return f"({self.array.sql})" + self.item.sql.removeprefix("element")
 
@@ -109,11 +110,11 @@ class Layout:
         return members(self.array) if self.array else []
 
     def find(self, role: str) -> Field | None:
-        """A column that describes one item: in the array's structs, in an array of the same length, or beside it."""
+        """Finds a role's column for each item: in the array's structs, in a parallel array, or beside the list."""
         return self.for_each_item(self.input.find(role, self.members) or self.input.find(role))
 
     def for_each_item(self, values: Field | None) -> Field | None:
-        """Of an array beside the list, the value at the item's `place`. Any other column stays as it is."""
+        """Turns an array that is parallel to the list into its value at the item's `place`. Other columns stay."""
         if not (values and self.array and isinstance(values.type, T.ArrayType)) or values.is_member:
             return values
         length, items = (f"greatest(size({array.sql}), 0)" for array in (values, self.array))
@@ -125,7 +126,7 @@ class Layout:
         return values.at(f"if({length} = {items}, get({values.sql}, place), {unequal})", values.type.elementType)
 
     def unread(self) -> list[Field]:
-        """The columns of plain values that have no role, those in the array's structs included."""
+        """Returns the columns of plain values that have no role, including those in the array's structs."""
         read = {(each.name, each.is_member) for fields in self.roles.values() for each in fields}
         inner = [] if self.array and self.array.is_map else self.members
         return [
@@ -138,7 +139,7 @@ class Layout:
         ]
 
     def likely_times(self) -> list[Field]:
-        """The unread columns that, by their type or name, may say when each row's event happened."""
+        """Returns the unread columns that, by their type or name, may say when each row's event happened."""
         return [
             each
             for each in self.unread()
@@ -148,12 +149,12 @@ class Layout:
         ]
 
     def each_item(self) -> DataFrame:
-        """The input's frame with a row per item, on which the SQL of any `unread` column works."""
+        """Returns the input's frame with a row for each item, on which the SQL of any `unread` column works."""
         frame = self.input.frame
         return frame.selectExpr("*", f"explode({self.array.sql}) AS element") if self.array else frame
 
     def sort_key_sql(self) -> str | None:
-        """A number by which the best item is the greatest. None where an array stands in its order."""
+        """Returns SQL for a number that is greatest for the best item, or None if an array's own order counts."""
         if self.is_in_listed_order:
             return None
         rank, score = self.column("rank"), self.column("score")
@@ -165,7 +166,7 @@ class Layout:
 
 
 def item_rows(layout: Layout, frame: DataFrame, keys: Keys, schema: Schema = ITEM_ROWS, **values: str) -> DataFrame:
-    """The input's `frame` as `ITEM_ROWS`. Where the `schema` adds columns to those, `values` has their SQL."""
+    """Reads the input's `frame` as `ITEM_ROWS`. `values` has the SQL of any columns that the `schema` adds."""
     if layout.array:
         frame = frame.selectExpr("*", f"posexplode_outer({layout.array.sql}) AS (place, element)")
     owner = layout.owner(keys)
@@ -179,13 +180,13 @@ def item_rows(layout: Layout, frame: DataFrame, keys: Keys, schema: Schema = ITE
 
 
 def open_questions(layout: Layout) -> list[str]:
-    """The questions about an input of users and items that its rows leave open."""
+    """Returns the questions about a layout's columns that its rows leave open."""
     is_per_item = any(ambiguity.unread and ambiguity.unread.is_member for ambiguity in layout.ambiguities)
     return questions_about(layout.input, layout.ambiguities, layout.each_item() if is_per_item else None)
 
 
 def questions_about(given: Input, ambiguities: Iterable[ColumnAmbiguity], rows: DataFrame | None = None) -> list[str]:
-    """The questions that the `rows`, by default the input's, leave open. One query tests them all."""
+    """Returns the questions that the `rows`, by default the input's, leave open. One query tests them all."""
     ambiguities = [
         ambiguity for ambiguity in ambiguities if not (ambiguity.unread and given.is_filtered_on(ambiguity.unread))
     ]
@@ -197,6 +198,7 @@ def questions_about(given: Input, ambiguities: Iterable[ColumnAmbiguity], rows: 
 
 
 def _is_open_sql(ambiguity: ColumnAmbiguity) -> str:
+    """Returns an SQL aggregate that is true if the ambiguous column could change the result."""
     field = ambiguity.unread
     if ambiguity.matters_if or field is None:
         return ambiguity.matters_if or "true"

@@ -1,4 +1,4 @@
-"""Scores, ranks and grades as doubles."""
+"""Reads scores, ranks and grades as doubles, also from text with either decimal mark."""
 
 import re
 from collections.abc import Iterable
@@ -31,7 +31,7 @@ def looks_like_number(cell: str) -> bool:
 
 
 def shows_decimal_commas(cells: Iterable[str], separator: str) -> bool:
-    """Whether a file's cells leave no doubt. Spreadsheets separate by semicolons because of the comma."""
+    """Whether a file's cells prove that the comma is its decimal mark. Semicolons between cells are a sign of that."""
     numbers = [cell for cell in cells if looks_like_number(cell)]
     commas = [cell for cell in numbers if re.match(_DECIMAL_COMMA, cell)]
     points = [cell for cell in numbers if "." in cell and cell not in commas]
@@ -40,7 +40,7 @@ def shows_decimal_commas(cells: Iterable[str], separator: str) -> bool:
 
 
 def number_sql(field: Field, *, finite: bool = False, if_words: str = "") -> str:
-    """The value as a double; NULL where it is missing or NaN.
+    """Returns SQL for the value as a double, or NULL if it is missing or NaN.
 
     Text that is no number stops the job, with `if_words` as further advice.
     """
@@ -59,7 +59,7 @@ def number_sql(field: Field, *, finite: bool = False, if_words: str = "") -> str
 
 
 def slot_sql(field: Field) -> str:
-    """A position in a list, as a double; NULL where it is missing."""
+    """Returns SQL for a position in a list, as a double. Anything but a whole number from 1 stops the job."""
     value = number_sql(field)
     refusal = field.refuse(
         f"but a position is a whole number from 1 to {MAX_K:,}. If the log counts from 0, add 1 to it. Otherwise "

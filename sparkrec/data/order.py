@@ -1,4 +1,4 @@
-"""Finds what orders the lists, and what else in their source could have."""
+"""Finds the rank or the score that orders each list, and notes other columns that could have been meant."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -41,8 +41,10 @@ def with_order(
 
 
 def position_as_rank(layout: Layout, *, is_truth_too: bool) -> Field | None:
-    """The `position` that orders lists without a rank. In the truth's own table it is the order that was logged, and
-    a model's score goes before it."""
+    """Returns the `position` column if it should order lists that have no rank.
+
+    In the truth's own table, the position is the order that was logged, so a model's score comes first.
+    """
     given, among = layout.input, layout.members if layout.array else None
     scores = [field for field in _unread_numbers(layout) if suggests("score", field.name)]
     if given.is_settled("rank") or (is_truth_too and scores and not given.is_declined("score")):
@@ -53,7 +55,7 @@ def position_as_rank(layout: Layout, *, is_truth_too: bool) -> Field | None:
 
 
 def _with_parsed_arrays(layout: Layout) -> Layout:
-    """Where a list is a text, the ranks or scores beside it are texts too. Each becomes an array, once per row."""
+    """Parses a list that is a text, and the texts of ranks or scores beside it, into arrays once for each row."""
     given, array = layout.input, layout.array
     if not (array and all(isinstance(field.type, T.StringType) for field in layout.roles["items"])):
         return layout
@@ -76,7 +78,7 @@ def _with_parsed_arrays(layout: Layout) -> Layout:
 
 
 def _candidates(layout: Layout, role: str) -> list[Field]:
-    """The column that the user named for a role, or else those with its default names."""
+    """Returns the column that the user named for a role, or else those with its default names."""
     given = layout.input
     for among in (layout.members, None):
         found = given.find_named(role, among) or given.by_default(role, among)
@@ -89,7 +91,7 @@ def _candidates(layout: Layout, role: str) -> list[Field]:
 
 
 def _beside_the_list(layout: Layout, array: Field, role: str, fields: list[Field]) -> list[Field]:
-    """Of these columns, the arrays with a value for each item. One value for a whole list orders nothing."""
+    """Keeps those of the `fields` that are arrays parallel to the list. One value for a whole list orders nothing."""
     for field in fields:
         if field.holds is not Holds.LISTS and layout.input.is_named(field, role):
             raise InputError(
@@ -101,7 +103,7 @@ def _beside_the_list(layout: Layout, array: Field, role: str, fields: list[Field
 
 
 def _unused_score(layout: Layout, scores: list[Field]) -> Field | None:
-    """An array's own score, or a prediction beside a rank that may be the one that another model was shown in."""
+    """Finds a score that does not order the lists but may be meant to, such as a prediction beside a logged rank."""
     given, rank = layout.input, layout.column("rank")
     if given.is_declined("score") or (rank and given.is_named(rank, "rank")):
         return None
@@ -118,7 +120,7 @@ def _unused_score(layout: Layout, scores: list[Field]) -> Field | None:
 
 
 def _score_arrays(layout: Layout, array: Field) -> list[Field]:
-    """Of each array such as `scores`, the number at an item's place. One that does not fit the list gives NULL."""
+    """Returns the value at an item's place in each array such as `scores`. An array of another length gives NULL."""
     return [
         field.at(
             f"if(size({field.sql}) = size({array.sql}), try_cast(get({field.sql}, place) AS DOUBLE), NULL)",
@@ -143,6 +145,7 @@ def _unread_numbers(layout: Layout) -> list[Field]:
 
 
 def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[str]) -> Layout:
+    """Takes the first of the `scores`, and notes an ambiguity if there is none or another column could be it."""
     given = layout.input
     numbers = [field for field in _unread_numbers(layout) if field.holds is Holds.NUMBERS or field in scores]
     if len(numbers) > 1:
@@ -163,6 +166,7 @@ def _with_unnamed_score(layout: Layout, scores: list[Field], grades: Collection[
 
 
 def _without_order(layout: Layout) -> str:
+    """Words the error for lists that have neither a rank nor a score."""
     given = layout.input
     likely = [field for field in layout.unread() if suggests("score", field.name)]
     passed_over = [

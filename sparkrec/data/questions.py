@@ -1,18 +1,18 @@
-"""Asks the user what the columns cannot say, in one message, and says how much evidence a refusal needs."""
+"""Words the questions that the columns leave open, and sets how much evidence a refusal needs."""
 
 import shlex
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 
 from sparkrec.config.columns import Name, each_name
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, noting, raise_faults
 
 # Up to this many lists can all miss, or all repeat an item, by chance.
 HANDFUL = 19
 
 
 def setting(role: str, name: Name, of_input: str | None = None) -> str:
-    """A column's role as the user would type it, in Python and as a flag. With `of_input`, it is for that one alone."""
+    """Spells a column's role as the user would type it, in Python and as a flag, for all inputs or `of_input`."""
     names = [str(each) for each in each_name(name)]
     in_python = f"Columns({role}={names if names[1:] else next(iter(names), None)!r})"
     flag = f"{role}={'+'.join(names)}"
@@ -21,25 +21,18 @@ def setting(role: str, name: Name, of_input: str | None = None) -> str:
     return f"Source(..., columns={in_python}) or --columns {shlex.quote(f'{of_input}.{flag}')}"
 
 
-@contextmanager
-def collecting(points: list[str]) -> Iterator[None]:
-    """Adds the block's complaint to the open points, so that the other inputs are still looked at."""
-    try:
-        yield
-    except InputError as error:
-        points.append(str(error))
+def collecting(points: list[str]) -> AbstractContextManager[None]:
+    """Adds an `InputError` from the block to the open points, so that the other inputs are still looked at."""
+    return noting(points, InputError)
 
 
 def ask(points: Iterable[str]) -> None:
-    found = list(dict.fromkeys(points))
-    if len(found) == 1:
-        raise InputError(found[0])
-    if found:
-        raise InputError("\n  - ".join([f"There are {len(found)} things to settle about the inputs:", *found]))
+    """Raises all open points as one `InputError`, if there are any."""
+    raise_faults(points, error=InputError)
 
 
 def is_widespread(odd: int, total: int) -> bool:
-    """More than a stray case beyond one in twenty; or, of one or two, any."""
+    """Whether over 5% of the cases are odd, not counting one, or at least half of them are."""
     return odd > 1 + total / 20 or 0 < total <= 2 * odd
 
 

@@ -1,8 +1,4 @@
-"""Opens sources, applies their row filters, and remembers them for the run's record.
-
-Spark would compare '0.85' > 0 as integers, and '12/1/2010' < '2011-11-01' as text. So the filter sees such
-columns typed, and the rows that it keeps are still as they were read.
-"""
+"""Opens sources, applies their row filters, and remembers them for the run's record."""
 
 import logging
 import re
@@ -52,6 +48,8 @@ _OPERATOR = r"\s*(?:[-+*/%<>=!]+|(?:not\s+)?(?:between|in\s*\())\s*"
 
 
 class Reader:
+    """Opens the sources of one run, and keeps track of how each was read."""
+
     def __init__(self, spark: SparkSession, columns: Columns | None) -> None:
         self.spark = spark
         self.columns = Columns() if columns is None else columns
@@ -73,6 +71,7 @@ class Reader:
         return all(given.record["version"] is not None for given in self._opened)
 
     def open(self, role: str, value: SourceLike) -> Input:
+        """Loads a source, and applies its row filter."""
         source = as_source(value)
         label = source.label(role)
         log.info("Reading %s", label)
@@ -102,6 +101,7 @@ class Reader:
         return self._roles[id(given.record)]
 
     def check_names(self) -> None:
+        """Refuses a column name in `columns` that none of the opened inputs has."""
         check_names(self.columns.chosen(), [(given, self._roles_of(given)) for given in self._opened])
 
     def _load(self, source: Source, label: str) -> Loaded:
@@ -150,6 +150,7 @@ class Reader:
 
 
 def _spelling(source: Source, loaded: Loaded) -> Spelling:
+    """Collects what the options and the first rows say about how the source writes its values."""
     is_csv = loaded.format == "csv"
     # With Spark's own option, the user has named the one word that means a missing value.
     named = source.reader_options.get("nullvalue")
@@ -165,7 +166,7 @@ def _spelling(source: Source, loaded: Loaded) -> Spelling:
 
 
 def with_plain_types(frame: DataFrame, label: str) -> DataFrame:
-    """Text loses its collation, under which distinct ids could be equal, and a RecBole sequence becomes an array."""
+    """Takes the collation off text, under which distinct ids could be equal, and splits RecBole's sequences."""
     raw, fields = by_position(frame, label, Spelling())
     if not any(_is_sequence(field) or _without_collation(field.type) != field.type for field in fields):
         return frame
@@ -196,7 +197,11 @@ def _without_collation(kind: T.DataType) -> T.DataType:
 
 
 def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *, is_query: bool) -> DataFrame:
-    """`is_query` says that the frame may join or filter other rows, as a view does."""
+    """Keeps the rows that meet `where`. `is_query` says that the frame may join or filter rows, as a view does.
+
+    Spark would compare '0.85' > 0 as integers, and '12/1/2010' < '2011-11-01' as text. So the filter sees such columns
+    typed, and the rows that it keeps are still as they were read.
+    """
     raw, fields = by_position(frame, label, spelling)
     outline = re.sub(sql.STRING_LITERAL, "''", where)
     typed = [_typed_sql(raw, field, outline) if isinstance(field.type, StringType) else field.sql for field in fields]
@@ -213,6 +218,7 @@ def filter_rows(frame: DataFrame, where: str, label: str, spelling: Spelling, *,
 
 
 def _typed_sql(frame: DataFrame, field: Field, outline: str) -> str:
+    """Returns a text column as a number or a time, if the filter's `outline` uses it as one."""
     column = rf"(?:{re.escape(sql.identifier(field.name))}|\b{re.escape(field.name)}\b)"
 
     def is_used(pattern: str) -> bool:

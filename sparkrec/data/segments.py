@@ -21,7 +21,10 @@ UNKNOWN, AMBIGUOUS = "unknown", "ambiguous"
 
 @dataclass(frozen=True)
 class SegmentTable:
-    """`rows` has one row for each value of the columns that it is joined `by`, and `columns` names each segment's."""
+    """A table of segment values, with one row for each key that it is joined `by`.
+
+    `columns` has the column of each segment, and a list that the table lacks gets the value `otherwise`.
+    """
 
     rows: DataFrame
     by: list[str]
@@ -31,7 +34,7 @@ class SegmentTable:
 
 @dataclass(frozen=True)
 class Segments:
-    """`given` is the one of the `tables` that the input `segments` makes."""
+    """All segments of a run. `given` is the one of the `tables` that comes from the input `segments`."""
 
     tables: tuple[SegmentTable, ...] = ()
     given: SegmentTable | None = None
@@ -70,7 +73,7 @@ class Segments:
 
 
 def segment_roles(given: Input, names: Sequence[str], *, by_request: bool) -> Roles:
-    """Of the input `segments`: its ids, and the columns that are named, or else all the others."""
+    """Finds the ids of the input `segments`, and its segment columns: those that are named, or else all the others."""
     owner = find_owner(given)
     ids = {**owner.roles, **({} if by_request or not owner.has_user else {"request": []})}
     others = [f for f in given.fields if f not in (*ids["user"], *ids["request"]) and not is_row_index(f.name)]
@@ -78,6 +81,7 @@ def segment_roles(given: Input, names: Sequence[str], *, by_request: bool) -> Ro
 
 
 def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> SegmentTable:
+    """Reads the input `segments` as a table with one row for each user or request."""
     owner, fields = find_owner(given), segment_roles(given, names, by_request=bool(keys.request))[SEGMENT]
     ids = {"user": id_sql(owner.user, keys.user)}
     if owner.request and keys.request:
@@ -98,6 +102,7 @@ def segments_of_input(given: Input, names: Sequence[str], keys: Keys) -> Segment
 
 
 def value_sql(field: Field) -> str:
+    """Returns SQL for a segment's value as text."""
     if field.name == EVERYONE:
         raise InputError(f"{field.place} has a name that another segment has. Rename it.")
     if isinstance(field.type, T.ArrayType | T.MapType | T.StructType):
@@ -108,11 +113,13 @@ def value_sql(field: Field) -> str:
 
 
 def one_value_each(rows: DataFrame, by: list[str], columns: Mapping[str, str]) -> SegmentTable:
+    """Groups the rows by their key. A key with several values of a segment gets the value `ambiguous`."""
     settled = (f"if(min({name}) != max({name}), '{AMBIGUOUS}', min({name})) AS {name}" for name in columns.values())
     return SegmentTable(aggregate(rows.where(f"{by[0]} IS NOT NULL"), by, *settled), by, columns)
 
 
 def count_values(tables: Sequence[SegmentTable]) -> int:
+    """Counts the values of all segments, and refuses more than the limit."""
     counts: dict[str, int] = {}
     for table in tables:
         found = table.rows.selectExpr(*(f"count(DISTINCT {name})" for name in table.columns.values())).collect()[0]

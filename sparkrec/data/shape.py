@@ -1,4 +1,4 @@
-"""Finds whose an input's rows are and where its items stand: in rows, arrays, one cell, several columns or a map."""
+"""Finds an input's user, request and items. The items may be in rows, an array, a text, several columns or a map."""
 
 import re
 from collections import defaultdict
@@ -26,7 +26,7 @@ _NO_ITEM = "None|null|NULL|nan|NaN|<NA>"
 
 @dataclass(frozen=True)
 class Owner:
-    """Whose a row is. Without a user column, each request is its own user."""
+    """The columns that say which list a row belongs to. Without a user column, each request is its own user."""
 
     user: Field
     request: Field | None
@@ -41,7 +41,10 @@ class Owner:
 
 
 def find_owner(given: Input) -> Owner:
-    """Beside a user, two columns that could be the request are only a doubt, since many inputs need no request."""
+    """Finds the user and the request.
+
+    Beside a user, two possible request columns are only an ambiguity and no error, since many inputs need no request.
+    """
     user, defaults = given.find("user"), given.by_default("request")
     is_doubtful = user is not None and len(defaults) > 1
     parts = defaults[:1] if is_doubtful else given.find_all("request")
@@ -56,7 +59,10 @@ def find_owner(given: Input) -> Owner:
 
 
 def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
-    """With `is_ranking`, text beside the user can be the list, since one item has no order."""
+    """Finds the columns of an input of users and items.
+
+    With `is_ranking`, a text column beside the user can be the list, since a single item would have no order.
+    """
     owner, item, lists = find_owner(given), given.find("item"), given.find("items")
     is_list_chosen = lists is not None and given.is_named(lists, "items")
     if item and not isinstance(item.type, T.ArrayType | T.MapType) and not is_list_chosen:
@@ -78,7 +84,7 @@ def find_layout(given: Input, *, is_ranking: bool = False) -> Layout:
 
 
 def _unnamed_list(given: Input, owner: Owner, is_ranking: bool) -> list[Field]:
-    """Numbered columns or the only list, unless another column could as well hold the items."""
+    """Finds a list that has no known name: numbered columns, or the only array. An ambiguous choice is refused."""
     taken = [field for fields in owner.roles.values() for field in fields]
     free = [field for field in given.fields + given.nested if field not in taken and not is_row_index(field.name)]
     choices = [*numbered_columns(free), *([field] for field in free if field.holds is Holds.LISTS)]
@@ -104,7 +110,7 @@ def _unnamed_list(given: Input, owner: Owner, is_ranking: bool) -> list[Field]:
 
 
 def _lists_in_words(given: Input, free: list[Field]) -> list[Field]:
-    """Columns like `a b c`: the only one beside the user, or one that is named like a list and has no rank or score."""
+    """Finds text columns like `a b c`: the only one beside the user, or those named like a list that has no order."""
     others = [field for field in free if not given.may_be(field, "timestamp", "model")]
     texts = [f for f in others if isinstance(f.type, T.StringType) and fold_name(f.name) not in ("score", "rank")]
     if len(others) == 1:
@@ -115,7 +121,7 @@ def _lists_in_words(given: Input, free: list[Field]) -> list[Field]:
 
 
 def _is_vector(field: Field) -> bool:
-    """Fractions are ids only under the name of a list, as pandas makes them of ids with a gap."""
+    """Whether an array is an embedding. Under a list's name, floats are ids, as pandas makes them."""
     has_fractions = isinstance(field.type, T.ArrayType) and isinstance(field.type.elementType, T.FractionalType)
     return suggests("vector", field.name) or (has_fractions and not suggests("list", field.name))
 
@@ -134,6 +140,7 @@ def _if_list(given: Input, columns: list[Field], rivals: list[Field]) -> str:
 
 
 def _check_no_rival(given: Input, columns: list[Field], free: list[Field]) -> None:
+    """Refuses to guess the list where another column could hold one item in each row."""
     if any(given.may_be(member, "item") for member in members(columns[0])):
         return
     rivals = [
@@ -155,6 +162,7 @@ def _check_no_rival(given: Input, columns: list[Field], free: list[Field]) -> No
 
 
 def _item_member(given: Input, array: Field) -> Field:
+    """Finds the field that holds the item's id in an array of structs."""
     fields = members(array)
     if array.is_map:
         return fields[1]
@@ -171,7 +179,10 @@ def _item_member(given: Input, array: Field) -> Field:
 
 
 def as_array(field: Field, *, keeps_gaps: bool = False) -> Field:
-    """With `keeps_gaps`, a missing item in a text stays a NULL element, so that the later items keep their slots."""
+    """Reads a column of lists as an array.
+
+    With `keeps_gaps`, a missing item in a text stays a NULL element, so that the later items keep their slots.
+    """
     if isinstance(field.type, T.ArrayType):
         return field
     if isinstance(field.type, T.MapType):
@@ -190,7 +201,7 @@ def check_has_order(field: Field) -> None:
 
 
 def _without_wrappers(cell: str) -> str:
-    """`[1, 2]` out of `array([1, 2], dtype=int32)`, `tensor([[1, 2]])`, `[np.int64(1), tensor(2)]` or `c(1, 2)`."""
+    """Returns SQL that cuts `[1, 2]` out of `array([1, 2])`, `tensor([[1, 2]])`, `[np.int64(1), 2]` or `c(1, 2)`."""
     wrappers = {
         r"(?s)^\s*<tf[.]Tensor:.*?numpy=\s*(.*)>\s*$": "$1",
         # A batch of one list, and then any one list, inside a call.
@@ -207,7 +218,7 @@ def _without_wrappers(cell: str) -> str:
 
 
 def _from_cell(field: Field, keeps_gaps: bool) -> Field:
-    """`a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy, PyTorch or JSON prints it."""
+    """Parses `a b c`, `a,b,c`, `a|b|c`, or a list as Python, NumPy, PyTorch or JSON prints it."""
     inner = sql.substitute(_without_wrappers(field.sql), r"^\s*[\[({]|[\])}]\s*$")
     unreadable = field.refuse("which is not a whole, plain list of ids such as [30, 10] or 30 10.")
 
@@ -242,7 +253,7 @@ def _with_nulls(texts: str) -> str:
 
 
 def _from_map(field: Field, kind: T.MapType) -> Field:
-    """A map of item to score, best first. An item without a score keeps no id, and is counted as such."""
+    """Sorts a map of item to score, best first. An item without a score loses its id, and is counted as such."""
     item = id_sql(field.at("entry.key", kind.keyType))
     score = number_sql(field.at("entry.value", kind.valueType))
     entry = f"struct(0D + {score} AS score, if({score} IS NULL, NULL, {item}) AS item_id)"
@@ -251,7 +262,7 @@ def _from_map(field: Field, kind: T.MapType) -> Field:
 
 
 def numbered_columns(fields: Iterable[Field]) -> list[list[Field]]:
-    """Each family of columns such as `rec_1 ... rec_10`, in numeric order."""
+    """Returns each family of columns such as `rec_1 ... rec_10`, in numeric order."""
     families: dict[str, dict[int, Field]] = defaultdict(dict)
     for field in fields:
         numbered = re.fullmatch(r"(\D*)(\d+)", fold_name(field.name))
@@ -261,6 +272,7 @@ def numbered_columns(fields: Iterable[Field]) -> list[list[Field]]:
 
 
 def wide_list(columns: Sequence[Field], *, keeps_gaps: bool = False) -> Field:
+    """Joins numbered columns into one array."""
     cells = sql.array(map(id_sql, columns))
     array = columns[0].at(cells if keeps_gaps else f"array_compact({cells})", _TEXT_ARRAY)
     return replace(array, name=f"{columns[0].name} ... {columns[-1].name}")

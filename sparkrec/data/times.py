@@ -1,4 +1,4 @@
-"""Times as microseconds since 1970, which mean the same in every session's time zone."""
+"""Reads times as microseconds since 1970, which mean the same in every session's time zone."""
 
 import re
 
@@ -45,7 +45,7 @@ def holds_times(frame: DataFrame, field: Field) -> bool:
 
 
 def time_sql(frame: DataFrame, field: Field, zone: str = "UTC") -> str:
-    """The time in microseconds; NULL where it is missing. A time without an offset is taken in `zone`."""
+    """Returns SQL for the time in microseconds, or NULL if it is missing. A time without an offset is in `zone`."""
     if isinstance(field.type, T.TimestampType):
         return f"unix_micros({field.sql})"
     if isinstance(field.type, T.TimestampNTZType | T.DateType):
@@ -68,7 +68,7 @@ def time_sql(frame: DataFrame, field: Field, zone: str = "UTC") -> str:
 
 
 def wall_clock_sql(micros: str, zone: str = "UTC") -> str:
-    """What a clock in `zone` showed at that time."""
+    """Returns SQL for what a clock in `zone` showed at that time."""
     in_utc = f"TIMESTAMP_NTZ '1970-01-01 00:00:00' + ({micros}) * INTERVAL 1 MICROSECOND"
     return f"convert_timezone('UTC', {sql.text(zone)}, {in_utc})"
 
@@ -78,8 +78,10 @@ def _instant(local: str, zone: str) -> str:
 
 
 def _from_number(frame: DataFrame, field: Field, zone: str) -> str:
-    """An epoch, or a date as 20260901143000 or as a spreadsheet counts days; but no date in a column of epochs,
-    where that would put some of them out of order."""
+    """Reads a number as an epoch, as a date like 20260901143000, or as a spreadsheet's count of days.
+
+    In a column of epochs no value is read as a date, since that would put it out of order.
+    """
     text = f"trim(string({field.sql}))"
     number = field.sql if isinstance(field.type, T.NumericType) else f"replace({text}, ',', '.')"
     value = f"try_cast({number} AS DECIMAL(28, 6))"

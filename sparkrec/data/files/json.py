@@ -41,7 +41,7 @@ def is_whole_value(line: str) -> bool:
 
 
 def read_records(files: Files, head: Head, wanted: Collection[str]) -> DataFrame:
-    """`wanted` has the names that columns may go by."""
+    """Reads JSON lines, or one array of records. `wanted` has the names that columns with a role may have."""
     is_array = head.lines[0].lstrip().startswith("[")
     if has_wide_characters(files) and not is_array:
         raise InputError(f"{files.label}: Spark reads no JSON lines in {files.options['encoding']}. Save it as UTF-8.")
@@ -59,7 +59,7 @@ def read_records(files: Files, head: Head, wanted: Collection[str]) -> DataFrame
 
 
 def without_padding(value: str, kind: T.DataType) -> str:
-    """The value with each text in it trimmed, as a CSV file's cells are."""
+    """Returns SQL that trims each text within the value, as a CSV file's cells are trimmed."""
     if isinstance(kind, T.StringType):
         return f"trim(BOTH {sql.text(_PADDING)} FROM {value})"
     if isinstance(kind, T.MapType):
@@ -84,7 +84,7 @@ def _has_distinct_names(kind: T.StructType) -> bool:
 
 
 def check_one_value(text: str, label: str) -> None:
-    """Of `{...}{...}`, Spark would read the first and drop the rest without a word."""
+    """Refuses `{...}{...}` on one line, of which Spark would silently read only the first."""
     text = text.strip()
     with suppress(ValueError):
         rest = text[json.JSONDecoder().raw_decode(text)[1] :].lstrip()
@@ -96,7 +96,7 @@ def check_one_value(text: str, label: str) -> None:
 
 
 def _schema_with_map(head: Head, wanted: Collection[str]) -> T.StructType | None:
-    """Spark would infer a map of item to score as a struct, with a field for each item in the catalogue."""
+    """Returns a schema if a column maps items to scores. Spark would infer a struct with a field for every item."""
     values: dict[str, list[object]] = {}
     with suppress(ValueError, AttributeError):
         text = "\n".join(head.lines)
@@ -112,7 +112,7 @@ def _schema_with_map(head: Head, wanted: Collection[str]) -> T.StructType | None
 
 
 def _is_score_map(name: str, values: list[object], wanted: set[str], *, is_alone: bool) -> bool:
-    """Objects of numbers, whose keys differ from row to row or which are all that stands beside the user."""
+    """Whether a column holds objects of numbers whose keys vary, or that are all that stands beside the user."""
     objects = [value for value in values if isinstance(value, dict)]
     if not objects or not all(isinstance(v, int | float | None) for each in objects for v in each.values()):
         return False
@@ -140,7 +140,7 @@ def holds_scores(head: Head, id_names: Collection[str], label: str) -> bool:
 
 
 def _first_object(text: str) -> dict[str, object] | None:
-    """The object that the text starts with. Where the text ends before it does, the part up to a late comma."""
+    """Parses the object that the text starts with. If the text is cut short, it parses the part up to a late comma."""
     cut, attempts = text, [text]
     for _ in range(_CUTS_TRIED):
         cut = cut.rpartition(",")[0]
@@ -153,7 +153,7 @@ def _first_object(text: str) -> dict[str, object] | None:
 
 
 def read_scores(files: Files, head: Head) -> DataFrame:
-    """A `user_id` and a map of `items` for each query. One task holds a whole object."""
+    """Reads a `user_id` and a map of `items` for each query. One task holds a whole object."""
     is_one_to_a_line = is_whole_value(head.lines[0]) and not has_wide_characters(files)
     check_one_value(head.lines[0] if is_one_to_a_line else "\n".join(head.lines), files.label)
     reader = files.reader().schema(files.schema(text_columns("value")))

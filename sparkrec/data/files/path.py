@@ -48,6 +48,7 @@ class Loaded:
 
 
 def read_path(spark: SparkSession, source: Source, shared: Columns, label: str) -> Loaded:
+    """Reads a Delta table, or the files of a path."""
     path, options = paths.qualify(spark, source.data), source.reader_options
     root = re.sub(_INSIDE_A_TABLE, "", path)
     if source.format == "delta" or delta.is_table_folder(spark, root, options):
@@ -90,12 +91,13 @@ def _format_by_names(files: Files) -> str | None:
 
 
 def _column_names(source: Source, shared: Columns, *roles: str) -> list[str]:
-    """Every name that a column with one of these roles could have."""
+    """Returns every name that a column with one of these roles could have."""
     chosen = shared.chosen() | source.columns.chosen()
     return [name for role in roles for name in (*each_name(chosen.get(role)), *default_names(role))]
 
 
 def _read_text(files: Files, head: Head, kind: str | None, source: Source, shared: Columns) -> Loaded:
+    """Reads text files as JSON, TREC or CSV, going by `kind` or else by their first lines."""
     check_is_text(head, files.label)
     id_names = _column_names(source, shared, "user", "item", "request", "anchor")
     if kind == "json" or (kind is None and is_json(head)):
@@ -136,7 +138,7 @@ def _check_is_not_svmlight(head: Head, label: str) -> None:
 
 
 def read_columnar(files: Files, kind: str, may_hold_times: Callable[[str], bool]) -> DataFrame:
-    """The columns of all the files. Spark would take those of one file, and ignore a column that it lacks."""
+    """Reads Parquet or ORC with the columns of all files. By default Spark would take only those of one file."""
     reader = files.reader({"mergeschema": "true"}).format(kind)
     frame = reader.load(files.path)
     if files.text_partitions:
@@ -145,7 +147,7 @@ def read_columnar(files: Files, kind: str, may_hold_times: Callable[[str], bool]
 
 
 def _with_nanos_as_times(frame: DataFrame, files: Files, may_hold_times: Callable[[str], bool]) -> DataFrame:
-    """Spark reads pandas' nanoseconds as plain numbers, which would count from midnight in UTC whatever the zone."""
+    """Turns pandas' nanosecond columns into times. Spark reads them as plain numbers, which have no time zone."""
     raw, fields = by_position(frame, files.label, Spelling())
     times = [f for f in fields if f.type == T.LongType() and may_hold_times(f.name) and _holds_nanos(raw, f)]
     if not times:

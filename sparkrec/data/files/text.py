@@ -48,7 +48,7 @@ class Head:
 
 
 def line_options(line_end: str, *, whole_files: bool) -> dict[str, str]:
-    """A reader of whole files would take the first line end for the only one. A CR before the LF is padding."""
+    """Returns Spark's options for what ends a line. A reader of whole files must be told, or it takes the first end."""
     return {"multiline": "true", "linesep": line_end} if whole_files else {"multiline": "false"}
 
 
@@ -82,6 +82,49 @@ class Files:
         return T.StructType([*others, *text_columns(*self.text_partitions).fields])
 
 
+def find_files(spark: SparkSession, path: str, options: dict[str, str], label: str) -> Files:
+    """Lists the files of an absolute path, which may be a file, a folder or a pattern."""
+    pattern = paths.as_pattern(spark, path, options)
+    found = paths.list_files(spark, pattern, options, recursive=True)
+    if not found:
+        raise InputError(f"{label}: there is no such file, or it is an empty folder. Check the path.")
+    fixed_part = re.sub(r"/[^/]*[*?\[{].*", "", path)
+    if pattern == path != fixed_part and _are_partitioned(found, fixed_part):
+        # Of `recs/model=*`, Spark would read each folder as a table of its own, and so drop the model.
+        options = {"basepath": fixed_part} | options
+    if len(found) != len(paths.list_files(spark, pattern, options, recursive=False)):
+        # Spark would skip the subfolders without a word.
+        return Files(spark, pattern, found, options | {"recursivefilelookup": "true"}, label, [])
+    return Files(spark, pattern, found, options, label, _text_partitions(found, options.get("basepath", path)))
+
+
+def _folders_below(base: str, file: str) -> tuple[str, ...]:
+    def parts(path: str) -> tuple[str, ...]:
+        return PurePosixPath(re.sub("^[^/]+:(//[^/]*)?", "", path)).parts
+
+    return parts(file)[len(parts(base)) : -1]
+
+
+def _are_partitioned(files: list[str], base: str) -> bool:
+    """Whether every file lies in folders like `name=value`, with the same names."""
+    layouts = {tuple(re.sub("=.*", "=", folder) for folder in _folders_below(base, file)) for file in files}
+    return len(layouts) == 1 and all(layout and all(name.endswith("=") for name in layout) for layout in layouts)
+
+
+def _text_partitions(files: list[str], base: str) -> list[str]:
+    """Returns the partition columns whose values are neither all plain whole numbers nor all days."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for folder in {folder for file in files for folder in _folders_below(base, file)}:
+        name, equals, value = folder.partition("=")
+        if equals and value != _NO_VALUE:
+            values[name].add(value)
+    return sorted(
+        name
+        for name, seen in values.items()
+        if not any(all(re.fullmatch(form, value) for value in seen) for form in (_WHOLE_NUMBER, _DAY))
+    )
+
+
 def has_wide_characters(files: Files) -> bool:
     """Whether the user has named an encoding that Spark can split into lines only by reading whole files."""
     return re.match("utf.?(16|32)", files.options.get("encoding", ""), re.IGNORECASE) is not None
@@ -94,7 +137,7 @@ def _as_lines(files: Files, *, whole_files: bool) -> DataFrame:
 
 
 def read_lines(files: Files) -> DataFrame:
-    """Each `line` that is not blank, without the space round it, and the files' partition columns."""
+    """Reads each `line` that is not blank, trimmed, beside the files' partition columns."""
     lines = _as_lines(files, whole_files=has_wide_characters(files))
     trimmed = sql.substitute("line", rf"^[\s{BYTE_ORDER_MARK}]+|\s+$")
     partitions = map(sql.identifier, lines.columns[1:])
@@ -102,6 +145,7 @@ def read_lines(files: Files) -> DataFrame:
 
 
 def read_head(files: Files) -> Head:
+    """Fetches the first lines to the driver, which tells the format from them."""
     rows = _as_lines(files, whole_files=True).selectExpr(f"left(line, {HEAD_WIDTH})").take(_HEAD_LINES)
     lines = [line for row in rows if (line := (row[0] or "").strip(BYTE_ORDER_MARK + "\r")).strip()]
     if not lines:
@@ -132,7 +176,7 @@ def check_decoded(line: str, files: Files) -> None:
 
 
 def decoded_sql(value: str, place: str, files: Files) -> str:
-    """Spark turns all bytes that it cannot decode into one character, which would merge distinct ids."""
+    """Returns SQL that refuses undecodable bytes. Spark turns them all into one character, which would merge ids."""
     refusal = sql.refuse(f"{place} holds '", value, f"', {_not_in_encoding(files)}")
     return f"if(contains({value}, {sql.text(_UNDECODED)}), {refusal}, {value})"
 
@@ -141,55 +185,12 @@ def text_columns(*names: str) -> T.StructType:
     return T.StructType([T.StructField(name, T.StringType()) for name in names])
 
 
-def find_files(spark: SparkSession, path: str, options: dict[str, str], label: str) -> Files:
-    """The files of an absolute path, which may be a file, a folder or a pattern."""
-    pattern = paths.as_pattern(spark, path, options)
-    found = paths.list_files(spark, pattern, options, recursive=True)
-    if not found:
-        raise InputError(f"{label}: there is no such file, or it is an empty folder. Check the path.")
-    fixed_part = re.sub(r"/[^/]*[*?\[{].*", "", path)
-    if pattern == path != fixed_part and _are_partitioned(found, fixed_part):
-        # Of `recs/model=*`, Spark would read each folder as a table of its own, and so drop the model.
-        options = {"basepath": fixed_part} | options
-    if len(found) != len(paths.list_files(spark, pattern, options, recursive=False)):
-        # Spark would skip the subfolders without a word.
-        return Files(spark, pattern, found, options | {"recursivefilelookup": "true"}, label, [])
-    return Files(spark, pattern, found, options, label, _text_partitions(found, options.get("basepath", path)))
-
-
-def _folders_below(base: str, file: str) -> tuple[str, ...]:
-    def parts(path: str) -> tuple[str, ...]:
-        return PurePosixPath(re.sub("^[^/]+:(//[^/]*)?", "", path)).parts
-
-    return parts(file)[len(parts(base)) : -1]
-
-
-def _are_partitioned(files: list[str], base: str) -> bool:
-    """Whether every file lies in folders like `name=value`, with the same names."""
-    layouts = {tuple(re.sub("=.*", "=", folder) for folder in _folders_below(base, file)) for file in files}
-    return len(layouts) == 1 and all(layout and all(name.endswith("=") for name in layout) for layout in layouts)
-
-
-def _text_partitions(files: list[str], base: str) -> list[str]:
-    """The partition columns whose values are not all plain whole numbers or all days."""
-    values: dict[str, set[str]] = defaultdict(set)
-    for folder in {folder for file in files for folder in _folders_below(base, file)}:
-        name, equals, value = folder.partition("=")
-        if equals and value != _NO_VALUE:
-            values[name].add(value)
-    return sorted(
-        name
-        for name, seen in values.items()
-        if not any(all(re.fullmatch(form, value) for value in seen) for form in (_WHOLE_NUMBER, _DAY))
-    )
-
-
 def _without_comments(head: Head) -> list[str]:
     return [line for line in head.lines if not line.lstrip().startswith(_COMMENT)]
 
 
 def is_trec(head: Head) -> bool:
-    """Only a constant second field tells these from other files without a header, such as MovieLens'."""
+    """Whether the lines are a TREC file's. Only a constant second field tells them from others without a header."""
     lines = _without_comments(head)
     return bool(lines) and all(
         (re.match(_RUN, line) or re.match(_JUDGEMENT, line)) and line.split()[1] in ("Q0", "0") for line in lines
@@ -197,7 +198,7 @@ def is_trec(head: Head) -> bool:
 
 
 def read_trec(files: Files, head: Head) -> DataFrame:
-    """A run is ordered by its scores, whatever its ranks say, and fields after its sixth are ignored."""
+    """Reads a TREC run or its judgements. A run goes by its scores, and its ranks and further fields are ignored."""
     is_run = any(len(line.split()) > 4 for line in _without_comments(head)[:1])
     form = "topic Q0 document rank score tag" if is_run else "topic 0 document grade"
     unreadable = sql.refuse(f"{files.label}: the line '", "line", f"' is not of the TREC form '{form}'.")

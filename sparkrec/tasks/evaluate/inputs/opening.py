@@ -36,7 +36,7 @@ _FIRST_ROW = 10**9
 def open_sources(
     reader: Reader, sources: Sources, settings: Settings, parts: Parts | None = None, *, unordered: int = 0
 ) -> Opened:
-    """The first sources of lists, as many as are `unordered`, are read without a rank or a score."""
+    """Opens every input and finds its columns. The first `unordered` sources of lists need no rank or score."""
 
     def opened(role: str) -> Input | None:
         source = getattr(sources, role)
@@ -75,7 +75,7 @@ def open_sources(
 def _lists_and_truth(
     given: list[Input], truth: Input | None, settings: Settings, unordered: int
 ) -> tuple[list[Layout], Layout]:
-    """Without a `truth`, the one table of lists is its own."""
+    """Finds the layouts of the lists and of the truth. Without a `truth`, the one table of lists has its own labels."""
     points: list[str] = []
     lists, graded = [], None
     for each in given[:unordered]:
@@ -150,6 +150,7 @@ def _anchored_lists(given: Input) -> Layout:
 
 
 def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
+    """Finds the layout of one source of ranked lists."""
     if not settings.has_truth:
         return _own_lists(given)
     if truth is None:
@@ -160,13 +161,13 @@ def _lists(given: Input, truth: Input | None, settings: Settings) -> Layout:
 
 
 def _own_lists(given: Input) -> Layout:
-    """Lists that are set against no truth."""
+    """Finds the layout of lists that have no truth of their own, and cannot be the truth's table."""
     layout = find_layout(given, is_ranking=True)
     return with_order(layout, position=position_as_rank(layout, is_truth_too=False))
 
 
 def _previous_lists(given: Input, lists: list[Layout]) -> Layout:
-    """Requests seldom recur, so the earlier lists are by user unless the request is named, as a page may be."""
+    """Finds the layout of the input `earlier`. Requests seldom recur, so it is by user unless the request is named."""
     layout = _own_lists(given).with_roles(model=given.find("model"))
     if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
         layout = without_request(layout).with_roles(request=None)
@@ -188,6 +189,7 @@ def _open_population(reader: Reader, given: Population | tuple[str, ...] | Sourc
 
 
 def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
+    """Tells the reader which role each column has, for the run's record and for the check of mistyped names."""
     sliced_by = [name for name in settings.segment_by if not (opened.segments and opened.segments.named(name))]
     for layout in filter(None, (*opened.lists, opened.truth, opened.train, opened.candidates, opened.previous_lists)):
         reader.remember(layout.input, layout.roles)
@@ -205,6 +207,7 @@ def _remember(reader: Reader, opened: Opened, settings: Settings) -> None:
 
 
 def _with_items(opened: Opened, settings: Settings) -> Opened:
+    """Numbers the rows of a labelled table that has no item column."""
     if opened.truth.has_items:
         return opened
     if opened.train or opened.items or opened.candidates:
@@ -217,7 +220,7 @@ def _with_items(opened: Opened, settings: Settings) -> Opened:
 
 
 def settle_requests(lists: Sequence[Layout], truth: Layout, settings: Settings) -> tuple[list[Layout], Layout]:
-    """Lists with a request column are scored by request. The truth's counts beside theirs, or where it is named."""
+    """Decides whether lists are scored by request. The truth's request counts beside the lists', or if it is named."""
     if settings.window:
         truth = truth.with_roles(timestamp=truth.input.require("timestamp"))
         return _timed(lists, truth), without_request(truth)
@@ -239,7 +242,7 @@ def without_request(layout: Layout) -> Layout:
 
 
 def _timed(lists: Sequence[Layout], truth: Layout) -> list[Layout]:
-    """For a window. Lists that have a time and no request are told apart by their time."""
+    """Adds the time that a window starts at. Lists that have a time and no request are told apart by their time."""
     timed = []
     for layout in lists:
         time = layout.input.require("timestamp") if layout.request else layout.input.find("timestamp")
@@ -260,7 +263,7 @@ def _timed(lists: Sequence[Layout], truth: Layout) -> list[Layout]:
 
 
 def _check_one_time_each(layout: Layout, time: Field) -> None:
-    """A logger may stamp each row of one list with a time of its own."""
+    """Refuses to tell lists apart by a time that varies, since a logger may stamp each row of one list anew."""
     given = layout.input
     rows = given.frame.selectExpr(f"{id_sql(layout.user)} AS user", f"{id_sql(as_request([time]))} AS time")
     users = aggregate(rows.where("user IS NOT NULL"), ["user"], "min(time) != max(time) AS varies")
@@ -272,7 +275,7 @@ def _check_one_time_each(layout: Layout, time: Field) -> None:
 
 
 def _check_not_timed(logged: Sequence[Layout], truth: Layout) -> None:
-    """Without a window, an event from before a list was served would count as its hit."""
+    """Refuses timed lists and events without a window, since an event from before a list would count as its hit."""
     for layout in logged:
         given = layout.input
         if (served := _time_of(layout)) and (happened := _time_of(truth)):
@@ -296,7 +299,7 @@ def _time_of(layout: Layout) -> Field | None:
 
 
 def read_labelled(given: Input, settings: Settings) -> Layout:
-    """The table's layout, with its label as the relevance. Without an item column, `numbered` must follow."""
+    """Finds the layout of a table that has its own labels. Without an item column, `numbered` must follow."""
     grade, lists = _grade(given), given.find("items")
     if given.find("item") or (lists and lists.holds is Holds.LISTS):
         layout = find_layout(given, is_ranking=True)
@@ -350,6 +353,7 @@ def numbered(layout: Layout, settings: Settings) -> Layout:
 
 
 def with_users(opened: Opened) -> Opened:
+    """Gives every request a user: its own, the one that another input has for it, or else a guest."""
     scored = opened.lists if opened.is_one_table else [*opened.lists, opened.truth]
     candidates = opened.candidates
     if candidates and not any(layout.request for layout in scored):
@@ -366,7 +370,7 @@ def with_users(opened: Opened) -> Opened:
 
 
 def _request_column(layout: Layout) -> Field | None:
-    """The request also where it does not tell lists apart, as in train."""
+    """Returns the request or the basket, also where it does not tell lists apart, as in train."""
     return as_request(parts) if (parts := layout.roles["request"] or layout.roles.get(BASKET)) else None
 
 
@@ -383,7 +387,7 @@ def _with_guests(layout: Layout, others: Sequence[Layout]) -> Layout:
 
 
 def _with_borrowed_users(layout: Layout, others: Sequence[Layout]) -> Layout:
-    """An input with requests and no user column takes each request's user from the inputs that have both."""
+    """Gives an input that has requests and no user column each request's user from the inputs that have both."""
     if layout.has_user or not layout.request:
         return layout
     shared = sql.refuse(
@@ -398,7 +402,7 @@ def _with_borrowed_users(layout: Layout, others: Sequence[Layout]) -> Layout:
 
 
 def _known_users(layouts: Sequence[Layout], if_several: str) -> DataFrame | None:
-    """Each `request_` with its `user_`; None where no input has both."""
+    """Returns each `request_` with its `user_`, or None if no input has both."""
     pairs = [
         layout.input.frame.selectExpr(f"{id_sql(request)} AS request_", f"{id_sql(layout.user)} AS user_")
         for layout in layouts

@@ -1,4 +1,4 @@
-"""The requests that are scored, and each one's truth."""
+"""Finds the requests that are scored, and gives each its truth."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,9 +25,9 @@ _BY_USER = "PARTITION BY user, if(user IS NULL, time, 0)"
 
 @dataclass(frozen=True)
 class Requests:
-    """`rows` has each `user` and `request` once, and `truth` the `TRUTH_ROWS` by request.
+    """The requests that are scored. `rows` has each `user` and `request` once, and `truth` their `TRUTH_ROWS`.
 
-    Those that are `left_out` have no time, or a window that outlasts the events.
+    The requests that are `left_out` have no time, or a window that outlasts the events.
     """
 
     rows: DataFrame
@@ -45,6 +45,7 @@ class Requests:
 
 
 def find_requests(lists: Sequence[Layout], truth: Truth, keys: Keys, settings: Settings, cache: Cache) -> Requests:
+    """Takes the requests from the logged lists and the truth. A truth by user goes to each of the user's requests."""
     events = truth.given_rows
     logged = [layout for layout in lists if layout.request]
     if not logged:
@@ -73,6 +74,7 @@ def _logged_requests(logged: Sequence[Layout], keys: Keys, *, times_in: str | No
 
 
 def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: str, truth: Truth) -> Requests:
+    """Gives each request its user's events within the window. A request whose window is unfinished is left out."""
     label, length = truth.label, window // timedelta(microseconds=1)
     last_event, are_dates, counts = _count_events(requests, events, length, zone)
     if last_event is None:
@@ -120,7 +122,7 @@ def _by_window(requests: DataFrame, events: DataFrame, window: timedelta, zone: 
 
 
 def _is_midnight(zone: str) -> str:
-    """In the job's zone, or in UTC, which is how many programs store a date."""
+    """Returns SQL for whether `time` is midnight in the job's zone or in UTC, which is how dates are often stored."""
     clock = wall_clock_sql("time", zone)
     return f"(time % {MICROS_PER_DAY}L = 0 OR {clock} = CAST(date({clock}) AS TIMESTAMP_NTZ))"
 
@@ -128,7 +130,7 @@ def _is_midnight(zone: str) -> str:
 def _count_events(
     requests: DataFrame, events: DataFrame, length: int, zone: str
 ) -> tuple[int | None, bool, dict[str, int]]:
-    """When the events end, whether most are at midnight, and the events that count for no request.
+    """Returns when the events end, whether most are at midnight, and the counts of those that no request gets.
 
     An event is in some window just if it is in that of the latest request before it.
     """

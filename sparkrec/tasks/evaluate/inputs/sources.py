@@ -54,6 +54,7 @@ class Opened:
 
 
 def find_keys(opened: Opened, settings: Settings) -> Keys:
+    """Picks the SQL types in which all inputs' users, items and requests are compared."""
     layouts = [layout for layout in (*opened.lists, opened.truth, opened.train, opened.candidates) if layout]
     requests = [layout.request for layout in layouts if layout.request]
     if opened.previous_lists:
