@@ -108,7 +108,8 @@ def score(reader: Reader, opened: Opened, settings: Settings, cache: Cache) -> S
     )
     scores += Scores(counts=dict.fromkeys(counts, previous_lists.counts) if previous_lists else {})
     scores += score_exposure(hits, catalogue, counts, settings, cache)
-    scores += score_shown(hits, aligned, counted, settings, cache)
+    if not opened.has_baskets:
+        scores += score_shown(hits, aligned, counted, settings, cache)
     scores += score_pairs(pairs, hits, aligned, settings, cache)
     scores += Scores(counts=of_anchors)
     diagnostics = {model: found | dict(scores.counts.get(model, {})) for model, found in counts.items()}

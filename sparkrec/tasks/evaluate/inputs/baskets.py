@@ -20,7 +20,7 @@ from sparkrec.data.ids import Keys, probably_in
 from sparkrec.data.questions import HANDFUL, is_most, is_widespread
 from sparkrec.data.segments import Segments
 from sparkrec.engine.cache import Cache
-from sparkrec.engine.frames import aggregate, union
+from sparkrec.engine.frames import aggregate
 from sparkrec.errors import InputError, raise_faults
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.tasks.evaluate.checks.counts import check_has_lists
@@ -33,7 +33,7 @@ from sparkrec.tasks.evaluate.inputs.requests import Requests
 from sparkrec.tasks.evaluate.inputs.scope import Scope, find_exclusions
 from sparkrec.tasks.evaluate.inputs.sources import Opened
 from sparkrec.tasks.evaluate.inputs.train import Train
-from sparkrec.tasks.evaluate.inputs.truth import TRUTH_ROWS, Truth, is_relevant_sql, read_truth
+from sparkrec.tasks.evaluate.inputs.truth import Truth, is_relevant_sql, read_truth
 from sparkrec.tasks.evaluate.scoring.hits import TRUTH_COUNTS, distinct_items_sql
 
 _BASKET = ["user", "basket"]
@@ -65,11 +65,13 @@ def align_baskets(
     by_user = Baselines(replace(scope, requests=None), truth, train)
     baselines = [Model.of_baseline(each.name, by_user.lists(each)) for each in settings.baselines]
     models = (
-        *(_served(model, requests, by="anchor") for model in given),
-        *(_served(model, requests, by="user") for model in baselines),
+        *(_served(model, requests, k, by="anchor") for model in given),
+        *(_served(model, requests, k, by="user") for model in baselines),
     )
     settings.check_summary_size(len(models), segments.value_count)
-    truth = _with_possible_hits(truth, requests, _shown(requests, k, anchor=given, user=baselines))
+    # The truth's rows were counted by basket, so these counts only say that the request has a truth.
+    no_counts = (f"{int(name == 'truth_rows')}L AS {name}" for name in TRUTH_COUNTS)
+    truth = replace(truth, gathered=requests.selectExpr(*_UNIT, "basket", "n_others", *no_counts))
     return Aligned(models, truth, scope, read_population(opened.population, keys, cache)), of_sources
 
 
@@ -173,38 +175,15 @@ def _check_ids(models: Sequence[GivenModel], requests: DataFrame, truth: Truth) 
             id_checks.check_any_in_common(match, match["input"], f"the baskets of {truth.label}")
 
 
-def _served(model: Model, requests: DataFrame, *, by: str) -> Model:
-    """Gives each request the model's list for its anchor, or for its user. Like a baseline, it is never read again."""
-    # Anchored lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
-    lists = requests.select(*_UNIT, "anchor").join(model.tops.withColumnRenamed("user", by), by)
-    return Model.of_baseline(model.name, lists.drop("anchor"))
+def _served(model: Model, requests: DataFrame, k: int, *, by: str) -> Model:
+    """Gives each request the model's list for its anchor or its user, with the items in the top k that are `relevant`.
 
-
-def _shown(requests: DataFrame, k: int, **models: Sequence[Model]) -> DataFrame:
-    """Returns a row for each request and each `item` but its anchor that some model has in its top k.
-
-    The `models` are given under the column that their lists go by.
+    Like a baseline's, these lists are never read again with another cut.
     """
-
-    def served(by: str) -> DataFrame:
-        tops = union(model.tops.selectExpr(f"user AS {by}", f"slice(items, 1, {k}) AS top") for model in models[by])
-        return requests.join(tops, by)
-
-    lists = union(served(by) for by in models if models[by])
-    return lists.selectExpr(*_UNIT, "basket", "anchor", "explode(top) AS item").where("item != anchor")
-
-
-def _with_possible_hits(truth: Truth, requests: DataFrame, shown: DataFrame) -> Truth:
-    """Gives each request, as its relevant items, those of the `shown` that its basket holds."""
+    # Anchored lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
+    lists = requests.drop("n_others").join(model.tops.withColumnRenamed("user", by), by)
+    shown = lists.selectExpr(*_UNIT, "basket", f"explode(array_remove(slice(items, 1, {k}), anchor)) AS item")
     line, held = [*_BASKET, "item"], requests.selectExpr(*_BASKET, "anchor AS item")
     found = probably_in(shown, held, line).join(held.hint("merge"), line, "semi")
     relevant = aggregate(found, _UNIT, "collect_set(item) AS relevant")
-    gathered = requests.drop("anchor").join(relevant.hint("merge"), _UNIT, "left")
-    return replace(
-        truth,
-        rows=TRUTH_ROWS.select(
-            found, "request", is_row="true", grade="1D", position="double(NULL)", is_excluded="false"
-        ),
-        # The truth's rows were counted by basket, so these counts only say that the request has a truth.
-        gathered=gathered.selectExpr("*", *(f"{int(name == 'truth_rows')}L AS {name}" for name in TRUTH_COUNTS)),
-    )
+    return Model.of_baseline(model.name, lists.drop("anchor", "basket").join(relevant.hint("merge"), _UNIT, "left"))
