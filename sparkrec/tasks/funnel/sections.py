@@ -51,19 +51,20 @@ class _Figures:
         return sorted(self.stages, key=self.avoidable_loss, reverse=True)
 
 
-def _opening(findings: Findings) -> str:
+def _who_loses_most(findings: Findings) -> str:
     figures = _Figures(findings)
-    worst, second, *_ = figures.worst_first
-    last, to_slots = figures.stages[-1], figures.value(LOST_TO_SLOTS.name, figures.stages[-1])
+    worst, to_slots = figures.worst_first[0], figures.value(LOST_TO_SLOTS.name, figures.stages[-1])
     apart = f", apart from the {percent(to_slots)} that {_slots(figures.k)} could never hold" if to_slots else ""
     if loss := figures.avoidable_loss(worst):
-        first = (
-            f"{worst} loses most: {percent(loss)} of the relevant items{apart}. "
-            f"Next is {second}, with {percent(figures.avoidable_loss(second))}."
-        )
-    else:
-        first = f"No stage loses a relevant item{apart}."
-    return f"{first} After {last}, {figures.shown(KEPT.name, last)} are left."
+        return f"{worst} loses most: {percent(loss)} of the relevant items{apart}."
+    return f"No stage loses a relevant item{apart}."
+
+
+def _what_is_left(findings: Findings) -> str:
+    figures = _Figures(findings)
+    second, last = figures.worst_first[1], figures.stages[-1]
+    after = f"Next is {second}, with {percent(loss)}. " if (loss := figures.avoidable_loss(second)) else ""
+    return f"{after}After {last}, {figures.shown(KEPT.name, last)} of the relevant items are left."
 
 
 def _slots(k: int | None) -> str:
@@ -146,7 +147,8 @@ def _next_step(findings: Findings) -> str:
     worst = figures.worst_first[0]
     if not figures.avoidable_loss(worst):
         return ""
-    return f"Look at {worst} first. What it passes on is only a gain if the later stages keep it."
+    later = " What more it passes on is only a gain if the later stages keep it." * (worst != figures.stages[-1])
+    return f"Look at {worst} first.{later}"
 
 
 REPORT = TaskReport(
@@ -157,7 +159,8 @@ REPORT = TaskReport(
         Part(Place.COUNTED, _split, brief=nothing, page=_split),
     ],
     title=lambda _: "Funnel",
-    verdict=_opening,
+    verdict=_who_loses_most,
+    opening=_what_is_left,
     ranks_models=False,
     concerns=_concerns,
     next_step=_next_step,

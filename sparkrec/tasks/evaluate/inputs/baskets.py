@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config.values import WHOLE_LIST
 from sparkrec.data import id_checks
-from sparkrec.data.ids import Keys, probably_in
+from sparkrec.data.ids import Keys
 from sparkrec.data.questions import HANDFUL, is_most, is_widespread
 from sparkrec.data.segments import Segments
 from sparkrec.engine.cache import Cache
@@ -180,10 +180,20 @@ def _served(model: Model, requests: DataFrame, k: int, *, by: str) -> Model:
 
     Like a baseline's, these lists are never read again with another cut.
     """
+    columns = ", ".join(name for name in model.tops.columns if name != "user")
     # Anchored lists are cached, so Spark knows their size, and sends those of a small catalogue to every task.
-    lists = requests.drop("n_others").join(model.tops.withColumnRenamed("user", by), by)
-    shown = lists.selectExpr(*_UNIT, "basket", f"explode(array_remove(slice(items, 1, {k}), anchor)) AS item")
-    line, held = [*_BASKET, "item"], requests.selectExpr(*_BASKET, "anchor AS item")
-    found = probably_in(shown, held, line).join(held.hint("merge"), line, "semi")
-    relevant = aggregate(found, _UNIT, "collect_set(item) AS relevant")
-    return Model.of_baseline(model.name, lists.drop("anchor", "basket").join(relevant.hint("merge"), _UNIT, "left"))
+    lists = requests.join(model.tops.selectExpr(f"user AS {by}", f"struct({columns}) AS list"), by, "left")
+    # Each request gets a row for its anchor and one for each other item in its top k. An item is in the basket if it
+    # is some request's anchor. A window tells that without a join, since the rows of a basket are together already.
+    items = f"explode(array_union(array(anchor), coalesce(slice(list.items, 1, {k}), array()))) AS item"
+    rows = lists.selectExpr("*", items).selectExpr(
+        *_BASKET, "request", "item", "item <=> anchor AS is_anchor", "if(item = anchor, list, NULL) AS list"
+    )
+    marked = rows.selectExpr("*", "bool_or(is_anchor) OVER (PARTITION BY user, basket, item) AS is_in_basket")
+    found = aggregate(
+        marked.where("is_in_basket"),
+        [*_BASKET, "request"],
+        "collect_list(if(is_anchor, NULL, item)) AS relevant",
+        "first(list, true) AS list",
+    )
+    return Model.of_baseline(model.name, found.select(*_UNIT, "relevant", "list.*"))
