@@ -22,8 +22,7 @@ def _meaning(metric: Definition) -> str:
 def with_tables(page: str) -> str:
     """The first table under each group's heading is replaced."""
     tables = {BUSINESS: _table(["Name", "Meaning", "Formula"], [[f"`{n}`", *t] for n, t in business_terms().items()])}
-    for title, bases in GROUPS.items():
-        metrics = [metric for metric in METRICS.values() if metric.basis in bases]
+    for title, metrics in GROUPS.items():
         rows = [[f"`{m.name}`" + " ↓" * m.lower_is_better, _meaning(m), m.formula, needs(m)] for m in metrics]
         width = 4 if any(row[3] for row in rows) else 3
         tables[title] = _table(["Name", "Meaning", "Formula", "Needs"][:width], [row[:width] for row in rows])

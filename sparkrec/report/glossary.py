@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from sparkrec.errors import ConfigError, suggest
 from sparkrec.metrics.business import MEASURES
+from sparkrec.metrics.funnel import FUNNEL_METRICS
 from sparkrec.metrics.kinds import Basis, Definition, MeanMetric
 from sparkrec.metrics.ranking import SYMBOLS
 from sparkrec.metrics.registry import DEFAULT_METRICS, METRICS
@@ -12,7 +13,7 @@ from sparkrec.report.section import Section
 
 BUSINESS = "Business effect"
 
-GROUPS = {
+_BASES = {
     "Ranking": (Basis.HITS, Basis.SERVICE),
     "Logs of what was shown": (Basis.JUDGED,),
     "Variety and discovery": (Basis.EXPOSURE, Basis.POPULARITY, Basis.LIKENESS, Basis.HISTORY),
@@ -20,6 +21,10 @@ GROUPS = {
     "Predicted ratings and scores": (Basis.RATINGS, Basis.SCORES),
     "Off-policy estimates": (Basis.LOG,),
 }
+GROUPS = {
+    title: [metric for metric in METRICS.values() if metric.basis in bases and metric not in FUNNEL_METRICS]
+    for title, bases in _BASES.items()
+} | {"Stages": list(FUNNEL_METRICS)}
 
 MONEY = {
     "extra_revenue_per_day": (
@@ -46,8 +51,8 @@ def business_terms() -> dict[str, tuple[str, str]]:
 
 def list_metrics() -> list[Section]:
     sections = [
-        Section(title, ["", ""], [[m.name, m.meaning] for m in METRICS.values() if m.basis in bases], labels=2)
-        for title, bases in GROUPS.items()
+        Section(title, ["", ""], [[metric.name, metric.meaning] for metric in metrics], labels=2)
+        for title, metrics in GROUPS.items()
     ]
     business = [[name, meaning] for name, (meaning, _) in business_terms().items()]
     notes = ["", f"The default is {', '.join(DEFAULT_METRICS)}. `sparkrec metrics NAME` gives a formula."]
