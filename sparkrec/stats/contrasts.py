@@ -7,7 +7,7 @@ t-test cannot tell d - L c from 0, so the interval holds every L for which
 
 The two ends are the roots of that quadratic. L = 0 is the test of the difference, so the interval leaves out 0 just
 where the p-value is under 5%. There is no interval unless c is clearly above 0. Where few users' two scores differ, the
-mixture of `estimates.py` takes the place of the t-test, and the ends are searched for.
+Wilson-like test of `estimates.py` takes the place of the t-test, and the ends are searched for.
 """
 
 import math
@@ -59,7 +59,8 @@ class Contrast:
         control_variance: The squared standard error of c.
         covariance: The covariance of the estimates d and c.
         degrees: The degrees of freedom of t. They are 0 where there are too few users for a variance.
-        mixing: The bounds of one score, if it has any.
+        mixing: A score's bounds and the number of users, for the Wilson-like interval that `estimates.py` explains.
+            That replaces the t interval where few users' two scores differ. It is None if no bounds are known.
         differing: How many users' two scores differ.
         floor: The lowest value that the model can have.
         dominant_share: One user's share of a ratio's denominator, if that is too large for any test to hold.
@@ -103,7 +104,7 @@ class Contrast:
     def allowing_for_skew(self, moments: Moments, weight: str | None) -> "Contrast":
         """Returns the contrast with intervals that allow for users like the one whose two sums differ most.
 
-        Such users are mixed in for either model. `moments` has the `extreme_totals` of the differences.
+        That difference stands in for a score's bound. `moments` has the `extreme_totals` of the differences.
         """
         if not self.difference_variance or (self.mixing and self._is_sparse):
             return self
@@ -112,17 +113,17 @@ class Contrast:
 
     @property
     def value(self) -> float | None:
-        """The model's own value."""
+        """The model's value, c + d."""
         return None if self.difference is None or self.control is None else self.control + self.difference
 
-    def margin(self, share: float = 0.0) -> Estimate:
-        """Estimates d + share x |c|, which a gate holds against 0. Without a share, it is the difference itself.
+    def margin(self, tolerance: float = 0.0) -> Estimate:
+        """Estimates d + tolerance x |c|, which a gate holds against 0. By default, it is the difference itself.
 
-        With a share of 0.01, it is above 0 unless the model's value is more than 1% lower than the control's.
+        With a tolerance of 0.01, it is above 0 unless the model's value is more than 1% lower than the control's.
         """
         if self.difference is None or self.control is None:
             return Estimate()
-        lift = share if self.control < 0 else -share
+        lift = tolerance if self.control < 0 else -tolerance
         value = self.difference - lift * self.control
         if not self.degrees:
             return Estimate(value)

@@ -118,8 +118,8 @@ class Estimate:
         if not room:
             return 0.0
         z_squared = (self.running.critical(alpha) if self.running else critical_z(alpha)) ** 2
-        own, mixed = z_squared * self._sample_variance / room**2, z_squared / users
-        share = (mixed - own + math.sqrt((mixed - own) ** 2 + 4 * (1 + mixed) * own)) / (2 * (1 + mixed))
+        observed, mixed = z_squared * self._sample_variance / room**2, z_squared / users
+        share = (mixed - observed + math.sqrt((mixed - observed) ** 2 + 4 * (1 + mixed) * observed)) / (2 * (1 + mixed))
         return room * (max(share, 1 - alpha) if self._is_lone(room) else share)
 
     def _is_lone(self, room: float) -> bool:

@@ -130,7 +130,7 @@ def _evidence(judge: Judge, pairing: Pairing, is_excused: bool) -> Evidence:
         users,
         found,
         too_partial,
-        judged.doubt,
+        judged.why_unreliable,
         pairing.control_users,
         own.service,
     )
@@ -143,7 +143,7 @@ def _with_control(own: Measured, control: Measured | None, both: Compared | None
         value, other = own.estimate.value, control.estimate.value
         value = other if are_equal(value, other) else value
         contrast = Contrast() if value is None or other is None else Contrast(value - other, other)
-        both = Compared(own.group, own.metric, contrast, own.users, doubt=_unlike(own, control))
+        both = Compared(own.group, own.metric, contrast, own.users, why_unreliable=_unlike(own, control))
     return Pairing(own, both, control.users if control else 0, shortfall)
 
 

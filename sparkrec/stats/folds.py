@@ -38,17 +38,23 @@ def widened(pooled: Found, folds: Mapping[float, Found]) -> Found:
     scale, degrees = _scale_and_degrees(starts, weights)
     values = list(zip(*map(_values, in_order), strict=True))
 
-    def spread(a: int, b: int) -> float:
+    def covariance(a: int, b: int) -> float:
         x, y = (_mean(values[each], weights) for each in (a, b))
         found = _mean([(u - x) * (v - y) for u, v in zip(values[a], values[b], strict=True)], weights)
         return scale * found if abs(found) > ROUNDING**2 else 0.0
 
     if isinstance(pooled, Measured):
-        of_folds = Estimate(pooled.estimate.value, math.sqrt(spread(0, 0)), degrees)
+        of_folds = Estimate(pooled.estimate.value, math.sqrt(covariance(0, 0)), degrees)
         return replace(pooled, estimate=WiderEstimate(**_fields(pooled.estimate), by_folds=of_folds))
     by_user = pooled.contrast
     by_folds = Contrast(
-        by_user.difference, by_user.control, spread(0, 0), spread(1, 1), spread(0, 1), degrees, floor=by_user.floor
+        by_user.difference,
+        by_user.control,
+        covariance(0, 0),
+        covariance(1, 1),
+        covariance(0, 1),
+        degrees,
+        floor=by_user.floor,
     )
     return replace(pooled, contrast=WiderContrast(**_fields(by_user), by_folds=by_folds))
 
@@ -81,8 +87,8 @@ class WiderContrast(Contrast):
 
     by_folds: Contrast = field(default_factory=Contrast)
 
-    def margin(self, share: float = 0.0) -> Estimate:
-        return WiderEstimate(**_fields(super().margin(share)), by_folds=self.by_folds.margin(share))
+    def margin(self, tolerance: float = 0.0) -> Estimate:
+        return WiderEstimate(**_fields(super().margin(tolerance)), by_folds=self.by_folds.margin(tolerance))
 
     def lift(self) -> Measurement:
         by_user, by_folds = super().lift(), self.by_folds.lift()
@@ -109,8 +115,8 @@ class _FoldEstimate(Estimate):
 
 
 class _FoldContrast(Contrast):
-    def margin(self, share: float = 0.0) -> Estimate:
-        return _FoldEstimate(**_fields(super().margin(share)))
+    def margin(self, tolerance: float = 0.0) -> Estimate:
+        return _FoldEstimate(**_fields(super().margin(tolerance)))
 
 
 def _values(found: Measured | Compared) -> list[float]:
@@ -140,9 +146,9 @@ def _scale_and_degrees(starts: tuple[float, ...], weights: Sequence[float]) -> t
     value, and so does its luck. Two windows share their luck as far as they share their time.
     """
     with_pooled, squares = [0.0] * len(starts), 0.0
-    for i, j, share in _overlaps(starts):
-        with_pooled[i] += weights[j] * share
-        squares += weights[i] * weights[j] * share**2
+    for i, j, overlap in _overlaps(starts):
+        with_pooled[i] += weights[j] * overlap
+        squares += weights[i] * weights[j] * overlap**2
     pooled = _mean(with_pooled, weights)
     squares += pooled**2 - 2 * _mean([each**2 for each in with_pooled], weights)
     return pooled / (1 - pooled), max((1 - pooled) ** 2 / squares, 1.0) if squares > 0 else 1.0

@@ -131,8 +131,8 @@ class Moments:
         """Returns how many users of equal weight the sample is worth: Kish's (sum of w)^2 / (sum of w^2)."""
         if weight is None or self.users < 2 or not self.means[weight]:
             return self.users
-        spread = self.covariances[weight, weight] * (self.users - 1) / self.users
-        return self.users / (1 + spread / self.means[weight] ** 2)
+        variance = self.covariances[weight, weight] * (self.users - 1) / self.users
+        return self.users / (1 + variance / self.means[weight] ** 2)
 
 
 def ratio(numerator: str, denominator: str | None = None) -> Formula:
@@ -171,7 +171,7 @@ class Denominator(NamedTuple):
         return self.largest / self.total if is_dominant else None
 
 
-def anchors(bounds: Bounds) -> dict[str, float]:
+def common_scores(bounds: Bounds) -> dict[str, float]:
     """Returns the scores that many users tend to share, by the names of their counts: a metric's bounds, and 0."""
     low, high = bounds
     if not math.isfinite(high - low):
@@ -179,13 +179,14 @@ def anchors(bounds: Bounds) -> dict[str, float]:
     return {"at_low": low, "at_high": high} | ({"at_zero": 0.0} if low < 0 < high else {})
 
 
-def pile_totals(score: str, bounds: Bounds) -> dict[str, str]:
+def mode_totals(score: str, bounds: Bounds) -> dict[str, str]:
     """Returns SQL for the totals that `differing_users` reads.
 
-    They are the users at each of the `anchors`, and the sums of the scores' third and fourth powers. Spark's own
+    They are the users at each of the `common_scores`, and the sums of the scores' third and fourth powers. Spark's
     `kurtosis` would slow a whole evaluation by a tenth, and an exact mode would cost a shuffle.
     """
-    counts = {name: f"count_if(abs({score} - {sql.number(at)}) < {NUDGE})" for name, at in anchors(bounds).items()}
+    common = common_scores(bounds)
+    counts = {name: f"count_if(abs({score} - {sql.number(at)}) < {NUDGE})" for name, at in common.items()}
     powers = {name: f"sum({' * '.join([f'double({score})'] * power)})" for name, power in POWERS.items()}
     return counts | powers if counts else {}
 
@@ -193,11 +194,11 @@ def pile_totals(score: str, bounds: Bounds) -> dict[str, str]:
 def differing_users(moments: Moments, score: str, bounds: Bounds) -> float:
     """Estimates how many users differ from the commonest value of a bounded score.
 
-    That value is one of the `anchors`, or else one that nearly all the other users have, such as the 0.1 of
+    That value is one of the `common_scores`, or else one that nearly all the other users have, such as the 0.1 of
     precision@10 where nearly everyone hits their one item.
     """
     users, mean = moments.users, moments.means[score]
-    counted = [(moments.count(name), at) for name, at in anchors(bounds).items()]
+    counted = [(moments.count(name), at) for name, at in common_scores(bounds).items()]
     others = users - sum(count for count, _ in counted)
     squares = (users - 1) * moments.covariances[score, score] + users * mean * mean
     sums = [users * mean, squares, *(moments.totals.get(name, 0.0) for name in POWERS)]

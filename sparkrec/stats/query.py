@@ -41,8 +41,8 @@ class Needs:
             all their covariances. They must be NULL for the same users, who are left out.
         totals: SQL for further aggregates, which need no variance.
         counted: SQL that is NULL for the same users as the sums. Figures that name the same one share their count.
-        denominators: SQL for each sum that a ratio is divided by, to check that no one user dominates it. It is NULL
-            in a group where any share is sound, as that of a big spender is.
+        denominators: SQL for each sum that a ratio is divided by. If one user, such as a bot, holds too much of it,
+            the ratio gets no interval. SQL that gives NULL skips this check, as for revenue, where that may be sound.
     """
 
     sums: Mapping[str, str] = field(default_factory=dict)
@@ -75,12 +75,12 @@ def fetch(by: type[Key], queries: Sequence[Query]) -> list[Fetched[Key]]:
     return list(found)
 
 
-def quantiles_above_zero(rows: DataFrame, columns: Sequence[str], share: float) -> dict[str, float]:
+def quantiles_above_zero(rows: DataFrame, columns: Sequence[str], quantile: float) -> dict[str, float]:
     """Returns the exact quantile of each column's values above 0, if it has any. It is interpolated as in NumPy.
 
     A rough pass brackets the quantile, and a second one sorts the values inside the bracket.
     """
-    around = sql.array(sql.number(min(max(share + slack, 0), 1)) for slack in (-_SLACK, _SLACK))
+    around = sql.array(sql.number(min(max(quantile + slack, 0), 1)) for slack in (-_SLACK, _SLACK))
     rough = [f"struct(count_if({c} > 0), approx_percentile(if({c} > 0, {c}, NULL), {around}))" for c in columns]
     [brackets] = rows.selectExpr(*rough).collect()
     gathered, picked = [], []
@@ -92,7 +92,7 @@ def quantiles_above_zero(rows: DataFrame, columns: Sequence[str], share: float) 
             f"count_if({column} > 0 AND {column} <= {low}) AS {column}_below",
             f"sort_array(collect_list(if({column} > {low} AND {column} < {high}, {column}, NULL))) AS {column}_inside",
         ]
-        rank = share * (count - 1)
+        rank = quantile * (count - 1)
         lower, upper = (
             f"if({i} < {column}_below, {low}, coalesce(get({column}_inside, int({i} - {column}_below)), {high}))"
             for i in (math.floor(rank), math.ceil(rank))

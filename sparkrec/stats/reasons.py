@@ -131,12 +131,12 @@ def _passed_unsure(found: Estimate | Contrast, metric: Definition, rule: Rule) -
 
 
 def _what_can_be_settled(contrast: Contrast, rule: Rule) -> str | None:
-    share = smallest_max_drop(contrast)
-    if share is None:
+    drop = smallest_max_drop(contrast)
+    if drop is None:
         return None
-    if share >= 1:
+    if drop >= 1:
         return f"with this much data, even an equally good model would not reliably pass any {rule.kind}"
-    return f"with this much data, an equally good model would usually pass a {rule.kind} of {100 * share:.2g}% or more"
+    return f"with this much data, an equally good model would usually pass a {rule.kind} of {100 * drop:.2g}% or more"
 
 
 def _directions(rule: Rule, metric: Definition) -> tuple[str, str]:

@@ -65,7 +65,7 @@ class Measured:
             model's are the same.
         rated: How many pairs want a prediction.
         checksum: The sum of `checksum_sql`.
-        doubt: Why the value is unreliable, if it is. It then earns no verdict.
+        why_unreliable: Why the value is unreliable, if it is. It then earns no verdict.
         service: Who has a list among all of the group's users, also those without a value.
     """
 
@@ -79,7 +79,7 @@ class Measured:
     sample_id: int | None = None
     rated: int | None = None
     checksum: float | None = None
-    doubt: str | None = None
+    why_unreliable: str | None = None
     service: Service = Service()  # noqa: RUF009 - a tuple
 
 
@@ -87,8 +87,8 @@ class Measured:
 class Compared:
     """A model against the control, over the `users` and the `requests` or `pairs` for which both have a value.
 
-    `wins` and `losses` count the users for whom the model is better and worse. `doubt` says why the contrast is
-    unreliable, if it is. It then earns no verdict.
+    `wins` and `losses` count the users for whom the model is better and worse. A contrast that has a
+    `why_unreliable` earns no verdict.
     """
 
     group: Group
@@ -99,7 +99,7 @@ class Compared:
     losses: int = 0
     requests: int | None = None
     pairs: int | None = None
-    doubt: str | None = None
+    why_unreliable: str | None = None
 
 
 def summary_row(measured: Measured, rules_id: str) -> SummaryRow:

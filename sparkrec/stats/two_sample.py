@@ -5,8 +5,8 @@ w is 1. The interval of a lift comes about in four steps, which start at `betwee
 
 1. `_estimate` gives each arm's value a standard error, by the delta method on the moments of y and w.
 2. `cuped` shifts the values and shrinks the errors, if there are covariates from before the test.
-3. `TwoSides._margin_at` tests treatment - (1 + lift) x control against 0, by Welch's t-test.
-4. `TwoSides.lift` searches for the lowest and the highest lift that this test accepts, as Fieller's method does.
+3. `TwoSample._margin_at` tests treatment - (1 + lift) x control against 0, by Welch's t-test.
+4. `TwoSample.lift` searches for the lowest and the highest lift that this test accepts, as Fieller's method does.
 
 Three cases widen the test: arms of unequal size (`of_arms`), few users who click or buy (`_Newcombe`), and a test that
 is still running (`ConfidenceSequence`).
@@ -44,8 +44,8 @@ def is_on_sql(prefix: str = "") -> str:
     return f"({prefix}y != 0 OR {prefix}w != 0)"
 
 
-def sample_totals(prefix: str = "") -> dict[str, str]:
-    """Returns the aggregates that a `Sample` needs beside the moments of its numerator `y` and its denominator `w`."""
+def side_totals(prefix: str = "") -> dict[str, str]:
+    """Returns the aggregates that a `Side` needs beside the moments of its numerator `y` and its denominator `w`."""
     y, w = f"{prefix}y", f"{prefix}w"
     totals = {
         "users": f"count_if({is_on_sql(prefix)})",
@@ -58,14 +58,14 @@ def sample_totals(prefix: str = "") -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Sample:
+class Side:
     """One side of a comparison, such as an arm. Its `moments` may include users whose sums on this side are 0."""
 
     moments: Moments
     prefix: str = ""
 
     def total(self, name: str) -> float:
-        """Returns one of the `sample_totals`."""
+        """Returns one of the `side_totals`."""
         return self.moments.totals.get(self.prefix + name, 0.0)
 
     @property
@@ -92,14 +92,14 @@ class Sample:
 
 
 def between_arms(
-    treatment: Sample, control: Sample, *, is_share: bool, running: ConfidenceSequence | None, adjust: bool
-) -> "TwoSides":
+    treatment: Side, control: Side, *, is_share: bool, running: ConfidenceSequence | None, adjust: bool
+) -> "TwoSample":
     """Compares two arms of an A/B test. To `adjust` by CUPED, their moments need the `COVARIATES` too."""
 
-    def estimate(side: Sample) -> Estimate:
+    def estimate(side: Side) -> Estimate:
         # Where only a few users have a denominator, such as an order, they alone show how much the ratio varies.
-        sample = side.moments.users if side.users >= ENOUGH_DIFFERING else side.users
-        return replace(_estimate(side, sample, _bounds(side, treatment, control, is_share)), running=running)
+        n_users = side.moments.users if side.users >= ENOUGH_DIFFERING else side.users
+        return replace(_estimate(side, n_users, _bounds(side, treatment, control, is_share)), running=running)
 
     plain = estimate(treatment), estimate(control)
     found = cuped(treatment.moments, control.moments, treatment.formula, ratio(*COVARIATES)) if adjust else Adjustment()
@@ -110,35 +110,35 @@ def between_arms(
         _adjusted(*each, found.shared_variance) for each in zip(plain, found.shifts, found.left, strict=True)
     )
     floor = _floor(treatment, control) if min(of_treatment.value or 0, of_control.value or 0) >= 0 else -math.inf
-    return TwoSides.of_arms(of_treatment, of_control, floor, found.shared_variance)
+    return TwoSample.of_arms(of_treatment, of_control, floor, found.shared_variance)
 
 
-def overlapping(treatment: Sample, control: Sample, *, is_share: bool) -> "TwoSides":
-    """Compares two samples that may share users, such as two placements. Both must have the same `moments`."""
+def overlapping(treatment: Side, control: Side, *, is_share: bool) -> "TwoSample":
+    """Compares two sides that may have users in common, such as two placements. Both must have the same `moments`."""
     sides, moments, floor = (treatment, control), treatment.moments, _floor(treatment, control)
     of_treatment, of_control = (
         _estimate(side, side.users, _bounds(side, treatment, control, is_share)) for side in sides
     )
     if treatment.users + control.users <= moments.users or not (of_treatment.variance and of_control.variance):
-        return TwoSides.of(of_treatment, of_control, [Spread.welch(of_treatment, of_control)], floor)
+        return TwoSample.of(of_treatment, of_control, [Variances.welch(of_treatment, of_control)], floor)
     a, b = (moments.gradient(side.formula) for side in sides)
     correlation = moments.covariance(a, b) / math.sqrt(moments.variance(a) * moments.variance(b))
     covariance = correlation * math.sqrt(of_treatment.variance * of_control.variance)
-    spread = Spread(
+    variances = Variances(
         of_treatment.variance, of_control.variance, covariance, min(of_treatment.degrees, of_control.degrees)
     )
-    return TwoSides.of(of_treatment, of_control, [spread], floor)
+    return TwoSample.of(of_treatment, of_control, [variances], floor)
 
 
-def alone(side: Sample, *, is_share: bool) -> "TwoSides":
-    """Estimates the value of a sample that is compared with nothing."""
-    return overlapping(side, Sample(side.moments, "no_"), is_share=is_share)
+def alone(side: Side, *, is_share: bool) -> "TwoSample":
+    """Estimates the value of a side that is compared with nothing."""
+    return overlapping(side, Side(side.moments, "no_"), is_share=is_share)
 
 
-def against_half(side: Sample, running: ConfidenceSequence | None) -> "TwoSides":
+def against_half(side: Side, running: ConfidenceSequence | None) -> "TwoSample":
     """Compares a share with one half, which is its value in an interleaving of two equal rankers."""
     share, half = replace(_estimate(side, side.users, (0.0, 1.0)), running=running), Estimate(0.5, 0.0)
-    return TwoSides.of(share, half, [Spread.welch(share, half)], 0.0)
+    return TwoSample.of(share, half, [Variances.welch(share, half)], 0.0)
 
 
 def _adjusted(plain: Estimate, shift: float, left: float, shared_variance: float) -> Estimate:
@@ -149,26 +149,26 @@ def _adjusted(plain: Estimate, shift: float, left: float, shared_variance: float
     return replace(plain, value=plain.value + shift, standard_error=error, mixing=mixing)
 
 
-def _floor(treatment: Sample, control: Sample) -> float:
+def _floor(treatment: Side, control: Side) -> float:
     """Returns the lowest value that an interval may reach: 0, unless refunds have made a user's value negative."""
     is_negative = min(treatment.total("lowest"), control.total("lowest"), treatment.moments.means.get("y", 0)) < 0
     return -math.inf if is_negative else 0.0
 
 
-def _estimate(side: Sample, sample: int, bounds: Bounds) -> Estimate:
-    """Estimates a side's ratio by the delta method. Its variance has the n - 1 of a `sample` of so many users."""
+def _estimate(side: Side, n_users: int, bounds: Bounds) -> Estimate:
+    """Estimates a side's ratio by the delta method. Its variance has `n_users` - 1 degrees of freedom."""
     value, moments = side.value, side.moments
     if value is None or side.users < 2:
         return Estimate(value)
     if share := side.dominant_share:
         return Estimate(value, dominant_share=share)
-    own = sample / (sample - 1) * (moments.users - 1) / moments.users
-    estimate = Estimate(value, math.sqrt(own * moments.variance(moments.gradient(side.formula))), sample - 1)
+    correction = n_users / (n_users - 1) * (moments.users - 1) / moments.users
+    estimate = Estimate(value, math.sqrt(correction * moments.variance(moments.gradient(side.formula))), n_users - 1)
     differing = side.users - max(side.total("zeros"), side.total("ones"))
     return estimate.guarded(bounds, differing, moments.effective_users(f"{side.prefix}w"))
 
 
-def _bounds(side: Sample, treatment: Sample, control: Sample, is_share: bool) -> Bounds:
+def _bounds(side: Side, treatment: Side, control: Side, is_share: bool) -> Bounds:
     """Returns the lowest and the highest value that a user may have, for the interval where few users differ."""
     value = side.value or 0.0
     lowest = min(treatment.total("lowest"), control.total("lowest"), value, 0.0)
@@ -179,7 +179,7 @@ def _bounds(side: Sample, treatment: Sample, control: Sample, is_share: bool) ->
     return (lowest, highest) if 2 * side.total("zeros") > side.users and highest > 0 else UNBOUNDED
 
 
-class Spread(NamedTuple):
+class Variances(NamedTuple):
     """The variances of the two values, their covariance, and the degrees of freedom of a t-test on them."""
 
     treatment: float
@@ -188,14 +188,14 @@ class Spread(NamedTuple):
     degrees: float
 
     @classmethod
-    def welch(cls, treatment: Estimate, control: Estimate, shared: float = 0.0) -> "Spread":
-        """Takes each side's own variance. `shared` is the part of both variances that CUPED's adjustment adds."""
-        parts = [(own, side.degrees) for side in (treatment, control) if (own := side.variance - shared) > 0]
+    def welch(cls, treatment: Estimate, control: Estimate, shared: float = 0.0) -> "Variances":
+        """Keeps the sides' variances apart. `shared` is the part of both variances that CUPED's adjustment adds."""
+        parts = [(rest, side.degrees) for side in (treatment, control) if (rest := side.variance - shared) > 0]
         degrees = sum(v for v, _ in parts) ** 2 / sum(v * v / d for v, d in parts) if parts else 1.0
         return cls(treatment.variance, control.variance, shared, degrees)
 
     @classmethod
-    def pooled(cls, treatment: Estimate, control: Estimate, shared: float = 0.0) -> "Spread":
+    def pooled(cls, treatment: Estimate, control: Estimate, shared: float = 0.0) -> "Variances":
         """Takes one variance for both sides, as if their users varied alike."""
         degrees = treatment.degrees + control.degrees
         scale = (1 / (treatment.degrees + 1) + 1 / (control.degrees + 1)) / degrees
@@ -210,24 +210,24 @@ class Spread(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TwoSides(Contrast):
+class TwoSample(Contrast):
     """A treatment's value and a control's, over different users or partly the same ones.
 
-    Each of the `spreads` gives a t-test, and the widest interval counts. Without any there is no test. Where a side
+    Each of the `variances` gives a t-test, and the widest interval counts. Without any there is no test. Where a side
     has few users who differ, each side's own interval says how far it may be off in either direction, and the two are
-    added in squares (Newcombe's method) in place of the first spread.
+    added in squares (Newcombe's method) in place of the first t-test.
     """
 
     treatment_estimate: Estimate = field(default_factory=Estimate)
     control_estimate: Estimate = field(default_factory=Estimate)
-    spreads: tuple[Spread, ...] = ()
+    variances: tuple[Variances, ...] = ()
 
     @classmethod
     def of(
-        cls, treatment: Estimate, control: Estimate, spreads: Sequence[Spread], floor: float = -math.inf
-    ) -> "TwoSides":
+        cls, treatment: Estimate, control: Estimate, variances: Sequence[Variances], floor: float = -math.inf
+    ) -> "TwoSample":
         gap = None if treatment.value is None or control.value is None else treatment.value - control.value
-        tests = tuple(spreads) if _have_errors(treatment, control) else ()
+        tests = tuple(variances) if _have_errors(treatment, control) else ()
         share = treatment.dominant_share or control.dominant_share
         return cls(
             gap,
@@ -235,12 +235,12 @@ class TwoSides(Contrast):
             floor=floor,
             treatment_estimate=treatment,
             control_estimate=control,
-            spreads=tests,
+            variances=tests,
             dominant_share=share,
         )
 
     @classmethod
-    def of_arms(cls, treatment: Estimate, control: Estimate, floor: float, shared: float = 0.0) -> "TwoSides":
+    def of_arms(cls, treatment: Estimate, control: Estimate, floor: float, shared: float = 0.0) -> "TwoSample":
         """Compares two arms by Welch's test, and also by the pooled test where their sizes are unequal.
 
         A small arm often lacks the rare big spenders. Its mean and its variance are then both too low, and Welch's
@@ -249,13 +249,13 @@ class TwoSides(Contrast):
         if not _have_errors(treatment, control):
             return cls.of(treatment, control, (), floor)
         smaller, larger = sorted((treatment.degrees + 1, control.degrees + 1))
-        kinds = [Spread.welch, Spread.pooled] if larger >= _UNEQUAL * smaller else [Spread.welch]
+        kinds = [Variances.welch, Variances.pooled] if larger >= _UNEQUAL * smaller else [Variances.welch]
         return cls.of(treatment, control, [kind(treatment, control, shared) for kind in kinds], floor)
 
-    def margin(self, share: float = 0.0) -> Estimate:
+    def margin(self, tolerance: float = 0.0) -> Estimate:
         if self.difference is None or self.control is None:
             return Estimate()
-        return self._margin_at(share if self.control < 0 else -share, self.difference, self.control)
+        return self._margin_at(tolerance if self.control < 0 else -tolerance, self.difference, self.control)
 
     def lift(self) -> Measurement:
         """Returns treatment / control - 1, with an interval of all the lifts that `_margin_at` does not reject.
@@ -269,7 +269,7 @@ class TwoSides(Contrast):
         start, end = self._margin_at(lift, difference, control).interval()
         of_control = (
             Estimate(0, math.sqrt(each.control), each.degrees, None, self.treatment_estimate.running)
-            for each in self.spreads
+            for each in self.variances
         )
         if start is None or end is None or any(control <= (each.interval()[1] or 0) for each in of_control):
             return Measurement(lift)
@@ -284,7 +284,7 @@ class TwoSides(Contrast):
     def _margin_at(self, lift: float, difference: float, control: float) -> Estimate:
         """Estimates treatment - (1 + lift) x control, which is 0 if this is the true lift."""
         value, running = difference - lift * control, self.treatment_estimate.running
-        tests = [Estimate(value, each.error(1 + lift), each.degrees, None, running) for each in self.spreads]
+        tests = [Estimate(value, each.error(1 + lift), each.degrees, None, running) for each in self.variances]
         if not tests:
             return Estimate(value)
         largest = max(tests, key=lambda test: test.variance)
@@ -311,7 +311,7 @@ class _Widest(Estimate):
 class _Newcombe(Estimate):
     """An estimate of treatment - factor x control, whose interval is made of the two sides' own intervals."""
 
-    sides: TwoSides = field(default_factory=TwoSides)
+    sides: TwoSample = field(default_factory=TwoSample)
     factor: float = 1.0
 
     def interval(self, low: float = -math.inf, high: float = math.inf, *, alpha: float = ALPHA) -> Interval:
@@ -319,7 +319,7 @@ class _Newcombe(Estimate):
         (a_down, a_up), (b_down, b_up) = _reaches(treatment, 1.0, alpha), _reaches(control, -self.factor, alpha)
         errors = math.sqrt(treatment.variance * control.variance)
         # A correlation from a handful of users can be 1 by chance, and must not cancel the two sides' errors.
-        correlation = min(self.sides.spreads[0].covariance / errors, 0.5) if errors else 0.0
+        correlation = min(self.sides.variances[0].covariance / errors, 0.5) if errors else 0.0
         correlation *= math.copysign(1, self.factor)
 
         def together(a: float, b: float) -> float:

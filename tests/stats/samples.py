@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from sparkrec.metrics.registry import METRICS
-from sparkrec.stats.moments import POWERS, Moments, anchors
+from sparkrec.stats.moments import POWERS, Moments, common_scores
 from sparkrec.stats.results import Group
 from sparkrec.tasks.evaluate.scoring.means import Means
 
@@ -40,10 +40,10 @@ def _means(bounds, has_requests, control=None):
 def measured(totals, bounds=(0, 1), counts=None):
     """With `counts`, each user has that many requests, and `totals` has the sum of their scores."""
     scores = np.divide(totals, 1.0 if counts is None else counts)
-    at_anchors = {name: np.count_nonzero(abs(scores - anchor) < 1e-9) for name, anchor in anchors(bounds).items()}
+    at_common = {name: np.count_nonzero(abs(scores - at) < 1e-9) for name, at in common_scores(bounds).items()}
     powers = {name: float(np.sum(scores**power)) for name, power in POWERS.items()}
     requests = {} if counts is None else {"requests": np.sum(counts)}
-    found = {"own0": moments_of({"score": scores}, served=len(scores), **requests, **at_anchors, **powers)}
+    found = {"unpaired0": moments_of({"score": scores}, served=len(scores), **requests, **at_common, **powers)}
     found["users"] = Moments(len(scores), totals={"served": len(scores)})
     if counts is not None:
         found["weighted0"] = moments_of({"score": totals, "lists": counts})

@@ -9,7 +9,7 @@ from tests.stats.samples import moments_of
 
 
 @pytest.mark.parametrize(("users", "odd", "at_zero"), [(100, 3, 0), (5_000, 10, 20), (1_000_000, 5, 0)])
-def test_a_few_users_stand_out_from_a_score_between_the_anchors(users, odd, at_zero):
+def test_a_few_users_stand_out_from_a_score_between_the_common_ones(users, odd, at_zero):
     others = np.array([0.1] * users + [0.2] * odd)
     scores = np.concatenate([others, np.zeros(at_zero), np.ones(2)])
     powers = {name: np.sum(scores**power) for name, power in POWERS.items()}

@@ -10,7 +10,7 @@ from sparkrec.data.segments import Segments
 from sparkrec.metrics.registry import METRICS
 from sparkrec.stats.query import fetch
 from sparkrec.stats.results import Group
-from sparkrec.stats.two_sample import TwoSides
+from sparkrec.stats.two_sample import TwoSample
 from sparkrec.tasks.evaluate.scoring.means import Means
 from tests.stats.samples import contrast_of, hits, mean_of, ratio_of
 from tests.support import frame
@@ -136,7 +136,7 @@ def test_the_intervals_between_two_arms_hold_and_agree_with_the_p_value():
         held = []
         for _ in range(100):
             arms = correlated_requests(draw, users, 1.2 * rate), correlated_requests(draw, 2 * users, rate)
-            sides = TwoSides.of_arms(*(ratio_of(*arm) for arm in arms), floor=0)
+            sides = TwoSample.of_arms(*(ratio_of(*arm) for arm in arms), floor=0)
             difference, (_, *ends), is_noise = (
                 sides.margin().interval(),
                 sides.lift(),

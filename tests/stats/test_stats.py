@@ -8,7 +8,7 @@ from scipy import stats
 
 from sparkrec.stats.distribution import chi_square_p, critical_t, holm, two_sided_p
 from sparkrec.stats.estimates import UNBOUNDED
-from sparkrec.stats.two_sample import Spread, TwoSides
+from sparkrec.stats.two_sample import TwoSample, Variances
 from tests.stats.samples import contrast_of, hits, mean_of
 
 
@@ -80,7 +80,7 @@ def test_a_lift_stays_within_what_is_possible():
 
 def test_two_arms_with_few_hits_get_newcombes_interval():
     many, none = mean_of(hits(56, 70)), mean_of(hits(0, 10))
-    sides, swapped = (TwoSides.of(*both, [Spread.welch(*both)], floor=0) for both in ((many, none), (none, many)))
+    sides, swapped = (TwoSample.of(*both, [Variances.welch(*both)], floor=0) for both in ((many, none), (none, many)))
     wilson = [stats.binomtest(*side).proportion_ci(method="wilson") for side in ((56, 70), (0, 10))]
     expected = 0.8, 0.8 - math.hypot(0.8 - wilson[0].low, wilson[1].high), wilson[0].high
     assert (sides.difference, *sides.margin().interval()) == pytest.approx(expected)

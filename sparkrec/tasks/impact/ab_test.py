@@ -21,7 +21,7 @@ from sparkrec.metrics.business import PREFERENCE, REVENUE_PER_USER, USERS, Measu
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch, quantiles_above_zero
 from sparkrec.stats.reasons import dominated
-from sparkrec.stats.two_sample import COVARIATES, Sample, alone, sample_totals
+from sparkrec.stats.two_sample import COVARIATES, Side, alone, side_totals
 from sparkrec.tasks.impact import effects
 from sparkrec.tasks.impact.arms import ENOUGH_USERS, Arms, check_users_overlap
 from sparkrec.tasks.impact.config import ImpactConfig
@@ -37,7 +37,7 @@ _FAR_AHEAD = 10
 _NO_VALUE = ("(not set)", "(none)", "none", "null", "n/a", "unknown")
 
 _Measures = Sequence[Measure]
-_Samples = Mapping[ArmKey, Sample]
+_Sides = Mapping[ArmKey, Side]
 
 
 def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactConfig) -> Analysis:
@@ -85,7 +85,7 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
 
 def _fetch(
     arms: Arms, segments: Segments, tested: _Measures, overall: _Measures, revenue: _Measures, plan: ImpactConfig
-) -> tuple[dict[str, float], list[_Samples]]:
+) -> tuple[dict[str, float], list[_Sides]]:
     """Returns the values at which `cap` cuts, and the samples of each list of measures, which take one Spark job."""
     counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
     amounts = [f"{part}_{m.numerator}" for m in tested if m.is_amount for part in parts]
@@ -99,7 +99,7 @@ def _fetch(
         _query(Segments().spread(arms.members.withColumns(unwindowed)), revenue, parts, {}) if revenue else None,
     )
     fetched = iter(fetch(ArmKey, list(filter(None, queries))))
-    return caps, [{key: Sample(found["arm"]) for key, found in next(fetched).items()} if q else {} for q in queries]
+    return caps, [{key: Side(found["arm"]) for key, found in next(fetched).items()} if q else {} for q in queries]
 
 
 def _query(users: DataFrame, measures: _Measures, parts: list[str], caps: Mapping[str, float]) -> Query | None:
@@ -120,11 +120,11 @@ def _query(users: DataFrame, measures: _Measures, parts: list[str], caps: Mappin
             rows.append(f"{place}, {is_capped}, {parts[0]}_{m.event_count}, {', '.join(sums)}")
     names = ("y", "w", *(COVARIATES if parts[1:] else ()))
     stacked = f"stack({len(rows)}, {', '.join(rows)}) AS (measure, is_capped, n, {', '.join(names)})"
-    needs = Needs({name: name for name in names}, sample_totals(), denominators=dominance_sql(measures))
+    needs = Needs({name: name for name in names}, side_totals(), denominators=dominance_sql(measures))
     return Query(users.selectExpr("*", stacked), {"arm": needs}) if rows else None
 
 
-def _dominant_id(samples: _Samples, measures: _Measures) -> Iterator[Flaw]:
+def _dominant_id(samples: _Sides, measures: _Measures) -> Iterator[Flaw]:
     """Finds a bot or a shared guest id. It distorts every measure, even if only one of them shows it."""
     for key, sample in sorted(samples.items()):
         if key.segment == EVERYONE and (share := sample.dominant_share):
@@ -134,7 +134,7 @@ def _dominant_id(samples: _Samples, measures: _Measures) -> Iterator[Flaw]:
             return
 
 
-def _could_help(arms: Arms, primary: Sequence[Sample], plan: ImpactConfig) -> Iterator[str]:
+def _could_help(arms: Arms, primary: Sequence[Side], plan: ImpactConfig) -> Iterator[str]:
     """Yields the settings that would probably narrow the intervals."""
     if not plan.before and arms.has_covariates:
         yield "before"

@@ -23,7 +23,7 @@ from sparkrec.stats.evidence import judge
 from sparkrec.stats.moments import Moments
 from sparkrec.stats.reasons import counted
 from sparkrec.stats.results import Compared, Group, Measured
-from sparkrec.stats.two_sample import COVARIATES, Sample, TwoSides, between_arms
+from sparkrec.stats.two_sample import COVARIATES, Side, TwoSample, between_arms
 from sparkrec.tasks.impact.config import Costs, ImpactConfig
 from sparkrec.tasks.impact.periods import Period
 from sparkrec.tasks.impact.rows import BREAK_EVEN, EXTRA_REVENUE, HIGHER, LOWER, UNSETTLED, Flaw, ImpactRow
@@ -59,7 +59,7 @@ class Comparison(NamedTuple):
 
 
 class ArmKey(NamedTuple):
-    """Says whose `Sample` it is. `measure` is an index into the list of measures."""
+    """Says whose `Side` it is. `measure` is an index into the list of measures."""
 
     arm: str
     segment: str
@@ -80,37 +80,37 @@ class Effect(NamedTuple):
 
     group: Group
     measure: Measure
-    sides: TwoSides
+    sides: TwoSample
     users: tuple[int, int]
     in_test: int
-    uncapped: TwoSides | None = None
+    uncapped: TwoSample | None = None
     variance_saved: tuple[float | None, float | None, float | None] = (None, None, None)
 
 
 def effects_of(
-    samples: Mapping[ArmKey, Sample], arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
+    samples: Mapping[ArmKey, Side], arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
 ) -> Iterator[Effect]:
     """Yields an arm's effects for everyone, and then for each segment. Only a running test has `planned_users`."""
     segments = {(key.segment, key.segment_value) for key in samples if key.arm in (arm, control)}
     for segment in sorted(segments, key=lambda segment: (segment[0] != EVERYONE, segment)):
         for i, measure in enumerate(measures):
             whole, capped = (
-                [samples.get(ArmKey(each, *segment, i, is_capped), Sample(Moments())) for each in (arm, control)]
+                [samples.get(ArmKey(each, *segment, i, is_capped), Side(Moments())) for each in (arm, control)]
                 for is_capped in (False, True)
             )
             yield _effect(Group(arm, *segment, None), measure, whole, capped, planned_users)
 
 
-def _effect(group: Group, measure: Measure, whole: list[Sample], capped: list[Sample], planned: int | None) -> Effect:
+def _effect(group: Group, measure: Measure, whole: list[Side], capped: list[Side], planned: int | None) -> Effect:
     in_test, users = sum(side.moments.users for side in whole), (whole[0].users, whole[1].users)
     running = ConfidenceSequence(in_test, planned) if planned else None
     has_covariates = COVARIATES[0] in whole[0].moments.means
     is_share = measure.is_share or (measure.is_amount and all(side.is_yes_or_no for side in whole))
 
-    def compare(samples: list[Sample], adjust: bool) -> TwoSides:
+    def compare(samples: list[Side], adjust: bool) -> TwoSample:
         return between_arms(*samples, is_share=is_share, running=running, adjust=adjust)
 
-    def saved_in(narrowed: TwoSides) -> float | None:
+    def saved_in(narrowed: TwoSample) -> float | None:
         variance = plain.margin().variance
         return 1 - narrowed.margin().variance / variance if variance else None
 
@@ -167,7 +167,7 @@ def _effect_row(about: Comparison, effect: Effect) -> ImpactRow:
 
 
 def compared_row(
-    about: Comparison, measure: str, sides: TwoSides, users: tuple[int, int], *, with_difference: bool = True
+    about: Comparison, measure: str, sides: TwoSample, users: tuple[int, int], *, with_difference: bool = True
 ) -> ImpactRow:
     """Makes a row with each side's value, and by default with their difference and the lift."""
     estimate, difference = sides.treatment_estimate, sides.margin()
@@ -219,9 +219,10 @@ def judge_effects(
             rule.if_unsure = PASS
     why = f"the test cannot be trusted, since {flaws[0]['found']}" if flaws else None
     measured = [
-        Measured(e.group, e.measure, e.sides.treatment_estimate, e.users[0], e.users[0], doubt=why) for e in effects
+        Measured(e.group, e.measure, e.sides.treatment_estimate, e.users[0], e.users[0], why_unreliable=why)
+        for e in effects
     ]
-    compared = [Compared(e.group, e.measure, e.sides, min(e.users), doubt=why) for e in effects]
+    compared = [Compared(e.group, e.measure, e.sides, min(e.users), why_unreliable=why) for e in effects]
     rows = judge(plan.replaced(gate=gate, control=control), variants, measured, compared)
     for row in rows:
         # That number is of the smaller arm's users. The report's opening gives one for the whole test instead.
@@ -232,7 +233,7 @@ def judge_effects(
 
 
 def projected_rows(
-    about: Comparison, revenue: TwoSides, users: int, costs: Costs | None, start: date
+    about: Comparison, revenue: TwoSample, users: int, costs: Costs | None, start: date
 ) -> Iterator[ImpactRow]:
     """Yields the extra revenue per day if all these `users` got the treatment, and the break-even that follows."""
     if about.period is None or revenue.difference is None:

@@ -16,7 +16,7 @@ from sparkrec.stats.estimates import ConfidenceSequence
 from sparkrec.stats.moments import Moments, ratio
 from sparkrec.stats.query import Needs, Query, fetch
 from sparkrec.stats.results import Group
-from sparkrec.stats.two_sample import Sample, against_half, sample_totals
+from sparkrec.stats.two_sample import Side, against_half, side_totals
 from sparkrec.tasks.impact.arms import IMPLAUSIBLE, choose_control
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import Analysis, Comparison, Effect, experiment_rows, judge_effects
@@ -82,11 +82,11 @@ def analyse_interleaving(log: EventLog, teams: Teams, plan: ImpactConfig) -> Ana
     )
     recent = RecentDays.of(period, log.days, plan.timezone)
     needs = {
-        "clicks": Needs({"y": "y", "w": "w"}, sample_totals() | {"recent": f"count_if({recent.holds_sql('entry')})"}),
+        "clicks": Needs({"y": "y", "w": "w"}, side_totals() | {"recent": f"count_if({recent.holds_sql('entry')})"}),
         "slots": Needs({"new": "if(slots > 0, new_slots, NULL)", "both": "if(slots > 0, slots, NULL)"}),
     }
     [found] = fetch(_Everyone, [Query(users.selectExpr("*", f"'{EVERYONE}' AS segment"), needs)])[0].values()
-    sample, flaws, effects = Sample(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
+    sample, flaws, effects = Side(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
     if clickers := sample.users:
         sides = against_half(sample, ConfidenceSequence(clickers, plan.planned_users) if is_running else None)
         group = Group(teams.new, EVERYONE, EVERYONE, None)

@@ -23,7 +23,7 @@ from sparkrec.errors import InputError
 from sparkrec.metrics.business import REVENUE_PER_USER, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch
-from sparkrec.stats.two_sample import Sample, Spread, TwoSides, is_on_sql, overlapping, sample_totals
+from sparkrec.stats.two_sample import Side, TwoSample, Variances, is_on_sql, overlapping, side_totals
 from sparkrec.tasks.impact import periods
 from sparkrec.tasks.impact.columns import IS_MONEY
 from sparkrec.tasks.impact.config import ImpactPlan
@@ -37,7 +37,7 @@ _REVENUE_CHANGE = "revenue_change"
 _CONTROL = "control_"
 
 # The treatment's sample and the control's, by comparison, variant and measure.
-Observed = dict[tuple[str, str, str], tuple[Sample, Sample]]
+Observed = dict[tuple[str, str, str], tuple[Side, Side]]
 
 
 class Launch(NamedTuple):
@@ -94,10 +94,10 @@ def measure_sides(events: DataFrame, sides: Sequence[str], measures: Sequence[Me
     rows = ", ".join(f"{place}, {ratio(m, 'treatment')}, {ratio(m, 'control')}" for place, m in enumerate(measures))
     stacked = f"stack({len(measures)}, {rows}) AS (measure, n, y, w, control_n, control_y, control_w)"
     users = aggregate(placed, keys, *parts).selectExpr(*keys, stacked).where(f"{is_on_sql()} OR {is_on_sql(_CONTROL)}")
-    totals, dominance = sample_totals() | sample_totals(_CONTROL), dominance_sql(measures, ("", _CONTROL))
+    totals, dominance = side_totals() | side_totals(_CONTROL), dominance_sql(measures, ("", _CONTROL))
     needs = Needs({name: name for name in ("y", "w", "control_y", "control_w")}, totals, denominators=dominance)
     return {
-        (*key[:2], measures[key.measure].name): (Sample(found["both"]), Sample(found["both"], _CONTROL))
+        (*key[:2], measures[key.measure].name): (Side(found["both"]), Side(found["both"], _CONTROL))
         for key, found in fetch(_Key, [Query(users, {"both": needs})])[0].items()
     }
 
@@ -125,7 +125,7 @@ def analyse_launch(
     """Compares the time after a launch with the time before it."""
     about, rows = Comparison("launch", "after", "before", launch.after, launch.before), []
 
-    def compare(both: tuple[Sample, Sample], name: str, is_share: bool) -> TwoSides:
+    def compare(both: tuple[Side, Side], name: str, is_share: bool) -> TwoSample:
         weeks = [observed.get(("week", str(week), name)) for week in range(int(launch.after.days // 7))]
         after, before = ([_weekly_value(week and week[place], name) for week in weeks] for place in (0, 1))
         return with_drift(overlapping(*both, is_share=is_share), before, after)
@@ -139,21 +139,21 @@ def analyse_launch(
     return Analysis(rows, {"launch_window_days": launch.after.days})
 
 
-def _weekly_value(sample: Sample | None, measure: str) -> float | None:
+def _weekly_value(sample: Side | None, measure: str) -> float | None:
     if measure == _REVENUE_CHANGE:
         return sample.moments.sum(f"{sample.prefix}y") if sample else 0.0
     return sample.value if sample else None
 
 
-def with_drift(by_users: TwoSides, before: Sequence[float | None], after: Sequence[float | None]) -> TwoSides:
+def with_drift(by_users: TwoSample, before: Sequence[float | None], after: Sequence[float | None]) -> TwoSample:
     """Adds a test that allows for drift, from each week's value. Under two weeks on each side allow no test at all."""
     steps = [*_relative_steps(before), *_relative_steps(after)]
-    if len(steps) < 2 or not by_users.spreads:
-        return replace(by_users, spreads=())
+    if len(steps) < 2 or not by_users.variances:
+        return replace(by_users, variances=())
     # The variance of the gap between two neighbouring means of so many steps' walk, half of it for each side.
     half = fmean(step * step for step in steps) * (2 * len(after) ** 2 + 1) / (6 * len(after))
     treatment, control = (half * (value or 0.0) ** 2 for value in (by_users.treatment_estimate.value, by_users.control))
-    return replace(by_users, spreads=(*by_users.spreads, Spread(treatment, control, 0.0, len(steps))))
+    return replace(by_users, variances=(*by_users.variances, Variances(treatment, control, 0.0, len(steps))))
 
 
 def _relative_steps(weekly: Sequence[float | None]) -> Iterator[float]:

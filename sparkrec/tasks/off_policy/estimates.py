@@ -180,20 +180,21 @@ def estimate_all(sums: Mapping[Group, Sums], metrics: Sequence[OffPolicyMetric],
         for metric in metrics:
             survives = metric is DOUBLY_ROBUST and predictions_hold(own) and predictions_hold(overall)
             reasons = [little, None if survives or not own.weight else wrong]
-            doubt = "; ".join(filter(None, reasons)) or None
-            compared_doubt = doubt or (of_logged and f"the logged policy has {of_logged}")
-            measured, compared = _measured(group, own, metric, doubt), _compared(group, own, metric, compared_doubt)
-            found.append(Estimated(measured, compared, bool(wrong) and not doubt))
+            why_unreliable = "; ".join(filter(None, reasons)) or None
+            why_incomparable = why_unreliable or (of_logged and f"the logged policy has {of_logged}")
+            measured = _measured(group, own, metric, why_unreliable)
+            compared = _compared(group, own, metric, why_incomparable)
+            found.append(Estimated(measured, compared, bool(wrong) and not why_unreliable))
     return found
 
 
-def _measured(group: Group, sums: Sums, metric: OffPolicyMetric, doubt: str | None) -> Measured:
+def _measured(group: Group, sums: Sums, metric: OffPolicyMetric, why_unreliable: str | None) -> Measured:
     estimate = sums.moments.estimate(metric.of_sums)
-    shown = Estimate(estimate.value) if doubt else estimate
-    return Measured(group, metric, shown, sums.moments.users, int(sums.served), doubt=doubt)
+    shown = Estimate(estimate.value) if why_unreliable else estimate
+    return Measured(group, metric, shown, sums.moments.users, int(sums.served), why_unreliable=why_unreliable)
 
 
-def _compared(group: Group, sums: Sums, metric: OffPolicyMetric, doubt: str | None) -> Compared:
+def _compared(group: Group, sums: Sums, metric: OffPolicyMetric, why_unreliable: str | None) -> Compared:
     logged = ratio("reward", "rows")
     contrast = Contrast.paired(
         sums.moments,
@@ -201,8 +202,8 @@ def _compared(group: Group, sums: Sums, metric: OffPolicyMetric, doubt: str | No
         logged,
         differing=sums.moments.users,
     )
-    shown = Contrast(contrast.difference, contrast.control) if doubt else contrast
-    return Compared(group, metric, shown, sums.moments.users, doubt=doubt)
+    shown = Contrast(contrast.difference, contrast.control) if why_unreliable else contrast
+    return Compared(group, metric, shown, sums.moments.users, why_unreliable=why_unreliable)
 
 
 def too_little(sums: Sums, unit: str) -> str | None:

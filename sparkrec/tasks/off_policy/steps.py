@@ -135,10 +135,10 @@ def _diagnostics(sums: Sums) -> WeightDiagnostics:
 
 
 def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated]) -> OffPolicyDetails:
-    doubted: dict[tuple[str, str, str, str], list[str]] = {}
+    unreliable: dict[tuple[str, str, str, str], list[str]] = {}
     for each in estimated:
-        if each.measured.doubt:
-            doubted.setdefault((*each.measured.group[:3], each.measured.doubt), []).append(each.measured.metric.name)
+        if reason := each.measured.why_unreliable:
+            unreliable.setdefault((*each.measured.group[:3], reason), []).append(each.measured.metric.name)
     return OffPolicyDetails(
         unit=log.unit,
         lists=[policy.name for policy in policies if policy.is_ordered],
@@ -146,6 +146,6 @@ def _details(log: Log, policies: Sequence[Policy], estimated: Sequence[Estimated
         on_predictions=sorted({each.measured.group.model for each in estimated if each.is_on_predictions}),
         doubts=[
             WeakSupport(model=model, segment=segment, segment_value=value, metrics=metrics, reason=reason)
-            for (model, segment, value, reason), metrics in sorted(doubted.items())
+            for (model, segment, value, reason), metrics in sorted(unreliable.items())
         ],
     )

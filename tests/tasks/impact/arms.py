@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from sparkrec.metrics.business import MEASURES
-from sparkrec.stats.two_sample import Sample
+from sparkrec.stats.two_sample import Side
 from sparkrec.tasks.impact.effects import ArmKey, Comparison, effects_of, experiment_rows
 from sparkrec.tasks.impact.periods import Period
 from tests.stats.samples import moments_of
@@ -36,7 +36,7 @@ def side_of(y, w=None, earlier=None):
     sums = {"y": y, "w": ones if w is None else w} | (
         {} if earlier is None else {"covariate_y": earlier, "covariate_w": ones}
     )
-    return Sample(moments_of(sums, **totals_of(y, sums["w"])))
+    return Side(moments_of(sums, **totals_of(y, sums["w"])))
 
 
 def effects(by_measure, planned_users=None):

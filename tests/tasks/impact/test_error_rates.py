@@ -10,7 +10,7 @@ from sparkrec import Costs, Rule
 from sparkrec.metrics.business import MEASURES
 from sparkrec.stats.distribution import chi_square_p
 from sparkrec.stats.estimates import ConfidenceSequence
-from sparkrec.stats.two_sample import Sample, against_half, overlapping
+from sparkrec.stats.two_sample import Side, against_half, overlapping
 from sparkrec.tasks.impact.arms import IMPLAUSIBLE
 from sparkrec.tasks.impact.config import ImpactConfig
 from sparkrec.tasks.impact.effects import judge_effects, projected_rows
@@ -201,7 +201,7 @@ def test_a_launch_on_a_day_when_nothing_happened_in_a_real_shop(invoices, weeks)
         (control_y, y), (control_w, w) = np.nan_to_num(both), 1.0 * ~np.isnan(both)
         sums = {"y": y, "w": w, "control_y": control_y, "control_w": control_w}
         moments = moments_of(sums, **totals_of(y, w), **totals_of(control_y, control_w, "control_"))
-        by_users = overlapping(Sample(moments), Sample(moments, "control_"), is_share=False)
+        by_users = overlapping(Side(moments), Side(moments, "control_"), is_share=False)
         weekly = ([spent(start + 7 * week, 7).mean() for week in range(weeks)] for start in starts)
         return is_significant(with_drift(by_users, *weekly))
 

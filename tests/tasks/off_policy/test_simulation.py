@@ -28,7 +28,7 @@ def shops():
 def test_the_intervals_hold_about_95_times_in_100(shops):
     found = [estimate(visits) for visits in shops]
     for metric in ("ips", "snips", "doubly_robust"):
-        shown = [each[metric] for each in found if not each[metric].measured.doubt]
+        shown = [each[metric] for each in found if not each[metric].measured.why_unreliable]
         assert len(shown) > 0.98 * SHOPS
         assert 0.925 < np.mean([holds(each.measured.estimate, TRUTH) for each in shown]) < 0.975
         gain = TRUTH - LOGGING @ RATES
@@ -39,7 +39,7 @@ def test_the_intervals_hold_about_95_times_in_100(shops):
 def test_doubly_robust_is_right_when_either_input_is(shops, wrong):
     found = [estimate(visits, **wrong)["doubly_robust"] for visits in shops]
     assert np.mean([each.measured.estimate.value for each in found]) == pytest.approx(TRUTH, rel=0.01)
-    shown = [each.measured.estimate for each in found if not each.measured.doubt]
+    shown = [each.measured.estimate for each in found if not each.measured.why_unreliable]
     assert len(shown) > 0.98 * SHOPS
     assert np.mean([holds(each, TRUTH) for each in shown]) > 0.92
 
@@ -49,7 +49,7 @@ def test_heavy_rows_that_have_earned_nothing_yet_give_no_false_interval():
     logging = np.array([0.996 / 9] * 9 + [0.004])
     policy, rates = np.array([0.5 / 9] * 9 + [0.5]), np.full(ITEMS, 0.02)
     found = [estimate(simulate(seed, 1000, rates, logging), policy, logging, rates)["snips"] for seed in range(100)]
-    assert sum(not each.measured.doubt and not holds(each.measured.estimate, 0.02) for each in found) <= 5
+    assert sum(not each.measured.why_unreliable and not holds(each.measured.estimate, 0.02) for each in found) <= 5
 
 
 NEVER_LOGGED = np.append(UNIFORM[:-2] * 1.25, [0, 0])

@@ -22,10 +22,10 @@ from sparkrec.stats.moments import (
     NUDGE,
     Moments,
     allowing_for_skew,
-    anchors,
+    common_scores,
     differing_users,
     extreme_totals,
-    pile_totals,
+    mode_totals,
     ratio,
 )
 from sparkrec.stats.query import Fetched, Needs, Query
@@ -57,7 +57,7 @@ class Means:
     Attributes:
         unit: The columns that identify a list.
         by_request: Whether every request counts in full. Otherwise a user counts as much as one of their lists.
-        spread_of: For the report's histogram, lists are counted by the tenth that their score for this falls in.
+        histogram_of: The metric whose scores are counted in tenths, for the report's histogram.
         is_weighted: Whether the truth gives each list a weight.
     """
 
@@ -65,7 +65,7 @@ class Means:
     unit: Sequence[str] = ("user",)
     control: str | None = None
     by_request: bool = True
-    spread_of: MeanMetric | None = None
+    histogram_of: MeanMetric | None = None
     is_weighted: bool = False
 
     @property
@@ -94,7 +94,7 @@ class Means:
             sums = {name: name for name in sums}
         needs: dict[str, Needs] = {}
         for i in range(len(self.metrics)):
-            needs |= self._own_needs(i, sums) | (self._paired_needs(i, sums) if self.control else {})
+            needs |= self._unpaired_needs(i, sums) | (self._paired_needs(i, sums) if self.control else {})
         needs["users"] = Needs(totals={"served": f"count_if({sums['listed']} > 0)"})
         # These count lists, and belong to no one metric.
         counts = {name: f"sum({value})" for name, value in sums.items() if name.startswith(("beside", "tenth"))}
@@ -113,7 +113,7 @@ class Means:
         # One shuffle then serves both the pairing by request and the sums by user.
         rows = rows.repartition("user") if self._has_requests else rows
         every_score = sql.array(f"score{i}" for i in range(len(named)))
-        # Each segment has its own commonest list, so such a metric has a row for each of a list's segments.
+        # Each segment has its unpaired commonest list, so such a metric has a row for each of a list's segments.
         is_by_segment = any(Extra.COMMONEST_LIST in metric.extras for metric in self.metrics)
         same_list = [*self.unit, "k", *(segments.columns if is_by_segment else ())]
         return rows.selectExpr("*", f"{control_sql(every_score, self.control, same_list)} AS control")
@@ -157,13 +157,13 @@ class Means:
                 sums[f"sample{i}"] = f"if({score} IS NULL, 0, hash({', '.join(sample)}))"
         if self.control:
             sums["beside_control"] = "if(control IS NULL, 0, 1)"
-        if self.spread_of:
-            tenth = f"ceil(score{self.metrics.index(self.spread_of)} * {_TENTHS} - {NUDGE})"
+        if self.histogram_of:
+            tenth = f"ceil(score{self.metrics.index(self.histogram_of)} * {_TENTHS} - {NUDGE})"
             sums |= {f"tenth{i}": f"if({tenth} = {i}, 1, 0)" for i in range(_TENTHS + 1)}
         return sums
 
-    def _own_needs(self, i: int, sums: Mapping[str, str]) -> dict[str, Needs]:
-        """Returns what a model's own figure needs: each user's score, and for a ratio also each user's two sums."""
+    def _unpaired_needs(self, i: int, sums: Mapping[str, str]) -> dict[str, Needs]:
+        """Returns what a model's figure needs: each user's score, and for a ratio also each user's two sums."""
         metric, j = self.metrics[i], self._counted_with(i)
         total, lists = sums[f"total{i}"], sums[f"lists{j}"]
         score = f"({total} / {lists})" if self._has_requests else total
@@ -173,7 +173,7 @@ class Means:
             if self._has_requests:
                 score = f"coalesce(try_divide({parts['score']}, {parts[_LISTS]}), {score})"
             parts = self._as_one_list(i, {"score": score}, lists, sums) or parts
-        totals = pile_totals(score, metric.bounds) | {
+        totals = mode_totals(score, metric.bounds) | {
             "served": f"count_if({sums[f'served{j}']} > 0)",
             "checksum": checksum_sql(total if self._counts_requests else score, "user_hash"),
         }
@@ -182,9 +182,9 @@ class Means:
         if f"sample{j}" in sums:
             totals["sample_id"] = f"sum({sums[f'sample{j}']})"
         if not self._denominator(metric):
-            return {f"own{i}": self._needs(metric, {"score": score}, totals, lists)}
-        own = Needs({"score": score}, totals, counted=lists)
-        return {f"own{i}": own, f"weighted{i}": self._needs(metric, parts, {}, lists)}
+            return {f"unpaired{i}": self._needs(metric, {"score": score}, totals, lists)}
+        unpaired = Needs({"score": score}, totals, counted=lists)
+        return {f"unpaired{i}": unpaired, f"weighted{i}": self._needs(metric, parts, {}, lists)}
 
     def _paired_needs(self, i: int, sums: Mapping[str, str]) -> dict[str, Needs]:
         """Returns what a comparison needs: each user's difference and the control's score, over the shared lists."""
@@ -222,22 +222,22 @@ class Means:
             yield from (self._measured(group, i, found) for i in range(len(self.metrics)))
 
     def _measured(self, group: Group, i: int, found: Mapping[str, Moments]) -> Measured:
-        metric, own = self.metrics[i], found[f"own{i}"]
+        metric, unpaired = self.metrics[i], found[f"unpaired{i}"]
         denominator = self._denominator(metric)
-        moments = found[f"weighted{i}"] if denominator else own
+        moments = found[f"weighted{i}"] if denominator else unpaired
         estimate = moments.estimate(ratio("score", denominator))
-        if anchors(metric.bounds) and own.users > 1:
-            differing = differing_users(own, "score", metric.bounds)
+        if common_scores(metric.bounds) and unpaired.users > 1:
+            differing = differing_users(unpaired, "score", metric.bounds)
             estimate = estimate.guarded(metric.bounds, differing, moments.effective_users(denominator))
         return Measured(
             group,
             metric,
             allowing_for_skew(estimate, moments, denominator) if metric.is_skewed(self.is_weighted) else estimate,
-            own.users,
-            own.count("served"),
-            own.count("requests") if self._has_requests else None,
-            sample_id=own.count("sample_id") if "sample_id" in own.totals else None,
-            checksum=own.totals.get("checksum") if group.segment == EVERYONE else None,
+            unpaired.users,
+            unpaired.count("served"),
+            unpaired.count("requests") if self._has_requests else None,
+            sample_id=unpaired.count("sample_id") if "sample_id" in unpaired.totals else None,
+            checksum=unpaired.totals.get("checksum") if group.segment == EVERYONE else None,
             service=Service.of(found["users"]),
         )
 
@@ -263,14 +263,14 @@ class Means:
         return Compared(group, metric, contrast, moments.users, wins, losses, requests)
 
     def distributions(self, fetched: Fetched[Group], cutoffs: Cutoffs) -> list[DistributionRow]:
-        """Counts everyone's lists by the tenth that their score for `spread_of` falls in."""
-        if self.spread_of is None:
+        """Counts everyone's lists by the tenth that their score for `histogram_of` falls in."""
+        if self.histogram_of is None:
             return []
-        shown = [as_stored(k) for k in cutoffs.named_of(self.spread_of)]
+        shown = [as_stored(k) for k in cutoffs.named_of(self.histogram_of)]
         return [
             {
                 "model": group.model,
-                "metric": self.spread_of.name,
+                "metric": self.histogram_of.name,
                 "k": group.k,
                 "score_above": None if i == 0 else (i - 1) / _TENTHS,
                 "score_up_to": i / _TENTHS,

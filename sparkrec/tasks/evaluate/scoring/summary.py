@@ -63,25 +63,25 @@ def analyse(
 ) -> dict[str, list[Record]]:
     """Returns the rows of each small table, by its name. Spark runs one query for all of them."""
     assert all(each.is_weighted == ("weight" in rules.in_force) for each in scores.means), "A weight has been lost."
-    steps = _steps(scores, settings, keys, segments)
-    queries = [query for _, query in steps]
+    averages = _averages(scores, settings, keys, segments)
+    queries = [query for _, query in averages]
     if scores.overlaps is not None:
         queries.append(Query(segments.spread(scores.overlaps), {"overlap": Needs({"jaccard": "jaccard"})}))
     fetched = fetch(Group, queries)
     overlaps = {
         group: found["overlap"].value(ratio("jaccard"))
-        for each in fetched[len(steps) :]
+        for each in fetched[len(averages) :]
         for group, found in each.items()
     }
 
     measured = [of_everyone(each) for each in scores.overall]
     compared: list[Compared] = []
     distributions: list[DistributionRow] = []
-    for (step, _), found in zip(steps, fetched, strict=False):
-        measured += step.measured(found)
-        compared += step.compared(found)
-        if isinstance(step, Means):
-            distributions += step.distributions(found, settings.k)
+    for (average, _), found in zip(averages, fetched, strict=False):
+        measured += average.measured(found)
+        compared += average.compared(found)
+        if isinstance(average, Means):
+            distributions += average.distributions(found, settings.k)
     measured, compared = _reported(measured, settings.k), _reported(compared, settings.k)
     if folds:
         measured, compared = folds.widened(measured), folds.widened(compared)
@@ -102,22 +102,22 @@ def analyse(
     return cast(dict[str, list[Record]], tables)
 
 
-def _steps(
+def _averages(
     scores: Scores, settings: Settings, keys: Keys, segments: Segments
 ) -> list[tuple[Means | RatingErrors, Query]]:
-    """Returns the query for each kind of scores, beside the object that reads its result."""
-    how = keys.unit, settings.control, settings.average == "request"
-    steps: list[tuple[Means | RatingErrors, Query]] = []
+    """Returns a `Means` for each frame of list scores, and `RatingErrors` for any ratings, each with its query."""
+    unit, control, by_request = keys.unit, settings.control, settings.average == "request"
+    averages: list[tuple[Means | RatingErrors, Query]] = []
     for each in (each for each in scores.means if each.metrics):
-        means = Means(each.metrics, *how, _spread_of(each.metrics), each.is_weighted)
-        steps.append((means, means.query(each.rows, segments)))
+        means = Means(each.metrics, unit, control, by_request, _histogram_metric(each.metrics), each.is_weighted)
+        averages.append((means, means.query(each.rows, segments)))
     if scores.ratings is not None:
-        errors = RatingErrors(settings.of_kind(RatioMetric), *how)
-        steps.append((errors, errors.query(scores.ratings, segments)))
-    return steps
+        errors = RatingErrors(settings.of_kind(RatioMetric), unit, control, by_request)
+        averages.append((errors, errors.query(scores.ratings, segments)))
+    return averages
 
 
-def _spread_of(metrics: Sequence[MeanMetric]) -> MeanMetric | None:
+def _histogram_metric(metrics: Sequence[MeanMetric]) -> MeanMetric | None:
     """Picks the metric whose distribution is kept: NDCG, or else the first ranking metric between 0 and 1."""
     shares = [metric for metric in metrics if metric.basis is Basis.HITS and metric.bounds == (0, 1)]
     return min(shares, key=lambda metric: metric.name != "ndcg", default=None)

@@ -191,7 +191,7 @@ def means_for(weights):
 
 def estimate_of(totals, weights=None):
     moments = sums_of("score", totals, weights)
-    [one] = means_for(weights).measured({GROUP: {"own0": moments, "weighted0": moments, "users": Moments()}})
+    [one] = means_for(weights).measured({GROUP: {"unpaired0": moments, "weighted0": moments, "users": Moments()}})
     return one.estimate
 
 
