@@ -11,14 +11,14 @@ from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, collect, union
 from sparkrec.errors import InputError
 
-_ON_EACH_SIDE = ("bool_or(ours) AS ours", "bool_or(theirs) AS theirs")
+_ON_EACH_SIDE = ("bool_or(in_input) AS in_input", "bool_or(in_truth) AS in_truth")
 _IF_MEANT = "If the ids are correct as they are, say so with trust_ids=True, --trust-ids or `trust_ids: true`."
 
 
 class Match(TypedDict):
-    """How one input's ids of one kind meet the other side's: `exact`ly, or `near`ly.
+    """How one input's ids of one kind match those of the truth, or of what stands in for it: `exact`ly or `near`ly.
 
-    `our_id` and `their_id` are ids that match none, and `our_near` and `their_near` a pair that nearly does.
+    `input_id` and `truth_id` are ids that match none, and `input_near` and `truth_near` a pair that nearly does.
     `twins` counts the pairs of such ids on one side that nearly match each other. `padded` counts the further
     ids that match none and have a space around them, where no matching id has one.
     """
@@ -29,10 +29,10 @@ class Match(TypedDict):
     near: int
     twins: int
     padded: int
-    our_id: str | None
-    their_id: str | None
-    our_near: str | None
-    their_near: str | None
+    input_id: str | None
+    truth_id: str | None
+    input_near: str | None
+    truth_near: str | None
 
 
 def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
@@ -41,17 +41,18 @@ def owner_sides(lists: DataFrame, kind: str, unit: Sequence[str]) -> DataFrame:
         "concat('model ', model) AS input",
         f"'{kind}' AS kind",
         f"string({kind}) AS id",
-        "rows IS NOT NULL AS ours",
-        "truth_rows IS NOT NULL AS theirs",
+        "rows IS NOT NULL AS in_input",
+        "truth_rows IS NOT NULL AS in_truth",
     )
     return ids if list(unit) == [kind] else aggregate(ids, ["input", "kind", "id"], *_ON_EACH_SIDE)
 
 
-def sides(name: str, kind: str, ours: DataFrame, truth: DataFrame) -> DataFrame:
-    """Outer-joins two inputs' ids: each `id` is `ours` if the input `name` has it, and `theirs` if the truth does."""
+def sides(name: str, kind: str, rows: DataFrame, truth: DataFrame) -> DataFrame:
+    """Outer-joins the ids in the input `name` to the truth's, and marks each `id` as `in_input` and `in_truth`."""
     # Spark reuses the shuffle behind `distinct`, so the truth is read once however many inputs are held against it.
-    theirs = truth.select(kind).distinct().selectExpr(f"string({kind}) AS id", "false AS ours", "true AS theirs")
-    both = ours.selectExpr(f"string({kind}) AS id", "true AS ours", "false AS theirs").unionByName(theirs)
+    as_text = f"string({kind}) AS id"
+    of_truth = truth.select(kind).distinct().selectExpr(as_text, "false AS in_input", "true AS in_truth")
+    both = rows.selectExpr(as_text, "true AS in_input", "false AS in_truth").unionByName(of_truth)
     return aggregate(both, ["id"], *_ON_EACH_SIDE).selectExpr(f"{sql.text(name)} AS input", f"'{kind}' AS kind", "*")
 
 
@@ -61,18 +62,18 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         return []
     ids = union(all_sides).where("id IS NOT NULL")
     # Ids that match need no loose form, and counting them in one group spares a shuffle of them all.
-    twins = " + ".join(f"count_if(NOT {side}) * (count_if(NOT {side}) - 1) DIV 2" for side in ("ours", "theirs"))
+    twins = " + ".join(f"count_if(NOT {side}) * (count_if(NOT {side}) - 1) DIV 2" for side in ("in_input", "in_truth"))
     alike = aggregate(
-        ids.selectExpr("*", f"if(ours AND theirs, NULL, {loose_id_sql('id')}) AS loose"),
+        ids.selectExpr("*", f"if(in_input AND in_truth, NULL, {loose_id_sql('id')}) AS loose"),
         ["input", "kind", "loose"],
-        "count_if(ours AND theirs) AS exact",
-        "least(count_if(NOT theirs), count_if(NOT ours)) AS near",
+        "count_if(in_input AND in_truth) AS exact",
+        "least(count_if(NOT in_truth), count_if(NOT in_input)) AS near",
         f"{twins} AS twins",
         "count_if(startswith(id, ' ') OR endswith(id, ' ')) AS padded",
-        "min(if(theirs, NULL, id)) AS our_id",
-        "min(if(ours, NULL, id)) AS their_id",
+        "min(if(in_truth, NULL, id)) AS input_id",
+        "min(if(in_input, NULL, id)) AS truth_id",
     )
-    example = "min(if(near > 0, struct(our_id, their_id), NULL))"
+    example = "min(if(near > 0, struct(input_id, truth_id), NULL))"
     totals = aggregate(
         alike,
         ["input", "kind"],
@@ -80,10 +81,10 @@ def near_misses(all_sides: Sequence[DataFrame]) -> list[Match]:
         "sum(near) AS near",
         "sum(twins) AS twins",
         "if(bool_or(exact > 0 AND padded > 0), 0, sum(if(near = 0, padded, 0))) AS padded",
-        "min(our_id) AS our_id",
-        "min(their_id) AS their_id",
-        f"{example}.our_id AS our_near",
-        f"{example}.their_id AS their_near",
+        "min(input_id) AS input_id",
+        "min(truth_id) AS truth_id",
+        f"{example}.input_id AS input_near",
+        f"{example}.truth_id AS truth_near",
     )
     return collect(totals, Match)
 
@@ -97,7 +98,7 @@ def check_near_misses(found: Match, label: str, other_label: str) -> None:
         raise InputError(
             f"{label}: {found['exact']:,} {found['kind']} ids match those in {other_label}, and {found['near']:,} "
             "more would match except for leading zeros, letter case, accents or padding: for example "
-            f"{found['our_near']!r} here and {found['their_near']!r} there. Write the ids the same way in both "
+            f"{found['input_near']!r} here and {found['truth_near']!r} there. Write the ids the same way in both "
             f"inputs; a spreadsheet or a numeric column drops leading zeros. {_IF_MEANT}"
         )
 
@@ -106,7 +107,7 @@ def check_exclusion(found: Match) -> None:
     """Refuses an excluded id that nearly matches an item. One that matches nothing may just be absent today."""
     if found["near"]:
         raise InputError(
-            f"exclude: no item is {found['our_near']!r}, but the inputs have {found['their_near']!r}, which would not "
+            f"exclude: no item is {found['input_near']!r}, but the inputs have {found['truth_near']!r}, which would not "
             f"be excluded. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
         )
 
@@ -116,6 +117,6 @@ def check_any_in_common(found: Match, label: str, other_label: str) -> None:
     if not found["exact"]:
         raise InputError(
             f"{label} and {other_label} have no {found['kind']} in common. The first has ids such as "
-            f"{found['our_id']!r}, the second {found['their_id']!r}. "
+            f"{found['input_id']!r}, the second {found['truth_id']!r}. "
             f"Check that both name the same kind of id. {_IF_MEANT}"
         )

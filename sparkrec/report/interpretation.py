@@ -161,7 +161,7 @@ def sample_size(findings: Findings, row: SummaryRow | ComparisonRow) -> str:
     return users
 
 
-class Service(NamedTuple):
+class ListsServed(NamedTuple):
     """How many users or requests have a list from a model, how many should have one, and what they are called."""
 
     served: int
@@ -173,11 +173,11 @@ class Service(NamedTuple):
         return 1 - self.served / self.due if self.due else 0
 
 
-def service_of(findings: Findings, model: str) -> Service:
+def service_of(findings: Findings, model: str) -> ListsServed:
     counts, nouns = findings.diagnostics.get(model, {}), nouns_of(findings)
     key, noun = ("requests", nouns.request) if "requests" in counts else ("users", nouns.user)
     due = counts.get(key, 0)
-    return Service(due - counts.get("requests_without_list", counts.get("users_without_list", 0)), due, noun)
+    return ListsServed(due - counts.get("requests_without_list", counts.get("users_without_list", 0)), due, noun)
 
 
 def who_has_a_list(findings: Findings, models: Sequence[str]) -> str:

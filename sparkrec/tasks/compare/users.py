@@ -36,7 +36,7 @@ _SUMS = {
 }
 
 
-class _Key(NamedTuple):
+class _OutcomeKey(NamedTuple):
     """`model` is a place in the list of models, `k` is 0 for none, and `group` says what became of the users."""
 
     model: int
@@ -218,7 +218,7 @@ def _fetch(pair: RunPair, figures: Collection[Figure]) -> dict[Figure, dict[str,
         *(f"{value} AS sum_{name}" for name, value in _SUMS.items()),
     )
     needs = Needs({name: f"sum_{name}" for name in _SUMS}, {"differing": f"count_if(abs(sum_gap) >= {ROUNDING})"})
-    [fetched] = fetch(_Key, [Query(users, {"users": needs})])
+    [fetched] = fetch(_OutcomeKey, [Query(users, {"users": needs})])
     found: dict[Figure, dict[str, _Users]] = defaultdict(dict)
     for key, moments in fetched.items():
         found[Figure(models[key.model], key.metric, key.k or None)][key.group] = _Users(moments["users"])

@@ -37,8 +37,6 @@ log = logging.getLogger(__name__)
 # Two ways of adding up the same score differ only after so many decimals.
 _DECIMALS = 9
 
-DEFAULT_WORST = 20
-
 _DIFFERS = (
     "concat('the list of the user ', chr(39), left(string(user), 80), chr(39), "
     "' is no longer the one that was scored, which keep_lists=True would have kept')"
@@ -193,7 +191,7 @@ class Inspection:
     def parse(cls, worst: int | None, users: object, model: str | None, metric: str | None) -> "Inspection":
         check_whole("worst", worst, 1, limits.MAX_INSPECTED_USERS)
         if users is None:
-            return cls(int(worst or DEFAULT_WORST), None, model, metric)
+            return cls(int(worst or limits.DEFAULT_WORST), None, model, metric)
         if worst is not None or metric is not None:
             raise ConfigError("Give either `users`, or `worst` and its `metric`, but not both.")
         ids = tuple(dict.fromkeys(as_ids("users", users)))

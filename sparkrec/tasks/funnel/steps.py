@@ -190,10 +190,10 @@ def check_stages(
         elif stage.request and aligned.models[0].is_logged:
             of_last = funnel.rows.where(f"rows{len(stages)} IS NOT NULL")
             compared.append(("request", owners, of_last, aligned.models[0].label))
-        for kind, ours, theirs, other_label in compared:
+        for kind, rows, other_rows, other_label in compared:
             # Integers have one spelling, so they can only fail to match at all.
             if getattr(keys, kind) == TEXT or kind == "request" or not found["users_served"]:
-                sides.append(id_checks.sides(label, kind, ours, theirs))
+                sides.append(id_checks.sides(label, kind, rows, other_rows))
                 others[label, kind] = other_label, True
         lacks_hits = not found["hits"] and found[f"{unit_noun(keys)}_served"] > HANDFUL
         if keys.item == TEXT or lacks_hits:

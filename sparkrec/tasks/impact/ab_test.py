@@ -155,7 +155,7 @@ def read_segments(
             reader.remember(given, segment_roles(given, names, by_request=False), names)
             if given is own and not plan.trust_ids:
                 ids = id_checks.sides(given.label, "user", tables[0].rows, arms.members).withColumnRenamed("id", "user")
-                check_users_overlap(ids, "ours", "theirs", given.label, "the test")
+                check_users_overlap(ids, "in_input", "in_truth", given.label, "the test")
             _refuse_buyers_only(tables[-1], arms, given.label)
         left = [name for name in left if name not in names]
     if left:

@@ -192,7 +192,7 @@ def check_users_overlap(users: DataFrame, in_first: str, in_second: str, label: 
 
     `users` has a row for each user. `in_first` and `in_second` are SQL for whether each input has them.
     """
-    sides = f"{in_first} AS ours", f"{in_second} AS theirs"
+    sides = f"{in_first} AS in_input", f"{in_second} AS in_truth"
     for found in id_checks.near_misses([users.selectExpr("'' AS input", "'user' AS kind", "user AS id", *sides)]):
         id_checks.check_near_misses(found, label, other_label)
         id_checks.check_any_in_common(found, label, other_label)

@@ -45,7 +45,7 @@ class Launch(NamedTuple):
     after: Period
 
 
-class _Key(NamedTuple):
+class _ComparisonKey(NamedTuple):
     comparison: str
     variant: str
     measure: int
@@ -98,7 +98,7 @@ def measure_sides(events: DataFrame, sides: Sequence[str], measures: Sequence[Me
     needs = Needs({name: name for name in ("y", "w", "control_y", "control_w")}, totals, denominators=dominance)
     return {
         (*key[:2], measures[key.measure].name): (Side(found["both"]), Side(found["both"], _CONTROL))
-        for key, found in fetch(_Key, [Query(users, {"both": needs})])[0].items()
+        for key, found in fetch(_ComparisonKey, [Query(users, {"both": needs})])[0].items()
     }
 
 

@@ -103,12 +103,12 @@ def _listed_items(hits: Hits, aligned: Aligned) -> DataFrame:
 def _item_sides(listed: DataFrame, models: list[str], truth: Truth) -> DataFrame:
     """Returns the `id_checks.sides` of these models' items, in a query that does not grow with their number."""
     listed, each_model = listed.where(sql.is_one_of("model", models)), f"explode({sql.long_array(models, 'string')})"
-    theirs = (
+    of_truth = (
         truth.given_rows.select("item").distinct().selectExpr("item", f"{each_model} AS model", "false AS is_listed")
     )
-    both = listed.selectExpr("*", "true AS is_listed").unionByName(theirs)
-    items = aggregate(both, ["model", "item"], "bool_or(is_listed) AS ours", "bool_or(NOT is_listed) AS theirs")
-    return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "ours", "theirs")
+    both = listed.selectExpr("*", "true AS is_listed").unionByName(of_truth)
+    items = aggregate(both, ["model", "item"], "bool_or(is_listed) AS in_input", "bool_or(NOT is_listed) AS in_truth")
+    return items.selectExpr("concat('model ', model) AS input", "'item' AS kind", "item AS id", "in_input", "in_truth")
 
 
 def _must_overlap(other: OtherIds, models: Sequence[GivenModel], diagnostics: Diagnostics) -> bool:
@@ -135,8 +135,8 @@ def _given_items(model: GivenModel, keys: Keys) -> DataFrame:
 def _exclusion_sides(excluded: Sequence[str], listed: DataFrame, truth: Truth) -> DataFrame:
     """The ids to exclude, beside the `listed` items and the truth's."""
     given = f"explode({sql.long_array(excluded, 'string')}) AS item"
-    ours = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
-    return id_checks.sides(_EXCLUDE, "item", ours, union([listed, truth.given_rows.select("item")]))
+    to_exclude = listed.sparkSession.range(1, numPartitions=1).selectExpr(given)
+    return id_checks.sides(_EXCLUDE, "item", to_exclude, union([listed, truth.given_rows.select("item")]))
 
 
 def _check_exclusion(found: id_checks.Match, excluded: Sequence[str], aligned: Aligned) -> None:
