@@ -163,6 +163,8 @@ def test_agrees_with_the_oracle(spark, tmp_path, drawn_users, id_type, is_graded
     for row in found:
         about = row.pop("model"), int(row.pop("user_id")), row.pop("k")
         assert row == pytest.approx(oracle.user_scores(ranked[about[1]], grades[about[1]], about[2]), abs=1e-12), about
+        for metric in RANKING_METRICS:
+            assert metric.bounds[0] - 1e-9 <= row[metric.column] <= metric.bounds[1] + 1e-9, (metric.name, about)
 
     ndcg = [oracle.user_scores(ranked[user], grades[user], 8)["ndcg"] for user in grades]
     mean = row_of(result, model="scores", metric="ndcg", k=8)
