@@ -107,8 +107,8 @@ def check_exclusion(found: Match) -> None:
     """Refuses an excluded id that nearly matches an item. One that matches nothing may just be absent today."""
     if found["near"]:
         raise InputError(
-            f"exclude: no item is {found['input_near']!r}, but the inputs have {found['truth_near']!r}, which would not "
-            f"be excluded. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
+            f"exclude: no item is {found['input_near']!r}, but the inputs have {found['truth_near']!r}, which would "
+            f"not be excluded. Write the id as the inputs do, as text where it has leading zeros. {_IF_MEANT}"
         )
 
 

@@ -37,7 +37,7 @@ _FAR_AHEAD = 10
 _NO_VALUE = ("(not set)", "(none)", "none", "null", "n/a", "unknown")
 
 _Measures = Sequence[Measure]
-_Sides = Mapping[ArmKey, Side]
+_SidesByArm = Mapping[ArmKey, Side]
 
 
 def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactConfig) -> Analysis:
@@ -45,16 +45,16 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
     measures, overall = log.measures_for("arms"), log.measures_for("overall")
     # The projection needs the revenue that a `window` leaves out of the test.
     revenue = [m for m in measures if plan.window and m.name == REVENUE_PER_USER]
-    caps, (samples, of_everyone, of_all_revenue) = _fetch(arms, segments, measures, overall, revenue, plan)
+    caps, (by_arm, of_everyone, of_all_revenue) = _fetch(arms, segments, measures, overall, revenue, plan)
 
-    flaws = [*arms.flaws, *_dominant_id(samples, measures)]
+    flaws = [*arms.flaws, *_dominant_id(by_arm, measures)]
     all_flaws = [_MISMATCH, *flaws] if arms.details["arm_sizes_implausible"] else flaws
     names, planned = [measure.name for measure in measures], plan.planned_users if log.is_running else None
     primary = next((name for name in (plan.primary, REVENUE_PER_USER, *names) if name and name in names), "")
     found = [
         (Comparison("arms", arm, arms.control, arms.period, arms.period, not all_flaws, arms.growth), effect)
         for arm in arms.variants
-        for effect in effects_of(samples, arm, arms.control, measures, planned)
+        for effect in effects_of(by_arm, arm, arms.control, measures, planned)
     ]
     rows = effects.experiment_rows([(about, effect) for about, effect in found if any(effect.users)], primary)
     for about, effect in found if log.days and not all_flaws else []:
@@ -63,14 +63,14 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
             users, start = sum(arms.details["arm_sizes"].values()), roll_out_day(log.days, plan)
             rows += effects.projected_rows(about, whole.uncapped or whole.sides, users, plan.costs, start)
     about = Comparison("overall", EVERYONE, None, arms.period if plan.assignments else whole_period(log.days, plan))
-    for key, sample in (each for each in sorted(of_everyone.items()) if each[1].users):
-        sides = alone(sample, is_share=overall[key.measure].is_share)
-        rows.append(compared_row(about, overall[key.measure].name, sides, (sample.users, 0)))
+    for key, side in (each for each in sorted(of_everyone.items()) if each[1].users):
+        sides = alone(side, is_share=overall[key.measure].is_share)
+        rows.append(compared_row(about, overall[key.measure].name, sides, (side.users, 0)))
 
     rules, judged = [rule for rule in plan.gate if rule.metric != PREFERENCE], [effect for _, effect in found]
     gates = judge_effects(plan, rules, arms.control, arms.variants, judged, is_running=log.is_running, flaws=all_flaws)
     uncapped = [
-        (measures[key.measure], s) for key, s in samples.items() if key.segment == EVERYONE and not key.is_capped
+        (measures[key.measure], s) for key, s in by_arm.items() if key.segment == EVERYONE and not key.is_capped
     ]
     of_amounts = {m.name: [s for each, s in uncapped if each is m] for m in measures if m.is_amount}
     details = {
@@ -85,8 +85,8 @@ def analyse_ab_test(log: EventLog, arms: Arms, segments: Segments, plan: ImpactC
 
 def _fetch(
     arms: Arms, segments: Segments, tested: _Measures, overall: _Measures, revenue: _Measures, plan: ImpactConfig
-) -> tuple[dict[str, float], list[_Sides]]:
-    """Returns the values at which `cap` cuts, and the samples of each list of measures, which take one Spark job."""
+) -> tuple[dict[str, float], list[_SidesByArm]]:
+    """Returns the values at which `cap` cuts, and the sides of each list of measures, which take one Spark job."""
     counted, parts = arms.members.where("NOT is_late"), [DURING, BEFORE] if plan.before else [DURING]
     amounts = [f"{part}_{m.numerator}" for m in tested if m.is_amount for part in parts]
     caps = quantiles_above_zero(counted, amounts, plan.cap) if plan.cap and amounts else {}
@@ -124,11 +124,11 @@ def _query(users: DataFrame, measures: _Measures, parts: list[str], caps: Mappin
     return Query(users.selectExpr("*", stacked), {"arm": needs}) if rows else None
 
 
-def _dominant_id(samples: _Sides, measures: _Measures) -> Iterator[Flaw]:
+def _dominant_id(by_arm: _SidesByArm, measures: _Measures) -> Iterator[Flaw]:
     """Finds a bot or a shared guest id. It distorts every measure, even if only one of them shows it."""
-    for key, sample in sorted(samples.items()):
-        if key.segment == EVERYONE and (share := sample.dominant_share):
-            noun = measures[key.measure].nouns[bool(sample.moments.dominant_share("w"))]
+    for key, side in sorted(by_arm.items()):
+        if key.segment == EVERYONE and (share := side.dominant_share):
+            noun = measures[key.measure].nouns[bool(side.moments.dominant_share("w"))]
             found, _, advice = dominated(share, replace(measures[key.measure], nouns=(noun,))).partition("; ")
             yield Flaw(found=f"in {key.arm}, {found}", advice=f"{advice.capitalize()}.")
             return

@@ -88,14 +88,14 @@ class Effect(NamedTuple):
 
 
 def effects_of(
-    samples: Mapping[ArmKey, Side], arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
+    by_arm: Mapping[ArmKey, Side], arm: str, control: str, measures: Sequence[Measure], planned_users: int | None
 ) -> Iterator[Effect]:
     """Yields an arm's effects for everyone, and then for each segment. Only a running test has `planned_users`."""
-    segments = {(key.segment, key.segment_value) for key in samples if key.arm in (arm, control)}
+    segments = {(key.segment, key.segment_value) for key in by_arm if key.arm in (arm, control)}
     for segment in sorted(segments, key=lambda segment: (segment[0] != EVERYONE, segment)):
         for i, measure in enumerate(measures):
             whole, capped = (
-                [samples.get(ArmKey(each, *segment, i, is_capped), Side(Moments())) for each in (arm, control)]
+                [by_arm.get(ArmKey(each, *segment, i, is_capped), Side(Moments())) for each in (arm, control)]
                 for is_capped in (False, True)
             )
             yield _effect(Group(arm, *segment, None), measure, whole, capped, planned_users)
@@ -107,8 +107,8 @@ def _effect(group: Group, measure: Measure, whole: list[Side], capped: list[Side
     has_covariates = COVARIATES[0] in whole[0].moments.means
     is_share = measure.is_share or (measure.is_amount and all(side.is_yes_or_no for side in whole))
 
-    def compare(samples: list[Side], adjust: bool) -> TwoSample:
-        return between_arms(*samples, is_share=is_share, running=running, adjust=adjust)
+    def compare(both: list[Side], adjust: bool) -> TwoSample:
+        return between_arms(*both, is_share=is_share, running=running, adjust=adjust)
 
     def saved_in(narrowed: TwoSample) -> float | None:
         variance = plain.margin().variance

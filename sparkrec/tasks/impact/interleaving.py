@@ -86,12 +86,12 @@ def analyse_interleaving(log: EventLog, teams: Teams, plan: ImpactConfig) -> Ana
         "slots": Needs({"new": "if(slots > 0, new_slots, NULL)", "both": "if(slots > 0, slots, NULL)"}),
     }
     [found] = fetch(_Everyone, [Query(users.selectExpr("*", f"'{EVERYONE}' AS segment"), needs)])[0].values()
-    sample, flaws, effects = Side(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
-    if clickers := sample.users:
-        sides = against_half(sample, ConfidenceSequence(clickers, plan.planned_users) if is_running else None)
+    side, flaws, effects = Side(found["clicks"]), list(unequal_slots(found["slots"], teams)), []
+    if clickers := side.users:
+        sides = against_half(side, ConfidenceSequence(clickers, plan.planned_users) if is_running else None)
         group = Group(teams.new, EVERYONE, EVERYONE, None)
         effects.append(Effect(group, MEASURES[PREFERENCE], sides, (clickers, clickers), clickers))
-    growth = recent.growth(int(sample.total("recent")), clickers)
+    growth = recent.growth(int(side.total("recent")), clickers)
     about = Comparison("interleaving", teams.new, teams.old, period, period, not flaws, growth)
     rules = [rule for rule in plan.gate if rule.metric == PREFERENCE]
     gates = judge_effects(plan, rules, teams.old, [teams.new], effects, is_running=is_running, flaws=flaws)

@@ -36,7 +36,7 @@ from sparkrec.tasks.impact.users import dominance_sql, sums_of, sums_sql
 _REVENUE_CHANGE = "revenue_change"
 _CONTROL = "control_"
 
-# The treatment's sample and the control's, by comparison, variant and measure.
+# The treatment's side and the control's, by comparison, variant and measure.
 Observed = dict[tuple[str, str, str], tuple[Side, Side]]
 
 
@@ -139,10 +139,10 @@ def analyse_launch(
     return Analysis(rows, {"launch_window_days": launch.after.days})
 
 
-def _weekly_value(sample: Side | None, measure: str) -> float | None:
+def _weekly_value(side: Side | None, measure: str) -> float | None:
     if measure == _REVENUE_CHANGE:
-        return sample.moments.sum(f"{sample.prefix}y") if sample else 0.0
-    return sample.value if sample else None
+        return side.moments.sum(f"{side.prefix}y") if side else 0.0
+    return side.value if side else None
 
 
 def with_drift(by_users: TwoSample, before: Sequence[float | None], after: Sequence[float | None]) -> TwoSample:

@@ -113,7 +113,7 @@ class Means:
         # One shuffle then serves both the pairing by request and the sums by user.
         rows = rows.repartition("user") if self._has_requests else rows
         every_score = sql.array(f"score{i}" for i in range(len(named)))
-        # Each segment has its unpaired commonest list, so such a metric has a row for each of a list's segments.
+        # Each segment has its own commonest list, so such a metric has a row for each of a list's segments.
         is_by_segment = any(Extra.COMMONEST_LIST in metric.extras for metric in self.metrics)
         same_list = [*self.unit, "k", *(segments.columns if is_by_segment else ())]
         return rows.selectExpr("*", f"{control_sql(every_score, self.control, same_list)} AS control")
