@@ -27,9 +27,9 @@ from sparkrec.config.columns import (
 )
 from sparkrec.config.identity import row_filter_rule
 from sparkrec.config.source import Holds, Spelling
-from sparkrec.data.questions import ask, collecting, setting
+from sparkrec.data.questions import setting
 from sparkrec.engine import sql
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, noting, raise_faults
 from sparkrec.findings.findings import ReadColumn
 from sparkrec.records import Record
 
@@ -244,9 +244,9 @@ class Input:
         points: list[str] = []
         found = {}
         for role in roles:
-            with collecting(points):
+            with noting(points, InputError):
                 found[role] = self.find_all(role)
-        ask(points)
+        raise_faults(points, error=InputError)
         return found
 
     def require(self, role: str) -> Field:

@@ -1,11 +1,8 @@
 """Words the questions that the columns leave open, and sets how much evidence a refusal needs."""
 
 import shlex
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
 
 from sparkrec.config.columns import Name, each_name
-from sparkrec.errors import InputError, noting, raise_faults
 
 # Up to this many lists can all miss, or all repeat an item, by chance.
 HANDFUL = 19
@@ -19,16 +16,6 @@ def setting(role: str, name: Name, of_input: str | None = None) -> str:
     if of_input is None:
         return f"{in_python} or --columns {shlex.quote(flag)}"
     return f"Source(..., columns={in_python}) or --columns {shlex.quote(f'{of_input}.{flag}')}"
-
-
-def collecting(points: list[str]) -> AbstractContextManager[None]:
-    """Adds an `InputError` from the block to the open points, so that the other inputs are still looked at."""
-    return noting(points, InputError)
-
-
-def ask(points: Iterable[str]) -> None:
-    """Raises all open points as one `InputError`, if there are any."""
-    raise_faults(points, error=InputError)
 
 
 def is_widespread(odd: int, total: int) -> bool:

@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from sparkrec.config.dates import from_micros, parse_micros
 from sparkrec.data import id_checks
 from sparkrec.data.log_end import covered_days, logged_days, merged
-from sparkrec.data.questions import ask, is_widespread
+from sparkrec.data.questions import is_widespread
 from sparkrec.engine.cache import Cache
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.records import Record
 from sparkrec.report.figures import percent
 from sparkrec.stats.distribution import chi_square_p, normal_p
@@ -167,7 +167,7 @@ def _settle_period(
     questions = list(periods.period_questions(log.days, entries, shares, plan, may_end=not (log.is_running or is_once)))
     if period and in_arms and not assigned and "revenue" in log.has:
         questions += periods.gap_questions(covered_days(in_arms), period, plan)
-    ask(f"{log.label}: {question}" for question in questions)
+    raise_faults((f"{log.label}: {question}" for question in questions), error=InputError)
     return period
 
 
@@ -251,7 +251,7 @@ def _missing_values(needed: Sequence[NeededValue], in_arms: _Counted, control: s
             )
         for arm in (arm for arm in in_arms if arm != control):
             yield from missing_unevenly(missing, arm, control, value.rows, value.name)
-    ask(questions)
+    raise_faults(questions, error=InputError)
 
 
 def missing_unevenly(arms: Mapping[str, Moments], arm: str, control: str, rows: str, value: str) -> Iterator[Flaw]:

@@ -19,12 +19,12 @@ from sparkrec.data.ids import id_sql, word_sql
 from sparkrec.data.input import Field, Input, Roles, listing
 from sparkrec.data.layout import ColumnAmbiguity, questions_about
 from sparkrec.data.numbers import number_sql
-from sparkrec.data.questions import ask, is_nearly_all, setting
+from sparkrec.data.questions import is_nearly_all, setting
 from sparkrec.data.times import looks_like_date, time_sql
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.tasks.impact.config import EVENT_NAMES, ImpactConfig, ImpactPlan
 
 _YES = ("true", "t", "yes", "y", "1", "recommended", "recommendation")
@@ -238,7 +238,7 @@ def ask_about_columns(log: LogColumns, assignments: Input | None, plan: ImpactCo
             joined = rows.join(members.select("user", "arm").distinct(), "user")
             ambiguities = _about_groups(_unread(log.given, log.roles, "grouping"), joined, plan)
         of_log += ambiguities
-    ask([*questions, *questions_about(log.given, of_log)])
+    raise_faults([*questions, *questions_about(log.given, of_log)], error=InputError)
 
 
 def _unread(given: Input, roles: Roles, kind: str) -> list[Field]:

@@ -15,11 +15,10 @@ from pyspark.sql import DataFrame
 
 from sparkrec.config import limits
 from sparkrec.data.log_end import Day, busy_days, covered_days, merged, share_logged
-from sparkrec.data.questions import ask
 from sparkrec.data.times import wall_clock_sql
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.metrics.business import REVENUE_PER_USER, Measure
 from sparkrec.records import EVERYONE
 from sparkrec.stats.query import Needs, Query, fetch
@@ -184,7 +183,10 @@ def around_launch(all_days: Sequence[Day], plan: ImpactPlan, label: str) -> Laun
     spare = max(WEEK - length, timedelta(0))
     before_ends, after_starts = launch - spare * (earlier >= WEEK), launch + spare * (later >= WEEK)
     before, after = (Period.between(first, first + length) for first in (before_ends - length, after_starts))
-    ask(f"{label}: {gap}" for gap in periods.gap_questions(covered, Period.between(before.start, after.end), plan))
+    raise_faults(
+        (f"{label}: {gap}" for gap in periods.gap_questions(covered, Period.between(before.start, after.end), plan)),
+        error=InputError,
+    )
     if start is None or end is None:
         _refuse_missing_days(busy_days(days), before, after, plan, label)
     return Launch(before, after)

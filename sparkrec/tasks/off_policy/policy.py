@@ -10,12 +10,12 @@ from sparkrec.data.input import Field, Input, Roles
 from sparkrec.data.layout import Layout, open_questions
 from sparkrec.data.numbers import number_sql
 from sparkrec.data.order import with_order
-from sparkrec.data.questions import ask, setting
+from sparkrec.data.questions import setting
 from sparkrec.data.shape import find_layout
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate, collect
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.tasks.off_policy.log import (
     Log,
     context_roles,
@@ -105,7 +105,7 @@ def _ordered_lists(given: Input, owner: dict[str, Field]) -> Layout:
         item = given.require("item")
         layout = Layout(given, item, item, None).with_roles(item=item, items=None)
     ordered = with_order(layout)
-    ask(open_questions(ordered))
+    raise_faults(open_questions(ordered), error=InputError)
     return ordered
 
 

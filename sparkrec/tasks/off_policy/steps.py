@@ -11,10 +11,10 @@ from sparkrec.config.columns import fold_name
 from sparkrec.config.identity import hash_of, row_filter_rule
 from sparkrec.data import id_checks
 from sparkrec.data.input import Input
-from sparkrec.data.questions import ask
 from sparkrec.data.read import Reader
 from sparkrec.data.segments import segment_roles
 from sparkrec.engine.cache import Cache
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.findings.diagnostics import Diagnostics
 from sparkrec.findings.findings import Findings
 from sparkrec.metrics.click_logs import LOGGED
@@ -87,7 +87,7 @@ def _settled(
     # A position's probabilities add up to 1 for each user or request, however many items share them.
     policies = [each if each.is_ordered else replace(each, rows=placed(each, "sum(probability)")) for each in policies]
     predictions = predictions and replace(predictions, rows=placed(predictions, "count(*)"))
-    ask(filter(None, questions))
+    raise_faults(filter(None, questions), error=InputError)
     return policies, predictions
 
 

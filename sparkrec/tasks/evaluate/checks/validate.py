@@ -6,9 +6,9 @@ from pyspark.sql import functions as F
 
 from sparkrec.data.input import Field
 from sparkrec.data.layout import Layout
-from sparkrec.data.questions import ask, collecting
 from sparkrec.data.segments import Segments
 from sparkrec.engine.cache import Cache
+from sparkrec.errors import InputError, noting, raise_faults
 from sparkrec.findings.diagnostics import ONLY_FOR_LISTS, Diagnostics
 from sparkrec.tasks.evaluate.checks import counts
 from sparkrec.tasks.evaluate.checks.counts import check_events_overlap, check_logs_overlap, check_users_have_requests
@@ -86,22 +86,22 @@ def check_layouts(hits: Hits, aligned: Aligned, counted: Diagnostics, settings: 
     """
     points: list[str] = []
     restarting, truth = {}, aligned.truth
-    with collecting(points):
+    with noting(points, InputError):
         check_same_labels(aligned, settings)
     for model in aligned.given_models:
         found, lists = counted[model.name], hits.lists.where(F.col("model") == model.name)
         if settings.reads_lists:
-            with collecting(points):
+            with noting(points, InputError):
                 # A filler is repeated as the items of several lists are, so it comes first.
                 if found["repeated_items"] and not settings.trust_ids:
                     check_no_filler(lists, found["lists_examined"], found["repeated_items"], model.label)
                 is_labelled = truth.is_in_lists and not truth.is_roster
                 restarting[model.name] = check_one_list_each(model, lists, hits.keys, found, is_labelled=is_labelled)
-            with collecting(points):
+            with noting(points, InputError):
                 check_one_order(model.layout, found, model.label)
-        with collecting(points):
+        with noting(points, InputError):
             check_not_all_hits(model, found, truth.layout, aligned.keys, settings)
-    ask(points)
+    raise_faults(points, error=InputError)
     return restarting
 
 

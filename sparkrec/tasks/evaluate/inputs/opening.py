@@ -12,14 +12,14 @@ from sparkrec.data.ids import as_request, find_basket, id_sql, user_or_guest
 from sparkrec.data.input import BASKET, SEGMENT, Field, Input, listing
 from sparkrec.data.layout import Layout, open_questions
 from sparkrec.data.order import position_as_rank, with_order, with_session_ambiguities
-from sparkrec.data.questions import ask, collecting, is_widespread, setting
+from sparkrec.data.questions import is_widespread, setting
 from sparkrec.data.read import Reader
 from sparkrec.data.segments import segment_roles
 from sparkrec.data.shape import find_layout, find_owner
 from sparkrec.data.times import holds_times
 from sparkrec.engine import sql
 from sparkrec.engine.frames import aggregate, to_frame, union
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, noting, raise_faults
 from sparkrec.tasks.evaluate.checks.leaks import check_no_leak
 from sparkrec.tasks.evaluate.config.calls import EvaluateConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
@@ -64,7 +64,7 @@ def open_sources(
     _remember(reader, read, settings)
     reader.check_names()
     if read.items:
-        ask(category_questions(read.items, settings))
+        raise_faults(category_questions(read.items, settings), error=InputError)
     if read.has_baskets:
         read = replace(read, recs=(), anchored=read.recs)
     read = _with_items(with_users(read), settings)
@@ -79,23 +79,23 @@ def _lists_and_truth(
     points: list[str] = []
     lists, graded = [], None
     for each in given[:unordered]:
-        with collecting(points):
+        with noting(points, InputError):
             lists.append(find_layout(each))
     for each in given[unordered:]:
-        with collecting(points):
+        with noting(points, InputError):
             lists.append(_lists(each, truth, settings).with_roles(model=each.find("model")))
     if truth:
-        with collecting(points):
+        with noting(points, InputError):
             graded = with_position(with_grades(find_layout(truth), settings), settings)
     if not points and settings.has_truth:
-        with collecting(points):
+        with noting(points, InputError):
             lists, settled = settle_requests(lists, graded or lists[0], settings)
             graded = settled if truth else None
     if settings.reads_lists:
         lists = [with_session_ambiguities(layout) for layout in lists]
     for layout in filter(None, (*lists, graded)):
         points += open_questions(layout)
-    ask(points)
+    raise_faults(points, error=InputError)
     return lists, graded or lists[0]
 
 
@@ -134,7 +134,7 @@ def _anchored_lists_and_baskets(
     # The basket's id becomes part of each request's, which is text.
     request = replace(basket.at(id_sql(basket), StringType()), name=f"{basket.name} + anchor", spelling=Spelling())
     layout = replace(layout, request=request, roles={**layout.roles, "request": [], BASKET: [basket]})
-    ask(question for each in (*lists, layout) for question in open_questions(each))
+    raise_faults((question for each in (*lists, layout) for question in open_questions(each)), error=InputError)
     return lists, layout
 
 
@@ -171,7 +171,7 @@ def _previous_lists(given: Input, lists: list[Layout]) -> Layout:
     layout = _own_lists(given).with_roles(model=given.find("model"))
     if layout.has_user and not (layout.is_request_named and any(each.request for each in lists)):
         layout = without_request(layout).with_roles(request=None)
-    ask(open_questions(with_session_ambiguities(layout)))
+    raise_faults(open_questions(with_session_ambiguities(layout)), error=InputError)
     return layout
 
 

@@ -19,13 +19,12 @@ from sparkrec.config.source import Source
 from sparkrec.data.ids import Keys, id_sql, key_type
 from sparkrec.data.input import Input, with_origin
 from sparkrec.data.layout import Layout, item_rows, open_questions
-from sparkrec.data.questions import ask
 from sparkrec.data.read import Reader
 from sparkrec.data.shape import find_layout
 from sparkrec.engine import sql
 from sparkrec.engine.cache import Cache
 from sparkrec.engine.frames import aggregate
-from sparkrec.errors import InputError
+from sparkrec.errors import InputError, raise_faults
 from sparkrec.tasks.evaluate.config.calls import SamplingConfig
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.config.values import Sampling
@@ -60,7 +59,7 @@ def _graded(given: Input, settings: Settings) -> Layout:
     if settings.threshold is None and not settings.gains:
         return layout.with_roles(relevance=layout.find("relevance"))
     graded = with_grades(replace(layout, ambiguities=()), settings)
-    ask(open_questions(graded))
+    raise_faults(open_questions(graded), error=InputError)
     return graded
 
 
