@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from sparkrec.metrics.kinds import Definition
-from sparkrec.metrics.registry import METRICS
 from sparkrec.report.glossary import BUSINESS, GROUPS, business_terms, needs
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "metrics.md"
