@@ -96,7 +96,7 @@ SOUNDNESS_METRICS = (
         basis=Basis.LIST,
         per_user="size(shown) / k",
         divides_by_k=True,
-        symptom="lists are short or missing",
+        symptom="too few slots hold an item",
     ),
     MeanMetric(
         name="commonest_list_share",

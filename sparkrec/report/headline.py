@@ -113,6 +113,10 @@ def headline(findings: Findings) -> Headline:
 
     reasons, caveat = _reasons(findings, shown), _joined(said(each.caveat for each in reports))
     concerns = [*_concerns(findings, shown), *(c for each in reports if each.concerns for c in each.concerns(findings))]
+    concerns, tone = [concern for concern in dict.fromkeys(concerns) if concern not in reasons], _tone(findings)
+    next_step = _next_step(findings, shown, said(each.next_step for each in reports), has_caveat=bool(caveat))
+    if next_step and concerns and tone == PASS:
+        next_step += " Before you ship, decide whether you accept the points below."
     return Headline(
         title=_title(findings, said(each.title for each in reports)),
         kind=_joined(said(each.kind for each in reports)),
@@ -120,9 +124,9 @@ def headline(findings: Findings) -> Headline:
         reason=_joined(reasons),
         standing=_joined([caveat, *_standings(findings, shown, models[len(shown) :], has_caveat=bool(caveat))]),
         openings=[*said(each.opening for each in reports), *said(each.checked for each in reports)],
-        next_step=_next_step(findings, shown, said(each.next_step for each in reports), has_caveat=bool(caveat)),
-        concerns=[concern for concern in dict.fromkeys(concerns) if concern not in reasons],
-        tone=_tone(findings),
+        next_step=next_step,
+        concerns=concerns,
+        tone=tone,
     )
 
 
@@ -343,11 +347,24 @@ def _step_if_stopped(findings: Findings, rules: Sequence[GateRow]) -> str:
     row = stopping[0]
     if row["verdict"] == FAIL:
         where = "" if row["segment"] == EVERYONE else f" for {segment_name(row)}"
-        return f"Hold {row['model']} back, and find out why its {at_k(row['metric'], row['k'])} misses the rule{where}."
+        missed = f"its {at_k(row['metric'], row['k'])} misses the rule{where}"
+        return f"Hold {row['model']} back, and find out why {missed}.{_control_misses_too(findings, row)}"
     needed = row.get("users_needed")
     what = f"about {counted(needed, nouns_of(findings).user)}" if needed else "what the rule says is missing"
     where = f" ({segment_name(row)})" if needed and row["segment"] != EVERYONE else ""
     return f"Hold {row['model']} back for now, and run this again with {what}{where}."
+
+
+def _control_misses_too(findings: Findings, row: GateRow) -> str:
+    """A fixed limit that even the control misses may be set wrongly."""
+    control, is_fixed = findings.settings.control, row.get("control_value") is None
+    if control in (None, row["model"]) or not is_fixed or row.get("item_group") or row["value"] is None:
+        return ""
+    in_segment = findings.rows(SUMMARY, model=control, segment=row["segment"], segment_value=row["segment_value"])
+    for its in having(in_segment, metric=row["metric"], k=row["k"]):
+        if its["value"] is not None and (its["value"] - row["bound"]) * (row["value"] - row["bound"]) > 0:
+            return f" {name_of(findings, its['model'], is_first=True)} misses the limit too, so check that it is right."
+    return ""
 
 
 def _step_by_scores(findings: Findings, model: str, *, is_passed: bool) -> str:
@@ -363,7 +380,7 @@ def _step_by_scores(findings: Findings, model: str, *, is_passed: bool) -> str:
         return f"The rules let you ship {model}. {gain}"
     if found == BETTER:
         return f"Try {model} in an A/B test, or add a `gate` that says when a model may ship."
-    more = "" if found == WORSE else " More users would show a smaller difference."
+    more = "" if found == WORSE else " To detect a smaller difference, you need more users."
     return f"These scores give no reason to prefer {model} to {name_of(findings, compared['control'])}.{more}"
 
 

@@ -120,7 +120,7 @@ def ninety_nights():
         row = {"model": "home", "metric": "fill_rate", "k": 10, "users": USERS, "users_served": 960, "rules_id": "r"}
         trend.append(row | EVERYONE | _with_interval("value", value, 0.004) | {"as_of": as_of})
         if night in low:
-            why = f"lists are short or missing: {value}; the rule needs at least 0.95"
+            why = f"too few slots hold an item: {value}; the rule needs at least 0.95"
             judged = {"value": value, "model_value": value, "bound": 0.95, "reason": why, "as_of": as_of}
             stops.insert(0, gate_row("home: fill_rate@10 >= 0.95", "fail", **judged))
     return Findings(

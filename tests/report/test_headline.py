@@ -130,6 +130,17 @@ def test_the_next_step_follows_from_the_verdict(verdict, changes, step):
     assert f"What to do:** {step}" in markdown_summary(findings).replace("\u200b", "")
 
 
+@pytest.mark.parametrize(("bound", "is_said"), [(0.9, True), (0.01, False)])
+def test_a_fixed_limit_that_the_control_misses_too_is_questioned(bound, is_said):
+    findings = with_row(made_up("fail"), "gates", {"value": 0.001, "bound": bound, "control_value": None})
+    assert ("als misses the limit too" in headline(findings).next_step) == is_said
+
+
+@pytest.mark.parametrize("verdict", ["pass", "fail"])
+def test_advice_to_ship_points_to_what_speaks_against_the_model(verdict):
+    assert headline(made_up(verdict)).next_step.endswith("accept the points below.") == (verdict == "pass")
+
+
 def test_of_many_judged_models_the_one_that_fails_is_named_and_the_others_are_counted():
     findings = twenty_models()
     _, *judged = findings.models

@@ -53,7 +53,7 @@ def test_a_backtest_says_so_at_the_top_and_calls_no_sum_over_cuts_users():
     for text in (as_text(all_sections(findings)), markdown_summary(findings), words_of(html_report(findings))):
         opening = " ".join(text.split()).partition("To be aware of")[0].partition("Scores over")[0]
         assert opening.index(kind) < opening.index("over 3,000 cases of 1,000 users")
-        assert "It is ahead of als at 3 of 5 cuts, and level at 1." in opening
+        assert "It is ahead of als at 3 of 5 cuts, and tied at 1." in opening
         assert "request" not in text
 
 

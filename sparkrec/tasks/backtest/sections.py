@@ -142,7 +142,7 @@ def _cuts_won(findings: Findings, model: str) -> str:
     """A sentence for the opening on how many of the cuts a model won on the headline."""
     (metric, k), control = findings.headline, findings.settings.control
     for wins in having(details_of(findings)["wins"], model=model, metric=metric, k=k):
-        cuts, tied = wins["won"] + wins["tied"] + wins["lost"], f", and level at {wins['tied']}" * bool(wins["tied"])
+        cuts, tied = wins["won"] + wins["tied"] + wins["lost"], f", and tied at {wins['tied']}" * bool(wins["tied"])
         whom = name_of(findings, control) if control else "all other models"
         return f"It is ahead of {whom} at {wins['won']} of {counted(cuts, 'cut')}{tied}."
     return ""

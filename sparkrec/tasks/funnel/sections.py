@@ -147,7 +147,7 @@ def _next_step(findings: Findings) -> str:
     worst = figures.worst_first[0]
     if not figures.avoidable_loss(worst):
         return ""
-    later = " What more it passes on is only a gain if the later stages keep it." * (worst != figures.stages[-1])
+    later = " Passing on more items helps only if the later stages keep them." * (worst != figures.stages[-1])
     return f"Look at {worst} first.{later}"
 
 

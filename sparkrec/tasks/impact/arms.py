@@ -124,7 +124,7 @@ def find_arms(
         _refuse_ramp_up(in_arms, control, label, has_entries=not assigned or bool(assigned.days))
     are_timed = all(found["entry"].users >= ENOUGH_USERS for found in in_arms.values())
     checked = ["the arms' sizes fit the split", f"{'few users are' if several else 'no user is'} in two arms"]
-    checked += [*["the arms filled at the same times"] * are_timed, "no arm lacks more values"]
+    checked += [*["the arms filled at the same times"] * are_timed, "no arm has more gaps in its data"]
     growth = recent.growth(total("recent"), total("users"))
     has_covariates = total("with_history") >= _ENOUGH_HISTORY * total("users") and not was_treated
     return Arms(users, control, variants, period, details, flaws, checked, growth, has_covariates)

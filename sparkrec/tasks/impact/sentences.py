@@ -33,8 +33,8 @@ _VERDICTS = {
 }
 _MAY_GO_ON = "No loss that the gate forbids is proven for {}, so the test may go on."
 _NEXT_STEPS = {
-    PASS: "Roll it out, unless one of the other measures speaks against it.",
-    FAIL: "Do not ship an arm that lost, and give its users the control again.",
+    PASS: "Roll it out.",
+    FAIL: "Stop the arm that lost, and give its users the control again.",
     INCONCLUSIVE: "Do not ship an unsettled arm yet. If its change may be worth it, test it with more users.",
 }
 
@@ -171,7 +171,7 @@ def _flaws(findings: Findings) -> list[Flaw]:
     mismatch = Flaw(
         found=f"its arms' sizes ({sizes}) do not fit {meant} `arm_shares`",
         advice="Users may be missing from an arm: check how they are assigned and logged. If the split was meant to be "
-        "like this, give its shares as `arm_shares`. Leave a value that is no arm out with `where`.",
+        "like this, give its shares as `arm_shares`. If a value is no arm, leave it out with `where`.",
     )
     return [*details.get("flaws", []), mismatch]
 

@@ -155,7 +155,7 @@ def test_a_rule_on_a_group_of_items_judges_its_exposure_over_all_lists(result):
 
 
 def test_a_failed_rule_names_the_fault_only_where_that_is_the_fault(result):
-    assert row_of(result, "gates", metric="fill_rate")["reason"].startswith("lists are short or missing: ")
+    assert row_of(result, "gates", metric="fill_rate")["reason"].startswith("too few slots hold an item: ")
     assert row_of(result, "gates", metric="churn")["reason"].startswith("0.")
 
 

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.slow
 
 SHORT, FALL_BACK, MISSING, GONE = 3, 4, 5, 6
 FAULTS = {
-    SHORT: ("fill_rate", "lists are short or missing"),
+    SHORT: ("fill_rate", "too few slots hold an item"),
     FALL_BACK: ("commonest_list_share", "many users get the same list, as in a fall-back to popular items"),
     GONE: ("unknown_item_share", "lists hold items that are not in the catalogue"),
 }
