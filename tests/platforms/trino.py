@@ -32,7 +32,7 @@ def running_trino(folder):
 
     with running([*java, "io.trino.server.TrinoServer"], folder, os.environ, port):
         wait_for(is_ready)
-        yield lambda statement: _query(port, statement)
+        yield lambda statement: _query_once_announced(port, statement)
 
 
 def _configure(folder, port):
@@ -52,6 +52,19 @@ def _configure(folder, port):
     [catalog] = code_blocks("docs/queries.md", "properties")
     metastore = f"hive.metastore=file\nhive.metastore.catalog.dir={(folder / 'metastore').as_uri()}\n"
     (folder / "etc/catalog/delta.properties").write_text(catalog + metastore)
+
+
+def _query_once_announced(port, statement):
+    """The node is active a few seconds before it has announced its catalog, and until then it cannot read a table."""
+
+    def attempt():
+        try:
+            return [_query(port, statement)]
+        except AssertionError as error:
+            if "No nodes available" not in str(error):
+                raise
+
+    return wait_for(attempt)[0]
 
 
 def _query(port, statement):
