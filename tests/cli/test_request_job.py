@@ -49,6 +49,7 @@ def test_the_job_file_with_a_window(spark, cli, tmp_path):
     assert "first item was clicked" in (tmp_path / "r.html").read_text("utf-8")
 
 
+@pytest.mark.thorough
 def test_each_retail_invoice_scores_its_customers_list(spark, real_data):
     log, lists = real_data / "retail/online_retail.csv.gz", real_data / "retail/knn.parquet"
     november = "InvoiceDate >= '2011-11-01' AND InvoiceDate < '2011-12-01' AND Quantity > 0"

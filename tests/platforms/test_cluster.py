@@ -13,6 +13,7 @@ from tests.platforms.shop import documented_submit
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.thorough
 def test_results_equal_the_local_ones_though_an_executor_is_killed(spark, cli, cluster, home, tmp_path):
     for name in ("ratings", "champion", "candidate"):
         shop(spark)[name].repartition(4).write.parquet(str(tmp_path / name))

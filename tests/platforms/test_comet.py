@@ -16,6 +16,7 @@ JUDGED = [
 ]
 
 
+@pytest.mark.thorough
 def test_on_comet():
     assert PYTHON.exists(), "There is no environment for Comet: scripts/setup comet"
     try:

@@ -74,12 +74,45 @@ def inputs(hadoop, dfs):
     return "hdfs:///shop"
 
 
-@pytest.fixture(scope="module")
-def retried(hadoop, env, home, inputs, dfs):
-    """The manual's command in cluster mode, twice. The first driver is killed between two of its commits."""
-    outputs = {"output": "/evaluations", "report": "hdfs:///reports/nightly.html", "markdown": "/reports/nightly.md"}
+def nightly_command(home, inputs, output):
+    """The manual's command in cluster mode, for a job whose gate fails."""
+    outputs = {"output": output, "report": "hdfs:///reports/nightly.html", "markdown": "/reports/nightly.md"}
     (home / "conf/nightly.yaml").write_text(yaml.safe_dump(shop.job(inputs, shop.FAILING, **outputs)))
-    command = [BIN / "spark-submit", *shop.documented_submit(shop.documented_yarn_flags())]
+    return [BIN / "spark-submit", *shop.documented_submit(shop.documented_yarn_flags())]
+
+
+@pytest.fixture(scope="module")
+def submitted(hadoop, env, home, inputs, dfs):
+    done = subprocess.run(nightly_command(home, inputs, "/evaluations"), cwd=home, env=env, timeout=600, **MERGED)
+    application = hadoop.applications()[-1]
+    output = hadoop.driver_output(application)
+    assert "Wrote /reports/nightly.md" in output, output + done.stdout[-3000:]
+    dfs("-get", "/evaluations", "evaluations")
+    return SimpleNamespace(status=done.returncode, application=application, tables=hadoop.folder / "evaluations")
+
+
+def test_csv_parquet_and_delta_are_read_from_hdfs(submitted):
+    assert {row["model"]: row["value"] for row in stored(submitted.tables, "summary")} == pytest.approx(shop.NDCG)
+    read = json.loads(stored(submitted.tables, "runs")[0]["inputs"])
+    assert {(one["format"], one["version"]) for one in read} == {("csv", None), ("parquet", None), ("delta", 0)}
+
+
+def assert_failed_once(hadoop, application):
+    attempts = hadoop.ask(f"apps/{application['id']}/appattempts")["appAttempts"]["appAttempt"]
+    assert (application["finalStatus"], len(attempts)) == ("FAILED", 1)
+
+
+def test_yarn_does_not_run_a_failed_gate_again_and_runs_has_the_verdict(hadoop, submitted):
+    assert submitted.status != 0
+    assert_failed_once(hadoop, submitted.application)
+    assert re.search("exited with (status )?3", submitted.application["diagnostics"])
+    assert [run["verdict"] for run in stored(submitted.tables, "runs")] == ["fail"]
+
+
+@pytest.mark.thorough
+def test_the_retry_of_a_killed_driver_leaves_one_whole_attempt(hadoop, env, home, inputs, dfs):
+    """The first driver is killed between two of its commits."""
+    command = nightly_command(home, inputs, "/retried")
     earlier, log = len(hadoop.applications()), hadoop.folder / "submit.log"
 
     def output():
@@ -91,18 +124,15 @@ def retried(hadoop, env, home, inputs, dfs):
         wait_for(lambda: "] Writing user_metrics" in output() or first.poll() is not None, seconds=600)
         assert first.poll() is None, output() + log.read_text()[-3000:]
         hadoop.kill_driver()
-        first.wait(timeout=120)
+        assert first.wait(timeout=120) != 0
     finally:
         end_group(first)
-    dfs("-get", "/evaluations", "after-the-kill")
+    dfs("-get", "/retried", killed := hadoop.folder / "after-the-kill")
     second = subprocess.run(command, cwd=home, env=env, timeout=600, **MERGED)
     assert "Wrote /reports/nightly.md" in output(), output() + second.stdout[-3000:]
-    dfs("-get", "/evaluations", "after-the-retry")
-    return SimpleNamespace(statuses=[first.returncode, second.returncode], applications=hadoop.applications()[earlier:])
+    dfs("-get", "/retried", healed := hadoop.folder / "after-the-retry")
 
-
-def test_the_retry_of_a_killed_driver_leaves_one_whole_attempt(hadoop, retried):
-    killed, healed = hadoop.folder / "after-the-kill", hadoop.folder / "after-the-retry"
+    assert_failed_once(hadoop, hadoop.applications()[earlier])
     assert not (killed / "runs").exists()
     [run] = stored(healed, "runs")
     assert stored(killed, "summary")[0]["attempt_id"] != run["attempt_id"]
@@ -111,23 +141,7 @@ def test_the_retry_of_a_killed_driver_leaves_one_whole_attempt(hadoop, retried):
     assert len(stored(healed, "user_metrics")) == 2 * len(shop.USERS)
 
 
-def test_csv_parquet_and_delta_are_read_from_hdfs(hadoop, retried):
-    location = hadoop.folder / "after-the-retry"
-    assert {row["model"]: row["value"] for row in stored(location, "summary")} == pytest.approx(shop.NDCG)
-    read = json.loads(stored(location, "runs")[0]["inputs"])
-    assert {(one["format"], one["version"]) for one in read} == {("csv", None), ("parquet", None), ("delta", 0)}
-
-
-def test_yarn_does_not_run_a_failed_gate_again_and_runs_has_the_verdict(hadoop, retried):
-    assert 0 not in retried.statuses
-    for application in retried.applications:
-        attempts = hadoop.ask(f"apps/{application['id']}/appattempts")["appAttempts"]["appAttempt"]
-        assert (application["finalStatus"], len(attempts)) == ("FAILED", 1)
-    assert re.search("exited with (status )?3", retried.applications[1]["diagnostics"])
-    assert [run["verdict"] for run in stored(hadoop.folder / "after-the-retry", "runs")] == ["fail"]
-
-
-def test_the_reports_outlive_the_driver(spark, hadoop, dfs, retried):
+def test_the_reports_outlive_the_driver(spark, hadoop, dfs, submitted):
     dfs(*shop.documented_command("hdfs dfs")[2:])
     page = (hadoop.folder / "nightly.html").read_text("utf-8")
     assert page.lower().startswith("<!doctype html>")
@@ -198,6 +212,7 @@ def nights(airflow, hadoop, hive_env, home, inputs):
     return SimpleNamespace(failed=failed, applications=hadoop.applications()[earlier:])
 
 
+@pytest.mark.thorough
 def test_airflow_stores_its_runs_in_hdfs_through_yarn(hadoop, dfs, nights):
     assert [application["name"] for application in nights.applications] == ["sparkrec"] * 3
     dfs("-get", "/warehouse/recsys_eval.db", "nights")
@@ -206,6 +221,7 @@ def test_airflow_stores_its_runs_in_hdfs_through_yarn(hadoop, dfs, nights):
     assert {folder.name for folder in (hadoop.folder / "nights").iterdir()} <= set(TABLES)
 
 
+@pytest.mark.thorough
 def test_the_gate_fails_the_task_and_a_retry_reuses_the_run(nights):
     log = nights.failed.stdout
     assert nights.failed.returncode != 0
@@ -239,6 +255,7 @@ def sql_endpoint(spark, folder, env):
         yield query
 
 
+@pytest.mark.thorough
 def test_over_jdbc_the_trend_has_two_points_and_everything_a_comment(spark, hadoop, hive_env, nights):
     trend = documented_queries()["The trend"]
     names = ["summary", "user_metrics", "gates", "runs", "latest_summary", "trend"]

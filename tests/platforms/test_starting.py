@@ -56,6 +56,7 @@ def test_on_windows_a_local_run_is_refused_with_the_way_to_wsl(start):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_java_25_works_from_spark_4_2_on_and_is_refused_before(start):
     status, output = ended(start(*SPARKREC, JAVA_HOME=str(versions.java_home(25))))
     if pyspark.__version__ >= "4.2":
@@ -65,6 +66,7 @@ def test_java_25_works_from_spark_4_2_on_and_is_refused_before(start):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_two_first_runs_at_once_both_get_deltas_jars(start, tmp_path):
     program = (
         "from sparkrec.engine.session import start_session\n"

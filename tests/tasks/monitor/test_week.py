@@ -39,6 +39,7 @@ def write_night(database, day, folder):
             database.sql(query).write_parquet(str(folder / f"{name}-{night(day)}.parquet"))
 
 
+@pytest.mark.thorough
 def test_each_planted_fault_stops_its_night_and_one_query_shows_the_week(spark, cli, real_data, tmp_path):
     database, output = duckdb_with_delta(tmp_path), tmp_path / "runs"
     for name in ("als", "train"):

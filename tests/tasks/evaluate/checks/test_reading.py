@@ -447,6 +447,7 @@ def test_where_a_log_ends(events_by_day, last_day):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_one_query_of_40_000_labelled_rows_is_scored_whole(spark):
     rows = spark.range(40_000).selectExpr(
         "1 AS qid", "double(-id) AS score", "id % 3 AS label", "id % 39999 AS item_id"
