@@ -14,7 +14,6 @@ Forty users each have the relevant item a (rated 1; b is rated 0). The first 32 
   quarter of the others. The new policy always shows a.
 """
 
-import json
 import shutil
 from pathlib import Path
 
@@ -25,13 +24,11 @@ from scipy import stats
 import sparkrec
 from sparkrec import Rule
 from sparkrec.config.identity import Run
-from sparkrec.engine.frames import to_records
 from sparkrec.findings.rows import GATES, LARGE, RESULTS, SUMMARY
-from sparkrec.findings.table import STAMPS
-from sparkrec.store.load import filled_in, findings_of
 from sparkrec.store.location import Location
 from sparkrec.store.past_runs import past_runs
 from tests.report.terms import unexplained
+from tests.store.released import assert_opens_whole, read_tables, results_of
 from tests.support import frame, row_of, stored, value_of
 
 TABLES = Path(__file__).with_name("every_kind")
@@ -44,32 +41,12 @@ GUARD = Rule("mrr@2", max_drop=0.1, against="previous", model="good")
 
 @pytest.fixture(scope="module")
 def tables():
-    return {folder.name: stored(TABLES, folder.name) for folder in TABLES.iterdir()}
-
-
-def rows_of(tables, name, run_id):
-    rows = (row for row in tables[name] if row["run_id"] == run_id)
-    return [{column: value for column, value in row.items() if column not in STAMPS} for row in rows]
+    return read_tables(TABLES)
 
 
 @pytest.fixture(scope="module")
 def runs(spark, tables):
-    """Each run, from the rows that delta-rs reads. Spark takes long to open twelve tables, so a slow test does that."""
-
-    def small_rows(name, run_id):
-        lacking = dict.fromkeys(RESULTS[name].types(stamped=False))
-        return [filled_in(name, lacking | row) for row in rows_of(tables, name, run_id)]
-
-    def result(run):
-        run = run | {name: json.loads(run[name]) for name in ("config", "inputs", "diagnostics", "details")}
-        small = {name: small_rows(name, run["run_id"]) for name in tables.keys() - {*LARGE, "runs"}}
-        return sparkrec.Result(spark, findings_of(run, {name: rows for name, rows in small.items() if rows}))
-
-    return {run["run_id"]: result(run) for run in tables["runs"]}
-
-
-def in_any_order(rows):
-    return sorted(repr(sorted(row.items())) for row in rows)
+    return results_of(spark, tables)
 
 
 def test_it_has_its_twelve_tables_and_no_column_that_has_since_gone(tables):
@@ -81,16 +58,7 @@ def test_it_has_its_twelve_tables_and_no_column_that_has_since_gone(tables):
 @pytest.mark.slow
 @pytest.mark.parametrize("run_id", [pytest.param(FIRST, marks=pytest.mark.portable), *RUNS[2:]])
 def test_each_run_opens_whole(spark, runs, tables, run_id):
-    loaded = sparkrec.load_run(spark, TABLES, run_id=run_id)
-    assert loaded.verdict == runs[run_id].verdict
-    for name, table in RESULTS.items():
-        if name in LARGE:
-            found = loaded.data.large_tables.get(name)
-            rows, expected = to_records(found) if found else [], rows_of(tables, name, run_id)
-        else:
-            rows, expected = loaded.findings.rows(table), runs[run_id].findings.rows(table)
-        assert in_any_order(rows) == in_any_order(expected), name
-    assert run_id in loaded.to_html()
+    assert_opens_whole(spark, TABLES, tables, runs[run_id])
 
 
 @pytest.mark.parametrize(
