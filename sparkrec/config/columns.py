@@ -15,7 +15,10 @@ Name = str | Sequence[str] | None
 
 
 _OF_EVERY_LOG = {"user", "item", "timestamp"}
-_OF_BUSINESS = {"event", "recommended", "quantity", "price", "revenue", "order", "visit", "arm", "currency", "team"}
+_OF_BUSINESS = {
+    *("event", "recommended", "quantity", "price", "revenue", "refund"),
+    *("order", "visit", "arm", "currency", "team"),
+}
 
 
 # A grade by one of these names is read as `rating` is. `score` is also what a model gives, so it comes last.
@@ -48,7 +51,7 @@ class Columns:
     several columns; `Columns(request=None)` says that each user's rows are one list. In a truth, `position` is
     the slot in which the item was shown, and `Columns(position=None)` says that the order did not matter.
     In `impact` with `outcomes` or `ratios`, `Columns(user=None)` makes each row a user of its own.
-    A truth's `value` and `weight` have no default name, so they are read only if you name them.
+    A truth's `value` and `weight`, and a purchase's `refund`, have no default name, so they are read only if named.
 
     >>> sparkrec.Columns(user="customer", item="sku").chosen()
     {'user': 'customer', 'item': 'sku'}
@@ -93,6 +96,8 @@ class Columns:
     # A truth: what a row is worth, and how much a list counts
     value: str | None = DefaultName("")
     weight: str | None = DefaultName("")
+    # A log of business events: how much of a purchase was paid back
+    refund: str | None = DefaultName("")
 
     def __post_init__(self) -> None:
         for role in ROLES:
@@ -108,7 +113,7 @@ class Columns:
 
 
 ROLES = tuple(field.name for field in fields(Columns))
-ROLES_WITHOUT_DEFAULT = tuple(field.name for field in fields(Columns) if not field.default)
+TRUTH_AMOUNTS = ("value", "weight")
 
 _FURTHER_NAMES = {
     "score": ["prediction"],
@@ -133,7 +138,7 @@ def can_share_a_column(named: str, other: str) -> bool:
     """
     if other in _OF_EVERY_LOG:
         return named == "request" and other != "item"
-    if named in ROLES_WITHOUT_DEFAULT:
+    if named in TRUTH_AMOUNTS:
         return True
     return named not in _OF_EVERY_LOG and (named in _OF_BUSINESS) != (other in _OF_BUSINESS)
 
@@ -297,6 +302,11 @@ NAMES = {
         whole="status cancelled canceled refunded returned voided cancelled_at canceled_at cancel_reason",
         ending=_each(f"{_ORDER} financial payment fulfillment fulfilment refund return booking", "status state"),
         ignoring="is was has",
+    ),
+    # These say how an order stands only where their values do, as `canceled` or `refund`.
+    "label of an order": Names(ending="status state stage type kind", unless="user customer visitor page"),
+    "refund": Names(
+        containing="refund refunds refunded", unless="is was has id at date time status state reason policy days"
     ),
     "order total": Names(
         whole="total subtotal tr_total tr_total_base grand_total total_price subtotal_price current_total_price",

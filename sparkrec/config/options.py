@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 _REQUIRED: Any = inspect.Parameter.empty
 # Stands for a job file's value that has already been reported as unreadable.
 UNFIT: Any = object()
+_OF_A_SOURCE = 'A filter belongs to one input, as in Source(path, where="...").'
 
 
 def _as_it_is(value: Any) -> Any:
@@ -163,7 +164,10 @@ class Config:
             raise ConfigError(f"Only {' and '.join(positional) or 'nothing'} can be given by position, and once.")
         given = self.with_context(dict(zip(positional, by_position, strict=False)) | by_name)
         unknown = (name for name in given if name not in self.options)
-        faults = [f"There is no setting {name!r}. {suggest(name, self.options)}" for name in unknown]
+        faults = [
+            f"There is no setting {name!r}. {_OF_A_SOURCE if name == 'where' else suggest(name, self.options)}"
+            for name in unknown
+        ]
         self._values: Record = {each.name: each.kind.parse(each.name, each.default) for each in self._left_at_default}
         self._unfit: set[str] = set()
         for name, option in self.options.items():

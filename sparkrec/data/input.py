@@ -269,7 +269,8 @@ class Input:
         if (field := self.named(name)) and (other := self.role_given_to(field, but=role)):
             return InputError(
                 f"{field.place} is named as the {other}, so it is not used as the {role}. If it is both, give "
-                f"{self.answer(role, field.name)}. Otherwise name the right one of {listing(self.fields)}."
+                f"{self.answer(role, field.name)}. Otherwise name the right one of {listing(self.fields)}, for this "
+                f"input alone: {setting(role, 'NAME', self.key)}."
             )
         return InputError(
             f"{self.label}: there is no {role} column {str(name)!r}. "

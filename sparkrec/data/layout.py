@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from sparkrec.config.columns import ROLES_WITHOUT_DEFAULT, is_row_index, suggests
+from sparkrec.config.columns import TRUTH_AMOUNTS, is_row_index, suggests
 from sparkrec.config.source import Holds
 from sparkrec.data.ids import Keys, id_sql
 from sparkrec.data.input import Field, Input, Roles, members
@@ -135,7 +135,7 @@ class Layout:
             if each.holds not in (Holds.LISTS, Holds.OTHER)
             and (each.name, each.is_member) not in read
             and not is_row_index(each.name)
-            and not self.input.may_be(each, *ROLES_WITHOUT_DEFAULT)
+            and not self.input.may_be(each, *TRUTH_AMOUNTS)
         ]
 
     def likely_times(self) -> list[Field]:

@@ -34,7 +34,7 @@ IS_MONEY = "kind IN ('purchase', 'return')"
 # So many users of one group seldom share an arm by chance. So many orders seldom have lines of one amount by chance.
 _LARGE_GROUP, _ENOUGH_ORDERS = 5, 5
 _OPTIONAL = (
-    *("event", "recommended", "timestamp", "quantity", "price", "revenue", "currency"),
+    *("event", "recommended", "timestamp", "quantity", "price", "revenue", "refund", "currency"),
     *("order", "visit", "item", "arm", "team"),
 )
 COUNTS_PER_ARM = (
@@ -162,6 +162,7 @@ def with_fixed_names(columns: LogColumns, plan: ImpactConfig) -> DataFrame:
         f"{columns.number('quantity')} AS quantity",
         f"{units} AS units",
         f"{revenue} AS revenue",
+        f"{columns.number('refund')} AS refund",
         f"{columns.number('position')} AS position",
         *(f"{columns.text(role)} AS {role}_id" for role in ("order", "visit", "item")),
         *(f"{name_sql(found.get(role))} AS {role}" for role in ("arm", "team", "currency")),
@@ -174,9 +175,10 @@ def with_fixed_names(columns: LogColumns, plan: ImpactConfig) -> DataFrame:
         kinds = f"WHEN order_id IS NOT NULL OR coalesce(revenue != 0, {not may_list_everyone}) THEN 'purchase'"
     # Shops log a return under a name of its own, or as a purchase with a minus on the quantity, the amount or both.
     is_return = "kind = 'return' OR kind = 'purchase' AND (units < 0 OR revenue < 0)"
-    signed = {"kind": f"if({is_return}, 'return', kind)", "revenue": f"if({is_return}, -abs(revenue), revenue)"}
+    net = "revenue - coalesce(abs(refund), 0D)" if "refund" in found else "revenue"
+    signed = {"kind": f"if({is_return}, 'return', kind)", "revenue": f"if({is_return}, -abs(revenue), {net})"}
     with_kind = named.selectExpr("*", f"CASE {kinds} END AS kind")
-    return with_kind.withColumns({column: F.expr(value) for column, value in signed.items()})
+    return with_kind.withColumns({column: F.expr(value) for column, value in signed.items()}).drop("refund")
 
 
 def in_where(name: str) -> str:
@@ -221,7 +223,9 @@ _SOLD = (
     *("complete", "completed", "paid", "authorized", "captured", "confirmed", "approved", "accepted", "placed"),
     *("success", "succeeded", "successful", "ok", "open", "closed", "new", "active", "processing", "processed"),
     *("fulfilled", "unfulfilled", "partial", "shipped", "delivered", "", "false", "f", "no", "n", "0", "none"),
+    *("partially_refunded", "partially_paid", "partially_fulfilled", "partially refunded", "partially paid"),
 )
+_UNDONE = r"^(order.)?(cancell?(ed|ation)?|refund(ed)?|return(ed)?|void(ed)?|chargeback)$"
 
 
 def ask_about_columns(log: LogColumns, assignments: Input | None, plan: ImpactConfig) -> None:
@@ -305,8 +309,8 @@ def _about_groups(fields: Sequence[Field], members: DataFrame, plan: ImpactConfi
     return [
         ColumnAmbiguity(
             f"{field.place} has groups whose users are nearly all in one arm. If the arms were drawn by group, each "
-            f"group is only one unit, so give {setting('user', field.name)}. If they were drawn by user, and this "
-            "column follows from the arm, give trust_ids=True (--trust-ids).",
+            f"group is only one unit, so give {setting('user', field.name)}, and that column to every input. If they "
+            "were drawn by user, and this column follows from the arm, give trust_ids=True (--trust-ids).",
             confirm=partial(lambda place: place in drawn_by(), place),
         )
         for place, field in enumerate([] if plan.trust_ids else fields)
@@ -326,19 +330,18 @@ def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[ColumnAmbigui
         is_open = (measures or log.is_orders) and role not in found and not given.is_declined(role)
         return _unread(given, log.roles, kind) if is_open else []
 
-    for field in unread("order status"):
-        state = f"coalesce({word(field)}, '')"
-        is_unsold, name = f"NOT {sql.is_one_of(state, _SOLD)}", in_where(field.name)
-        values = sorted(row[0] for row in sales.where(is_unsold).selectExpr(f"string({field.sql})").distinct().take(6))
-        # Many values, or dates, are those of a column that is only filled in on cancelling.
-        is_few = len(values) < 6 and not any(map(looks_like_date, values))
-        others = f" OR string({name}) NOT IN ({', '.join(map(sql.quoted, values))})" if is_few else ""
-        states = f"if({is_sale}, {state}, NULL)"
+    # A row with a minus is read as a return already, whatever its status.
+    minuses = [f"{log.number(role)} < 0" for role in ("revenue", "price", "quantity") if role in found]
+    is_counted = f"{is_sale} AND NOT coalesce({' OR '.join(minuses) or 'false'}, false)"
+    for field in dict.fromkeys([*unread("order status"), *unread("label of an order")]):
+        yield from _about_status(log, field, is_counted)
+    for field in unread("refund", "refund") if {"revenue", "price"} & found.keys() else []:
+        amount = f"try_cast(replace(string({field.sql}), ',', '.') AS DOUBLE)"
         yield ColumnAmbiguity(
-            f"{field.place} may mark orders that were cancelled or never paid, and they would count as sales. Say "
-            f'which rows count with `where`. This leaves out all such orders: "{name} IS NULL{others}".',
-            field,
-            matters_if=f"count_if({is_sale} AND {is_unsold}) > 1 AND min({states}) != max({states})",
+            f"{field.place} may hold what was paid back, and the whole amount would count as revenue. To subtract it, "
+            f"give {setting('refund', field.name)}. If the revenue is net already, give {setting('refund', None)}.",
+            # A column of 0 and 1 is a status.
+            matters_if=f"count_if({is_counted} AND {amount} NOT IN (0, 1)) > 1",
         )
     is_by_price = "price" in found and any("revenue" in each.needs for each in measures)
     if is_by_price or any("units" in each.numerator for each in measures):
@@ -361,6 +364,36 @@ def _about_orders(log: LogColumns, plan: ImpactConfig) -> Iterator[ColumnAmbigui
                 'give revenue_per="line".',
                 confirm=partial(_repeats_total, log, sales, found["order"], field),
             )
+
+
+def _about_status(log: LogColumns, field: Field, is_counted: str) -> Iterator[ColumnAmbiguity]:
+    """Asks about a column that may mark cancelled or refunded orders among the rows that count as sales.
+
+    Leaving such a row out is right only if it is the sale itself. If it follows the sale, it must lower the revenue.
+    """
+    state, name, order = f"coalesce({word(field)}, '')", in_where(field.name), log.found.get("order")
+    is_status = suggests("order status", field.name)
+    is_unsold = f"NOT {sql.is_one_of(state, _SOLD)}" if is_status else sql.matches(state, _UNDONE)
+    sales = log.given.frame.where(is_counted)
+    values = sorted(row[0] for row in sales.where(is_unsold).selectExpr(f"string({field.sql})").distinct().take(6))
+    if not values:
+        return
+    # Many values, or dates, are those of a column that is only filled in on cancelling.
+    is_few = len(values) < 6 and not any(map(looks_like_date, values))
+    others = f" OR string({name}) NOT IN ({', '.join(map(sql.quoted, values))})" if is_few else ""
+    leave_out = f' If it is the sale\'s own row, leave it out with `where`: "{name} IS NULL{others}".'
+    if order and "item" not in log.found:
+        orders = _by_order(log, sales, order, [], f"count_if({is_unsold}) BETWEEN 1 AND count(*) - 1 AS follows_sale")
+        leave_out = "" if orders.where("follows_sale").count() > 1 else leave_out
+    as_event = f", or give {setting('event', field.name)} and say in `event_names` which values are a purchase and "
+    states = f"if({is_counted}, {state}, NULL)"
+    yield ColumnAmbiguity(
+        f"{field.place} may mark orders that were cancelled, refunded or never paid, and they would count as sales. "
+        "If such a row follows the row of its sale, it is a return: give it a negative amount"
+        f"{f'{as_event}which a return' * log.is_orders}.{leave_out}",
+        field,
+        matters_if=f"count_if({is_counted} AND {is_unsold}) > 1 AND min({states}) != max({states})",
+    )
 
 
 def _may_be(field: Field, role: str, harm: str) -> str:

@@ -29,7 +29,10 @@ EVENT_NAMES = {
     "view": ["view"],
     "interest": ["interest", "zoom", "review", "reviews", "wishlist", "wish_list"],
     "purchase": ["purchase"],
-    "return": ["return", "refund"],
+    "return": [
+        *("return", "refund"),
+        *(f"order{gap}{undone}" for undone in ("refunded", "cancelled", "canceled") for gap in "_ "),
+    ],
 }
 PERIODS = ("day", "week", "month")
 TIMES = ("launch", "start", "end")

@@ -183,9 +183,9 @@ def _with_copies_marked(events: DataFrame, columns: LogColumns, plan: ImpactConf
         same = f"OVER (PARTITION BY user, arm, {_OCCASION}, {', '.join(columns.outcome_names)} ORDER BY revenue)"
         copy = f"if(row_number() {same} > 1 AND user IS NOT NULL, 'same_row', '')"
         return cache.keep(events.selectExpr("*", f"{copy} AS copy"), is_derived=True)
-    if "order" not in columns.found and plan.revenue_per == "order":
-        label = columns.given.label
-        raise InputError(f'{label}: revenue_per="order" needs each order\'s id. Name it with Columns(order=...).')
+    if "order" not in columns.found and (plan.revenue_per == "order" or plan.repeats == "drop"):
+        asked = 'revenue_per="order"' if plan.revenue_per == "order" else 'repeats="drop"'
+        raise InputError(f"{columns.given.label}: {asked} needs each order's id. Name it with Columns(order=...).")
     if "order" not in columns.found:
         return events.withColumn("copy", F.lit(""))
     is_ordered = f"coalesce({IS_MONEY} AND user IS NOT NULL AND order_id IS NOT NULL, false)"

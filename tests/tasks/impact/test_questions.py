@@ -55,6 +55,44 @@ def cancelled_orders(users):
     return {"events": orders, "assignments": users}, re.escape(where), {"events": Source(orders, where=where)}, 0
 
 
+def half_refunded(users, sale, refund, amount="revenue"):
+    """Each user of the new arm gets every second order refunded, on a row of its own."""
+    sales = users.selectExpr("user_id", "arm", "20 + n % 7 AS revenue", "explode(array(0, 1)) AS order_id")
+    refunds = sales.where("arm = 'new' AND order_id = 1").selectExpr(
+        "user_id", "order_id", f"{amount} AS revenue", refund
+    )
+    return sales.selectExpr("user_id", "order_id", "revenue", sale).unionByName(refunds)
+
+
+def a_refund_after_its_sale(users):
+    """No filter is offered, since leaving the refunds out would keep their sales."""
+    orders = half_refunded(users, "'sale' AS transaction_type", "'refund' AS transaction_type")
+    answer = {"columns": Columns(event="transaction_type"), "event_names": {"purchase": "sale"}}
+    return {"events": orders, "assignments": users}, "it is a return: .* and which a return.$", answer, -0.5
+
+
+def refunds_in_a_column(users):
+    orders = users.selectExpr(
+        "user_id", "20 + n % 7 AS revenue", "(20 + n % 7) * int(arm = 'new') / 4 AS total_refunded"
+    )
+    answer = {"columns": Columns(refund="total_refunded")}
+    return {"events": orders, "assignments": users}, "refund='total_refunded'", answer, -0.25
+
+
+def a_state_that_says_canceled(users):
+    given, _, _, _ = cancelled_orders(users)
+    orders = given["events"].selectExpr(
+        "user_id", "revenue", "if(`Financial Status` = 'paid', 'done', 'canceled') state"
+    )
+    where = "state IS NULL OR string(state) NOT IN ('canceled')"
+    return given | {"events": orders}, re.escape(where), {"events": Source(orders, where=where)}, 0
+
+
+def repeats_without_an_order(users):
+    orders = users.selectExpr("user_id", "20 + n % 7 AS revenue")
+    return {"events": orders, "assignments": users, "repeats": "drop"}, "needs each order's id", {"repeats": None}, 0
+
+
 def quantity_called_qty(users):
     orders = users.selectExpr("user_id", "n AS order_id", "if(arm = 'new', 1, 2) AS qty", "20 + n % 7 AS price")
     return {"events": orders, "assignments": users}, "quantity='qty'", {"columns": Columns(quantity="qty")}, -0.5
@@ -123,7 +161,8 @@ QUICK = [two_experiments, total_on_each_line]
 SLOW = [
     *(visitors_who_sign_in_to_buy, arms_drawn_by_store, cancelled_orders, quantity_called_qty, item_called_product),
     *(order_called_transaction, false_before_the_flag_loads, before_after_a_skipped_week, country_of_the_orders),
-    *(payment_not_set_without_a_purchase, a_filter_that_leaves_two_experiments),
+    *(payment_not_set_without_a_purchase, a_filter_that_leaves_two_experiments, a_refund_after_its_sale),
+    *(refunds_in_a_column, a_state_that_says_canceled, repeats_without_an_order),
 ]
 
 
@@ -143,6 +182,18 @@ def test_the_question_is_asked_and_its_remedy_works(users, case):
     assert 'before="14d"' not in printed(result)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "marks",
+    [
+        ("'partially_refunded' AS status", "'refunded' AS status", "-revenue"),
+        ("'purchase' AS event", "'Order Cancelled' AS event"),
+    ],
+)
+def test_a_refund_that_is_plainly_one_lowers_revenue_and_asks_nothing(users, marks):
+    assert lift(sparkrec.impact(half_refunded(users, *marks), assignments=users)) == pytest.approx(-0.5)
+
+
 @pytest.mark.portable
 def test_a_wide_export_with_harmless_columns_and_one_misspelt_arm_runs(users):
     log = users.selectExpr("*", "stack(3, 'view', NULL, 'purchase', 1, 'purchase', 2) AS (event, product_id)")
@@ -159,6 +210,8 @@ def test_a_wide_export_with_harmless_columns_and_one_misspelt_arm_runs(users):
         "arm AS user_group",
         "if(n % 2 = 0, 'paid', 'shipped') AS status",
         "1 AS qty",
+        "if(n % 3 = 0, 'CA', 'NY') AS state",
+        "0.0 AS refunded_amount",
     )
     result = sparkrec.impact(log)
     assert lift(result) == pytest.approx(0.5)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql.types import LongType, StringType
 
-from sparkrec.config.columns import ROLES_WITHOUT_DEFAULT, Columns, DefaultName, each_name
+from sparkrec.config.columns import TRUTH_AMOUNTS, Columns, DefaultName, each_name
 from sparkrec.config.source import Holds, Source, Spelling
 from sparkrec.data.ids import as_request, find_basket, id_sql, user_or_guest
 from sparkrec.data.input import BASKET, SEGMENT, Field, Input, listing
@@ -125,7 +125,7 @@ def _anchored_lists_and_baskets(
     given: list[Input], truth: Input, config: EvaluateConfig
 ) -> tuple[list[Layout], Layout]:
     """Reads each anchor as the user of its list, and the truth's basket as its request."""
-    named = [f"the role {role}" for role in ROLES_WITHOUT_DEFAULT if truth.find_named(role)]
+    named = [f"the role {role}" for role in TRUTH_AMOUNTS if truth.find_named(role)]
     if unfit := [*config.not_for_baskets(), *named]:
         raise InputError(f"Lists with an anchor cannot be scored with {', '.join(unfit)}. Leave that out.")
     lists = [_anchored_lists(each) for each in given]
