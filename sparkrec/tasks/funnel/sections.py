@@ -56,7 +56,9 @@ def _who_loses_most(findings: Findings) -> str:
     worst, to_slots = figures.worst_first[0], figures.value(LOST_TO_SLOTS.name, figures.stages[-1])
     apart = f", apart from the {percent(to_slots)} that {_slots(figures.k)} could never hold" if to_slots else ""
     if loss := figures.avoidable_loss(worst):
-        return f"{worst} loses most: {percent(loss)} of the relevant items{apart}."
+        # Only the last stage is cut at k, so what the slots cannot hold is no part of another stage's loss.
+        is_last = worst == figures.stages[-1]
+        return f"{worst} loses most: {percent(loss)} of the relevant items{apart if is_last else ''}."
     return f"No stage loses a relevant item{apart}."
 
 
@@ -64,6 +66,9 @@ def _what_is_left(findings: Findings) -> str:
     figures = _Figures(findings)
     second, last = figures.worst_first[1], figures.stages[-1]
     after = f"Next is {second}, with {percent(loss)}. " if (loss := figures.avoidable_loss(second)) else ""
+    if figures.worst_first[0] != last and figures.avoidable_loss(figures.worst_first[0]):
+        to_slots = figures.value(LOST_TO_SLOTS.name, last)
+        after += f"Another {percent(to_slots)} could never fit in {_slots(figures.k)}. " * bool(to_slots)
     return f"{after}After {last}, {figures.shown(KEPT.name, last)} of the relevant items are left."
 
 

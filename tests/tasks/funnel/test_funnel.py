@@ -100,9 +100,8 @@ def test_a_request_that_never_reaches_the_ranker_counts_and_slots_are_not_blamed
     found = sparkrec.funnel({"retrieval": retrieval, "ranker": ranker}, events(spark, {"ann": "abcdefg"}), k=1)
     assert found.value("lost", "retrieval") == pytest.approx(3.5 / 7)
     assert (found.value("lost", "ranker"), found.value("lost_to_slots", "ranker")) == pytest.approx((3 / 7, 2.5 / 7))
-    assert "apart from the 35.7% that 1 slot could never hold. Next is ranker, with 7.1%." in " ".join(
-        found.to_text().split()
-    )
+    opening = "50.0% of the relevant items. Next is ranker, with 7.1%. Another 35.7% could never fit in 1 slot."
+    assert opening in " ".join(found.to_text().split())
 
 
 def test_a_stage_whose_ids_are_spelled_otherwise_is_refused(spark):
