@@ -48,6 +48,7 @@ CASES = {
     "truth_negative_values": "relevant items whose values add up to less than 0, worth 0",
     "lists_of_zero_weight": "lists with a weight of 0, which add nothing to a mean",
     "truth_repeats": "repeats in the truth, counted once",
+    "truth_values_added": "of those, repeats whose value was added to their item's",
     "truth_not_relevant": "truth items whose relevance is too low",
     "excluded_items": "items in the top k that are excluded or not candidates, removed",
     "short_lists": "lists with fewer distinct items than the largest k",

@@ -392,6 +392,12 @@ def _concerns(findings: Findings, models: Sequence[str]) -> Iterator[str]:
         yield from rules_not_met(findings, model)
     for model in models:
         yield from (*_losses(findings, model), *_worst_segment(findings, model), *_few_served(findings, model))
+    for counts in [findings.diagnostics.get(model, {}) for model in models[:1]]:
+        if (unvalued := counts.get("truth_rows_without_value", 0)) > NOTABLE_SHARE * counts.get("truth_rows", 0):
+            yield (
+                f"{unvalued:,} of the truth's {counts['truth_rows']:,} rows have no value, and count as 0. If their "
+                "values are only unknown, the money figures miss whatever a model gains or loses on them."
+            )
     if models and findings.settings.has_candidates:
         yield "The figures are on given candidates only, and such samples can put models in another order."
 

@@ -64,7 +64,6 @@ class Contrast:
         differing: How many users' two scores differ.
         floor: The lowest value that the model can have.
         dominant_share: One user's share of a ratio's denominator, if that is too large for any test to hold.
-        is_skewed: Whether the mixture gives the intervals, however many users differ.
     """
 
     difference: float | None = None
@@ -77,7 +76,6 @@ class Contrast:
     differing: float = math.inf
     floor: float = -math.inf
     dominant_share: float | None = field(default=None, kw_only=True)
-    is_skewed: bool = field(default=False, kw_only=True)
 
     @classmethod
     def paired(
@@ -104,12 +102,16 @@ class Contrast:
     def allowing_for_skew(self, moments: Moments, weight: str | None) -> "Contrast":
         """Returns the contrast with intervals that allow for users like the one whose two sums differ most.
 
-        That difference stands in for a score's bound. `moments` has the `extreme_totals` of the differences.
+        That difference stands in for a score's bound. Where few users differ, their differences say too little, and the
+        control's largest user does. `moments` has the `extreme_totals` of the differences, and `most_of_control`.
         """
-        if not self.difference_variance or (self.mixing and self._is_sparse):
+        if not self.degrees or (self.mixing and self._is_sparse):
             return self
         least, most, _ = largest_user(moments, weight)
-        return replace(self, mixing=Mixing(0.0, max(-least, most), moments.users), is_skewed=True)
+        of_control = moments.totals.get("most_of_control", 0.0) / (moments.means[weight] if weight else 1.0)
+        if not (reach := max(-least, most, of_control * self._is_sparse)):
+            return self
+        return replace(self, mixing=Mixing(0.0, reach, moments.users, is_for_skew=True))
 
     @property
     def value(self) -> float | None:
@@ -155,7 +157,7 @@ class Contrast:
 
     @property
     def _is_sparse(self) -> bool:
-        return self.is_skewed or is_sparse(self.differing, self.difference_variance)
+        return bool(self.mixing and self.mixing.is_for_skew) or is_sparse(self.differing, self.difference_variance)
 
     def _is_clearly_positive(self, value: float, variance: float) -> bool:
         return value > critical_t(self.degrees) * math.sqrt(variance)
@@ -239,11 +241,7 @@ def last_accepted(excess: Callable[[float], float], start: float, step: float, l
 def _mixing_at(score: Mixing, lift: float) -> Mixing:
     """Returns the bounds of model - (1 + lift) x control, from those of a score."""
     a, b = (1 + lift) * score.low, (1 + lift) * score.high
-    return (
-        Mixing(score.low - b, score.high - a, score.users)
-        if a < b
-        else Mixing(score.low - a, score.high - b, score.users)
-    )
+    return score._replace(low=score.low - max(a, b), high=score.high - min(a, b))
 
 
 def _growth_while_running(running: ConfidenceSequence, z: float, alpha: float) -> float:

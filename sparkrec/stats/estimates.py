@@ -132,11 +132,15 @@ class Estimate:
 
 
 class Mixing(NamedTuple):
-    """What the mixture's interval needs: a score's bounds, and how many `users` of equal weight the sample is worth."""
+    """What the mixture's interval needs: a score's bounds, and how many `users` of equal weight the sample is worth.
+
+    One that `is_for_skew` has the largest users in place of bounds, and gives the interval however many users differ.
+    """
 
     low: float
     high: float
     users: float
+    is_for_skew: bool = False
 
     def variance(self, value: float, sample_variance: float, target: float) -> float:
         """Returns the mean's variance once users at a bound have been mixed in to move it from `value` to `target`."""

@@ -6,7 +6,7 @@ holds model - 0.99 x control against 0. `Judge.decide` gives the verdict, and `r
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sparkrec.config.rule import MIN_USERS, PREVIOUS, Rule
@@ -77,6 +77,7 @@ class Decision(NamedTuple):
     weighing: Weighing | None = None
     needed: int | None = None
     may_be_total_loss: bool = False
+    is_hidden_by_skew: bool = False
     why_unsupported: str | None = None
 
 
@@ -144,6 +145,8 @@ class Judge:
         decision = Decision(weighing.verdict, weighing.code, weighing, weighing.needed)
         if weighing.verdict != INCONCLUSIVE or not self._may_pass_unsure(evidence, estimate, value):
             return decision
+        if self._is_hidden_by_skew(estimate, among):
+            return decision._replace(is_hidden_by_skew=True)
         # A running test is looked at again, and its first intervals hold nearly everything.
         if estimate.running or self._clears(value) or not self._may_have_lost_all(evidence.found):
             return decision._replace(verdict=PASS, code=codes.PASSED_UNSURE)
@@ -156,13 +159,29 @@ class Judge:
             return Weighing(INCONCLUSIVE, codes.NO_INTERVAL)
         if self._clears(low) and self._clears(high):
             return Weighing(PASS, codes.MET)
-        if not any(end is None or self._clears(end) for end in self.interval(estimate, ALPHA / among)):
+        if self._is_proven_miss(estimate, among):
             return Weighing(FAIL, codes.MISSED)
         misses = not self._clears(low) and not self._clears(high)
         if needs_more_folds(estimate):
             return Weighing(INCONCLUSIVE, codes.UNSURE, misses_by_chance=misses, needs_more_folds=True)
         needed = users_to_settle(estimate, self.bound, evidence.users, ALPHA if self._clears(value) else ALPHA / among)
         return Weighing(INCONCLUSIVE, codes.UNSURE, needed, misses_by_chance=misses)
+
+    def _is_hidden_by_skew(self, estimate: Estimate, among: int) -> bool:
+        """True if the rule would fail but for big spenders: the allowance for more of them, or the largest's variance.
+
+        They widen the interval so that a pass is safe, and must not help a model to pass if unsure.
+        """
+        mixing, value = estimate.mixing, estimate.value
+        if not (mixing and mixing.is_for_skew) or value is None:
+            return False
+        of_largest = ((mixing.low if self.is_floor else mixing.high) - value) / mixing.users
+        error_of_others = math.sqrt(max(estimate.variance - of_largest**2, 0.0))
+        others = Estimate(value - of_largest, error_of_others, estimate.degrees)
+        return any(self._is_proven_miss(each, among) for each in (replace(estimate, mixing=None), others))
+
+    def _is_proven_miss(self, estimate: Estimate, among: int) -> bool:
+        return not any(end is None or self._clears(end) for end in self.interval(estimate, ALPHA / among))
 
     def _may_be_skipped(self, evidence: Evidence) -> bool:
         """True if a segment value with too few users stops nothing. It does if the model has left its users out."""

@@ -232,7 +232,7 @@ def allowing_for_skew(estimate: Estimate, moments: Moments, weight: str | None) 
         return estimate
     value, (least, most, heaviest) = estimate.value, largest_user(moments, weight)
     low, high = value + least - max(value, 0) * heaviest, value + most - min(value, 0) * heaviest
-    return replace(estimate, mixing=Mixing(low, high, moments.users))
+    return replace(estimate, mixing=Mixing(low, high, moments.users, is_for_skew=True))
 
 
 class Adjustment(NamedTuple):

@@ -104,6 +104,8 @@ def _what_follows(judge: "Judge", decision: "Decision", evidence: "Evidence") ->
     elif decision.verdict == codes.INCONCLUSIVE:
         if decision.may_be_total_loss:
             yield "the figure misses the limit and even a total loss is not ruled out, so if_unsure cannot let it pass"
+        if decision.is_hidden_by_skew:
+            yield "only a few very large values or weights keep the loss from being proven, so if_unsure cannot pass it"
         if decision.needed:
             yield f"about {counted(decision.needed, judge.unit)} would settle it"
         if decision.code != codes.TOO_FEW_USERS and isinstance(evidence.found, Contrast):

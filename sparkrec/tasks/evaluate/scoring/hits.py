@@ -52,7 +52,7 @@ TRUTH_COUNTS = (
     "truth_rows_excluded",
 )
 
-VALUE_COUNTS = ("truth_rows_without_value", "truth_negative_values")
+VALUE_COUNTS = ("truth_rows_without_value", "truth_negative_values", "truth_values_added")
 
 HIT_LISTS = Schema(
     "model, and user or request that it or the truth has; rows with a NULL user only count what lacks one",
@@ -316,12 +316,18 @@ def _amount_sums(truth: Truth, settings: Settings, is_relevant_pair: str) -> _Am
     if "value" in truth.amounts:
         counts = "item IS NOT NULL" + f" AND {is_relevant_sql(settings.threshold)}" * (truth.relevance is not None)
         value = f"if({is_relevant_pair}, greatest(value, 0D), NULL)"
-        of_rows |= {"value": f"sum(if({counts}, value, NULL))", "unvalued": f"count_if({counts} AND value IS NULL)"}
+        of_rows |= {
+            # A refund lowers an item's value even where its own row is not relevant, as with a quantity of -1.
+            "value": f"sum(if({counts} OR value < 0, value, NULL))",
+            "valued": f"count_if({counts} AND value IS NOT NULL)",
+            "unvalued": f"count_if({counts} AND value IS NULL)",
+        }
         of_pairs |= {
             "item_values": f"collect_list({value})",
             RELEVANT_VALUE: f"sum({value})",
             "truth_rows_without_value": "sum(unvalued)",
-            "truth_negative_values": f"count_if(value < -{NUDGE})",
+            "truth_negative_values": f"count_if({is_relevant_pair} AND value < -{NUDGE})",
+            "truth_values_added": "sum(greatest(valued - 1, 0))",
         }
     if "weight" in truth.amounts:
         of_rows |= {"least_weight": "min(weight)", "weight": "max(weight)"}

@@ -212,6 +212,7 @@ class Means:
         """Adds what the checks of an interval need. The first of the `parts` is the figure's numerator."""
         if metric.is_skewed(self.is_weighted):
             totals = totals | extreme_totals(next(iter(parts.values())), parts.get(_LISTS))
+            totals |= {"most_of_control": f"max({parts['control']})"} if "control" in parts else {}
         # A bot shows in its number of requests. A large weight is a big spender's, and is sound.
         return Needs(parts, totals, counted=lists, denominators={_LISTS: lists} if self._counts_requests else {})
 

@@ -12,6 +12,7 @@ import sparkrec
 from sparkrec import Columns, Metric, Rule
 from sparkrec.errors import ConfigError, InputError
 from sparkrec.metrics.registry import METRICS
+from sparkrec.stats.gate import Evidence, Judge
 from sparkrec.stats.moments import Moments
 from sparkrec.tasks.evaluate.config.settings import Settings
 from sparkrec.tasks.evaluate.scoring.means import Means
@@ -78,9 +79,15 @@ def evaluated(spark, shop, request):
 FIGURES = [("recall", 5), ("hit_value", 3), ("value_recall", 1), ("value_recall", 3), ("discounted", 3)]
 
 
+def counted_rows(truth):
+    """The relevant rows, and the refunds of relevant items."""
+    is_relevant_item = truth.groupby(["request_id", "item_id"]).relevance.transform("max") > 0
+    return truth[(truth.relevance > 0) | (is_relevant_item & (truth.revenue < 0))]
+
+
 def expected_lists(shop, model, k):
     truth, ranked = shop
-    return by_list(truth[truth.relevance > 0], ranked[ranked.model == model], ["user_id", "request_id"], k)
+    return by_list(counted_rows(truth), ranked[ranked.model == model], ["user_id", "request_id"], k)
 
 
 @pytest.mark.portable
@@ -114,11 +121,15 @@ def test_what_counts_as_0_is_counted_and_the_weight_is_shown(evaluated, shop):
     relevant = shop[0][shop[0].relevance > 0]
     expected = {
         "truth_rows_without_value": relevant.revenue.isna().sum(),
-        "truth_negative_values": (relevant.groupby(["request_id", "item_id"]).revenue.sum() < 0).sum(),
+        "truth_negative_values": (counted_rows(shop[0]).groupby(["request_id", "item_id"]).revenue.sum() < 0).sum(),
+        "truth_values_added": relevant.dropna().duplicated(["request_id", "item_id"]).sum(),
         "lists_of_zero_weight": relevant[relevant.spend == 0].request_id.nunique(),
     }
     assert {name: result.diagnostics["new"][name] for name in expected} == expected
     assert "weighted by spend" in result.to_text()
+    assert (
+        f"{expected['truth_rows_without_value']} of the truth's {len(shop[0])} rows have no value" in result.to_text()
+    )
     assert "value_recall@1" in result.to_html()
     assert result.findings.settings.rules["weight"] == "spend"
 
@@ -195,11 +206,21 @@ def estimate_of(totals, weights=None):
     return one.estimate
 
 
-def p_value_of(treatment, control, weights=None):
+def contrast_of(treatment, control, weights=None):
     gaps = treatment - control
-    paired = sums_of("gap", gaps, weights, {"control": control}, higher=np.count_nonzero(gaps))
+    totals = {"higher": np.count_nonzero(gaps), "most_of_control": max(control)}
+    paired = sums_of("gap", gaps, weights, {"control": control}, **totals)
     [one] = means_for(weights).compared({GROUP: {"lists": Moments(totals={"beside_control": 1}), "paired0": paired}})
-    return one.contrast.margin().p_value
+    return one.contrast
+
+
+def p_value_of(treatment, control, weights=None):
+    return contrast_of(treatment, control, weights).margin().p_value
+
+
+def verdict_of(treatment, control, weights=None, **rule):
+    judge = Judge(Rule("hit_value", **rule), METRICS["hit_value"], "new", "control")
+    return judge.rows([Evidence("all", "all", len(control), contrast_of(treatment, control, weights))])[0]["verdict"]
 
 
 def coverage(totals, weights, users, trials=400):
@@ -228,6 +249,37 @@ def test_intervals_allow_for_skewed_money(is_ratio):
     assert coverage(treatment, weights, 1000) >= 0.935
     assert alarms(treatment, control, weights, 1000) <= 0.065
     assert alarms(2 * treatment, control, weights, 1000, trials=100) >= 0.8
+
+
+@pytest.mark.parametrize("size", [1, 30, 70, 200, 300, 500, 600, 3000, 100_000])
+def test_one_big_customer_does_not_let_a_halved_model_pass_if_unsure(size):
+    draw = np.random.default_rng(0)
+    hits = draw.integers(0, 14, 600)
+    control, halved, weights = 10.0 * hits, 10.0 * draw.binomial(hits, 0.5), np.array([size, *[1.0] * 599])
+    rule = {"max_drop": 0.05, "if_unsure": "pass"}
+    assert verdict_of(halved * weights, control * weights, weights, **rule) != "pass"
+    assert verdict_of(halved, control + 100 * (weights - 1), **rule) != "pass"
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_an_equal_model_passes_if_unsure_on_skewed_money(is_weighted):
+    draw, stopped = np.random.default_rng(3), 0
+    for spend in draw.lognormal(5, 1.3, (400, 1000)):
+        treatment, control = spend * draw.beta(0.5, 4, (2, 1000))
+        stopped += (
+            verdict_of(treatment, control, spend if is_weighted else None, max_drop=0, if_unsure="pass") != "pass"
+        )
+    assert stopped / 400 <= 0.05
+
+
+def test_equal_money_among_few_users_does_not_prove_a_small_margin():
+    """A model that loses all hits of one user in 50 is 2% worse, and often ties in a sample of 50."""
+    draw, passed = np.random.default_rng(4), 0
+    for control in draw.lognormal(3, 0.5, (400, 50)):
+        passed += verdict_of(control * (draw.random(50) > 0.02), control, max_drop=0.01) == "pass"
+    assert passed / 400 <= 0.025
+    many = draw.lognormal(3, 0.5, 10_000)
+    assert verdict_of(many, many, max_drop=0.01) == "pass"
 
 
 @pytest.fixture(scope="module")
