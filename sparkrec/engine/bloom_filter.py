@@ -14,27 +14,34 @@ from sparkrec.engine.frames import aggregate
 
 # With 64 bits in each word, a million users let 1.5% of the others pass the large filter, and a thousand the small one.
 _LARGE, _SMALL = 2**20, 2**10
-_BIT = "shiftleft(1L, int(xxhash64(user) & 63))"
+_HASH = "xxhash64(user)"
 
 
-def _word_sql(size: int) -> str:
-    return f"shiftright(xxhash64(user), 6) & {size - 1}"
+def _word_sql(size: int, user_hash: str = _HASH) -> str:
+    return f"shiftright({user_hash}, 6) & {size - 1}"
+
+
+def _bit_sql(user_hash: str = _HASH) -> str:
+    return f"shiftleft(1L, int({user_hash} & 63))"
 
 
 def _words(users: DataFrame, size: int) -> DataFrame:
-    bits = users.selectExpr(f"{_word_sql(size)} AS filter_word", f"{_BIT} AS bit")
+    bits = users.selectExpr(f"{_word_sql(size)} AS filter_word", f"{_bit_sql()} AS bit")
     return aggregate(bits, ["filter_word"], "bit_or(bit) AS filter_bits")
 
 
 def keeping_users(users: DataFrame) -> Callable[[DataFrame], DataFrame]:
     """Returns a function that keeps the rows of these `users`, who may be many."""
     words = F.broadcast(_words(users, _LARGE))
-    passes = F.expr(f"filter_word = {_word_sql(_LARGE)} AND filter_bits & {_BIT} != 0")
-    return lambda rows: rows.join(words, passes, "semi")
+    # In a column of its own, a long id is hashed once and not twice.
+    passes = F.expr(
+        f"filter_word = {_word_sql(_LARGE, 'filter_hash')} AND filter_bits & {_bit_sql('filter_hash')} != 0"
+    )
+    return lambda rows: rows.selectExpr("*", f"{_HASH} AS filter_hash").join(words, passes, "semi").drop("filter_hash")
 
 
 def is_among_sql(users: DataFrame) -> str:
     """Returns a condition that holds for a few `users`. A query that has it need not carry the plan that found them."""
     found = dict(map(tuple, _words(users, _SMALL).collect()))
     words = sql.long_array([found.get(word, 0) for word in range(_SMALL)], "bigint")
-    return f"({words}[int({_word_sql(_SMALL)})] & {_BIT} != 0)"
+    return f"({words}[int({_word_sql(_SMALL)})] & {_bit_sql()} != 0)"

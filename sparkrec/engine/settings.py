@@ -13,6 +13,8 @@ FOR_GENERATED_CODE = {
     "spark.sql.codegen.hugeMethodLimit": "8000",
     # Models that are read alike then share their compiled code.
     "spark.sql.codegen.useIdInClassName": "false",
+    # Spark's small first map hashes text byte by byte, and is soon full where each user is a group.
+    "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",
 }
 
 # Delta 3.3 needs this Spark. Some platforms report an older one, and bring a Delta that fits it.
