@@ -72,4 +72,4 @@ def code_blocks(page, language):
 def documented_queries():
     """By heading."""
     page = (ROOT / "docs/queries.md").read_text("utf-8")
-    return dict(re.findall(r"^## ([^\n]+)\n[^#]*?^```sql\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+    return dict(re.findall(r"^## ([^\n]+)\n(?:(?!^#).)*?^```sql\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
